@@ -8,9 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from annealed.backend import Backend
-from annealed.migration import prepare
 from annealed.settings import Settings
+from annealed.store.backend import Backend
+from annealed.store.migration import prepare
 from tests.backends import postgres, s3, shared_environment  # noqa: F401
 from tests.server import Server
 

@@ -8,10 +8,10 @@ from typing import Literal
 from alembic import command
 from alembic.script import ScriptDirectory
 
-from annealed.database import Database, UtcDateTime
-from annealed.migration import alembic_config, migrate
 from annealed.settings import Settings
-from annealed.tables import metadata
+from annealed.store.database import Database, UtcDateTime
+from annealed.store.migration import alembic_config, migrate
+from annealed.store.tables import metadata
 
 
 def render_item(_kind: str, item: object, _context: object) -> str | Literal[False]:

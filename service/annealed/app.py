@@ -8,21 +8,22 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
-from annealed import errors, health, monitoring, problems
+from annealed import errors
 from annealed.console import routes as console
 from annealed.datasets import routes as datasets
-from annealed.dependencies import refuse_unknown_query
 from annealed.jobs import routes as jobs
 from annealed.keys import routes as keys
 from annealed.keys.access import Access, describe_access
-from annealed.limits import BodyLimit
 from annealed.models import routes as models
 from annealed.models.catalogue import Catalogue
 from annealed.predictions import routes as predictions
 from annealed.predictions.protocol import routes as protocol
 from annealed.predictions.shortcut import Shortcut
-from annealed.request_log import RequestLog
-from annealed.runtime import Runtime
+from annealed.web import health, monitoring, problems
+from annealed.web.dependencies import refuse_unknown_query
+from annealed.web.limits import BodyLimit
+from annealed.web.request_log import RequestLog
+from annealed.web.runtime import Runtime
 
 COMMON_ERRORS = problems.responses(
     errors.BadRequest,

@@ -4,12 +4,12 @@ import subprocess
 
 import pytest
 
-from annealed import backup
-from annealed.backend import Backend
 from annealed.errors import NotFound
-from annealed.migration import prepare
 from annealed.settings import Settings
-from annealed.storage import discard
+from annealed.store import backup
+from annealed.store.backend import Backend
+from annealed.store.migration import prepare
+from annealed.store.storage import discard
 from tests.backends import shared_environment
 from tests.journey import predict_bananas, train_bananas
 from tests.server import ANNEALED, Server

@@ -5,11 +5,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
-from annealed.database import Database
 from annealed.errors import Conflict
-from annealed.migration import migrate
 from annealed.settings import Settings
-from annealed.tables import metadata
+from annealed.store.database import Database
+from annealed.store.migration import migrate
+from annealed.store.tables import metadata
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

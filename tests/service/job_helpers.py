@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from sqlalchemy import select
 
-from annealed.database import Database
 from annealed.jobs.tables import EventRow, JobRow, PinRow
 from annealed.models.tables import ModelRow
 from annealed.settings import Settings
-from annealed.storage import StoredFile
-from annealed.tables import metadata
+from annealed.store.database import Database
+from annealed.store.storage import StoredFile
+from annealed.store.tables import metadata
 from tests.backends import s3_filesystem
 from tests.server import wait_until
 

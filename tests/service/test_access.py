@@ -9,12 +9,12 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from annealed.app import create_api
-from annealed.backend import Backend
 from annealed.keys.service import Keyring, admit_configured_key, load_keyring
 from annealed.keys.tokens import digest
-from annealed.migration import migrate
-from annealed.runtime import Runtime
 from annealed.settings import Settings
+from annealed.store.backend import Backend
+from annealed.store.migration import migrate
+from annealed.web.runtime import Runtime
 from tests.journey import QUICKLY, ROWS, train_bananas
 from tests.server import wait_until
 

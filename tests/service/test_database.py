@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from annealed.database import Database, Revision, microseconds_of, new_id, now
 from annealed.errors import Invalid
 from annealed.jobs.tables import JobRow
 from annealed.settings import Settings
-from annealed.storage import StoredFile
+from annealed.store.database import Database, Revision, microseconds_of, new_id, now
+from annealed.store.storage import StoredFile
 
 
 def test_what_a_write_transaction_reads_stays_true_until_it_commits(backend):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from annealed.database import POSTGRES_WRITE_LOCK
+from annealed.store.database import POSTGRES_WRITE_LOCK
 from tests.server import is_alive, wait_until
 from tests.service.job_helpers import (
     IMPATIENT,

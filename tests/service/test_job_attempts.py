@@ -5,13 +5,13 @@ import pytest
 
 from annealed.cluster.machine import make_seats
 from annealed.errors import NotFound, Unavailable
-from annealed.idempotency import Idempotency
 from annealed.jobs import lifecycle, service
 from annealed.jobs.arrays import MAPPED_FROM_BYTES, allocate_in
 from annealed.jobs.progress import Progress
 from annealed.jobs.run import Run, Stopped
 from annealed.jobs.tables import JobRow
 from annealed.models.tables import ModelRow
+from annealed.store.idempotency import Idempotency
 
 NO_KEY = Idempotency.of("jobs", None)
 

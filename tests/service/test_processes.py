@@ -6,7 +6,7 @@ import ssl
 import psutil
 import pytest
 
-from annealed import certificates
+from annealed.processes import certificates
 from tests.server import Command, wait_until
 
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from annealed.database import now
 from annealed.errors import NotFound, Unavailable
-from annealed.storage import StoredFile, discard
+from annealed.store.database import now
+from annealed.store.storage import StoredFile, discard
 
 
 def rows_of(backend):

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from alembic.script import ScriptDirectory
 
-from annealed.backup import back_up
-from annealed.migration import alembic_config
 from annealed.settings import Settings
+from annealed.store.backup import back_up
+from annealed.store.migration import alembic_config
 from annealed_engine.export.native import FORMAT_VERSION
 from tests.server import Server
 

@@ -17,7 +17,7 @@ def secrets(
 ) -> None:
     """Generate the first key, the passwords and the certificates that docker-compose.yml needs."""
     with configured():
-        from annealed.credentials import write_credentials
+        from annealed.processes.credentials import write_credentials
 
         write_credentials(file, tls_dir)
         typer.echo(f"Wrote {file}. Its ANNEALED_API_KEY is the first admin key.")
@@ -29,7 +29,7 @@ def backup(
 ) -> None:
     """Copy the database and the stored files into a folder. The service may be running."""
     with configured(data_dir=data_dir) as settings:
-        from annealed.backup import back_up
+        from annealed.store.backup import back_up
 
         typer.echo(f"Backed up {back_up(settings, folder)} to {folder}.")
 
@@ -40,6 +40,6 @@ def restore(
 ) -> None:
     """Fill an empty database and storage from a backup. Start the service afterwards."""
     with configured(data_dir=data_dir) as settings:
-        from annealed.backup import restore
+        from annealed.store.backup import restore
 
         typer.echo(f"Restored {restore(settings, folder)} from {folder}.")

@@ -37,7 +37,7 @@ def serve(
     with configured(
         host=host, port=port, data_dir=data_dir, workers=workers, http_processes=http_processes
     ) as settings:
-        from annealed import launch
+        from annealed.processes import launch
 
         if workers is not None and settings.scheduler is not None:
             _refuse("--workers does not apply with ANNEALED_SCHEDULER. Run `annealed worker`.")
@@ -50,7 +50,7 @@ def scheduler(
 ) -> None:
     """Run a scheduler for the APIs and workers that hold the certificates in ANNEALED_TLS_DIR."""
     with configured() as settings:
-        from annealed import launch
+        from annealed.processes import launch
 
         raise typer.Exit(0 if launch.schedule(settings, host, port) else 1)
 
@@ -58,7 +58,7 @@ def scheduler(
 def worker(data_dir: DataDir = None, workers: Workers = None) -> None:
     """Run training workers for the scheduler at ANNEALED_SCHEDULER."""
     with configured(data_dir=data_dir, workers=workers) as settings:
-        from annealed import launch
+        from annealed.processes import launch
 
         raise typer.Exit(0 if launch.work(settings) else 1)
 
@@ -66,8 +66,8 @@ def worker(data_dir: DataDir = None, workers: Workers = None) -> None:
 def migrate(data_dir: DataDir = None) -> None:
     """Create or upgrade the database's tables. `serve` does so too."""
     with configured(data_dir=data_dir) as settings:
-        from annealed.backend import Backend
-        from annealed.migration import prepare
+        from annealed.store.backend import Backend
+        from annealed.store.migration import prepare
 
         prepare(Backend(settings))
         typer.echo("The database is up to date.")

@@ -8,8 +8,8 @@ import dask.config
 import structlog
 from distributed import Security
 
-from annealed import certificates
 from annealed.logs import configure_logging
+from annealed.processes import certificates
 from annealed.settings import Settings
 
 log = structlog.get_logger()

@@ -9,8 +9,8 @@ import structlog
 from distributed import Client, Future, fire_and_forget
 
 from annealed.cluster import connection, tasks
-from annealed.database import microseconds_of
 from annealed.settings import Settings
+from annealed.store.database import microseconds_of
 
 log = structlog.get_logger()
 CLOSE_TIMEOUT_S = 1

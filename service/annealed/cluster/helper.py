@@ -9,13 +9,13 @@ from functools import cached_property, partial
 import structlog
 from sqlalchemy import select
 
-from annealed.backend import Backend
 from annealed.cluster.machine import Seat
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs.arrays import allocate_in
 from annealed.jobs.run import Stopped, is_wanted
 from annealed.jobs.tables import JobRow
 from annealed.jobs.training import open_study
+from annealed.store.backend import Backend
 from annealed_engine.learning import Context
 from annealed_engine.selection.study import Study
 

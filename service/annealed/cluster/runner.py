@@ -12,7 +12,6 @@ from typing import NoReturn, TypeVar
 import structlog
 from sqlalchemy.orm import Session
 
-from annealed.backend import Backend
 from annealed.cluster import machine
 from annealed.cluster.helper import Helper
 from annealed.errors import DiskFull, ServiceError, Unavailable, translate
@@ -21,6 +20,7 @@ from annealed.jobs.run import Run, Stopped, patiently
 from annealed.jobs.tables import JobRow
 from annealed.jobs.types import TASKS
 from annealed.settings import MEBIBYTE
+from annealed.store.backend import Backend
 
 log = structlog.get_logger()
 TICK_S = 0.1

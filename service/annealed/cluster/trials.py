@@ -16,9 +16,9 @@ from uuid import uuid4
 
 from distributed import Client, Future
 
-from annealed.backend import current_backend
 from annealed.cluster import connection, tasks
 from annealed.jobs.run import Run
+from annealed.store.backend import current_backend
 from annealed_engine.learning import Context
 from annealed_engine.selection.study import Result, Study, Task
 

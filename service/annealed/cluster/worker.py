@@ -11,14 +11,14 @@ import structlog
 from distributed import Worker
 from sqlalchemy import inspect
 
-from annealed import backend
 from annealed.cluster import connection
 from annealed.cluster.machine import Seat
 from annealed.cluster.runner import Runner
-from annealed.database import Database
 from annealed.jobs.run import patiently
 from annealed.jobs.tables import JobRow
 from annealed.settings import Settings
+from annealed.store import backend
+from annealed.store.database import Database
 
 log = structlog.get_logger()
 

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from annealed.console.samples import SAMPLES, Sample, SampleName, sample_csv
-from annealed.dependencies import PagingDep, RuntimeDep
 from annealed.errors import NotFound
-from annealed.pagination import Page
+from annealed.store.pagination import Page
+from annealed.web.dependencies import PagingDep, RuntimeDep
 
 _STATIC = Path(__file__).with_name("static")
 

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annealed.backend import Backend
 from annealed.datasets.readers.base import Batch, RawTable
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid
+from annealed.store.backend import Backend
 from annealed_engine.columns.bulk import as_text, read_quantities
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.names import listing, match_names, quote

@@ -13,10 +13,10 @@ from annealed.datasets.schemas import (
     UploadFields,
 )
 from annealed.datasets.uploads import Upload, receive_upload
-from annealed.dependencies import IdempotencyKey, PagingDep, RuntimeDep
 from annealed.errors import Busy, Conflict, Invalid, TooLarge, UnsupportedMediaType
-from annealed.pagination import Page
-from annealed.problems import responses, validated
+from annealed.store.pagination import Page
+from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
+from annealed.web.problems import responses, validated
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 

@@ -3,16 +3,16 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from annealed import idempotency, storage
-from annealed.backend import Backend
 from annealed.datasets.readers.base import limit_text
 from annealed.datasets.schemas import Dataset, DatasetColumn, FrequentValue, SparseColumns
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid, NotFound
 from annealed.jobs.service import refuse_if_pinned
-from annealed.pagination import Page, Paging, paginate
 from annealed.settings import Settings
+from annealed.store import idempotency, storage
+from annealed.store.backend import Backend
+from annealed.store.pagination import Page, Paging, paginate
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import quote

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
-from annealed.backend import Backend
 from annealed.datasets.tables import DatasetRow
 from annealed.settings import MEBIBYTE
+from annealed.store.backend import Backend
 from annealed_engine.columns.table import Profile, Table
 
 SPARSE_FIELDS = ("numbers", "values")

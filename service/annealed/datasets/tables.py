@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy.orm import Mapped, mapped_column
 
-from annealed.database import Base, new_id, now
+from annealed.store.database import Base, new_id, now
 from annealed_engine.columns.table import Profile
 
 _PROFILES = TypeAdapter(list[Profile])

@@ -9,7 +9,6 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from annealed.backend import Backend, current_backend
 from annealed.datasets import service
 from annealed.datasets.concat import concatenate, merged_missing
 from annealed.datasets.ingest import ingest
@@ -19,10 +18,11 @@ from annealed.datasets.readers.records import read_lists, read_records
 from annealed.datasets.schemas import Dataset, DatasetRequest, UploadFields
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
-from annealed.idempotency import Idempotency
-from annealed.json_bodies import read_object
-from annealed.pagination import Page, Paging
-from annealed.problems import validated
+from annealed.store.backend import Backend, current_backend
+from annealed.store.idempotency import Idempotency
+from annealed.store.pagination import Page, Paging
+from annealed.web.json_bodies import read_object
+from annealed.web.problems import validated
 from annealed_engine.columns.bulk import read_quantities
 from annealed_engine.columns.cells import read_category
 from annealed_engine.columns.dates import write_date

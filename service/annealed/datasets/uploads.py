@@ -12,9 +12,9 @@ from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from annealed.backend import Backend
 from annealed.errors import BadRequest, Invalid, TooLarge, UnsupportedMediaType
 from annealed.settings import MEBIBYTE
+from annealed.store.backend import Backend
 from annealed_engine.columns.names import quote
 
 _FILE = "file"

@@ -8,7 +8,7 @@ import orjson
 from annealed.errors import Unavailable
 from annealed.jobs import service
 from annealed.jobs.tables import EventRow
-from annealed.runtime import Runtime
+from annealed.web.runtime import Runtime
 
 KEEP_ALIVE_S = 15
 KEEP_ALIVE = b": waiting\n\n"

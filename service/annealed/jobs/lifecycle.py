@@ -5,12 +5,12 @@ from typing import Any
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from annealed import storage
-from annealed.database import now
 from annealed.errors import ServiceError
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import TRANSITIONS, UNFINISHED, Status
 from annealed.jobs.tables import EventRow, JobRow, PinRow
+from annealed.store import storage
+from annealed.store.database import now
 
 MAX_CRASHES = 3
 MAX_OUTAGES = 10

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import structlog
 from sqlalchemy import select
 
-from annealed.backend import Backend
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs import lifecycle
 from annealed.jobs.states import ON_A_WORKER, Status
 from annealed.jobs.tables import JobRow
 from annealed.jobs.watcher import Alarm, Watcher
+from annealed.store.backend import Backend
 
 if TYPE_CHECKING:
     from annealed.cluster.dispatcher import Dispatcher

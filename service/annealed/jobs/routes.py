@@ -4,7 +4,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header
 from fastapi.responses import StreamingResponse
 
-from annealed.dependencies import PagingDep, RuntimeDep
 from annealed.errors import Conflict
 from annealed.jobs import service
 from annealed.jobs.events import stream_events
@@ -12,9 +11,10 @@ from annealed.jobs.schemas import Job
 from annealed.jobs.states import JobType, Status
 from annealed.jobs.submission import STARTS_JOB, SubmissionDep, Wait, await_job
 from annealed.jobs.training_request import TrainingRequest, examine
-from annealed.json_route import JsonRoute
-from annealed.pagination import Page
-from annealed.problems import responses
+from annealed.store.pagination import Page
+from annealed.web.dependencies import PagingDep, RuntimeDep
+from annealed.web.json_route import JsonRoute
+from annealed.web.problems import responses
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], route_class=JsonRoute)
 

@@ -16,7 +16,6 @@ import structlog
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from annealed.backend import Backend
 from annealed.cluster.machine import Seat
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs import lifecycle
@@ -24,6 +23,7 @@ from annealed.jobs.arrays import allocate_in
 from annealed.jobs.progress import Progress
 from annealed.jobs.states import ON_A_WORKER
 from annealed.jobs.tables import JobRow
+from annealed.store.backend import Backend
 from annealed_engine.errors import Notice
 
 T = TypeVar("T")

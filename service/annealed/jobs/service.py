@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from annealed.backend import Backend
-from annealed.database import Base
 from annealed.errors import Busy, Conflict, NotFound
-from annealed.idempotency import Idempotency
 from annealed.jobs import lifecycle
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import UNFINISHED, JobType, Status
 from annealed.jobs.tables import EventRow, JobRow, PinRow
-from annealed.pagination import Page, Paging, paginate
+from annealed.store.backend import Backend
+from annealed.store.database import Base
+from annealed.store.idempotency import Idempotency
+from annealed.store.pagination import Page, Paging, paginate
 
 EVENTS_PER_READ = 500
 

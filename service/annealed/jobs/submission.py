@@ -9,14 +9,14 @@ from typing import Annotated, Any
 import structlog
 from fastapi import Depends, Query, Request, Response
 
-from annealed.dependencies import IdempotencyKey, RuntimeDep
 from annealed.errors import Busy, Unavailable
-from annealed.idempotency import Idempotency
 from annealed.jobs import service
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import UNFINISHED
-from annealed.problems import responses
-from annealed.runtime import Runtime
+from annealed.store.idempotency import Idempotency
+from annealed.web.dependencies import IdempotencyKey, RuntimeDep
+from annealed.web.problems import responses
+from annealed.web.runtime import Runtime
 
 log = structlog.get_logger()
 MAX_WAIT_S = 300

@@ -4,8 +4,8 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from annealed.database import Base, new_id, now
 from annealed.jobs.states import JobType, Status
+from annealed.store.database import Base, new_id, now
 
 
 class JobRow(Base):

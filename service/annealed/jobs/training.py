@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from annealed.backend import Backend
 from annealed.datasets import service as datasets
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid
@@ -14,6 +13,7 @@ from annealed.models import promotion
 from annealed.models import service as models
 from annealed.models.names import name_from
 from annealed.models.tables import ModelRow
+from annealed.store.backend import Backend
 from annealed_engine.arrays import Allocate
 from annealed_engine.classifier import Classifier
 from annealed_engine.columns.table import TableSource

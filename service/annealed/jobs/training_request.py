@@ -38,7 +38,7 @@ class TrainingRequest(TrainingSettings):
 
 def examine(request: TrainingRequest) -> NewJob:
     """Runs in the pool. The API's own process has no need to import the learners."""
-    from annealed.backend import current_backend
     from annealed.jobs.training import prepare
+    from annealed.store.backend import current_backend
 
     return prepare(current_backend(), request)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from annealed.database import Database
 from annealed.errors import ServiceError
 from annealed.jobs.states import UNFINISHED
 from annealed.jobs.tables import JobRow
+from annealed.store.database import Database
 
 POLL_INTERVAL_S = 0.1
 

@@ -11,8 +11,8 @@ from annealed.errors import Forbidden, ServiceError, Unauthorized
 from annealed.keys.roles import RANK, Role, required_role
 from annealed.keys.service import Keyring, load_keyring
 from annealed.keys.tokens import digest
-from annealed.problems import problem_response
-from annealed.runtime import Runtime
+from annealed.web.problems import problem_response
+from annealed.web.runtime import Runtime
 
 LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?")
 

@@ -2,13 +2,13 @@ import asyncio
 
 from fastapi import APIRouter, Response
 
-from annealed.dependencies import PagingDep, RuntimeDep
 from annealed.errors import Conflict
-from annealed.json_route import JsonRoute
 from annealed.keys import service
 from annealed.keys.schemas import IssuedKey, Key, KeyRequest
-from annealed.pagination import Page
-from annealed.problems import responses
+from annealed.store.pagination import Page
+from annealed.web.dependencies import PagingDep, RuntimeDep
+from annealed.web.json_route import JsonRoute
+from annealed.web.problems import responses
 
 router = APIRouter(prefix="/v1/keys", tags=["keys"], route_class=JsonRoute)
 

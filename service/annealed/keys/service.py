@@ -6,14 +6,14 @@ import structlog
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from annealed.backend import Backend
-from annealed.database import mark_changed, now
 from annealed.errors import Conflict, NotFound
 from annealed.keys.roles import Role
 from annealed.keys.schemas import IssuedKey, Key, KeyRequest
 from annealed.keys.tables import KeyRow
 from annealed.keys.tokens import MARK, digest, new_token
-from annealed.pagination import Page, Paging, paginate
+from annealed.store.backend import Backend
+from annealed.store.database import mark_changed, now
+from annealed.store.pagination import Page, Paging, paginate
 
 log = structlog.get_logger()
 PREFIX_LENGTH = len(MARK) + 6

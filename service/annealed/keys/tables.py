@@ -3,8 +3,8 @@ from datetime import datetime
 from sqlalchemy import String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from annealed.database import Base, new_id, now
 from annealed.keys.roles import Role
+from annealed.store.database import Base, new_id, now
 
 
 class KeyRow(Base):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Concatenate, ParamSpec, TypeVar
 
-from annealed.backend import Backend, current_backend
 from annealed.models.names import Entry
+from annealed.store.backend import Backend, current_backend
 from annealed_engine.classifier import Classifier
 from annealed_engine.export import native
 

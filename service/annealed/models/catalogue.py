@@ -9,7 +9,7 @@ from annealed.errors import NotFound
 from annealed.models.cache import Cache, Loaded, load
 from annealed.models.names import Entry, unknown_model
 from annealed.models.service import load_refs
-from annealed.runtime import Runtime
+from annealed.web.runtime import Runtime
 
 FORGET_INTERVAL_S = 5
 

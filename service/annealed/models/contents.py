@@ -7,7 +7,7 @@ import numpy as np
 from annealed.errors import Invalid
 from annealed.models.cache import Loaded
 from annealed.models.schemas import ExportFormat, Json
-from annealed.pagination import Paging
+from annealed.store.pagination import Paging
 from annealed_engine.annealing.report import list_prototypes
 from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.schema import Column, ColumnType

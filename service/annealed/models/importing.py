@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from annealed.backend import current_backend
-from annealed.idempotency import Idempotency
 from annealed.models import service
 from annealed.models.schemas import Model
+from annealed.store.backend import current_backend
+from annealed.store.idempotency import Idempotency
 from annealed_engine.export import native
 
 

@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, StringConstraints
 
-from annealed.database import is_id
 from annealed.errors import NotFound
+from annealed.store.database import is_id
 from annealed_engine.columns.names import quote
 
 LATEST = "latest"

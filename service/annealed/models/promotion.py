@@ -6,13 +6,13 @@ from typing import get_args
 
 from sqlalchemy.orm import Session
 
-from annealed.backend import Backend
 from annealed.datasets import service as datasets
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid, NotFound
 from annealed.models import service
 from annealed.models.schemas import Json, Metric, Promote, Score
 from annealed.models.tables import EVALUATION, MetricsRow, ModelRow
+from annealed.store.backend import Backend
 from annealed_engine.classifier import Classifier
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import listing, match_names, quote

@@ -4,10 +4,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from annealed.datasets.uploads import receive_upload
-from annealed.dependencies import IdempotencyKey, PagingDep, RuntimeDep
 from annealed.errors import Busy, Conflict, UnsupportedMediaType
-from annealed.idempotency import Idempotency
-from annealed.json_route import JsonRoute
 from annealed.models import contents, service
 from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
@@ -24,8 +21,11 @@ from annealed.models.schemas import (
     Sort,
     Weight,
 )
-from annealed.pagination import Page
-from annealed.problems import responses, validated
+from annealed.store.idempotency import Idempotency
+from annealed.store.pagination import Page
+from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
+from annealed.web.json_route import JsonRoute
+from annealed.web.problems import responses, validated
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 

@@ -9,16 +9,16 @@ import orjson
 from sqlalchemy import ColumnElement, Select, delete, func, select, tuple_
 from sqlalchemy.orm import Session, selectinload
 
-from annealed import idempotency, storage
-from annealed.backend import Backend
-from annealed.database import mark_changed
 from annealed.errors import Conflict, NotFound
 from annealed.jobs.service import refuse_if_pinned
 from annealed.models.names import Entry, index, is_reference, unknown_model
 from annealed.models.schemas import Json, ListedModel, Model, Score, Sort
 from annealed.models.tables import AliasRow, MetricsRow, ModelRow, NameRow
-from annealed.pagination import Page, Paging, invalid_cursor, paginate
-from annealed.storage import Draft
+from annealed.store import idempotency, storage
+from annealed.store.backend import Backend
+from annealed.store.database import mark_changed
+from annealed.store.pagination import Page, Paging, invalid_cursor, paginate
+from annealed.store.storage import Draft
 from annealed_engine.classifier import Classifier
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice

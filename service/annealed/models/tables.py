@@ -4,7 +4,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from annealed.database import Base, new_id, now
+from annealed.store.database import Base, new_id, now
 
 EVALUATION = "evaluation"
 HEADLINE_METRICS = (

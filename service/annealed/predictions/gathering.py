@@ -7,9 +7,9 @@ halves a call's cost. No call waits for others to arrive, and none gets a differ
 import asyncio
 
 from annealed.models.cache import Loaded
-from annealed.monitoring import count_predictions
 from annealed.predictions import rows
 from annealed.predictions.calls import Answer, Call
+from annealed.web.monitoring import count_predictions
 
 MAX_GATHERED_BYTES = 4096
 

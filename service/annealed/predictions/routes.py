@@ -3,16 +3,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from annealed.dependencies import PagingDep, RuntimeDep
 from annealed.errors import Busy, UnsupportedMediaType
 from annealed.jobs.schemas import Job
 from annealed.jobs.service import NewJob
 from annealed.jobs.submission import STARTS_JOB, Submission, SubmissionDep
-from annealed.json_route import JsonRoute
 from annealed.models.cache import with_model
 from annealed.models.catalogue import Catalogue, CatalogueDep
 from annealed.models.routes import Ref
-from annealed.pagination import Page
 from annealed.predictions import rows, service
 from annealed.predictions.schemas import (
     Batch,
@@ -26,7 +23,10 @@ from annealed.predictions.schemas import (
     QueryOptions,
 )
 from annealed.predictions.shortcut import answered_by
-from annealed.problems import responses
+from annealed.store.pagination import Page
+from annealed.web.dependencies import PagingDep, RuntimeDep
+from annealed.web.json_route import JsonRoute
+from annealed.web.problems import responses
 
 router = APIRouter(prefix="/v1", tags=["predictions"], route_class=JsonRoute)
 

@@ -7,13 +7,13 @@ from urllib.parse import parse_qsl
 import numpy as np
 import orjson
 
-from annealed.backend import current_backend
 from annealed.errors import Invalid, ServiceError
-from annealed.json_bodies import read_object
 from annealed.models.cache import Loaded
 from annealed.predictions.calls import JSON, Answer, Call, TooSlowForLoop, admit
 from annealed.predictions.schemas import PredictionOptions, QueryOptions
-from annealed.problems import validated
+from annealed.store.backend import current_backend
+from annealed.web.json_bodies import read_object
+from annealed.web.problems import validated
 from annealed_engine.arrays import Floats
 from annealed_engine.classifier import Classifier, Prediction
 from annealed_engine.columns.values import Values

@@ -3,8 +3,6 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from annealed import storage
-from annealed.backend import Backend, current_backend
 from annealed.datasets import service as datasets
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import NotFound
@@ -12,9 +10,11 @@ from annealed.jobs.service import NewJob
 from annealed.models import service as models
 from annealed.models.cache import Loaded
 from annealed.models.tables import EVALUATION, MetricsRow, ModelRow
-from annealed.pagination import Page, Paging, paginate
 from annealed.predictions.schemas import Batch, BatchRequest, Evaluation, EvaluationRequest
 from annealed.predictions.tables import BatchRow
+from annealed.store import storage
+from annealed.store.backend import Backend, current_backend
+from annealed.store.pagination import Page, Paging, paginate
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import quote
 

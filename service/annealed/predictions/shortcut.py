@@ -18,12 +18,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from annealed.errors import NotFound, ServiceError, UnsupportedMediaType
 from annealed.models.cache import with_model
 from annealed.models.catalogue import Catalogue
-from annealed.monitoring import count_predictions
 from annealed.predictions import rows
 from annealed.predictions.calls import Answer, Call, Handler, TooSlowForLoop, answer_in_pool
 from annealed.predictions.gathering import MAX_GATHERED_BYTES, Gathering
-from annealed.problems import problem_response
-from annealed.runtime import Runtime
+from annealed.web.monitoring import count_predictions
+from annealed.web.problems import problem_response
+from annealed.web.runtime import Runtime
 from annealed_engine.errors import EngineError
 
 DescriptionT = TypeVar("DescriptionT", bound=Callable[..., Any])

@@ -2,7 +2,7 @@ from datetime import datetime
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from annealed.database import Base, new_id, now
+from annealed.store.database import Base, new_id, now
 
 
 class BatchRow(Base):

@@ -7,7 +7,6 @@ import numpy as np
 import orjson
 
 from annealed.errors import BadRequest
-from annealed.json_bodies import read_object
 from annealed.models.cache import Loaded
 from annealed.predictions.calls import JSON, Answer, Call, TooSlowForLoop, admit
 from annealed.predictions.protocol import tensors
@@ -20,7 +19,8 @@ from annealed.predictions.protocol.schemas import (
     RequestParameters,
     TensorMetadata,
 )
-from annealed.problems import validated
+from annealed.web.json_bodies import read_object
+from annealed.web.problems import validated
 from annealed_engine.classifier import Prediction
 from annealed_engine.columns.schema import Absent, Schema
 from annealed_engine.columns.table import Table

@@ -3,8 +3,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header
 
-from annealed.dependencies import RuntimeDep
-from annealed.health import check_readiness
 from annealed.models.catalogue import CatalogueDep
 from annealed.predictions.protocol import inference
 from annealed.predictions.protocol.schemas import (
@@ -18,6 +16,8 @@ from annealed.predictions.protocol.schemas import (
     ServerMetadata,
 )
 from annealed.predictions.shortcut import answered_by
+from annealed.web.dependencies import RuntimeDep
+from annealed.web.health import check_readiness
 
 _ERROR = {"model": ProtocolError, "description": "The protocol's own error shape."}
 router = APIRouter(prefix="/v2", tags=["open inference"], responses={"4XX": _ERROR, "5XX": _ERROR})

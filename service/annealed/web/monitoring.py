@@ -25,12 +25,12 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from sqlalchemy import ColumnElement, extract, func, select
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from annealed.database import Database
-from annealed.dependencies import RuntimeDep
 from annealed.errors import Unavailable
 from annealed.jobs.service import count_by_status
 from annealed.jobs.tables import JobRow
 from annealed.models.names import Entry
+from annealed.store.database import Database
+from annealed.web.dependencies import RuntimeDep
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 RESERVED_BYTES = 512 * 1024

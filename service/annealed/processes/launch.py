@@ -7,15 +7,16 @@ import sys
 from contextlib import ExitStack, closing
 from functools import partial
 
-from annealed import certificates, folders
-from annealed.backend import Backend, list_drivers
 from annealed.cluster.machine import make_seats
-from annealed.database import Database
 from annealed.errors import Conflict, DiskFull, Invalid, Unavailable
 from annealed.keys.service import admit_configured_key
-from annealed.migration import prepare
+from annealed.processes import certificates
+from annealed.processes.supervisor import Child, Supervisor
 from annealed.settings import Settings
-from annealed.supervisor import Child, Supervisor
+from annealed.store import folders
+from annealed.store.backend import Backend, list_drivers
+from annealed.store.database import Database
+from annealed.store.migration import prepare
 
 LOOPBACK = "127.0.0.1"
 SCHEDULER = "annealed.cluster.scheduler"
@@ -58,7 +59,9 @@ def serve(settings: Settings) -> bool:
             settings = settings.model_copy(update=local)
             children += [_scheduler(settings, LOOPBACK, port), *_workers(settings)]
         children += [
-            Child(f"http-{n}", "annealed.server:run_server", (settings, listener), is_forked=False)
+            Child(
+                f"http-{n}", "annealed.web.server:run_server", (settings, listener), is_forked=False
+            )
             for n, listener in enumerate(listeners, 1)
         ]
         return supervisor.run(children, on_stop=sockets.close)

@@ -17,8 +17,8 @@ from typing import Any
 import psutil
 import structlog
 
-from annealed.children import begin_child, start_fork_server
 from annealed.logs import configure_logging
+from annealed.processes.children import begin_child, start_fork_server
 from annealed.settings import Settings
 
 log = structlog.get_logger()

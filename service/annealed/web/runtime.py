@@ -8,14 +8,15 @@ from typing import Any
 
 import structlog
 
-from annealed import idempotency, snapshots
-from annealed.backend import Backend
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs.reconciler import Reconciler
 from annealed.jobs.watcher import Watcher
-from annealed.pool import Pool
-from annealed.probe import Probe
 from annealed.settings import Settings
+from annealed.store import idempotency
+from annealed.store.backend import Backend
+from annealed.web import snapshots
+from annealed.web.pool import Pool
+from annealed.web.probe import Probe
 
 log = structlog.get_logger()
 THREADS = 32

@@ -13,11 +13,11 @@ from typing import ParamSpec, TypeVar
 import psutil
 import structlog
 
-from annealed import backend
-from annealed.children import begin_child, start_fork_server
 from annealed.errors import Busy, Unavailable, translate
 from annealed.logs import configure_logging
+from annealed.processes.children import begin_child, start_fork_server
 from annealed.settings import Settings
+from annealed.store import backend
 
 P = ParamSpec("P")
 T = TypeVar("T")

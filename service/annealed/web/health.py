@@ -6,9 +6,9 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from annealed.dependencies import RuntimeDep
 from annealed.errors import Unavailable
-from annealed.problems import responses
+from annealed.web.dependencies import RuntimeDep
+from annealed.web.problems import responses
 
 router = APIRouter(tags=["health"])
 

@@ -6,8 +6,8 @@ from fastapi import Depends, Header, Query, Request, params
 from fastapi.dependencies.utils import get_flat_params
 
 from annealed.errors import Invalid
-from annealed.pagination import DEFAULT_LIMIT, MAX_LIMIT, Paging
-from annealed.runtime import Runtime
+from annealed.store.pagination import DEFAULT_LIMIT, MAX_LIMIT, Paging
+from annealed.web.runtime import Runtime
 from annealed_engine.columns.names import listing, quote
 
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import structlog
 import uvicorn
 
-from annealed import pool
 from annealed.settings import Settings
+from annealed.web import pool
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
-    from annealed.runtime import Runtime
+    from annealed.web.runtime import Runtime
 
 log = structlog.get_logger()
 
@@ -59,7 +59,7 @@ def run_server(settings: Settings, listener: socket.socket) -> None:
     pool.preload(settings)
     # Only now, so that these imports and the pool's run side by side.
     from annealed.app import create_app
-    from annealed.runtime import Runtime
+    from annealed.web.runtime import Runtime
 
     runtime = Runtime(settings)
     Server(create_app(runtime), runtime).run([listener])

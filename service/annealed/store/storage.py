@@ -22,8 +22,6 @@ import fsspec
 from sqlalchemy import String, delete, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from annealed import folders
-from annealed.database import Base, Database, new_id, now
 from annealed.errors import (
     DiskFull,
     Invalid,
@@ -34,6 +32,8 @@ from annealed.errors import (
     is_disk_full,
 )
 from annealed.settings import Settings
+from annealed.store import folders
+from annealed.store.database import Base, Database, new_id, now
 
 S3_OPTIONS = {
     "use_listings_cache": False,

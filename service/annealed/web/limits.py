@@ -3,8 +3,8 @@
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annealed.errors import TooLarge
-from annealed.problems import problem_response
 from annealed.settings import MEBIBYTE, Settings
+from annealed.web.problems import problem_response
 
 MAX_SETTINGS_BYTES = MEBIBYTE
 """For every body that holds no rows or file. These are parsed on the event loop."""

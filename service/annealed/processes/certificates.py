@@ -8,7 +8,7 @@ written down: nobody can issue another.
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from annealed import folders
+from annealed.store import folders
 
 AUTHORITY_FILE = "ca.pem"
 CERTIFICATE_FILE = "cert.pem"

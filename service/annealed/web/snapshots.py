@@ -12,8 +12,8 @@ from typing import Any, Generic, TypeVar
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from annealed.database import Database, Revision
 from annealed.errors import DiskFull, Unavailable
+from annealed.store.database import Database, Revision
 
 T = TypeVar("T")
 POLL_INTERVAL_S = 0.25

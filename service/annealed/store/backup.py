@@ -15,15 +15,15 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import Table, select
 from sqlalchemy.orm import Session
 
-from annealed import folders
-from annealed.backend import Backend
-from annealed.database import SQLITE_FILE, Revision, mark_changed
 from annealed.errors import Conflict, Invalid, NotFound
-from annealed.launch import lock_data_folder
-from annealed.migration import migrate, prepare
+from annealed.processes.launch import lock_data_folder
 from annealed.settings import Settings
-from annealed.storage import StoredFile
-from annealed.tables import metadata
+from annealed.store import folders
+from annealed.store.backend import Backend
+from annealed.store.database import SQLITE_FILE, Revision, mark_changed
+from annealed.store.migration import migrate, prepare
+from annealed.store.storage import StoredFile
+from annealed.store.tables import metadata
 
 ROWS_PER_BATCH = 500
 # The target keeps its own revision, and the rows of files follow the files that were copied.

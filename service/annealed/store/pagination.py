@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from annealed.database import is_id
 from annealed.errors import Invalid
+from annealed.store.database import is_id
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000

@@ -2,11 +2,11 @@
 
 import importlib
 
-from annealed.database import Base
+from annealed.store.database import Base
 
 for module in (
-    "storage",
-    "idempotency",
+    "store.storage",
+    "store.idempotency",
     "datasets.tables",
     "jobs.tables",
     "keys.tables",

@@ -9,9 +9,9 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from annealed.backend import Backend
-from annealed.database import Database
 from annealed.errors import Conflict, Unavailable
+from annealed.store.backend import Backend
+from annealed.store.database import Database
 
 log = structlog.get_logger()
 PATIENCE_S = 60

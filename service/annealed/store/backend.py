@@ -1,9 +1,9 @@
 """What every process shares with the others: settings, database and storage."""
 
-from annealed import folders
-from annealed.database import Database
 from annealed.settings import Settings
-from annealed.storage import Storage
+from annealed.store import folders
+from annealed.store.database import Database
+from annealed.store.storage import Storage
 
 
 class Backend:

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from annealed.database import Base, now
 from annealed.errors import Invalid
+from annealed.store.database import Base, now
 
 REMEMBERED_FOR = timedelta(hours=24)
 

@@ -1,0 +1,1 @@
+"""Starting the processes of a deployment, keeping them alive, and their secrets."""

@@ -1,0 +1,1 @@
+"""What outlives a process: rows in SQL, and files in a folder or on S3."""

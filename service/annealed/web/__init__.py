@@ -1,0 +1,1 @@
+"""An HTTP process, and what the routes of every resource share."""
