@@ -1,0 +1,1 @@
+"""Every feature, through every interface that offers it, beside a peer or a floor."""
