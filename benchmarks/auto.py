@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 
 from annealed_engine.columns.table import as_source
 from annealed_engine.export import native
-from annealed_engine.selection.evaluation import evaluate
+from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET, read_frame

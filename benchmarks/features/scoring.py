@@ -9,7 +9,7 @@ import pandas as pd
 import annealed_engine
 from annealed_engine.columns.table import as_source
 from annealed_engine.frames import named_table
-from annealed_engine.selection.evaluation import evaluate
+from annealed_engine.metrics.evaluation import evaluate
 from benchmarks.data import TARGET
 from benchmarks.features import peers
 from benchmarks.features.bench import Bench, Case

@@ -3,7 +3,7 @@ import pytest
 
 from annealed_engine.columns.table import as_source
 from annealed_engine.errors import InvalidData
-from annealed_engine.selection.evaluation import evaluate
+from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.settings import Decision
 from tests.engine.fitted import MIXED, as_rows, fitted, table
 

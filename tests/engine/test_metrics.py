@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED
-from annealed_engine.selection.metrics import (
+from annealed_engine.metrics.summary import (
     average_precision,
     macro_f1,
     measure,

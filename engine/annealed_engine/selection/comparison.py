@@ -15,7 +15,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from annealed_engine.arrays import Doubles, Floats, Indices
-from annealed_engine.selection.metrics import average_precision, macro_f1
+from annealed_engine.metrics.summary import average_precision, macro_f1
 from annealed_engine.settings import Objective
 
 PARTS = 20

@@ -7,9 +7,9 @@ from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice
 from annealed_engine.learners import LEARNERS
 from annealed_engine.learning import Context
+from annealed_engine.metrics.summary import measure
 from annealed_engine.selection.candidates import Candidate, predict_unchosen
 from annealed_engine.selection.examples import Examples
-from annealed_engine.selection.metrics import measure
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.validation import plan_splits, stricter_validations
 

@@ -18,7 +18,7 @@ from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import EngineError
-from annealed_engine.selection.evaluation import evaluate
+from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.settings import TrainingSettings
 
 

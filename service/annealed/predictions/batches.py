@@ -15,7 +15,7 @@ from annealed_engine.columns.schema import Problems
 from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import Notice
-from annealed_engine.selection.evaluation import unknown_value_notices
+from annealed_engine.metrics.evaluation import unknown_value_notices
 
 BLOCK_PROBABILITIES = 2_000_000
 

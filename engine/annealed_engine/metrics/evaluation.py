@@ -11,7 +11,7 @@ from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_label
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidData, Notice
-from annealed_engine.selection.metrics import measure
+from annealed_engine.metrics.summary import measure
 from annealed_engine.settings import Decision
 
 

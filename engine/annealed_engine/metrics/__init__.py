@@ -1,0 +1,1 @@
+"""What is measured of a model: its decisions, its probabilities and their ranking."""
