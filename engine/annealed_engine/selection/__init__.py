@@ -1,1 +1,1 @@
-"""Choosing and judging models: splits, search, calibration and metrics."""
+"""Choosing a model: splits, search and calibration."""

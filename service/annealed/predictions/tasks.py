@@ -13,7 +13,7 @@ from annealed.predictions.schemas import BatchRequest, EvaluationRequest
 from annealed.predictions.tables import BatchRow
 from annealed_engine.classifier import Classifier
 from annealed_engine.columns.table import TableSource
-from annealed_engine.selection import evaluation
+from annealed_engine.metrics import evaluation
 
 
 def evaluate(run: Run) -> None:
