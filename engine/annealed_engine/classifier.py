@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annealed_engine.arrays import Floats, Indices
 from annealed_engine.columns.names import listing
@@ -104,6 +105,10 @@ class Classifier:
         scores = [self.structure.scores(matrix[part]) for part in parts]
         return [Prediction(*self.conclude(each, self.decision_costs), []) for each in scores]
 
+    def labels(self, decisions: Indices) -> list[str | None]:
+        labels: list[str | None] = self._labels.take(decisions).tolist()
+        return labels
+
     def scores(self, values: Values) -> Floats:
         return self.structure.scores(self.encoding.transform(values))
 
@@ -127,6 +132,11 @@ class Classifier:
     @cached_property
     def pooling(self) -> Pooling:
         return Pooling(self.structure.cell_classes, len(self.classes))
+
+    @cached_property
+    def _labels(self) -> NDArray[np.object_]:
+        """`ABSTAINED` finds the last."""
+        return np.array([*self.classes, None], object)
 
     @cached_property
     def _bias(self) -> Floats | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from scipy.sparse import csr_array, issparse
 
 from annealed_engine.arrays import Floats
-from annealed_engine.classifier import ABSTAINED, Classifier
+from annealed_engine.classifier import Classifier
 from annealed_engine.columns.schema import Absent
 from annealed_engine.columns.table import Table
 from annealed_engine.columns.values import Values
@@ -67,9 +67,7 @@ class Model:
     ) -> Answer:
         values = self._parse(rows, columns, absent)
         decisions, probabilities, notices = self.classifier.predict(values, _decision(decision))
-        classes = self.classifier.classes
-        labels = [None if index == ABSTAINED else classes[index] for index in decisions.tolist()]
-        return Answer(labels, probabilities, notices)
+        return Answer(self.classifier.labels(decisions), probabilities, notices)
 
     def explain(
         self,

@@ -172,8 +172,33 @@ def test_cells_of_any_usual_type_are_understood(api, model):
     given = [{"spots": np.int8(3), "age_days": each, **extra} for each in (np.nan, pd.NA, None)]
     first, *others = api.predict(model, given).probabilities
     assert others == [first, first]
+
+
+def test_a_frame_is_answered_like_its_rows_whatever_it_is_made_of(api, model):
+    frame = pd.DataFrame(
+        {
+            "spots": pd.array([3, None, 14, 2**60], "Int64"),
+            "age_days": [" 2", "7", None, "1"],
+            "ignored": ["é", None, "", "x"],
+        }
+    )
+    rows = frame.astype(object).to_dict("records")
+    nested = frame.assign(ignored=[[1], [], [2], [3]])
+    expected = api.predict(model, rows)
+    for table in (frame, nested, pl.concat([pl.from_pandas(frame)] * 2, rechunk=False)[:4]):
+        answer = api.predict(model, table, chunk_rows=3)
+        assert answer.labels == expected.labels
+        np.testing.assert_allclose(answer.probabilities, expected.probabilities, atol=1e-6)
+    assert api.predict(model, frame, top_k=1).top == api.predict(model, rows, top_k=1).top
+    assert api.explain(model, frame).explanations == api.explain(model, rows).explanations
+    assert api.predict(model, frame[:0]).labels == []
+
+
+@pytest.mark.parametrize("convert", [list, pd.DataFrame])
+@pytest.mark.parametrize("cell", [np.inf, True])
+def test_a_cell_that_is_no_finite_number_is_refused(api, model, convert, cell):
     with pytest.raises(InvalidRequest, match="age_days"):
-        api.predict(model, {"spots": 3, "age_days": np.inf})
+        api.predict(model, convert([{"spots": 3, "age_days": cell}]))
 
 
 def test_an_error_in_a_later_chunk_says_where_that_chunk_began(api, model):

@@ -1,6 +1,7 @@
 """`annealed predict`"""
 
 import csv
+import io
 import re
 import shutil
 import sys
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from annealed.client.records import Json
 
 _DELIMITED_SUFFIXES = (".csv", ".tsv", "")
-_LARGEST_REQUEST_BYTES = 8_000_000
+_MOST_BYTES, _MOST_LINES = 64 * 2**20, 100_001
+"""What a server takes in one request by default."""
 _TOO_LARGE = 413
 
 
@@ -40,8 +42,8 @@ def predict(
 ) -> None:
     """Write CSV: each row's label and its probability for each class.
 
-    A CSV file of up to 8 MB is one request. Any other table, --keep or --read-as makes it a
-    batch job, for which a key needs the role train.
+    A CSV file of up to 100,000 rows and 64 MiB is one request. Any other table, --keep or
+    --read-as makes it a batch job, for which a key needs the role train.
     """
     if as_json and (keep or read_as):
         raise typer.BadParameter("it takes neither --keep nor --read-as.", param_hint="--json")
@@ -83,7 +85,7 @@ def _in_one_call(
 ) -> "Predictions | None":
     from annealed.client import InvalidRequest
 
-    if file.stat().st_size > _LARGEST_REQUEST_BYTES:
+    if file.stat().st_size > _MOST_BYTES or file.read_bytes().count(b"\n") > _MOST_LINES:
         return None
     try:
         return client.predict(model, file, decision=decision)
@@ -94,15 +96,20 @@ def _in_one_call(
 
 
 def _write_csv(answer: "Predictions") -> None:
-    """The same columns as a batch has."""
-    cells = {label: _as_cell(label) for label in answer.classes}
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["label", *(_as_cell(f"probability_{label}") for label in answer.classes)])
-    for label, probabilities in zip(answer.labels, answer.probabilities or [], strict=True):
-        writer.writerow([label and cells[label], *probabilities])
+    """The same columns as a batch has. orjson writes numbers ten times as fast as `csv` does."""
+    import orjson
+
+    cells = {None: "", **{label: _as_cell(label) for label in answer.classes}}
+    print("label", *(_as_cell(f"probability_{label}") for label in answer.classes), sep=",")
+    sys.stdout.writelines(
+        f"{cells[label]},{orjson.dumps(probabilities)[1:-1].decode()}\n"
+        for label, probabilities in zip(answer.labels, answer.probabilities or [], strict=True)
+    )
 
 
 def _as_cell(text: str) -> str:
     if re.match(FORMULA, text) and not re.fullmatch(NUMBER, text):
         text = f"'{text}"
-    return printable(text) if sys.stdout.isatty() else text
+    cell = io.StringIO()
+    csv.writer(cell).writerow([printable(text) if sys.stdout.isatty() else text])
+    return cell.getvalue().removesuffix("\r\n")

@@ -108,7 +108,7 @@ class Client:
         model: Model | str,
         rows: Rows | FilePath,
         *,
-        chunk_rows: int = 2000,
+        chunk_rows: int = 20_000,
         **options: Unpack[PredictOptions],
     ) -> Predictions:
         """Labels and probabilities for a row, rows, a frame, or a CSV file that fits a request."""
@@ -119,7 +119,7 @@ class Client:
         model: Model | str,
         rows: Rows | FilePath,
         *,
-        chunk_rows: int = 100,
+        chunk_rows: int = 1000,
         **options: Unpack[PredictOptions],
     ) -> Predictions:
         """As `predict`, with `explanations`."""

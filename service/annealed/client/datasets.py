@@ -7,7 +7,7 @@ from typing import Literal
 
 from annealed.client.errors import BadArgument
 from annealed.client.records import Dataset, Json
-from annealed.client.tables import FilePath, Frame, Row, as_file, json_rows
+from annealed.client.tables import FilePath, Frame, Row, as_file, json_rows, rows_body
 from annealed.client.transport import Transport, route, without_none
 
 
@@ -30,7 +30,8 @@ class Datasets:
         if isinstance(table, Mapping):
             raise BadArgument("A dict is one row. For a dict of columns, make a data frame of it.")
         if not isinstance(table, str | PathLike | Frame):
-            return self._create(name=name, options=options or None, rows=list(json_rows(table)))
+            body = rows_body(json_rows(table), without_none(name=name, options=options or None))
+            return Dataset.model_validate(self._transport.create(route("datasets"), body=body))
         fields = without_none(name=name, options=json.dumps(options) if options else None)
         with as_file(table) as file:
             answer = self._transport.create(route("datasets"), data=fields, files={"file": file})
@@ -44,7 +45,8 @@ class Datasets:
         absent: Literal["error", "missing"] | None = None,
     ) -> Dataset:
         """A new dataset with the rows of these, joined by column name."""
-        return self._create(name=name, concat=[*map(dataset_id, datasets)], absent=absent)
+        request = without_none(name=name, concat=[*map(dataset_id, datasets)], absent=absent)
+        return Dataset.model_validate(self._transport.create(route("datasets"), json=request))
 
     def get(self, dataset: Dataset | str) -> Dataset:
         return Dataset.model_validate(self._transport.get(route("datasets", dataset_id(dataset))))
@@ -57,7 +59,3 @@ class Datasets:
 
     def delete(self, dataset: Dataset | str) -> None:
         self._transport.call("DELETE", route("datasets", dataset_id(dataset)))
-
-    def _create(self, **body: object) -> Dataset:
-        answer = self._transport.create(route("datasets"), json=without_none(**body))
-        return Dataset.model_validate(answer)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from annealed.client.errors import BadArgument
@@ -16,10 +17,10 @@ from annealed.client.values import as_text
 
 _ROWS_AT_ONCE = 1000
 _SENT_AS_THEY_ARE = (
+    pa.types.is_floating,
     pa.types.is_null,
     pa.types.is_boolean,
     pa.types.is_integer,
-    pa.types.is_floating,
     pa.types.is_decimal,
     pa.types.is_string,
     pa.types.is_large_string,
@@ -44,18 +45,21 @@ def to_arrow(frame: Any) -> pa.Table:
     return pa.table({name: _portable(cells) for name, cells in columns})
 
 
-def frame_rows(frame: Any) -> Iterator[Json]:
-    table = to_arrow(frame)
+def is_flat(table: pa.Table) -> bool:
+    """Whether it has cells, and each is a single value."""
+    return 0 not in table.shape and not any(map(pa.types.is_nested, table.schema.types))
+
+
+def as_rows(table: pa.Table) -> Iterator[Json]:
+    names = table.column_names
     for batch in table.to_batches(max_chunksize=_ROWS_AT_ONCE):
-        columns = map(_as_uploaded, batch.columns)
-        for row in zip(*columns, strict=True):
-            yield dict(zip(table.column_names, row, strict=True))
+        for row in zip(*(widened(each).to_pylist() for each in batch.columns), strict=True):
+            yield dict(zip(names, row, strict=True))
 
 
-def _as_uploaded(cells: pa.Array) -> list[Any]:
-    # The server reads a stored float32 by its shortest digits.
-    widened = cells.cast(pa.string()).cast(pa.float64()) if cells.type == pa.float32() else cells
-    return list(widened.to_pylist())
+def widened(cells: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
+    """A float32 means its shortest digits, as it does in an upload: 0.1, not 0.10000000149."""
+    return cells.cast(pa.string()).cast(pa.float64()) if cells.type == pa.float32() else cells
 
 
 def _pandas_columns(frame: Any) -> Iterator[tuple[str, pa.Array]]:
@@ -67,6 +71,8 @@ def _pandas_columns(frame: Any) -> Iterator[tuple[str, pa.Array]]:
 
 
 def _pandas_cells(column: Any) -> pa.Array:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
+        return pa.array(column.to_numpy(), from_pandas=True)
     if hasattr(column, "sparse"):
         column = column.sparse.to_dense()
     # Arrow refuses a column of mixed types, and only pandas can spell its periods and intervals.

@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
+import httpx
+import orjson
+
+from annealed.client.chunks import Chunk, JsonRows, chunks
 from annealed.client.errors import BadArgument, InvalidRequest
 from annealed.client.models import model_route
 from annealed.client.records import Json, Model, Notice, Predictions
-from annealed.client.tables import FilePath, Rows, chunks
-from annealed.client.transport import Transport, without_none
+from annealed.client.tables import FilePath, Rows
+from annealed.client.transport import JSON_LENGTH, Body, Transport, without_none
 from annealed.client.values import json_settings
 
 _PER_ROW = ("labels", "probabilities", "top", "explanations")
@@ -44,7 +48,7 @@ class Scoring:
                     continue
                 for name in ("warnings", *(name for name in _PER_ROW if answer.get(name))):
                     merged[name] += answer[name]
-        return Predictions.model_validate(merged or next(self._ask([], first_row=0)))
+        return Predictions.model_validate(merged or next(self._ask(JsonRows([]), first_row=0)))
 
     def _ask_for_file(self, path: Path) -> Json:
         """The server reads the file, as it read the training table. Options go in the query."""
@@ -57,18 +61,16 @@ class Scoring:
             self._path,
             repeatable=True,
             params=query,
-            content=path.read_bytes(),
-            headers={"Content-Type": "text/csv"},
+            body=Body([path.read_bytes()], "text/csv"),
         )
         return answer
 
-    def _ask(self, rows: list[Json], first_row: int) -> Iterator[Json]:
+    def _ask(self, rows: Chunk, first_row: int) -> Iterator[Json]:
         # The server numbers rows within a request, so later requests say where they began.
         place = f"Counting row {first_row + 1} as row 1: " if first_row else ""
         try:
-            answer = self._transport.call(
-                "POST", self._path, repeatable=True, json={"rows": rows, **self._options}
-            )
+            body = rows.body(self._options)
+            response = self._transport.exchange("POST", self._path, repeatable=True, body=body)
         except InvalidRequest as error:
             if error.status != _TOO_LARGE or len(rows) < 2:
                 raise InvalidRequest(error.status, error.code, place + error.detail) from None
@@ -76,6 +78,7 @@ class Scoring:
             yield from self._ask(rows[:half], first_row)
             yield from self._ask(rows[half:], first_row + half)
             return
+        answer = self._read(response)
         # An alias may move between two requests. Every row is to get the same model's answer.
         self._path = model_route(answer["model_id"], self._verb)
         answer["warnings"] = [
@@ -83,3 +86,14 @@ class Scoring:
             for notice in answer["warnings"]
         ]
         yield answer
+
+    def _read(self, response: httpx.Response) -> Any:
+        if JSON_LENGTH not in response.headers:
+            return self._transport.read_json(response)
+        import numpy as np  # Only a frame is answered so, and has loaded it already.
+
+        end = int(response.headers[JSON_LENGTH])
+        answer = orjson.loads(response.content[:end])
+        probabilities = np.frombuffer(response.content, "<f4", offset=end)
+        answer["probabilities"] = probabilities.reshape(-1, len(answer["classes"])).tolist()
+        return answer

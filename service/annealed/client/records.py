@@ -4,7 +4,7 @@ import reprlib
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SkipValidation
 
 Json: TypeAlias = dict[str, Any]
 JobStatus: TypeAlias = Literal[
@@ -138,8 +138,8 @@ class Predictions(Record):
     model_name: str
     model_version: int
     classes: list[str]
-    labels: list[str | None]
-    probabilities: list[list[float]] | None = None
+    labels: SkipValidation[list[str | None]]
+    probabilities: SkipValidation[list[list[float]] | None] = None
     top: list[list[Candidate]] | None = None
     explanations: list[Json] | None = None
     warnings: list[Notice]

@@ -4,13 +4,16 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias, runtime_checkable
 
+import orjson
+
 from annealed.client.errors import BadArgument
-from annealed.client.values import json_value
+from annealed.client.records import Json
+from annealed.client.transport import Body
+from annealed.client.values import dump_json, dump_row
 
 
 @runtime_checkable
@@ -34,7 +37,10 @@ def as_file(table: FilePath | Frame) -> Iterator[tuple[str, IO[bytes]]]:
         from annealed.client.frames import to_arrow
 
         with tempfile.TemporaryFile() as spool:
-            parquet.write_table(to_arrow(table), spool)
+            # The file is read once, from start to end.
+            parquet.write_table(
+                to_arrow(table), spool, use_dictionary=False, write_statistics=False
+            )
             spool.flush()
             yield "frame.parquet", spool
         return
@@ -48,32 +54,21 @@ def as_file(table: FilePath | Frame) -> Iterator[tuple[str, IO[bytes]]]:
             yield Path(table).name, spool
 
 
-def json_rows(rows: Rows) -> Iterator[dict[str, Any]]:
-    if _is_row(rows):
-        given: Any = [rows]
-    elif isinstance(rows, Frame):
-        from annealed.client.frames import frame_rows
-
-        given = frame_rows(rows)
-    else:
-        given = rows if isinstance(rows, Iterable) else [rows]
+def json_rows(rows: Rows) -> Iterator[bytes]:
+    given: Any = rows if isinstance(rows, Iterable) and not _is_row(rows) else [rows]
     for row in given:
         if not _is_row(row):
             raise BadArgument(
                 "Give a path, a data frame, or rows that map column names to values, "
                 f"not this {type(rows).__name__}."
             )
-        yield {str(name): json_value(cell) for name, cell in row.items()}
+        yield dump_row(row)
 
 
 def _is_row(value: Any) -> bool:
     """A mapping, or a pandas series such as `frame.iloc[0]`."""
-    return isinstance(value, Mapping) or (hasattr(value, "items") and value.ndim == 1)
+    return isinstance(value, dict | Mapping) or (hasattr(value, "items") and value.ndim == 1)
 
 
-def chunks(rows: Rows, size: int) -> Iterator[list[dict[str, Any]]]:
-    if size < 1:
-        raise BadArgument(f"chunk_rows must be at least 1, not {size}.")
-    remaining = json_rows(rows)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
+def rows_body(rows: Iterable[bytes], fields: Json) -> Body:
+    return Body([dump_json({"rows": orjson.Fragment(b"[%b]" % b",".join(rows)), **fields})])

@@ -1,17 +1,23 @@
 """HTTP for the client: retries, idempotency keys, pages and downloads."""
 
+import random
+import ssl
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import httpx
-import tenacity
+import orjson
 
-from annealed.client.errors import ApiError, BadArgument, Unreachable, refusal
+from annealed.client.errors import AnnealedError, ApiError, BadArgument, Unreachable, refusal
 
+JSON_LENGTH = "Inference-Header-Content-Length"
+"""Where the JSON of a body ends and binary tensors begin."""
 _GATEWAY_STATUSES = (
     HTTPStatus.BAD_GATEWAY,
     HTTPStatus.SERVICE_UNAVAILABLE,
@@ -19,8 +25,33 @@ _GATEWAY_STATUSES = (
 )
 _CONNECT_TIMEOUT_S = 5
 _LONGEST_PAUSE_S = 30
+_LONGEST_BACKOFF_S = 5
 _PAGE_SIZE = 1000
-_backoff = tenacity.wait_random_exponential(multiplier=0.5, min=0.1, max=5)
+_PIECE_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Body:
+    """A request's content, in parts that need not be joined."""
+
+    parts: Sequence[bytes | memoryview]
+    media_type: str = "application/json"
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def all_headers(self) -> dict[str, str]:
+        length = sum(map(len, self.parts))
+        return {"Content-Type": self.media_type, "Content-Length": str(length), **self.headers}
+
+    def __iter__(self) -> Iterator[bytes]:
+        """Even pieces: each send has a fixed cost, and httpx copies all that one leaves over."""
+        piece = bytearray()
+        for part in map(memoryview, self.parts):
+            for start in range(0, len(part), _PIECE_BYTES):
+                piece += part[start : start + _PIECE_BYTES]
+                if len(piece) >= _PIECE_BYTES:
+                    yield bytes(piece)
+                    piece.clear()
+        yield bytes(piece)
 
 
 def route(*segments: str) -> str:
@@ -47,11 +78,10 @@ def _had_no_effect(error: BaseException) -> bool:
     return isinstance(error, ApiError) and error.status == HTTPStatus.TOO_MANY_REQUESTS
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
+def _pause_s(error: AnnealedError, failures: int) -> float:
     if isinstance(error, ApiError) and error.retry_after is not None:
         return min(error.retry_after, _LONGEST_PAUSE_S)
-    return _backoff(state)
+    return random.uniform(0.1, min(0.25 * 2**failures, _LONGEST_BACKOFF_S))
 
 
 class Transport:
@@ -65,6 +95,8 @@ class Transport:
         try:
             self._http = httpx.Client(
                 base_url=url,
+                # Loading the authorities takes longer than most calls. Plain HTTP trusts none.
+                verify=url.startswith("https://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
                 timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT_S)),
             )
@@ -84,21 +116,33 @@ class Transport:
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         return self.call("POST", path, repeatable=True, headers=headers, **request)
 
-    def call(self, method: str, path: str, *, repeatable: bool = False, **request: Any) -> Any:
-        """The JSON answer. Unless `repeatable`, a request that may have acted is not resent."""
+    def call(self, method: str, path: str, **request: Any) -> Any:
+        """The JSON answer, or `None` if there is none."""
+        response = self.exchange(method, path, **request)
+        return self.read_json(response) if response.content else None
 
-        def attempt() -> Any:
-            with self.stream(method, path, **request) as response:
-                if not response.read():
-                    return None
-                if "json" not in response.headers.get("content-type", ""):
-                    detail = f"The program at {self.url} is not annealed: it answers without JSON."
-                    raise ApiError(response.status_code, "http_error", detail)
-                return response.json()
+    def exchange(
+        self, method: str, path: str, *, repeatable: bool = False, **request: Any
+    ) -> httpx.Response:
+        """Unless `repeatable`, a request that may have acted is not resent."""
+        may_retry = is_transient if repeatable else _had_no_effect
+        failures = 0
+        while True:
+            try:
+                with self.stream(method, path, **request) as response:
+                    response.read()
+                    return response
+            except AnnealedError as error:
+                failures += 1
+                if failures > self._retries or not may_retry(error):
+                    raise
+                time.sleep(_pause_s(error, failures))
 
-        retry = tenacity.retry_if_exception(is_transient if repeatable else _had_no_effect)
-        attempts = tenacity.stop_after_attempt(self._retries + 1)
-        return tenacity.Retrying(retry=retry, stop=attempts, wait=_pause, reraise=True)(attempt)
+    def read_json(self, response: httpx.Response) -> Any:
+        if "json" not in response.headers.get("content-type", ""):
+            detail = f"The program at {self.url} is not annealed: it answers without JSON."
+            raise ApiError(response.status_code, "http_error", detail)
+        return orjson.loads(response.content)
 
     def items(self, path: str, **params: Any) -> Iterator[Any]:
         """Every item of a list, fetched a page at a time as it is needed."""
@@ -114,8 +158,12 @@ class Transport:
             file.writelines(response.iter_bytes())
 
     @contextmanager
-    def stream(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
+    def stream(
+        self, method: str, path: str, body: Body | None = None, **request: Any
+    ) -> Iterator[httpx.Response]:
         """One attempt. This is where httpx's errors and the server's refusals become ours."""
+        if body is not None:
+            request |= {"content": body, "headers": body.all_headers() | request.get("headers", {})}
         try:
             prepared = self._http.build_request(method, path, **request)
         except (TypeError, ValueError) as error:

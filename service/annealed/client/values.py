@@ -2,20 +2,25 @@
 
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import date, time, timedelta
 from typing import Any
 
+import orjson
+
+from annealed.client.errors import BadArgument
 from annealed.client.records import Dataset, Json, Model
 
 
-def json_value(value: Any, nan: float | None = None) -> Any:
+def json_value(value: Any, nan: Callable[[], None] = lambda: None) -> Any:
     """By default NaN becomes null, as it is how frames say "missing"."""
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, str):
         return value
+    if isinstance(value, int):
+        return value if value.bit_length() < 64 else str(value)
     if isinstance(value, float):
         # Infinity goes as text, for the server to refuse by name.
-        return value if math.isfinite(value) else nan if math.isnan(value) else str(value)
+        return float(value) if math.isfinite(value) else nan() if math.isnan(value) else str(value)
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, date | time):
@@ -35,10 +40,33 @@ def json_value(value: Any, nan: float | None = None) -> Any:
     return str(value)
 
 
+def dump_json(plain: Any) -> bytes:
+    try:
+        return orjson.dumps(plain)
+    except TypeError as error:
+        raise BadArgument(f"The request cannot be written: {error}") from error
+
+
+def dump_row(row: Mapping[Any, Any]) -> bytes:
+    """Most rows hold only what JSON has, and need no look at each cell."""
+    try:
+        text = orjson.dumps(row, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+        # orjson writes an infinity as null too.
+        if b"null" not in text:
+            return bytes(memoryview(text))  # orjson's own holds kilobytes that it did not need.
+    except TypeError:
+        pass
+    return dump_json({str(name): json_value(cell) for name, cell in row.items()})
+
+
 def json_settings(settings: Mapping[str, Any]) -> Json:
-    """A NaN is left to be refused: as null it would choose the default."""
-    written: Json = json_value(settings, nan=math.nan)
+    written: Json = json_value(settings, nan=_refuse_nan)
     return written
+
+
+def _refuse_nan() -> None:
+    """As null it would choose the default."""
+    raise BadArgument("The request cannot be written: a setting is NaN.")
 
 
 def as_text(value: Any) -> str | None:

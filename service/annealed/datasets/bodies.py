@@ -4,6 +4,8 @@ import io
 import re
 from collections.abc import Collection
 
+import pyarrow as pa
+
 from annealed.datasets.readers.base import column_names
 from annealed.datasets.readers.delimited import Delimited
 from annealed.datasets.readers.text import decode, detect_encoding
@@ -36,7 +38,8 @@ def read_csv_body(body: bytes, settings: Settings, features: Collection[str] = (
         options = DatasetOptions(header=bool(_NAMELESS.search(first_line)), units_row=False)
     else:
         options = DatasetOptions(header=True, units_row=False)
-    delimited = Delimited.of(io.StringIO(text.rstrip("\n")), options, settings)
-    names, rows = column_names(delimited.layout.header), list(delimited.rows())
-    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    delimited = Delimited.of(io.StringIO(text.rstrip("\n") + "\n"), options, settings)
+    names = column_names(delimited.layout.header)
+    blocks = [batch.columns for batch in delimited.batches()]
+    columns = map(pa.concat_arrays, zip(*blocks, strict=True)) if blocks else [()] * len(names)
     return Table(dict(zip(names, columns, strict=True)))

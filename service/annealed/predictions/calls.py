@@ -11,11 +11,12 @@ from annealed_engine.classifier import Classifier
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
-JSON: Headers = [(b"content-type", b"application/json")]
 MAX_VALUES = 10_000_000
 """In one call: its rows times the model's features and classes."""
 LOOP_BUDGET_US = 6_000
 """A call that is expected to take longer would hold up the others, and goes to the pool."""
+_CANDIDATE_US = 0.4
+_NUMBER_AS_TEXT_US = 2
 
 
 class Call(NamedTuple):
@@ -39,9 +40,9 @@ class TooSlowForLoop(Exception):
     """The call is to be made again in a process of the pool."""
 
 
-def answer_in_pool(model: Loaded, handler: Handler, call: Call, rest: Path | None) -> Answer:
-    """`rest` is a file with the part of the body that `call` lacks."""
-    body = call.body if rest is None else call.body + rest.read_bytes()
+def answer_in_pool(model: Loaded, handler: Handler, call: Call, spool: Path | None) -> Answer:
+    """`spool` is a file that holds the body, if that was too large to go with the call."""
+    body = call.body if spool is None else spool.read_bytes()
     return handler(model, call._replace(body=body, is_on_loop=False))
 
 
@@ -54,8 +55,13 @@ class _Appetite(NamedTuple):
 _appetites: WeakKeyDictionary[Classifier, _Appetite] = WeakKeyDictionary()
 
 
-def admit(classifier: Classifier, call: Call, rows: int, extra_row_us: float = 0) -> None:
-    """Call this once the rows are counted, and before any work that grows with them."""
+def admit(
+    classifier: Classifier, call: Call, rows: int, texts: int = 0, top_k: int | None = None
+) -> None:
+    """Call this once the rows are counted, and before any work that grows with them.
+
+    `texts` is how many of a row's values came as text.
+    """
     appetite = _appetites.get(classifier) or _appetites.setdefault(classifier, _weigh(classifier))
     if rows > call.max_rows or rows > appetite.max_rows:
         raise TooLarge(
@@ -64,8 +70,12 @@ def admit(classifier: Classifier, call: Call, rows: int, extra_row_us: float = 0
             f"{min(call.max_rows, appetite.max_rows):,} for this model. Send fewer, or score a "
             "dataset as a batch.",
         )
-    cost = rows * (appetite.row_us + extra_row_us) + len(call.body) * appetite.byte_us
-    if call.is_on_loop and cost > LOOP_BUDGET_US:
+    row_us = appetite.row_us
+    if texts:
+        row_us += _NUMBER_AS_TEXT_US * max(texts - len(classifier.schema.words), 0)
+    if top_k:
+        row_us += _CANDIDATE_US * min(top_k, len(classifier.classes))
+    if call.is_on_loop and rows * row_us + len(call.body) * appetite.byte_us > LOOP_BUDGET_US:
         raise TooSlowForLoop
 
 

@@ -5,11 +5,14 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import numpy as np
-import orjson
 
 from annealed.errors import Invalid, ServiceError
 from annealed.models.cache import Loaded
-from annealed.predictions.calls import JSON, Answer, Call, TooSlowForLoop, admit
+from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit
+from annealed.predictions.protocol import tensors
+from annealed.predictions.protocol.framing import JSON_LENGTH, frame, split_body
+from annealed.predictions.protocol.inputs import read_inputs
+from annealed.predictions.protocol.schemas import Inputs
 from annealed.predictions.schemas import PredictionOptions, QueryOptions
 from annealed.store.backend import current_backend
 from annealed.web.json_bodies import read_object
@@ -21,21 +24,19 @@ from annealed_engine.errors import EngineError
 
 MAX_EXPLAINED_ROWS = 1000
 _DEFAULTS = PredictionOptions()
-_CANDIDATE_US = 0.4
-_NUMBER_AS_TEXT_US = 2
 
 
 def predict(model: Loaded, call: Call) -> Answer:
     values, options = _read(model.classifier, call)
     prediction = model.classifier.predict(values, options.decision)
-    return _render(_present(model, prediction, options))
+    return _render(_present(model, prediction, options), options)
 
 
 def predict_together(model: Loaded, calls: Sequence[Call]) -> list[Answer] | None:
     """What `predict` gives for each, unless one has options or earns an error or a warning."""
     classifier, rows, ends = model.classifier, [], [0]
     # Whether a sparse row is refused depends on the other rows of its request.
-    if classifier.schema.sparse_width or any(call.query or _is_csv(call) for call in calls):
+    if classifier.schema.sparse_width or not all(map(_is_plain_json, calls)):
         return None
     try:
         for call in calls:
@@ -52,7 +53,7 @@ def predict_together(model: Loaded, calls: Sequence[Call]) -> list[Answer] | Non
     predictions = classifier.predict_apart(values, list(map(slice, ends, ends[1:])))
     if predictions is None:
         return None
-    return [_render(_present(model, each, _DEFAULTS)) for each in predictions]
+    return [_render(_present(model, each, _DEFAULTS), _DEFAULTS) for each in predictions]
 
 
 def explain(model: Loaded, call: Call) -> Answer:
@@ -65,7 +66,11 @@ def explain(model: Loaded, call: Call) -> Answer:
     values, options = _read(model.classifier, limited)
     answer = _present(model, model.classifier.predict(values, options.decision), options)
     answer["explanations"] = explanations.explain(model.classifier, values, options.decision)
-    return _render(answer)
+    return _render(answer, options)
+
+
+def _is_plain_json(call: Call) -> bool:
+    return not (call.query or JSON_LENGTH in call.headers or _is_csv(call))
 
 
 def _is_csv(call: Call) -> bool:
@@ -75,23 +80,33 @@ def _is_csv(call: Call) -> bool:
 def _read(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions]:
     if _is_csv(call):
         return _read_csv(classifier, call)
-    fields = read_object(call.body)
+    fields, binary = split_body(call)
+    if "inputs" in fields and "rows" not in fields:
+        return _read_tensors(classifier, call, fields, binary)
     rows = fields.pop("rows", None)
-    if not isinstance(rows, list):
+    if not isinstance(rows, list) or binary:
         raise Invalid("invalid_request", 'rows: send a list, as in {"rows": [{"column": 1}]}.')
     options = _options(fields, call.query) if fields or call.query else _DEFAULTS
-    admit(classifier, call, len(rows), _extra_row_us(classifier, rows, options))
+    admit(classifier, call, len(rows), _texts_in_a_row(rows), options.top_k)
     values = classifier.schema.parse_rows(rows, columns=options.columns, absent=options.absent)
     return values, options
 
 
-def _extra_row_us(classifier: Classifier, rows: list[Any], options: PredictionOptions) -> float:
-    """For each of `top`, and for numbers sent as text, going by the first row."""
-    cost = _CANDIDATE_US * min(options.top_k or 0, len(classifier.classes))
-    if len(rows) > 1 and isinstance(first := rows[0], dict | list):
-        texts = list(map(type, first.values() if isinstance(first, dict) else first)).count(str)
-        cost += _NUMBER_AS_TEXT_US * max(texts - len(classifier.schema.words), 0)
-    return cost
+def _texts_in_a_row(rows: list[Any]) -> int:
+    """Going by the first, if there are enough rows for it to matter."""
+    if len(rows) < 2 or not isinstance(first := rows[0], dict | list):
+        return 0
+    return list(map(type, first.values() if isinstance(first, dict) else first)).count(str)
+
+
+def _read_tensors(
+    classifier: Classifier, call: Call, fields: dict[str, Any], binary: memoryview
+) -> tuple[Values, PredictionOptions]:
+    inputs = validated(Inputs, {"inputs": fields.pop("inputs")}).inputs
+    options = _options(fields, call.query)
+    if options.columns is not None:
+        raise Invalid("invalid_request", "columns: it does not apply to inputs, which have names.")
+    return read_inputs(classifier, call, inputs, binary, options.absent, options.top_k), options
 
 
 def _read_csv(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions]:
@@ -126,7 +141,7 @@ def _present(model: Loaded, prediction: Prediction, options: PredictionOptions) 
         "model_name": entry.name,
         "model_version": entry.version,
         "classes": classes,
-        "labels": [None if index < 0 else classes[index] for index in decisions.tolist()],
+        "labels": model.classifier.labels(decisions),
     }
     if options.top_k is None:
         answer["probabilities"] = probabilities
@@ -146,6 +161,8 @@ def _top(probabilities: Floats, classes: tuple[str, ...], count: int) -> list[An
     ]
 
 
-def _render(answer: dict[str, Any]) -> Answer:
-    body = orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Answer(body, JSON, len(answer["labels"]))
+def _render(answer: dict[str, Any], options: PredictionOptions) -> Answer:
+    payloads = []
+    if options.binary_data_output and "probabilities" in answer:
+        payloads.append(tensors.pack_floats(answer.pop("probabilities")))
+    return frame(answer, payloads, len(answer["labels"]))

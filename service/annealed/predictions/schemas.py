@@ -3,6 +3,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from annealed.predictions.protocol.schemas import RequestInput
 from annealed_engine.columns.schema import Absent
 from annealed_engine.errors import Notice
 from annealed_engine.options import Options
@@ -20,12 +21,18 @@ class PredictionOptions(Options):
         None, ge=1, strict=True, description="Answer with `top` in place of `probabilities`."
     )
     decision: Decision | None = None
+    binary_data_output: bool = Field(
+        False, strict=True, description="Any `probabilities` follow the JSON, as an FP32 tensor."
+    )
 
 
 class PredictionRequest(PredictionOptions):
     """This describes the body. The model's own schema checks the rows, at far less cost."""
 
-    rows: list[dict[str, Any]] | list[list[Cell]]
+    rows: list[dict[str, Any]] | list[list[Cell]] | None = None
+    inputs: list[RequestInput] | None = Field(
+        None, description="In place of `rows`: tensors, in JSON or binary, as under `/v2`."
+    )
 
 
 class QueryOptions(Options):

@@ -87,8 +87,8 @@ class Shortcut:
         call = Call(body, headers, scope["query_string"], self._max_rows, True)
         if has_more:
             with self._runtime.storage.scratch() as folder:
-                async with _spooled(receive, folder / "body") as rest:
-                    return await self._in_pool(handler, ref, call, rest)
+                async with _spooled(body, receive, folder / "body") as spool:
+                    return await self._in_pool(handler, ref, call._replace(body=b""), spool)
         may_gather = handler is rows.predict and len(body) <= MAX_GATHERED_BYTES
         if may_gather and (answer := await self._gathering.join(model, call)):
             return answer
@@ -99,12 +99,12 @@ class Shortcut:
                 return answer
         return await self._in_pool(handler, ref, call, None)
 
-    async def _in_pool(self, handler: Handler, ref: str, call: Call, rest: Path | None) -> Answer:
+    async def _in_pool(self, handler: Handler, ref: str, call: Call, spool: Path | None) -> Answer:
         pool = self._runtime.prediction_pool
         while True:
             entry = await self._catalogue.resolve(ref)
             try:
-                answer = await pool.run(with_model, entry, answer_in_pool, handler, call, rest)
+                answer = await pool.run(with_model, entry, answer_in_pool, handler, call, spool)
             except NotFound:
                 if not await self._catalogue.has_moved(ref, entry):
                     raise
@@ -127,10 +127,11 @@ async def _receive_some(receive: Receive) -> tuple[bytes, bool]:
 
 
 @asynccontextmanager
-async def _spooled(receive: Receive, path: Path) -> AsyncIterator[Path]:
-    """The rest of a body as a file, which spares the loop from copying it in one piece."""
+async def _spooled(start: bytes, receive: Receive, path: Path) -> AsyncIterator[Path]:
+    """A body as a file, which spares the loop from copying it in one piece."""
     try:
         with path.open("wb") as file:
+            await asyncio.to_thread(file.write, start)
             has_more = True
             while has_more:
                 block, has_more = await _receive_some(receive)

@@ -204,7 +204,7 @@ def test_a_header_that_little_speaks_for_is_reported():
 def test_a_single_column_keeps_its_times_whole_and_counts_its_gaps():
     assert read("at\n" + "2026-03-01 10:00:00\n" * 5).types == {"at": "datetime"}
     assert read("x\n1\n\n2\n").warnings == ["skipped_rows"]
-    assert read_csv_body(b"x\n1\n\n2\n\n", SETTINGS, ["x"]).cells == {"x": ("1", "", "2")}
+    assert read_csv_body(b"x\n1\n\n2\n\n", SETTINGS, ["x"]).cells["x"].tolist() == ["1", "", "2"]
 
 
 @pytest.mark.parametrize(
@@ -325,10 +325,11 @@ def test_declared_words_and_numbers_are_missing():
 def test_a_request_body_is_split_like_a_file(form):
     body = FORMS[form] if isinstance(FORMS[form], bytes) else FORMS[form].encode()
     table = read_csv_body(body, SETTINGS, ["town", "count"])
-    assert list(table.cells["town"]) == [row["town"] for row in ROWS]
+    assert table.cells["town"].tolist() == [row["town"] for row in ROWS]
 
 
 def test_a_request_body_keeps_empty_rows_and_single_columns():
     assert len(read_csv_body(b"a,b\n1,2\n,\n3,4\n", SETTINGS, ["a", "b"])) == 3
-    assert read_csv_body(b"text\na b\nc d\n", SETTINGS, ["text"]).cells == {"text": ("a b", "c d")}
+    texts = read_csv_body(b"text\na b\nc d\n", SETTINGS, ["text"]).cells["text"]
+    assert texts.tolist() == ["a b", "c d"]
     assert len(read_csv_body(b"1,2\n3,4\n", SETTINGS, ["column1"])) == 2

@@ -3,31 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import orjson
 
-from annealed.errors import BadRequest
 from annealed.models.cache import Loaded
-from annealed.predictions.calls import JSON, Answer, Call, TooSlowForLoop, admit
+from annealed.predictions.calls import Answer, Call
 from annealed.predictions.protocol import tensors
+from annealed.predictions.protocol.framing import frame, split_body
+from annealed.predictions.protocol.inputs import matrix_width, read_inputs
 from annealed.predictions.protocol.schemas import (
     InferenceRequest,
     ModelMetadata,
     OutputName,
-    RequestInput,
     RequestOutput,
     RequestParameters,
     TensorMetadata,
 )
-from annealed.web.json_bodies import read_object
 from annealed.web.problems import validated
-from annealed_engine.classifier import Prediction
-from annealed_engine.columns.schema import Absent, Schema
-from annealed_engine.columns.table import Table
-from annealed_engine.columns.values import Values
+from annealed_engine.classifier import Classifier, Prediction
 
-JSON_LENGTH = b"inference-header-content-length"
-_MAX_INPUTS_ON_LOOP = 200
 _DEFAULTS = RequestParameters()
 _ALL_OUTPUTS = [RequestOutput(name="label"), RequestOutput(name="probabilities")]
 
@@ -40,7 +33,7 @@ def describe(model: Loaded, versions: Sequence[int]) -> ModelMetadata:
         )
         for column in schema.columns
     ]
-    if schema.sparse_width and (width := _matrix_width(schema)):
+    if schema.sparse_width and (width := matrix_width(schema)):
         inputs = [TensorMetadata(name="features", datatype="FP64", shape=[-1, width])]
     return ModelMetadata(
         name=model.entry.name,
@@ -56,67 +49,11 @@ def describe(model: Loaded, versions: Sequence[int]) -> ModelMetadata:
 
 
 def infer(model: Loaded, call: Call) -> Answer:
-    end = _json_length(call)
-    fields = read_object(call.body[:end])
-    inputs = fields.get("inputs")
-    if call.is_on_loop and isinstance(inputs, list) and len(inputs) > _MAX_INPUTS_ON_LOOP:
-        raise TooSlowForLoop
+    fields, binary = split_body(call)
     request = validated(InferenceRequest, fields)
-    parameters = request.parameters or _DEFAULTS
-    admit(model.classifier, call, request.inputs[0].shape[0])
-    binary = memoryview(call.body)[end:]
-    values = _parse(model.classifier.schema, request.inputs, binary, parameters.absent)
+    absent = (request.parameters or _DEFAULTS).absent
+    values = read_inputs(model.classifier, call, request.inputs, binary, absent)
     return _respond(model, request, model.classifier.predict(values))
-
-
-def _json_length(call: Call) -> int:
-    given = call.headers.get(JSON_LENGTH)
-    if given is None:
-        return len(call.body)
-    if not given.isdigit() or len(given) > 18 or int(given) > len(call.body):
-        detail = "Inference-Header-Content-Length must be the length of the JSON within the body."
-        raise BadRequest("invalid_header", detail)
-    return int(given)
-
-
-def _matrix_width(schema: Schema) -> int | None:
-    is_numeric = all(column.type == "numeric" for column in schema.columns)
-    return len(schema.columns) + schema.sparse_width if is_numeric else None
-
-
-def _parse(
-    schema: Schema, inputs: Sequence[RequestInput], binary: memoryview, absent: Absent
-) -> Values:
-    first = inputs[0]
-    if len(inputs) == 1 and first.shape[1:] == [_matrix_width(schema)]:
-        (elements,) = tensors.read_all(inputs, binary)
-        return _parse_matrix(schema, first, elements)
-    names = set()
-    for tensor in inputs:
-        if tensor.shape[0] != first.shape[0] or tensor.shape[1:] not in ([], [1]):
-            raise tensors.refusal(tensor, f"has the shape {tensor.shape}. {_accepted(schema)}")
-        if tensor.name in names:
-            raise tensors.refusal(tensor, "is given twice")
-        names.add(tensor.name)
-    columns = zip(inputs, tensors.read_all(inputs, binary), strict=True)
-    return schema.parse(Table({tensor.name: cells for tensor, cells in columns}), absent=absent)
-
-
-def _parse_matrix(schema: Schema, tensor: RequestInput, elements: tensors.Elements) -> Values:
-    if tensor.datatype == "BOOL":
-        raise tensors.refusal(tensor, "is BOOL, but the model takes numbers")
-    if isinstance(elements, np.ndarray):
-        return schema.parse_matrix(elements.reshape(tensor.shape))
-    # Some are null or text, which the rules for single cells read or refuse.
-    names = [*schema.names, *map(schema.sparse_name, range(schema.sparse_width))]
-    rows = [elements[start : start + len(names)] for start in range(0, len(elements), len(names))]
-    return schema.parse_rows(rows, columns=names)
-
-
-def _accepted(schema: Schema) -> str:
-    width = _matrix_width(schema)
-    whole = f", or one of [rows, {width}] for all" if width else ""
-    return f"Send a tensor of [rows] or [rows, 1] for each feature, with equal rows{whole}"
 
 
 def _respond(model: Loaded, request: InferenceRequest, prediction: Prediction) -> Answer:
@@ -125,7 +62,7 @@ def _respond(model: Loaded, request: InferenceRequest, prediction: Prediction) -
         is_binary = wanted.parameters.binary_data if wanted.parameters else None
         if is_binary is None:
             is_binary = (request.parameters or _DEFAULTS).binary_data_output
-        output, data = _output(wanted.name, model.classifier.classes, prediction, is_binary)
+        output, data = _output(wanted.name, model.classifier, prediction, is_binary)
         if is_binary:
             payloads.append(data)
             outputs.append(output | {"parameters": {"binary_data_size": len(data)}})
@@ -138,25 +75,21 @@ def _respond(model: Loaded, request: InferenceRequest, prediction: Prediction) -
     response |= {"parameters": {"model_id": entry.id}, "outputs": outputs}
     if prediction.notices:
         response["parameters"]["warnings"] = " ".join(each.detail for each in prediction.notices)
-    head = orjson.dumps(response, option=orjson.OPT_SERIALIZE_NUMPY)
-    headers = JSON
-    if payloads:
-        headers = [(b"content-type", b"application/octet-stream"), (JSON_LENGTH, b"%d" % len(head))]
-    return Answer(b"".join([head, *payloads]), headers, len(prediction.decisions))
+    return frame(response, payloads, len(prediction.decisions))
 
 
 def _output(
-    name: OutputName, classes: Sequence[str], prediction: Prediction, is_binary: bool
+    name: OutputName, classifier: Classifier, prediction: Prediction, is_binary: bool
 ) -> tuple[dict[str, Any], Any]:
     """What describes an output, and its elements."""
     data: Any
     if name == "label":
         codes = prediction.decisions
         if is_binary:
-            data = tensors.pack_strings(classes, codes)
+            data = tensors.pack_strings(classifier.classes, codes)
         else:
-            data = [classes[code] for code in codes.tolist()]
+            data = classifier.labels(codes)
         return {"name": name, "datatype": "BYTES", "shape": [len(codes)]}, data
-    probabilities = np.asarray(prediction.probabilities, tensors.DTYPES["FP32"])
-    data = probabilities.tobytes() if is_binary else probabilities.ravel()
+    probabilities = prediction.probabilities
+    data = tensors.pack_floats(probabilities) if is_binary else probabilities.ravel()
     return {"name": name, "datatype": "FP32", "shape": probabilities.shape}, data

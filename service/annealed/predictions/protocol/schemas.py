@@ -62,10 +62,13 @@ class RequestOutput(BaseModel):
     parameters: OutputParameters | None = None
 
 
-class InferenceRequest(BaseModel):
+class Inputs(BaseModel):
+    inputs: list[RequestInput] = Field(min_length=1)
+
+
+class InferenceRequest(Inputs):
     id: str | None = None
     parameters: RequestParameters | None = None
-    inputs: list[RequestInput] = Field(min_length=1)
     outputs: list[RequestOutput] | None = Field(None, max_length=2)
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from annealed.errors import Invalid
 from annealed.predictions.protocol.schemas import Datatype, RequestInput
-from annealed_engine.arrays import Indices
+from annealed_engine.arrays import Floats, Indices
 from annealed_engine.columns.names import quote
 
 Elements: TypeAlias = NDArray[Any] | list[Any]
@@ -42,23 +42,31 @@ def refusal(tensor: RequestInput, fault: str) -> Invalid:
     return Invalid("invalid_tensor", f"The input {quote(tensor.name)} {fault}.")
 
 
-def read_all(inputs: Sequence[RequestInput], binary: memoryview) -> Iterator[Elements]:
-    """The elements of each input, from its `data` or from its turn in the `binary` part."""
+def share_out(inputs: Sequence[RequestInput], binary: memoryview) -> Iterator[memoryview | None]:
+    """Each input's turn in the `binary` part of a body, or `None` if it has `data` instead."""
     for tensor in inputs:
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         if (size is None) == (tensor.data is None):
             raise refusal(tensor, "needs either data or parameters.binary_data_size")
         if size is None:
-            elements = _as_numbers(_flatten(tensor), tensor.datatype)
+            yield None
         elif size > len(binary):
             raise refusal(tensor, f"claims {size:,} bytes, but the body has {len(binary):,} left")
         else:
-            elements, binary = _unpack(tensor, bytes(binary[:size])), binary[size:]
-        if len(elements) != math.prod(tensor.shape):
-            raise refusal(tensor, f"has the shape {tensor.shape} but {len(elements):,} elements")
-        yield elements
+            yield binary[:size]
+            binary = binary[size:]
     if len(binary):
         raise Invalid("invalid_tensor", f"The body has {len(binary):,} bytes that no input claims.")
+
+
+def read(tensor: RequestInput, content: memoryview | None) -> Elements:
+    if content is None:
+        elements = _as_numbers(_flatten(tensor), tensor.datatype)
+    else:
+        elements = _unpack(tensor, content)
+    if len(elements) != math.prod(tensor.shape):
+        raise refusal(tensor, f"has the shape {tensor.shape} but {len(elements):,} elements")
+    return elements
 
 
 def _flatten(tensor: RequestInput) -> list[Any]:
@@ -83,9 +91,9 @@ def _as_numbers(data: list[Any], datatype: Datatype) -> Elements:
         return data
 
 
-def _unpack(tensor: RequestInput, content: bytes) -> Elements:
+def _unpack(tensor: RequestInput, content: memoryview) -> Elements:
     if tensor.datatype == "BYTES":
-        return list(_unpack_strings(tensor, content))
+        return _unpack_strings(tensor, bytes(content))
     dtype = DTYPES[tensor.datatype]
     if len(content) % dtype.itemsize:
         raise refusal(
@@ -95,19 +103,27 @@ def _unpack(tensor: RequestInput, content: bytes) -> Elements:
     return array.tolist() if tensor.datatype == "BOOL" else array
 
 
-def _unpack_strings(tensor: RequestInput, content: bytes) -> Iterator[str]:
-    end = 0
-    for row in range(math.prod(tensor.shape)):
-        start = end + _LENGTH.size
-        end = start + int.from_bytes(content[end:start], "little")
-        if end > len(content):
-            raise refusal(tensor, f"ends within its element {row + 1}")
-        try:
-            yield content[start:end].decode()
-        except UnicodeDecodeError:
-            raise refusal(tensor, f"is not UTF-8 in its element {row + 1}") from None
+def _unpack_strings(tensor: RequestInput, content: bytes) -> list[str]:
+    texts: list[str] = []
+    end, length_at = 0, _LENGTH.unpack_from
+    try:
+        for _ in range(math.prod(tensor.shape)):
+            start = end + _LENGTH.size
+            end = start + length_at(content, end)[0]
+            if end > len(content):
+                raise struct.error
+            texts.append(content[start:end].decode())
+    except struct.error:
+        raise refusal(tensor, f"ends within its element {len(texts) + 1}") from None
+    except UnicodeDecodeError:
+        raise refusal(tensor, f"is not UTF-8 in its element {len(texts) + 1}") from None
     if end < len(content):
         raise refusal(tensor, f"has more elements than the shape {tensor.shape}")
+    return texts
+
+
+def pack_floats(values: Floats) -> memoryview:
+    return values.astype(DTYPES["FP32"], copy=False).ravel().data.cast("B")
 
 
 def pack_strings(levels: Sequence[str], codes: Indices) -> bytes:

@@ -1,0 +1,42 @@
+"""A body is a JSON object and, if a header says where that ends, binary tensors after it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from annealed.errors import BadRequest
+from annealed.predictions.calls import Answer, Call, TooSlowForLoop
+from annealed.web.json_bodies import read_object
+
+JSON_LENGTH = b"inference-header-content-length"
+_MAX_INPUTS_ON_LOOP = 200
+_JSON = [(b"content-type", b"application/json")]
+
+
+def split_body(call: Call) -> tuple[dict[str, Any], memoryview]:
+    """The body's JSON object, and the binary tensors that follow it."""
+    end = _json_length(call)
+    fields = read_object(call.body[:end])
+    inputs = fields.get("inputs")
+    if call.is_on_loop and isinstance(inputs, list) and len(inputs) > _MAX_INPUTS_ON_LOOP:
+        raise TooSlowForLoop
+    return fields, memoryview(call.body)[end:]
+
+
+def _json_length(call: Call) -> int:
+    given = call.headers.get(JSON_LENGTH)
+    if given is None:
+        return len(call.body)
+    if not given.isdigit() or len(given) > 18 or not 0 < int(given) <= len(call.body):
+        detail = "Inference-Header-Content-Length must be the length of the JSON within the body."
+        raise BadRequest("invalid_header", detail)
+    return int(given)
+
+
+def frame(fields: dict[str, Any], payloads: Sequence[bytes | memoryview], rows: int) -> Answer:
+    head = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
+    if not payloads:
+        return Answer(head, _JSON, rows)
+    headers = [(b"content-type", b"application/octet-stream"), (JSON_LENGTH, b"%d" % len(head))]
+    return Answer(b"".join([head, *payloads]), headers, rows)

@@ -1,0 +1,71 @@
+"""Rows that arrive as tensors: one for each feature, or one matrix for all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from annealed.predictions.calls import Call, admit
+from annealed.predictions.protocol import tensors
+from annealed.predictions.protocol.schemas import RequestInput
+from annealed_engine.classifier import Classifier
+from annealed_engine.columns.schema import Absent, Schema
+from annealed_engine.columns.table import Table
+from annealed_engine.columns.values import Values
+
+
+def matrix_width(schema: Schema) -> int | None:
+    """The width of one tensor for all features, if they are all numeric."""
+    is_numeric = all(column.type == "numeric" for column in schema.columns)
+    return len(schema.columns) + schema.sparse_width if is_numeric else None
+
+
+def read_inputs(
+    classifier: Classifier,
+    call: Call,
+    inputs: Sequence[RequestInput],
+    binary: memoryview,
+    absent: Absent,
+    top_k: int | None = None,
+) -> Values:
+    schema, first = classifier.schema, inputs[0]
+    contents = list(tensors.share_out(inputs, binary))
+    if len(inputs) == 1 and first.shape[1:] == [matrix_width(schema)]:
+        texts = first.shape[1] if first.datatype == "BYTES" else 0
+        admit(classifier, call, first.shape[0], texts, top_k)
+        return _read_matrix(schema, first, tensors.read(first, contents[0]))
+    names = _column_names(schema, inputs)
+    # If none is needed, all are offered, so that the model can say what it got instead.
+    needed = set(schema.needed(names, absent) or names)
+    wanted = [each for each in zip(inputs, contents, strict=True) if each[0].name in needed]
+    texts = sum(tensor.datatype in ("BYTES", "BOOL") for tensor, _ in wanted)
+    admit(classifier, call, first.shape[0], texts, top_k)
+    cells = {tensor.name: tensors.read(tensor, content) for tensor, content in wanted}
+    return schema.parse(Table(cells), absent=absent)
+
+
+def _column_names(schema: Schema, inputs: Sequence[RequestInput]) -> list[str]:
+    names: dict[str, None] = {}
+    for tensor in inputs:
+        if tensor.shape[0] != inputs[0].shape[0] or tensor.shape[1:] not in ([], [1]):
+            raise tensors.refusal(tensor, f"has the shape {tensor.shape}. {_accepted(schema)}")
+        if tensor.name in names:
+            raise tensors.refusal(tensor, "is given twice")
+        names[tensor.name] = None
+    return list(names)
+
+
+def _accepted(schema: Schema) -> str:
+    width = matrix_width(schema)
+    whole = f", or one of [rows, {width}] for all" if width else ""
+    return f"Send a tensor of [rows] or [rows, 1] for each feature, with equal rows{whole}"
+
+
+def _read_matrix(schema: Schema, tensor: RequestInput, elements: tensors.Elements) -> Values:
+    if tensor.datatype == "BOOL":
+        raise tensors.refusal(tensor, "is BOOL, but the model takes numbers")
+    if isinstance(elements, np.ndarray):
+        return schema.parse_matrix(elements.reshape(tensor.shape))
+    # Some are null or text, which the rules for single cells read or refuse.
+    names = [*schema.names, *map(schema.sparse_name, range(schema.sparse_width))]
+    rows = [elements[start : start + len(names)] for start in range(0, len(elements), len(names))]
+    return schema.parse_rows(rows, columns=names)
