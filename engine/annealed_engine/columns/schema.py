@@ -25,8 +25,8 @@ from annealed_engine.columns.names import (
 )
 from annealed_engine.columns.parsing import Complaints, Problems, parse_codes, parse_quantities
 from annealed_engine.columns.reading import Column, ColumnType, Reading
-from annealed_engine.columns.sparse import block_of_rows, block_of_table
-from annealed_engine.columns.table import Table
+from annealed_engine.columns.sparse import block_of_rows, block_of_table, check_names
+from annealed_engine.columns.table import Table, TableSource
 from annealed_engine.columns.values import Strings, Values
 from annealed_engine.errors import InvalidData
 
@@ -77,19 +77,31 @@ class Schema:
             return None
         return number - self.sparse_start
 
+    def check_fits(self, source: TableSource, place: str) -> None:
+        """Refuse a table that lacks a column, where there is no way to take that as missing."""
+        offered = [column.name for column in source.columns]
+        if len(match_names(self.names, offered)) < len(self.names):
+            raise self._lack_in(offered, place)
+        if self.sparse_width and not source.sparse_width:
+            check_names(self, offered, "error")
+
+    def _lack_in(self, offered: Collection[str], place: str, advice: str = "") -> InvalidData:
+        bound = match_names(self.names, offered)
+        lacking = [name for name in self.names if name not in bound]
+        return InvalidData(
+            "missing_feature",
+            f"{place} lacks {listing(lacking)}, which the model needs. "
+            f"{suggestion(lacking[0], offered)}{advice}",
+        )
+
     def bind(
         self, offered: Collection[str], absent: Absent = "error", place: str = "The table"
     ) -> dict[str, str]:
         """The offered name under which each of the columns is found."""
         bound = match_names(self.names, offered)
         if len(bound) < len(self.names) and absent == "error":
-            lacking = [name for name in self.names if name not in bound]
-            raise InvalidData(
-                "missing_feature",
-                f"{place} lacks {listing(lacking)}, which the model needs. "
-                f"{suggestion(lacking[0], offered)} In a request, send null for a missing value, "
-                'or say "absent": "missing".',
-            )
+            advice = ' In a request, send null for a missing value, or say "absent": "missing".'
+            raise self._lack_in(offered, place, advice)
         return bound
 
     def needed(self, offered: Collection[str], absent: Absent = "error") -> list[str]:

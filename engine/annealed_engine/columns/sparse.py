@@ -35,7 +35,7 @@ def block_of_table(
         return _block(
             schema, len(table), entries.row, entries.col + shift, entries.data, complaints
         )
-    _check_names(schema, table.cells, absent)
+    check_names(schema, table.cells, absent)
     parts = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
     for name, cells in table.cells.items():
         if (position := schema.sparse_position(name)) is not None:
@@ -55,7 +55,7 @@ def block_of_rows(
     complaints: Complaints,
 ) -> Sparse:
     names = {name for row in rows for name in row} if columns is None else columns
-    _check_names(schema, names, absent)
+    check_names(schema, names, absent)
     known = {name: schema.sparse_position(name) for name in names}
     numbers, positions, values = [], [], []
     for number, row in enumerate(rows):
@@ -71,7 +71,7 @@ def block_of_rows(
     return _block(schema, len(rows), *arrays, complaints)
 
 
-def _check_names(schema: "Schema", names: Collection[str], absent: "Absent") -> None:
+def check_names(schema: "Schema", names: Collection[str], absent: "Absent") -> None:
     is_unrelated = names and not schema.columns and all(sparse_number(n) is None for n in names)
     if is_unrelated and absent == "error":
         first, last = schema.sparse_name(0), schema.sparse_name(schema.sparse_width - 1)

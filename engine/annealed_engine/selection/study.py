@@ -83,9 +83,7 @@ class Study:
         if settings.validation.implied_method == "dataset":
             if validation_source is None:
                 raise ValueError("the validation method 'dataset' needs a validation source")
-            self.schema.bind(
-                [each.name for each in validation_source.columns], place="The validation dataset"
-            )
+            self.schema.check_fits(validation_source, "The validation dataset")
             self.second = LabelledRows.of(validation_source, settings, self.classes)
             self.notices += self.second.notices
         self._problems: dict[tuple[int | None, EncodingStyle], Problem] = {}

@@ -91,7 +91,7 @@ def check(
         _check_holder(holder, dataset, target)
         schemas.append(service.load_classifier(backend, holder.file_key).schema)
     for each in schemas:
-        each.bind([column.name for column in source.columns], place="promote: the dataset")
+        each.check_fits(source, "promote: the dataset")
 
 
 def compare(

@@ -26,14 +26,14 @@ def plan_job(model: Loaded, request: EvaluationRequest | BatchRequest) -> NewJob
         dataset = datasets.find(session, request.dataset_id)
     source = datasets.open_source(backend, dataset)
     classifier.cost_matrix(request.decision)
-    offered = [column.name for column in source.columns]
     stored = {"model_id": model.entry.id, **request.model_dump(mode="json")}
     pins = [(DatasetRow, dataset.id), (ModelRow, model.entry.id)]
     if isinstance(request, BatchRequest):
-        classifier.schema.bind(offered, request.absent, "The dataset")
+        if request.absent == "error":
+            classifier.schema.check_fits(source, "The dataset")
         kept = [find_column(source, name, "keep_columns").name for name in request.keep_columns]
         return NewJob("predict", stored | {"keep_columns": list(dict.fromkeys(kept))}, pins)
-    classifier.schema.bind(offered, place="The dataset")
+    classifier.schema.check_fits(source, "The dataset")
     find_column(source, classifier.settings.target, "The model's target")
     return NewJob("evaluate", stored, pins)
 

@@ -88,3 +88,4 @@ def test_a_dataset_without_the_new_versions_columns_is_refused_at_once(server, d
     request = {"dataset_id": dataset["id"], "target": "label"}
     answer = server.client.post("/v1/jobs", json=request | quick(model_name=name, promote=promote))
     assert refusal(answer) == (422, "missing_feature")
+    assert "absent" not in answer.json()["detail"]

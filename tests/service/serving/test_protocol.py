@@ -5,7 +5,7 @@ import pytest
 import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from tests.orchard import CLASSES, NUMERIC, fruit
+from tests.orchard import CLASSES, NUMERIC, as_csv, fruit, refusal
 
 ROWS = fruit(5, seed=3)
 MATRIX = np.array([[row[name] for name in NUMERIC] for row in ROWS])
@@ -141,3 +141,7 @@ def test_a_sparse_model_takes_named_entries_or_one_whole_tensor(server, caller, 
     assert result.as_numpy("label").tolist() == [b"0", b"1"]
     expected = probabilities(client, model, [{"feature1": 1}, {"feature2": 1}])
     assert np.allclose(result.as_numpy("probabilities"), expected)
+
+    unrelated = {"dataset_id": server.upload(as_csv(ROWS))["id"]}
+    answer = client.post(f"/v1/models/{model['id']}/batches", json=unrelated)
+    assert refusal(answer) == (422, "missing_feature")

@@ -34,8 +34,7 @@ def read_inputs(
         admit(classifier, call, first.shape[0], texts, top_k)
         return _read_matrix(schema, first, tensors.read(first, contents[0]))
     names = _column_names(schema, inputs)
-    # If none is needed, all are offered, so that the model can say what it got instead.
-    needed = set(schema.needed(names, absent) or names)
+    needed = set(names if schema.sparse_width else schema.bind(names, absent).values())
     wanted = [each for each in zip(inputs, contents, strict=True) if each[0].name in needed]
     texts = sum(tensor.datatype in ("BYTES", "BOOL") for tensor, _ in wanted)
     admit(classifier, call, first.shape[0], texts, top_k)
