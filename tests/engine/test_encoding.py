@@ -5,6 +5,7 @@ from scipy import sparse
 from annealed_engine.columns.schema import Column, Schema
 from annealed_engine.columns.table import Table
 from annealed_engine.features.encoding import EncodingStyle, fit_encoding
+from annealed_engine.features.ranks import Ranks
 
 
 def fitted(types, cells, **style):
@@ -112,3 +113,11 @@ def test_columns_are_found_in_another_encoding_by_meaning():
     *_, first = fitted({"c": "categorical"}, {"c": ["a", "a", "b"]})
     *_, second = fitted({"c": "categorical"}, {"c": ["b", "b", "b", "z", "z", "a"]})
     assert second.positions_in(first).tolist() == [1, -1, 0]
+
+
+def test_ranks_interpolate_as_numpy_does_through_ties_gaps_and_both_ends():
+    rng = np.random.default_rng(0)
+    knots = np.sort(rng.normal(size=(6, 17)).round(1), axis=1)
+    points = np.vstack([2 * rng.normal(size=(200, 6)), knots.T, np.full(6, np.nan)])
+    expected = [np.interp(*each) for each in zip(points.T, knots, np.tanh(knots), strict=True)]
+    np.testing.assert_allclose(Ranks(knots, np.tanh(knots)).apply(points).T, expected, atol=1e-12)

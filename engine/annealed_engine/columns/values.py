@@ -56,6 +56,10 @@ class Values:
     def slices(self, size: int) -> list[slice]:
         return [slice(start, start + size) for start in range(0, len(self), size)]
 
+    def sample(self, most_rows: int) -> "Values":
+        """Evenly spaced rows, without a copy of the numbers."""
+        return self.take(slice(None, None, len(self) // most_rows + 1))
+
     def take(self, rows: Indices | slice, allocate: Allocate = np.zeros) -> "Values":
         if isinstance(rows, slice):
             numbers = self.numbers[rows]

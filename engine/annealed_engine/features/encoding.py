@@ -11,6 +11,7 @@ from pydantic import Field
 from scipy import sparse
 
 from annealed_engine.arrays import Allocate, Floats, Indices, Matrix, Sparse
+from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, is_dense
@@ -25,7 +26,6 @@ from annealed_engine.options import Scaling
 AnyPart: TypeAlias = Annotated[
     Numbers | Categories | Dates | TextTerms | SparseNumbers | Rules, Field(discriminator="kind")
 ]
-_BLOCK_CELLS = 1 << 18
 # A linear model has a weight per term and class; this bounds it to about 24 MB.
 _MOST_WEIGHTS = 6_000_000
 _FEWEST_TERMS = 2_000
@@ -70,7 +70,7 @@ class Encoding:
         if not self.is_dense:
             blocks = [_as_sparse(part.encode(values)) for part in self.parts]
             return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
-        block_rows = _BLOCK_CELLS // max(self.width, 1) + 1
+        block_rows = BLOCK_VALUES // max(self.width, 1) + 1
         if len(values) <= block_rows:
             return self._transform_dense(values)
         matrix = allocate((len(values), self.width), np.float32)

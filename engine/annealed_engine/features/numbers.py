@@ -2,7 +2,7 @@
 
     z = clip((x - centre) * factor, -limit, limit)
 
-Under rank scaling x is first replaced by its quantile, interpolated between knots. A missing
+Under rank scaling x is first replaced by its quantile. A missing
 value becomes the centre, and sets a flag if its column had missing values in training.
 """
 
@@ -14,8 +14,10 @@ from typing import Any, Literal
 import numpy as np
 
 from annealed_engine.arrays import Doubles, Floats, Indices
+from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn
+from annealed_engine.features.ranks import Ranks, fit_ranks
 from annealed_engine.options import Scaling
 
 # Squared distances from a row this far out still fit float32.
@@ -26,26 +28,6 @@ _SWAMPED_RATIO = 64
 _CORE_SAMPLE = 1_000
 _CORE_DEVIATIONS = 2.563
 """The distance between a normal distribution's first and last deciles."""
-_KNOTS = 17
-_KNOT_SAMPLE = 50_000
-_BLOCK_CELLS = 1 << 18
-
-
-@dataclass(frozen=True, eq=False)
-class Ranks:
-    """Column `i` maps `knots[i]` to `quantiles[i]`, linearly between and flat beyond.
-
-    A tied value repeats its knot, with the middle of the quantiles that it covers.
-    """
-
-    knots: Doubles
-    quantiles: Doubles
-
-    def apply(self, numbers: Doubles) -> Doubles:
-        return _interpolate(numbers, self.knots, self.quantiles)
-
-    def invert(self, quantiles: Doubles) -> Doubles:
-        return _interpolate(quantiles, self.quantiles, self.knots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +97,7 @@ class Numbers:
 
 def fit_numbers(names: Sequence[str], values: Values, scaling: Scaling) -> Numbers:
     names = tuple(names)
-    ranks = _fit_ranks(names, values) if scaling == "rank" else None
+    ranks = fit_ranks(names, values) if scaling == "rank" else None
     count, centre, spread = _moments(names, values, ranks)
     limit = UNSCALED_LIMIT if scaling == "none" else SCALED_LIMIT
     if scaling == "standard":
@@ -141,32 +123,9 @@ def _select(values: Values, names: tuple[str, ...]) -> Any:
     return values.numbers[:, [values.positions[name] for name in names]]
 
 
-def _interpolate(points: Doubles, sources: Doubles, targets: Doubles) -> Doubles:
-    return np.array(list(map(np.interp, points.T, sources, targets))).T
-
-
-def _fit_ranks(names: tuple[str, ...], values: Values) -> Ranks:
-    sample = values.take(slice(None, None, len(values) // _KNOT_SAMPLE + 1))
-    knots, quantiles = np.zeros((2, len(names), _KNOTS))
-    for position, name in enumerate(names):
-        column = sample.column(name)
-        column = np.sort(column[~np.isnan(column)])
-        if not len(column):
-            continue
-        # Half the weight goes to the distinct values, or a column that is mostly zero would
-        # spend every knot on zero and flatten the rest.
-        distinct, counts = np.unique(column, return_counts=True)
-        shares = (counts / len(column) + 1 / len(distinct)) / 2
-        covered = np.cumsum(shares)
-        chosen = np.searchsorted(covered, np.linspace(0, 1, _KNOTS)).clip(max=len(distinct) - 1)
-        knots[position] = distinct[chosen]
-        quantiles[position] = (covered - shares / 2)[chosen]
-    return Ranks(knots, quantiles)
-
-
 def _core(names: tuple[str, ...], values: Values) -> tuple[Doubles, Doubles]:
     """Each column's median, and the deviation that its middle eight tenths suggest."""
-    sample = _select(values.take(slice(None, None, len(values) // _CORE_SAMPLE + 1)), names)
+    sample = _select(values.sample(_CORE_SAMPLE), names)
     ordered = np.sort(sample, axis=0).astype(np.float64, copy=False)
     last = np.count_nonzero(~np.isnan(ordered), axis=0) - 1
     places = np.multiply.outer([0.1, 0.5, 0.9], last).round().astype(np.intp)
@@ -180,12 +139,12 @@ def _moments(
     """Each column's count, mean and standard deviation, over the values that are present."""
 
     def blocks() -> Iterable[Doubles]:
-        for rows in values.slices(_BLOCK_CELLS // len(names) + 1):
+        for rows in values.slices(BLOCK_VALUES // len(names) + 1):
             numbers = _select(values.take(rows), names).astype(np.float64, copy=False)
             yield numbers if ranks is None else ranks.apply(numbers)
 
     low, high = np.full((2, len(names)), np.nan)
-    for block in blocks():
+    for block in blocks() if ranks is None else [ranks.quantiles.T]:
         low = np.fmin(low, np.fmin.reduce(block, axis=0))
         high = np.fmax(high, np.fmax.reduce(block, axis=0))
     # Summing within the range neither overflows at 1e300 nor loses the digits of 1.7e9.

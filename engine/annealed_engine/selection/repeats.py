@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.arrays import Indices
+from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import MISSING, Strings, Values
 
-_BLOCK_CELLS = 1 << 18
 _SAMPLE_ROWS = 20_000
 _CHANCE_TWINS = 1.0
 
@@ -49,7 +49,7 @@ def _repeats_by_chance(schema: Schema, values: Values) -> bool:
     """Whether a row would be expected to have a twin even if the columns were independent."""
     if schema.sparse_width or any(column.type == "text" for column in schema.columns):
         return False
-    sample = values.take(slice(None, None, len(values) // _SAMPLE_ROWS + 1))
+    sample = values.sample(_SAMPLE_ROWS)
     twins = float(len(values))
     for cells in (*sample.numbers.T, *(column.codes for column in sample.strings.values())):
         counts = np.unique(cells, return_counts=True)[1]
@@ -63,7 +63,7 @@ def _repeats_by_chance(schema: Schema, values: Values) -> bool:
 def _hash_rows(values: Values) -> Hashes:
     hashes = np.zeros(len(values), dtype=np.uint64)
     width = values.numbers.shape[1]
-    for rows in values.slices(_BLOCK_CELLS // max(width, 1) + 1):
+    for rows in values.slices(BLOCK_VALUES // max(width, 1) + 1):
         hashes[rows] = _hash_cells(values.numbers[rows], np.arange(width)).sum(axis=1)
     for position, column in enumerate(values.strings.values(), start=width):
         hashes += _hash_cells(column.codes, np.array([position]))

@@ -1,0 +1,75 @@
+"""Rank scaling: each column's value becomes its quantile, interpolated between a few knots."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from annealed_engine.arrays import Doubles
+from annealed_engine.columns.values import Values
+
+_KNOTS = 17
+_KNOT_SAMPLE = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """Column `i` maps `knots[i]` to `quantiles[i]`, linearly between and flat beyond.
+
+    A tied value repeats its knot, with the middle of the quantiles that it covers.
+    """
+
+    knots: Doubles
+    quantiles: Doubles
+
+    def apply(self, numbers: Doubles) -> Doubles:
+        return self._forward(numbers)
+
+    def invert(self, quantiles: Doubles) -> Doubles:
+        return _Polylines(self.quantiles, self.knots)(quantiles)
+
+    @cached_property
+    def _forward(self) -> "_Polylines":
+        return _Polylines(self.knots, self.quantiles)
+
+
+class _Polylines:
+    """`np.interp` for all columns at once, since a call for each is slow on a wide table."""
+
+    def __init__(self, sources: Doubles, targets: Doubles) -> None:
+        self._corners = np.ascontiguousarray(sources.T)
+        self._sources, self._targets = sources.ravel(), targets.ravel()
+        self._firsts = np.arange(0, sources.size, sources.shape[1])
+        rise, run = (np.diff(each, append=each[:, -1:]) for each in (targets, sources))
+        with np.errstate(all="ignore"):
+            self._slopes = np.nan_to_num(rise / run, posinf=0).ravel()
+
+    def __call__(self, points: Doubles) -> Doubles:
+        heights = np.clip(points, self._corners[0], self._corners[-1], order="C")
+        passed = np.zeros(heights.shape, np.uint8)
+        for corner in self._corners[1:]:
+            passed += (heights >= corner).view(np.uint8)
+        segments = passed + self._firsts
+        heights -= self._sources.take(segments)
+        heights *= self._slopes.take(segments)
+        heights += self._targets.take(segments)
+        return heights
+
+
+def fit_ranks(names: tuple[str, ...], values: Values) -> Ranks:
+    sample = values.sample(_KNOT_SAMPLE)
+    knots, quantiles = np.zeros((2, len(names), _KNOTS))
+    for position, name in enumerate(names):
+        column = sample.column(name)
+        column = np.sort(column[~np.isnan(column)])
+        if not len(column):
+            continue
+        # Half the weight goes to the distinct values, or a column that is mostly zero would
+        # spend every knot on zero and flatten the rest.
+        distinct, counts = np.unique(column, return_counts=True)
+        shares = (counts / len(column) + 1 / len(distinct)) / 2
+        covered = np.cumsum(shares)
+        chosen = np.searchsorted(covered, np.linspace(0, 1, _KNOTS)).clip(max=len(distinct) - 1)
+        knots[position] = distinct[chosen]
+        quantiles[position] = (covered - shares / 2)[chosen]
+    return Ranks(knots, quantiles)
