@@ -31,23 +31,13 @@ __all__ = [
     "load",
 ]
 
-_HOMES = {
-    "AutoClassifier": "annealed_engine.estimators",
-    "EngineError": "annealed_engine.errors",
-    "MLPClassifier": "annealed_engine.estimators",
-    "MaxEntClassifier": "annealed_engine.estimators",
-    "Model": "annealed_engine.model",
-    "ModelWarning": "annealed_engine.estimators",
-    "PrototypeClassifier": "annealed_engine.estimators",
-    "RBFClassifier": "annealed_engine.estimators",
-    "load": "annealed_engine.model",
-}
+_BESIDES_ESTIMATORS = {"EngineError": "errors", "Model": "model", "load": "model"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"{__name__}.{_BESIDES_ESTIMATORS.get(name, 'estimators')}"), name)
 
 
 def __dir__() -> list[str]:

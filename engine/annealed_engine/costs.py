@@ -35,22 +35,27 @@ def class_weights(
     labels: Indices,
     row_weights: Floats | None,
 ) -> Floats | None:
-    """(classes,). `balanced` gives every class the same total weight."""
+    """(classes,), or `None` if all weigh alike."""
     if not asked:
         return None
-    weights = np.ones(len(classes), dtype=np.float32)
     if asked == "balanced":
-        totals = np.bincount(labels, row_weights, len(classes))
-        present = totals > 0
-        weights[present] = totals[present].mean() / totals[present]
-    else:
-        weights[_locate(asked, classes, "class_weight")] = [*asked.values()]
-        if row_weights is not None and (weights[labels] * row_weights).max() > _MOST_PRODUCT:
-            raise InvalidSettings(
-                "invalid_weight",
-                f"A row's weight times its class's may be at most {_MOST_PRODUCT:g}. Scale down "
-                "class_weight or the weight column.",
-            )
+        return balancing_weights(labels, row_weights, len(classes))
+    weights = np.ones(len(classes), dtype=np.float32)
+    weights[_locate(asked, classes, "class_weight")] = [*asked.values()]
+    if row_weights is not None and (weights[labels] * row_weights).max() > _MOST_PRODUCT:
+        raise InvalidSettings(
+            "invalid_weight",
+            f"A row's weight times its class's may be at most {_MOST_PRODUCT:g}. Scale down "
+            "class_weight or the weight column.",
+        )
+    return weights
+
+
+def balancing_weights(labels: Indices, row_weights: Floats | None, class_count: int) -> Floats:
+    """(classes,), which give every class the same total weight."""
+    totals = np.bincount(labels, row_weights, class_count)
+    weights, present = np.ones(class_count, dtype=np.float32), totals > 0
+    weights[present] = totals[present].mean() / totals[present]
     return weights
 
 

@@ -86,7 +86,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The decision: the most probable class, unless costs or class weights move it."""
+        """The most probable class, unless costs, class weights or macro F1 move the decision."""
         decisions = self._predict(X).decisions
         return np.asarray(self.classes_[np.argsort(self._positions)[decisions]])
 

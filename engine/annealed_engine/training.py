@@ -13,13 +13,12 @@ from annealed_engine.export import native
 from annealed_engine.learners import LEARNERS
 from annealed_engine.learning import Context, Fit, Step
 from annealed_engine.selection import report
-from annealed_engine.selection.calibration import Calibration
 from annealed_engine.selection.candidates import Candidate, size_frontier
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.comparison import choose
 from annealed_engine.selection.lanes import starting_options
 from annealed_engine.selection.search import SEARCH_SHARE, Findings, MapTrials, search
-from annealed_engine.selection.study import Study
+from annealed_engine.selection.study import Result, Study, Task, Tuning
 from annealed_engine.selection.validation import check_splits
 from annealed_engine.settings import LearnerOptions, TrainingSettings
 
@@ -29,6 +28,15 @@ SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
 
 # Shares of a time limit by which each stage must end; the rest is for measuring.
 _SEARCH_ENDS, _FITTING_ENDS = 0.7, 0.92
+
+_NOT_REFITTED = Notice(
+    "not_refitted",
+    "The model is the one that was validated, fitted without the held-out rows: a refit on every "
+    "row did not keep within the limit on time or size.",
+)
+_OUT_OF_TIME = Notice(
+    "time_limit", "Training reached its time limit, and this is the best model found by then."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +51,7 @@ class Outcome:
 class _Model:
     fit: Fit
     options: LearnerOptions
-    calibration: Calibration | None = None
+    tuning: Tuning | None = None
     candidate: Candidate | None = None
 
 
@@ -96,14 +104,9 @@ def train(
         *report.warn_of(metrics),
     ]
     if study.second is None and model.candidate and model.fit is model.candidate.fits[0]:
-        detail = (
-            "The model is the one that was validated, fitted without the held-out rows: a refit "
-            "on every row did not keep within the limit on time or size."
-        )
-        notices.append(Notice("not_refitted", detail))
+        notices.append(_NOT_REFITTED)
     if out_of_time := findings.ran_out_of_time or run.ran_out_of_time:
-        detail = "Training reached its time limit, and this is the best model found by then."
-        notices.append(Notice("time_limit", detail))
+        notices.append(_OUT_OF_TIME)
     trace = {
         "steps": list(model.fit.trace),
         "candidates": [
@@ -150,7 +153,7 @@ class _Run:
             self._candidates = tuple(candidates)
             self._offer_checkpoint(lambda: None)
 
-        def run_here(tasks: Sequence[Any]) -> list[Any]:
+        def run_here(tasks: Sequence[Task]) -> list[Result | None]:
             return [self._study.run(task, context) for task in tasks]
 
         return search(self._study, context, map_trials or run_here, self._resumed.candidates, save)
@@ -161,7 +164,7 @@ class _Run:
         while remaining:
             winner = choose(remaining, by_size=self._study.is_auto)
             remaining.remove(winner)
-            validated = _Model(winner.fits[0], winner.options, winner.calibration, winner)
+            validated = _Model(winner.fits[0], winner.options, winner.tuning, winner)
             was_whole = validated.fit.stop_reason != "time_limit"
             if self._study.second is None:
                 refit = self._fit_every_row(winner.options, validated.fit, SEARCH_SHARE)
@@ -206,7 +209,7 @@ def _first_within(
     study: Study, models: Iterable[_Model], limit: int | None, sizes: list[int]
 ) -> tuple[_Model, Classifier]:
     for model in models:
-        classifier = study.classifier(model.fit, model.options, model.calibration)
+        classifier = study.classifier(model.fit, model.options, model.tuning)
         classifier = study.with_importance(classifier)
         if limit is None:
             return model, classifier

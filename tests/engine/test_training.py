@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+from annealed_engine.columns.table import as_source
 from annealed_engine.errors import InvalidData, InvalidSettings
 from annealed_engine.export import native
 from annealed_engine.learning import Context, Fit
+from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.selection.calibration import ScoredRows, fit_calibration
 from annealed_engine.selection.candidates import assess, predict_unchosen
 from annealed_engine.selection.comparison import Estimate, Losses, choose
@@ -269,4 +271,17 @@ def test_a_model_of_rules_asks_only_for_their_columns():
 def test_a_tight_time_limit_still_tries_more_than_a_line():
     study = study_of(ring(3000), algorithm=AUTO, time_limit_s=0.1)
     lanes = [Lane(study, options) for options in starting_options(study)]
-    assert [lane.proposal.options.kind for lane in Race(study).admit(lanes)] == ["maxent", "mlp"]
+    assert [lane.proposal.options.kind for lane in Race(study, lanes[0].problem).admit(lanes)] == [
+        "maxent",
+        "mlp",
+    ]
+
+
+def test_macro_f1_moves_the_decision_toward_a_rare_class():
+    rows, unseen = blobs(3000, gap=1.5, share=0.04), blobs(20_000, seed=1, gap=1.5, share=0.04)
+    scores = {
+        objective: evaluate(trained(rows, optimize=objective).classifier, as_source(unseen))[0]
+        for objective in ("error", "macro_f1")
+    }
+    assert scores["macro_f1"]["macro_f1"] > scores["error"]["macro_f1"] + 0.04
+    assert scores["macro_f1"]["calibration_error"] < 0.02

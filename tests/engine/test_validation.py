@@ -72,12 +72,16 @@ def test_a_second_dataset_is_scored_and_not_trained_on():
     assert "validation_overlap" not in codes(outcome)
 
 
-def test_copies_of_training_rows_in_a_second_dataset_are_counted():
+def test_copies_of_training_rows_in_a_second_dataset_are_not_scored():
     cells = blobs() | {"colour": ["red", "green", None] * 100}
     fresh = blobs(50, seed=1) | {"colour": ["blue", "green"] * 25}
     second = {name: [*fresh[name], *cells[name][:30]] for name in cells}
-    (notice,) = study_of(cells, second=second, validation={"dataset_id": "other"}).plan.notices
+    outcome = trained(cells, second=second, validation={"dataset_id": "other"})
+    (notice,) = outcome.notices
     assert (notice.code, notice.detail[:8]) == ("validation_overlap", "30 of 80")
+    assert outcome.metrics["validation"]["rows"] == 50
+    with pytest.raises(EngineError, match="Every row of the validation dataset is a copy"):
+        trained(cells, second=cells, validation={"dataset_id": "other"})
 
 
 def test_encodings_are_fitted_inside_each_split():

@@ -9,9 +9,9 @@ import numpy as np
 from annealed_engine.arrays import Floats, Indices
 from annealed_engine.export import native
 from annealed_engine.learning import Fit, Trial
-from annealed_engine.selection.calibration import Calibration, ScoredRows, fit_calibration
+from annealed_engine.selection.calibration import ScoredRows, fit_calibration
 from annealed_engine.selection.comparison import Losses, choose
-from annealed_engine.selection.study import Result, Study
+from annealed_engine.selection.study import Result, Study, Tuning
 from annealed_engine.settings import LearnerOptions
 
 _CHOICES = 5
@@ -22,7 +22,7 @@ class Candidate:
     number: int
     options: LearnerOptions
     fits: tuple[Fit, ...]
-    calibration: Calibration
+    tuning: Tuning
     losses: Losses
     bytes: int
     seconds: float
@@ -59,7 +59,12 @@ def assess(
 ) -> Candidate:
     fits, scored = tuple(each.fit for each in results), [each.scored for each in results]
     calibration = fit_calibration(scored, len(study.classes), tilted=study.is_tilted(options))
-    classifier = study.classifier(fits[0], options, calibration)
+    losses = {
+        tuning: study.judge(*_conclude(study, options, fits, tuning, scored))
+        for tuning in (Tuning(calibration, leaning) for leaning in study.leanings)
+    }
+    tuning = min(losses, key=lambda each: losses[each].objective.value)
+    classifier = study.classifier(fits[0], options, tuning)
     if study.max_bytes is not None:
         # Measured whole, a candidate within the limit can always be the model that is delivered.
         classifier = study.with_importance(classifier)
@@ -67,8 +72,8 @@ def assess(
         number=number,
         options=options,
         fits=fits,
-        calibration=calibration,
-        losses=study.judge(*_conclude(study, options, fits, calibration, scored)),
+        tuning=tuning,
+        losses=losses[tuning],
         bytes=len(native.dump(classifier)),
         seconds=sum(each.seconds for each in results),
     )
@@ -93,7 +98,7 @@ def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Ind
     probabilities = np.zeros((len(judge.labels), len(study.classes)), dtype=np.float32)
     for winner, own_parts in served.items():
         scored = [study.score(fit, fold) for fold, fit in enumerate(winner.fits)]
-        own = _conclude(study, winner.options, winner.fits, winner.calibration, scored)
+        own = _conclude(study, winner.options, winner.fits, winner.tuning, scored)
         rows = np.isin(judge.parts, own_parts)
         decisions[rows], probabilities[rows] = own[0][rows], own[1][rows]
     return decisions, probabilities
@@ -113,12 +118,12 @@ def _conclude(
     study: Study,
     options: LearnerOptions,
     fits: Sequence[Fit],
-    calibration: Calibration,
+    tuning: Tuning,
     scored: Sequence[ScoredRows],
 ) -> tuple[Indices, Floats]:
     by_fold = []
     for fit, rows in zip(fits, scored, strict=True):
-        classifier = study.classifier(fit, options, calibration)
+        classifier = study.classifier(fit, options, tuning)
         by_fold.append(classifier.conclude(rows.scores, classifier.decision_costs))
     decisions, probabilities = zip(*by_fold, strict=True)
     return np.concatenate(decisions), np.concatenate(probabilities)

@@ -10,11 +10,12 @@ can be averaged over some of the parts alone.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from annealed_engine.arrays import Doubles, Floats, Indices
+from annealed_engine.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.metrics.summary import average_precision, macro_f1
 from annealed_engine.settings import Objective
 
@@ -52,38 +53,51 @@ class Judge:
     """With the class weights in them."""
 
     def __call__(self, decisions: Indices, probabilities: Floats) -> Losses:
-        of_truth = probabilities[np.arange(len(self.labels)), self.labels]
-        by_row = {
-            "error": decisions != self.labels,
-            "cost": self.costs[self.labels, decisions],
-            "log_loss": -np.log(np.maximum(of_truth, _LEAST_PROBABILITY)),
-            "brier": np.einsum("rc,rc->r", probabilities, probabilities) - 2 * of_truth + 1,
+        labels = self.labels
+        of_truth = probabilities[np.arange(len(labels)), labels]
+        means = {
+            "error": self._mean(decisions != labels),
+            "cost": self._mean(self.costs[labels, decisions]),
+            "log_loss": self._mean(-np.log(np.maximum(of_truth, _LEAST_PROBABILITY))),
         }
-
-        def loss(name: str, rows: Indices | slice = slice(None)) -> float:
-            labels, weights = self.labels[rows], self.weights[rows]
-            if name == "macro_f1":
-                return 1 - (macro_f1(labels, decisions[rows], weights) or 0)
-            if name == "average_precision":
-                return 1 - (average_precision(labels, probabilities[rows], weights) or 0)
-            return float(np.average(by_row[name][rows].astype(np.float64), weights=weights))
-
-        return Losses(
-            self._jackknife(lambda rows: loss(self.objective, rows)),
-            self._jackknife(lambda rows: loss("brier", rows)),
-            loss("error"),
-            loss("log_loss"),
-        )
+        brier = self._mean(np.einsum("rc,rc->r", probabilities, probabilities) - 2 * of_truth + 1)
+        if self.objective == "macro_f1":
+            objective = self._shortfall(macro_f1, decisions)
+        elif self.objective == "average_precision":
+            objective = self._shortfall(average_precision, probabilities)
+        else:
+            objective = means[self.objective]
+        return Losses(objective, brier, means["error"].value, means["log_loss"].value)
 
     @property
     def part_count(self) -> int:
         return int(self.parts.max()) + 1
 
-    def _jackknife(self, loss: Callable[[Indices | slice], float]) -> Estimate:
-        whole, count = loss(slice(None)), self.part_count
+    def _mean(self, by_row: NDArray[Any]) -> Estimate:
+        losses = np.bincount(self.parts, by_row * self.weights.astype(np.float64))
+        masses = np.bincount(self.parts, self.weights)
+
+        def loss(parts: Flags) -> float:
+            return float(losses[parts].sum() / masses[parts].sum())
+
+        return self._jackknife(loss)
+
+    def _shortfall(self, metric: Callable[..., float | None], answers: NDArray[Any]) -> Estimate:
+        """How far below 1 a metric is that is no sum over rows."""
+
+        def loss(parts: Flags) -> float:
+            rows = parts[self.parts]
+            return 1 - (metric(self.labels[rows], answers[rows], self.weights[rows]) or 0)
+
+        return self._jackknife(loss)
+
+    def _jackknife(self, loss: Callable[[Flags], float]) -> Estimate:
+        """`loss` is told which parts count."""
+        count = self.part_count
+        whole = loss(np.ones(count, dtype=bool))
         if count == 1:
             return Estimate(whole, np.array([whole]))
-        without = np.array([loss(np.flatnonzero(self.parts != part)) for part in range(count)])
+        without = np.array([loss(others) for others in ~np.eye(count, dtype=bool)])
         return Estimate(whole, count * whole - (count - 1) * without)
 
 

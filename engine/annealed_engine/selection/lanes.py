@@ -27,7 +27,8 @@ _UNACCEPTABLE = 1e20
 class Lane:
     def __init__(self, study: Study, options: LearnerOptions) -> None:
         self._max_bytes = study.max_bytes
-        self._proposals = LEARNERS[options.kind].propose(options, study.problem(options, fold=0))
+        self.problem = study.problem(options, fold=0)
+        self._proposals = LEARNERS[options.kind].propose(options, self.problem)
         self.proposal: Proposal[Any] | None = next(self._proposals)
         self.candidates: list[Candidate] = []
 

@@ -6,7 +6,7 @@ best loss, carried on at the rate at which it last fell, is lowest.
 
 import math
 
-from annealed_engine.maxent.options import MaxEntOptions
+from annealed_engine.learning import Problem
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.effort import default_budget, forecast
 from annealed_engine.selection.lanes import Lane
@@ -21,10 +21,11 @@ _HOPELESS = math.log(2)
 
 
 class Race:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, problem: Problem) -> None:
+        """Forecasts go by `problem`, one fold with its columns encoded."""
         limit, rows = study.settings.time_limit_s, min(len(study.examples), AUTO_SEARCH_ROWS)
         self._budget = default_budget(rows) if limit is None else _SHARE_OF_TIME_LIMIT * limit
-        self._problem = study.problem(MaxEntOptions(), fold=0)
+        self._problem = problem
         self._folds = len(study.held_out)
         self._spent = 0.0
         # The first lane starts whatever it costs, since there must be a model. Under a time limit

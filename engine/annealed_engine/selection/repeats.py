@@ -10,6 +10,8 @@ from annealed_engine.arrays import Indices
 from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import MISSING, Strings, Values
+from annealed_engine.errors import InvalidData, Notice
+from annealed_engine.selection.examples import Examples
 
 _SAMPLE_ROWS = 20_000
 _CHANCE_TWINS = 1.0
@@ -30,12 +32,28 @@ def identify_rows(schema: Schema, values: Values) -> Indices:
     return np.argsort(np.argsort(first))[identities]
 
 
-def count_copies(schema: Schema, values: Values, others: Values) -> int:
-    """How many of `others` are copies of a row of `values`, unless rows coincide by chance."""
-    if _repeats_by_chance(schema, values):
-        return 0
-    strings = {name: _recoded(others.strings[name], own) for name, own in values.strings.items()}
-    return int(np.isin(_hash_rows(replace(others, strings=strings)), _hash_rows(values)).sum())
+def without_copies(
+    schema: Schema, validation: Examples, training: Examples
+) -> tuple[Examples, list[Notice]]:
+    """The validation rows that are no copies of training rows, unless rows coincide by chance."""
+    known, values = training.values, validation.values
+    if _repeats_by_chance(schema, known):
+        return validation, []
+    strings = {name: _recoded(values.strings[name], own) for name, own in known.strings.items()}
+    is_copy = np.isin(_hash_rows(replace(values, strings=strings)), _hash_rows(known))
+    if not is_copy.any():
+        return validation, []
+    if is_copy.all():
+        raise InvalidData(
+            "validation_overlap",
+            "Every row of the validation dataset is a copy of a training row, so it cannot show "
+            "how the model does on new ones. Give other rows, or leave out validation.dataset_id.",
+        )
+    detail = (
+        f"{is_copy.sum():,} of {len(validation):,} validation rows were skipped: they are copies "
+        "of training rows, and would favour a model that learns rows by heart."
+    )
+    return validation.take(np.flatnonzero(~is_copy)), [Notice("validation_overlap", detail)]
 
 
 def _recoded(column: Strings, model: Strings) -> Strings:

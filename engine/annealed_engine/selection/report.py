@@ -48,11 +48,10 @@ def measure_stricter_splits(
         if not plan.splits or not context.has_time():
             continue
         split, options = plan.splits[0], winner.options
-        fit = LEARNERS[options.kind].fit(
-            study.problem_on(split.training, options), options, context
-        )
+        problem = study.problem_on(study.examples.take(split.training, study.allocate), options)
+        fit = LEARNERS[options.kind].fit(problem, options, context)
         if fit.stop_reason != "time_limit":
-            classifier = study.classifier(fit, options, winner.calibration)
+            classifier = study.classifier(fit, options, winner.tuning)
             held_out = study.examples.take(split.held_out, study.allocate)
             found[name] = measure_on(classifier, held_out) | {"split": plan.description}
     return found

@@ -34,7 +34,7 @@ def search(
 ) -> Findings:
     """`known` are the candidates of an interrupted search, which are replayed, not refitted."""
     everyone = [Lane(study, options) for options in starting_options(study)]
-    admit = Race(study).admit if study.is_auto else _admit_all
+    admit = Race(study, everyone[0].problem).admit if study.is_auto else _admit_all
     candidates: list[Candidate] = []
     rounds = 0
     while lanes := admit(everyone):

@@ -13,7 +13,7 @@ import numpy as np
 from annealed_engine.arrays import Allocate, Floats, Indices
 from annealed_engine.classifier import Classifier
 from annealed_engine.columns.table import TableSource
-from annealed_engine.costs import class_weights, cost_matrix, unit_costs
+from annealed_engine.costs import balancing_weights, class_weights, cost_matrix, unit_costs
 from annealed_engine.errors import Notice
 from annealed_engine.explanations import column_importance
 from annealed_engine.features.encoding import EncodingStyle, fit_encoding
@@ -22,7 +22,7 @@ from annealed_engine.learning import Context, Fit, Problem, Step
 from annealed_engine.selection.calibration import Calibration, ScoredRows
 from annealed_engine.selection.comparison import PARTS, Judge
 from annealed_engine.selection.examples import Examples, LabelledRows, choose_schema
-from annealed_engine.selection.repeats import count_copies, identify_rows
+from annealed_engine.selection.repeats import identify_rows, without_copies
 from annealed_engine.selection.splits import thinned
 from annealed_engine.selection.validation import Plan, plan_splits
 from annealed_engine.settings import AutoOptions, LearnerOptions, Objective, TrainingSettings
@@ -53,6 +53,15 @@ class Result:
     fit: Fit
     scored: ScoredRows
     seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """What held-out rows settle about a fit after it is made."""
+
+    calibration: Calibration
+    leaning: float = 0.0
+    """A missed row costs its class's rarity to this power: 0 is no favour, and 1 is balance."""
 
 
 class Study:
@@ -101,7 +110,8 @@ class Study:
         validation = self.settings.validation
         if validation.implied_method in ("none", "dataset"):
             description: dict[str, object] = {"method": validation.implied_method}
-            return Plan([], np.zeros(0, np.intp), description, self._warn_of_copies())
+            notices = self._fresh_rows[1] if self._fresh_rows else []
+            return Plan([], np.zeros(0, np.intp), description, notices)
         plan = plan_splits(self.labelled, self.identities, validation, self.settings.seed)
         if not self.is_auto:
             return plan
@@ -110,25 +120,19 @@ class Study:
             plan, splits=[thinned(s, labels, AUTO_SEARCH_ROWS, rng) for s in plan.splits]
         )
 
-    def _warn_of_copies(self) -> list[Notice]:
-        """The user chose the second dataset's rows, so copies among them are scored, and named."""
-        if self.second is None:
-            return []
-        (rows,) = self.held_out
-        if not (copies := count_copies(self.schema, self.examples.values, rows.values)):
-            return []
-        detail = (
-            f"{copies:,} of {len(rows):,} validation rows are copies of training rows. They "
-            "flatter the validation metrics, and favour a model that learns rows by heart."
-        )
-        return [Notice("validation_overlap", detail)]
-
     @cached_property
     def held_out(self) -> list[Examples]:
         """One entry per fold; none if nothing is held out."""
-        if self.second is not None:
-            return [self.second.read(self.schema, self.allocate)]
+        if self._fresh_rows is not None:
+            return [self._fresh_rows[0]]
         return [self.examples.take(split.held_out, self.allocate) for split in self.plan.splits]
+
+    @cached_property
+    def _fresh_rows(self) -> tuple[Examples, list[Notice]] | None:
+        if self.second is None:
+            return None
+        rows = self.second.read(self.schema, self.allocate)
+        return without_copies(self.schema, rows, self.examples)
 
     @cached_property
     def objective(self) -> Objective:
@@ -143,6 +147,16 @@ class Study:
     def weighted_costs(self) -> Floats:
         costs = unit_costs(len(self.classes)) if self.costs is None else self.costs
         return costs if self.class_weights is None else self.class_weights[:, None] * costs
+
+    @property
+    def leanings(self) -> tuple[float, ...]:
+        """Those worth trying. Macro F1 counts a rare class as much as a common one."""
+        is_open = self.objective == "macro_f1" and self.costs is None and self.class_weights is None
+        return (0.0, 0.25, 0.5, 0.75, 1.0) if is_open else (0.0,)
+
+    @cached_property
+    def _rarities(self) -> Floats:
+        return balancing_weights(self.labelled.labels, self.labelled.weights, len(self.classes))
 
     @cached_property
     def judge(self) -> Judge:
@@ -163,12 +177,22 @@ class Study:
         if key not in self._problems:
             if sum(map(_cells, self._problems.values())) > _CACHED_CELLS:
                 self._problems.clear()
-            rows = None if fold is None else self.plan.splits[fold].training
-            self._problems[key] = self.problem_on(rows, options)
+            self._problems[key] = self.problem_on(self._training_side(fold), options)
         return self._problems[key]
 
-    def problem_on(self, rows: Indices | None, options: LearnerOptions) -> Problem:
-        examples = self.examples if rows is None else self.examples.take(rows, self.allocate)
+    def _training_side(self, fold: int | None) -> Examples:
+        if fold is None:
+            return self.examples
+        if fold == 0:
+            return self._first_training_side
+        return self.examples.take(self.plan.splits[fold].training, self.allocate)
+
+    @cached_property
+    def _first_training_side(self) -> Examples:
+        """Kept, since every lane holds on to it, and would otherwise hold a copy of its own."""
+        return self.examples.take(self.plan.splits[0].training, self.allocate)
+
+    def problem_on(self, examples: Examples, options: LearnerOptions) -> Problem:
         weights = examples.weights
         if self.class_weights is not None:
             weights = _weights_of(examples) * self.class_weights[examples.labels]
@@ -214,12 +238,14 @@ class Study:
         )
 
     def classifier(
-        self, fit: Fit, options: LearnerOptions, calibration: Calibration | None = None
+        self, fit: Fit, options: LearnerOptions, tuning: Tuning | None = None
     ) -> Classifier:
         decision_costs = None
         if options.kind == "maxent" and self.costs is not None:
             # Calibration takes the class weights out of the probabilities, so the costs bear them.
-            decision_costs = self.costs if calibration is None else self.weighted_costs
+            decision_costs = self.costs if tuning is None else self.weighted_costs
+        elif tuning is not None and tuning.leaning:
+            decision_costs = self._rarities[:, None] ** tuning.leaning * self.weighted_costs
         schema = self.schema
         if not getattr(options, "has_columns", True):
             # Rules ask for the columns that they mention, and no others.
@@ -230,7 +256,7 @@ class Study:
             encoding=fit.encoding,
             structure=fit.structure,
             classes=self.classes,
-            calibration=calibration or Calibration.identity(len(self.classes)),
+            calibration=tuning.calibration if tuning else Calibration.identity(len(self.classes)),
             decision_costs=decision_costs,
             settings=self.settings,
             algorithm=options,
