@@ -165,7 +165,7 @@ def test_a_misspelt_query_parameter_makes_no_job(client, dataset):
 
 
 def test_like_says_when_its_validation_dataset_is_gone(server, client, dataset):
-    second = server.upload(noisy_table(60))["id"]
+    second = server.upload(noisy_table(60, seed=1))["id"]
     model = server.train(dataset["id"], **QUICK | {"validation": {"dataset_id": second}})
     client.delete(f"/v1/datasets/{second}")
     request = {"dataset_id": dataset["id"], "like": model["id"]}
