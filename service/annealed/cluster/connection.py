@@ -1,11 +1,14 @@
 """How every process sets Dask up and reaches the scheduler."""
 
 import asyncio
+import threading
 import time
+from typing import Any
 from urllib.parse import urlsplit
 
 import dask.config
 import structlog
+from dask.utils import key_split
 from distributed import Security
 
 from annealed.logs import configure_logging
@@ -16,8 +19,7 @@ log = structlog.get_logger()
 KNOCK_INTERVAL_S = 0.05
 REFUSAL_PAUSE_S = 2
 PATIENCE_S = 30
-NO_DASHBOARD = "127.0.0.1:0"
-"""Dask opens an HTTP port even with no routes. A wildcard would make it probe for a route out."""
+FORGET_INTERVAL_S = 1
 
 
 def configure(settings: Settings) -> None:
@@ -38,12 +40,34 @@ def configure(settings: Settings) -> None:
             "distributed.admin.tick.interval": "1s",
             "distributed.admin.tick.limit": "1h",
             "distributed.admin.log-length": 100,
-            "distributed.admin.low-level-log-length": 100,
+            # This log would keep whole messages, and a trial's holds a model.
+            "distributed.admin.low-level-log-length": 0,
             "distributed.admin.system-monitor.interval": "10s",
             "distributed.admin.system-monitor.log-length": 10,
             "distributed.admin.system-monitor.disk": False,
         }
     )
+    threading.Thread(target=_forget_keys, name="forget", daemon=True).start()
+
+
+def _forget_keys() -> None:
+    """Dask caches the names of the last 100,000 tasks, and none of ours is used twice."""
+    while True:
+        time.sleep(FORGET_INTERVAL_S)
+        key_split.cache_clear()
+
+
+def choose_server_options(settings: Settings) -> dict[str, Any]:
+    """For the scheduler and its workers alike."""
+    return {
+        "protocol": "tls",
+        "security": credentials(settings),
+        "dashboard": False,
+        # Dask opens an HTTP port regardless. A wildcard would make it probe for a route out.
+        "dashboard_address": "127.0.0.1:0",
+        # None is used, and that for spans would keep a record of every task for ever.
+        "extensions": {},
+    }
 
 
 def credentials(settings: Settings) -> Security:

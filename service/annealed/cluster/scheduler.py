@@ -21,20 +21,16 @@ class QueueingScheduler(Scheduler):
         return True
 
 
+def make_scheduler(settings: Settings, host: str, port: int) -> Scheduler:
+    return QueueingScheduler(host=host, port=port, **connection.choose_server_options(settings))
+
+
 def run_scheduler(settings: Settings, host: str, port: int) -> None:
     """Serve until killed. The scheduler holds nothing that the database does not."""
     connection.configure(settings)
 
     async def serve() -> None:
-        scheduler = QueueingScheduler(
-            protocol="tls",
-            host=host,
-            port=port,
-            security=connection.credentials(settings),
-            dashboard=False,
-            dashboard_address=connection.NO_DASHBOARD,
-        )
-        async with scheduler:
+        async with make_scheduler(settings, host, port) as scheduler:
             scheduler.http_server.stop()
             log.info("scheduler started", host=host, port=port)
             await scheduler.finished()  # type: ignore[no-untyped-call]

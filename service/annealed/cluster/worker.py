@@ -58,15 +58,13 @@ def run_worker(settings: Settings, seat: Seat) -> None:
         host = await connection.await_scheduler(settings)
         worker = JobWorker(
             settings.scheduler,
-            protocol="tls",
             host=host,
-            security=connection.credentials(settings),
             nthreads=1,
             # Dask counts mapped files as memory; the runner watches private memory instead.
             memory_limit=0,
             local_directory=folder,
-            dashboard_address=connection.NO_DASHBOARD,
             death_timeout=connection.PATIENCE_S,
+            **connection.choose_server_options(settings),
         )
         worker.runner = runner
         loop = asyncio.get_running_loop()
