@@ -97,13 +97,17 @@ class Classifier:
     def predict_apart(self, values: Values, parts: Sequence[slice]) -> list[Prediction] | None:
         """For each part, to the last bit, what `predict` gives; `None` if that would be a notice.
 
-        They are encoded at once but scored apart, since a product's rounding depends on its shape.
+        Only the products are taken apart, since a product's rounding depends on its shape.
         """
         if any(len(rows) for _, rows in self.encoding.unknown(values)):
             return None
         matrix = self.encoding.transform(values)
-        scores = [self.structure.scores(matrix[part]) for part in parts]
-        return [Prediction(*self.conclude(each, self.decision_costs), []) for each in scores]
+        scores = self.pooling(np.concatenate([self.structure.scores(matrix[p]) for p in parts]))
+        shares = self._calibrate(scores)
+        return [
+            Prediction(self._decide(scores[p], shares[p], self.decision_costs), shares[p], [])
+            for p in parts
+        ]
 
     def labels(self, decisions: Indices) -> list[str | None]:
         labels: list[str | None] = self._labels.take(decisions).tolist()
@@ -115,19 +119,27 @@ class Classifier:
     def conclude(self, scores: Floats, costs: Floats | None) -> tuple[Indices, Floats]:
         """Decisions and calibrated probabilities, from the scores of the cells."""
         scores = self.pooling(scores)
+        probabilities = self._calibrate(scores)
+        return self._decide(scores, probabilities, costs), probabilities
+
+    def _calibrate(self, scores: Floats) -> Floats:
+        """A row's result is the same to the last bit, whatever rows come with it."""
         # Laid out (classes, rows), since NumPy reduces a short last axis slowly.
         shares = np.multiply(scores.T, self.calibration.sharpness, order="C")
         if self._bias is not None:
             shares += self._bias
         exponentiate(shares, axis=0)
-        shares /= np.add.reduce(shares, axis=0)
-        probabilities = np.ascontiguousarray(shares.T)
-        if costs is not None:
-            risks = probabilities @ costs
-            if len(self.pooling.absent):
-                risks[:, self.pooling.absent] = np.inf
-            return risks.argmin(axis=1), probabilities
-        return scores.argmax(axis=1), probabilities
+        # `reduce` adds the classes in turn, but those of a lone row in pairs.
+        shares /= np.add.accumulate(shares)[-1] if len(scores) == 1 else np.add.reduce(shares)
+        return np.ascontiguousarray(shares.T)
+
+    def _decide(self, scores: Floats, probabilities: Floats, costs: Floats | None) -> Indices:
+        if costs is None:
+            return scores.argmax(axis=1)
+        risks: Floats = probabilities @ costs
+        if len(self.pooling.absent):
+            risks[:, self.pooling.absent] = np.inf
+        return risks.argmin(axis=1)
 
     @cached_property
     def pooling(self) -> Pooling:

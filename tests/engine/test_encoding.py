@@ -30,6 +30,14 @@ def test_numbers_keep_their_digits_at_any_size(scaling, centre, unit):
     np.testing.assert_allclose((decoded - centre) / unit, np.arange(8), atol=1e-4)
 
 
+@pytest.mark.parametrize(("centre", "unit"), [(5, 1), (1e7, 3), (0, 4e37), (0, 1e-42)])
+def test_rows_in_float32_are_scaled_as_those_in_float64(centre, unit):
+    schema, _, encoding = fitted({"x": "numeric"}, {"x": centre + unit * np.arange(8.0)})
+    rows = np.float32([centre + 0.3 * unit, centre + 7 * unit, -3e38, np.nan])[:, None]
+    single, double = (schema.parse_matrix(rows.astype(each)) for each in ("f4", "f8"))
+    np.testing.assert_allclose(encoding.transform(single), encoding.transform(double), atol=1e-6)
+
+
 @pytest.mark.parametrize("strays", [[1e9], [-1e5], [999_999_999] * 10 + [np.nan] * 50])
 def test_a_few_stray_cells_do_not_flatten_the_rest_of_a_column(strays):
     column = np.append(np.random.default_rng(0).normal(40, 5, 200), strays)

@@ -1,4 +1,4 @@
-"""Numeric columns, scaled in float64 before they are cast.
+"""Numeric columns, scaled before they are cast to float32.
 
     z = clip((x - centre) * factor, -limit, limit)
 
@@ -24,6 +24,9 @@ from annealed_engine.options import Scaling
 SCALED_LIMIT = 1e4
 UNSCALED_LIMIT = 1e12
 SWAMPED_LIMIT = 20.0
+_SINGLE_RANGE = 1e20
+_SINGLE_OFFSET = 8
+"""Rounding a centre this many deviations from zero moves z by at most 5e-7."""
 _SWAMPED_RATIO = 64
 _CORE_SAMPLE = 1_000
 _CORE_DEVIATIONS = 2.563
@@ -66,10 +69,10 @@ class Numbers:
     def encode(self, values: Values) -> Floats:
         numbers = _select(values, self.names)
         ranked = numbers if self.ranks is None else self.ranks.apply(numbers)
-        scaled: Doubles = ranked.astype(np.float64, order="C")
+        centre, factor = self._single if ranked.dtype == np.float32 else (self.centre, self.factor)
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled -= self.centre
-            scaled *= self.factor
+            scaled = np.subtract(ranked, centre, order="C")
+            scaled *= factor
             # One quick pass shows that, as is usual, nothing is missing or past the limit.
             if not np.vdot(scaled, scaled) <= self.limit**2:
                 scaled.clip(-self.limit, self.limit, out=scaled)
@@ -77,7 +80,18 @@ class Numbers:
         if len(self.flagged):
             missing = np.isnan(numbers[:, self.flagged])
             return np.concatenate([scaled, missing], axis=1, dtype=np.float32)
-        return scaled.astype(np.float32)
+        encoded: Floats = scaled.astype(np.float32, copy=False)
+        return encoded
+
+    @cached_property
+    def _single(self) -> tuple[Floats, Floats] | tuple[Doubles, Doubles]:
+        """The centre and factor for float32 rows: in float32 too, if that loses next to nothing."""
+        factors = self.factor[self.factor > 0]
+        sizes = np.concatenate([np.abs(self.centre), factors, 1 / factors])
+        offsets = np.abs(self.centre * self.factor)
+        if (sizes > _SINGLE_RANGE).any() or (offsets > _SINGLE_OFFSET).any():
+            return self.centre, self.factor
+        return self.centre.astype(np.float32), self.factor.astype(np.float32)
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         scaled = block[:, : len(self.names)].astype(np.float64)

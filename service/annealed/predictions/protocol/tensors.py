@@ -7,6 +7,7 @@ follows its length in four bytes.
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -126,6 +127,10 @@ def pack_floats(values: Floats) -> memoryview:
     return values.astype(DTYPES["FP32"], copy=False).ravel().data.cast("B")
 
 
-def pack_strings(levels: Sequence[str], codes: Indices) -> bytes:
-    packed = [_LENGTH.pack(len(text)) + text for text in map(str.encode, levels)]
-    return b"".join(np.array(packed, object).take(codes).tolist())
+def pack_strings(levels: tuple[str, ...], codes: Indices) -> bytes:
+    return b"".join(_packed(levels).take(codes).tolist())
+
+
+@lru_cache(maxsize=64)
+def _packed(levels: tuple[str, ...]) -> NDArray[np.object_]:
+    return np.array([_LENGTH.pack(len(text)) + text for text in map(str.encode, levels)], object)
