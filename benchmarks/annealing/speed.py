@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from annealed_engine.annealing.cooling import assess, objective_at
-from annealed_engine.annealing.descent import Runner
+from annealed_engine.annealing.objective import Runner
 from annealed_engine.annealing.prototype_design import PrototypeDesign
 from annealed_engine.annealing.task import Task
 from annealed_engine.blocks import block_threads, row_blocks

@@ -52,3 +52,7 @@ Matrix: TypeAlias = NDArray[np.float32] | Sparse
 
 Allocate: TypeAlias = Callable[[tuple[int, ...], DTypeLike], NDArray[Any]]
 """Like `numpy.zeros`; a caller short of memory supplies one that maps large arrays from disk."""
+
+
+def as_dense(matrix: Matrix) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())

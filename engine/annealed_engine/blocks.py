@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -26,7 +26,10 @@ _MOST_ROWS = 8192
 
 
 class MapBlocks(Protocol):
-    """Like the built-in `map`: results come in the order of the blocks."""
+    """Like the built-in `map`: results come in the order of the blocks.
+
+    Other threads may begin on the blocks before any result is asked for.
+    """
 
     def __call__(
         self, function: Callable[[Block], Result], blocks: Sequence[Block], /
@@ -68,15 +71,15 @@ def block_threads(threads: int) -> Iterator[MapBlocks]:
             function: Callable[[Block], Result], blocks: Sequence[Block], /
         ) -> Iterator[Result]:
             if threads == 1 or len(blocks) == 1:
-                yield from map(function, blocks)
-                return
+                return map(function, blocks)
             # A short queue, so that finished blocks do not pile up in memory.
-            running: deque[Future[Result]] = deque()
-            for block in blocks:
-                running.append(pool.submit(function, block))
-                if len(running) > 4 * threads:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            waiting = (pool.submit(function, block) for block in blocks)
+            return _collect(deque(islice(waiting, 4 * threads)), waiting)
 
         yield map_blocks
+
+
+def _collect(running: deque[Future[Result]], waiting: Iterator[Future[Result]]) -> Iterator[Result]:
+    while running:
+        running.extend(islice(waiting, 1))
+        yield running.popleft().result()

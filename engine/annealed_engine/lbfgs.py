@@ -105,15 +105,16 @@ def minimize(
     precondition: Callable[[Vector], Vector] | None = None,
     l1: Vector | None = None,
     memory: int = 10,
-    on_step: Callable[[int, Vector, float], bool | None] | None = None,
+    on_step: Callable[[int, Vector, float], None] = lambda *_: None,
+    adapt: Callable[[int, Vector], bool] = lambda *_: False,
 ) -> Minimum:
     """Minimise `objective(x) + l1 · |x|` over flat vectors.
 
     `objective` returns the value and a new array holding the gradient. The search has converged
     once steps keep gaining less than `tolerance * max(|value|, 1)`, or nothing can be gained at
     this precision. `precondition` multiplies by an estimate of the inverse Hessian. `on_step` is
-    told each iteration's number, point and value; it returns true if it has improved the
-    preconditioner so much that earlier steps are best forgotten.
+    told each iteration's number, point and value. If the search goes on, `adapt` may then improve
+    the preconditioner, and says whether by so much that earlier steps are best forgotten.
     """
 
     def probe(point: Vector) -> _Probe:
@@ -155,12 +156,15 @@ def minimize(
             was_blocked = l1 is not None and np.any((there.point == 0) & (step != 0))
             calm += _CALM_OF_BLOCKED_STEP if was_blocked else 1
         here = there
-        if on_step is not None and on_step(iteration + 1, here.point, here.value):
+        on_step(iteration + 1, here.point, here.value)
+        if calm >= _CALM_ITERATIONS:
+            return Minimum(here.point, here.value, iteration + 1, "converged")
+        if iteration + 1 == max_iterations:
+            break
+        if adapt(iteration + 1, here.point):
             history.forget()
         else:
             history.remember(step, change, scaled(change))
-        if calm >= _CALM_ITERATIONS:
-            return Minimum(here.point, here.value, iteration + 1, "converged")
     return Minimum(here.point, here.value, max_iterations, "iteration_limit")
 
 

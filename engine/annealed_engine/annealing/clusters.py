@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from annealed_engine.annealing.task import Rows, Task
-from annealed_engine.arrays import Floats, Indices
+from annealed_engine.arrays import Floats, Indices, as_dense
 from annealed_engine.blocks import row_blocks
 from annealed_engine.structures.metric import Metric
 
@@ -23,8 +23,7 @@ def group_means(rows: Rows, groups: Indices, fallback: Floats) -> Floats:
     shares = (rows.weights / masses[groups]).astype(np.float32)
     shape = len(fallback), len(rows)
     means = csc_array((shares, groups, np.arange(len(rows) + 1)), shape) @ rows.matrix
-    dense = means if isinstance(means, np.ndarray) else means.toarray()
-    return np.where(masses[:, None] > 0, dense, fallback)
+    return np.where(masses[:, None] > 0, as_dense(means), fallback)
 
 
 def class_means(task: Task) -> Floats:

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from annealed_engine.annealing.descent import Objective, Runner, descend
+from annealed_engine.annealing.descent import descend
 from annealed_engine.annealing.free_energy import (
     Cells,
     Condition,
@@ -23,6 +23,7 @@ from annealed_engine.annealing.free_energy import (
     measure,
 )
 from annealed_engine.annealing.network import Network
+from annealed_engine.annealing.objective import Objective, Runner
 from annealed_engine.annealing.schedule import Exchanges, Stage
 from annealed_engine.annealing.task import Task
 from annealed_engine.arrays import Indices

@@ -10,7 +10,7 @@ import numpy as np
 
 from annealed_engine.annealing import schedule
 from annealed_engine.annealing.cooling import Design, State, StructureT, anneal, assess
-from annealed_engine.annealing.descent import Runner
+from annealed_engine.annealing.objective import Runner
 from annealed_engine.annealing.options import AnnealingOptions, OptionsT
 from annealed_engine.annealing.schedule import Stage
 from annealed_engine.annealing.snapshot import Camera

@@ -7,6 +7,7 @@ from annealed_engine.annealing.network import root_mean_square, take_columns
 from annealed_engine.annealing.task import Task
 from annealed_engine.arrays import Floats, Indices
 from annealed_engine.structures.metric import Metric, MetricForm, squared_lengths
+from annealed_engine.subspace import leading_axes
 
 MAX_RANK = 40
 """On wider rows a full metric has this rank."""
@@ -46,10 +47,7 @@ def _leading_directions(task: Task, metric: Metric, rng: np.random.Generator) ->
     """Orthonormal: first the directions that part the class means, then those of most variance."""
     sample, means = task.sample, class_means(task)[task.classes]
     between = np.linalg.svd(metric.project(means - task.mean), full_matrices=False)[2]
-    rows = metric.project(sample.thin(50 * MAX_RANK, rng).matrix)
-    within = rng.standard_normal((sample.width, MAX_RANK), np.float32)
-    for _ in range(3):
-        within = np.linalg.qr(rows.T @ (rows @ within))[0]
+    within = leading_axes(metric.project(sample.thin(50 * MAX_RANK, rng).matrix), MAX_RANK, rng)
     directions = np.concatenate([between[: len(means) - 1], within.T])[:MAX_RANK]
     return np.ascontiguousarray(np.linalg.qr(directions.T)[0].T, np.float32)
 

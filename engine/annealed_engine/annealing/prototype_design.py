@@ -9,8 +9,8 @@ import numpy as np
 
 from annealed_engine.annealing import clusters, growth, metrics
 from annealed_engine.annealing.cooling import Design, State
-from annealed_engine.annealing.descent import Runner
 from annealed_engine.annealing.network import half_precision, squared_norm, take_columns
+from annealed_engine.annealing.objective import Runner
 from annealed_engine.annealing.options import PrototypeOptions, settled
 from annealed_engine.annealing.prototype_network import PrototypeNetwork, Restraints
 from annealed_engine.annealing.schedule import Exchanges
@@ -176,11 +176,12 @@ class PrototypeDesign(Design[Prototypes]):
         # A class that wins no row still needs a prototype in order to have a probability.
         classes, firsts = np.unique(prototypes.cell_classes, return_index=True)
         kept[firsts[~np.isin(classes, prototypes.cell_classes[kept])]] = True
-        quantiles = np.quantile(distances[counted], np.linspace(0, 1, _QUANTILES))
+        ranked = np.sort(distances[counted])  # Several times faster than `np.quantile`.
+        quantiles = ranked[np.linspace(0, len(ranked) - 1, _QUANTILES).round().astype(int)]
         return replace(
             growth.select(prototypes, kept),
             support=support[kept],
-            distance_quantiles=quantiles.astype(np.float32),
+            distance_quantiles=quantiles,
         )
 
 

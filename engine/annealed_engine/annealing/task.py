@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from annealed_engine.arrays import Floats, Indices, Matrix
+from annealed_engine.arrays import Floats, Indices, Matrix, as_dense
 from annealed_engine.costs import unit_costs
 
 SAMPLE_ROWS = 20_000
@@ -33,8 +33,7 @@ class Rows:
 
     def points(self, rows: Indices) -> Floats:
         """A few rows, dense."""
-        chosen = self.matrix[rows]
-        return chosen if isinstance(chosen, np.ndarray) else np.asarray(chosen.toarray())
+        return as_dense(self.matrix[rows])
 
     @property
     def width(self) -> int:
@@ -50,11 +49,11 @@ class Rows:
         usable = self.weights > 0
         sizes = np.bincount(self.labels, usable)
         if sizes.sum() <= count and usable.all():
-            return self.take(np.argsort(self.labels, kind="stable"))
+            return self.take(_order_of(self.labels))
         fair_share = count / (4 * np.count_nonzero(sizes))
         quotas = np.minimum(np.ceil(np.maximum(sizes * count / sizes.sum(), fair_share)), sizes)
         candidates = np.flatnonzero(usable)
-        by_class = candidates[np.argsort(self.labels[candidates], kind="stable")]
+        by_class = candidates[_order_of(self.labels[candidates])]
         members = np.split(by_class, np.cumsum(sizes[:-1], dtype=int))
         chosen = [
             rng.choice(rows, int(quota), replace=False)
@@ -130,8 +129,7 @@ class Task:
         bounded = np.flatnonzero((matrix != 0).mean(axis=0) > _MOSTLY)
         high = np.full(self.rows.width, np.inf, np.float32)
         low = -high
-        block = matrix[:, bounded]
-        block = block if isinstance(block, np.ndarray) else block.toarray()
+        block = as_dense(matrix[:, bounded])
         low[bounded], high[bounded] = block.min(axis=0), block.max(axis=0)
         return low, high
 
@@ -145,6 +143,11 @@ class Task:
     def deviation(self) -> float:
         """The root mean square deviation of a column."""
         return float(np.sqrt(self.spread / max(self.rows.width, 1)))
+
+
+def _order_of(labels: Indices) -> Indices:
+    """NumPy sorts narrow integers by radix, in linear time."""
+    return labels.astype(np.min_scalar_type(labels.max())).argsort(kind="stable")
 
 
 def mean_error_costs(costs: np.ndarray) -> Floats:

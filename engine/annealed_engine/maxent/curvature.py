@@ -3,25 +3,26 @@
     H = Σₙ wₙ (xₙ, 1)ᵀ (xₙ, 1) ⊗ (diag pₙ − pₙᵀ pₙ) + l2 I
 
 Few parameters can afford all of H. Otherwise the classes are taken one by one, and each is given a
-diagonal: along the principal axes of the columns if those are few, or else along the columns.
+diagonal: along the principal axes of a dense matrix, or else along the columns themselves.
 The sum runs over a sample of the rows, drawn in proportion to what each adds to it.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from annealed_engine.arrays import Floats
-from annealed_engine.blocks import BLOCK_VALUES, split_evenly
+from annealed_engine.arrays import Floats, as_dense
 from annealed_engine.lbfgs import Vector, least_subgradient
+from annealed_engine.maxent.axes import LEADING, MOST_EXACT, Axes
+from annealed_engine.maxent.hessian import hessian
 from annealed_engine.maxent.likelihood import Likelihood, Sample
 
 Solve: TypeAlias = Callable[[Vector], Vector]
 
-_MAX_AXES = 1_024
 _ROWS_PER_PARAMETER = 4
 _FEWEST_ROWS = 1_000
 _AFFORDABLE_PASSES = 25
@@ -58,13 +59,14 @@ class Curvature:
 
         whole_cost = size * size * (rows_for(size) / 2 + size + 500) / pass_cost
         is_exact_needed = prior.l1 > 0 or prior.l2 == 0 or prior.features is not None
-        self._has_axes = is_dense and width <= _MAX_AXES and not prior.l1 and prior.features is None
+        self._has_axes = is_dense and not prior.l1 and prior.features is None
         self._build: Callable[[Sample, Floats], Solve]
         if whole_cost <= _AFFORDABLE_PASSES * (4 if is_exact_needed else 1):
             self._build, self._rows, self.cost = self._whole, rows_for(size), whole_cost + 1
         elif self._has_axes:
-            self._build, self._rows = self._along_axes, rows_for(width + 100 * classes)
-            self.cost = 2 + self._rows * width * width / pass_cost
+            axis_count = width if sample.width <= MOST_EXACT else 4 * LEADING
+            self._build, self._rows = self._along_axes, rows_for(axis_count + 100 * classes)
+            self.cost = 2 + self._rows * width * axis_count / pass_cost
         else:
             self._build, self._rows, self.cost = self._along_columns, len(sample), 3.0
         self.is_whole = self._build == self._whole
@@ -119,23 +121,23 @@ class Curvature:
 
     def _whole(self, drawn: Sample, table: Floats) -> Solve:
         width, classes = table.shape
-        hessian = _hessian(drawn, table)
-        diagonal = hessian.diagonal() * (1 + _DAMPING) + np.tile(self._floor()[:, 0], classes)
+        whole = hessian(drawn, table)
+        diagonal = whole.diagonal() * (1 + _DAMPING) + np.tile(self._floor()[:, 0], classes)
         if classes > 1:
             # Raising every intercept alike changes nothing, so that direction needs a curvature.
             intercepts = slice(width - 1, None, width)
             shift = diagonal[intercepts].min() * self._prior.intercept
-            hessian[intercepts, intercepts] += shift
+            whole[intercepts, intercepts] += shift
             diagonal[intercepts] += shift
         is_free = self._prior.hold(np.ones_like(table)) > 0
         if self._prior.l1:
             is_free[:-1] &= table[:-1] != 0
             diagonal += self._braking(table).T.reshape(-1)
         held = ~is_free.T.reshape(-1)
-        hessian[held] = hessian[:, held] = 0
+        whole[held] = whole[:, held] = 0
         for damping in np.logspace(-5, 3, 9).tolist():
-            np.fill_diagonal(hessian, diagonal)
-            factor, failure = lapack.spotrf(hessian.T, lower=True, clean=False)
+            np.fill_diagonal(whole, diagonal)
+            factor, failure = lapack.spotrf(whole.T, lower=True, clean=False)
             if not failure:
                 break
             diagonal *= 1 + damping
@@ -149,35 +151,24 @@ class Curvature:
         return solve
 
     @cached_property
-    def _axes(self) -> Floats:
-        """Principal axes of the columns' correlations, in the columns' own units."""
-        rows = np.asarray(self._draw().matrix)
-        rows = rows - rows.mean(axis=0) if self._prior.intercept else rows
-        covariance = (rows.T @ rows).astype(np.float64)
-        # The penalty joins in, so that the axes of a column too small to matter stay its own.
-        covariance += np.eye(len(covariance)) * (4 * self._prior.l2 + 1e-20)
-        spread = np.sqrt(covariance.diagonal())
-        _, axes = np.linalg.eigh(covariance / spread / spread[:, None])
-        return np.asarray(axes / spread[:, None], np.float32)
+    def _axes(self) -> Axes:
+        return Axes.of(as_dense(self._draw().matrix), self._prior.l2, self._prior.intercept)
 
     def _along_axes(self, drawn: Sample, table: Floats) -> Solve:
-        axes = self._axes
-        turned = Sample(drawn.matrix @ axes, drawn.labels, drawn.class_count, drawn.weights)
-        floor = self._floor()
-        floor[:-1] = np.square(axes).T @ floor[:-1]
-        solve_turned = self._diagonal(*moments(drawn, table, turned), floor)
+        axes, floor = self._axes, self._floor()
+        floor = np.vstack([axes.turn_diagonal(floor[:-1]), floor[-1:]])
+        solve_turned = self._diagonal(*_moments(drawn, table, axes), floor)
 
         def solve(gradient: Vector) -> Vector:
-            vector = gradient.reshape(table.shape).copy()
-            vector[:-1] = axes.T @ vector[:-1]
-            vector = solve_turned(vector).reshape(table.shape)
-            vector[:-1] = axes @ vector[:-1]
-            return vector.reshape(-1)
+            slopes = gradient.reshape(table.shape)
+            turned = np.concatenate([axes.turn(slopes[:-1].T).T, slopes[-1:]])
+            step = solve_turned(turned).reshape(turned.shape)
+            return np.concatenate([axes.turn_back(step[:-1]), step[-1:]]).reshape(-1)
 
         return solve
 
     def _along_columns(self, drawn: Sample, table: Floats) -> Solve:
-        firsts, seconds = moments(drawn, table)
+        firsts, seconds = _moments(drawn, table)
         if self._prior.l1:
             firsts[:-1] *= table[:-1] != 0
         return self._diagonal(firsts, seconds, self._floor())
@@ -199,39 +190,20 @@ class Curvature:
         return solve
 
 
-def moments(sample: Sample, table: Floats, columns: Sample | None = None) -> tuple[Floats, Floats]:
-    """Σ w p (1 − p) x and Σ w p (1 − p) x² by class, x being `columns` if not the sample's own."""
-    firsts, seconds = np.zeros_like(table), np.zeros_like(table)
-    for block, summed in zip(sample.blocks, (columns or sample).blocks, strict=True):
+def _moments(sample: Sample, table: Floats, axes: Axes | None = None) -> tuple[Floats, Floats]:
+    """Σ w p (1 − p) x and Σ w p (1 − p) x² by class, x being turned to `axes` if any are given."""
+
+    def visit(block: Sample) -> tuple[Floats, Floats]:
         variances = block.probabilities(table)[-table.shape[1] :]
         variances *= 1 - variances
         block.weigh(variances)
-        firsts += summed.sum_rows(variances)
-        seconds += summed.squared().sum_rows(variances)
+        if axes is not None:
+            block = replace(block, matrix=axes.turn(as_dense(block.matrix)))
+        return block.sum_rows(variances), block.squared().sum_rows(variances)
+
+    parts = map(visit, sample.blocks)
+    firsts, seconds = next(parts)
+    for more_firsts, more_seconds in parts:
+        firsts += more_firsts
+        seconds += more_seconds
     return firsts, seconds
-
-
-def _hessian(sample: Sample, table: Floats) -> Floats:
-    """Without the penalty, and ordered by class, then by column."""
-    width, classes = table.shape
-    hessian = np.zeros((table.size, table.size), np.float32)
-    block_count = len(sample) // max(BLOCK_VALUES // table.size, _FEWEST_ROWS) + 1
-    for block in map(sample.take, split_evenly(len(sample), block_count)):
-        # Products of smaller probabilities would be denormal, which is slow.
-        chances = block.probabilities(table).clip(1e-12, 1)
-        matrix = block.matrix
-        columns = np.ones((width, len(block)), np.float32)
-        columns[:-1] = (matrix if isinstance(matrix, np.ndarray) else matrix.toarray()).T
-        factors = np.sqrt(chances[:1] * chances[1:]) if classes == 1 else chances
-        if block.weights is not None:
-            factors *= np.sqrt(block.weights)
-        spread = (factors[:, None] * columns).reshape(table.size, -1)
-        hessian = blas.ssyrk(1.0, spread.T, 1.0, hessian.T, trans=True, overwrite_c=True).T
-    hessian += np.tril(hessian, -1).T
-    if classes > 1:
-        # Each row of blocks sums to zero, which gives p (1 − p) without subtracting from 1.
-        by_class, own = hessian.reshape(classes, width, classes, width), np.arange(classes)
-        by_class[own, :, own] = 0
-        by_class *= -1
-        by_class[own, :, own] = -by_class.sum(axis=2)
-    return hessian

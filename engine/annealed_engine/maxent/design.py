@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from annealed_engine.arrays import Allocate, Doubles, Floats, Indices, Matrix, Sparse
+from annealed_engine.arrays import Allocate, Doubles, Floats, Indices, Matrix, Sparse, as_dense
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import is_dense
 from annealed_engine.features.conditions import Rule, Rules
@@ -29,7 +29,7 @@ def with_rules(columns: Matrix, rules: Sequence[Indices], allocate: Allocate = n
     entries = sum(map(len, rules))
     if is_dense(width + len(rules), (columns.size + entries) / rows):
         by_column = allocate((width + len(rules), rows), np.float32)
-        by_column[:width] = (columns if isinstance(columns, np.ndarray) else columns.toarray()).T
+        by_column[:width] = as_dense(columns).T
         for column, held in zip(by_column[width:], rules, strict=True):
             column.put(held, 1)
         return by_column.T

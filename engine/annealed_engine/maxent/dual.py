@@ -16,7 +16,7 @@ since that would fill the matrix: Σ xᵀ r, Σ (x · μ) r and Σ r are kept in
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,30 +76,22 @@ class DualAscent:
         return table
 
     def _split(self, sample: Sample, size: int) -> list[_Batch]:
+        shared = np.stack([sample.matrix @ self._mean, np.ones(len(sample), np.float32)])
+        lengths = sample.squared().matrix @ np.ones(sample.width, np.float32)
+        lengths += np.sum(shared * (self._coupling @ shared), axis=0)
+        # With one weight for two classes, two probabilities move but only one score.
+        stiffness = sample.weigh(np.abs(lengths) / self._l2 / (1 + (self._weighed == 1)))
         order = self._rng.permutation(len(sample))
         places = np.empty(sample.width, np.int32)
         batches = []
         for span in split_evenly(len(sample), -(-len(sample) // size)):
-            taken = sample.take(order[span])
-            matrix: Sparse = taken.matrix
-            # One entry of each column survives this, which finds the columns without a sort.
-            entries = np.arange(matrix.nnz, dtype=np.int32)
-            used = matrix.indices.astype(np.intp)
-            places[used] = entries
-            columns = np.sort(matrix.indices[places.take(used) == entries]).astype(np.intp)
-            places[columns] = entries[: len(columns)]
-            narrow = Sparse(
-                (matrix.data, places.take(used), matrix.indptr), shape=(len(taken), len(columns))
-            )
-            rows = Sample(narrow, taken.labels, taken.class_count, taken.weights)
-            shared = np.stack([matrix @ self._mean, np.ones(len(rows), np.float32)])
-            lengths = rows.squared().matrix @ np.ones(len(columns), np.float32)
-            lengths += np.sum(shared * (self._coupling @ shared), axis=0)
-            # With one weight for two classes, two probabilities move but only one score.
-            stiffness = rows.weigh(np.abs(lengths) / self._l2 / (1 + (self._weighed == 1)))
+            chosen = order[span]
+            rows = sample.take(chosen)
+            narrow, columns = _used_columns(rows.matrix, places)
             alphas = np.zeros((rows.class_count, len(rows)), np.float32)
+            rows = replace(rows, matrix=narrow)
             alphas.put(rows.label_cells, 1)
-            batches.append(_Batch(rows, columns, shared, stiffness, alphas))
+            batches.append(_Batch(rows, columns, shared.take(chosen, 1), stiffness[chosen], alphas))
         return batches
 
     def _approach(self, start: Floats) -> None:
@@ -177,6 +169,18 @@ class DualAscent:
         _as_records(self._sums).put(batch.columns, _as_records(sums))
         self._shared_sums += shared_effect
         return float(loss), float(rows.weigh(divergences).sum())
+
+
+def _used_columns(matrix: Sparse, places: Indices) -> tuple[Sparse, Indices]:
+    """The matrix without its empty columns, and which remain. `places` is room to work in."""
+    entries = np.arange(matrix.nnz, dtype=np.int32)
+    used = matrix.indices.astype(np.intp)
+    # One entry of each column survives this, which finds the columns without sorting the entries.
+    places[used] = entries
+    columns = np.sort(matrix.indices[places.take(used) == entries]).astype(np.intp)
+    places[columns] = entries[: len(columns)]
+    shape = matrix.shape[0], len(columns)
+    return Sparse((matrix.data, places.take(used), matrix.indptr), shape=shape), columns
 
 
 def _as_records(matrix: Floats) -> NDArray[np.void]:

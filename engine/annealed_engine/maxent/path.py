@@ -1,5 +1,6 @@
 """Settling what the user left open: by fixed defaults, or by a walk on held-out likelihood."""
 
+import math
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ DEFAULT_MAX_CONDITIONS = 3
 _DEFAULT_L2 = 1.0
 _DEFAULT_TEXT_L2 = 1 / 32
 """A text's terms have unit length together, where each number or category has it alone."""
+_NUMBERS_PER_L2 = 32
 _L2_FACTOR, _FINE_L2_FACTOR = 4.0, 2.0
 _L2_STEPS = 7
 _MAX_OPEN_RULES = 32_768
@@ -23,17 +25,15 @@ _FIRST_RULES = (4, 32)
 _ROWS_PER_FIRST_RULE = 100
 _WORTHWHILE = 0.004
 """The share of the log loss that a step must save for the walk to go on."""
-_EXACT, _CLOSE, _ROUGH = 1e-9, 1e-4, 1e-2
-_LARGE_MODEL = 100_000
+_EXACT, _CLOSE, _FAIR, _ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
+_MEDIUM_MODEL, _LARGE_MODEL = 4_000, 100_000
 _BYTES_PER_NAME = 10
 _MAX_ITERATIONS = 2_000
 
 
 def settle(options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
     is_penalty_open = options.l2 is None and options.l1 is None
-    is_large = problem.encoding.width * len(problem.classes) > _LARGE_MODEL
-    # A penalty that was only guessed is not worth meeting to the last digit.
-    tolerance = (_ROUGH if is_large else _CLOSE) if is_penalty_open else _EXACT
+    tolerance = _sufficient_tolerance(problem) if is_penalty_open else _EXACT
     induce = options.induce and Induction(
         max_features=options.induce.max_features or _first_size(problem, _MAX_OPEN_RULES) * 2,
         max_conditions=options.induce.max_conditions or DEFAULT_MAX_CONDITIONS,
@@ -61,18 +61,18 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
         size = _first_size(problem, most)
         best = yield Proposal(_sized(first, size))
         if is_penalty_open and options.has_columns:
-            best = yield from _walk_penalty(best)
+            best = yield from _walk_penalty(best, problem)
         larger = _doublings(most if _is_exhausted(best) else size, most)
         smaller = _halvings(min(size, best.summary["induced_rules"]))
         best = yield from _walk(best, _sized, larger, smaller, patience=2, is_end=_is_exhausted)
     if is_penalty_open:
-        best = yield from _walk_penalty(best)
+        best = yield from _walk_penalty(best, problem)
         has_numbers = any(part.kind == "numbers" for part in problem.encoding.parts)
         if options.scaling is None and has_numbers and options.induce is None:
             yield Proposal(_changed(best.options, scaling="rank"))
 
 
-def _walk_penalty(best: Tried) -> Walk:
+def _walk_penalty(best: Tried, problem: Problem) -> Walk:
     # With both columns and rules to weigh, the best penalty lies in a narrower valley.
     is_delicate = best.options.induce is not None and best.options.has_columns
     steps = (_FINE_L2_FACTOR if is_delicate else _L2_FACTOR) ** np.arange(1, _L2_STEPS + 1)
@@ -81,7 +81,8 @@ def _walk_penalty(best: Tried) -> Walk:
         iter((l2 * steps).clip(max=MAX_PENALTY).tolist()),
         iter((l2 / steps).tolist()),
     )
-    ways = (weaker, stronger) if best.options.induce is None else (stronger, weaker)
+    may_overfit = best.options.induce is not None or _crowding(problem) > 0
+    ways = (stronger, weaker) if may_overfit else (weaker, stronger)
     return (yield from _walk(best, lambda options, l2: _changed(options, l2=l2), *ways))
 
 
@@ -116,10 +117,26 @@ def _is_exhausted(trial: Tried) -> bool:
     return induce is not None and trial.summary["induced_rules"] < (induce.max_features or 0)
 
 
+def _sufficient_tolerance(problem: Problem) -> float:
+    """A penalty that was only guessed is not worth meeting to the last digit.
+
+    The more weights, the further the minimum itself lies from the best model for new rows.
+    """
+    weights = problem.encoding.width * len(problem.classes)
+    return _ROUGH if weights > _LARGE_MODEL else _FAIR if weights > _MEDIUM_MODEL else _CLOSE
+
+
 def _default_l2(problem: Problem) -> float:
     has_text = any(part.kind == "text" for part in problem.encoding.parts)
+    l2 = _DEFAULT_TEXT_L2 if has_text else _DEFAULT_L2 * _L2_FACTOR ** _crowding(problem)
     mean_weight = 1.0 if problem.weights is None else float(problem.weights.mean(dtype=np.float64))
-    return min((_DEFAULT_TEXT_L2 if has_text else _DEFAULT_L2) * mean_weight, MAX_PENALTY)
+    return min(l2 * mean_weight, MAX_PENALTY)
+
+
+def _crowding(problem: Problem) -> int:
+    """By how many steps the penalty should rise for the length that many numbers give a row."""
+    numbers = sum(part.width for part in problem.encoding.parts if part.kind == "numbers")
+    return int(math.log(max(numbers / _NUMBERS_PER_L2, 1), _L2_FACTOR))
 
 
 def _affordable_terms(problem: Problem) -> int | None:

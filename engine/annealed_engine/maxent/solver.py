@@ -113,8 +113,8 @@ def _ascend(sample: Sample, prior: Prior, effort: Effort, start: Floats | None) 
         # Rows that are alike stall the ascent, and float32 hides a small gap: L-BFGS goes on.
         is_stalled = len(gaps) > _DUAL_PATIENCE and gaps[-1] > 0.75 * gaps[-1 - _DUAL_PATIENCE]
         if is_stalled or gaps[-1] <= _FINEST_GAP:
-            break
-    return _descend(sample, prior, effort, dual.table(), done=len(gaps))
+            return _descend(sample, prior, effort, dual.table(), done=len(gaps))
+    return Solution(dual.table(), len(gaps), "iteration_limit")
 
 
 def _descend(
@@ -128,9 +128,11 @@ def _descend(
     # Refreshing takes about as long as the iterations between, and less once the fit has settled.
     next_refresh = curvature.cost * (_FIRST_REFRESH if start is None else 1)
 
-    def on_step(iteration: int, point: Vector, value: float) -> bool:
-        nonlocal next_refresh
+    def on_step(iteration: int, point: Vector, value: float) -> None:
         effort.on_step(done + iteration, value, lambda: point.reshape(origin.shape))
+
+    def adapt(iteration: int, point: Vector) -> bool:
+        nonlocal next_refresh
         if iteration < next_refresh:
             return False
         curvature.refresh(point)
@@ -152,6 +154,7 @@ def _descend(
         l1=l1,
         memory=int(np.clip(_MEMORY_VALUES // origin.size, 3, 12)),
         on_step=on_step,
+        adapt=adapt,
     )
     table = minimum.point.reshape(origin.shape)
     return Solution(table, done + minimum.iterations, minimum.stop_reason)
