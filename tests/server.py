@@ -113,7 +113,7 @@ class Command:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def children(self, role):
-        """The living processes of a role: `http`, `scheduler` or `worker`."""
+        """The living processes of a role: `http`, `pool`, `scheduler` or `worker`."""
         started = self.records("process started")
         pids = {record["pid"] for record in started if record["process"].startswith(role)}
         return [child for child in self.descendants() if child.pid in pids and is_alive(child)]

@@ -90,6 +90,10 @@ class DiskFull(ServiceError):
     status = 507
 
 
+def internal_error() -> ServiceError:
+    return ServiceError("internal_error", "The service failed; its log has the cause.")
+
+
 def disk_full() -> DiskFull:
     return DiskFull("disk_full", "The disk is full. Free some space and try again.")
 

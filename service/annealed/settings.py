@@ -11,6 +11,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 MEBIBYTE = 1024**2
 GIBIBYTE = 1024**3
 
+PoolName = Literal["uploads", "jobs", "predictions"]
+"""Each HTTP process has these pools, so that neither a job nor a prediction waits for an upload."""
+
 
 def count_cores() -> int:
     """The cores that this process may use, within a container's quota."""
@@ -41,7 +44,7 @@ class Settings(BaseSettings):
     workers: int = Field(default_factory=lambda: min(count_cores(), 8), ge=1)
     http_processes: int = Field(1, ge=1)
     pool_processes: int = Field(2, ge=1)
-    """For each HTTP process: how many uploads and large bodies are worked on at once."""
+    """For each pool of each HTTP process."""
     worker_niceness: int = Field(10, ge=0, le=19)
     """How far training yields the processor to the API, and to everything else."""
     worker_memory_bytes: int | None = Field(None, gt=0)

@@ -19,7 +19,7 @@ def test_every_setting_is_listed():
 
 
 def test_every_route_is_listed_with_its_role(tmp_path):
-    paths = create_api(Runtime(Settings(data_dir=tmp_path))).openapi()["paths"]
+    paths = create_api(Runtime(Settings(data_dir=tmp_path), {})).openapi()["paths"]
     assert read_rows("api.md", r"`([A-Z]+) (\S+)` \| (\w+)") == {
         (method, path, required_role(method, path) or "none")
         for path, operations in paths.items()

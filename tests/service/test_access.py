@@ -62,7 +62,7 @@ def stranger(locked):
 @pytest.fixture(scope="module")
 def routes(tmp_path_factory):
     """Method, template and a matching path for all in the route table, documented or not."""
-    app = create_api(Runtime(Settings(data_dir=tmp_path_factory.mktemp("routes"))))
+    app = create_api(Runtime(Settings(data_dir=tmp_path_factory.mktemp("routes")), {}))
     return [
         (method, route.path, re.sub(r"{.+?}", "1", route.path))
         for route in iter_route_contexts(app.routes)

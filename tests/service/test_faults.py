@@ -166,9 +166,9 @@ def test_a_signal_drains_requests_and_leaves_jobs_to_resume(server, dataset, sen
         assert_resumes(server, job, beta)
 
 
-def test_workers_are_replaced_when_the_process_that_forked_them_is_killed(server, dataset):
+def test_all_are_replaced_when_the_process_that_forked_them_is_killed(server, dataset):
     wait_until(lambda: len(server.children("worker")) == 2)
-    orphans = [*server.children("worker"), *server.children("scheduler")]
+    orphans = [*server.children("worker"), *server.children("http"), *server.children("pool")]
 
     orphans[0].parent().kill()
 

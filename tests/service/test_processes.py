@@ -69,21 +69,14 @@ def test_every_port_but_the_apis_is_on_loopback_and_refuses_another_clusters_cer
 
 
 def test_the_upload_after_a_pool_process_was_killed_succeeds(server):
-    server.upload("x,label\n1,a\n2,b")
-    (http,) = server.children("http")
-    pool = [process for child in http.children() for process in child.children()]
+    pool = server.children("pool-1-uploads")
 
     for process in pool:
         process.kill()
     psutil.wait_procs(pool)
 
-    def upload():
-        response = server.client.post("/v1/datasets", json={"rows": [{"x": 1}]})
-        assert response.status_code in (201, 503)
-        return response.is_success
-
-    assert pool
-    wait_until(upload)
+    assert len(pool) == 2
+    assert server.upload("x,label\n1,a\n2,b")["row_count"] == 2
 
 
 def test_a_service_that_has_only_just_started_stops_without_being_forced(start_server):

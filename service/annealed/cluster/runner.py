@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from annealed.cluster import machine
 from annealed.cluster.helper import Helper
-from annealed.errors import DiskFull, ServiceError, Unavailable, translate
+from annealed.errors import DiskFull, ServiceError, Unavailable, internal_error, translate
 from annealed.jobs import lifecycle
 from annealed.jobs.run import Run, Stopped, patiently
 from annealed.jobs.tables import JobRow
@@ -102,7 +102,7 @@ class Runner:
             error = self._out_of_memory() if isinstance(cause, MemoryError) else translate(cause)
             if error is None:
                 log.exception("job failed")
-                error = ServiceError("internal_error", "The job failed; the log has the cause.")
+                error = internal_error()
             else:
                 log.info("job failed", code=error.code)
             return partial(lifecycle.fail, error=error)

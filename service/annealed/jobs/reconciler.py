@@ -5,22 +5,19 @@ submit it, and each correction is a compare-and-swap, so the loops need not know
 """
 
 import asyncio
-import importlib
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import structlog
 from sqlalchemy import select
 
+from annealed.cluster.dispatcher import Dispatcher
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs import lifecycle
 from annealed.jobs.states import ON_A_WORKER, Status
 from annealed.jobs.tables import JobRow
 from annealed.jobs.watcher import Alarm, Watcher
 from annealed.store.backend import Backend
-
-if TYPE_CHECKING:
-    from annealed.cluster.dispatcher import Dispatcher
 
 log = structlog.get_logger()
 POLL_INTERVAL_S = 0.25
@@ -49,9 +46,7 @@ class Reconciler:
         self._alarm.ring()
 
     async def run(self) -> None:
-        # Dask takes most of a second to import, and the API should not wait for it.
-        module = await asyncio.to_thread(importlib.import_module, "annealed.cluster.dispatcher")
-        dispatcher: Dispatcher = module.Dispatcher(self._backend.settings, self._on_task_end)
+        dispatcher = Dispatcher(self._backend.settings, self._on_task_end)
         try:
             while True:
                 try:
@@ -72,7 +67,7 @@ class Reconciler:
         self._watcher.look_now()
         self.look_now()
 
-    async def _reconcile(self, dispatcher: "Dispatcher") -> None:
+    async def _reconcile(self, dispatcher: Dispatcher) -> None:
         # In this order: a job that is unfinished after its task has ended was lost.
         ended = dispatcher.list_ended()
         jobs = await asyncio.to_thread(self._read_unfinished)

@@ -10,7 +10,8 @@ from annealed.jobs.events import stream_events
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import JobType, Status
 from annealed.jobs.submission import STARTS_JOB, SubmissionDep, Wait, await_job
-from annealed.jobs.training_request import TrainingRequest, examine
+from annealed.jobs.training import examine
+from annealed.jobs.training_request import TrainingRequest
 from annealed.store.pagination import Page
 from annealed.web.dependencies import PagingDep, RuntimeDep
 from annealed.web.json_route import JsonRoute

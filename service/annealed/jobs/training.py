@@ -1,4 +1,4 @@
-"""Training jobs: what is checked when one is submitted, and what its worker does."""
+"""What is checked when a training job is submitted, and how its worker opens it."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from annealed.models import promotion
 from annealed.models import service as models
 from annealed.models.names import name_from
 from annealed.models.tables import ModelRow
-from annealed.store.backend import Backend
+from annealed.store.backend import Backend, current_backend
 from annealed_engine.arrays import Allocate
 from annealed_engine.classifier import Classifier
 from annealed_engine.columns.table import TableSource
@@ -21,8 +21,9 @@ from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, check
 
 
-def prepare(backend: Backend, request: TrainingRequest) -> NewJob:
-    """Refuse what can be seen to be wrong, and settle what the request leaves to defaults."""
+def examine(request: TrainingRequest) -> NewJob:
+    """In the pool: refuse what can be seen to be wrong, and settle what is left to defaults."""
+    backend = current_backend()
     with backend.database.read() as session:
         dataset = datasets.find(session, request.dataset_id)
         pattern = None if request.like is None else models.find(session, request.like)

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from annealed.jobs.service import NewJob
 from annealed.models.names import ModelName
 from annealed.models.schemas import Promote
 from annealed_engine.settings import TrainingSettings
@@ -34,11 +33,3 @@ class TrainingRequest(TrainingSettings):
         """The engine's settings, as far as the caller gave them."""
         given = self.model_fields_set & TrainingSettings.model_fields.keys()
         return self.model_dump(include=given - {"target"} if self.target is None else given)
-
-
-def examine(request: TrainingRequest) -> NewJob:
-    """Runs in the pool. The API's own process has no need to import the learners."""
-    from annealed.jobs.training import prepare
-    from annealed.store.backend import current_backend
-
-    return prepare(current_backend(), request)

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterable
 
 BEAT_INTERVAL_S = 0.5
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def start_fork_server(preload: Iterable[str]) -> None:
@@ -19,15 +20,15 @@ def start_fork_server(preload: Iterable[str]) -> None:
     group leaves open requests and jobs time to end in order.
     """
     # Every child runs the main module again, and that imports the command line.
-    multiprocessing.set_forkserver_preload(["annealed.cli", *preload])
+    multiprocessing.set_forkserver_preload(["annealed.processes.preload", "annealed.cli", *preload])
     # Starting the tracker unblocks signals, so that must not happen in between.
     multiprocessing.resource_tracker.ensure_running()
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     multiprocessing.forkserver.ensure_running()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def begin_child(beat: Callable[[], None] = lambda: None) -> None:
+def begin_child(beat: Callable[[], None]) -> None:
     """Arrange to die with the process that started this one, and to call `beat` until then."""
     parent = multiprocessing.parent_process()
     assert parent is not None
@@ -41,3 +42,4 @@ def begin_child(beat: Callable[[], None] = lambda: None) -> None:
     threading.Thread(target=follow_parent, name="parent", daemon=True).start()
     # The collector would copy every inherited page just by walking it.
     gc.freeze()
+    gc.enable()

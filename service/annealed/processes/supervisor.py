@@ -18,7 +18,7 @@ import psutil
 import structlog
 
 from annealed.logs import configure_logging
-from annealed.processes.children import begin_child, start_fork_server
+from annealed.processes.children import STOP_SIGNALS, begin_child, start_fork_server
 from annealed.settings import Settings
 
 log = structlog.get_logger()
@@ -39,9 +39,8 @@ class Child:
     entry: str
     """The function to run, as `module:name`. The supervisor itself imports none of them."""
     arguments: tuple[Any, ...]
-    is_forked: bool = True
-    """Forked from a process that has imported `preload`, and so replaced in milliseconds."""
-    stops_last: bool = False
+    is_killed: bool = False
+    """It only serves the others: it ignores SIGTERM, and is killed once they have stopped."""
 
 
 class Supervisor:
@@ -62,7 +61,7 @@ class Supervisor:
 
     def run(self, children: Sequence[Child], on_stop: Callable[[], None] = lambda: None) -> bool:
         """Supervise until a signal or a child that cannot start; say whether it was a signal."""
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             signal.signal(number, self._count_signal)
         for child in children:
             threading.Thread(target=self._keep, args=(child,), daemon=True).start()
@@ -70,8 +69,9 @@ class Supervisor:
             time.sleep(0.1)
         log.info("stopping")
         on_stop()
-        self._stop([child for child in children if not child.stops_last])
-        self._stop(children)
+        patience_s = self._settings.shutdown_timeout_s + STOP_MARGIN_S
+        self._stop([child for child in children if not child.is_killed], patience_s)
+        self._stop(children, patience_s=0)
         return not self._has_failed
 
     def _count_signal(self, number: int, _frame: object) -> None:
@@ -79,8 +79,8 @@ class Supervisor:
         self._signals = self._signals + 1 if number == signal.SIGINT else max(self._signals, 1)
 
     def _keep(self, child: Child) -> None:
-        # Children inherit the mask, so Ctrl-C reaches the supervisor alone, even while they import.
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        # A fork server that has to be started again inherits this mask.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         failed_starts = 0
         while not self._is_stopping:
             started_at = time.monotonic()
@@ -97,8 +97,7 @@ class Supervisor:
 
     def _run_once(self, child: Child) -> int | None:
         beats = RawValue(ctypes.c_uint64)
-        context: Any = multiprocessing.get_context("forkserver" if child.is_forked else "spawn")
-        process: BaseProcess = context.Process(
+        process = multiprocessing.get_context("forkserver").Process(
             target=_enter, args=(child, beats, self._settings.log_level), name=child.name
         )
         try:
@@ -113,7 +112,7 @@ class Supervisor:
             is_too_late = self._is_stopping
             has_ended = not is_too_late and self._await_end(process, beats)
             # A child also seems to have ended when the process that forked it is killed.
-            if not has_ended or (child.is_forked and not self._is_stopping):
+            if not has_ended or not self._is_stopping:
                 running.kill()
         process.join()
         return process.exitcode
@@ -132,12 +131,12 @@ class Supervisor:
                 return False
         return True
 
-    def _stop(self, children: Sequence[Child]) -> None:
+    def _stop(self, children: Sequence[Child], patience_s: float) -> None:
         processes = [found for child in children if (found := self._processes.get(child.name))]
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.terminate()
-        deadline = time.monotonic() + self._settings.shutdown_timeout_s + STOP_MARGIN_S
+        deadline = time.monotonic() + patience_s
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
@@ -150,7 +149,8 @@ def _enter(child: Child, beats: ctypes.c_uint64, log_level: str) -> None:
     def beat() -> None:
         beats.value += 1
 
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+    if not child.is_killed:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     begin_child(beat)
     configure_logging(log_level)
     try:

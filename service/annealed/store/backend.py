@@ -13,14 +13,8 @@ class Backend:
         self.database = Database(settings)
         self.storage = Storage(settings, self.database)
 
-
-def list_drivers(settings: Settings) -> list[str]:
-    """The optional packages that these settings use, for a process that imports ahead."""
-    database = settings.database_url.get_secret_value() if settings.database_url else ""
-    return [
-        *(["psycopg", "sqlalchemy.dialects.postgresql"] if database.startswith("postgres") else []),
-        *(["s3fs"] if (settings.storage_url or "").startswith("s3://") else []),
-    ]
+    def close(self) -> None:
+        self.database.close()
 
 
 _current: Backend | None = None

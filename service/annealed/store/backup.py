@@ -6,8 +6,7 @@ that they refer to. So both directions are one operation: copying a backend into
 
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from sqlalchemy import Table, select
 from sqlalchemy.orm import Session
 
 from annealed.errors import Conflict, Invalid, NotFound
-from annealed.processes.launch import lock_data_folder
 from annealed.settings import Settings
 from annealed.store import folders
 from annealed.store.backend import Backend
@@ -67,7 +65,7 @@ def restore(settings: Settings, folder: Path) -> Copied:
     if not (folder / SQLITE_FILE).is_file():
         raise Invalid("not_a_backup", f"{folder} is not a backup: it has no {SQLITE_FILE}.")
     with ExitStack() as stack:
-        lock_data_folder(settings, stack)
+        stack.enter_context(folders.occupied(settings.data_dir))
         target = stack.enter_context(_opened(settings))
         prepare(target)
         with target.database.read() as session:
@@ -87,13 +85,8 @@ def _in_folder(settings: Settings, folder: Path, files: Path | None = None) -> S
     return settings.model_copy(update=local)
 
 
-@contextmanager
-def _opened(settings: Settings) -> Iterator[Backend]:
-    backend = Backend(settings)
-    try:
-        yield backend
-    finally:
-        backend.database.close()
+def _opened(settings: Settings) -> closing[Backend]:
+    return closing(Backend(settings))
 
 
 def _read_revision(backend: Backend) -> str | None:

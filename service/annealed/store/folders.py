@@ -6,8 +6,10 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from annealed.errors import Conflict
 
 UNLOCKED_GRACE_S = 2
 
@@ -22,10 +24,22 @@ def make_private(folder: Path) -> Path:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     """Hold a folder until the block or the process ends; raise `BlockingIOError` if it is held."""
     with _opened(folder) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+@contextmanager
+def occupied(data_dir: Path) -> Iterator[None]:
+    """Keep any other service, and any restore, out of a data folder."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_locked(make_private(data_dir)))
+        except BlockingIOError:
+            detail = f"Another service is using {data_dir}. Stop it, or pass --data-dir."
+            raise Conflict("data_folder_locked", detail) from None
         yield
 
 
@@ -48,12 +62,12 @@ def _opened(path: Path) -> Iterator[int]:
 class Scratch:
     """Temporary folders. Each is locked while in use, which tells it from a dead process's."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = make_private(root)
+    def __init__(self, data_dir: Path) -> None:
+        self.root = make_private(data_dir / "scratch")
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self.root) as name, locked(Path(name)):
+        with tempfile.TemporaryDirectory(dir=self.root) as name, _locked(Path(name)):
             yield Path(name)
 
     def sweep(self) -> None:
@@ -61,5 +75,5 @@ class Scratch:
             with suppress(BlockingIOError, FileNotFoundError, NotADirectoryError):
                 # A folder is made a moment before it is locked.
                 if time.time() - folder.stat().st_mtime > UNLOCKED_GRACE_S:
-                    with locked(folder):
+                    with _locked(folder):
                         shutil.rmtree(folder)

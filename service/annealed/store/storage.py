@@ -80,7 +80,7 @@ class Storage:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
         self._abandoned_after = timedelta(seconds=settings.abandoned_after_s)
-        self._scratch = folders.Scratch(settings.data_dir / "scratch")
+        self._scratch = folders.Scratch(settings.data_dir)
         url = settings.storage_url or str(settings.data_dir / "files")
         protocol, root = fsspec.core.split_protocol(url)
         if protocol not in (None, "file", "s3"):

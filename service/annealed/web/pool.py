@@ -1,81 +1,45 @@
-"""Processes for the work that would stall the event loop: uploads and large bodies."""
+"""Processes for the work that would stall the event loop: uploads and large bodies.
+
+The supervisor keeps them alive, and gives each a channel from its HTTP process. A call has a
+connection of its own, handed over that channel. So a process that dies fails only the call that it
+was making, and the next waits in the channel for its replacement.
+"""
 
 import asyncio
-import multiprocessing
 import os
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+import pickle
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-import psutil
 import structlog
 
-from annealed.errors import Busy, Unavailable, translate
-from annealed.logs import configure_logging
-from annealed.processes.children import begin_child, start_fork_server
-from annealed.settings import Settings
+from annealed.errors import Busy, ServiceError, Unavailable, internal_error, translate
+from annealed.settings import MEBIBYTE, Settings
 from annealed.store import backend
 
 P = ParamSpec("P")
 T = TypeVar("T")
-PRELOAD = [
-    "annealed.datasets.tasks",
-    "annealed.jobs.training",
-    "annealed.models.contents",
-    "annealed.predictions.protocol.inference",
-    "annealed.predictions.rows",
-    "annealed.predictions.service",
-    "annealed_engine.explanations",
-    "annealed.datasets.bodies",
-    "annealed.datasets.stored",
-    "annealed_engine.columns.bulk",
-]
+log = structlog.get_logger()
+READ_BYTES = 16 * MEBIBYTE
 
 
-def preload(settings: Settings) -> None:
-    """Import what the pools run, in the background and without slowing the API's own start."""
-    start_fork_server([__name__, *PRELOAD, *backend.list_drivers(settings)])
-    for child in psutil.Process().children():
-        child.nice(min(child.nice() + settings.worker_niceness // 2, 19))
-
-
-def _prepare(settings: Settings) -> None:
-    begin_child()
-    configure_logging(settings.log_level)
-    backend.connect(settings)
-
-
-def _call(work: Callable[[], T]) -> T:
-    try:
-        return work()
-    except Exception as error:
-        if translate(error) is None:
-            # A traceback does not survive the way back to the HTTP process.
-            structlog.get_logger().exception("pool call failed")
-        raise
+class _Outcome(NamedTuple):
+    value: Any = None
+    error: ServiceError | None = None
 
 
 class Pool:
-    """Each process has an executor of its own, so that one that dies fails only its own request."""
-
-    def __init__(self, settings: Settings, max_waiting: int) -> None:
-        self._settings = settings
+    def __init__(self, channels: Sequence[socket.socket], max_waiting: int) -> None:
         self._max_waiting = max_waiting
-        self._context = multiprocessing.get_context("forkserver")
         # The process used last is used next: its caches are warm.
-        self._idle: asyncio.LifoQueue[ProcessPoolExecutor] = asyncio.LifoQueue()
-        self._calls: set[asyncio.Task[object]] = set()
+        self._idle: asyncio.LifoQueue[socket.socket] = asyncio.LifoQueue()
+        for channel in channels:
+            self._idle.put_nowait(channel)
+        self._calls: set[asyncio.Task[Any]] = set()
         self._waiting = 0
-
-    async def start(self) -> None:
-        first = await asyncio.to_thread(self._start_process)
-        # The others are forked when first needed, which now takes milliseconds.
-        for _ in range(self._settings.pool_processes - 1):
-            self._idle.put_nowait(self._new_executor())
-        self._idle.put_nowait(first)
 
     async def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call a module-level function in another process, where `current_backend` works."""
@@ -83,44 +47,54 @@ class Pool:
             raise Busy("server_busy", "Too many requests are waiting. Try again shortly.")
         self._waiting += 1
         try:
-            executor = await self._idle.get()
+            channel = await self._idle.get()
         finally:
             self._waiting -= 1
 
-        work = partial(function, *args, **kwargs)
-
-        async def call() -> T:
-            nonlocal executor
-            try:
-                try:
-                    future = executor.submit(_call, work)
-                except BrokenProcessPool:
-                    executor = await asyncio.to_thread(self._start_process)
-                    future = executor.submit(_call, work)
-                return await asyncio.wrap_future(future)
-            except BrokenProcessPool as error:
-                detail = "The process that handled the request died, perhaps for lack of memory."
-                raise Unavailable("process_died", detail) from error
-            finally:
-                self._idle.put_nowait(executor)
-
         # The process stays busy if the caller leaves, so it is not handed on before it is done.
-        task = asyncio.create_task(call())
-        self._calls.add(task)
-        task.add_done_callback(self._calls.discard)
-        return await asyncio.shield(task)
+        call = asyncio.create_task(_call(channel, partial(function, *args, **kwargs)))
+        self._calls.add(call)
+        call.add_done_callback(self._calls.discard)
+        call.add_done_callback(lambda _: self._idle.put_nowait(channel))
+        outcome = await asyncio.shield(call)
+        if outcome.error is not None:
+            raise outcome.error
+        value: T = outcome.value
+        return value
 
-    def close(self) -> None:
-        for process in multiprocessing.active_children():
-            process.kill()
-        while not self._idle.empty():
-            self._idle.get_nowait().shutdown()
 
-    def _start_process(self) -> ProcessPoolExecutor:
-        executor = self._new_executor()
-        with suppress(BrokenProcessPool):
-            executor.submit(os.getpid).result()
-        return executor
+async def _call(channel: socket.socket, work: Callable[[], object]) -> _Outcome:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        reader, writer = await asyncio.open_connection(sock=ours, limit=READ_BYTES)
+        socket.send_fds(channel, [b"."], [theirs.fileno()])
+    with closing(writer):
+        writer.write(pickle.dumps(work))
+        try:
+            outcome: _Outcome = pickle.loads(await reader.read())
+        except (ConnectionError, EOFError, pickle.UnpicklingError):
+            detail = "The process that handled the request died, perhaps for lack of memory."
+            return _Outcome(error=Unavailable("process_died", detail))
+        return outcome
 
-    def _new_executor(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, self._context, _prepare, (self._settings,))
+
+def answer_calls(settings: Settings, channel: socket.socket) -> None:
+    """The life of a pool's process."""
+    os.nice(settings.worker_niceness // 2)
+    backend.connect(settings)
+    while True:
+        _, (descriptor,), *_ = socket.recv_fds(channel, 1, 1)
+        # The HTTP process may die at any point of a call.
+        with suppress(ConnectionError), socket.socket(fileno=descriptor) as connection:
+            connection.sendall(_answer(connection))
+
+
+def _answer(connection: socket.socket) -> bytes:
+    try:
+        with connection.makefile("rb") as request:
+            return pickle.dumps(_Outcome(pickle.load(request)()))
+    except Exception as error:
+        refusal = translate(error)
+        if refusal is None:
+            log.exception("pool call failed")
+        return pickle.dumps(_Outcome(error=refusal or internal_error()))

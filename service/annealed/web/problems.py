@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from annealed.errors import BadRequest, Invalid, ServiceError, translate
+from annealed.errors import BadRequest, Invalid, ServiceError, internal_error, translate
 from annealed_engine.errors import EngineError
 
 FieldsT = TypeVar("FieldsT", bound=BaseModel)
@@ -46,7 +46,7 @@ def problem_response(error: Exception, path: str) -> Response:
         known = BadRequest("incomplete_body", "The connection closed before the body was complete.")
     else:
         known = translate(error)
-    known = known or ServiceError("internal_error", "The service failed; its log has the cause.")
+    known = known or internal_error()
     return _render(known.status, known.code, known.detail, known.headers, path)
 
 

@@ -1,17 +1,18 @@
 """The long-lived parts of one HTTP process."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import structlog
 
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs.reconciler import Reconciler
 from annealed.jobs.watcher import Watcher
-from annealed.settings import Settings
+from annealed.settings import PoolName, Settings
 from annealed.store import idempotency
 from annealed.store.backend import Backend
 from annealed.web import snapshots
@@ -23,15 +24,15 @@ THREADS = 32
 SWEEP_INTERVAL_S = 1
 FORGET_INTERVAL_S = 3600
 
+Channels: TypeAlias = Mapping[PoolName, Sequence[socket.socket]]
+
 
 class Runtime(Backend):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, channels: Channels) -> None:
         super().__init__(settings)
-        self.pool = Pool(settings, settings.max_waiting_requests)
-        # Jobs are checked in a pool of their own, where no long upload can hold them up.
-        self.job_pool = Pool(settings, settings.max_queued_jobs)
-        self.prediction_pool = Pool(settings, settings.max_waiting_requests)
-        """Apart from `pool`, so that no prediction waits for an upload."""
+        self.pool = Pool(channels.get("uploads", ()), settings.max_waiting_requests)
+        self.job_pool = Pool(channels.get("jobs", ()), settings.max_queued_jobs)
+        self.prediction_pool = Pool(channels.get("predictions", ()), settings.max_waiting_requests)
         self.submitting = asyncio.Lock()
         """A burst of jobs queues here. As threads, they would starve the one that is writing."""
         self.snapshots = snapshots.Snapshots(self.database)
@@ -57,9 +58,7 @@ class Runtime(Backend):
         while not self.snapshots.is_current:
             await asyncio.sleep(snapshots.POLL_INTERVAL_S)
             await self.snapshots.refresh()
-        pools = self.pool, self.job_pool, self.prediction_pool
         work: list[Coroutine[Any, Any, None]] = [
-            *(pool.start() for pool in pools),
             self.watcher.run(),
             self.reconciler.run(),
             *(_repeat(seconds, chore) for seconds, chore in self._chores),
@@ -71,11 +70,7 @@ class Runtime(Backend):
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            # A thread may still be starting a pool's process, which would then outlive its pool.
-            await asyncio.get_running_loop().shutdown_default_executor()
-            for pool in pools:
-                pool.close()
-            self.database.close()
+            self.close()
 
     def _forget_expired_keys(self) -> None:
         with self.database.write() as session:

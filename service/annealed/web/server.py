@@ -3,24 +3,20 @@
 import gc
 import socket
 from types import FrameType
-from typing import TYPE_CHECKING
 
 import structlog
 import uvicorn
+from starlette.types import ASGIApp
 
+from annealed.app import create_app
 from annealed.settings import Settings
-from annealed.web import pool
-
-if TYPE_CHECKING:
-    from starlette.types import ASGIApp
-
-    from annealed.web.runtime import Runtime
+from annealed.web.runtime import Channels, Runtime
 
 log = structlog.get_logger()
 
 
 class Server(uvicorn.Server):
-    def __init__(self, app: "ASGIApp", runtime: "Runtime") -> None:
+    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         super().__init__(
             uvicorn.Config(
                 app,
@@ -44,7 +40,7 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        # What was imported lives for good: spare the collector from walking it again and again.
+        # What was built lives for good: spare the collector from walking it again and again.
         gc.freeze()
         host = self._runtime.settings.host
         host = f"[{host}]" if ":" in host else host
@@ -55,11 +51,6 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def run_server(settings: Settings, listener: socket.socket) -> None:
-    pool.preload(settings)
-    # Only now, so that these imports and the pool's run side by side.
-    from annealed.app import create_app
-    from annealed.web.runtime import Runtime
-
-    runtime = Runtime(settings)
+def run_server(settings: Settings, listener: socket.socket, channels: Channels) -> None:
+    runtime = Runtime(settings, channels)
     Server(create_app(runtime), runtime).run([listener])
