@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 
-class EngineError(Exception):
-    """A refusal with a stable `code` and a `detail` that names the cause."""
+class Refusal(Exception):
+    """An error with a stable `code` and a `detail` that names the cause."""
 
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(code, detail)
@@ -13,6 +13,10 @@ class EngineError(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+
+class EngineError(Refusal):
+    """Whatever the engine refuses."""
 
 
 class InvalidSettings(EngineError, ValueError):

@@ -3,22 +3,14 @@
 import errno
 from typing import ClassVar
 
-from annealed_engine.errors import EngineError
+from annealed_engine.errors import EngineError, Refusal
 
 
-class ServiceError(Exception):
-    """A refusal with a stable `code` and a `detail` that names the cause."""
+class ServiceError(Refusal):
+    """A refusal, with the status and the headers of its response."""
 
     status: ClassVar[int] = 500
     headers: ClassVar[dict[str, str]] = {}
-
-    def __init__(self, code: str, detail: str) -> None:
-        super().__init__(code, detail)
-        self.code = code
-        self.detail = detail
-
-    def __str__(self) -> str:
-        return self.detail
 
 
 class BadRequest(ServiceError):

@@ -57,6 +57,18 @@ def test_a_stale_attempt_can_change_nothing(backend, job_id, claim):
     assert claim() is None
 
 
+def test_a_stale_attempt_stops_when_its_job_has_been_deleted(backend, job_id, claim):
+    stale = claim()
+    claim().succeed(lambda _: {})
+    service.remove(backend, job_id)
+
+    stale.keep_up()
+
+    assert stale.stopped_at is not None
+    with pytest.raises(Stopped):
+        stale.succeed(lambda _: {})
+
+
 def test_a_task_of_an_earlier_generation_claims_nothing(backend, job_id, claim):
     with backend.database.write() as session:
         session.get(JobRow, job_id).generation = 1

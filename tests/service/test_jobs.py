@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
@@ -62,6 +63,9 @@ def test_a_waiting_call_answers_with_a_model_that_predicts_at_once(client, datas
             422,
             "when.0.col: not a known field. The fields are column, op, value",
         ),
+        ({"class_weight": "even"}, 422, "class_weight: Input should be 'balanced' or a valid dict"),
+        ({"class_weight": {"yes": 0}}, 422, "class_weight.yes: Input should be greater than 0"),
+        ({"algorithm": {"kind": "mlp", "units": 0}}, 422, "algorithm.units: "),
         ({"costs": {"maybe": {"no": 2}}}, 422, "maybe"),
         ({"features": {"exclude": ["z"]}}, 422, "z"),
         ({"model_name": "a@b"}, 422, "model_name"),
@@ -78,6 +82,7 @@ def test_a_bad_request_names_its_cause_and_makes_no_job(client, dataset, fields,
     assert response.status_code == status
     assert response.headers["content-type"] == "application/problem+json"
     assert named in response.json()["detail"]
+    assert "literal[" not in response.json()["detail"]
     assert [job["id"] for job in newest_job(client)] == before
 
 
@@ -189,6 +194,32 @@ def test_concurrent_calls_with_one_idempotency_key_make_one_job(server, client, 
     server.finish(responses[0].json())
 
 
+def test_the_order_of_a_bodys_keys_does_not_make_it_another_request(server, client, dataset):
+    key = {"Idempotency-Key": uuid4().hex}
+    request = {"dataset_id": dataset["id"], "target": "label", **QUICK}
+
+    first = client.post("/v1/jobs", json=request, headers=key).json()
+    second = client.post("/v1/jobs", json=dict(reversed(request.items())), headers=key).json()
+
+    assert second["id"] == server.finish(first)["id"]
+
+
+def test_an_ended_job_is_deleted_but_not_its_model_or_its_count(server, client, dataset):
+    def count_durations():
+        return re.findall(r"annealed_job_duration_seconds_count.*", client.get("/metrics").text)
+
+    key = {"Idempotency-Key": uuid4().hex}
+    job = server.finish(post(client, dataset, key).json())
+    counted = count_durations()
+
+    assert client.delete(f"/v1/jobs/{job['id']}").status_code == 204
+
+    assert client.get(f"/v1/jobs/{job['id']}/events").status_code == 404
+    assert client.get(f"/v1/models/{job['result']['model_id']}").status_code == 200
+    assert count_durations() == counted != []
+    assert server.finish(post(client, dataset, key).json())["id"] != job["id"]
+
+
 def test_a_job_pins_its_dataset_until_it_ends(server, client):
     dataset = server.upload(noisy_table(5000))
     path = f"/v1/datasets/{dataset['id']}"
@@ -197,6 +228,7 @@ def test_a_job_pins_its_dataset_until_it_ends(server, client):
         refusal = client.delete(path)
         assert refusal.status_code == 409
         assert job["id"] in refusal.json()["detail"]
+        assert client.delete(f"/v1/jobs/{job['id']}").json()["code"] == "job_unfinished"
 
     assert client.delete(path).status_code == 204
 

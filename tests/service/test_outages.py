@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from annealed.store.storage import StoredFile
 from tests.backends import shared_environment
 from tests.server import wait_until
 from tests.service.job_helpers import (
@@ -14,6 +15,7 @@ from tests.service.job_helpers import (
     ROW,
     assert_nothing_lost,
     await_event,
+    database_of,
     endless_job,
     noisy_table,
 )
@@ -104,3 +106,15 @@ def test_a_job_that_cannot_read_its_dataset_waits_for_the_storage(server, datase
 
     server.finish(job)
     assert_nothing_lost(server)
+
+
+def test_the_parts_of_an_upload_that_was_cut_short_are_swept(server, s3):
+    files, key = s3.filesystem(), "datasets/cut-short.parquet"
+    bucket, _, prefix = server.environment["ANNEALED_STORAGE_URL"][len("s3://") :].partition("/")
+    files.call_s3("create_multipart_upload", Bucket=bucket, Key=f"{prefix}/{key}")
+    assert files.list_multipart_uploads(bucket)
+
+    with database_of(server) as database, database.write() as session:
+        session.add(StoredFile(key=key, state="pending"))
+
+    wait_until(lambda: not files.list_multipart_uploads(bucket), timeout=30)

@@ -95,6 +95,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
     )
     op.create_index(op.f("ix_jobs_status_id"), "jobs", ["status", "id"], unique=False)
+    op.create_index(op.f("ix_jobs_type_id"), "jobs", ["type", "id"], unique=False)
+    op.create_table(
+        "job_durations",
+        sa.Column("type", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("bound_s", sa.Double(), nullable=False),
+        sa.Column("jobs", sa.BigInteger(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("type", "status", "bound_s", name=op.f("pk_job_durations")),
+    )
     op.create_table(
         "model_names",
         sa.Column("name", sa.String(), nullable=False),

@@ -80,7 +80,7 @@ class Runner:
 
     def _claim(self, job_id: str, generation: int) -> Run | None:
         with self._claiming:
-            with self.backend.database.write() as session:
+            with self.backend.database.write(is_durable=False) as session:
                 job = lifecycle.claim(session, job_id, generation)
             self._run = None if job is None else Run(self.backend, job, self._seat)
             return self._run

@@ -16,7 +16,8 @@ from annealed.datasets.uploads import Upload, receive_upload
 from annealed.errors import Busy, Conflict, Invalid, TooLarge, UnsupportedMediaType
 from annealed.store.pagination import Page
 from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
-from annealed.web.problems import responses, validated
+from annealed.web.problems import responses
+from annealed.web.validation import validated
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 

@@ -22,7 +22,7 @@ from annealed.store.backend import Backend, current_backend
 from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import Page, Paging
 from annealed.web.json_bodies import read_object
-from annealed.web.problems import validated
+from annealed.web.validation import validated
 from annealed_engine.columns.bulk import read_quantities
 from annealed_engine.columns.cells import read_category
 from annealed_engine.columns.dates import write_date

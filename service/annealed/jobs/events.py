@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import orjson
 
-from annealed.errors import Unavailable
+from annealed.errors import NotFound, Unavailable
 from annealed.jobs import service
 from annealed.jobs.tables import EventRow
 from annealed.web.runtime import Runtime
@@ -20,6 +20,8 @@ async def stream_events(runtime: Runtime, job_id: str, after: int) -> AsyncItera
             events, are_last = await asyncio.to_thread(service.read_events, runtime, job_id, after)
         except Unavailable:
             events, are_last = [], False
+        except NotFound:  # it has ended, and been deleted
+            return
         if are_last:
             # The caller's next request may well be for the model that the job made.
             await runtime.snapshots.refresh()

@@ -6,6 +6,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from annealed.errors import ServiceError
+from annealed.jobs.durations import count_duration
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import TRANSITIONS, UNFINISHED, Status
 from annealed.jobs.tables import EventRow, JobRow, PinRow
@@ -28,12 +29,15 @@ def announce(session: Session, job: JobRow) -> None:
 
 def move(session: Session, job: JobRow, status: Status) -> None:
     assert status in TRANSITIONS[job.status], f"a job cannot go from {job.status} to {status}"
-    job.status = status
-    if status not in UNFINISHED:
-        job.finished_at = now()
-        session.execute(delete(PinRow).where(PinRow.job_id == job.id))
-        _replace_checkpoint(session, job, None)
-    announce(session, job)
+    # The job's changes are written once, at the end.
+    with session.no_autoflush:
+        job.status = status
+        if status not in UNFINISHED:
+            job.finished_at = now()
+            session.connection().execute(delete(PinRow).where(PinRow.job_id == job.id))
+            _replace_checkpoint(session, job, None)
+            count_duration(session, job)
+        announce(session, job)
 
 
 def claim(session: Session, job_id: str, generation: int) -> JobRow | None:

@@ -101,8 +101,8 @@ class Reconciler:
 
     def _retake(self, seen: Sighting) -> None:
         with self._backend.database.write() as session:
-            job = session.get_one(JobRow, seen.id)
-            if Sighting(*(getattr(job, field) for field in Sighting._fields)) != seen:
+            job = session.get(JobRow, seen.id)
+            if job is None or tuple(getattr(job, field) for field in Sighting._fields) != seen:
                 return
             job.generation += 1
             if job.status in ON_A_WORKER:

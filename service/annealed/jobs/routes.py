@@ -73,3 +73,9 @@ async def cancel_job(runtime: RuntimeDep, job_id: str) -> Job:
     job = await asyncio.to_thread(service.cancel, runtime, job_id)
     runtime.watcher.look_now()
     return job
+
+
+@router.delete("/{job_id}", status_code=204, responses=responses(Conflict))
+def delete_job(runtime: RuntimeDep, job_id: str) -> None:
+    """Delete a job that has ended, with its events. What it made stays."""
+    service.remove(runtime, job_id)

@@ -40,7 +40,7 @@ class Stopped(BaseException):
 
 def is_wanted(session: Session, job_id: str, attempt: int) -> bool:
     state = select(JobRow.status, JobRow.attempt).where(JobRow.id == job_id)
-    return tuple(session.execute(state).one()) == ("running", attempt)
+    return session.execute(state).first() == ("running", attempt)
 
 
 def patiently(action: Callable[[], T], pulse: Callable[[], None] = lambda: None) -> T:
@@ -112,12 +112,12 @@ class Run:
         if started_at < self._checkpoint_due:
             return
         try:
-            with self.backend.storage.draft("checkpoints", ".bin") as draft:
-                draft.path.write_bytes(make())
-                draft.seal()
-                with self._writing() as (session, job):
-                    draft.adopt(session)
-                    lifecycle.record_checkpoint(session, job, draft.key)
+            with (
+                self.backend.storage.sealed_drafts({("checkpoints", ".bin"): make()}) as (draft,),
+                self._writing() as (session, job),
+            ):
+                draft.adopt(session)
+                lifecycle.record_checkpoint(session, job, draft.key)
         except (Unavailable, DiskFull) as error:
             log.warning("checkpoint skipped", reason=error.code)
         spacing = (time.monotonic() - started_at) / MAX_CHECKPOINT_SHARE
@@ -140,7 +140,7 @@ class Run:
                     self.stopped_at = self.stopped_at or time.monotonic()
                     return
             if self._progress.has_news or time.monotonic() >= renewal:
-                with self._writing() as (_, job):
+                with self._writing(is_durable=False) as (_, job):
                     job.heartbeat += 1
                 self._renewed_at = time.monotonic()
 
@@ -150,10 +150,10 @@ class Run:
             change(session, job)
 
     @contextmanager
-    def _writing(self) -> Iterator[tuple[Session, JobRow]]:
-        with self.backend.database.write() as session:
-            job = session.get_one(JobRow, self.job_id)
-            if job.attempt != self.attempt or job.status not in ON_A_WORKER:
+    def _writing(self, *, is_durable: bool = True) -> Iterator[tuple[Session, JobRow]]:
+        with self.backend.database.write(is_durable=is_durable) as session:
+            job = session.get(JobRow, self.job_id)
+            if job is None or job.attempt != self.attempt or job.status not in ON_A_WORKER:
                 raise Stopped
             for step in self._progress.take():
                 job.progress = max(job.progress, min(float(step.get("progress", 0)), 1.0))

@@ -14,7 +14,7 @@ from annealed.jobs.states import UNFINISHED, JobType, Status
 from annealed.jobs.tables import EventRow, JobRow, PinRow
 from annealed.store.backend import Backend
 from annealed.store.database import Base
-from annealed.store.idempotency import Idempotency
+from annealed.store.idempotency import Idempotency, forget
 from annealed.store.pagination import Page, Paging, paginate
 
 EVENTS_PER_READ = 500
@@ -90,6 +90,16 @@ def cancel(backend: Backend, job_id: str) -> Job:
         elif job.status in ("succeeded", "failed"):
             raise Conflict("job_finished", f"The job {job_id} has already {job.status}.")
         return Job.model_validate(job)
+
+
+def remove(backend: Backend, job_id: str) -> None:
+    with backend.database.write() as session:
+        job = _find(session, job_id)
+        if job.status in UNFINISHED:
+            detail = f"The job {job_id} is {job.status}. Wait for it to end, or cancel it."
+            raise Conflict("job_unfinished", detail)
+        forget(session, job.id)
+        session.delete(job)
 
 
 def read_events(backend: Backend, job_id: str, after: int) -> tuple[Sequence[EventRow], bool]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import orjson
 import structlog
 from fastapi import Depends, Query, Request, Response
 
@@ -49,18 +50,22 @@ async def await_job(runtime: Runtime, job: Job, seconds: float) -> Job:
 @dataclass(frozen=True)
 class Submission:
     runtime: Runtime
+    request: Request
     response: Response
-    idempotency: Idempotency
+    key: str | None
     wait: float
 
     async def start(self, prepare: Callable[[], Awaitable[service.NewJob]]) -> Job:
         """`prepare` checks the request. It is skipped for a repeated call and a full queue."""
+        # Neither the spacing of the body nor the order of its keys makes it another request.
+        body = orjson.dumps(await self.request.json(), option=orjson.OPT_SORT_KEYS)
+        call = Idempotency.of("jobs", self.key, self.request.scope["path"].encode(), body)
         async with self.runtime.submitting:
-            job = await asyncio.to_thread(service.screen, self.runtime, self.idempotency)
+            job = await asyncio.to_thread(service.screen, self.runtime, call)
         if job is None:
             new = await prepare()
             async with self.runtime.submitting:
-                job = await asyncio.to_thread(service.submit, self.runtime, new, self.idempotency)
+                job = await asyncio.to_thread(service.submit, self.runtime, new, call)
             self.runtime.reconciler.look_now()
             log.info("job submitted", job_id=job.id, type=job.type)
         self.response.headers["Location"] = f"/v1/jobs/{job.id}"
@@ -74,8 +79,7 @@ async def _submission(
     wait: Wait = 0,
     idempotency_key: IdempotencyKey = None,
 ) -> Submission:
-    call = request.scope["path"].encode(), await request.body()
-    return Submission(runtime, response, Idempotency.of("jobs", idempotency_key, *call), wait)
+    return Submission(runtime, request, response, idempotency_key, wait)
 
 
 SubmissionDep = Annotated[Submission, Depends(_submission)]

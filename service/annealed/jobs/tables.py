@@ -10,7 +10,7 @@ from annealed.store.database import Base, new_id, now
 
 class JobRow(Base):
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "status", "id"),)
+    __table_args__ = (Index(None, "status", "id"), Index(None, "type", "id"))
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
     type: Mapped[JobType] = mapped_column(String)
@@ -55,3 +55,15 @@ class PinRow(Base):
 
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
     resource_id: Mapped[str] = mapped_column(primary_key=True, index=True)
+
+
+class DurationsRow(Base):
+    """One bucket of a histogram of ended jobs. Unlike their rows, it is never deleted."""
+
+    __tablename__ = "job_durations"
+
+    type: Mapped[JobType] = mapped_column(String, primary_key=True)
+    status: Mapped[Status] = mapped_column(String, primary_key=True)
+    bound_s: Mapped[float] = mapped_column(primary_key=True)
+    jobs: Mapped[int]
+    seconds: Mapped[float]

@@ -1,4 +1,4 @@
-"""The body of `POST /v1/jobs`, and the form in which its job keeps it."""
+"""The body of `POST /v1/jobs`."""
 
 from typing import Any, Self
 

@@ -25,7 +25,8 @@ from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import Page
 from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
 from annealed.web.json_route import JsonRoute
-from annealed.web.problems import responses, validated
+from annealed.web.problems import responses
+from annealed.web.validation import validated
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 

@@ -1,7 +1,7 @@
 """The registry in SQL: finding, listing, registering and deleting versions, and their aliases."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
 
@@ -160,27 +160,19 @@ class Saved:
 @contextmanager
 def saving(backend: Backend, classifier: Classifier, trace: Json | None = None) -> Iterator[Saved]:
     """Write a model's files, which are removed again unless it is registered within the block."""
-    with ExitStack() as stack:
-        drafts = []
-
-        def write(folder: str, suffix: str, content: bytes) -> str:
-            draft = stack.enter_context(backend.storage.draft(folder, suffix))
-            draft.path.write_bytes(content)
-            draft.seal()
-            drafts.append(draft)
-            return draft.key
-
-        file = native.dump(classifier)
+    file = native.dump(classifier)
+    files = {("models", ".annealed"): file}
+    if trace is not None:
+        files["traces", ".json"] = orjson.dumps(trace, option=orjson.OPT_SERIALIZE_NUMPY)
+    with backend.storage.sealed_drafts(files) as drafts:
         columns = {
             **classifier.size,
             "bytes": len(file),
             "kind": classifier.kind,
             "description": _describe(classifier),
-            "file_key": write("models", ".annealed", file),
+            "file_key": drafts[0].key,
+            "trace_key": None if trace is None else drafts[1].key,
         }
-        if trace is not None:
-            content = orjson.dumps(trace, option=orjson.OPT_SERIALIZE_NUMPY)
-            columns["trace_key"] = write("traces", ".json", content)
         yield Saved(columns, drafts)
 
 

@@ -16,7 +16,7 @@ from annealed.predictions.protocol.schemas import Inputs
 from annealed.predictions.schemas import PredictionOptions, QueryOptions
 from annealed.store.backend import current_backend
 from annealed.web.json_bodies import read_object
-from annealed.web.problems import validated
+from annealed.web.validation import validated
 from annealed_engine.arrays import Floats
 from annealed_engine.classifier import Classifier, Prediction
 from annealed_engine.columns.values import Values

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, ClassVar
 
 import orjson
@@ -112,9 +113,12 @@ class Revision(Base):
     number: Mapped[int]
 
 
+_RAISE_REVISION = update(Revision).values(number=Revision.number + 1)
+
+
 def mark_changed(session: Session) -> None:
     """Have every process reload its snapshots once this transaction commits."""
-    session.execute(update(Revision).values(number=Revision.number + 1))
+    session.connection().execute(_RAISE_REVISION)
 
 
 class Database:
@@ -139,14 +143,20 @@ class Database:
             yield session
 
     @contextmanager
-    def write(self) -> Iterator[Session]:
-        """Commit on leaving the block, or roll back if it raises."""
+    def write(self, *, is_durable: bool = True) -> Iterator[Session]:
+        """Commit on leaving the block, or roll back if it raises.
+
+        A write need not be durable if it may as well be lost with the whole machine's power. That
+        spares SQLite a sync. PostgreSQL always syncs, since those who wrote would outlive it.
+        """
         if not self._writing.acquire(timeout=LOCK_TIMEOUT_S):
             raise _unavailable()
         try:
             with _translated(), Session(self.engine, expire_on_commit=False) as session:
-                begin = "BEGIN IMMEDIATE" if self.is_sqlite else POSTGRES_BEGIN_WRITE
-                session.connection().exec_driver_sql(begin)
+                execute = session.connection().exec_driver_sql
+                if self.is_sqlite:
+                    execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
+                execute("BEGIN IMMEDIATE" if self.is_sqlite else POSTGRES_BEGIN_WRITE)
                 yield session
                 session.commit()
         finally:
@@ -178,21 +188,21 @@ def _choose_url(settings: Settings) -> URL:
 
 
 def _create_engine(url: URL, *, is_sqlite: bool) -> Engine:
-    postgres = {name: value for name, value in POSTGRES_CONNECTION.items() if name not in url.query}
-    engine = create_engine(
+    create = partial(
+        create_engine,
         url,
-        # With no isolation level, Python's driver leaves BEGIN to us.
-        connect_args={"timeout": LOCK_TIMEOUT_S, "isolation_level": None}
-        if is_sqlite
-        else postgres,
-        pool_pre_ping=not is_sqlite,
         hide_parameters=True,
         json_serializer=_dump_json,
         json_deserializer=orjson.loads,
     )
     if is_sqlite:
+        # With no isolation level, Python's driver leaves BEGIN to us.
+        engine = create(connect_args={"timeout": LOCK_TIMEOUT_S, "isolation_level": None})
         event.listen(engine, "connect", _configure_sqlite)
-    return engine
+        return engine
+    options = {name: value for name, value in POSTGRES_CONNECTION.items() if name not in url.query}
+    # Under a stricter default, a writer would see the rows as they were before it got the lock.
+    return create(connect_args=options, pool_pre_ping=True, isolation_level="READ COMMITTED")
 
 
 def _dump_json(value: object) -> str:
@@ -203,7 +213,7 @@ def _dump_json(value: object) -> str:
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+    for pragma in ("journal_mode = WAL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

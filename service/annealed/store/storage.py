@@ -11,7 +11,7 @@ Wherever a process dies, the sweeper finds a row for every file that it left.
 
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, cast
 
 import fsspec
-from sqlalchemy import String, delete, select, update
+from sqlalchemy import String, delete, insert, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from annealed.errors import (
@@ -104,18 +104,32 @@ class Storage:
     @contextmanager
     def draft(self, folder: str, suffix: str) -> Iterator[Draft]:
         """A new file, which is removed on leaving the block unless its adoption was committed."""
-        key = f"{folder}/{new_id()}{suffix}"
+        with self._drafts([(folder, suffix)]) as (draft,):
+            yield draft
+
+    @contextmanager
+    def sealed_drafts(self, files: Mapping[tuple[str, str], bytes]) -> Iterator[list[Draft]]:
+        """Drafts of these contents, by folder and suffix. Made together, they share syncs."""
+        with self._drafts(files) as drafts:
+            for draft, content in zip(drafts, files.values(), strict=True):
+                draft.path.write_bytes(content)
+            for draft in drafts:
+                draft.seal()
+            yield drafts
+
+    @contextmanager
+    def _drafts(self, names: Iterable[tuple[str, str]]) -> Iterator[list[Draft]]:
+        keys = [f"{folder}/{new_id()}{suffix}" for folder, suffix in names]
         with self._database.write() as session:
-            session.add(StoredFile(key=key, state="pending"))
+            rows = [{"key": key, "state": "pending"} for key in keys]
+            session.connection().execute(insert(StoredFile), rows)
         with _reporting_full_disk(), ExitStack() as stack:
-            stack.callback(self._drop_unless_kept, key)
-            stack.enter_context(self._keeping_alive(key))
-            if self.is_local:
-                path = Path(self._locate(key))
-                path.parent.mkdir(mode=0o700, exist_ok=True)
-            else:
-                path = stack.enter_context(self.scratch()) / Path(key).name
-            yield Draft(self, key, path)
+            stack.callback(self._drop_unless_kept, keys)
+            stack.enter_context(self._keeping_alive(keys))
+            root = Path(self._root) if self.is_local else stack.enter_context(self.scratch())
+            for key in keys:
+                (root / key).parent.mkdir(mode=0o700, exist_ok=True)
+            yield [Draft(self, key, root / key) for key in keys]
 
     def publish(self, path: Path, key: str) -> None:
         with self._translated():
@@ -204,28 +218,45 @@ class Storage:
 
     def _remove(self, *keys: str) -> None:
         for key in keys:
+            if not self.is_local:
+                self._abort_uploads(key)
             with self._translated(), suppress(FileNotFoundError):
                 self._files.rm_file(self._locate(key))
         with self._database.write() as session:
             session.execute(delete(StoredFile).where(StoredFile.key.in_(keys)))
 
-    def _drop_unless_kept(self, key: str) -> None:
+    def _abort_uploads(self, key: str) -> None:
+        """S3 keeps the parts of a large upload that was cut short, and no listing shows them."""
+        bucket, _, name = self._locate(key).partition("/")
+        with self._translated(), suppress(PermissionError):
+            found = self._files.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=name)
+            for upload in found.get("Uploads", ()):
+                with suppress(FileNotFoundError):
+                    self._files.call_s3(
+                        "abort_multipart_upload",
+                        Bucket=bucket,
+                        Key=name,
+                        UploadId=upload["UploadId"],
+                    )
+
+    def _drop_unless_kept(self, keys: Sequence[str]) -> None:
         # Only the database knows whether a commit went through. If it is away, the sweeper asks.
+        are_kept = StoredFile.key.in_(keys) & (StoredFile.state == "kept")
         with suppress(Unavailable, DiskFull):
             with self._database.read() as session:
-                state = session.scalar(select(StoredFile.state).where(StoredFile.key == key))
-            if state != "kept":
-                self._remove(key)
+                kept = session.scalars(select(StoredFile.key).where(are_kept)).all()
+            if unwanted := set(keys).difference(kept):
+                self._remove(*unwanted)
 
     @contextmanager
-    def _keeping_alive(self, key: str) -> Iterator[None]:
+    def _keeping_alive(self, keys: Sequence[str]) -> Iterator[None]:
         done = threading.Event()
 
         def touch() -> None:
             while not done.wait(self._abandoned_after.total_seconds() / 4):
                 with suppress(Unavailable, DiskFull), self._database.write() as session:
-                    row = update(StoredFile).where(StoredFile.key == key)
-                    session.execute(row.values(touched_at=now()))
+                    rows = update(StoredFile).where(StoredFile.key.in_(keys))
+                    session.execute(rows.values(touched_at=now()))
 
         threading.Thread(target=touch, name="draft", daemon=True).start()
         try:

@@ -22,19 +22,18 @@ from prometheus_client.core import (
     Metric,
 )
 from prometheus_client.multiprocess import MultiProcessCollector
-from sqlalchemy import ColumnElement, extract, func, select
+from prometheus_client.utils import floatToGoString
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annealed.errors import Unavailable
+from annealed.jobs.durations import read_durations
 from annealed.jobs.service import count_by_status
-from annealed.jobs.tables import JobRow
 from annealed.models.names import Entry
 from annealed.store.database import Database
 from annealed.web.dependencies import RuntimeDep
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 RESERVED_BYTES = 512 * 1024
-JOB_BUCKETS_S = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600)
 
 _DURATIONS = Histogram(
     "annealed_http_request_duration_seconds",
@@ -108,30 +107,18 @@ class _Report:
             yield from self._jobs()
 
     def _jobs(self) -> tuple[Metric, Metric]:
-        seconds = self._job_seconds()
-        within = [func.count().filter(seconds <= bound) for bound in JOB_BUCKETS_S]
-        query = (
-            select(JobRow.type, JobRow.status, func.sum(seconds), *within, func.count())
-            .where(JobRow.started_at.is_not(None), JobRow.finished_at.is_not(None))
-            .group_by(JobRow.type, JobRow.status)
-        )
         with self._database.read() as session:
-            unfinished, finished = count_by_status(session), session.execute(query).all()
+            unfinished, ended = count_by_status(session), read_durations(session)
         depth = GaugeMetricFamily("annealed_jobs", "Unfinished jobs.", labels=["status"])
         for status, count in unfinished.items():
             depth.add_metric([status], count)
         durations = HistogramMetricFamily(
             "annealed_job_duration_seconds", "From start to end.", labels=["type", "status"]
         )
-        bounds = [*map(str, JOB_BUCKETS_S), "+Inf"]
-        for kind, status, total, *counts in finished:
-            durations.add_metric([kind, status], list(zip(bounds, counts, strict=True)), total)
+        for labels, (within, seconds) in ended.items():
+            buckets = [(floatToGoString(bound), jobs) for bound, jobs in within.items()]  # type: ignore[no-untyped-call]
+            durations.add_metric(labels, buckets, seconds)
         return depth, durations
-
-    def _job_seconds(self) -> ColumnElement[Any]:
-        if self._database.is_sqlite:
-            return (func.julianday(JobRow.finished_at) - func.julianday(JobRow.started_at)) * 86_400
-        return extract("epoch", JobRow.finished_at - JobRow.started_at)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

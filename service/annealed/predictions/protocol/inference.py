@@ -18,7 +18,7 @@ from annealed.predictions.protocol.schemas import (
     RequestParameters,
     TensorMetadata,
 )
-from annealed.web.problems import validated
+from annealed.web.validation import validated
 from annealed_engine.classifier import Classifier, Prediction
 
 _DEFAULTS = RequestParameters()
