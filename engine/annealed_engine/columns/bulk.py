@@ -13,14 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annealed_engine.arrays import Doubles, Indices
-from annealed_engine.columns.cells import Cells, cell_text, read_quantity
+from annealed_engine.columns.cells import Cells, cell_text, is_numbers, read_quantity
 from annealed_engine.columns.dates import layout_of
 from annealed_engine.columns.numbers import read_number
 from annealed_engine.columns.reading import UNREADABLE, Column, Reading
 from annealed_engine.columns.shapes import distinct, group_by_shape, shapes_of, text_buffers
 
 _PLAIN_CHARACTERS = "01.,-+eE"
-_FEW_CELLS = 16
+FEW_CELLS = 16
+_SLOW_TO_FAIL = 1000
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TO_FLOATS = pc.CastOptions.unsafe(pa.float64())
 
@@ -70,11 +71,13 @@ def as_text(cells: pa.Array) -> pa.StringArray:
 
 
 def read_quantities(cells: Cells, column: Column) -> Doubles:
+    if is_numbers(cells) and column.takes_numbers:
+        return np.asarray(cells, np.float64)
     array = as_arrow(cells)
     if column.type == "datetime":
         values = _dates_by_layout(as_text(array), column.reading)
     elif holds_numbers(array):
-        values = _floats(array)
+        values = cast_to_floats(array)
     else:
         values = _plain_numbers(array, column.reading)
     if column.reading.missing:
@@ -89,7 +92,10 @@ def read_quantities(cells: Cells, column: Column) -> Doubles:
     return values
 
 
-def _floats(cells: pa.Array) -> Doubles:
+def cast_to_floats(cells: pa.Array) -> Doubles:
+    """By Arrow's own parser. It is slow to raise `ArrowInvalid`, so a few cells go first."""
+    if not holds_numbers(cells) and len(cells) > _SLOW_TO_FAIL:
+        cast_to_floats(cells[:FEW_CELLS])
     floats = pc.call_function("cast", [cells], _TO_FLOATS)
     values: Doubles = floats.to_numpy(zero_copy_only=False)
     return values
@@ -100,13 +106,11 @@ def _plain_numbers(texts: pa.StringArray, reading: Reading) -> Doubles:
     pointed = _commas_to_points(texts) if reading.decimal == "," else texts
     if not reading.grouped:
         with suppress(pa.ArrowInvalid):
-            # A cast is slow to fail, so a few cells go first.
-            _floats(pointed[:_FEW_CELLS])
-            return _floats(pointed)
+            return cast_to_floats(pointed)
     shapes, codes = distinct(shapes_of(texts))
     plain = np.array([_is_plain(shape, reading) for shape in shapes], np.bool_)[codes]
     values = np.full(len(texts), np.nan)
-    values[plain] = _floats(pointed.filter(plain))
+    values[plain] = cast_to_floats(pointed.filter(plain))
     return values
 
 
@@ -131,7 +135,7 @@ def _dates_by_layout(texts: pa.StringArray, reading: Reading) -> Doubles:
     values = np.full(len(texts), np.nan)
     starts, content = text_buffers(texts)
     for shape, rows in group_by_shape(texts):
-        if len(rows) > _FEW_CELLS and shape.isascii() and (layout := layout_of(shape)):
+        if len(rows) > FEW_CELLS and shape.isascii() and (layout := layout_of(shape)):
             digits = partial(_digits, content, starts[rows].astype(np.intp))
             values[rows] = layout.seconds(digits, reading.date_order)
     values[values == UNREADABLE] = np.nan

@@ -66,6 +66,10 @@ def is_number(cell: object) -> bool:
     return type(cell) is float or (type(cell) is int and cell.bit_length() < 1000)
 
 
+def is_numbers(cells: Cells) -> bool:
+    return isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu"
+
+
 def read_quantity(cell: object, column: Column) -> float:
     try:
         text = cell_text(cell)
@@ -105,10 +109,18 @@ class Levels:
     def __init__(self, column: Column) -> None:
         self._is_text = column.type == "text"
         self._codes: dict[str, int] = {}
+        self._by_spelling: dict[str, int] = {}
         self.levels: list[str] = []
 
     def code(self, cell: object, reading: Reading) -> int:
-        text = cell_text(cell)
+        """Every cell of the column must come with the same `reading`."""
+        text = cell if type(cell) is str else cell_text(cell)
+        code = self._by_spelling.get(text)
+        if code is None:
+            code = self._by_spelling[text] = self._read(text.strip(), reading)
+        return code
+
+    def _read(self, text: str, reading: Reading) -> int:
         if not self._is_text:
             text = read_category(text, reading)
         elif reading.missing and text.lower() in reading.missing_words:

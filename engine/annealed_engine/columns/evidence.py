@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from annealed_engine.columns.bulk import holds_numbers, read_quantities
 from annealed_engine.columns.dates import LONGEST_QUANTITY, SAME_DIGITS, layout_of
@@ -17,8 +18,8 @@ from annealed_engine.columns.shapes import shapes_of, text_buffers
 
 Kind: TypeAlias = Literal["missing", "number", "code", "date", "word"]
 
-_DIGITS_OF_A_CODE = 16
-_CODE = re.compile(rf"0[01]+|[01]{{{_DIGITS_OF_A_CODE},}}|\+[01]{{9,}}")
+DIGITS_OF_A_CODE = 16
+_CODE = re.compile(rf"0[01]+|[01]{{{DIGITS_OF_A_CODE},}}|\+[01]{{9,}}")
 """Digits that are no quantity: with a leading zero, too many for a float, or a phone number."""
 _MOST_WORDS = 1000
 
@@ -79,8 +80,10 @@ class Evidence:
         """A cell for each order that some date allows alone."""
         self.doubtful_date: str | None = None
 
-    def add(self, cells: pa.Array) -> None:
-        if holds_numbers(cells) or self._is_more_of_the_same(cells):
+    def add(self, cells: pa.Array | NDArray[Any]) -> None:
+        if isinstance(cells, np.ndarray):
+            self.counts["number"] += len(cells) - int(np.count_nonzero(cells != cells))
+        elif holds_numbers(cells) or self._is_more_of_the_same(cells):
             self.counts["number"] += len(cells) - cells.null_count
         elif not self.wordy and len(cells):
             if self.missing:
@@ -89,23 +92,16 @@ class Evidence:
             self._add_texts(cells)
 
     def _is_more_of_the_same(self, texts: pa.StringArray) -> bool:
-        """Whether a column of plain numbers goes on with cells that could not change its reading.
+        """Whether a column of decimals goes on with cells that could not change its reading.
 
         Bytes are far cheaper to check than shapes. A cell such as 1-2 passes here, and is found
         to be a stray when the column is parsed.
         """
         is_plain = self.counts["number"] and self.counts.keys() <= {"number", "missing"}
-        if not is_plain or self.missing or "," in self.marks:
+        if not is_plain or self.missing or self.marks != {"."}:
             return False
-        starts, content = text_buffers(texts)
-        if not len(content) or content.min() < ord("-") or content.max() > ord("9"):
-            return False
-        if self.marks:
-            return True
-        lengths = np.diff(starts)
-        has_leading_zero = (content.take(starts[:-1], mode="clip") == ord("0")) & (lengths > 1)
-        has_point = content == ord(".")
-        return not (has_leading_zero.any() or lengths.max() >= _DIGITS_OF_A_CODE or has_point.any())
+        _, content = text_buffers(texts)
+        return bool(len(content) and content.min() >= ord("-") and content.max() <= ord("9"))
 
     def _add_texts(self, texts: pa.StringArray) -> None:
         shapes = shapes_of(texts)

@@ -6,29 +6,31 @@ second pass parses by them, so a profile describes exactly the values that train
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import groupby
 from typing import Any, Literal, TypeAlias
 
-import pyarrow.compute as pc
+import numpy as np
+import pyarrow as pa
 
 from annealed_engine.columns.bulk import as_arrow, holds_numbers
-from annealed_engine.columns.cells import Cells
+from annealed_engine.columns.cells import Cells, is_numbers
 from annealed_engine.columns.evidence import Evidence
 from annealed_engine.columns.names import listing, quote, suggestion
 from annealed_engine.columns.options import ReadingOptions
 from annealed_engine.columns.reading import Column, ColumnType, DateOrder, DecimalMark, Reading
 from annealed_engine.columns.summaries import MOST_STRAYS, QuantitySummary, WordSummary
-from annealed_engine.columns.table import Profile, Table, TableSource
+from annealed_engine.columns.table import STRIP, Profile, Table, TableSource
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
 
 LonePoint: TypeAlias = Literal["decimal", "likely_decimal", "unknown"]
 """What the file's format says of `1.234`. JSON writes only decimal points, while a CSV file with
 semicolons usually comes from where a point parts thousands."""
-Batches: TypeAlias = Callable[[Sequence[str]], Iterable[Table]]
+Batches: TypeAlias = Callable[..., Iterable[Table]]
+"""Like `TableSource.batches`."""
 
 _SUMMARY_VALUES = 4_000_000
 """How many values the summaries of one strip of columns may keep between them."""
-_STRIP = 100
+_LONG_BATCH_BYTES = 4 * 2**20
 _STRAY_SHARE = 0.1
 
 
@@ -48,18 +50,16 @@ class Survey:
         self.notices: list[Notice] = []
 
     def add(self, table: Table) -> None:
-        """Take the next rows, as Arrow arrays of text or numbers."""
+        """Take the next rows, as arrays of text or numbers."""
         for name in table.cells:
             if name not in self._evidence:
                 self._evidence[name] = Evidence(_setting(self._options.missing, name) or ())
         evidence = [self._evidence[name] for name in table.cells]
-        # Threads would only contend for the interpreter over the short columns of a wide table.
-        each = self._each if len(evidence) <= 2 * _STRIP else map
-        list(each(Evidence.add, evidence, table.cells.values()))
+        list(self._each(Evidence.add, evidence, table.cells.values()))
         self.row_count += len(table)
 
     def profiles(self, batches: Batches) -> list[Profile]:
-        """Finish with a second pass; `batches(names)` gives the same rows again."""
+        """Finish with a second pass; `batches` gives the same rows again."""
         self._check_names()
         types = {name: self._type(name) for name in self._evidence}
         # A column can vouch for the others' conventions only if its own type is beyond doubt.
@@ -183,17 +183,18 @@ class Survey:
         self, columns: Sequence[Column], batches: Batches
     ) -> Iterator[QuantitySummary | WordSummary]:
         """A strip of columns at a time, so that those of a wide table can come in long batches."""
-        capacity = min(_SUMMARY_VALUES // min(len(self._evidence) or 1, _STRIP), 2**18)
-        for start in range(0, len(columns), _STRIP):
+        capacity = min(_SUMMARY_VALUES // min(len(self._evidence) or 1, STRIP), 2**18)
+        for start in range(0, len(columns), STRIP):
             summaries = [
                 QuantitySummary(column, self.row_count, capacity)
                 if column.is_quantity
                 else WordSummary(column, capacity, settled=self._is_declared(column.name))
-                for column in columns[start : start + _STRIP]
+                for column in columns[start : start + STRIP]
             ]
             names = [summary.column.name for summary in summaries]
-            for table in batches(names):
-                list(self._each(_summarise, summaries, [table.cells[name] for name in names]))
+            numbers = {s.column.name for s in summaries if s.column.reads_plainly}
+            for cells in _joined(batches(names, sparse=False, numbers=numbers), names):
+                list(self._each(_summarise, summaries, cells))
             yield from summaries
 
     def _is_declared(self, name: str) -> bool:
@@ -247,8 +248,27 @@ class Survey:
         self.notices.append(Notice("mixed_column", f"Column {quote(profile.name)} {detail}."))
 
 
-def _summarise(summary: QuantitySummary | WordSummary, cells: Cells) -> None:
-    summary.add(cells)
+def _joined(tables: Iterable[Table], names: Sequence[str]) -> Iterator[list[list[Cells]]]:
+    """Each column's pieces from enough batches to repay the fixed cost of summarising them."""
+    held: list[list[Cells]] = []
+    size = 0
+    for table in tables:
+        held.append([table.cells[name] for name in names])
+        size += sum(cells.nbytes for cells in held[-1])
+        if size >= _LONG_BATCH_BYTES:
+            yield list(map(list, zip(*held, strict=True)))
+            held, size = [], 0
+    if held:
+        yield list(map(list, zip(*held, strict=True)))
+
+
+def _summarise(summary: QuantitySummary | WordSummary, pieces: Sequence[Cells]) -> None:
+    for are_numbers, group in groupby(pieces, is_numbers):
+        alike = list(group)
+        if are_numbers:
+            summary.add(np.concatenate(alike))
+        else:
+            summary.add(pa.concat_arrays(alike) if len(alike) > 1 else alike[0])
 
 
 def _setting(option: Any, name: str) -> Any:
@@ -258,25 +278,24 @@ def _setting(option: Any, name: str) -> Any:
 def reprofile(source: TableSource, column: Profile, kind: ColumnType) -> Profile:
     """Find how to read as numbers or dates a column that was taken for something else."""
     survey = Survey(ReadingOptions(missing=column.reading.missing, types={column.name: kind}))
-    batches = partial(source.batches, sparse=False)
-    for table in batches([column.name]):
+    for table in source.batches([column.name], sparse=False):
         survey.add(table)
-    return survey.profiles(batches)[0]
+    return survey.profiles(source.batches)[0]
 
 
 def profile_table(
     table: Table, types: Mapping[str, ColumnType] | None = None
 ) -> tuple[Table, list[Profile]]:
-    """Profile a table that is in memory. It comes back with its cells in Arrow arrays."""
+    """Profile a table that is in memory. It comes back with its cells in arrays."""
     cells = {}
     for name, column in table.cells.items():
         try:
-            cells[name] = as_arrow(column)
+            cells[name] = column = column if is_numbers(column) else as_arrow(column)
         except TypeError as error:
             raise InvalidData("invalid_value", f"In column {quote(name)}, {error}.") from None
-        if holds_numbers(cells[name]) and pc.any(pc.is_inf(cells[name])).as_py():
+        if (is_numbers(column) or holds_numbers(column)) and np.isinf(column).any():
             raise InvalidData("invalid_value", f"Column {quote(name)} holds an infinite number.")
     table = replace(table, cells=cells)
     survey = Survey(ReadingOptions(types=dict(types or {})))
     survey.add(table)
-    return table, survey.profiles(lambda _: [table])
+    return table, survey.profiles(lambda *_, **__: [table])

@@ -170,12 +170,9 @@ def read_values(source: TableSource, schema: Schema, allocate: Allocate = np.zer
     levels = {column.name: Levels(column) for column in schema.words}
     codes = {name: allocate((source.row_count,), np.int32) for name in levels}
     blocks = []
-    start = 0
-    names = schema.needed([column.name for column in source.columns])
-    for table in source.batches(names, sparse=schema.sparse_width > 0):
-        batch = schema.parse(table, levels=levels)
-        rows = slice(start, start := start + len(batch))
-        numbers[rows] = batch.numbers
+    for table in schema.batches(source):
+        rows = slice(table.first_row, table.first_row + len(table))
+        batch = schema.parse(table, levels=levels, out=numbers[rows])
         for name, column in batch.strings.items():
             codes[name][rows] = column.codes
         if batch.sparse is not None:

@@ -4,12 +4,17 @@ With the rows sorted by such a column, neighbours almost always share their labe
 compares how often they differ with how often two rows drawn at random would.
 """
 
+from itertools import compress
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Indices
+from annealed_engine.arrays import Flags, Indices
 from annealed_engine.columns.names import listing
+from annealed_engine.columns.reading import Column
 from annealed_engine.columns.schema import Schema
+from annealed_engine.columns.table import STRIP
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import Notice
 
@@ -27,30 +32,36 @@ def find_leaks(schema: Schema, values: Values, codes: Indices) -> list[Notice]:
     labels, sample = codes[rows], values.take(rows)
     shares = np.bincount(labels) / max(size, 1)
     chance = 1 - float(shares @ shares)
-    leaks = []
-    for column in schema.columns:
-        name = column.name
-        keys = sample.column(name) if column.is_quantity else sample.strings[name].codes
-        if column.type != "text" and _separates(keys, labels, chance, ordered=column.is_quantity):
-            leaks.append(name)
+    leaks: list[Column] = []
+    for start in range(0, len(schema.quantities), STRIP):
+        keys = sample.numbers[:, start : start + STRIP].T.copy()
+        keys[np.isnan(keys)] = np.inf
+        separates = _separates(keys, labels, chance, ordered=True)
+        leaks += compress(schema.quantities[start : start + STRIP], separates)
+    for column in schema.words:
+        levels = sample.strings[column.name].codes[None]
+        if column.type != "text" and _separates(levels, labels, chance, ordered=False)[0]:
+            leaks.append(column)
     if not leaks:
         return []
+    names = [column.name for column in leaks]
     detail = (
-        f"The label follows almost without error from {listing(leaks)} alone. If that is not known "
+        f"The label follows almost without error from {listing(names)} alone. If that is not known "
         "at the time of a prediction, leave it out with features.exclude."
     )
     return [Notice("possible_leak", detail)]
 
 
-def _separates(keys: NDArray[np.generic], labels: Indices, chance: float, *, ordered: bool) -> bool:
-    comparable = np.nan_to_num(keys, nan=np.inf)
-    order = np.argsort(comparable, kind="stable")
-    changes = labels[order[1:]] != labels[order[:-1]]
-    tied = comparable[order[1:]] == comparable[order[:-1]]
-    if tied.sum() >= len(tied) / 2:
-        pairs, changed = int(tied.sum()), int(changes[tied].sum())
-    elif ordered:
-        pairs, changed = len(changes), int(changes.sum()) - (len(np.unique(labels)) - 1)
-    else:
-        return False
-    return chance * pairs >= _FEWEST_CHANGES and changed <= _TOLERANCE * chance * pairs
+def _separates(keys: NDArray[Any], labels: Indices, chance: float, *, ordered: bool) -> Flags:
+    """For each row of `keys`, which is a column of the table."""
+    sorted_keys, sorted_labels = np.sort(keys), labels[keys.argsort()]
+    changes = sorted_labels[:, 1:] != sorted_labels[:, :-1]
+    tied = sorted_keys[:, 1:] == sorted_keys[:, :-1]
+    ties, neighbours = tied.sum(axis=1), tied.shape[1]
+    by_ties = ties >= neighbours / 2
+    pairs = np.where(by_ties, ties, neighbours)
+    unavoidable = np.count_nonzero(np.bincount(labels)) - 1
+    changed = np.where(by_ties, (changes & tied).sum(axis=1), changes.sum(axis=1) - unavoidable)
+    is_telling = (by_ties | ordered) & (chance * pairs >= _FEWEST_CHANGES)
+    separates: Flags = is_telling & (changed <= _TOLERANCE * chance * pairs)
+    return separates

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from annealed_engine.arrays import Doubles, Indices
-from annealed_engine.columns.cells import Cells, Levels, read_quantity
+from annealed_engine.columns.cells import Cells, Levels, is_numbers, read_quantity
 from annealed_engine.columns.dates import layout_of
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.numbers import spell
@@ -64,8 +64,7 @@ def _one_by_one(cells: Cells) -> bool:
 
 
 def parse_quantities(cells: Cells, column: Column, complaints: Complaints) -> Doubles:
-    is_numbers = isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu"
-    if is_numbers and column.type == "numeric" and not column.reading.missing:
+    if is_numbers(cells) and column.takes_numbers:
         values: Doubles = cells.astype(np.float64, copy=False)
     elif _one_by_one(cells):
         values = np.array([read_quantity(cell, column) for cell in cells], np.float64)

@@ -54,6 +54,16 @@ class Column:
         """Whether its values are floats, as those of numbers and dates are."""
         return self.type in ("numeric", "datetime")
 
+    @property
+    def takes_numbers(self) -> bool:
+        """Whether a cell that is a number already needs no reading."""
+        return self.type == "numeric" and not self.reading.missing
+
+    @property
+    def reads_plainly(self) -> bool:
+        """Whether text such as 1.234 is worth what any program would take it for."""
+        return self.takes_numbers and self.reading.decimal == "."
+
     def as_found_in(self, own: "Column | None") -> "Column":
         """A model's column, read by the conventions of a table's `own` column of that name.
 

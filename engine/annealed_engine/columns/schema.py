@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +27,7 @@ from annealed_engine.columns.parsing import Complaints, Problems, parse_codes, p
 from annealed_engine.columns.reading import Column, ColumnType, Reading
 from annealed_engine.columns.sparse import block_of_rows, block_of_table, check_names
 from annealed_engine.columns.table import Table, TableSource
-from annealed_engine.columns.values import Strings, Values
+from annealed_engine.columns.values import Strings, Values, copy_columns
 from annealed_engine.errors import InvalidData
 
 __all__ = ["Absent", "Column", "ColumnType", "Problems", "Reading", "Schema"]
@@ -104,12 +104,21 @@ class Schema:
             raise self._lack_in(offered, place, advice)
         return bound
 
-    def needed(self, offered: Collection[str], absent: Absent = "error") -> list[str]:
-        """Which of a source's columns to ask it for."""
-        names = list(self.bind(offered, absent).values())
+    def batches(
+        self, source: TableSource, absent: Absent = "error", keep: Sequence[str] = ()
+    ) -> Iterator[Table]:
+        """The rows of a source with what `parse` needs, and the cells of the columns to `keep`."""
+        own = {column.name: column for column in source.columns}
+        bound = self.bind(own, absent)
+        names = [*bound.values(), *keep]
         if self.sparse_width:
-            names += [name for name in offered if self.sparse_position(name) is not None]
-        return list(dict.fromkeys(names))
+            names += [name for name in own if self.sparse_position(name) is not None]
+        numbers = {
+            bound[column.name]
+            for column in self.quantities
+            if column.name in bound and column.as_found_in(own[bound[column.name]]).reads_plainly
+        }
+        return source.batches(names, sparse=self.sparse_width > 0, numbers=numbers - set(keep))
 
     def parse(
         self,
@@ -118,10 +127,11 @@ class Schema:
         absent: Absent = "error",
         problems: Problems | None = None,
         levels: Mapping[str, Levels] | None = None,
+        out: Doubles | None = None,
     ) -> Values:
         """Parse a table. Given `problems`, bad cells are noted there and read as missing.
 
-        Batches parsed with the same `levels` share their codes.
+        Batches parsed with the same `levels` share their codes. The numbers go to `out`.
         """
         bound = self.bind(table.cells, absent)
         complaints = Complaints(problems, table.first_row)
@@ -131,16 +141,27 @@ class Schema:
                 return [None] * len(table), column
             return table.cells[name], column.as_found_in(table.columns.get(name))
 
-        by_column = np.empty((len(self.quantities), len(table)))
-        for values, column in zip(by_column, self.quantities, strict=True):
+        numbers = np.empty((len(table), len(self.quantities))) if out is None else out
+        places = {bound[name]: place for name, place in self.positions.items() if name in bound}
+        unread = dict(enumerate(self.quantities))
+        for matrix in table.numbers:
+            pairs = [
+                (own, places[name]) for name, own in matrix.positions.items() if name in places
+            ]
+            copy_columns(matrix.numbers, numbers, pairs)
+            for _, place in pairs:
+                del unread[place]
+        by_column = np.empty((len(unread), len(table)))
+        for values, column in zip(by_column, unread.values(), strict=True):
             values[:] = parse_quantities(*find(column), complaints)
+        copy_columns(by_column.T, numbers, list(enumerate(unread)))
         strings = {}
         for column in self.words:
             known = Levels(column) if levels is None else levels[column.name]
             codes = parse_codes(*find(column), known, complaints)
             strings[column.name] = Strings(codes, known.levels)
         block = block_of_table(self, table, absent, complaints) if self.sparse_width else None
-        return Values(np.ascontiguousarray(by_column.T), self.positions, strings, block)
+        return Values(numbers, self.positions, strings, block)
 
     def parse_rows(
         self,
@@ -236,7 +257,7 @@ class Schema:
     @cached_property
     def _as_sent(self) -> list[tuple[Column, bool]]:
         """Each quantity, and whether a JSON number sent for it needs no reading."""
-        return [(c, c.type == "numeric" and not c.reading.missing) for c in self.quantities]
+        return [(column, column.takes_numbers) for column in self.quantities]
 
     @cached_property
     def _all_as_sent(self) -> bool:

@@ -1,9 +1,11 @@
 """The second pass over a column: counts, range and frequent values, in bounded memory."""
 
+import math
 import re
 import zlib
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annealed_engine.arrays import Doubles
-from annealed_engine.columns.bulk import as_text, read_quantities
-from annealed_engine.columns.cells import cell_text, read_category
+from annealed_engine.columns.bulk import as_arrow, as_text, read_quantities
+from annealed_engine.columns.cells import Cells, cell_text, read_category
 from annealed_engine.columns.reading import NO_CATEGORY, Column
 from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.columns.table import QUANTILES, Profile
@@ -22,6 +24,8 @@ MOST_STRAYS = 200
 _FREQUENT_SHOWN = 10
 _FEW_VALUES = 30
 _FEWEST_TRACKED = 200
+_MOST_WAITING = 32
+_MOST_SAMPLED = 50_000
 _LONGEST_SHOWN = 200
 _HASHED_BYTES = 64
 _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
@@ -37,21 +41,29 @@ class DistinctCount:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._kept = np.zeros(0, np.uint64)
+        self._waiting: list[NDArray[np.uint64]] = []
 
     def add(self, keys: NDArray[np.uint64]) -> None:
+        """The keys differ from each other, though not from earlier ones."""
         hashes = _scrambled(keys)
         if len(self._kept) == self._capacity:
             hashes = hashes[hashes < self._kept[-1]]
-        if len(hashes):
-            hashes.sort()
-            merged = np.concatenate([self._kept, _unique(hashes)])
-            merged.sort(kind="stable")
-            self._kept = _unique(merged)[: self._capacity].copy()
+        self._waiting.append(hashes)
+        if sum(map(len, self._waiting)) > self._capacity or len(self._waiting) > _MOST_WAITING:
+            self._merge()
 
     def count(self, at_most: int) -> int:
+        if not len(self._kept) and len(self._waiting) == 1:
+            return len(self._waiting[0])
+        self._merge()
         if len(self._kept) < self._capacity:
             return len(self._kept)
         return min(at_most, round((self._capacity - 1) * 2.0**64 / float(self._kept[-1])))
+
+    def _merge(self) -> None:
+        merged = np.concatenate([self._kept, *self._waiting])
+        merged.sort()
+        self._kept, self._waiting = merged[_run_starts(merged)[: self._capacity]], []
 
 
 def _scrambled(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -78,8 +90,10 @@ def _fingerprints(texts: pa.StringArray) -> NDArray[np.uint64]:
     return keys
 
 
-def _unique(ordered: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    return ordered.compress(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+def _run_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
+    is_first = np.ones(len(ordered), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    return is_first.nonzero()[0]
 
 
 class QuantitySummary:
@@ -89,77 +103,80 @@ class QuantitySummary:
         self.first_stray_row = 0
         self._rows = self._present = 0
         self._distinct = DistinctCount(capacity)
-        self._share = min(1.0, min(capacity, 50_000) / max(row_count, 1))
-        self._random = np.random.default_rng(0) if self._share < 1 else None
+        self._stride = -(-max(row_count, 1) // min(capacity, _MOST_SAMPLED))
         self._sample: list[Doubles] = []
         self._minimum, self._maximum = np.inf, -np.inf
         self._whole = self._consecutive = True
-        self._tally: Counter[float] = Counter()
-
-    def add(self, cells: pa.Array) -> None:
-        values = read_quantities(cells, self.column)
-        if not (finite := np.isfinite(values)).all():
-            self._add_strays(cells, np.flatnonzero(np.isinf(values)))
-            values = values[finite]
-        self._rows += len(cells)
-        if not len(values):
-            return
-        if self._consecutive:
-            follows = not self._present or values[0] == self._maximum + 1
-            self._consecutive = bool(follows and (np.diff(values) == 1).all())
-        self._present += len(values)
-        self._whole = self._whole and bool((values == np.rint(values)).all())
-        self._minimum = min(self._minimum, float(values.min()))
-        self._maximum = max(self._maximum, float(values.max()))
-        found, counts = self._counted(values)
-        self._distinct.add((found + 0.0).view(np.uint64))  # -0 + 0 is 0
-        if self._has_few_values():
-            if counts is None:
-                found, counts = np.unique(values, return_counts=True)
-            self._tally.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
-        if self._random is not None:
-            size = self._random.binomial(len(values), self._share)
-            values = values[self._random.integers(len(values), size=max(size, not self._sample))]
-        self._sample.append(values)
-
-    def _has_few_values(self) -> bool:
+        self._tally: Counter[float] | None = Counter() if column.type == "numeric" else None
         """Few numbers may be classes or codes, whose counts are worth showing."""
-        return self.column.type == "numeric" and self._distinct.count(self._present) <= _FEW_VALUES
 
-    def _counted(self, values: Doubles) -> tuple[Doubles, NDArray[np.intp] | None]:
-        """Whole numbers in a narrow range can be counted, which is quicker than sorting them."""
-        if not self._whole or self._maximum - self._minimum > len(values):
-            return values, None
-        counts = np.bincount((values - self._minimum).astype(np.intp))
-        places = np.flatnonzero(counts)
-        return places.astype(np.float64) + self._minimum, counts[places]
+    def add(self, cells: Cells) -> None:
+        values = read_quantities(cells, self.column)
+        ordered = np.sort(values)
+        if len(ordered) and not (math.isfinite(ordered[0]) and math.isfinite(ordered[-1])):
+            self._add_strays(cells, np.flatnonzero(np.isinf(values)))
+            ordered = ordered[np.isfinite(ordered)]
+        self._rows += len(cells)
+        if not len(ordered):
+            return
+        starts = _run_starts(ordered)
+        found = ordered[starts] + 0.0  # -0 + 0 is 0
+        lowest, highest = float(found[0]), float(found[-1])
+        self._consecutive = (
+            self._consecutive
+            and highest - lowest == len(found) - 1 == len(values) - 1
+            and (not self._present or lowest == self._maximum + 1)
+            and bool((np.diff(values) == 1).all())
+        )
+        self._whole = self._whole and lowest.is_integer() and bool((found == np.rint(found)).all())
+        self._minimum, self._maximum = min(self._minimum, lowest), max(self._maximum, highest)
+        self._distinct.add(found.view(np.uint64))
+        self._count_few(found, starts, len(ordered))
+        first = -self._present % self._stride
+        self._sample.append(ordered if self._stride == 1 else ordered[first :: self._stride].copy())
+        self._present += len(ordered)
 
-    def _add_strays(self, cells: pa.Array, rows: NDArray[np.intp]) -> None:
+    def _count_few(self, found: Doubles, starts: NDArray[np.intp], total: int) -> None:
+        if self._tally is not None and len(found) <= _FEW_VALUES:
+            counts = np.diff(starts, append=total)
+            self._tally.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+        if max(len(found), len(self._tally or ())) > _FEW_VALUES:
+            self._tally = None
+
+    def _add_strays(self, cells: Cells, rows: NDArray[np.intp]) -> None:
         if len(rows) and len(self.strays) <= MOST_STRAYS:
             if not self.strays:
                 self.first_stray_row = self._rows + int(rows[0])
-            self.strays.update(map(str.strip, as_text(cells.take(rows)).to_pylist()))
+            self.strays.update(map(str.strip, as_text(as_arrow(cells.take(rows))).to_pylist()))
 
     def profile(self) -> Profile:
-        reading = replace(self.column.reading, stray=tuple(sorted(self.strays)))
-        empty = Profile(self.column.name, self.column.type, reading, self._rows - self._present)
+        name, kind, reading = self.column.name, self.column.type, self.column.reading
+        if self.strays:
+            reading = replace(reading, stray=tuple(sorted(self.strays)))
         if not self._present:
-            return empty
-        ordered = np.sort(np.concatenate(self._sample))
-        places = np.multiply(QUANTILES, len(ordered) - 1)
-        # Halves first, so that the largest floats do not overflow between neighbours.
-        quantiles = 2 * np.interp(places, np.arange(len(ordered)), ordered / 2)
-        top = self._tally.most_common(_FREQUENT_SHOWN if self._has_few_values() else 0)
-        return replace(
-            empty,
+            return Profile(name, kind, reading, missing=self._rows)
+        ordered = np.sort(np.concatenate(self._sample)) if self._sample[1:] else self._sample[0]
+        top = self._tally.most_common(_FREQUENT_SHOWN) if self._tally else ()
+        return Profile(
+            name,
+            kind,
+            reading,
+            missing=self._rows - self._present,
             distinct=self._distinct.count(self._present),
             minimum=self._minimum,
             maximum=self._maximum,
-            quantiles=tuple(quantiles.tolist()),
+            quantiles=tuple(_quantile(ordered, share) for share in QUANTILES),
             frequent=tuple((cell_text(value), count) for value, count in top),
             whole=self._whole,
             consecutive=self._consecutive and self._present == self._rows > 1,
         )
+
+
+def _quantile(ordered: Doubles, share: float) -> float:
+    place, weight = divmod(share * (len(ordered) - 1), 1)
+    below, above = ordered.item(int(place)), ordered.item(int(place) + (weight > 0))
+    # Halves first, so that the largest floats do not overflow between neighbours.
+    return 2 * (below / 2 + weight * (above / 2 - below / 2))
 
 
 class WordSummary:
@@ -173,9 +190,9 @@ class WordSummary:
         self._complete = True
         self._words = self._sampled = 0
 
-    def add(self, cells: pa.Array) -> None:
-        tally = pc.value_counts(as_text(cells))
-        texts, counts = pc.utf8_trim_whitespace(tally.field(0)), tally.field(1).to_numpy()
+    def add(self, cells: Cells) -> None:
+        tally = pc.value_counts(pc.utf8_trim_whitespace(as_text(as_arrow(cells))))
+        texts, counts = tally.field(0), tally.field(1).to_numpy()
         blank = pc.fill_null(pc.equal(texts, ""), True)
         if declared := self.column.reading.missing_words:
             blank = pc.or_(blank, pc.is_in(pc.utf8_lower(texts), pa.array(declared, pa.string())))

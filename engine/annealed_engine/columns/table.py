@@ -1,6 +1,6 @@
 """Cells by column, and sources of them that may be too large to hold at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -9,9 +9,12 @@ from scipy.sparse import csr_array
 from annealed_engine.arrays import Sparse
 from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.reading import Column, ColumnType
+from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+STRIP = 100
+"""How many columns of a wide table are worked on together."""
 _BATCH_CELLS, _FEWEST_BATCH_ROWS = 1 << 21, 4096
 
 
@@ -29,6 +32,8 @@ class Table:
     """The number in the name of the sparse block's first column."""
     row_count: int | None = None
     """Needed only where there may be neither cells nor a block to count."""
+    numbers: Sequence[Values] = ()
+    """Matrices that some of the cells are columns of, and that need no reading."""
 
     def __len__(self) -> int:
         if self.row_count is not None:
@@ -69,8 +74,13 @@ class TableSource(Protocol):
     @property
     def sparse_start(self) -> int: ...
 
-    def batches(self, names: Sequence[str], *, sparse: bool = True) -> Iterator[Table]:
-        """All rows in order, with these of `columns` and, if asked, the sparse block."""
+    def batches(
+        self, names: Sequence[str], *, sparse: bool = True, numbers: Collection[str] = ()
+    ) -> Iterator[Table]:
+        """All rows in order, with these of `columns` and, if asked, the sparse block.
+
+        Those that are wanted only as `numbers` may come as NumPy arrays where the text is plain.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,16 +91,19 @@ class _InMemory:
     sparse_width: int
     sparse_start: int = 1
 
-    def batches(self, names: Sequence[str], *, sparse: bool = True) -> Iterator[Table]:
+    def batches(
+        self, names: Sequence[str], *, sparse: bool = True, numbers: Collection[str] = ()
+    ) -> Iterator[Table]:
         block = self.table.sparse if sparse else None
         # Parsing copies its batch, but cutting a sparse block would copy that instead.
         size = self.row_count if block is not None else _BATCH_CELLS // max(len(names), 1)
         size = max(size, _FEWEST_BATCH_ROWS)
+        columns = {column.name: column for column in self.columns}
         for start in range(0, max(self.row_count, 1), size):
             yield Table(
                 {name: self.table.cells[name][start : start + size] for name in names},
                 block,
-                {column.name: column for column in self.columns},
+                columns,
                 first_row=start,
                 row_count=min(size, self.row_count - start),
             )

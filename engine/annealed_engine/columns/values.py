@@ -18,6 +18,18 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
 
 
+def copy_columns(
+    source: NDArray[Any], target: NDArray[Any], pairs: Sequence[tuple[int, int]]
+) -> None:
+    """Copy each pair's column of `source` to that of `target`. Neighbours go as one slice."""
+    start = 0
+    for stop, (origin, place) in enumerate(pairs, 1):
+        if stop == len(pairs) or pairs[stop] != (origin + 1, place + 1):
+            first_origin, first_place = pairs[start]
+            target[:, first_place : place + 1] = source[:, first_origin : origin + 1]
+            start = stop
+
+
 @dataclass(frozen=True, eq=False)
 class Strings:
     """A categorical or text column: row `i` holds `levels[codes[i]]`, or nothing if `MISSING`.

@@ -31,8 +31,7 @@ def evaluate(
     decisions = np.empty(source.row_count, dtype=np.intp)
     probabilities = np.empty((source.row_count, len(classifier.classes)), dtype=np.float32)
     unknown_values: Counter[str] = Counter()
-    names = schema.needed([column.name for column in source.columns])
-    for table in source.batches(names, sparse=schema.sparse_width > 0):
+    for table in schema.batches(source):
         pulse()
         values = schema.parse(table)
         rows = slice(table.first_row, table.first_row + len(table))

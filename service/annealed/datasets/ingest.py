@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from annealed.datasets.readers.base import (
     Batch,
@@ -20,18 +20,21 @@ from annealed.datasets.readers.base import (
     column_names,
     no_rows,
 )
-from annealed.datasets.stored import SPARSE_FIELDS, StoredSource, field_name
+from annealed.datasets.stored import StoredSource, StoredWriter, field_name
 from annealed.datasets.tables import dump_profiles
 from annealed.errors import Invalid
 from annealed.settings import Settings
+from annealed_engine.columns.bulk import as_text, holds_numbers
 from annealed_engine.columns.inference import Survey
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.options import ReadingOptions
+from annealed_engine.columns.plain import PlainNumbers, plain_numbers
 from annealed_engine.columns.shapes import text_buffers
-from annealed_engine.columns.table import Profile, Table
+from annealed_engine.columns.table import STRIP, Profile, Table
 from annealed_engine.errors import Notice
 
 _T = TypeVar("_T")
+_Map: TypeAlias = Callable[..., Iterable[Any]]
 _LONGEST_NAME = 1000
 _THREADS = 2
 
@@ -59,10 +62,14 @@ def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Setti
     types = {names[place]: kind for place, kind in raw.types.items()} | (options.types or {})
     given = {option: getattr(options, option) for option in ReadingOptions.model_fields}
     with ThreadPoolExecutor(_THREADS) as threads:
-        survey = Survey(ReadingOptions(**given | {"types": types}), raw.lone_point, threads.map)
-        numbers = _store(raw.batches, names, survey, target, settings)
+        # Threads would only contend for the interpreter over the short columns of a wide table.
+        each: _Map = threads.map if len(names) <= 2 * STRIP else map
+        survey = Survey(ReadingOptions(**given | {"types": types}), raw.lone_point, each)
+        with closing(StoredWriter(target)) as writer:
+            numbers = _store(raw.batches, names, survey, writer, each, settings)
         stored = StoredSource(lambda: target.open("rb"), fields, survey.row_count)
-        profiles = survey.profiles(lambda wanted: _read_ahead(stored.long_batches(wanted)))
+        with stored.open_file() as file:
+            profiles = survey.profiles(partial(stored.read, stored.parquet(file)))
     kept, notices = _without_filler(profiles, raw.header, survey.row_count)
     if not kept:
         raise no_rows()
@@ -79,38 +86,36 @@ def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Setti
 
 
 def _store(
-    batches: Iterable[Batch], names: Sequence[str], survey: Survey, target: Path, settings: Settings
+    batches: Iterable[Batch],
+    names: Sequence[str],
+    survey: Survey,
+    writer: StoredWriter,
+    each: _Map,
+    settings: Settings,
 ) -> range:
     """Write and survey every batch. Return the span of the sparse column numbers."""
-    fields = [field_name(position) for position in range(len(names))]
+
+    def prepare(cells: pa.Array, name: str) -> tuple[pa.Array, PlainNumbers | None]:
+        if holds_numbers(cells) and (plain := plain_numbers(cells)):
+            return cells, plain
+        texts = _trimmed(as_text(cells), name, survey.row_count, settings)
+        return texts, plain_numbers(texts)
+
     lowest, highest = settings.max_sparse_columns, -1
-    writer = None
     try:
-        for columns, sparse in _read_ahead(batches):
-            cells = {
-                name: _trimmed(column, name, survey.row_count, settings)
-                for name, column in zip(names, columns, strict=True)
-            }
-            survey.add(Table(cells))
-            arrays = dict(zip(fields, cells.values(), strict=True))
+        for raw, sparse in _read_ahead(batches):
+            columns, plains = zip(*each(prepare, raw, names), strict=True)
+            telling = (
+                plain.values if plain and plain.is_bare else cells
+                for cells, plain in zip(columns, plains, strict=True)
+            )
+            survey.add(Table(dict(zip(names, telling, strict=True))))
+            writer.write(columns, plains, sparse)
             if sparse is not None:
-                arrays |= zip(SPARSE_FIELDS, sparse, strict=True)
                 numbers = sparse[0].flatten().to_numpy()
                 lowest, highest = numbers.min(initial=lowest), numbers.max(initial=highest)
-            table = pa.table(arrays)
-            writer = writer or pq.ParquetWriter(
-                target,
-                table.schema,
-                compression="lz4",
-                use_dictionary=False,
-                write_statistics=False,
-            )
-            writer.write_table(table)
     except UnicodeEncodeError:
         raise Invalid("invalid_value", "The table holds half of a surrogate pair.") from None
-    finally:
-        if writer is not None:
-            writer.close()
     if not survey.row_count:
         raise no_rows()
     return range(int(lowest), int(highest) + 1)
@@ -133,7 +138,7 @@ def _trimmed(column: pa.StringArray, name: str, first_row: int, settings: Settin
     if len(content) and content.view(np.int8).min() <= ord(" "):
         column = pc.utf8_trim_whitespace(column)
         starts, _ = text_buffers(column)
-    lengths = np.diff(starts)
+    lengths = starts[1:] - starts[:-1]
     if lengths.max(initial=0) > settings.max_cell_length:
         too_long = pc.greater(pc.utf8_length(column), settings.max_cell_length)
         if (row := pc.index(too_long, True).as_py()) >= 0:

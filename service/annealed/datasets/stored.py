@@ -1,30 +1,120 @@
-"""A dataset's Parquet file, which keeps each cell's text, since any column may become the target.
+"""A dataset's Parquet file.
 
-Its fields are named by position, so a user's column name is never more than a value. A sparse
-block takes two more fields, which list each row's column numbers and values.
+Any column may become the target or be given another type, so each cell's text can be had back.
+But numbers are wanted far more often than their text, so in each row group the columns of plain
+numbers lie side by side in matrices, with one row of bytes to a row of the table.
+
+    c0, c1, ...       the text of each column, null where a number in a matrix gives it back
+    strip0, ...       the matrix of each strip of columns
+    numbers, values   each row's column numbers and values in the sparse block, if there is one
+
+The footer lists the columns and the number type of each matrix. Fields are named by position, so
+a user's column name is never more than a value.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from annealed.datasets.tables import DatasetRow
-from annealed.settings import MEBIBYTE
 from annealed.store.backend import Backend
-from annealed_engine.columns.table import Profile, Table
+from annealed_engine.columns.plain import PlainNumbers
+from annealed_engine.columns.table import STRIP, Profile, Table
+from annealed_engine.columns.values import Values
 
-SPARSE_FIELDS = ("numbers", "values")
-_LONG_BATCH_BYTES = 4 * MEBIBYTE
+_SPARSE_FIELDS = ("numbers", "values")
+_FOOTER_KEY = b"matrices"
+
+
+class _Matrix(NamedTuple):
+    field: str
+    dtype: str
+    columns: list[str]
+    """By their fields."""
 
 
 def field_name(position: int) -> str:
     return f"c{position}"
+
+
+class StoredWriter:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._parquet: pq.ParquetWriter | None = None
+        self._matrices: list[list[tuple[Any, ...]]] = []
+
+    def write(
+        self,
+        columns: Sequence[pa.Array],
+        numbers: Sequence[PlainNumbers | None],
+        sparse: tuple[pa.ListArray, pa.ListArray] | None,
+    ) -> None:
+        """Add a row group: each column's cells, and its `numbers` if they are plain."""
+        rows = len(columns[0])
+        no_text, no_matrix = pa.nulls(rows, pa.string()), pa.nulls(rows, pa.large_binary())
+        fields, matrices = {}, []
+        for start in range(0, len(columns), STRIP):
+            vectors = {}
+            for position in range(start, min(start + STRIP, len(columns))):
+                name, texts = field_name(position), columns[position]
+                if plain := numbers[position]:
+                    vectors[name], texts = plain.values, plain.spellings
+                fields[name] = no_text if texts is None else texts
+            name = f"strip{start // STRIP}"
+            fields[name] = no_matrix
+            if vectors:
+                matrix = _narrowest(np.array(list(vectors.values())))
+                fields[name] = _as_bytes(np.ascontiguousarray(matrix.T))
+                matrices.append((name, matrix.dtype.str, list(vectors)))
+        self._matrices.append(matrices)
+        table = pa.table(fields | dict(zip(_SPARSE_FIELDS, sparse or (), strict=False)))
+        self._parquet = self._parquet or self._open(table.schema)
+        self._parquet.write_table(table, row_group_size=rows)
+
+    def _open(self, schema: pa.Schema) -> pq.ParquetWriter:
+        # The bytes of floats do not compress.
+        compressed = [field.name for field in schema if field.type == pa.string()]
+        return pq.ParquetWriter(
+            self._path,
+            schema,
+            compression=dict.fromkeys(compressed, "lz4"),
+            use_dictionary=False,
+            write_statistics=False,
+            store_schema=False,
+        )
+
+    def close(self) -> None:
+        if self._parquet is not None:
+            self._parquet.add_key_value_metadata({_FOOTER_KEY: orjson.dumps(self._matrices)})
+            self._parquet.close()
+
+
+def _narrowest(matrix: NDArray[Any]) -> NDArray[Any]:
+    if matrix.dtype.kind == "f":
+        return matrix
+    lowest, highest = int(matrix.min()), int(matrix.max())
+    farthest = highest if lowest >= 0 else min(lowest, -highest - 1)
+    return matrix.astype(np.min_scalar_type(farthest))
+
+
+def _as_bytes(matrix: NDArray[Any]) -> pa.LargeBinaryArray:
+    offsets = np.arange(len(matrix) + 1, dtype=np.int64) * matrix[0].nbytes
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(matrix)]
+    return pa.Array.from_buffers(pa.large_binary(), len(matrix), buffers)
+
+
+def _from_bytes(rows: pa.BinaryArray, matrix: _Matrix) -> NDArray[Any]:
+    width = len(matrix.columns)
+    return np.frombuffer(rows.buffers()[2], matrix.dtype, len(rows) * width).reshape(-1, width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,58 +139,92 @@ class StoredSource:
             row.sparse_start,
         )
 
-    def batches(
-        self, names: Sequence[str], *, sparse: bool = True, rows: range | None = None
+    def batches(self, names: Sequence[str], **selection: Any) -> Iterator[Table]:
+        with self.open_file() as file:
+            yield from self.read(self.parquet(file), names, **selection)
+
+    def parquet(self, file: BinaryIO) -> pq.ParquetFile:
+        return pq.ParquetFile(file, metadata=self._footer, pre_buffer=False)
+
+    def read(
+        self,
+        parquet: pq.ParquetFile,
+        names: Sequence[str],
+        *,
+        sparse: bool = True,
+        numbers: Collection[str] = (),
+        rows: range | None = None,
     ) -> Iterator[Table]:
+        """Like `batches`, for a caller that keeps the file open: a wide one is slow to open."""
         rows = range(self.row_count) if rows is None else rows
         sparse = sparse and self.sparse_width > 0
-        fields = [self.fields[name] for name in dict.fromkeys(names)]
-        fields += SPARSE_FIELDS if sparse else ()
+        wanted = {self.fields[name]: name for name in names}
         columns = {column.name: column for column in self.columns}
-        with self.open_file() as file:
-            parquet = pq.ParquetFile(file, metadata=self._footer, pre_buffer=False)
-            end = 0
-            for group in range(parquet.num_row_groups):
-                start, end = end, end + parquet.metadata.row_group(group).num_rows
-                first, last = max(start, rows.start), min(end, rows.stop)
-                if first >= last:
-                    continue
-                part = parquet.read_row_group(group, fields, use_threads=False)
-                part = part.slice(first - start, last - first)
-                yield Table(
-                    {name: _whole(part[self.fields[name]]) for name in names},
-                    self._block(part) if sparse else None,
-                    columns,
-                    first_row=first,
-                    sparse_start=self.sparse_start,
-                    row_count=last - first,
-                )
-
-    def long_batches(self, names: Sequence[str]) -> Iterator[Table]:
-        """Columns alone, with row groups joined until each column repays its fixed cost."""
-        fields = [self.fields[name] for name in names]
-        with self.open_file() as file:
-            parquet = pq.ParquetFile(file, metadata=self._footer, pre_buffer=False)
-            parts, size = [], 0
-            for group in range(parquet.num_row_groups):
-                parts.append(parquet.read_row_group(group, fields, use_threads=False))
-                size += parts[-1].get_total_buffer_size()
-                if size >= _LONG_BATCH_BYTES or group == parquet.num_row_groups - 1:
-                    columns = map(_whole, pa.concat_tables(parts).columns)
-                    parts, size = [], 0
-                    yield Table(dict(zip(names, columns, strict=True)))
+        end = 0
+        for group, matrices in enumerate(self._matrices):
+            start, end = end, end + self._footer.row_group(group).num_rows
+            first, last = max(start, rows.start), min(end, rows.stop)
+            if first >= last:
+                continue
+            read = partial(parquet.read_row_group, group, use_threads=False)
+            span = slice(first - start, last - start)
+            cells, blocks = _read_cells(read, span, matrices, wanted, numbers)
+            yield Table(
+                cells,
+                self._block(read(_SPARSE_FIELDS)[span]) if sparse else None,
+                columns,
+                first_row=first,
+                sparse_start=self.sparse_start,
+                row_count=last - first,
+                numbers=blocks,
+            )
 
     @cached_property
     def _footer(self) -> pq.FileMetaData:
         with self.open_file() as file:
             return pq.read_metadata(file)
 
+    @cached_property
+    def _matrices(self) -> list[list[_Matrix]]:
+        groups = orjson.loads(self._footer.metadata[_FOOTER_KEY])
+        return [list(map(_Matrix._make, group)) for group in groups]
+
     def _block(self, part: pa.Table) -> csr_array:
-        numbers, values = (_whole(part[field]) for field in SPARSE_FIELDS)
+        numbers, values = map(_whole, part.columns)
         offsets = numbers.offsets.to_numpy()
         positions = numbers.flatten().to_numpy() - np.int32(self.sparse_start)
         content = np.array(values.flatten()), positions, offsets - offsets[0]
         return csr_array(content, (len(part), self.sparse_width))
+
+
+def _read_cells(
+    read: Callable[[Sequence[str]], pa.Table],
+    span: slice,
+    matrices: Sequence[_Matrix],
+    wanted: Mapping[str, str],
+    numbers: Collection[str],
+) -> tuple[dict[str, Any], list[Values]]:
+    """The cells of the `wanted` fields under their names, and the matrices that hold `numbers`."""
+    cells, blocks, respelled = {}, [], {}
+    for matrix in matrices:
+        if wanted.keys().isdisjoint(matrix.columns):
+            continue
+        values = _from_bytes(_whole(read([matrix.field])[0]), matrix)[span]
+        places = {}
+        for place, field in enumerate(matrix.columns):
+            if (name := wanted.get(field)) is None:
+                continue
+            if name in numbers:
+                cells[name], places[name] = values[:, place], place
+            else:
+                respelled[name] = values[:, place]
+        blocks.append(Values(values, places))
+    if fields := [field for field, name in wanted.items() if name not in cells]:
+        for field, column in zip(fields, read(fields)[span].columns, strict=True):
+            name, texts = wanted[field], _whole(column)
+            is_plain = name in respelled
+            cells[name] = PlainNumbers(respelled[name], texts).as_written() if is_plain else texts
+    return cells, blocks
 
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:

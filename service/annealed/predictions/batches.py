@@ -63,10 +63,8 @@ class Scorer:
 
     def _blocks(self) -> Iterator[list[pa.Array]]:
         schema, request = self._classifier.schema, self._request
-        needed = schema.needed([column.name for column in self._source.columns], request.absent)
-        names = [*needed, *request.keep_columns]
         block_rows = BLOCK_PROBABILITIES // len(self._labels) + 1
-        for table in self._source.batches(names, sparse=schema.sparse_width > 0):
+        for table in schema.batches(self._source, request.absent, request.keep_columns):
             problems: Problems | None = {} if self._reports_errors else None
             values = schema.parse(table, absent=request.absent, problems=problems)
             errors = None

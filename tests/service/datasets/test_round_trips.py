@@ -6,10 +6,13 @@ import io
 from datetime import datetime
 from unittest import mock
 
+import numpy as np
+import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from annealed.datasets.readers import delimited
+from annealed_engine.columns.plain import plain_numbers
 from tests.service.datasets.reading import read
 
 DATE_SPELLINGS = [
@@ -63,3 +66,18 @@ def test_a_table_survives_any_dialect(
         {"price": cents / 100, "count": count, "note": note, "placed": f"{at:%Y-%m-%dT%H:%M:%S}Z"}
         for cents, count, note, at in rows
     ]
+
+
+NUMERALS = st.from_regex(r"[-+]?[0-9]{0,9}\.?[0-9]{0,9}(e-?[0-9])?", fullmatch=True).filter(
+    lambda text: any(map(str.isdigit, text.partition("e")[0]))
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(st.lists(NUMERALS | st.sampled_from(["NA", "?", None, "0", "0.000001"]), max_size=4))
+def test_plain_numbers_give_back_their_value_and_their_text(odd):
+    cells = [*odd, "1.5", "-0.25", "7", "12.125", "3"]
+    plain = plain_numbers(pa.array(cells, pa.string()))
+    assert plain.as_written().to_pylist() == cells
+    expected = [np.nan if cell in ("NA", "?", None) else float(cell) for cell in cells]
+    np.testing.assert_array_equal(plain.values, expected)

@@ -19,7 +19,8 @@ _BATCH_CHARACTERS = 16 * MEBIBYTE
 
 
 class Batch(NamedTuple):
-    columns: list[pa.StringArray]
+    columns: list[pa.Array]
+    """Text, or numbers where the file holds them as such."""
     sparse: tuple[pa.ListArray, pa.ListArray] | None = None
     """Each row's column numbers, and its values there."""
 

@@ -139,8 +139,9 @@ def _find_quote(lines: Sequence[str], delimiter: str) -> str:
         cell = rf"(?:^|(?<={edge})) ?{quote}[^{quote}\n]*{quote}(?={edge}|$)"
         return len(re.findall(cell, text, re.MULTILINE))
 
-    single = count_quoted("'")
-    if single > count_quoted('"') and 4 * single >= text.count("'") and 10 * single >= len(lines):
+    single = count_quoted("'") if "'" in text else 0
+    is_common = 4 * single >= text.count("'") and 10 * single >= max(len(lines), 1)
+    if is_common and single > count_quoted('"'):
         return "'"
     # Tab-separated text is often not quoted at all, and then a value may open with a quote.
     if delimiter == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:

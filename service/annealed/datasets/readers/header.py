@@ -9,11 +9,12 @@ from typing import Literal, TypeAlias
 from annealed.datasets.readers.base import Row
 from annealed_engine.columns.evidence import kind_of
 from annealed_engine.columns.numbers import read_number
-from annealed_engine.columns.reading import Reading
+from annealed_engine.columns.reading import NO_QUANTITY, Reading
 
 Verdict: TypeAlias = Literal["surely", "likely", "presumably", "unclear", "no"]
 
 _COLUMNS_COMPARED = 60
+_VALUES_JUDGED = 40
 _ANSWERS = frozenset({"yes", "no", "true", "false"})
 _SURVEY_PROMPTS = frozenset({"Response", "Open-Ended Response"})
 
@@ -35,11 +36,12 @@ def _columns(row: Row, below: Sequence[Row]) -> Iterator[tuple[str, list[str]]]:
     places = range(len(row))
     for place in sorted({*places[:_COLUMNS_COMPARED], *places[-5:]}):
         cells = (other[place][:200] for other in others if place < len(other))
-        yield row[place][:200], [cell for cell in cells if kind_of(cell) != "missing"]
+        yield row[place][:200], [cell for cell in cells if cell.strip().lower() not in NO_QUANTITY]
 
 
 def _holds_quantities(values: Sequence[str]) -> bool:
-    return sum(map(is_quantity, values)) > 0.6 * len(values)
+    sample = values[:_VALUES_JUDGED]
+    return sum(map(is_quantity, sample)) > 0.6 * len(sample)
 
 
 def judge(row: Row, below: Sequence[Row]) -> Verdict:

@@ -12,7 +12,7 @@ from annealed.datasets.readers.records import read_records
 from annealed.datasets.readers.text import check_unpacked
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
-from annealed_engine.columns.bulk import as_arrow, as_text
+from annealed_engine.columns.bulk import as_arrow
 from annealed_engine.columns.names import quote
 
 _BATCH_CELLS = 1_000_000
@@ -52,8 +52,10 @@ def read_parquet(path: Path, settings: Settings) -> RawTable:
     places = sorted(range(len(schema)), key=lambda n: schema.field(n).name != _PANDAS_INDEX)
     names = [schema.field(place).name for place in places]
     header = ["" if name == _PANDAS_INDEX else name for name in names]
-    texts = (Batch(list(map(_as_text, batch.select(places).columns, names))) for batch in batches())
-    return _with_categories(RawTable(header, texts), schema)
+    cells = (
+        Batch(list(map(_as_cells, batch.select(places).columns, names))) for batch in batches()
+    )
+    return _with_categories(RawTable(header, cells), schema)
 
 
 def _with_categories(table: RawTable, schema: pa.Schema) -> RawTable:
@@ -63,9 +65,9 @@ def _with_categories(table: RawTable, schema: pa.Schema) -> RawTable:
     return table
 
 
-def _as_text(column: pa.Array, name: str) -> pa.StringArray:
+def _as_cells(column: pa.Array, name: str) -> pa.Array:
     try:
-        return as_text(as_arrow(column))
+        return as_arrow(column)
     except pa.ArrowException:
         detail = f"Column {quote(name)} holds {column.type}, not numbers, text or dates."
         raise Invalid("unsupported_column", detail) from None
