@@ -187,6 +187,19 @@ def test_induction_finds_planted_rules_in_the_users_terms():
     assert "region" in prediction.notices[0].detail
 
 
+def test_a_tail_and_a_gap_are_found_among_many_columns():
+    rng = np.random.default_rng(0)
+    cells = {f"x{place}": rng.integers(100, size=4_000).astype(float) for place in range(60)}
+    cells["x40"][rng.random(4_000) < 0.05] = np.nan
+    label = np.select([cells["x17"] >= 97, np.isnan(cells["x40"])], ["tail", "gap"], "rest")
+    algorithm = maxent(induce={"max_features": 2})
+    outcome = trained(
+        cells | {"label": label.tolist()}, algorithm=algorithm, validation=UNVALIDATED
+    )
+    found = set(features_of(outcome.classifier)) - {"x40 is missing"}
+    assert found in ({"x17 >= 97"}, {"x17 < 97"})
+
+
 def test_max_conditions_limits_each_rule():
     algorithm = maxent(induce={"max_features": 12, "max_conditions": 1})
     classifier = trained(planted(600), algorithm=algorithm, validation=UNVALIDATED).classifier

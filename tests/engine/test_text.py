@@ -141,3 +141,10 @@ def test_learns_scripts_without_spaces_beside_other_columns(filler, good, bad):
     prediction = predicted(classifier, rows)
     assert [classifier.classes[each] for each in prediction.decisions] == labels[:20]
     assert not prediction.notices
+
+
+def test_with_room_for_few_terms_the_telling_ones_beat_the_common_ones():
+    texts = [f"the same old words and {word}" for word in ("x", "y", "x", "y", "q", "z")]
+    part = fit_text("note", column(texts), max_terms=20, labels=np.array([0, 1, 0, 1, 0, 1]))
+    assert {"x", "y"} <= set(part.terms)
+    assert "words" not in part.terms

@@ -219,7 +219,7 @@ class _NumberTests:
         if self._is_sparse and values.sparse is not None:
             cells = values.sparse[:, [each.position for each in self._conditions]].toarray().T
         else:
-            cells = values.numbers.T.take([values.positions[name] for name in self._names], axis=0)
+            cells = values.numbers.T[[values.positions[name] for name in self._names]]
         # Values are rounded as the cells were, or 0.1 in float32 would not equal 0.1.
         met: Flags
         if self._op == "missing":

@@ -116,7 +116,11 @@ class Encoding:
 
 
 def fit_encoding(
-    schema: Schema, values: Values, style: EncodingStyle, class_count: int = 2
+    schema: Schema,
+    values: Values,
+    style: EncodingStyle,
+    class_count: int = 2,
+    labels: Indices | None = None,
 ) -> Encoding:
     if not style.use_columns:
         return Encoding(())
@@ -137,7 +141,8 @@ def fit_encoding(
     if names := named("datetime"):
         parts.append(fit_dates(names, values))
     for name in named("text"):
-        parts.append(fit_text(name, values.strings[name], most_terms("text", DEFAULT_MAX_TERMS)))
+        most = most_terms("text", DEFAULT_MAX_TERMS)
+        parts.append(fit_text(name, values.strings[name], most, labels))
     if schema.sparse_width:
         parts.append(fit_sparse(values, schema.sparse_start, style.scaling))
     return Encoding(tuple(parts))

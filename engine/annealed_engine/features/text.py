@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from annealed_engine.arrays import Flags, Floats, Indices, Matrix, Sparse
+from annealed_engine.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.features.base import EncodedColumn
 from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts
@@ -142,8 +142,10 @@ _SHARED_LENGTHS = np.array([[1.0, 1, 0], [1, 1, 0], [0, 0, 1]])
 """Words and punctuation are scaled together, and fragments apart."""
 
 
-def fit_text(name: str, strings: Strings, max_terms: int | None = None) -> TextTerms:
-    """Keep the terms that most rows hold."""
+def fit_text(
+    name: str, strings: Strings, max_terms: int | None = None, labels: Indices | None = None
+) -> TextTerms:
+    """Keep the terms that most rows hold or, with room for few, those that say most of `labels`."""
     corpus = Corpus.of(strings)
     counts = corpus.counts(strings.codes)
     frequencies = count_rows_holding(counts)
@@ -151,7 +153,10 @@ def fit_text(name: str, strings: Strings, max_terms: int | None = None) -> TextT
     # Terms of a single row cannot be ranked, so they are kept only if there is room for them all.
     has_room = np.count_nonzero(frequencies) <= limit or frequencies.max() == 1
     kept = np.flatnonzero(frequencies > (0 if has_room else 1))
-    kept = kept[np.argsort(-frequencies[kept], kind="stable")[:limit]]
+    kept = kept[np.argsort(-frequencies[kept], kind="stable")[: max(limit, DEFAULT_MAX_TERMS)]]
+    if labels is not None and len(kept) > limit:
+        kept = kept[np.argsort(-_information(counts[:, kept], labels), kind="stable")]
+    kept = kept[:limit]
     roles = np.array([_role(corpus.terms[term]) for term in kept.tolist()], int)
     kept, sizes = kept[roles.argsort(kind="stable")], np.bincount(roles, minlength=3)
 
@@ -171,6 +176,16 @@ def fit_text(name: str, strings: Strings, max_terms: int | None = None) -> TextT
         needs_word=bool(novel <= _NOVEL_SHARE * written),
         fill=float(frequencies[kept].sum() / max(rows, 1)),
     )
+
+
+def _information(counts: Sparse, labels: Indices) -> Doubles:
+    """How much likelier each term's rows' labels are under their own class shares, in nats."""
+    rows = len(labels)
+    members = Sparse((np.ones(rows, np.float32), (labels, np.arange(rows))))
+    held = members @ counts.sign()
+    classes, terms = held.tocoo().coords
+    expected = held.sum(axis=0)[terms] * (np.bincount(labels) / rows)[classes]
+    return np.bincount(terms, held.data * np.log(held.data / expected), counts.shape[1])
 
 
 def count_rows_holding(matrix: Sparse) -> Indices:

@@ -1,36 +1,26 @@
-"""The conditions that could narrow a rule, all scored from one histogram of the rule's rows.
+"""The conditions that could narrow a rule, all scored from histograms of the rule's rows.
 
-Each row falls in one bin of each column, and in one for each of its words. Summing the residuals g
-and curvatures h by bin gives every condition's sums, and a Newton step on its weight would gain
-
-    ½ Σₖ gₖ² / (hₖ + l2)
-
-once g and h are centred on those of the rows among which the condition chooses.
+Each row falls in one bin of each column, and in one for each of its words. Summing the residuals
+and curvatures by bin gives every condition's sums, and so its gain.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from annealed_engine.arrays import Flags, Floats, Indices, Sparse
+from annealed_engine.arrays import Floats, Indices, Sparse
 from annealed_engine.columns.schema import Column, Schema
 from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.features.conditions import Condition, Rule, Rules
 from annealed_engine.features.terms import Corpus
 from annealed_engine.features.text import count_rows_holding
-from annealed_engine.maxent.thresholds import Cuts
+from annealed_engine.maxent.gains import Found, Gain, largest
+from annealed_engine.maxent.number_bins import NumberBins
 
-Gain: TypeAlias = Callable[[Floats], Floats]
-"""From (..., 2 × classes) sums, residuals first, to (...) gains."""
-Found: TypeAlias = tuple[float, Condition]
-
-_THRESHOLDS = (32, 256)
-_ROWS_PER_THRESHOLD = 64
 _PRICE_OF_MEMBER = 1.5
 _MAX_ATOMS = 100_000
 _GROUPED_LEVELS = (3, 64)
@@ -50,71 +40,30 @@ class _Atoms:
 class Candidates:
     def __init__(self, schema: Schema, values: Values) -> None:
         self._values = values
-        self._quantities = schema.quantities
-        most = int(np.clip(len(values) // _ROWS_PER_THRESHOLD, *_THRESHOLDS))
-        self._cuts = [Cuts.of(each, values.column(each.name), most) for each in self._quantities]
-        # Every numeric column gets as many bins as any needs, and then one for missing values.
-        self._slots = max((len(each.thresholds) for each in self._cuts), default=0) + 2
+        self._numbers = NumberBins(schema.quantities, values)
         self._atoms = [
             (_words if each.type == "text" else _categories)(each, values.strings[each.name])
             for each in schema.words
         ]
         if values.sparse is not None:
             self._atoms.append(_positive_entries(schema, values.sparse))
-        blocks = [self._bin_numbers(), *(each.bins for each in self._atoms)]
+        blocks = [Sparse((len(values), 0), dtype=np.float32), *(each.bins for each in self._atoms)]
         self._starts = np.cumsum([block.shape[1] for block in blocks])
         self._bins: Sparse = sparse.hstack(blocks, format="csr")
         self._masks: dict[Condition, NDArray[np.uint8]] = {}
         self._word_bins: dict[Condition, int] = {}
 
-    def _bin_numbers(self) -> Sparse:
-        rows, columns = len(self._values), len(self._quantities)
-        bins = np.empty((rows, columns), np.int32)
-        for place, column in enumerate(self._quantities):
-            cells = self._values.column(column.name)
-            found = np.array(self._cuts[place].thresholds, cells.dtype).searchsorted(cells, "right")
-            bins[:, place] = np.where(np.isnan(cells), self._slots - 1, found) + place * self._slots
-        starts = np.arange(rows + 1, dtype=np.int32) * columns
-        entries = np.ones(bins.size, np.float32), bins.reshape(-1), starts
-        return Sparse(entries, shape=(rows, columns * self._slots))
-
-    @cached_property
-    def _is_offered(self) -> Flags:
-        """(columns, 3, slots): whether a column has each bin's `>=`, `<` and `==` or `missing`."""
-        is_offered = np.zeros((len(self._cuts), 3, self._slots), bool)
-        for offers, cuts in zip(is_offered, self._cuts, strict=True):
-            offers[:2, : len(cuts.thresholds)] = True
-            offers[2, [*cuts.sole_values, -1]] = True
-        return is_offered
-
     def best(self, rows: Indices, statistics: Floats, gain: Gain, count: int) -> list[Found]:
         """The conditions that gain most among `rows`, whose (g, h) are `statistics`."""
-        bins = self._bins if len(rows) == len(self._values) else self._bins[rows]
-        sums = bins.T @ statistics
-        found = [*self._numbers(sums, gain, count), *self._singles(sums, gain, count)]
-        found += self._groups(sums, gain)
+        found = list(self._numbers.best(rows, statistics, gain, count))
+        if self._atoms:
+            bins = self._bins if len(rows) == len(self._values) else self._bins[rows]
+            sums = bins.T @ statistics
+            found += [*self._singles(sums, gain, count), *self._groups(sums, gain)]
         return sorted(found, key=lambda each: -each[0])[:count]
 
-    def _numbers(self, sums: Floats, gain: Gain, count: int) -> Iterator[Found]:
-        if not self._cuts:
-            return
-        by_bin = sums[: self._starts[0]].reshape(len(self._cuts), self._slots, -1)
-        below = by_bin.cumsum(axis=1)
-        gains = gain(np.stack([below[:, -2:-1] - below, below, by_bin], axis=1)) * self._is_offered
-        gains = gains.reshape(len(self._cuts), -1)
-        choices, highest = gains.argmax(axis=1), gains.max(axis=1)
-        for place in largest(highest, count):
-            cuts, (side, slot) = self._cuts[place], divmod(int(choices[place]), self._slots)
-            make = partial(Condition, cuts.column.name, cuts.column.type)
-            if side < 2:
-                yield highest[place], make("<" if side else ">=", (cuts.thresholds[slot],))
-            elif slot in cuts.sole_values:
-                yield highest[place], make("==", (cuts.sole_values[slot],))
-            else:
-                yield highest[place], make("missing")
-
     def _singles(self, sums: Floats, gain: Gain, count: int) -> Iterator[Found]:
-        occupied = self._starts[0] + np.flatnonzero(sums[self._starts[0] :, -1])
+        occupied = np.flatnonzero(sums[:, -1])
         gains = gain(sums.take(occupied, axis=0))
         for best in largest(gains, count):
             place = int(self._starts.searchsorted(occupied[best], "right")) - 1
@@ -180,11 +129,6 @@ class Candidates:
     def rows(self, rules: Iterable[Rule]) -> list[Indices]:
         unpacked = (np.unpackbits(mask, count=len(self._values)) for mask in self.masks(rules))
         return [bits.view(bool).nonzero()[0].astype(np.int32) for bits in unpacked]
-
-
-def largest(gains: Floats, count: int) -> list[int]:
-    best = np.argpartition(-gains, count)[:count] if len(gains) > count else np.arange(len(gains))
-    return sorted(best[gains[best] > 0].tolist())
 
 
 def _commonest(frequencies: Indices) -> Indices:

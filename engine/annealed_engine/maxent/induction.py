@@ -8,7 +8,6 @@ back, so that an early rule which later ones have made idle gives up its place.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from annealed_engine.features.conditions import Condition, Operator, Rule
 from annealed_engine.maxent.candidates import Candidates
 from annealed_engine.maxent.crosses import best_crosses
 from annealed_engine.maxent.design import gram, with_rules
+from annealed_engine.maxent.gains import Gain
 from annealed_engine.maxent.likelihood import Prior, Sample
 from annealed_engine.maxent.selection import choose_additions, choose_removals
 from annealed_engine.maxent.solver import Effort, solve
@@ -86,7 +86,7 @@ class Inducer:
 
     def cross(self, schema: Schema, values: Values, count: int, max_conditions: int) -> list[Rule]:
         """The best conjunctions of categories that the model lacks."""
-        gain = partial(_gain, among=self._statistics.sum(axis=0), ridge=self._ridge)
+        gain = Gain(self._statistics.sum(axis=0), self._ridge)
         present = set(map(frozenset, self.rules))
         found = best_crosses(
             schema, values, self._statistics, gain, count + len(present), max_conditions
@@ -180,7 +180,7 @@ class Inducer:
                 continue
             statistics = self._statistics.take(rows, axis=0)
             among = np.ones(len(rows), np.float32) @ statistics if key in present else totals
-            gain = partial(_gain, among=among, ridge=self._ridge)
+            gain = Gain(among, self._ridge)
             for gained, condition in self._candidates.best(rows, statistics, gain, 4 + count):
                 child = narrow(parents[key], condition)
                 if frozenset(child) not in present:
@@ -204,17 +204,6 @@ def _price(rule: Rule) -> float:
     """What a longer rule, or one on words, must gain for having been the best of many more."""
     sizes = (max(len(each.strings), 1) + (each.op == "has_word") for each in rule)
     return _PRICE_OF_CONDITION * (sum(sizes) - 1)
-
-
-def _gain(sums: Floats, among: Floats, ridge: float) -> Floats:
-    classes = len(among) // 2
-    residuals, curvatures = sums[..., :classes], sums[..., classes:]
-    shares = curvatures / (among[classes:] + ridge)
-    centred = residuals - shares * among[:classes]
-    gains: Floats = 0.5 * np.sum(
-        centred * centred / (np.abs(curvatures * (1 - shares)) + ridge), -1
-    )
-    return gains
 
 
 def narrow(rule: Rule, condition: Condition) -> Rule:

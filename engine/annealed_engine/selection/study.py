@@ -200,7 +200,9 @@ class Study:
         return Problem(
             schema=self.schema,
             values=examples.values,
-            encoding=fit_encoding(self.schema, examples.values, style, len(self.classes)),
+            encoding=fit_encoding(
+                self.schema, examples.values, style, len(self.classes), examples.labels
+            ),
             labels=examples.labels,
             classes=self.classes,
             weights=weights,
