@@ -52,6 +52,7 @@ class Command:
         self.environment = {
             **{name: text for name, text in os.environ.items() if not name.startswith("ANNEALED_")},
             "ANNEALED_DATA_DIR": str(self.data_dir),
+            "PYTHONDONTWRITEBYTECODE": "",  # or every start would compile the service again
             **{name: str(value) for name, value in (environment or {}).items()},
         }
         self.process = None
@@ -105,9 +106,9 @@ class Command:
         return self.log_path.read_text()
 
     def records(self, event):
+        mark = f'"event": "{event}"'
         lines = self.log.splitlines(keepends=True)
-        records = (json.loads(line) for line in lines if line[0] == "{" and line.endswith("}\n"))
-        return [record for record in records if record["event"] == event]
+        return [json.loads(line) for line in lines if mark in line and line.endswith("}\n")]
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)

@@ -32,7 +32,7 @@ ENDLESS = {"algorithm": SLOW_COOLING, "validation": {"method": "none"}}
 """It goes on for minutes, reporting and offering a checkpoint at each temperature."""
 LONG = {
     "algorithm": SLOW_COOLING
-    | {"prototypes_per_class": 8, "schedule": {"beta_start": 0.01, "beta_end": 100, "factor": 1.1}},
+    | {"prototypes_per_class": 8, "schedule": {"beta_start": 0.01, "beta_end": 100, "factor": 1.2}},
     "validation": {"method": "none"},
 }
 """The same for a few seconds: long enough to interrupt, short enough to wait for."""

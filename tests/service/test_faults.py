@@ -173,6 +173,7 @@ def test_all_are_replaced_when_the_process_that_forked_them_is_killed(server, da
     orphans[0].parent().kill()
 
     wait_until(lambda: not any(map(is_alive, orphans)))
+    wait_until(server.is_ready)
     server.train(dataset["id"], **QUICK)
 
 

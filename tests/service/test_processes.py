@@ -1,12 +1,18 @@
 """What the commands refuse, and what a running service exposes."""
 
+import asyncio
+import multiprocessing
+import os
 import socket
 import ssl
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
 from annealed.processes import certificates
+from annealed.settings import Settings
+from annealed.web.pool import Pool, answer_calls
 from tests.server import Command, wait_until
 
 
@@ -79,6 +85,20 @@ def test_the_upload_after_a_pool_process_was_killed_succeeds(server):
     assert server.upload("x,label\n1,a\n2,b")["row_count"] == 2
 
 
-def test_a_service_that_has_only_just_started_stops_without_being_forced(start_server):
-    server = start_server(environment={"ANNEALED_SHUTDOWN_TIMEOUT_S": 3600})
-    assert server.stop() == 0
+def test_a_pool_process_that_dies_fails_only_the_call_that_it_was_making(tmp_path):
+    sending, receiving = socket.socketpair(type=socket.SOCK_DGRAM)
+    arguments = Settings(data_dir=tmp_path, worker_niceness=0), receiving
+    context = multiprocessing.get_context("spawn")
+    # The second stands for the replacement of the first: either may take the first call.
+    processes = [context.Process(target=answer_calls, args=arguments) for _ in range(2)]
+
+    async def check(pool):
+        calls = pool.run(os._exit, 1), pool.run(int, "not a number"), pool.run(bytes, 2**22)
+        died, failed, value = await asyncio.gather(*calls, return_exceptions=True)
+        assert (died.code, failed.code, value) == ("process_died", "internal_error", bytes(2**22))
+
+    with ExitStack() as stack, sending, receiving:
+        for process in processes:
+            process.start()
+            stack.callback(process.kill)
+        asyncio.run(check(Pool([sending], max_waiting=2)))

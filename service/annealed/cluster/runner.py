@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import structlog
 from sqlalchemy.orm import Session
@@ -31,7 +31,6 @@ LEAVE_TIMEOUT_S = 4.0
 OUTAGE_PAUSE_S = 2.0
 MAX_IDLE_MEMORY_SHARE = 0.5
 
-T = TypeVar("T")
 Change = Callable[[Session, JobRow], None]
 
 
@@ -51,13 +50,13 @@ class Runner:
     def run_job(self, job_id: str, generation: int) -> None:
         self._helper.forget()
         with structlog.contextvars.bound_contextvars(job_id=job_id), self._seat.occupied():
-            run = _insist(partial(self._claim, job_id, generation))
+            run = patiently(partial(self._claim, job_id, generation))
             if run is None:
                 return
             log.info("job started", type=run.type, attempt=run.attempt, pid=os.getpid())
             try:
                 if change := self._attempt(run):
-                    _insist(partial(run.end, change))
+                    patiently(partial(run.end, change))
             finally:
                 self._run = None
             self._shed_memory()
@@ -135,14 +134,6 @@ class Runner:
             f"The job needed more than a worker's {self._memory_limit // MEBIBYTE} MiB of memory. "
             "Ask for a smaller model, run fewer workers, or raise ANNEALED_WORKER_MEMORY_BYTES.",
         )
-
-
-def _insist(write: Callable[[], T]) -> T:
-    """Repeat a write to the job's row until the database takes it."""
-    while True:
-        with suppress(DiskFull):
-            return patiently(write)
-        time.sleep(OUTAGE_PAUSE_S)
 
 
 def _repeat(chore: Callable[[], None]) -> None:

@@ -33,6 +33,6 @@ def run_scheduler(settings: Settings, host: str, port: int) -> None:
         async with make_scheduler(settings, host, port) as scheduler:
             scheduler.http_server.stop()
             log.info("scheduler started", host=host, port=port)
-            await scheduler.finished()  # type: ignore[no-untyped-call]
+            await scheduler.finished()
 
     asyncio.run(serve())

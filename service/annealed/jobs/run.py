@@ -17,7 +17,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from annealed.cluster.machine import Seat
-from annealed.errors import DiskFull, Unavailable
+from annealed.errors import DiskFull, ServiceError, Unavailable
 from annealed.jobs import lifecycle
 from annealed.jobs.arrays import allocate_in
 from annealed.jobs.progress import Progress
@@ -28,6 +28,7 @@ from annealed_engine.errors import Notice
 
 T = TypeVar("T")
 log = structlog.get_logger()
+OUTAGES = ("database_unavailable", "storage_unavailable", "disk_full")
 RETRY_INTERVAL_S = 0.5
 RENEWALS_PER_LEASE = 6
 MAX_CHECKPOINT_SHARE = 0.05
@@ -44,13 +45,13 @@ def is_wanted(session: Session, job_id: str, attempt: int) -> bool:
 
 
 def patiently(action: Callable[[], T], pulse: Callable[[], None] = lambda: None) -> T:
-    """Wait out an absent database or storage, which costs less than doing the work again."""
+    """Wait out an outage or a full disk, which costs less than doing the work again."""
     has_waited = False
     while True:
         try:
             return action()
-        except Unavailable as error:
-            if error.code not in ("database_unavailable", "storage_unavailable"):
+        except ServiceError as error:
+            if error.code not in OUTAGES:
                 raise
             if not has_waited:
                 log.warning("waiting for an outage to end", reason=error.code, exc_info=True)
