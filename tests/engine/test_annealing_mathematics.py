@@ -8,7 +8,7 @@ from annealed_engine.annealing import clusters, growth
 from annealed_engine.annealing.cooling import assess, objective_at
 from annealed_engine.annealing.descent import descend
 from annealed_engine.annealing.free_energy import Cells, FreeEnergy
-from annealed_engine.annealing.metrics import round_metric
+from annealed_engine.annealing.metric_learning import round_metric
 from annealed_engine.annealing.mlp_design import MlpDesign
 from annealed_engine.annealing.objective import Runner
 from annealed_engine.annealing.options import MlpOptions, PrototypeOptions, RbfOptions, Schedule

@@ -8,12 +8,13 @@ from scipy import sparse
 from annealed_engine.columns.table import as_source
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.export import native
-from annealed_engine.features.conditions import Condition, Rules, describe
+from annealed_engine.features.conditions import Condition, describe
+from annealed_engine.features.rules import Rules
 from annealed_engine.maxent.indicators import read_indicators
-from annealed_engine.maxent.induction import narrow
+from annealed_engine.maxent.induction.rounds import narrow
+from annealed_engine.maxent.induction.thresholds import roundest
 from annealed_engine.maxent.options import Indicator, MaxEntOptions
 from annealed_engine.maxent.report import list_weights
-from annealed_engine.maxent.thresholds import roundest
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from tests.engine.tables import codes, predicted, study_of, trained
@@ -189,15 +190,15 @@ def test_induction_finds_planted_rules_in_the_users_terms():
 
 def test_a_tail_and_a_gap_are_found_among_many_columns():
     rng = np.random.default_rng(0)
-    cells = {f"x{place}": rng.integers(100, size=4_000).astype(float) for place in range(60)}
+    cells = {f"x{place}": rng.integers(50, size=4_000).astype(float) for place in range(60)}
     cells["x40"][rng.random(4_000) < 0.05] = np.nan
-    label = np.select([cells["x17"] >= 97, np.isnan(cells["x40"])], ["tail", "gap"], "rest")
+    label = np.select([cells["x17"] >= 49, np.isnan(cells["x40"])], ["tail", "gap"], "rest")
     algorithm = maxent(induce={"max_features": 2})
     outcome = trained(
         cells | {"label": label.tolist()}, algorithm=algorithm, validation=UNVALIDATED
     )
     found = set(features_of(outcome.classifier)) - {"x40 is missing"}
-    assert found in ({"x17 >= 97"}, {"x17 < 97"})
+    assert found in ({"x17 >= 49"}, {"x17 < 49"})
 
 
 def test_max_conditions_limits_each_rule():

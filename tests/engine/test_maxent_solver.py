@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from annealed_engine.blocks import block_threads
 from annealed_engine.maxent.audit import audit
-from annealed_engine.maxent.likelihood import Likelihood, Prior, Sample
+from annealed_engine.maxent.likelihood import Likelihood, Prior
+from annealed_engine.maxent.sample import Sample
 from annealed_engine.maxent.solver import Effort, solve
 
 EXACT = Effort(tolerance=1e-9, max_iterations=2_000)

@@ -21,7 +21,7 @@ def assemble(centres: Floats, cell_classes: Indices, metric: Metric) -> Prototyp
     """Prototypes in the order of their classes, whose support is yet to be counted."""
     order = np.argsort(cell_classes, kind="stable")
     uncounted = np.zeros(len(order), np.int32), np.zeros(2, np.float32)
-    return Prototypes(centres[order], cell_classes[order].astype(np.int32), metric, *uncounted)
+    return Prototypes(centres[order], metric, cell_classes[order].astype(np.int32), *uncounted)
 
 
 def select(prototypes: Prototypes, kept: np.ndarray) -> Prototypes:

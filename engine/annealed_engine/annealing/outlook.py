@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from annealed_engine.annealing.metrics import MAX_RANK
+from annealed_engine.annealing.metric_learning import MAX_RANK
 from annealed_engine.annealing.options import MAX_PARAMETERS
 from annealed_engine.learning import Problem
 from annealed_engine.structures.metric import MetricForm

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from annealed_engine.annealing import clusters, growth, metrics
+from annealed_engine.annealing import clusters, growth, metric_learning
 from annealed_engine.annealing.cooling import Design, State
-from annealed_engine.annealing.network import half_precision, squared_norm, take_columns
+from annealed_engine.annealing.network import half_precision, squared_norm
 from annealed_engine.annealing.objective import Runner
 from annealed_engine.annealing.options import PrototypeOptions, settled
 from annealed_engine.annealing.prototype_network import PrototypeNetwork, Restraints
@@ -59,19 +59,17 @@ class PrototypeDesign(Design[Prototypes]):
             centres, labels = clusters.cluster_classes(task.sample, self._counts, rng)
             gamma = 1 / (clusters.scatter(task.sample, centres) + 0.02 * task.spread)
         form = settled(self._options.metric)
-        metric = metrics.widen(metrics.round_metric(gamma), form, task, rng)
+        metric = metric_learning.widen(metric_learning.round_metric(gamma), form, task, rng)
         return growth.assemble(centres, labels, metric)
 
     def translate(self, structure: Prototypes, positions: Indices) -> Prototypes:
-        return replace(
-            structure,
-            centres=take_columns(structure.centres, positions, self.task.mean),
-            metric=metrics.translate_metric(structure.metric, positions),
-        )
+        return metric_learning.translate(structure, positions, self.task)
 
     def adapt(self, structure: Prototypes, rng: np.random.Generator) -> Prototypes | None:
         task, form = self.task, settled(self._options.metric)
-        prototypes = replace(structure, metric=metrics.widen(structure.metric, form, task, rng))
+        prototypes = replace(
+            structure, metric=metric_learning.widen(structure.metric, form, task, rng)
+        )
         if prototypes.units > self._total:
             prototypes = self._prune(prototypes)
         while (lacking := self._total - prototypes.units) > 0:

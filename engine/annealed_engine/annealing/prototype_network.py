@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealed_engine.annealing.metrics import metric_gradient, metric_scale
+from annealed_engine.annealing.metric_learning import metric_gradient, metric_scale
 from annealed_engine.annealing.network import (
     Arrays,
     PullBack,

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from annealed_engine.annealing import clusters, metrics
+from annealed_engine.annealing import clusters, metric_learning
 from annealed_engine.annealing.cooling import Design, State
-from annealed_engine.annealing.network import half_precision, take_columns
+from annealed_engine.annealing.network import half_precision
 from annealed_engine.annealing.options import RbfOptions, settled
 from annealed_engine.annealing.rbf_network import RbfNetwork
 from annealed_engine.annealing.task import Task
@@ -31,7 +31,7 @@ class RbfDesign(Design[Rbf]):
         form = settled(self._options.metric)
         return Rbf(
             centres,
-            metrics.widen(metrics.round_metric(gamma), form, task, rng),
+            metric_learning.widen(metric_learning.round_metric(gamma), form, task, rng),
             np.ones(len(centres), np.float32),
             np.zeros((len(centres), len(task.classes)), np.float32),
             task.log_priors,
@@ -39,17 +39,15 @@ class RbfDesign(Design[Rbf]):
         )
 
     def translate(self, structure: Rbf, positions: Indices) -> Rbf:
-        return replace(
-            structure,
-            centres=take_columns(structure.centres, positions, self.task.mean),
-            metric=metrics.translate_metric(structure.metric, positions),
-        )
+        return metric_learning.translate(structure, positions, self.task)
 
     def adapt(self, structure: Rbf, rng: np.random.Generator) -> Rbf | None:
         if structure.units > self._units:
             return None
         form = settled(self._options.metric)
-        rbf = replace(structure, metric=metrics.widen(structure.metric, form, self.task, rng))
+        rbf = replace(
+            structure, metric=metric_learning.widen(structure.metric, form, self.task, rng)
+        )
         if rbf.units == self._units:
             return rbf
         added = clusters.cluster(self.task, self._units - rbf.units, rng)

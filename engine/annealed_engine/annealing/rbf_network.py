@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from annealed_engine.annealing.metrics import metric_gradient, metric_scale
+from annealed_engine.annealing.metric_learning import metric_gradient, metric_scale
 from annealed_engine.annealing.network import (
     Arrays,
     PullBack,

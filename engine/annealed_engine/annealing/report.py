@@ -3,7 +3,6 @@
 from typing import Any
 
 from annealed_engine.classifier import Classifier
-from annealed_engine.errors import InvalidSettings
 from annealed_engine.structures.prototype import Prototypes
 
 
@@ -11,10 +10,7 @@ def list_prototypes(classifier: Classifier) -> list[dict[str, Any]]:
     """Each prototype's label, its values in the user's columns and units, and its support."""
     prototypes = classifier.structure
     if not isinstance(prototypes, Prototypes):
-        raise InvalidSettings(
-            "no_prototypes",
-            f"Only prototype models have prototypes; this one is {classifier.kind}.",
-        )
+        raise TypeError("only a prototype model has prototypes to list")
     rows = classifier.encoding.decode(prototypes.centres)
     return [
         {"label": classifier.classes[label], "values": values, "support": int(support)}

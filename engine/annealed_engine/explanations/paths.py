@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import erf
 
-from annealed_engine.arrays import Doubles, Floats, Indices, Matrix
+from annealed_engine.arrays import Doubles, Floats, Indices, Matrix, as_dense
 from annealed_engine.structures.kinds import Structure
 from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.mlp import Mlp
@@ -127,4 +127,4 @@ def _dots(left: Doubles, right: Doubles) -> Doubles:
 
 
 def _dense(matrix: Matrix) -> Doubles:
-    return (matrix if isinstance(matrix, np.ndarray) else matrix.toarray()).astype(np.float64)
+    return as_dense(matrix).astype(np.float64)

@@ -16,10 +16,11 @@ from annealed_engine.export.graph import Node
 from annealed_engine.export.inputs import Inputs
 from annealed_engine.export.rounding import choose_precision
 from annealed_engine.features.categories import Categories
-from annealed_engine.features.conditions import Condition, Rules
+from annealed_engine.features.conditions import Condition
 from annealed_engine.features.encoding import AnyPart
 from annealed_engine.features.numbers import Numbers
 from annealed_engine.features.ranks import Ranks
+from annealed_engine.features.rules import Rules
 from annealed_engine.features.sparse import SparseNumbers
 from annealed_engine.softmax import LOWEST_EXPONENT
 from annealed_engine.structures.kinds import Structure

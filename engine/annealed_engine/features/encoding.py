@@ -10,15 +10,15 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from annealed_engine.arrays import Allocate, Floats, Indices, Matrix, Sparse
+from annealed_engine.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
 from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, is_dense
 from annealed_engine.features.categories import MAX_CATEGORIES, Categories, fit_categories
-from annealed_engine.features.conditions import Rules
 from annealed_engine.features.dates import Dates, fit_dates
 from annealed_engine.features.numbers import Numbers, fit_numbers
+from annealed_engine.features.rules import Rules
 from annealed_engine.features.sparse import SparseNumbers, fit_sparse
 from annealed_engine.features.text import DEFAULT_MAX_TERMS, TextTerms, fit_text
 from annealed_engine.options import Scaling
@@ -109,7 +109,7 @@ class Encoding:
         return positions
 
     def _transform_dense(self, values: Values) -> Floats:
-        blocks = [_as_dense(part.encode(values)) for part in self.parts]
+        blocks = [as_dense(part.encode(values)) for part in self.parts]
         if len(blocks) == 1:
             return np.ascontiguousarray(blocks[0])
         return np.concatenate(blocks or [np.empty((len(values), 0), np.float32)], axis=1)
@@ -146,10 +146,6 @@ def fit_encoding(
     if schema.sparse_width:
         parts.append(fit_sparse(values, schema.sparse_start, style.scaling))
     return Encoding(tuple(parts))
-
-
-def _as_dense(block: Matrix) -> Floats:
-    return block if isinstance(block, np.ndarray) else block.toarray()
 
 
 def _as_sparse(block: Matrix) -> Sparse:

@@ -11,7 +11,8 @@ import numpy as np
 
 from annealed_engine.arrays import Flags, Floats, Indices
 from annealed_engine.lbfgs import least_subgradient
-from annealed_engine.maxent.likelihood import Prior, Sample
+from annealed_engine.maxent.likelihood import Prior
+from annealed_engine.maxent.sample import Sample
 from annealed_engine.structures.linear import Ledger
 
 LEDGER_LENGTH = 10_000

@@ -19,7 +19,8 @@ from annealed_engine.arrays import Floats, as_dense
 from annealed_engine.lbfgs import Vector, least_subgradient
 from annealed_engine.maxent.axes import LEADING, MOST_EXACT, Axes
 from annealed_engine.maxent.hessian import hessian
-from annealed_engine.maxent.likelihood import Likelihood, Sample
+from annealed_engine.maxent.likelihood import Likelihood
+from annealed_engine.maxent.sample import Sample
 
 Solve: TypeAlias = Callable[[Vector], Vector]
 

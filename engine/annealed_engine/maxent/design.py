@@ -8,7 +8,8 @@ from scipy import sparse
 from annealed_engine.arrays import Allocate, Doubles, Floats, Indices, Matrix, Sparse, as_dense
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import is_dense
-from annealed_engine.features.conditions import Rule, Rules
+from annealed_engine.features.conditions import Rule
+from annealed_engine.features.rules import Rules
 
 _BLOCK_ROWS = 4_096
 

@@ -23,7 +23,8 @@ from numpy.typing import NDArray
 
 from annealed_engine.arrays import Floats, Indices, Sparse
 from annealed_engine.blocks import split_evenly
-from annealed_engine.maxent.likelihood import Prior, Sample
+from annealed_engine.maxent.likelihood import Prior
+from annealed_engine.maxent.sample import Sample
 
 _BATCHES = 32
 _BATCH_ROWS = (32, 2_048)

@@ -9,17 +9,19 @@ import numpy as np
 from annealed_engine.arrays import Floats, Indices, Matrix
 from annealed_engine.blocks import MapBlocks
 from annealed_engine.errors import Notice
-from annealed_engine.features.conditions import Rule, Rules, SeenCategories, describe
+from annealed_engine.features.conditions import Rule, describe
 from annealed_engine.features.encoding import Encoding
+from annealed_engine.features.rules import Rules, SeenCategories
 from annealed_engine.learning import Context, Fit, Problem, Step, StopReason
 from annealed_engine.maxent.audit import audit
-from annealed_engine.maxent.candidates import Candidates
 from annealed_engine.maxent.design import rows_held, with_rules
 from annealed_engine.maxent.indicators import read_indicators
-from annealed_engine.maxent.induction import Inducer, Round
-from annealed_engine.maxent.likelihood import Prior, Sample, every_class
+from annealed_engine.maxent.induction.candidates import Candidates
+from annealed_engine.maxent.induction.rounds import Inducer, Round
+from annealed_engine.maxent.likelihood import Prior, every_class
 from annealed_engine.maxent.options import Induction, MaxEntOptions
 from annealed_engine.maxent.path import DEFAULT_MAX_CONDITIONS
+from annealed_engine.maxent.sample import Sample
 from annealed_engine.maxent.solver import Effort, solve
 from annealed_engine.structures.linear import Linear
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from annealed_engine.arrays import Floats, as_dense
 from annealed_engine.blocks import BLOCK_VALUES, split_evenly
-from annealed_engine.maxent.likelihood import Sample
+from annealed_engine.maxent.sample import Sample
 
 _FEWEST_BLOCK_ROWS = 500
 _LEAST_CHANCE = 1e-12
@@ -42,7 +42,8 @@ def hessian(sample: Sample, table: Floats) -> Floats:
 def _weighted_grams(columns: Floats, weights: Floats) -> Floats:
     """X diag(w) Xᵀ for each line w of `weights`, by whichever way forms fewer products."""
     if len(weights) <= len(columns):
-        return np.array([(scaled := columns * roots) @ scaled.T for roots in np.sqrt(weights)])
+        scaled = (columns * roots for roots in np.sqrt(weights))
+        return np.array([each @ each.T for each in scaled])
     firsts, seconds = np.triu_indices(len(columns))
     places = np.empty((len(columns), len(columns)), np.intp)
     places[firsts, seconds] = places[seconds, firsts] = np.arange(len(firsts))

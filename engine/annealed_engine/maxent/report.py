@@ -1,19 +1,17 @@
 """A maximum-entropy model's features, for people to read."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from annealed_engine.arrays import Indices
+from annealed_engine.classifier import Classifier
 from annealed_engine.structures.linear import Linear
-
-if TYPE_CHECKING:
-    from annealed_engine.classifier import Classifier
 
 _FIGURES = ("effect", "gain", "empirical", "expected")
 
 
-def list_weights(classifier: "Classifier", offset: int, limit: int) -> list[dict[str, Any]]:
+def list_weights(classifier: Classifier, offset: int, limit: int) -> list[dict[str, Any]]:
     """Largest effect first. Past the ledger's end they go by size, with no figures but weights."""
     linear = classifier.structure
     if not isinstance(linear, Linear):

@@ -10,7 +10,8 @@ from annealed_engine.blocks import MapBlocks
 from annealed_engine.lbfgs import Ending, Vector, minimize
 from annealed_engine.maxent.curvature import Curvature
 from annealed_engine.maxent.dual import DualAscent
-from annealed_engine.maxent.likelihood import Likelihood, Prior, Sample
+from annealed_engine.maxent.likelihood import Likelihood, Prior
+from annealed_engine.maxent.sample import Sample
 
 _DUAL_WIDTH = 500
 _WEAKEST_DUAL_L2 = 1e-6

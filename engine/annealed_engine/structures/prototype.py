@@ -12,15 +12,12 @@ from typing import Literal
 import numpy as np
 
 from annealed_engine.arrays import Floats, Indices, Matrix
-from annealed_engine.structures.metric import Metric
+from annealed_engine.structures.centred import Centred
 
 
 @dataclass(frozen=True, eq=False)
-class Prototypes:
-    centres: Floats
-    """(prototypes, width), in the space of the encoded rows."""
+class Prototypes(Centred):
     cell_classes: Indices
-    metric: Metric
     support: Indices
     """(prototypes,), how many training rows are nearest to each."""
     distance_quantiles: Floats
@@ -28,22 +25,13 @@ class Prototypes:
     kind: Literal["prototype"] = "prototype"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (
-            self.centres.ndim == 2
-            and self.cell_classes.shape == self.support.shape == (len(self.centres),)
-            and self.metric.fits(self.width)
+            self.cell_classes.shape == self.support.shape == (self.units,)
             and self.distance_quantiles.ndim == 1
             and len(self.distance_quantiles) > 1
         ):
             raise ValueError("the prototypes' arrays do not match in shape")
-
-    @property
-    def width(self) -> int:
-        return int(self.centres.shape[1])
-
-    @property
-    def units(self) -> int:
-        return len(self.centres)
 
     @property
     def parameter_count(self) -> int:
@@ -63,7 +51,3 @@ class Prototypes:
         scores: Floats = matrix @ weights
         scores += bias
         return scores
-
-    def distances(self, matrix: Matrix) -> Floats:
-        """(rows, prototypes), squared, under the metric."""
-        return self.metric.distances(matrix, self.centres)

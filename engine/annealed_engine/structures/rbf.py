@@ -10,14 +10,11 @@ import numpy as np
 
 from annealed_engine.arrays import Floats, Indices, Matrix
 from annealed_engine.softmax import LOWEST_EXPONENT
-from annealed_engine.structures.metric import Metric
+from annealed_engine.structures.centred import Centred
 
 
 @dataclass(frozen=True, eq=False)
-class Rbf:
-    centres: Floats
-    """(units, width)."""
-    metric: Metric
+class Rbf(Centred):
     precisions: Floats
     """(units,), positive; the larger, the narrower the unit."""
     weights: Floats
@@ -27,9 +24,9 @@ class Rbf:
     kind: Literal["rbf"] = "rbf"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (
-            self.centres.ndim == self.weights.ndim == 2
-            and self.metric.fits(self.width)
+            self.weights.ndim == 2
             and self.precisions.shape == (len(self.weights),) == (self.units,)
             and self.bias.shape == self.cell_classes.shape == self.weights.shape[1:]
         ):
@@ -38,21 +35,13 @@ class Rbf:
             raise ValueError("a radial unit's precision must be positive")
 
     @property
-    def width(self) -> int:
-        return int(self.centres.shape[1])
-
-    @property
-    def units(self) -> int:
-        return len(self.centres)
-
-    @property
     def parameter_count(self) -> int:
         arrays = self.centres, self.metric.factors, self.precisions, self.weights, self.bias
         return sum(array.size for array in arrays)
 
     def activations(self, matrix: Matrix) -> Floats:
         """(rows, units), between 0 and 1."""
-        exponents = self.metric.distances(matrix, self.centres)
+        exponents = self.distances(matrix)
         exponents *= -self.precisions
         np.maximum(exponents, LOWEST_EXPONENT, out=exponents)
         return np.exp(exponents, out=exponents)

@@ -15,11 +15,12 @@ from scipy import sparse
 from annealed_engine.arrays import Floats, Indices, Sparse
 from annealed_engine.columns.schema import Column, Schema
 from annealed_engine.columns.values import MISSING, Strings, Values
-from annealed_engine.features.conditions import Condition, Rule, Rules
+from annealed_engine.features.conditions import Condition, Rule
+from annealed_engine.features.rules import Rules
 from annealed_engine.features.terms import Corpus
 from annealed_engine.features.text import count_rows_holding
-from annealed_engine.maxent.gains import Found, Gain, largest
-from annealed_engine.maxent.number_bins import NumberBins
+from annealed_engine.maxent.induction.gains import Found, Gain, largest
+from annealed_engine.maxent.induction.number_bins import NumberBins
 
 _PRICE_OF_MEMBER = 1.5
 _MAX_ATOMS = 100_000
@@ -109,7 +110,7 @@ class Candidates:
     def _rows_by_bin(self) -> Sparse:
         return self._bins.T.tocsr()
 
-    def masks(self, rules: Iterable[Rule]) -> list[NDArray[np.uint8]]:
+    def _masks_of(self, rules: Iterable[Rule]) -> list[NDArray[np.uint8]]:
         """The rows that each rule holds for, as bits."""
         rules = list(rules)
         new = dict.fromkeys(each for rule in rules for each in rule if each not in self._masks)
@@ -127,7 +128,7 @@ class Candidates:
         ]
 
     def rows(self, rules: Iterable[Rule]) -> list[Indices]:
-        unpacked = (np.unpackbits(mask, count=len(self._values)) for mask in self.masks(rules))
+        unpacked = (np.unpackbits(mask, count=len(self._values)) for mask in self._masks_of(rules))
         return [bits.view(bool).nonzero()[0].astype(np.int32) for bits in unpacked]
 
 

@@ -1,6 +1,6 @@
 """Test error and whole-job time of maximum entropy, with default settings, beside its peers.
 
-python -m benchmarks.maxent_accuracy --data DIR
+python -m benchmarks.maxent.accuracy --data DIR
 """
 
 import argparse

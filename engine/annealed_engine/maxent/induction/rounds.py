@@ -15,12 +15,13 @@ from annealed_engine.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.features.conditions import Condition, Operator, Rule
-from annealed_engine.maxent.candidates import Candidates
-from annealed_engine.maxent.crosses import best_crosses
 from annealed_engine.maxent.design import gram, with_rules
-from annealed_engine.maxent.gains import Gain
-from annealed_engine.maxent.likelihood import Prior, Sample
-from annealed_engine.maxent.selection import choose_additions, choose_removals
+from annealed_engine.maxent.induction.candidates import Candidates
+from annealed_engine.maxent.induction.crosses import best_crosses
+from annealed_engine.maxent.induction.gains import Gain
+from annealed_engine.maxent.induction.overlaps import choose_additions, choose_removals
+from annealed_engine.maxent.likelihood import Prior
+from annealed_engine.maxent.sample import Sample
 from annealed_engine.maxent.solver import Effort, solve
 
 _GROWTH = 0.2

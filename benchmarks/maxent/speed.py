@@ -1,6 +1,6 @@
 """Time to come within 0.1% of the optimum, on one thread, beside other solvers of the same model.
 
-    python -m benchmarks.maxent_speed --data DIR
+    python -m benchmarks.maxent.speed --data DIR
 
 Every solver gets the same matrix, a free intercept and l2 = 1 / C. Each is stopped at the first
 iteration limit that is close enough, so none pays for its own stopping rule, and is timed at its
@@ -29,7 +29,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from annealed_engine.maxent.likelihood import Prior, Sample
+from annealed_engine.maxent.likelihood import Prior
+from annealed_engine.maxent.sample import Sample
 from annealed_engine.maxent.solver import Effort, solve
 from benchmarks.data import TARGET, read_frame
 from benchmarks.report import table

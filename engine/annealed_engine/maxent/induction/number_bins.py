@@ -16,8 +16,8 @@ from annealed_engine.blocks import BLOCK_VALUES, split_evenly
 from annealed_engine.columns.schema import Column
 from annealed_engine.columns.values import Values
 from annealed_engine.features.conditions import Condition
-from annealed_engine.maxent.gains import Found, Gain, largest
-from annealed_engine.maxent.thresholds import Cuts
+from annealed_engine.maxent.induction.gains import Found, Gain, largest
+from annealed_engine.maxent.induction.thresholds import Cuts
 
 _THRESHOLDS = (32, 256)
 _ROWS_PER_THRESHOLD = 64

@@ -1,6 +1,6 @@
 """Text encoding beside scikit-learn's vectorisers, and a sparse table of a million by a million.
 
-python -m benchmarks.maxent_scale --data DIR
+python -m benchmarks.maxent.scale --data DIR
 """
 
 import argparse
@@ -21,7 +21,7 @@ from annealed_engine.features.text import TextTerms, fit_text
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET, read_frame
-from benchmarks.maxent_accuracy import ngram_vectoriser
+from benchmarks.maxent.accuracy import ngram_vectoriser
 from benchmarks.report import table
 
 TEXT_SETS = ("sms-spam", "banking77", "20newsgroups")

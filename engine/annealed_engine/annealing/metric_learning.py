@@ -1,13 +1,19 @@
 """Learning the metric d = |A (x - w)|^2: where A starts, and the gradient in it."""
 
+from dataclasses import replace
+from typing import TypeVar
+
 import numpy as np
 
 from annealed_engine.annealing.clusters import class_means
 from annealed_engine.annealing.network import root_mean_square, take_columns
 from annealed_engine.annealing.task import Task
 from annealed_engine.arrays import Floats, Indices
+from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.metric import Metric, MetricForm, squared_lengths
 from annealed_engine.subspace import leading_axes
+
+CentredT = TypeVar("CentredT", bound=Centred)
 
 MAX_RANK = 40
 """On wider rows a full metric has this rank."""
@@ -36,11 +42,14 @@ def widen(metric: Metric, form: MetricForm, task: Task, rng: np.random.Generator
     return Metric(_leading_directions(task, Metric(diagonal), rng) * diagonal)
 
 
-def translate_metric(metric: Metric, positions: Indices) -> Metric:
-    if metric.form == "euclidean":
-        return metric
-    typical = root_mean_square(metric.factors) if metric.form == "diagonal" else 0.0
-    return Metric(take_columns(metric.factors, positions, typical))
+def translate(structure: CentredT, positions: Indices, task: Task) -> CentredT:
+    """In the task's columns. Along a new one, centres lie at its mean and it weighs as is usual."""
+    metric = structure.metric
+    if metric.form != "euclidean":
+        typical = root_mean_square(metric.factors) if metric.form == "diagonal" else 0.0
+        metric = Metric(take_columns(metric.factors, positions, typical))
+    centres = take_columns(structure.centres, positions, task.mean)
+    return replace(structure, centres=centres, metric=metric)
 
 
 def _leading_directions(task: Task, metric: Metric, rng: np.random.Generator) -> Floats:

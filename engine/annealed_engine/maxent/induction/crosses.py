@@ -15,7 +15,7 @@ from annealed_engine.arrays import Floats, Indices, Sparse
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
 from annealed_engine.features.conditions import Condition, Operator, Rule
-from annealed_engine.maxent.gains import Gain, largest
+from annealed_engine.maxent.induction.gains import Gain, largest
 
 _MANY_CATEGORIES = 100
 _MAX_CROSSED_CELLS = 20_000_000

@@ -1,0 +1,1 @@
+"""Maximum entropy beside its peers: accuracy, speed and scale."""

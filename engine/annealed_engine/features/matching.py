@@ -1,0 +1,131 @@
+"""Testing rows against many conditions at once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annealed_engine.arrays import Flags, Sparse
+from annealed_engine.columns.values import MISSING, Values, fold
+from annealed_engine.features.conditions import NUMBER_SOURCES, SEARCHES, Condition
+from annealed_engine.features.terms import split_words
+
+_FEW_ROWS = 64
+
+
+class Matcher:
+    """Distinct conditions, in groups that are each tested in one go."""
+
+    def __init__(self, conditions: Iterable[Condition]) -> None:
+        by_operator: dict[tuple[bool, str], list[Condition]] = defaultdict(list)
+        by_column: dict[str, list[Condition]] = defaultdict(list)
+        for each in dict.fromkeys(conditions):
+            if each.source in NUMBER_SOURCES:
+                by_operator[each.source == "sparse", each.op].append(each)
+            else:
+                by_column[each.column].append(each)
+        self._tests: list[_NumberTests | _StringTests] = [
+            *map(_NumberTests, by_operator.values()),
+            *map(_StringTests, by_column.values()),
+        ]
+        in_order = chain(*by_operator.values(), *by_column.values())
+        self.places = {each: place for place, each in enumerate(in_order)}
+
+    def met(self, values: Values) -> Flags:
+        """(conditions, rows), each condition at its place."""
+        results = [test.run(values) for test in self._tests]
+        return np.concatenate(results or [np.empty((0, len(values)), bool)])
+
+
+def _differ(cells: NDArray[Any], values: NDArray[Any]) -> Any:
+    return (cells < values) | (cells > values)
+
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Flags]] = {
+    "==": np.equal,
+    "!=": _differ,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+
+
+class _NumberTests:
+    """Conditions with one operator, on named columns or on the sparse block."""
+
+    def __init__(self, conditions: Sequence[Condition]) -> None:
+        self._conditions = conditions
+        self._op = conditions[0].op
+        self._names = [each.column for each in conditions]
+        self._is_sparse = conditions[0].source == "sparse"
+        self._values = np.array([each.numbers[:1] for each in conditions])
+
+    def run(self, values: Values) -> Flags:
+        if self._is_sparse and values.sparse is not None:
+            cells = values.sparse[:, [each.position for each in self._conditions]].toarray().T
+        else:
+            cells = values.numbers.T[[values.positions[name] for name in self._names]]
+        # Values are rounded as the cells were, or 0.1 in float32 would not equal 0.1.
+        met: Flags
+        if self._op == "missing":
+            met = np.isnan(cells)
+        elif self._op == "in":
+            sets = (np.array(each.numbers, cells.dtype) for each in self._conditions)
+            met = np.array(list(map(np.isin, cells, sets)))
+        else:
+            met = _COMPARISONS[self._op](cells, self._values.astype(cells.dtype, copy=False))
+        return met
+
+
+class _StringTests:
+    """Conditions on one column, each distinct string being tested once."""
+
+    def __init__(self, conditions: Sequence[Condition]) -> None:
+        self._name = conditions[0].column
+        self._is_negated = np.array([each.op == "!=" for each in conditions])
+        self._if_missing = np.array([each.op == "missing" for each in conditions])
+        self._is_special = self._is_negated.any() or self._if_missing.any()
+        self._places: dict[str, dict[str, list[int]]] = {op: {} for op in ("==", *SEARCHES)}
+        for place, each in enumerate(conditions):
+            by_string = self._places[each.op if each.op in SEARCHES else "=="]
+            for string in each.strings:
+                by_string.setdefault(fold(string), []).append(place)
+        self._prefix_lengths = {len(prefix) for prefix in self._places["starts_with"]}
+
+    def run(self, values: Values) -> Flags:
+        column = values.strings[self._name]
+        met = np.zeros((len(self._if_missing), len(values)), bool)
+        if len(values) <= _FEW_ROWS:
+            for row, code in enumerate(column.codes.tolist()):
+                if code != MISSING and (places := self._matches(column.levels[code])):
+                    met[places, row] = True
+        else:
+            codes, lines = np.unique(column.codes, return_inverse=True)
+            matches = [
+                [] if code < 0 else self._matches(column.levels[code]) for code in codes.tolist()
+            ]
+            starts = np.cumsum([0, *map(len, matches)])
+            entries = np.ones(starts[-1], bool), [*chain.from_iterable(matches)], starts
+            rows, found = Sparse(entries, shape=(len(codes), len(met)))[lines].nonzero()
+            met[found, rows] = True
+        if self._is_special:
+            is_missing = column.codes == MISSING
+            met[self._is_negated] ^= ~is_missing
+            met[self._if_missing] = is_missing
+        return met
+
+    def _matches(self, level: str) -> list[int]:
+        folded, places = fold(level), self._places
+        found = [*places["=="].get(folded, ())]
+        for length in self._prefix_lengths:
+            found += places["starts_with"].get(folded[:length], ())
+        for substring, more in places["contains"].items():
+            found += more * (substring in folded)
+        if by_word := places["has_word"]:
+            for word in by_word.keys() & split_words(level):
+                found += by_word[word]
+        return found

@@ -1,0 +1,1 @@
+"""Finding the rules that raise the likelihood most."""
