@@ -15,7 +15,10 @@ from tests.server import TIMEOUT_S
 
 HOSTILE_COLUMNS = ("<img src=x onerror=alert(1)>", 'it\'s $(touch ran) `touch ran` "%{x}"')
 HOSTILE_LABELS = ('<a href="/clicked">a</a>', "=1+1 &amp; [bold]</script>")
-SLOWLY = {"algorithm": {"kind": "mlp", "units": 200, "schedule": {"factor": 1.01}}}
+SLOWLY = {
+    "algorithm": {"kind": "mlp", "units": 500, "schedule": {"factor": 1.01}},
+    "validation": {"folds": 20},
+}
 """Settings for a job that a test has time to watch and cancel."""
 
 

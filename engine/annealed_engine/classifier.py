@@ -134,12 +134,11 @@ class Classifier:
         return np.ascontiguousarray(shares.T)
 
     def _decide(self, scores: Floats, probabilities: Floats, costs: Floats | None) -> Indices:
-        if costs is None:
-            return scores.argmax(axis=1)
-        risks: Floats = probabilities @ costs
-        if len(self.pooling.absent):
-            risks[:, self.pooling.absent] = np.inf
-        return risks.argmin(axis=1)
+        if costs is not None:
+            scores = -(probabilities @ costs)
+            scores[:, self.pooling.absent] = -np.inf
+        decisions: Indices = scores.argmax(axis=1)
+        return decisions
 
     @cached_property
     def pooling(self) -> Pooling:

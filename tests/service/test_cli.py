@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -102,6 +103,8 @@ def test_the_groups_list_show_and_delete(annealed, model, tmp_path):
     assert [job["status"] for job in json.loads(listed)] == ["succeeded"]
     assert model["job_id"] in annealed("jobs", "list").stdout
     assert model["id"] in annealed("jobs", "watch", model["job_id"]).stdout
+    annealed("jobs", "delete", model["job_id"])
+    annealed("jobs", "show", model["job_id"], status=5)
     assert "on 400 rows" in annealed("evaluate", "cli", BANANAS).stdout
 
     annealed("models", "export", "cli", tmp_path / "model")
@@ -162,7 +165,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_cancels_the_job(server):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         os.close(its_other_end)
-        wait_until(lambda: b"running" in os.read(terminal, 65536), interval=0)
+        wait_until(lambda: re.search(b"running|annealing", os.read(terminal, 65536)), interval=0)
         process.send_signal(signal.SIGINT)
         with suppress(OSError):
             while os.read(terminal, 65536):

@@ -24,6 +24,7 @@ _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 class Inputs:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
+        self._words = {column.name: column for column in schema.words}
         self.sparse_names = tuple(map(schema.sparse_name, range(schema.sparse_width)))
         self.number_names = (*schema.positions, *self.sparse_names)
         self._positions = {name: position for position, name in enumerate(self.number_names)}
@@ -75,7 +76,7 @@ class Inputs:
 
     def _parse(self, name: str, levels: Iterable[str]) -> tuple[list[str], Strings]:
         """Likely spellings of these levels and of a missing value, and how the model reads them."""
-        column = next(column for column in self._schema.words if column.name == name)
+        column = self._words[name]
         words = (*levels, *sorted(NO_CATEGORY), *column.reading.missing)
         offered = list(dict.fromkeys(spelling for word in words for spelling in _spellings(word)))
         values = Schema((column,)).parse_rows([[spelling] for spelling in offered], columns=[name])

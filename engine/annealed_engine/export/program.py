@@ -151,9 +151,8 @@ def _test(conditions: Sequence[Condition], inputs: Inputs) -> Node:
         case "in":
             return cells.compare("==", bounds).cast(np.float32).reduce("max")
         case "!=":
-            return cells.compare("<", bounds).cast(np.float32) + cells.compare(">", bounds).cast(
-                np.float32
-            )
+            below, above = cells.compare("<", bounds), cells.compare(">", bounds)
+            return below.cast(np.float32) + above.cast(np.float32)
         case "<" | "<=" | ">" | ">=" | "==":
             return cells.compare(first.op, bounds).cast(np.float32)
     raise _unwritable(first)

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from annealed.cli.output import percent, print_json, print_list, warn
+from annealed.cli.output import note, percent, print_json, print_list, warn
 from annealed.cli.reports import print_job
 from annealed.cli.shared import AsJson, Limit, connected, group
 
-app = group("List, follow and cancel jobs.")
+app = group("List, follow, cancel and delete jobs.")
 
 JobId = Annotated[str, typer.Argument(metavar="ID")]
 
@@ -54,3 +54,11 @@ def cancel(job_id: JobId, as_json: AsJson = False) -> None:
     """Stop a job."""
     with connected() as client:
         (print_json if as_json else print_job)(client.jobs.cancel(job_id))
+
+
+@app.command()
+def delete(job_id: JobId) -> None:
+    """Forget a job that has ended. What it made stays."""
+    with connected() as client:
+        client.jobs.delete(job_id)
+        note(f"Deleted job {job_id}.")

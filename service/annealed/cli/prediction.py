@@ -99,10 +99,10 @@ def _write_csv(answer: "Predictions") -> None:
     """The same columns as a batch has. orjson writes numbers ten times as fast as `csv` does."""
     import orjson
 
-    cells = {None: "", **{label: _as_cell(label) for label in answer.classes}}
+    cells = {label: _as_cell(label) for label in answer.classes}
     print("label", *(_as_cell(f"probability_{label}") for label in answer.classes), sep=",")
     sys.stdout.writelines(
-        f"{cells[label]},{orjson.dumps(probabilities)[1:-1].decode()}\n"
+        f"{cells[label] if label else ''},{orjson.dumps(probabilities)[1:-1].decode()}\n"
         for label, probabilities in zip(answer.labels, answer.probabilities or [], strict=True)
     )
 

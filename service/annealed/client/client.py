@@ -119,7 +119,7 @@ class Client:
         model: Model | str,
         rows: Rows | FilePath,
         *,
-        chunk_rows: int = 1000,
+        chunk_rows: int = 100,
         **options: Unpack[PredictOptions],
     ) -> Predictions:
         """As `predict`, with `explanations`."""

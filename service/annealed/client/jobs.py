@@ -39,6 +39,10 @@ class Jobs:
         path = route("jobs", _job_id(job), "cancel")
         return Job.model_validate(self._transport.call("POST", path, repeatable=True))
 
+    def delete(self, job: Job | str) -> None:
+        """Forget a job that has ended. What it made stays."""
+        self._transport.call("DELETE", route("jobs", _job_id(job)))
+
     def events(self, job: Job | str) -> Iterator[JobEvent]:
         """Every event of the job, once, until it ends. A broken stream resumes where it broke."""
         path = route("jobs", self.get(job).id, "events")

@@ -26,7 +26,7 @@ _GATEWAY_STATUSES = (
 _CONNECT_TIMEOUT_S = 5
 _LONGEST_PAUSE_S = 30
 _LONGEST_BACKOFF_S = 5
-_PAGE_SIZE = 1000
+_FIRST_PAGE_SIZE, _PAGE_SIZE = 100, 1000
 _PIECE_BYTES = 256 * 1024
 
 
@@ -45,7 +45,7 @@ class Body:
     def __iter__(self) -> Iterator[bytes]:
         """Even pieces: each send has a fixed cost, and httpx copies all that one leaves over."""
         piece = bytearray()
-        for part in map(memoryview, self.parts):
+        for part in self.parts:
             for start in range(0, len(part), _PIECE_BYTES):
                 piece += part[start : start + _PIECE_BYTES]
                 if len(piece) >= _PIECE_BYTES:
@@ -148,7 +148,8 @@ class Transport:
         """Every item of a list, fetched a page at a time as it is needed."""
         cursor = None
         while True:
-            page = self.get(path, limit=_PAGE_SIZE, after=cursor, **params)
+            limit = _FIRST_PAGE_SIZE if cursor is None else _PAGE_SIZE
+            page = self.get(path, limit=limit, after=cursor, **params)
             yield from page["items"]
             if (cursor := page["next"]) is None:
                 return

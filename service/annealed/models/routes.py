@@ -1,11 +1,12 @@
 import asyncio
 from typing import Annotated, Any
 
+import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from annealed.datasets.uploads import receive_upload
 from annealed.errors import Busy, Conflict, UnsupportedMediaType
-from annealed.models import contents, service
+from annealed.models import contents, listing, service
 from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
 from annealed.models.importing import import_model
@@ -45,7 +46,7 @@ _FORM = {
 }
 
 
-@router.get("")
+@router.get("", response_model=Page[ListedModel])
 def list_models(
     runtime: RuntimeDep,
     paging: PagingDep,
@@ -54,9 +55,10 @@ def list_models(
     sort: Annotated[
         Sort, Query(description="Newest first, smallest first, or best in validation first.")
     ] = "created",
-) -> Page[ListedModel]:
+) -> Response:
     """Every version."""
-    return service.list_page(runtime, paging, name=name, dataset_id=dataset_id, sort=sort)
+    page = listing.list_page(runtime, paging, name=name, dataset_id=dataset_id, sort=sort)
+    return Response(orjson.dumps(page, option=orjson.OPT_UTC_Z), media_type="application/json")
 
 
 @router.post(

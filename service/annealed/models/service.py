@@ -1,31 +1,27 @@
-"""The registry in SQL: finding, listing, registering and deleting versions, and their aliases."""
+"""The registry in SQL: finding, registering and deleting versions, and their aliases."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import Any, get_args
+from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Select, delete, func, select, tuple_
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy import Row, delete, select
+from sqlalchemy.orm import Session
 
 from annealed.errors import Conflict, NotFound
 from annealed.jobs.service import refuse_if_pinned
 from annealed.models.names import Entry, index, is_reference, unknown_model
-from annealed.models.schemas import Json, ListedModel, Model, Score, Sort
+from annealed.models.schemas import Json, Model
 from annealed.models.tables import AliasRow, MetricsRow, ModelRow, NameRow
 from annealed.store import idempotency, storage
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed
-from annealed.store.pagination import Page, Paging, invalid_cursor, paginate
 from annealed.store.storage import Draft
 from annealed_engine.classifier import Classifier
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice
 from annealed_engine.export import native
-
-_UNMEASURED = 1e300
-"""Sorts after every value of a metric."""
 
 
 def load_refs(session: Session, name: str | None = None) -> dict[str, Entry]:
@@ -60,61 +56,19 @@ def show(backend: Backend, ref: str) -> Model:
 
 
 def present(row: ModelRow) -> Model:
-    return Model(**_fields(row, {split.split: split.whole() for split in row.splits}))
+    aliases = [alias.alias for alias in row.aliases]
+    return Model(**fields_of(row, aliases, {split.split: split.whole() for split in row.splits}))
 
 
-def _present_listed(row: ModelRow) -> ListedModel:
-    return ListedModel(**_fields(row, {split.split: split.headline() for split in row.splits}))
-
-
-def _fields(row: ModelRow, metrics: Mapping[str, Json]) -> Json:
+def fields_of(row: ModelRow | Row[Any], aliases: list[str], metrics: Mapping[str, Json]) -> Json:
     shared = "id", "name", "version", "kind", "dataset_id", "job_id", "warnings", "created_at"
     return {
-        **row.description,
         **{name: getattr(row, name) for name in shared},
-        "aliases": [alias.alias for alias in row.aliases],
+        **row.description,
+        "aliases": aliases,
         "size": {"units": row.units, "parameters": row.parameters, "bytes": row.bytes},
         "metrics": {"train": None, "validation": None, **metrics},
     }
-
-
-def list_page(
-    backend: Backend, paging: Paging, *, name: str | None, dataset_id: str | None, sort: Sort
-) -> Page[ListedModel]:
-    query = select(ModelRow).options(
-        selectinload(ModelRow.aliases), selectinload(ModelRow.splits).defer(MetricsRow.details)
-    )
-    wanted = ((ModelRow.name, name), (ModelRow.dataset_id, dataset_id))
-    filters = [column == value for column, value in wanted if value is not None]
-    with backend.database.read() as session:
-        if sort == "created":
-            return paginate(session, query.where(*filters), ModelRow.id, paging, _present_listed)
-        # Ids alone are sorted, so that only the page's rows are read whole.
-        ranked = session.execute(_rank(sort, paging).where(*filters)).all()
-        shown = [model_id for _, model_id in ranked[: paging.limit]]
-        rows = {row.id: row for row in session.scalars(query.where(ModelRow.id.in_(shown)))}
-        cursor = "{}_{}".format(*ranked[-2]).replace("+", "") if ranked[paging.limit :] else None
-        return Page(items=[_present_listed(rows[model_id]) for model_id in shown], next=cursor)
-
-
-def _rank(sort: Sort, paging: Paging) -> Select[Any, str]:
-    """(key, id) of the page's models and one more, best first."""
-    key: ColumnElement[Any]
-    if sort == "bytes":
-        key = ModelRow.bytes.expression
-        query = select(key, ModelRow.id)
-    else:
-        metric = getattr(MetricsRow, sort)
-        key = func.coalesce(-metric if sort in get_args(Score) else metric, _UNMEASURED)
-        is_validation = (MetricsRow.model_id == ModelRow.id) & (MetricsRow.split == "validation")
-        query = select(key, ModelRow.id).select_from(ModelRow).outerjoin(MetricsRow, is_validation)
-    if paging.after is not None:
-        value, _, model_id = paging.after.partition("_")
-        try:
-            query = query.where(tuple_(key, ModelRow.id) > tuple_(float(value), model_id))
-        except ValueError:
-            raise invalid_cursor() from None
-    return query.order_by(key, ModelRow.id).limit(paging.limit + 1)
 
 
 @dataclass(frozen=True)

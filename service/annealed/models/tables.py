@@ -72,11 +72,8 @@ class MetricsRow(Base):
         headline = {name: details.pop(name, None) for name in HEADLINE_METRICS}
         return cls(**headline, details=details, **columns)
 
-    def headline(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in HEADLINE_METRICS}
-
     def whole(self) -> dict[str, Any]:
-        return self.headline() | self.details
+        return {name: getattr(self, name) for name in HEADLINE_METRICS} | self.details
 
 
 class ModelRow(Base):

@@ -11,6 +11,7 @@ from annealed.models.cache import with_model
 from annealed.models.catalogue import Catalogue, CatalogueDep
 from annealed.models.routes import Ref
 from annealed.predictions import rows, service
+from annealed.predictions.downloads import as_csv, as_parquet
 from annealed.predictions.schemas import (
     Batch,
     BatchFormat,
@@ -103,9 +104,6 @@ def download_batch(
     batch_id: str, runtime: RuntimeDep, format: BatchFormat = "csv"
 ) -> StreamingResponse:
     """The kept columns, `label`, a probability for each class and, if reported, `error`."""
-    # Arrow is slow to import, and an HTTP process needs it for nothing else.
-    from annealed.predictions.downloads import as_csv, as_parquet
-
     with runtime.database.read() as session:
         batch = service.find_batch(session, batch_id)
     stream = as_csv if format == "csv" else as_parquet

@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 import numpy as np
 
+from annealed.datasets.bodies import read_csv_body
 from annealed.errors import Invalid, ServiceError
 from annealed.models.cache import Loaded
 from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit
@@ -17,6 +18,7 @@ from annealed.predictions.schemas import PredictionOptions, QueryOptions
 from annealed.store.backend import current_backend
 from annealed.web.json_bodies import read_object
 from annealed.web.validation import validated
+from annealed_engine import explanations
 from annealed_engine.arrays import Floats
 from annealed_engine.classifier import Classifier, Prediction
 from annealed_engine.columns.values import Values
@@ -59,9 +61,6 @@ def predict_together(model: Loaded, calls: Sequence[Call]) -> list[Answer] | Non
 def explain(model: Loaded, call: Call) -> Answer:
     if call.is_on_loop:
         raise TooSlowForLoop
-    # Only the pool pays for importing these.
-    from annealed_engine import explanations
-
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
     values, options = _read(model.classifier, limited)
     answer = _present(model, model.classifier.predict(values, options.decision), options)
@@ -112,9 +111,6 @@ def _read_tensors(
 def _read_csv(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions]:
     if call.is_on_loop:
         raise TooSlowForLoop
-    # Only the pool pays for importing the readers.
-    from annealed.datasets.bodies import read_csv_body
-
     options = _options({}, call.query)
     table = read_csv_body(call.body, current_backend().settings, classifier.schema.names)
     admit(classifier, call, len(table))

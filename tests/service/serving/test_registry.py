@@ -112,6 +112,12 @@ def test_models_are_listed_by_dataset_and_best_first(server, client, name):
     assert listed("error") == listed("macro_f1") == [strong, equal, weak, unmeasured]
     assert listed("bytes")[0] == weak
     assert len(client.get("/v1/models", params={"name": name}).json()["items"]) == 4
+    client.put(f"/v1/models/{name}/aliases/staging", json={"version": 4})
+    (item,) = client.get("/v1/models", params={"name": name, "limit": 1}).json()["items"]
+    whole = client.get(f"/v1/models/{equal}").json()
+    for split, figures in item.pop("metrics").items():
+        assert figures.items() <= whole["metrics"][split].items()
+    assert item == {key: whole[key] for key in whole.keys() - {"metrics", "summary", "importance"}}
     assert refusal(client.get("/v1/models?sort=error&after=x")) == (422, "invalid_cursor")
 
 

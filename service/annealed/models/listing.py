@@ -1,0 +1,90 @@
+"""Pages of versions. They skip the ORM and Pydantic, which would take four times as long."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, get_args
+
+from sqlalchemy import ColumnElement, Select, func, select, tuple_
+from sqlalchemy.orm import Bundle, Session
+
+from annealed.models.schemas import Json, ListedModel, Score, Sort
+from annealed.models.service import fields_of
+from annealed.models.tables import EVALUATION, HEADLINE_METRICS, AliasRow, MetricsRow, ModelRow
+from annealed.store.backend import Backend
+from annealed.store.pagination import Paging, invalid_cursor, paginate
+
+_UNMEASURED = 1e300
+"""Sorts after every value of a metric."""
+
+
+def list_page(
+    backend: Backend, paging: Paging, *, name: str | None, dataset_id: str | None, sort: Sort
+) -> Json:
+    """The fields of a `Page[ListedModel]`."""
+    wanted = ((ModelRow.name, name), (ModelRow.dataset_id, dataset_id))
+    filters = [column == value for column, value in wanted if value is not None]
+    with backend.database.read() as session:
+        # Ids alone are sorted, so that only the page's rows are read whole.
+        if sort == "created":
+            ids, cursor = _newest(session, paging, filters)
+        else:
+            ids, cursor = _best(session, paging, filters, sort)
+        return {"items": _read(session, ids), "next": cursor}
+
+
+def _newest(
+    session: Session, paging: Paging, filters: Sequence[ColumnElement[bool]]
+) -> tuple[list[str], str | None]:
+    query = select(Bundle[Any]("model", ModelRow.id)).where(*filters)
+    page = paginate(session, query, ModelRow.id, paging, attrgetter("id"))
+    return page.items, page.next
+
+
+def _best(
+    session: Session, paging: Paging, filters: Sequence[ColumnElement[bool]], sort: Sort
+) -> tuple[list[str], str | None]:
+    ranked = session.execute(_rank(sort, paging).where(*filters)).all()
+    cursor = "{}_{}".format(*ranked[-2]).replace("+", "") if ranked[paging.limit :] else None
+    return [model_id for _, model_id in ranked[: paging.limit]], cursor
+
+
+def _rank(sort: Sort, paging: Paging) -> Select[Any, str]:
+    """(key, id) of the page's models and one more, best first."""
+    key: ColumnElement[Any]
+    if sort == "bytes":
+        key = ModelRow.bytes.expression
+        query = select(key, ModelRow.id)
+    else:
+        metric = getattr(MetricsRow, sort)
+        key = func.coalesce(-metric if sort in get_args(Score) else metric, _UNMEASURED)
+        is_validation = (MetricsRow.model_id == ModelRow.id) & (MetricsRow.split == "validation")
+        query = select(key, ModelRow.id).select_from(ModelRow).outerjoin(MetricsRow, is_validation)
+    if paging.after is not None:
+        value, _, model_id = paging.after.partition("_")
+        try:
+            query = query.where(tuple_(key, ModelRow.id) > tuple_(float(value), model_id))
+        except ValueError:
+            raise invalid_cursor() from None
+    return query.order_by(key, ModelRow.id).limit(paging.limit + 1)
+
+
+def _read(session: Session, ids: Sequence[str]) -> list[Json]:
+    execute = session.connection().execute
+    aliases: dict[str, list[str]] = defaultdict(list)
+    pointers = select(AliasRow.model_id, AliasRow.alias).where(AliasRow.model_id.in_(ids))
+    for model_id, alias in execute(pointers.order_by(AliasRow.alias)):
+        aliases[model_id].append(alias)
+
+    metrics: dict[str, dict[str, Json]] = defaultdict(dict)
+    headline = [getattr(MetricsRow, name) for name in HEADLINE_METRICS]
+    splits = select(MetricsRow.model_id, MetricsRow.split, *headline)
+    splits = splits.where(MetricsRow.model_id.in_(ids), MetricsRow.split != EVALUATION)
+    for model_id, split, *values in execute(splits):
+        metrics[model_id][split] = dict(zip(HEADLINE_METRICS, values, strict=True))
+
+    rows = {row.id: row for row in execute(select(ModelRow).where(ModelRow.id.in_(ids)))}
+    listed = tuple(ListedModel.model_fields)
+    # A version may have been deleted since its id was read.
+    found = (fields_of(rows[each], aliases[each], metrics[each]) for each in ids if each in rows)
+    return [{name: fields[name] for name in listed} for fields in found]
