@@ -96,6 +96,7 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_jobs_status_id"), "jobs", ["status", "id"], unique=False)
     op.create_index(op.f("ix_jobs_type_id"), "jobs", ["type", "id"], unique=False)
+    op.create_index(op.f("ix_jobs_status_type_id"), "jobs", ["status", "type", "id"], unique=False)
     op.create_table(
         "job_durations",
         sa.Column("type", sa.String(), nullable=False),

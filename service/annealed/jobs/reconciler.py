@@ -35,6 +35,13 @@ class Sighting(NamedTuple):
     heartbeat: int
 
 
+_SIGHTINGS = select(*(getattr(JobRow, field) for field in Sighting._fields)).order_by(JobRow.id)
+_UNFINISHED = (
+    _SIGHTINGS.where(JobRow.status.in_(ON_A_WORKER)),
+    _SIGHTINGS.where(JobRow.status == "queued").limit(QUEUE_WINDOW),
+)
+
+
 class Reconciler:
     def __init__(self, backend: Backend, watcher: Watcher) -> None:
         self._backend = backend
@@ -46,7 +53,7 @@ class Reconciler:
         self._alarm.ring()
 
     async def run(self) -> None:
-        dispatcher = Dispatcher(self._backend.settings, self._on_task_end)
+        dispatcher = Dispatcher(self._backend.settings, self._watcher.look_now)
         try:
             while True:
                 try:
@@ -62,10 +69,6 @@ class Reconciler:
                 await self._alarm.sleep(POLL_INTERVAL_S)
         finally:
             await dispatcher.close()
-
-    def _on_task_end(self) -> None:
-        self._watcher.look_now()
-        self.look_now()
 
     async def _reconcile(self, dispatcher: Dispatcher) -> None:
         # In this order: a job that is unfinished after its task has ended was lost.
@@ -93,11 +96,8 @@ class Reconciler:
             await asyncio.sleep(UNCLAIMED_PAUSE_S)
 
     def _read_unfinished(self) -> list[Sighting]:
-        jobs = select(*(getattr(JobRow, field) for field in Sighting._fields)).order_by(JobRow.id)
         with self._backend.database.read() as session:
-            running = session.execute(jobs.where(JobRow.status.in_(ON_A_WORKER))).all()
-            queued = session.execute(jobs.where(JobRow.status == "queued").limit(QUEUE_WINDOW))
-            return [Sighting(*row) for row in (*running, *queued)]
+            return [Sighting(*row) for query in _UNFINISHED for row in session.execute(query)]
 
     def _retake(self, seen: Sighting) -> None:
         with self._backend.database.write() as session:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import exists, func, select
+from sqlalchemy.orm import Bundle, Session
 
 from annealed.errors import Busy, Conflict, NotFound
 from annealed.jobs import lifecycle
@@ -18,6 +18,9 @@ from annealed.store.idempotency import Idempotency, forget
 from annealed.store.pagination import Page, Paging, paginate
 
 EVENTS_PER_READ = 500
+_SHOWN: Bundle[Any] = Bundle("job", *(getattr(JobRow, field) for field in Job.model_fields))
+"""A list is read without making a `JobRow` of each item."""
+_QUEUE_LENGTH = select(func.count()).where(JobRow.status == "queued")
 
 Pin: TypeAlias = tuple[type[Base], str]
 
@@ -41,7 +44,7 @@ def submit(backend: Backend, new: NewJob, idempotency: Idempotency) -> Job:
         if earlier := _screen(backend, session, idempotency):
             return earlier
         for table, resource_id in new.pins:
-            if session.get(table, resource_id) is None:
+            if not session.scalar(select(exists().where(table.__table__.c.id == resource_id))):
                 kind = table.__tablename__.removesuffix("s")
                 raise NotFound(f"{kind}_not_found", f"The {kind} {resource_id} has been deleted.")
         job = JobRow(type=new.type, request=new.request)
@@ -58,7 +61,7 @@ def _screen(backend: Backend, session: Session, idempotency: Idempotency) -> Job
     if job_id := idempotency.recall(session):
         return Job.model_validate(_find(session, job_id))
     limit = backend.settings.max_queued_jobs
-    if session.scalars(select(func.count()).where(JobRow.status == "queued")).one() >= limit:
+    if session.scalars(_QUEUE_LENGTH).one() >= limit:
         raise Busy("queue_full", f"The queue is full at {limit} jobs. Try again later.")
     return None
 
@@ -71,7 +74,7 @@ def get(backend: Backend, job_id: str) -> Job:
 def list_jobs(
     backend: Backend, paging: Paging, status: Status | None, job_type: JobType | None
 ) -> Page[Job]:
-    query = select(JobRow)
+    query = select(_SHOWN)
     if status is not None:
         query = query.where(JobRow.status == status)
     if job_type is not None:

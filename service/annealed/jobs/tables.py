@@ -10,7 +10,11 @@ from annealed.store.database import Base, new_id, now
 
 class JobRow(Base):
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "status", "id"), Index(None, "type", "id"))
+    __table_args__ = (
+        Index(None, "status", "id"),
+        Index(None, "type", "id"),
+        Index(None, "status", "type", "id"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
     type: Mapped[JobType] = mapped_column(String)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from annealed.errors import ServiceError
 from annealed.jobs.states import UNFINISHED
@@ -13,6 +13,9 @@ from annealed.jobs.tables import JobRow
 from annealed.store.database import Database
 
 POLL_INTERVAL_S = 0.1
+_EVENT_COUNTS = select(JobRow.id, JobRow.event_count).where(
+    JobRow.id.in_(bindparam("ids")), JobRow.status.in_(UNFINISHED)
+)
 
 
 class Alarm:
@@ -83,8 +86,5 @@ class Watcher:
 
     def _count_events(self, job_ids: Collection[str]) -> dict[str, int]:
         """The number of events of each job that has not ended."""
-        query = select(JobRow.id, JobRow.event_count).where(
-            JobRow.id.in_(job_ids), JobRow.status.in_(UNFINISHED)
-        )
         with self._database.read() as session:
-            return dict(session.execute(query).all())
+            return dict(session.execute(_EVENT_COUNTS, {"ids": list(job_ids)}).all())

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, cast
 
 import fsspec
-from sqlalchemy import String, delete, insert, select, update
+from sqlalchemy import String, bindparam, delete, insert, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from annealed.errors import (
@@ -49,6 +49,13 @@ class StoredFile(Base):
     touched_at: Mapped[datetime] = mapped_column(default=now)
 
 
+_ADOPT = (
+    update(StoredFile)
+    .where(StoredFile.key == bindparam("adopted"), StoredFile.state == "pending")
+    .values(state="kept")
+)
+
+
 def discard(session: Session, *keys: str) -> None:
     """Give files to the sweeper, in the transaction that stops referring to them."""
     session.execute(update(StoredFile).where(StoredFile.key.in_(keys)).values(state="discarded"))
@@ -70,10 +77,8 @@ class Draft:
 
     def adopt(self, session: Session) -> None:
         assert self.is_sealed, "a draft is sealed before it is adopted"
-        row = session.get(StoredFile, self.key)
-        if row is None or row.state != "pending":
+        if not session.connection().execute(_ADOPT, {"adopted": self.key}).rowcount:
             raise Unavailable("file_expired", "The file took too long to write. Try again.")
-        row.state = "kept"
 
 
 class Storage:
