@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import date, time
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -40,12 +41,16 @@ def cell_text(cell: object) -> str:
     raise TypeError(f"a {type(cell).__name__} is not a single value")
 
 
+def any_nested(cells: Iterable[object]) -> bool:
+    return not _NESTED.isdisjoint(map(type, cells))
+
+
 def flatten(record: dict[str, Any], depth: int) -> dict[str, Any]:
     """Give nested values columns of their own, such as `address.city` and `readings.0`.
 
     Raises `RecursionError` past `depth` levels, and `KeyError` if two values get one name.
     """
-    if _NESTED.isdisjoint(map(type, record.values())):
+    if not any_nested(record.values()):
         return record
     if depth <= 1:
         raise RecursionError

@@ -32,6 +32,7 @@ _SUMMARY_VALUES = 4_000_000
 """How many values the summaries of one strip of columns may keep between them."""
 _LONG_BATCH_BYTES = 4 * 2**20
 _STRAY_SHARE = 0.1
+_SAME_UNITS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "円": "¥", "kr.": "kr"}
 
 
 class Survey:
@@ -80,7 +81,7 @@ class Survey:
         for summary in self._summarise(doubted, batches):
             profiles[summary.column.name] = summary.profile()
         for profile in profiles.values():
-            self._note_mixtures(profile)
+            self._check_mixtures(profile)
         return list(profiles.values())
 
     def _check_names(self) -> None:
@@ -228,24 +229,27 @@ class Survey:
         )
         return True
 
-    def _note_mixtures(self, profile: Profile) -> None:
+    def _check_mixtures(self, profile: Profile) -> None:
         evidence = self._evidence[profile.name]
         counts = evidence.counts
-        if profile.type == "numeric" and len(units := evidence.units - {""}) > 1:
-            detail = f"mixes the units {listing(sorted(units))}, which are not converted"
-        elif (
-            profile.type == "categorical"
-            and profile.distinct > 50
-            and not (counts["code"] or self._is_declared(profile.name))
-            and max(counts["number"], counts["date"]) > counts["word"]
-        ):
-            detail = (
-                f"mixes numbers or dates with other values, so it is read as "
-                f"{profile.distinct:,} categories. The options missing and types can change that"
-            )
-        else:
+        if self._is_declared(profile.name):
             return
-        self.notices.append(Notice("mixed_column", f"Column {quote(profile.name)} {detail}."))
+        units = {_SAME_UNITS.get(unit, unit) for unit in evidence.units if unit}
+        if profile.type == "numeric" and len(units) > 1:
+            raise InvalidData(
+                "mixed_units",
+                f"Column {quote(profile.name)} mixes the units {listing(sorted(units))}. Convert "
+                "them, or give the option types: numeric drops the units, categorical keeps them.",
+            )
+        is_mostly_quantities = max(counts["number"], counts["date"]) > counts["word"]
+        is_varied = profile.type == "categorical" and profile.distinct > 50
+        if is_varied and is_mostly_quantities and not counts["code"]:
+            detail = (
+                f"Column {quote(profile.name)} mixes numbers or dates with other values, so it is "
+                f"read as {profile.distinct:,} categories. The options missing and types can "
+                "change that."
+            )
+            self.notices.append(Notice("mixed_column", detail))
 
 
 def _joined(tables: Iterable[Table], names: Sequence[str]) -> Iterator[list[list[Cells]]]:

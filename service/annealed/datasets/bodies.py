@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from annealed.datasets.readers.base import column_names
 from annealed.datasets.readers.delimited import Delimited
-from annealed.datasets.readers.text import decode, detect_encoding
+from annealed.datasets.readers.text import open_text
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
 from annealed.settings import Settings
@@ -24,13 +24,15 @@ def read_csv_body(body: bytes, settings: Settings, features: Collection[str] = (
     A row of empty cells is kept, since its sender expects an answer in its place. A body may go
     without a header if the model's `features` came from a file that had none.
     """
-    content = io.BytesIO(body)
     try:
-        encoding = detect_encoding(content)
+        with open_text(io.BytesIO(body)) as file:
+            text = file.read()
     except Invalid as error:
-        detail = "The rows are not CSV text. Score a table of any other format as a batch."
+        detail = (
+            "The rows are not CSV text in a known encoding. Send them as UTF-8, or score a table "
+            "of any other format as a batch."
+        )
         raise Invalid(error.code, detail) from None
-    text = "".join(decode(content, encoding))
     first_line = text.lstrip().partition("\n")[0]
     if match_names(features, [first_line.strip('"')]):
         options = DatasetOptions(header=True, skip_rows=0, units_row=False, delimiter=",")

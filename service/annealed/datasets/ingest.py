@@ -18,6 +18,7 @@ from annealed.datasets.readers.base import (
     cell_too_long,
     check_width,
     column_names,
+    half_a_surrogate,
     no_rows,
 )
 from annealed.datasets.stored import StoredSource, StoredWriter, field_name
@@ -115,7 +116,7 @@ def _store(
                 numbers = sparse[0].flatten().to_numpy()
                 lowest, highest = numbers.min(initial=lowest), numbers.max(initial=highest)
     except UnicodeEncodeError:
-        raise Invalid("invalid_value", "The table holds half of a surrogate pair.") from None
+        raise half_a_surrogate() from None
     if not survey.row_count:
         raise no_rows()
     return range(int(lowest), int(highest) + 1)

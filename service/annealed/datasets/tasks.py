@@ -62,16 +62,17 @@ def create_from_json(body: bytes, key: str | None) -> Dataset:
             options = options.model_copy(update={"missing": merged_missing(parts, raw.header)})
         origins = sorted({origin for part in parts for origin in part.origins})
         return _create(backend, raw, options, name or parts[0].name, origins, call)
-    if request.columns is None:
-        raw = read_records(lambda: rows, backend.settings)
-    else:
-        raw = read_lists(request.columns, rows)
-    raw.read_as["format"] = "json"
     try:
         digest = hashlib.sha256(orjson.dumps(rows, option=orjson.OPT_SORT_KEYS)).hexdigest()
     except orjson.JSONEncodeError:  # too deeply nested, which reading the rows will report
         digest = ""
-    return _create(backend, raw, options, name or _DEFAULT_NAME, [digest], call)
+    with backend.storage.scratch() as folder:
+        if request.columns is None:
+            raw = read_records(rows, folder, backend.settings)
+        else:
+            raw = read_lists(request.columns, rows)
+        raw.read_as["format"] = "json"
+        return _create(backend, raw, options, name or _DEFAULT_NAME, [digest], call)
 
 
 def _recall(backend: Backend, call: Idempotency) -> Dataset | None:

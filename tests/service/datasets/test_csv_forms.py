@@ -152,8 +152,8 @@ def test_a_cell_far_into_a_file_counts_towards_its_type(late, kind, value, monke
 
 
 def test_an_accent_far_into_a_file_decides_its_encoding():
-    content = "town,n\n" + "Leeds,1\n" * 150_000 + "Nîmes,£2\n"
-    assert read(content.encode("cp1252")).rows[-1] == {"town": "Nîmes", "n": 2}
+    content = "town,n\n" + "Leeds,1\n" * 150_000 + "Zürich,£2\n"
+    assert read(content.encode("cp1252")).rows[-1] == {"town": "Zürich", "n": 2}
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_an_accent_far_into_a_file_decides_its_encoding():
     [
         ("cp1251", "да нет"),
         ("koi8-r", "Москва Казань Пермь"),
-        ("cp1250", "Dziękuję szybką wysyłkę"),
+        ("cp866", "Москва Казань Пермь"),
         ("cp1254", "Muğla Şanlıurfa Diyarbakır"),
         ("cp1252", "£12/h £15/h"),
         ("cp1252", "20°C fiancée"),
@@ -173,16 +173,23 @@ def test_an_accent_far_into_a_file_decides_its_encoding():
         ("gbk", "是 否"),
         ("big5", "台北 高雄 台中"),
         ("cp949", "서울 부산 대구"),
-        ("cp1252", "naïve plain"),
+        ("cp1252", "it’s €5"),
         ("cp1252", "µg m²"),
         ("cp1252", "José Ann"),
-        ("cp1252", "Tromsø Bodø Ålesund"),
     ],
 )
 def test_a_few_words_among_numbers_tell_the_code_page(encoding, words):
     cells = words.split() * 30
     content = "id;amount;word\n" + "".join(f"{n};{n / 7:.2f};{w}\n" for n, w in enumerate(cells))
     assert read(content.encode(encoding)).column("word") == cells
+
+
+@pytest.mark.parametrize("encoding", ["mac-roman", "cp850"])
+@pytest.mark.parametrize("word", ["José", "café", "Köln", "García", "Müller", "España"])
+def test_a_code_page_in_doubt_is_refused(word, encoding):
+    content = f"name,n\n{word},1\nAnn,2\n".encode(encoding)
+    assert refusal(content).code == "ambiguous_encoding"
+    assert read(content, encoding=encoding).column("name") == [word, "Ann"]
 
 
 @pytest.mark.parametrize("block", [8, delimited.BLOCK_CHARACTERS])
@@ -196,9 +203,20 @@ def test_backslashes_escape_only_where_the_quotes_need_it(block, monkeypatch):
     assert read('n,t\n1,"C:\\"\n2,"D:\\"\n').column("t") == ["C:\\", "D:\\"]
 
 
-def test_a_header_that_little_speaks_for_is_reported():
-    assert read("red,small\nblue,large\n").warnings == ["assumed_header"]
-    assert read("colour,size\n" + "red,small\nblue,large\n" * 6).warnings == []
+def test_a_first_row_of_words_is_never_dropped_on_a_guess():
+    content = "red,small\nblue,large\ngreen,tiny\n"
+    assert refusal(content).code == "ambiguous_header"
+    assert len(read(content, header=False).rows) == 3
+    assert list(read(f"paint,label\n{content}").types) == ["paint", "label"]
+    assert list(read(f"PAINT,BULK\n{content * 2}").types) == ["PAINT", "BULK"]
+    assert len(read('[["red", "small"], ["blue", "large"]]', header=False).rows) == 2
+
+
+def test_amounts_in_several_currencies_are_refused():
+    content = "price,n\n$5,1\n€7,2\n$9,3\n"
+    assert refusal(content).code == "mixed_units"
+    assert read(content, types={"price": "numeric"}).column("price") == [5, 7, 9]
+    assert read(content.replace("€", "USD ")).column("price") == [5, 7, 9]
 
 
 def test_a_single_column_keeps_its_times_whole_and_counts_its_gaps():

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from tests.service.datasets.reading import read, refusal
 
@@ -123,6 +124,20 @@ def test_a_merged_cell_holds_its_value_in_every_row():
     workbook.active.merge_cells("B3:B4")
     workbook.save(file := io.BytesIO())
     assert read(file.getvalue()).column("kind") == ["a", "a", None]
+
+
+@pytest.mark.parametrize("epoch", [WINDOWS_EPOCH, MAC_EPOCH])
+@pytest.mark.parametrize(
+    "style",
+    ["mm-dd-yy", "dd.mm.yyyy", "mmm-yy", '[$-407]d". "mmmm yyyy;@', 'yyyy"年"m"月"', "dddd"],
+)
+def test_a_serial_number_shown_as_a_date_is_a_date(style, epoch):
+    workbook = openpyxl.Workbook()
+    workbook.epoch = epoch
+    workbook.active.append(["day"])
+    workbook.active.cell(2, 1, (date(2026, 3, 4) - epoch.date()).days).number_format = style
+    workbook.save(file := io.BytesIO())
+    assert read(file.getvalue()).rows == [{"day": "2026-03-04T00:00:00Z"}]
 
 
 def test_parquet_times_go_to_utc_and_short_floats_keep_their_digits():

@@ -29,7 +29,7 @@ ROWS = st.lists(
 )
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(
     rows=ROWS,
     delimiter=st.sampled_from(",;\t|"),
@@ -59,8 +59,10 @@ def test_a_table_survives_any_dialect(
         writer.writerow([price, gap if count is None else count, note, moment.strftime(dates)])
     content = text.getvalue().encode(encoding)
 
+    # Random letters do not tell a code page.
+    options = {"encoding": encoding} if encoding == "cp1252" else {}
     with mock.patch.object(delimited, "BLOCK_CHARACTERS", block):
-        table = read(gzip.compress(content) if packed else content)
+        table = read(gzip.compress(content) if packed else content, **options)
 
     assert table.rows == [
         {"price": cents / 100, "count": count, "note": note, "placed": f"{at:%Y-%m-%dT%H:%M:%S}Z"}

@@ -12,6 +12,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _VALUE = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,\t%]*+) *+(,|\t|%.*|$)""")
 _ENTRY = re.compile(rf"\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,]*+)\s*+(?:,|$)")
+_SPECIAL = re.compile(r"""['"\s%?]""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -64,6 +65,8 @@ def _rows(content: Iterable[tuple[int, str]], attributes: Sequence[_Attribute]) 
 
 
 def _values(text: str, number: int) -> list[str]:
+    if not _SPECIAL.search(text):
+        return text.split(",")
     values, position = [], 0
     while match := _VALUE.match(text, position):
         values.append(_unquoted(match[1]))

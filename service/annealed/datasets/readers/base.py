@@ -1,21 +1,28 @@
 """What every reader gives, and the refusals that they share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import length_hint
 from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
+from annealed_engine.columns.bulk import as_arrow
+from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.inference import LonePoint
+from annealed_engine.columns.names import quote
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.errors import Notice
 
 Row: TypeAlias = Sequence[str]
 
 _BATCH_CELLS = 500_000
+_FEWEST_BATCH_ROWS = 300
 _BATCH_CHARACTERS = 16 * MEBIBYTE
+_INVISIBLE = re.compile("[\x00-\x1f\ufeff]")
 
 
 class Batch(NamedTuple):
@@ -27,7 +34,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class RawTable:
-    """A table split into cells of text, none of which has been interpreted."""
+    """A table split into cells, none of which has been interpreted."""
 
     header: Row
     """A name for each column, which is empty where the file gives none."""
@@ -40,28 +47,53 @@ class RawTable:
     """The types that the file itself declares, by position."""
 
 
-def in_batches(rows: Iterable[Row]) -> Iterator[Batch]:
+def is_full_batch(rows: int, width: int, characters: int) -> bool:
+    is_long = rows >= _FEWEST_BATCH_ROWS and rows * width >= _BATCH_CELLS
+    return is_long or characters >= _BATCH_CHARACTERS
+
+
+def count_characters(cells: Iterable[object]) -> int:
+    return sum(map(length_hint, cells))
+
+
+def _texts(cells: list[str]) -> pa.StringArray:
+    return pa.array(cells, pa.string())
+
+
+def in_batches(
+    rows: Iterable[Sequence[Any]], as_column: Callable[[list[Any]], pa.Array] = _texts
+) -> Iterator[Batch]:
     """Turn rows of equal length into columns."""
-    cells: list[str] = []
-    characters = width = 0
+    cells: list[Any] = []
+    count = characters = width = 0
+
+    def batch() -> Batch:
+        return Batch([as_column(cells[column::width]) for column in range(width)])
+
     for row in rows:
         cells += row
-        width = len(row)
-        characters += len("".join(row))
-        if len(cells) >= max(_BATCH_CELLS, 300 * width) or characters >= _BATCH_CHARACTERS:
-            yield _transposed(cells, width)
-            cells, characters = [], 0
+        count, width = count + 1, len(row)
+        characters += count_characters(row)
+        if is_full_batch(count, width, characters):
+            yield batch()
+            cells, count, characters = [], 0, 0
     if cells:
-        yield _transposed(cells, width)
+        yield batch()
 
 
-def _transposed(cells: list[str], width: int) -> Batch:
-    return Batch([pa.array(cells[column::width], pa.string()) for column in range(width)])
+def as_cells(values: Cells, name: str) -> pa.Array:
+    try:
+        return as_arrow(values)
+    except UnicodeEncodeError:
+        raise half_a_surrogate() from None
+    except (pa.ArrowException, TypeError):
+        detail = f"Column {quote(name)} holds values that are not numbers, text or dates."
+        raise Invalid("unsupported_column", detail) from None
 
 
 def column_names(header: Row) -> list[str]:
     """Distinct, tidy names: `column3` where there is none, and `x_2` for a second `x`."""
-    tidied = ["".join(filter(_is_visible, " ".join(name.split()))) for name in header]
+    tidied = [_INVISIBLE.sub("", " ".join(name.split())) for name in header]
     taken = set(tidied)
     names: dict[str, None] = {}
     copies: dict[str, int] = {}
@@ -74,12 +106,12 @@ def column_names(header: Row) -> list[str]:
     return list(names)
 
 
-def _is_visible(character: str) -> bool:
-    return character >= " " and character != "\ufeff"
-
-
 def malformed(line: int, fault: str) -> Invalid:
     return Invalid("malformed_file", f"The file cannot be read at line {line}: {fault}")
+
+
+def half_a_surrogate() -> Invalid:
+    return Invalid("invalid_value", "The table holds half of a surrogate pair.")
 
 
 def no_rows() -> Invalid:

@@ -11,9 +11,10 @@ from annealed.datasets.readers.base import RawTable
 from annealed.datasets.readers.delimited import read_delimited
 from annealed.datasets.readers.libsvm import is_libsvm, read_libsvm
 from annealed.datasets.readers.lvq import is_lvq, read_lvq
+from annealed.datasets.readers.packing import unpack
 from annealed.datasets.readers.parquet import read_parquet
 from annealed.datasets.readers.records import read_json
-from annealed.datasets.readers.text import decode, detect_encoding, lines_of, unpack
+from annealed.datasets.readers.text import lines_of, open_text
 from annealed.datasets.readers.workbook import read_workbook
 from annealed.datasets.schemas import DatasetOptions, Format
 from annealed.errors import Invalid
@@ -32,7 +33,7 @@ _OPTIONS: dict[Format, set[str]] = {
     "csv": {"encoding", "delimiter", "quote", "backslashes", *_LAYOUT},
     "workbook": {"sheet", *_LAYOUT},
     "parquet": set(),
-    "json": {"encoding"},
+    "json": {"encoding", "header"},
     "arff": {"encoding"},
     "libsvm": {"encoding"},
     "lvq": {"encoding"},
@@ -45,7 +46,7 @@ _MARKUP = re.compile(r"\s*(<\?xml|<!doctype|<html|<table|%PDF-)", re.IGNORECASE)
 def open_table(
     path: Path, folder: Path, options: DatasetOptions, settings: Settings
 ) -> Iterator[RawTable]:
-    """Read the file at `path`, keeping what must be unpacked or transcoded in `folder`."""
+    """Read the file at `path`, keeping what must be unpacked or set aside in `folder`."""
     if _start(path).startswith(_GZIP):
         unpack(path, path := folder / "unpacked", settings)
     signed = (name for mark, name in _SIGNATURES.items() if _start(path).startswith(mark))
@@ -54,19 +55,19 @@ def open_table(
         _check_options(format, options)
         is_parquet = format == "parquet"
         table = (
-            read_parquet(path, settings) if is_parquet else read_workbook(path, options, settings)
+            read_parquet(path, folder, settings)
+            if is_parquet
+            else read_workbook(path, options, settings)
         )
         table.read_as["format"] = format
         yield table
         return
-    text_path = folder / "text"
-    with path.open("rb") as source, text_path.open("w+", encoding="utf-8", newline="\n") as file:
-        encoding = options.encoding or detect_encoding(source)
-        file.writelines(decode(source, encoding))
+    with path.open("rb") as source, open_text(source, options.encoding) as file:
+        encoding = file.encoding
         format = format or _text_format(file)
         _check_options(format, options)
         file.seek(0)
-        table = _read_text(format, file, options, settings)
+        table = _read_text(format, file, folder, options, settings)
         table.read_as |= {"format": format, "encoding": encoding}
         if options.encoding is None and not encoding.startswith("utf"):
             detail = (
@@ -98,12 +99,12 @@ def _text_format(file: IO[str]) -> Format:
 
 
 def _read_text(
-    format: Format, file: IO[str], options: DatasetOptions, settings: Settings
+    format: Format, file: IO[str], folder: Path, options: DatasetOptions, settings: Settings
 ) -> RawTable:
     if format == "csv":
         return read_delimited(file, options, settings)
     if format == "json":
-        return read_json(file, options, settings)
+        return read_json(file, folder, options, settings)
     readers = {"arff": read_arff, "libsvm": read_libsvm, "lvq": read_lvq}
     return readers[format](lines_of(file, settings), settings)
 

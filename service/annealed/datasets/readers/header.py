@@ -1,5 +1,6 @@
 """Whether a row names the columns below it, or is one of the rows of data."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -15,7 +16,13 @@ Verdict: TypeAlias = Literal["surely", "likely", "presumably", "unclear", "no"]
 
 _COLUMNS_COMPARED = 60
 _VALUES_JUDGED = 40
+_UNLIKELY = 0.02
 _ANSWERS = frozenset({"yes", "no", "true", "false"})
+_USUAL_NAME = re.compile(
+    r"(?i:(^|[ _])(id|name|label|class|target|category|type|kind|group|status|outcome|result|value"
+    r"|text|title|description|message|comment|note|review|sentence|word|question|answer|intent"
+    r"|sentiment|language|city|town|country|colou?r|size|shape|sex|gender|e-?mail|url|code)s?$)"
+)
 _SURVEY_PROMPTS = frozenset({"Response", "Open-Ended Response"})
 
 
@@ -60,8 +67,7 @@ def judge(row: Row, below: Sequence[Row]) -> Verdict:
         elif cell.lower() in _ANSWERS and not _ANSWERS.isdisjoint(map(str.lower, values)):
             alike += 1
         else:
-            # The share of values seen once is about the chance that a value would be new.
-            novelty = list(Counter(values).values()).count(1) / len(values)
+            novelty = _seen_once(values) / len(values)
             fresh += novelty <= 1 / 3
             surprising += novelty <= 0.01
             sentences += novelty > 1 / 3 and len(cell.split()) >= 4
@@ -79,6 +85,27 @@ def judge(row: Row, below: Sequence[Row]) -> Verdict:
     if sentences and not surprising:
         return "unclear"
     return "likely" if fresh and len(below) >= 10 else "presumably"
+
+
+def reads_like_names(row: Row, below: Sequence[Row]) -> bool:
+    """For a table with no numbers and few repeats: whether the words themselves tell a header."""
+    chance = 1.0
+    for cell, values in _columns(row, below):
+        if not values or _USUAL_NAME.search(cell) or cell.lower() in ("x", "y"):
+            return True
+        styles = set(map(_style, values))
+        chance *= (_seen_once(values) + 1) / (len(values) + 1)
+        chance /= len(values) + 1 if len(styles) == 1 and _style(cell) not in styles else 1
+    return chance <= _UNLIKELY
+
+
+def _style(cell: str) -> tuple[bool, ...]:
+    return cell.islower(), cell.isupper(), len(cell) > 1, any(map(str.isdigit, cell)), " " in cell
+
+
+def _seen_once(values: Sequence[str]) -> int:
+    """Their share of the values is about the chance that the next one would be new."""
+    return list(Counter(values).values()).count(1)
 
 
 def _is_numbered(row: Row, below: Sequence[Row], other_names: int) -> bool:

@@ -15,9 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annealed.datasets.readers.base import Batch, RawTable, Row, no_rows
-from annealed.datasets.readers.header import Verdict, is_quantity, judge, rows_below_header
+from annealed.datasets.readers.header import (
+    Verdict,
+    is_quantity,
+    judge,
+    reads_like_names,
+    rows_below_header,
+)
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
+from annealed_engine.columns.bulk import as_text
+from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice
 
@@ -61,7 +69,7 @@ def find_layout(head: Sequence[Row], options: DatasetOptions) -> Layout:
         raise no_rows()
     first, below = rows[start], rows[start + 1 :]
     notices: list[Notice] = []
-    has_header = _has_header(first, below, notices) if options.header is None else options.header
+    has_header = _has_header(first, below) if options.header is None else options.header
     units_rows = rows_below_header(below) if has_header and options.units_row is not False else 0
     if options.units_row:
         units_rows = max(units_rows, 1)
@@ -125,17 +133,16 @@ def _find_start(rows: Sequence[Row]) -> int:
     return start
 
 
-def _has_header(row: Row, below: Sequence[Row], notices: list[Notice]) -> bool:
+def _has_header(row: Row, below: Sequence[Row]) -> bool:
     if not any(map(any, below)):
         return not any(map(is_quantity, row))
     verdict = judge(row, below)
-    first_row = f"The first row, {quote(_shown(row))},"
-    if verdict == "unclear":
-        detail = f'{first_row} may be names or data. Give the option "header": true or false.'
-        raise Invalid("ambiguous_header", detail)
-    if verdict == "presumably":
-        detail = f'{first_row} was taken for names. If it is data, give the option "header": false.'
-        notices.append(Notice("assumed_header", detail))
+    if verdict == "unclear" or (verdict == "presumably" and not reads_like_names(row, below)):
+        raise Invalid(
+            "ambiguous_header",
+            f"The first row, {quote(_shown(row))}, may be names or data. "
+            'Give the option "header": true or false.',
+        )
     return verdict != "no"
 
 
@@ -152,11 +159,15 @@ def _leaves_out_row_numbers(header: Row, below: Sequence[Row]) -> bool:
     )
 
 
-def _rows_equal_to(wanted: Row, columns: Sequence[pa.StringArray]) -> np.ndarray:
+def _trimmed(cells: pa.Array) -> pa.StringArray:
+    return pc.utf8_trim_whitespace(as_text(cells)).fill_null("")
+
+
+def _rows_equal_to(wanted: Row, columns: Sequence[pa.Array]) -> np.ndarray:
     rows = np.arange(len(columns[0]))
     for name, column in zip(wanted, columns, strict=True):
-        cells = pc.utf8_trim_whitespace(column if len(rows) == len(column) else column.take(rows))
-        rows = rows[pc.equal(cells.fill_null(""), name).to_numpy(zero_copy_only=False)]
+        cells = _trimmed(column if len(rows) == len(column) else column.take(rows))
+        rows = rows[pc.equal(cells, name).to_numpy(zero_copy_only=False)]
         if not len(rows):
             break
     return rows
@@ -190,7 +201,7 @@ def _without_totals(
         last = batch
     if last is None:
         return
-    row = [(column[-1].as_py() or "").strip() for column in last.columns]
+    row = [cell_text(column[-1].as_py()) for column in last.columns]
     if totals_row is None and (totals_row := _is_totals(row, last.columns)):
         detail = f"Skipped below the table: {quote(_shown(row))}. See the option totals_row."
         table.notices.append(Notice("skipped_rows", detail))
@@ -199,11 +210,11 @@ def _without_totals(
     yield Batch([column[:-1] for column in last.columns]) if totals_row else last
 
 
-def _is_totals(row: Row, columns: Sequence[pa.StringArray]) -> bool:
+def _is_totals(row: Row, columns: Sequence[pa.Array]) -> bool:
     place, *others = (place for place, cell in enumerate(row) if cell)
     return (
         _TOTAL.fullmatch(row[place]) is not None
         and bool(others)
         and all(is_quantity(row[other]) for other in others)
-        and pc.sum(pc.equal(pc.utf8_trim_whitespace(columns[place]), row[place])).as_py() == 1
+        and pc.sum(pc.equal(_trimmed(columns[place]), row[place])).as_py() == 1
     )

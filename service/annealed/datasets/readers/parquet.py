@@ -7,20 +7,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from annealed.datasets.readers.base import Batch, RawTable, check_width
+from annealed.datasets.readers.base import Batch, RawTable, as_cells, check_width
+from annealed.datasets.readers.packing import check_unpacked
 from annealed.datasets.readers.records import read_records
-from annealed.datasets.readers.text import check_unpacked
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
-from annealed_engine.columns.bulk import as_arrow
-from annealed_engine.columns.names import quote
 
 _BATCH_CELLS = 1_000_000
-_BATCH_BYTES = 16 * MEBIBYTE
+_FEWEST_ROWS = 1000
+_BATCH_BYTES = 32 * MEBIBYTE
 _PANDAS_INDEX = "__index_level_0__"
 
 
-def read_parquet(path: Path, settings: Settings) -> RawTable:
+def read_parquet(path: Path, folder: Path, settings: Settings) -> RawTable:
     try:
         metadata = pq.read_metadata(path)
         schema = metadata.schema.to_arrow_schema()
@@ -30,7 +29,8 @@ def read_parquet(path: Path, settings: Settings) -> RawTable:
     size = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
     check_unpacked(max(size, metadata.num_rows * len(schema)), settings)
     by_bytes = _BATCH_BYTES * metadata.num_rows // max(size, 1)
-    batch_rows = max(min(_BATCH_CELLS // max(len(schema), 1), by_bytes, 2**16), 64)
+    by_cells = max(_BATCH_CELLS // max(len(schema), 1), _FEWEST_ROWS)
+    batch_rows = max(min(by_cells, by_bytes, 2**16), 64)
 
     def batches() -> Iterator[pa.RecordBatch]:
         unpacked = 0
@@ -47,14 +47,12 @@ def read_parquet(path: Path, settings: Settings) -> RawTable:
             yield from batch.to_pylist()
 
     if any(pa.types.is_nested(field.type) for field in schema):
-        return _with_categories(read_records(records, settings), schema)
+        return _with_categories(read_records(records(), folder, settings), schema)
     # pandas puts a nameless index last in Parquet, but first in any other file.
     places = sorted(range(len(schema)), key=lambda n: schema.field(n).name != _PANDAS_INDEX)
     names = [schema.field(place).name for place in places]
     header = ["" if name == _PANDAS_INDEX else name for name in names]
-    cells = (
-        Batch(list(map(_as_cells, batch.select(places).columns, names))) for batch in batches()
-    )
+    cells = (Batch(list(map(as_cells, batch.select(places).columns, names))) for batch in batches())
     return _with_categories(RawTable(header, cells), schema)
 
 
@@ -63,14 +61,6 @@ def _with_categories(table: RawTable, schema: pa.Schema) -> RawTable:
     declared = {field.name for field in schema if pa.types.is_dictionary(field.type)}
     table.types |= {n: "categorical" for n, name in enumerate(table.header) if name in declared}
     return table
-
-
-def _as_cells(column: pa.Array, name: str) -> pa.Array:
-    try:
-        return as_arrow(column)
-    except pa.ArrowException:
-        detail = f"Column {quote(name)} holds {column.type}, not numbers, text or dates."
-        raise Invalid("unsupported_column", detail) from None
 
 
 def _damaged(error: Exception) -> Invalid:

@@ -7,8 +7,10 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
+import pyarrow as pa
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -23,10 +25,11 @@ from python_calamine import (
 from annealed.datasets.readers.base import RawTable, Row, check_width, in_batches, no_rows
 from annealed.datasets.readers.header import is_quantity
 from annealed.datasets.readers.layout import HEAD_ROWS, filled, find_layout
-from annealed.datasets.readers.text import check_unpacked
+from annealed.datasets.readers.packing import check_unpacked
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
 from annealed.settings import Settings
+from annealed_engine.columns.bulk import as_arrow
 from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.errors import Notice
@@ -49,9 +52,10 @@ def read_workbook(path: Path, options: DatasetOptions, settings: Settings) -> Ra
             "Remove any password, and take a CSV file out of its zip archive.",
         ) from None
     check_width(sheet.width, settings)
-    layout = find_layout(list(islice(_rows(sheet), (options.skip_rows or 0) + HEAD_ROWS)), options)
-    rows = filter(any, islice(_rows(sheet), layout.first_data_row, None))
-    table = layout.table(in_batches(rows), options)
+    layout = find_layout(_head(sheet, options.skip_rows or 0), options)
+    rows = islice(_rows(sheet), layout.first_data_row, None)
+    filled_rows = (row for row in rows if row.count("") < len(row))
+    table = layout.table(in_batches(filled_rows, _as_column), options)
     table.read_as["sheet"] = sheet.name
     if passed_over:
         detail = f"Read the sheet {quote(sheet.name)}, and took {listing(passed_over)} for notes."
@@ -88,7 +92,7 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> tuple[Calamin
         return _load(workbook, match[name]), []
     visible = [sheet for sheet in listed if sheet.visible == SheetVisibleEnum.Visible]
     sheets = [_load(workbook, sheet.name) for sheet in visible or listed]
-    heads = {sheet: list(islice(_rows(sheet), HEAD_ROWS)) for sheet in sheets if sheet.height}
+    heads = {sheet: _head(sheet) for sheet in sheets if sheet.height}
     tables = [sheet for sheet, head in heads.items() if sum(filled(row) > 1 for row in head) > 1]
     if not (candidates := tables or list(heads)):
         raise no_rows()
@@ -116,7 +120,11 @@ def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
         return workbook.get_sheet_by_name(name, load_merged_cells=False)
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+def _head(sheet: CalamineSheet, skipped: int = 0) -> list[Row]:
+    return [list(map(_text, row)) for row in islice(_rows(sheet), skipped + HEAD_ROWS)]
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
     """The rows from the top. A cell merged with those below it holds its value in each."""
     if sheet.start is None:
         return
@@ -125,15 +133,22 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
         for (top, left), (bottom, _) in sheet.merged_cell_ranges:
             if 0 <= left - sheet.start[1] < sheet.width:
                 merged_down.setdefault(top, []).append((left - sheet.start[1], bottom))
-    carried: dict[int, tuple[int, str]] = {}
+    carried: dict[int, tuple[int, object]] = {}
+    width = sheet.width
     rows: Iterator[Any] = sheet.iter_rows(preserve_errors=True)
     for number, cells in enumerate(rows):
-        row = list(map(_text, cells[-sheet.width :]))
-        for place, (bottom, text) in carried.items():
+        row = cells[-width:]
+        for place, (bottom, value) in carried.items():
             if number <= bottom:
-                row[place] = text
+                row[place] = value
         carried |= {place: (bottom, row[place]) for place, bottom in merged_down.get(number, ())}
         yield row
+
+
+def _as_column(cells: list[Any]) -> pa.Array:
+    values = [None if cell == "" else cell for cell in cells]
+    is_numbers = {float, int, NoneType}.issuperset(map(type, values))
+    return as_arrow(values if is_numbers else list(map(_text, cells)))
 
 
 def _text(cell: object) -> str:
