@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from annealed.errors import NotFound
 from annealed.models.cache import Cache, Loaded, load
 from annealed.models.names import Entry, unknown_model
-from annealed.models.service import load_refs
+from annealed.models.references import AllReferences
 from annealed.web.runtime import Runtime
 
 FORGET_INTERVAL_S = 5
@@ -17,7 +17,7 @@ FORGET_INTERVAL_S = 5
 class Catalogue:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._refs = runtime.snapshots.register(load_refs)
+        self._refs = runtime.snapshots.register(AllReferences().read)
         self._cache = Cache(runtime.settings.model_cache_bytes)
         self._loading: dict[str, asyncio.Task[Loaded]] = {}
         runtime.every(FORGET_INTERVAL_S, self._forget_deleted)

@@ -1,9 +1,8 @@
-"""What models and aliases may be called, and what a reference means."""
+"""What models and aliases may be called."""
 
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, StringConstraints
@@ -61,20 +60,6 @@ class Entry(NamedTuple):
     name: str
     version: int
     file_key: str
-
-
-def index(versions: Iterable[Entry], aliases: Iterable[tuple[str, str]]) -> dict[str, Entry]:
-    """Every reference to these versions, given in ascending order, and (alias, id) pairs."""
-    refs = {}
-    for entry in versions:
-        refs[entry.id] = refs[f"{entry.name}@{entry.version}"] = entry
-        refs[entry.name] = refs[f"{entry.name}@{LATEST}"] = entry
-    for alias, model_id in aliases:
-        entry = refs[model_id]
-        refs[f"{entry.name}@{alias}"] = entry
-        if alias == PRODUCTION:
-            refs[entry.name] = entry
-    return refs
 
 
 def is_reference(text: str) -> bool:

@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import orjson
-from sqlalchemy import Row, delete, select
+from sqlalchemy import Row, delete
 from sqlalchemy.orm import Session
 
 from annealed.errors import Conflict, NotFound
 from annealed.jobs.service import refuse_if_pinned
-from annealed.models.names import Entry, index, is_reference, unknown_model
+from annealed.models.names import is_reference, unknown_model
+from annealed.models.references import references_to
 from annealed.models.schemas import Json, Model
 from annealed.models.tables import AliasRow, MetricsRow, ModelRow, NameRow
 from annealed.store import idempotency, storage
@@ -24,24 +25,11 @@ from annealed_engine.errors import Notice
 from annealed_engine.export import native
 
 
-def load_refs(session: Session, name: str | None = None) -> dict[str, Entry]:
-    """What each reference means, for all models or for those of one name."""
-    versions = select(ModelRow.id, ModelRow.name, ModelRow.version, ModelRow.file_key)
-    aliases = select(AliasRow.alias, AliasRow.model_id)
-    if name is not None:
-        versions = versions.where(ModelRow.name == name)
-        aliases = aliases.where(AliasRow.name == name)
-    rows = session.connection().execute(versions.order_by(ModelRow.version))
-    return index(
-        map(Entry._make, rows), ((alias, each) for alias, each in session.execute(aliases))
-    )
-
-
 def find(session: Session, ref: str) -> ModelRow:
     if is_reference(ref):
         if row := session.get(ModelRow, ref):
             return row
-        if entry := load_refs(session, ref.partition("@")[0]).get(ref):
+        if entry := references_to(session, ref.partition("@")[0]).get(ref):
             return session.get_one(ModelRow, entry.id)
     raise unknown_model(ref)
 

@@ -1,21 +1,17 @@
 """A batch's Parquet file, streamed as it is or as CSV."""
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Iterator
 from typing import BinaryIO
 
-import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow import csv
 
 from annealed.settings import MEBIBYTE
 from annealed.spreadsheets import FORMULA, NUMBER
 
 CSV_BLOCK_CELLS = 200_000
-FEWEST_BLOCK_ROWS = 256
 
 
 def as_parquet(file: BinaryIO) -> Iterator[bytes]:
@@ -25,30 +21,16 @@ def as_parquet(file: BinaryIO) -> Iterator[bytes]:
 
 
 def as_csv(file: BinaryIO) -> Iterator[bytes]:
-    """Arrow's own writer would take five times as long over the probabilities as orjson does."""
     with file:
         parquet = pq.ParquetFile(file, pre_buffer=False)
-        names = _quoted(pa.array(parquet.schema_arrow.names)).to_pylist()
-        yield f"{','.join(names)}\n".encode()
-        block_rows = max(CSV_BLOCK_CELLS // len(names), FEWEST_BLOCK_ROWS)
-        for block in parquet.iter_batches(block_rows, use_threads=False):
-            cells: list[pa.Array] = []
-            for kind, group in groupby(block.columns, attrgetter("type")):
-                columns = list(group)
-                cells += map(_quoted, columns) if kind == pa.string() else [_numbers(columns)]
-            lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
-            yield "\n".join([*lines.to_pylist(), ""]).encode()
-
-
-def _quoted(texts: pa.StringArray) -> pa.StringArray:
-    return pc.binary_join_element_wise('"', pc.replace_substring(defuse(texts), '"', '""'), '"', "")
-
-
-def _numbers(columns: Iterable[pa.Array]) -> pa.StringArray:
-    """For each row, its cells of all these columns with commas between."""
-    matrix = np.column_stack([column.to_numpy(zero_copy_only=False) for column in columns])
-    text = orjson.dumps(matrix, option=orjson.OPT_SERIALIZE_NUMPY)
-    return pa.array(text[2:-2].replace(b"null", b"").split(b"],["), pa.string())
+        names = defuse(pa.array(parquet.schema_arrow.names)).to_pylist()
+        blocks = parquet.iter_batches(CSV_BLOCK_CELLS // len(names) + 1, use_threads=False)
+        for number, block in enumerate(blocks):
+            columns = [defuse(each) if each.type == pa.string() else each for each in block.columns]
+            sink = pa.BufferOutputStream()
+            options = csv.WriteOptions(include_header=number == 0)
+            csv.write_csv(pa.record_batch(columns, names=names), sink, options)
+            yield sink.getvalue().to_pybytes()
 
 
 def defuse(texts: pa.StringArray) -> pa.StringArray:

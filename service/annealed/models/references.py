@@ -1,0 +1,54 @@
+"""What each reference to a model means, as read from SQL."""
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
+
+from annealed.models.names import LATEST, PRODUCTION, Entry
+from annealed.models.tables import AliasRow, ModelRow
+
+_MOST_IDS_IN_A_QUERY = 500
+
+
+def references_to(session: Session, name: str) -> dict[str, Entry]:
+    return _with_aliases(session, _versions(session, ModelRow.name == name), AliasRow.name == name)
+
+
+class AllReferences:
+    """Reads them again and again. Versions never change, so mostly it reads only the new ones."""
+
+    def __init__(self) -> None:
+        self._ids: set[str] = set()
+        self._versions: dict[str, Entry] = {}
+
+    def read(self, session: Session) -> dict[str, Entry]:
+        ids = set(session.connection().scalars(select(ModelRow.id)).all())
+        new = ids - self._ids
+        if self._ids <= ids and len(new) <= _MOST_IDS_IN_A_QUERY:
+            self._versions |= _versions(session, ModelRow.id.in_(new))
+        else:
+            self._versions = _versions(session)
+        self._ids = ids
+        return _with_aliases(session, self._versions)
+
+
+def _versions(session: Session, *filters: ColumnElement[bool]) -> dict[str, Entry]:
+    query = select(ModelRow.id, ModelRow.name, ModelRow.version, ModelRow.file_key).where(*filters)
+    refs = {}
+    for entry in map(Entry._make, session.connection().execute(query.order_by(ModelRow.version))):
+        refs[entry.id] = refs[f"{entry.name}@{entry.version}"] = entry
+        refs[entry.name] = refs[f"{entry.name}@{LATEST}"] = entry
+    return refs
+
+
+def _with_aliases(
+    session: Session, versions: dict[str, Entry], *filters: ColumnElement[bool]
+) -> dict[str, Entry]:
+    refs = versions.copy()
+    for alias, model_id in session.execute(
+        select(AliasRow.alias, AliasRow.model_id).where(*filters)
+    ):
+        entry = refs[model_id]
+        refs[f"{entry.name}@{alias}"] = entry
+        if alias == PRODUCTION:
+            refs[entry.name] = entry
+    return refs
