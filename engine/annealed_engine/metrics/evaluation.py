@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from annealed_engine.arrays import Flags
 from annealed_engine.classifier import Classifier
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_labels
 from annealed_engine.columns.names import quote
@@ -20,11 +21,14 @@ def evaluate(
     source: TableSource,
     decision: Decision | None = None,
     pulse: Callable[[], None] = lambda: None,
+    skipped: Flags | None = None,
 ) -> tuple[dict[str, Any], list[Notice]]:
     """The metrics, and what the user should know of the rows. `pulse` cancels by raising."""
     schema, settings = classifier.schema, classifier.settings
     costs = classifier.cost_matrix(decision)
     labels = read_labels(source, settings.target, settings.labels, classifier.classes)
+    if skipped is not None:
+        labels.codes[skipped] = UNLABELLED
     if (labels.codes == UNLABELLED).all():
         raise InvalidData("no_labels", f"No row has a label in {quote(settings.target)}.")
 

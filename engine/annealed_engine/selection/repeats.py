@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Indices
+from annealed_engine.arrays import Flags, Indices
 from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.schema import Schema
+from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.errors import InvalidData, Notice
 from annealed_engine.selection.examples import Examples
 
 _SAMPLE_ROWS = 20_000
 _CHANCE_TWINS = 1.0
+_LEAK_DEVIATIONS = 4
 
 Hashes = NDArray[np.uint64]
 
@@ -39,8 +41,7 @@ def without_copies(
     known, values = training.values, validation.values
     if _repeats_by_chance(schema, known):
         return validation, []
-    strings = {name: _recoded(values.strings[name], own) for name, own in known.strings.items()}
-    is_copy = np.isin(_hash_rows(replace(values, strings=strings)), _hash_rows(known))
+    is_copy = np.isin(_hash_like(values, known), _hash_rows(known))
     if not is_copy.any():
         return validation, []
     if is_copy.all():
@@ -54,6 +55,25 @@ def without_copies(
         "of training rows, and would favour a model that learns rows by heart."
     )
     return validation.take(np.flatnonzero(~is_copy)), [Notice("validation_overlap", detail)]
+
+
+def find_leaked(schema: Schema, source: TableSource, known: Values) -> Flags:
+    """The rows of `source` that copy `known` rows, if there are more than new rows would have.
+
+    A new row has a twin among the known ones about as often as a known row does.
+    """
+    hashes, counts = np.unique(_hash_rows(known), return_counts=True)
+    theirs = [_hash_like(schema.parse(table), known) for table in schema.batches(source)]
+    is_copy = np.isin(np.concatenate(theirs), hashes)
+    expected = len(is_copy) * counts[counts > 1].sum() / len(known)
+    deviation = np.sqrt(1 + expected * (1 + len(is_copy) / len(known)))
+    is_leak = is_copy.sum() > expected + _LEAK_DEVIATIONS * deviation
+    return is_copy if is_leak else np.zeros_like(is_copy)
+
+
+def _hash_like(values: Values, known: Values) -> Hashes:
+    strings = {name: _recoded(values.strings[name], own) for name, own in known.strings.items()}
+    return _hash_rows(replace(values, strings=strings))
 
 
 def _recoded(column: Strings, model: Strings) -> Strings:

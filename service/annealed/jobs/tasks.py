@@ -24,6 +24,7 @@ def train(run: Run) -> None:
     promote = run.request["promote"]
     publish(
         run,
+        study,
         outcome,
         name=run.request["model_name"],
         seen=list_seen(run.request["dataset_id"], study.settings),

@@ -19,6 +19,8 @@ from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import EngineError
 from annealed_engine.metrics.evaluation import evaluate
+from annealed_engine.selection.repeats import find_leaked
+from annealed_engine.selection.study import Study
 from annealed_engine.settings import TrainingSettings
 
 
@@ -95,7 +97,12 @@ def check(
 
 
 def compare(
-    backend: Backend, candidate: Classifier, name: str, promote: Promote, pulse: Callable[[], None]
+    backend: Backend,
+    study: Study,
+    candidate: Classifier,
+    name: str,
+    promote: Promote,
+    pulse: Callable[[], None],
 ) -> Comparison:
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
@@ -103,13 +110,17 @@ def compare(
     source = datasets.open_source(backend, dataset)
     metric = promote.metric or _default_metric(candidate.settings)
     try:
-        ours, _ = evaluate(candidate, source, pulse=pulse)
+        leaked = find_leaked(study.schema, source, study.examples.values)
+        if leaked.all():
+            detail = "Every row of the dataset is a copy of one that the new version trained on."
+            raise Invalid("promotion_dataset_seen", detail)
+        ours, _ = evaluate(candidate, source, pulse=pulse, skipped=leaked)
         _refuse_if_no_class_is_known(candidate, ours)
         if holder is None:
             return Comparison(promote, None, True, "No version had the alias.", metric, ours)
         _check_holder(holder, dataset, candidate.settings.target)
         incumbent = _judged_as(service.load_classifier(backend, holder.file_key), candidate)
-        theirs, _ = evaluate(incumbent, source, pulse=pulse)
+        theirs, _ = evaluate(incumbent, source, pulse=pulse, skipped=leaked)
     except (EngineError, Invalid, NotFound) as error:
         # The model is worth keeping all the same.
         return Comparison(promote, holder, False, f"The comparison failed: {error}")
@@ -124,6 +135,8 @@ def compare(
         f"Its {metric} on {ours['rows']:,} rows is {new:.4g}, "
         f"{'no worse' if wins else 'worse'} than the {old:.4g} of {holder.ref}."
     )
+    if leaked.any():
+        reason += f" Another {leaked.sum():,} rows were skipped, as copies of its training rows."
     return Comparison(promote, holder, wins, reason, metric, ours, theirs)
 
 

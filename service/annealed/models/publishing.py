@@ -10,11 +10,18 @@ from annealed.jobs.run import Run, patiently
 from annealed.models import promotion, service
 from annealed.models.schemas import Json, Promote
 from annealed_engine.errors import Notice
+from annealed_engine.selection.study import Study
 from annealed_engine.training import Outcome
 
 
 def publish(
-    run: Run, outcome: Outcome, *, name: str, seen: Sequence[str], promote: Promote | None
+    run: Run,
+    study: Study,
+    outcome: Outcome,
+    *,
+    name: str,
+    seen: Sequence[str],
+    promote: Promote | None,
 ) -> None:
     """`seen` holds the id of the dataset trained on, then that of any validated on."""
     backend, classifier = run.backend, outcome.classifier
@@ -40,7 +47,9 @@ def publish(
         if promote is None:
             return run.succeed(commit, outcome.notices)
         while True:
-            compare = partial(promotion.compare, backend, classifier, name, promote, run.pulse)
+            compare = partial(
+                promotion.compare, backend, study, classifier, name, promote, run.pulse
+            )
             comparison = patiently(compare, run.pulse)
             kept = Notice("not_promoted", f"{name}@{promote.alias} stays. {comparison.reason}")
             notices = [*outcome.notices] if comparison.wins else [*outcome.notices, kept]

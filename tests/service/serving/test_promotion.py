@@ -1,6 +1,6 @@
 import pytest
 
-from tests.orchard import CLASSES, as_csv, fruit, quick, refusal
+from tests.orchard import CLASSES, NUMERIC, as_csv, fruit, quick, refusal
 
 HELD_OUT = as_csv(fruit(200, seed=5))
 
@@ -61,6 +61,20 @@ def test_rows_that_either_version_saw_cannot_judge(server, client, dataset, prom
     server.train(joined["id"], **quick(model_name=name))
     client.put(f"/v1/models/{name}/aliases/production", json={"version": 1})
     assert f"{name}@1" in submit(dataset["id"]).json()["detail"]
+
+
+def test_training_rows_in_another_file_do_not_count(server, client, dataset, name):
+    def promotion(rows):
+        promote = {"alias": "production", "dataset_id": server.upload(as_csv(rows))["id"]}
+        settings = quick(features=[*NUMERIC, "colour"], model_name=name, promote=promote)
+        return server.finish(server.submit(dataset["id"], **settings))["result"]["promotion"]
+
+    trained_on, fresh = fruit(300)[::-3], fruit(50, seed=9)
+    assert not promotion(trained_on)["promoted"]
+    value = promotion(fresh)["candidate"]["value"]
+    mixed = promotion(trained_on + fresh)
+    assert mixed["candidate"]["value"] == mixed["incumbent"]["value"] == value
+    assert "100 rows were skipped" in mixed["reason"]
 
 
 def test_a_comparison_that_fails_keeps_the_model_and_the_alias(server, client, dataset, name):
