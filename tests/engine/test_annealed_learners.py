@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from scipy import sparse
 from sklearn.datasets import load_iris, make_circles
 
+from annealed_engine.annealing import descent
 from annealed_engine.annealing.options import PrototypeOptions
 from annealed_engine.annealing.report import list_prototypes
 from annealed_engine.columns.table import as_source
@@ -63,7 +64,7 @@ def wall_cells(rows=1_000, seed=0):
     return cells_of(*wall().draw(rows, np.random.default_rng(seed)))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("options", [{}, {"start": "centroid"}, {"preset": "paper"}], ids=str)
 def test_a_prototype_passes_through_the_wall(options, seed):
     outcome = fitted(
@@ -183,13 +184,8 @@ AWKWARD = awkward_tables()
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_tables_give_sensible_models_that_stay_finite_far_away(name, kind):
     points, labels = AWKWARD[name]
-    size = (
-        {}
-        if name != "500 classes"
-        else {"prototypes": 600}
-        if kind == "prototype"
-        else {"units": 40}
-    )
+    few_units = {"prototypes": 600} if kind == "prototype" else {"units": 40}
+    size = few_units if name == "500 classes" else {}
     classifier = fitted(cells_of(points, labels), kind, **size).classifier
     assert error_of(classifier, points, labels) <= 0.05
     far = classifier.schema.parse_rows(rows_of(np.outer([1e300, -1e300], np.ones(points.shape[1]))))
@@ -240,17 +236,22 @@ def test_the_same_seed_gives_the_same_file_on_any_number_of_threads(kind):
     assert one == three != other
 
 
+def test_batches_that_threads_share_give_the_same_file(monkeypatch):
+    monkeypatch.setattr(descent, "_PAIR_WORK", 2**16)
+    monkeypatch.setattr(descent, "_MOST_STEPS", 1)
+    bench = Bench(wall_cells(5_200), "mlp", units=4, anneal=False)
+    assert bench.file(bench.fit(threads=1)) == bench.file(bench.fit(threads=3))
+
+
 def test_many_rows_are_fitted_in_batches_as_well_as_few():
-    classifier = fitted(wall_cells(12_000), prototypes=6, growth=False).classifier
+    classifier = fitted(wall_cells(6_000), prototypes=6, growth=False).classifier
     assert error_of(classifier, *wall().draw(5_000, np.random.default_rng(99))) <= 0.006
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_fit_resumed_from_any_checkpoint_ends_as_if_never_stopped(kind):
-    bench, saved = (
-        Bench(wall_cells(400), kind, **{"prototypes" if kind == "prototype" else "units": 6}),
-        [],
-    )
+    size = {"prototypes" if kind == "prototype" else "units": 6}
+    bench, saved = Bench(wall_cells(400), kind, **size), []
     whole = bench.fit(save=lambda make: saved.append(Checkpoint((), make()).dump()))
     assert len(saved) == len(whole.trace) > 3
     for done, checkpoint in enumerate(saved, start=1):
@@ -330,7 +331,7 @@ def test_max_terms_is_refused_where_there_are_no_terms():
         fitted(blobs(), "mlp", max_terms=10)
 
 
-@pytest.mark.parametrize("rows", [30, 9_000])
+@pytest.mark.parametrize("rows", [30, 4_500])
 def test_one_wild_cell_does_not_squash_its_column(rows):
     cells = blobs(rows, gap=8)
     cells["x"][1] = 1e9

@@ -1,12 +1,14 @@
 """What the theory promises: exact gradients, the paper's objective, and descent."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 from annealed_engine.annealing import clusters, growth
 from annealed_engine.annealing.cooling import assess, objective_at
-from annealed_engine.annealing.descent import descend
+from annealed_engine.annealing.descent import descend, draw_batches
 from annealed_engine.annealing.free_energy import Cells, FreeEnergy
 from annealed_engine.annealing.metric_learning import round_metric
 from annealed_engine.annealing.mlp_design import MlpDesign
@@ -162,3 +164,10 @@ def test_pruning_removes_one_of_two_twins_and_merging_sees_them(wall_task):
     assert growth.distinct(twins, wall_task).tolist() == [True, False, True, True]
     pruned = growth.prune(twins, wall_task, total=3, floor=1)
     np.testing.assert_array_equal(pruned.centres, twins.centres[1:])
+
+
+def test_batches_share_out_a_sorted_table_and_leave_no_row_out():
+    batches = np.array(list(islice(draw_batches(1_030, 100, np.random.default_rng(0)), 100)))
+    assert len(np.unique(batches[:10])) == 1_000
+    assert np.array_equal(np.unique(batches), np.arange(1_030))
+    assert ((batches < 515).sum(axis=1) == 50).all()

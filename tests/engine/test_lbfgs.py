@@ -61,3 +61,15 @@ def test_says_which_limit_stopped_it():
     assert (limited.stop_reason, limited.iterations) == ("iteration_limit", 3)
     assert (late.stop_reason, late.iterations) == ("time_limit", 2)
     assert limited.value < late.value < rosen(start)
+
+
+def test_the_preconditioner_is_not_improved_after_the_last_step():
+    stiffness, adapted = np.arange(1.0, 30), []
+    minimize(
+        lambda point: (point @ (stiffness * point) / 2, stiffness * point),
+        np.ones(29),
+        max_iterations=3,
+        tolerance=0,
+        adapt=lambda iteration, _: bool(adapted.append(iteration)),
+    )
+    assert adapted == [1, 2]

@@ -91,8 +91,16 @@ def test_a_fit_that_meets_its_iteration_limit_says_so():
     assert outcome.trace["stop_reason"] == "iteration_limit"
 
 
+@pytest.mark.parametrize(("columns", "l2"), [(127, 1), (128, 4), (600, 16)])
+def test_many_numeric_columns_start_from_a_stronger_penalty(columns, l2):
+    numbers = np.random.default_rng(0).normal(size=(columns, 20))
+    cells = {f"x{place}": column for place, column in enumerate(numbers)}
+    assert settled(cells | {"label": np.arange(20) % 2})[1].l2 == l2
+
+
 def test_text_shrinks_to_fit_max_bytes():
-    outcome = trained(notes(), algorithm={"kind": "auto", "kinds": ["maxent"], "max_bytes": 20_000})
+    algorithm = {"kind": "auto", "kinds": ["maxent"], "max_bytes": 20_000}
+    outcome = trained(notes(), algorithm=algorithm, validation={"method": "holdout"})
     assert len(native.dump(outcome.classifier)) <= 20_000
     assert outcome.metrics["validation"]["error"] < 0.3
 

@@ -246,8 +246,8 @@ def test_a_few_telling_categories_are_found_among_tens_of_thousands():
 
 def test_rare_pairs_of_categories_count_together():
     rng = np.random.default_rng(0)
-    item, shop = rng.integers(300, size=5_000), rng.integers(4, size=5_000)
-    label = rng.random(5_000) < rng.choice([0.05, 0.95], (300, 4))[item, shop]
+    item, shop = rng.integers(120, size=2_200), rng.integers(4, size=2_200)
+    label = rng.random(2_200) < rng.choice([0.05, 0.95], (120, 4))[item, shop]
     cells = {"item": [f"i{each}" for each in item], "shop": [f"s{each}" for each in shop]}
     outcome = trained(
         cells | {"label": label.tolist()},

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from annealed_engine.blocks import block_threads
 from annealed_engine.maxent.audit import audit
+from annealed_engine.maxent.hessian import hessian
 from annealed_engine.maxent.likelihood import Likelihood, Prior
 from annealed_engine.maxent.sample import Sample
 from annealed_engine.maxent.solver import Effort, solve
@@ -66,6 +67,17 @@ def test_the_gradient_matches_finite_differences(shape, classes):
         assert rise / 0.02 == pytest.approx(likelihood(point)[1] @ direction, rel=2e-3, abs=0.01)
 
 
+@pytest.mark.parametrize("classes", [2, 3, 9])
+@pytest.mark.parametrize("shape", ["dense", "sparse"])
+def test_the_hessian_matches_finite_differences(shape, classes):
+    sample = generated(*SHAPES[shape], classes, weighted=True)
+    likelihood = Likelihood(sample, Prior())
+    table, direction = np.random.default_rng(1).normal(size=(2, *likelihood.shape)).astype("f") / 3
+    above, below = (likelihood((table + step * direction).ravel())[1] for step in (0.01, -0.01))
+    by_class = ((above - below) / 0.02).reshape(table.shape).T.ravel()
+    np.testing.assert_allclose(hessian(sample, table) @ direction.T.ravel(), by_class, atol=0.02)
+
+
 @pytest.mark.parametrize(
     "prior",
     [Prior(l2=0.3), Prior(l2=1, intercept=False), Prior(l1=1), Prior(l1=0.5, l2=0.5)],
@@ -84,6 +96,17 @@ def test_unscaled_collinear_columns_agree_with_scikit_learn(load):
     sample = Sample(matrix[:600].astype(np.float32), labels[:600], labels.max() + 1)
     prior = Prior(l2=1)
     np.testing.assert_allclose(probabilities(sample, prior), reference(sample, prior), atol=1e-3)
+
+
+def test_a_wide_table_of_correlated_columns_needs_few_iterations():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(150, 6))
+    matrix = (hidden @ rng.normal(size=(6, 1_200)) + rng.normal(size=(150, 1_200))).astype("f")
+    sample, prior = Sample(matrix, hidden[:, :3].argmax(axis=1), 3), Prior(l2=10)
+    solution = solve(sample, prior, EXACT)
+    assert solution.iterations < 70
+    found = sample.probabilities(solution.table).T
+    np.testing.assert_allclose(found, reference(sample, prior), atol=1e-3)
 
 
 def test_a_large_table_starts_from_a_sketch_and_ends_at_the_same_minimum():

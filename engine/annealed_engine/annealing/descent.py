@@ -18,6 +18,7 @@ from annealed_engine.lbfgs import minimize
 _TOLERANCE = 1e-6
 
 _SMALLEST_BATCH = 256
+_SPARSE_ENTRY_COST = 8
 _FEWEST_BATCHES, _MOST_BATCHES = 20, 128
 _RATE, _MOMENTUM, _SMOOTHING = 0.2, 0.9, 0.99
 _FEWEST_STEPS, _MOST_STEPS = 8, 30
@@ -49,9 +50,8 @@ def descend(objective: Objective[object], stage: Stage, rng: np.random.Generator
 
 def _batch_size(rows: Rows) -> int | None:
     """Large enough to outweigh a step's dense update; none if the rows make too few batches."""
-    size = max(_SMALLEST_BATCH, len(rows) // _MOST_BATCHES) * max(
-        rows.width / max(rows.fill, 1) / 8, 1
-    )
+    sparsity = max(rows.width / max(rows.fill, 1) / _SPARSE_ENTRY_COST, 1)
+    size = max(_SMALLEST_BATCH * sparsity, len(rows) // _MOST_BATCHES)
     return int(size) if len(rows) >= _FEWEST_BATCHES * size else None
 
 

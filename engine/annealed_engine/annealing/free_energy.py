@@ -23,6 +23,8 @@ from annealed_engine.arrays import Floats, Indices
 from annealed_engine.softmax import shift
 
 _LOWEST_POOLED_EXPONENT = -60.0
+_FEW_CLASSES = 12
+"""Up to so many, a dense product pools cells as fast, and lets other threads run meanwhile."""
 
 
 class Odds(NamedTuple):
@@ -49,7 +51,8 @@ class Cells:
         self._members = None
         if len(classes) < len(cell_classes):
             cells = np.arange(len(cell_classes))
-            self._members = csr_array((np.ones(len(cells), np.float32), (self._groups, cells)))
+            members = csr_array((np.ones(len(cells), np.float32), (self._groups, cells)))
+            self._members = members.toarray() if len(classes) <= _FEW_CLASSES else members
 
     def odds(self, scores: Floats) -> Odds:
         if self._members is None:

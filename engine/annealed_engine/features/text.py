@@ -185,7 +185,8 @@ def _information(counts: Sparse, labels: Indices) -> Doubles:
     held = members @ counts.sign()
     classes, terms = held.tocoo().coords
     expected = held.sum(axis=0)[terms] * (np.bincount(labels) / rows)[classes]
-    return np.bincount(terms, held.data * np.log(held.data / expected), counts.shape[1])
+    nats = np.bincount(terms, held.data * np.log(held.data / expected), counts.shape[1])
+    return np.asarray(nats, np.float64)
 
 
 def count_rows_holding(matrix: Sparse) -> Indices:
