@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import fsspec
 import numpy as np
 import pytest
 from sqlalchemy import select
@@ -113,13 +114,20 @@ def database_of(server):
         database.close()
 
 
+def list_keys(backend):
+    place = backend.storage.place
+    return find_keys(place.filesystem, place.root)
+
+
+def find_keys(filesystem, root):
+    # On S3 a folder that has been emptied may list itself.
+    return {path.removeprefix(f"{root}/") for path in filesystem.find(root) if path != root}
+
+
 def stored_keys(server):
     if url := server.environment.get("ANNEALED_STORAGE_URL"):
-        root = url.removeprefix("s3://")
-        paths = s3_filesystem(server.environment).find(root)
-        return {path.removeprefix(f"{root}/") for path in paths if path != root}
-    root = server.data_dir / "files"
-    return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
+        return find_keys(s3_filesystem(server.environment), url.removeprefix("s3://"))
+    return find_keys(fsspec.filesystem("file"), str(server.data_dir / "files"))
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from annealed.jobs.run import Run, Stopped
 from annealed.jobs.tables import JobRow
 from annealed.models.tables import ModelRow
 from annealed.store.idempotency import Idempotency
+from tests.service.job_helpers import list_keys
 
 NO_KEY = Idempotency.of("jobs", None)
 
@@ -51,7 +52,7 @@ def test_a_stale_attempt_can_change_nothing(backend, job_id, claim):
         stale.pulse()
 
     assert service.get(backend, job_id) == before
-    assert backend.storage.list_keys() == set()
+    assert list_keys(backend) == set()
     current.succeed(lambda _: {"by": "current"})
     assert service.get(backend, job_id).result == {"by": "current"}
     assert claim() is None
@@ -104,14 +105,14 @@ def test_only_the_last_checkpoint_is_kept_and_none_once_the_job_ends(backend, cl
     save_checkpoint(first, b"early")
     save_checkpoint(first, b"late")
     backend.storage.sweep()
-    assert len(backend.storage.list_keys()) == 1
+    assert len(list_keys(backend)) == 1
 
     second = claim()
     assert second.read_checkpoint() == b"late"
 
     second.succeed(lambda _: {})
     backend.storage.sweep()
-    assert backend.storage.list_keys() == set()
+    assert list_keys(backend) == set()
 
 
 def test_a_cancellation_wins_over_a_result_that_comes_after_it(backend, job_id, claim):

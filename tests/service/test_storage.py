@@ -7,6 +7,7 @@ from sqlalchemy import select, update
 from annealed.errors import NotFound, Unavailable
 from annealed.store.database import now
 from annealed.store.storage import StoredFile, discard
+from tests.service.job_helpers import list_keys
 
 
 def rows_of(backend):
@@ -28,14 +29,14 @@ def test_an_adopted_file_stays_until_it_is_discarded(backend):
     storage.sweep()
 
     assert storage.read(draft.key) == b"content"
-    with storage.local_path(draft.key) as path, storage.open(draft.key) as file:
-        assert path.read_bytes() == file.read() == b"content"
+    with storage.open(draft.key) as file:
+        assert file.read() == b"content"
 
     with backend.database.write() as session:
         discard(session, draft.key)
     storage.sweep()
 
-    assert (storage.list_keys(), rows_of(backend)) == (set(), {})
+    assert (list_keys(backend), rows_of(backend)) == (set(), {})
     with pytest.raises(NotFound):
         storage.read(draft.key)
 
@@ -51,25 +52,25 @@ def test_a_file_whose_adoption_is_rolled_back_is_removed_at_once(backend):
     with pytest.raises(LookupError):
         adopt_and_fail()
 
-    assert (backend.storage.list_keys(), rows_of(backend)) == (set(), {})
+    assert (list_keys(backend), rows_of(backend)) == (set(), {})
 
 
 def test_the_sweeper_takes_a_draft_only_once_its_writer_is_silent(backend):
     with backend.storage.draft("things", ".bin") as draft:
         write(draft)
         backend.storage.sweep()
-        assert backend.storage.list_keys() == {draft.key}
+        assert list_keys(backend) == {draft.key}
 
         with backend.database.write() as session:
             session.execute(update(StoredFile).values(touched_at=now() - timedelta(hours=1)))
         backend.storage.sweep()
-        assert backend.storage.list_keys() == set()
+        assert list_keys(backend) == set()
 
         write(draft)
         with pytest.raises(Unavailable), backend.database.write() as session:
             draft.adopt(session)
 
-    assert (backend.storage.list_keys(), rows_of(backend)) == (set(), {})
+    assert (list_keys(backend), rows_of(backend)) == (set(), {})
 
 
 def test_the_sweeper_takes_only_scratch_folders_that_nobody_holds(backend):

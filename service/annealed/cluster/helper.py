@@ -57,12 +57,10 @@ class Helper:
 
     def run_trial(self, job_id: str, attempt: int, message: bytes) -> bytes | None:
         """The pickled result, or `None` to leave the trial to the job's own worker."""
-        engagement = _Engagement(self._backend, job_id, attempt)
-        if engagement == (earlier := self._engagement):
-            engagement = earlier
-        else:
+        engagement = self._engagement
+        if engagement is None or (engagement.job_id, engagement.attempt) != (job_id, attempt):
             log.info("helping a job")
-        self._engagement, earlier = engagement, None
+            engagement = self._engagement = _Engagement(self._backend, job_id, attempt)
         self.trial = trial = Trial()
         try:
             task, side_by_side = pickle.loads(message)

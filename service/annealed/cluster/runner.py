@@ -18,7 +18,7 @@ from annealed.errors import DiskFull, ServiceError, Unavailable, internal_error,
 from annealed.jobs import lifecycle
 from annealed.jobs.run import Run, Stopped, patiently
 from annealed.jobs.tables import JobRow
-from annealed.jobs.types import TASKS
+from annealed.jobs.tasks import TASKS
 from annealed.settings import MEBIBYTE
 from annealed.store.backend import Backend
 
@@ -91,7 +91,7 @@ class Runner:
                 TASKS[run.type](run)
             except Unavailable as outage:
                 log.warning("job interrupted", reason=outage.code, exc_info=True)
-                patiently(self.backend.storage.check, run.pulse)
+                patiently(self.backend.storage.place.check, run.pulse)
                 time.sleep(OUTAGE_PAUSE_S)
                 return partial(lifecycle.postpone, outage=outage)
         except Stopped:

@@ -1,12 +1,15 @@
-"""The task of a training job."""
+"""What a worker does for each type of job."""
 
+from collections.abc import Callable
 from functools import partial
 
 from annealed.cluster.trials import map_trials
 from annealed.jobs.run import Run
+from annealed.jobs.states import JobType
 from annealed.jobs.training import list_seen, open_study
 from annealed.models.publishing import publish
 from annealed.models.schemas import Promote
+from annealed.predictions.tasks import evaluate, predict
 from annealed_engine import training
 from annealed_engine.learning import Context
 
@@ -30,3 +33,10 @@ def train(run: Run) -> None:
         seen=list_seen(run.request["dataset_id"], study.settings),
         promote=promote and Promote.model_validate(promote),
     )
+
+
+TASKS: dict[JobType, Callable[[Run], None]] = {
+    "train": train,
+    "evaluate": evaluate,
+    "predict": predict,
+}

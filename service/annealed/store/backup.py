@@ -132,11 +132,12 @@ def _copy(source: Backend, target: Backend) -> Copied:
 
 def _copy_file(source: Backend, target: Backend, key: str) -> bool:
     """Say whether the file was still there."""
-    try:
-        with source.storage.local_path(key) as path:
-            target.storage.put(path, key)
-    except (NotFound, FileNotFoundError):
-        return False
+    with target.storage.staging([key]) as (path,):
+        try:
+            source.storage.place.download(key, path)
+        except NotFound:
+            return False
+        target.storage.place.put(path, key)
     return True
 
 

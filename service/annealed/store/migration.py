@@ -40,7 +40,7 @@ def migrate(database: Database) -> None:
 def prepare(backend: Backend) -> None:
     """Migrate and create the bucket, waiting a while for servers that are starting too."""
     _retry(lambda: migrate(backend.database))
-    _retry(backend.storage.create_if_absent)
+    _retry(backend.storage.place.create_if_absent)
 
 
 def _retry(step: Callable[[], None]) -> None:

@@ -37,7 +37,7 @@ class Runtime(Backend):
         """A burst of jobs queues here. As threads, they would starve the one that is writing."""
         self.snapshots = snapshots.Snapshots(self.database)
         self.database_probe = Probe("database", self.database.check)
-        self.storage_probe = Probe("storage", self.storage.check)
+        self.storage_probe = Probe("storage", self.storage.place.check)
         self.watcher = Watcher(self.database)
         self.reconciler = Reconciler(self, self.watcher)
         self._chores: list[tuple[float, Callable[[], Awaitable[object]]]] = []
