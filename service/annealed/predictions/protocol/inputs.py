@@ -38,8 +38,15 @@ def read_inputs(
     wanted = [each for each in zip(inputs, contents, strict=True) if each[0].name in needed]
     texts = sum(tensor.datatype in ("BYTES", "BOOL") for tensor, _ in wanted)
     admit(classifier, call, first.shape[0], texts, top_k)
-    cells = {tensor.name: tensors.read(tensor, content) for tensor, content in wanted}
+    cells = {tensor.name: _read_column(tensor, content) for tensor, content in wanted}
     return schema.parse(Table(cells), absent=absent)
+
+
+def _read_column(tensor: RequestInput, content: memoryview | None) -> tensors.Elements:
+    elements = tensors.read(tensor, content)
+    # The engine reads a list cell by cell, but a long array of dates or numbers as a whole.
+    is_texts = content is not None and tensor.datatype == "BYTES"
+    return np.array(elements, object) if is_texts else elements
 
 
 def _column_names(schema: Schema, inputs: Sequence[RequestInput]) -> list[str]:
