@@ -37,7 +37,7 @@ class Cluster:
     async def running(self):
         options = connection.choose_server_options(self.settings)
         async with (
-            make_scheduler(self.settings, "127.0.0.1", self.port),
+            make_scheduler(self.settings, "127.0.0.1", self.port) as self.scheduler,
             Worker(self.settings.scheduler, host="127.0.0.1", nthreads=1, **options) as worker,
         ):
             worker.runner = self
@@ -47,18 +47,20 @@ class Cluster:
             finally:
                 await self.dispatcher.close()
 
-    async def run_jobs(self, count):
-        tasks = [(new_id(), 0) for _ in range(count)]
-        self.dispatcher.keep_submitted(tasks)
-        await until(lambda: self.dispatcher.list_ended() == set(tasks))
+    async def run_one(self):
+        """Submit a job, and wait until the scheduler has let go of it."""
+        task = new_id(), 0
+        self.dispatcher.keep_submitted([task])
+        await until(lambda: task in self.dispatcher.list_ended())
         self.dispatcher.keep_submitted([])
-        return tasks
+        await until(lambda: not self.scheduler.tasks)
+        return task
 
 
 async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.005)
 
 
 def count_dask_objects():
@@ -68,23 +70,23 @@ def count_dask_objects():
 
 
 def test_scheduler_worker_and_client_keep_nothing_for_each_job(tmp_path):
-    jobs = 40
+    async def count_after(cluster, jobs):
+        for _ in range(jobs):
+            await cluster.run_one()
+        await until(lambda: key_split.cache_info().currsize == 0)
+        return count_dask_objects()
 
     async def check(cluster):
         async with cluster.running():
-            await cluster.run_jobs(jobs)
-            await until(lambda: key_split.cache_info().currsize == 0)
-            before = count_dask_objects()
-
-            await cluster.run_jobs(jobs)
-
-            await until(lambda: key_split.cache_info().currsize == 0)
-            grown = count_dask_objects() - before
-            assert not {kind: count for kind, count in grown.items() if count >= jobs / 2}
+            before = await count_after(cluster, jobs=2)
+            grown = await count_after(cluster, jobs=20) - before
+            assert not {kind: count for kind, count in grown.items() if count >= 10}
 
     asyncio.run(check(Cluster(tmp_path)))
 
 
+# Dask warns when it collects a client that it could not close.
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_a_client_that_is_stuck_reconnecting_is_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr(dispatcher, "RECONNECT_TIMEOUT_S", 0.2)
 
@@ -94,13 +96,14 @@ def test_a_client_that_is_stuck_reconnecting_is_replaced(tmp_path, monkeypatch):
     async def check(cluster):
         async with cluster.running():
             stuck = cluster.dispatcher._client
-            monkeypatch.setattr(stuck, "_ensure_connected", fail_to_reconnect)
+            stuck._ensure_connected = fail_to_reconnect
             stuck.scheduler_comm.comm.abort()
             await until(lambda: stuck.status == "connecting")
 
             await cluster.dispatcher.connect()
 
             assert cluster.dispatcher._client is not stuck
-            assert await cluster.run_jobs(1) == cluster.given
+            assert [await cluster.run_one()] == cluster.given
 
     asyncio.run(check(Cluster(tmp_path)))
+    gc.collect()
