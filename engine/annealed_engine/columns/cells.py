@@ -132,7 +132,7 @@ class Levels:
             return MISSING
         if not text:
             return MISSING
-        key = text if self._is_text else text.lower() if text.isascii() else fold(text)
+        key = text if self._is_text else fold(text)
         code = self._codes.setdefault(key, len(self.levels))
         if code == len(self.levels):
             self.levels.append(text)

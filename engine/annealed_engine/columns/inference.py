@@ -25,6 +25,8 @@ from annealed_engine.errors import InvalidData, InvalidSettings, Notice
 LonePoint: TypeAlias = Literal["decimal", "likely_decimal", "unknown"]
 """What the file's format says of `1.234`. JSON writes only decimal points, while a CSV file with
 semicolons usually comes from where a point parts thousands."""
+Map: TypeAlias = Callable[..., Iterable[Any]]
+"""A `map`, which may work on several columns at once."""
 Batches: TypeAlias = Callable[..., Iterable[Table]]
 """Like `TableSource.batches`."""
 
@@ -40,9 +42,8 @@ class Survey:
         self,
         options: ReadingOptions | None = None,
         lone_point: LonePoint = "decimal",
-        each: Callable[..., Iterable[None]] = map,
+        each: Map = map,
     ) -> None:
-        """`each` is a `map`, which may work on several columns at once."""
         self._options = options or ReadingOptions()
         self._lone_point = lone_point
         self._each = each

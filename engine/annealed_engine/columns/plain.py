@@ -28,6 +28,10 @@ class PlainNumbers(NamedTuple):
     is_bare: bool = False
     """Whether the cells say nothing of decimal marks or codes, so that the values tell all."""
 
+    def part(self, start: int, count: int) -> "PlainNumbers":
+        spellings = None if self.spellings is None else self.spellings.slice(start, count)
+        return PlainNumbers(self.values[start : start + count], spellings, self.is_bare)
+
     def as_written(self) -> pa.StringArray:
         texts = as_text(as_arrow(self.values))
         return texts if self.spellings is None else pc.coalesce(self.spellings, texts)

@@ -212,13 +212,12 @@ class WordSummary:
                 self._words += sum(len(_WORD.findall(text[:200])) for text in sample.to_pylist())
 
     def _count_frequent(self, texts: pa.StringArray, counts: NDArray[np.int64]) -> None:
-        top = np.argsort(-counts, kind="stable")[
-            : self._tracked if self._complete else _FEWEST_TRACKED
-        ]
+        self._complete &= len(texts) <= self._tracked
+        top = np.argsort(-counts, kind="stable")[: None if self._complete else _FEWEST_TRACKED]
         for text, count in zip(texts.take(top).to_pylist(), counts[top].tolist(), strict=True):
             self._complete &= len(text) <= _LONGEST_SHOWN
             self._frequent[text[:_LONGEST_SHOWN]] += count
-        if len(texts) > self._tracked or len(self._frequent) > self._tracked:
+        if len(self._frequent) > self._tracked:
             self._complete = False
             self._frequent = Counter(dict(self._frequent.most_common(self._tracked)))
 

@@ -15,6 +15,8 @@ MISSING = -1
 
 def fold(text: str) -> str:
     """The key under which spellings of one category or column name meet."""
+    if text.isascii():
+        return text.lower().strip()
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
 
 

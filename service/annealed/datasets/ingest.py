@@ -6,16 +6,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from typing import Any, TypeVar
 
 from annealed.datasets.readers.base import (
     Batch,
     RawTable,
-    cell_too_long,
     check_width,
     column_names,
     half_a_surrogate,
@@ -23,19 +18,16 @@ from annealed.datasets.readers.base import (
 )
 from annealed.datasets.stored import StoredSource, StoredWriter, field_name
 from annealed.datasets.tables import dump_profiles
+from annealed.datasets.tidying import tidy
 from annealed.errors import Invalid
 from annealed.settings import Settings
-from annealed_engine.columns.bulk import as_text, holds_numbers
-from annealed_engine.columns.inference import Survey
+from annealed_engine.columns.inference import Map, Survey
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.options import ReadingOptions
-from annealed_engine.columns.plain import PlainNumbers, plain_numbers
-from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.columns.table import STRIP, Profile, Table
 from annealed_engine.errors import Notice
 
 _T = TypeVar("_T")
-_Map: TypeAlias = Callable[..., Iterable[Any]]
 _LONGEST_NAME = 1000
 _THREADS = 2
 
@@ -64,7 +56,7 @@ def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Setti
     given = {option: getattr(options, option) for option in ReadingOptions.model_fields}
     with ThreadPoolExecutor(_THREADS) as threads:
         # Threads would only contend for the interpreter over the short columns of a wide table.
-        each: _Map = threads.map if len(names) <= 2 * STRIP else map
+        each: Map = threads.map if len(names) <= 2 * STRIP else map
         survey = Survey(ReadingOptions(**given | {"types": types}), raw.lone_point, each)
         with closing(StoredWriter(target)) as writer:
             numbers = _store(raw.batches, names, survey, writer, each, settings)
@@ -91,21 +83,15 @@ def _store(
     names: Sequence[str],
     survey: Survey,
     writer: StoredWriter,
-    each: _Map,
+    each: Map,
     settings: Settings,
 ) -> range:
     """Write and survey every batch. Return the span of the sparse column numbers."""
 
-    def prepare(cells: pa.Array, name: str) -> tuple[pa.Array, PlainNumbers | None]:
-        if holds_numbers(cells) and (plain := plain_numbers(cells)):
-            return cells, plain
-        texts = _trimmed(as_text(cells), name, survey.row_count, settings)
-        return texts, plain_numbers(texts)
-
     lowest, highest = settings.max_sparse_columns, -1
     try:
         for raw, sparse in _read_ahead(batches):
-            columns, plains = zip(*each(prepare, raw, names), strict=True)
+            columns, plains = zip(*tidy(raw, names, survey.row_count, each, settings), strict=True)
             telling = (
                 plain.values if plain and plain.is_bare else cells
                 for cells, plain in zip(columns, plains, strict=True)
@@ -130,23 +116,6 @@ def _read_ahead(items: Iterable[_T]) -> Iterator[_T]:
         while (item := pending.result()) is not None:
             pending = executor.submit(fetch)
             yield item
-
-
-def _trimmed(column: pa.StringArray, name: str, first_row: int, settings: Settings) -> pa.Array:
-    """Without outer spaces, and with a null for each empty cell."""
-    starts, content = text_buffers(column)
-    # Any space is a byte up to 32 or above 127, and columns of numbers seldom hold either.
-    if len(content) and content.view(np.int8).min() <= ord(" "):
-        column = pc.utf8_trim_whitespace(column)
-        starts, _ = text_buffers(column)
-    lengths = starts[1:] - starts[:-1]
-    if lengths.max(initial=0) > settings.max_cell_length:
-        too_long = pc.greater(pc.utf8_length(column), settings.max_cell_length)
-        if (row := pc.index(too_long, True).as_py()) >= 0:
-            raise cell_too_long(f"row {first_row + row + 1}, column {quote(name)},", settings)
-    if len(column) - np.count_nonzero(lengths) > column.null_count:
-        return pc.if_else(pa.array(lengths > 0), column, None)
-    return column
 
 
 def _without_filler(

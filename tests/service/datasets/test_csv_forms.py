@@ -92,6 +92,11 @@ def test_no_row_is_skipped_in_silence(form):
     assert read(FORMS[form]).warnings == ["skipped_rows"]
 
 
+def test_a_row_of_totals_may_be_a_block_of_its_own(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+    assert read(FORMS["totals"]).rows == ROWS
+
+
 def test_skipped_rows_can_be_brought_back():
     assert len(read(FORMS["totals"], totals_row=False).rows) == 5
     assert len(read(FORMS["units"], units_row=False).rows) == 5

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
+from annealed.datasets.readers import flat_json
 from tests.service.datasets.reading import read, refusal
 
 HEADER = ["zip", "weight", "day", "ripe"]
@@ -150,6 +151,27 @@ def test_nested_values_get_columns_and_late_keys_count():
     records = [{"a": {"b": 1, "c": [2, 3]}}, {"a": {"b": 4, "c": [5, 6]}, "late": "x"}]
     for content in as_json(records), as_parquet(pa.Table.from_pylist(records[::-1]).take([1, 0])):
         assert read(content).rows[1] == {"a.b": 4, "a.c.0": 5, "a.c.1": 6, "late": "x"}
+
+
+@pytest.mark.parametrize("block", [60, flat_json.BLOCK_CHARACTERS])
+@pytest.mark.parametrize("write", [as_json, lambda rows: "\n".join(map(as_json, rows))])
+@pytest.mark.parametrize(
+    "odd", [{}, {"n": 2.5}, {"n": "two"}, {"n": 10**20 + 1}, {"late": "x},"}, {"day": {"a": 1}}]
+)
+def test_flat_json_is_read_as_it_would_be_value_by_value(odd, write, block, monkeypatch):
+    monkeypatch.setattr(flat_json, "BLOCK_CHARACTERS", block)
+    records = [{"n": n, "day": f"2026-03-0{n}", "ok": n > 2} for n in range(1, 9)] + [odd]
+    types = {"n": "categorical", "day": "categorical"}
+    assert read(write(records), types=types) == read(as_json({"rows": records}), types=types)
+
+
+@pytest.mark.parametrize("odd", ["null", "7", "[1]", '{"a": 1, "a": 2}', '{"a": "\\udc00"}'])
+def test_a_late_row_that_is_no_sound_object_is_refused(odd):
+    assert refusal('{"a": "x"}\n' * 300 + odd).code in (
+        "invalid_rows",
+        "malformed_file",
+        "invalid_value",
+    )
 
 
 def test_a_json_list_is_read_across_buffers():

@@ -84,8 +84,6 @@ def in_batches(
 def as_cells(values: Cells, name: str) -> pa.Array:
     try:
         return as_arrow(values)
-    except UnicodeEncodeError:
-        raise half_a_surrogate() from None
     except (pa.ArrowException, TypeError):
         detail = f"Column {quote(name)} holds values that are not numbers, text or dates."
         raise Invalid("unsupported_column", detail) from None

@@ -207,7 +207,10 @@ def _without_totals(
         table.notices.append(Notice("skipped_rows", detail))
     if totals_row:
         table.read_as["totals_row"] = True
-    yield Batch([column[:-1] for column in last.columns]) if totals_row else last
+    if not totals_row:
+        yield last
+    elif len(last.columns[0]) > 1:
+        yield Batch([column[:-1] for column in last.columns])
 
 
 def _is_totals(row: Row, columns: Sequence[pa.Array]) -> bool:

@@ -14,10 +14,12 @@ from annealed.datasets.readers.base import (
     as_cells,
     check_width,
     count_characters,
+    half_a_surrogate,
     in_batches,
     is_full_batch,
     no_rows,
 )
+from annealed.datasets.readers.flat_json import NotFlat, flat_batches
 from annealed.datasets.readers.json_values import Scanner, too_deep
 from annealed.datasets.readers.layout import HEAD_ROWS, find_layout
 from annealed.datasets.schemas import DatasetOptions
@@ -44,7 +46,10 @@ def read_json(file: IO[str], folder: Path, options: DatasetOptions, settings: Se
         raise Invalid("invalid_options", "In JSON, the option header applies only to lists.")
     if len(head) == 1 and isinstance(head[0], dict) and not scanner.is_list:
         return _read_document(head[0], folder, settings)
-    return read_records(chain(head, values), folder, settings)
+    try:
+        return _spooled(flat_batches(file, head, is_list=scanner.is_list), folder, settings)
+    except NotFlat:
+        return read_records(Scanner(file, settings).values(), folder, settings)
 
 
 def _read_document(document: dict[str, Any], folder: Path, settings: Settings) -> RawTable:
@@ -94,31 +99,34 @@ def _checked(rows: Iterable[Any], width: int | None) -> Iterator[Sequence[Any]]:
 
 
 def read_records(records: Iterable[Any], folder: Path, settings: Settings) -> RawTable:
+    return _spooled(_record_batches(records, settings), folder, settings)
+
+
+def _spooled(batches: Iterable[pa.RecordBatch], folder: Path, settings: Settings) -> RawTable:
     """The last row may bring a new column, so the batches wait in `folder` until it is read."""
-    names: dict[str, Any] = {}
+    names: dict[str, None] = {}
     spool, counts = str(folder / "records"), []
     with pa.OSFile(spool, "wb") as file:
-        for group in _groups(records, names, settings):
-            columns = [as_cells([record.get(name) for record in group], name) for name in names]
-            batch = pa.record_batch(columns, names=[""] * len(columns))
+        for batch in batches:
+            names |= dict.fromkeys(batch.schema.names)
+            check_width(len(names), settings)
             with pa.ipc.new_stream(file, batch.schema) as stream:
                 stream.write_batch(batch)
-            counts.append(len(group))
+            counts.append(len(batch))
 
-    def batches() -> Iterator[Batch]:
+    def widened() -> Iterator[Batch]:
         with pa.OSFile(spool) as file:
             for count in counts:
                 (batch,) = pa.ipc.open_stream(file)
-                late = [pa.nulls(count, pa.string())] * (len(names) - batch.num_columns)
-                yield Batch(batch.columns + late)
+                found = dict(zip(batch.schema.names, batch.columns, strict=True))
+                absent = pa.nulls(count, pa.string())
+                yield Batch([found.get(name, absent) for name in names])
 
-    return RawTable(list(names), batches())
+    return RawTable(list(names), widened())
 
 
-def _groups(
-    records: Iterable[Any], names: dict[str, Any], settings: Settings
-) -> Iterator[list[dict[str, Any]]]:
-    """A batch of flattened records at a time, whose keys are added to `names`."""
+def _record_batches(records: Iterable[Any], settings: Settings) -> Iterator[pa.RecordBatch]:
+    names: dict[str, Any] = {}
     group, characters = [], 0
     for number, record in enumerate(records, 1):
         group.append(flat := _flattened(record, number, settings))
@@ -126,10 +134,19 @@ def _groups(
         check_width(len(names), settings)
         characters += count_characters(flat.values())
         if is_full_batch(len(group), len(names), characters):
-            yield group
+            yield _as_batch(group, names)
             group, characters = [], 0
     if group:
-        yield group
+        yield _as_batch(group, names)
+
+
+def _as_batch(records: Sequence[dict[str, Any]], names: Iterable[str]) -> pa.RecordBatch:
+    try:
+        columns = {name: as_cells([r.get(name) for r in records], name) for name in names}
+        blank = pa.array([{}] * len(records), pa.struct([]))
+        return pa.record_batch(columns) if columns else pa.RecordBatch.from_struct_array(blank)
+    except UnicodeEncodeError:
+        raise half_a_surrogate() from None
 
 
 def _flattened(record: object, number: int, settings: Settings) -> dict[str, Any]:
