@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from annealed_engine.classifier import Classifier
-from annealed_engine.columns.labelled import find_leaks
+from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidSettings, Notice
 from annealed_engine.export import native

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
-from annealed_engine.columns.labelled import choose_features, find_leaks, read_labels, read_values
+from annealed_engine.columns.choice import choose_features
+from annealed_engine.columns.labels import read_labels
+from annealed_engine.columns.leaks import find_leaks
+from annealed_engine.columns.loading import read_values
 from annealed_engine.columns.options import FeatureOptions, LabelOptions
 from annealed_engine.columns.schema import Column, Schema
 from annealed_engine.columns.table import as_source

@@ -7,24 +7,22 @@ second pass parses by them, so a profile describes exactly the values that train
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from annealed_engine.columns.bulk import as_arrow, holds_numbers
 from annealed_engine.columns.cells import Cells, is_numbers
+from annealed_engine.columns.conventions import Conventions, LonePoint
 from annealed_engine.columns.evidence import Evidence
 from annealed_engine.columns.names import listing, quote, suggestion
-from annealed_engine.columns.options import ReadingOptions
-from annealed_engine.columns.reading import Column, ColumnType, DateOrder, DecimalMark, Reading
+from annealed_engine.columns.options import ReadingOptions, for_column
+from annealed_engine.columns.reading import Column, ColumnType, Reading
 from annealed_engine.columns.summaries import MOST_STRAYS, QuantitySummary, WordSummary
 from annealed_engine.columns.table import STRIP, Profile, Table, TableSource
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
 
-LonePoint: TypeAlias = Literal["decimal", "likely_decimal", "unknown"]
-"""What the file's format says of `1.234`. JSON writes only decimal points, while a CSV file with
-semicolons usually comes from where a point parts thousands."""
 Map: TypeAlias = Callable[..., Iterable[Any]]
 """A `map`, which may work on several columns at once."""
 Batches: TypeAlias = Callable[..., Iterable[Table]]
@@ -33,7 +31,6 @@ Batches: TypeAlias = Callable[..., Iterable[Table]]
 _SUMMARY_VALUES = 4_000_000
 """How many values the summaries of one strip of columns may keep between them."""
 _LONG_BATCH_BYTES = 4 * 2**20
-_STRAY_SHARE = 0.1
 _SAME_UNITS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "円": "¥", "kr.": "kr"}
 
 
@@ -55,7 +52,7 @@ class Survey:
         """Take the next rows, as arrays of text or numbers."""
         for name in table.cells:
             if name not in self._evidence:
-                self._evidence[name] = Evidence(_setting(self._options.missing, name) or ())
+                self._evidence[name] = Evidence(for_column(self._options.missing, name) or ())
         evidence = [self._evidence[name] for name in table.cells]
         list(self._each(Evidence.add, evidence, table.cells.values()))
         self.row_count += len(table)
@@ -63,16 +60,8 @@ class Survey:
     def profiles(self, batches: Batches) -> list[Profile]:
         """Finish with a second pass; `batches` gives the same rows again."""
         self._check_names()
-        types = {name: self._type(name) for name in self._evidence}
-        # A column can vouch for the others' conventions only if its own type is beyond doubt.
-        clear = [
-            e
-            for e in self._evidence.values()
-            if not e.wordy and e.counts["word"] <= _STRAY_SHARE * e.counts.total()
-        ]
-        marks = {mark for evidence in clear for mark in evidence.marks}
-        orders = {order for evidence in clear for order in evidence.orders}
-        columns = [self._column(name, kind, marks, orders) for name, kind in types.items()]
+        conventions = Conventions(self._evidence, self._options, self._lone_point)
+        columns = list(map(conventions.column, self._evidence))
         profiles, doubted = {}, []
         for summary in self._summarise(columns, batches):
             profiles[summary.column.name] = profile = summary.profile()
@@ -95,91 +84,6 @@ class Survey:
                         f"The option {option} names {quote(name)}, which is not a column. "
                         f"{suggestion(name, self._evidence)}",
                     )
-
-    def _type(self, name: str) -> ColumnType:
-        """The type that the spellings suggest. Text is told from categories later."""
-        if declared := (self._options.types or {}).get(name):
-            return declared
-        evidence = self._evidence[name]
-        counts = evidence.counts
-        present = counts.total() - counts["missing"]
-        if evidence.wordy or not present:
-            return "categorical"
-        # Digits with a leading zero are numbers only in the company of fractions.
-        has_fractions = bool(evidence.marks or evidence.doubtful)
-        numbers = counts["number"] + counts["code"] if has_fractions or not counts["code"] else 0
-        count = max(numbers, counts["date"])
-        few_words = (
-            len(evidence.words) <= 3
-            and count + counts["word"] == present
-            and (count >= counts["word"] or not any("1" in word for word in evidence.words))
-        )
-        if count and (few_words or present - count <= _STRAY_SHARE * present):
-            return "numeric" if numbers > counts["date"] else "datetime"
-        return "categorical"
-
-    def _column(
-        self, name: str, kind: ColumnType, marks: set[DecimalMark], orders: set[DateOrder]
-    ) -> Column:
-        evidence = self._evidence[name]
-        reading = Reading(missing=evidence.missing)
-        if kind == "numeric":
-            decimal = _setting(self._options.decimal, name) or self._decimal(name, marks)
-            grouped = any(mark != decimal for mark in evidence.doubtful) or (
-                evidence.groups and decimal in evidence.marks
-            )
-            reading = replace(reading, decimal=decimal, grouped=grouped)
-        elif kind == "datetime":
-            order = _setting(self._options.date_order, name) or self._date_order(name, orders)
-            reading = replace(reading, date_order=order)
-        return Column(name, kind, reading)
-
-    def _decimal(self, name: str, elsewhere: set[DecimalMark]) -> DecimalMark:
-        evidence = self._evidence[name]
-        doubtful = evidence.doubtful
-        if len(evidence.marks) == 1:
-            (mark,) = evidence.marks
-            # Typed cells such as 1.234 can stand beside text such as "7,5" in a workbook.
-            if mark == "." or "." not in doubtful or self._lone_point != "decimal":
-                return mark
-        elif not doubtful:
-            return "."
-        elif not evidence.marks:
-            if "," not in doubtful and self._is_point_decimal(elsewhere):
-                return "."
-            if len(elsewhere) == 1 and ("," in doubtful or self._lone_point == "unknown"):
-                return next(iter(elsewhere))
-        mark, cell = next(iter(doubtful.items()))
-        raise InvalidData(
-            "ambiguous_number",
-            f"In column {quote(name)}, the {'comma' if mark == ',' else 'point'} in {quote(cell)} "
-            "may mark decimals or thousands, and nothing in the table settles which. "
-            'Give the option "decimal": "." or ",".',
-        )
-
-    def _is_point_decimal(self, elsewhere: set[DecimalMark]) -> bool:
-        if self._lone_point == "decimal" or "." in elsewhere:
-            return True
-        return self._lone_point == "likely_decimal" and not elsewhere
-
-    def _date_order(self, name: str, elsewhere: set[DateOrder]) -> DateOrder | None:
-        evidence = self._evidence[name]
-        if "ymd" in evidence.orders:
-            return "ymd"
-        if len(evidence.orders) > 1:
-            fault = f"{listing(evidence.orders.values())} put day and month in different orders"
-        elif evidence.orders:
-            return next(iter(evidence.orders))
-        elif evidence.doubtful_date is None:
-            return None
-        elif len(elsewhere) == 1:
-            return next(iter(elsewhere))
-        else:
-            fault = f"{quote(evidence.doubtful_date)} may have the day or the month first"
-        raise InvalidData(
-            "ambiguous_date",
-            f'In column {quote(name)}, {fault}. Give the option "date_order": "dmy" or "mdy".',
-        )
 
     def _summarise(
         self, columns: Sequence[Column], batches: Batches
@@ -274,10 +178,6 @@ def _summarise(summary: QuantitySummary | WordSummary, pieces: Sequence[Cells]) 
             summary.add(np.concatenate(alike))
         else:
             summary.add(pa.concat_arrays(alike) if len(alike) > 1 else alike[0])
-
-
-def _setting(option: Any, name: str) -> Any:
-    return option.get(name) if isinstance(option, dict) else option
 
 
 def reprofile(source: TableSource, column: Profile, kind: ColumnType) -> Profile:

@@ -1,6 +1,6 @@
 """The settings that concern columns."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -36,3 +36,8 @@ class ReadingOptions(Options):
         None, description="Further words that mean a missing value, for all columns or by column."
     )
     types: dict[str, ColumnType] | None = Field(None, description="The type of these columns.")
+
+
+def for_column(option: Any, name: str) -> Any:
+    """The value of an option that is given for all columns or by column."""
+    return option.get(name) if isinstance(option, dict) else option

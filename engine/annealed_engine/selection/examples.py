@@ -6,13 +6,9 @@ import numpy as np
 
 from annealed_engine.arrays import Allocate, Doubles, Flags, Floats, Indices
 from annealed_engine.classifier import Classifier
-from annealed_engine.columns.labelled import (
-    UNKNOWN_CLASS,
-    choose_features,
-    find_column,
-    read_labels,
-    read_values,
-)
+from annealed_engine.columns.choice import choose_features
+from annealed_engine.columns.labels import UNKNOWN_CLASS, find_column, read_labels
+from annealed_engine.columns.loading import read_values
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.columns.options import FeatureOptions
 from annealed_engine.columns.reading import Column

@@ -1,7 +1,6 @@
 """The work on datasets that runs in the process pool."""
 
 import hashlib
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from annealed.datasets.ingest import ingest
 from annealed.datasets.readers.base import RawTable
 from annealed.datasets.readers.formats import open_table
 from annealed.datasets.readers.records import read_lists, read_records
+from annealed.datasets.rows import read_rows
 from annealed.datasets.schemas import Dataset, DatasetRequest, UploadFields
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
@@ -23,12 +23,7 @@ from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import Page, Paging
 from annealed.web.json_bodies import read_object
 from annealed.web.validation import validated
-from annealed_engine.columns.bulk import read_quantities
-from annealed_engine.columns.cells import read_category
-from annealed_engine.columns.dates import write_date
-from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.options import ReadingOptions
-from annealed_engine.columns.reading import NO_CATEGORY, Column
 
 _SCOPE = "datasets"
 _DEFAULT_NAME = "dataset"
@@ -124,43 +119,3 @@ def list_rows(dataset_id: str, paging: Paging) -> bytes:
     rows = read_rows(source, range(paging.offset, paging.offset + paging.limit))
     page: Page[dict[str, Any]] = paging.page_at_offset(rows, source.row_count)
     return orjson.dumps({"items": page.items, "next": page.next})
-
-
-def read_rows(source: StoredSource, span: range) -> list[dict[str, Any]]:
-    """Rows as the JSON values that would mean the same in a request."""
-    names = list(source.fields)
-    rows = []
-    for table in source.batches(names, rows=span):
-        columns = [_json_values(table.cells[column.name], column) for column in source.columns]
-        for position, values in enumerate(zip(*columns, strict=True)):
-            row = dict(zip(names, values, strict=True))
-            if (block := table.sparse) is not None:
-                entries = slice(*block.indptr[position : position + 2])
-                for number, value in zip(block.indices[entries], block.data[entries], strict=True):
-                    row[f"{SPARSE_PREFIX}{number + table.sparse_start}"] = _number(
-                        float(str(value))
-                    )
-            rows.append(row)
-    return rows
-
-
-def _json_values(texts: pa.StringArray, column: Column) -> list[Any]:
-    if column.is_quantity:
-        write = _number if column.type == "numeric" else write_date
-        values = read_quantities(texts, column).tolist()
-        return [write(value) if math.isfinite(value) else None for value in values]
-
-    def word(text: str | None) -> str | None:
-        if text is None or text.lower() in column.reading.missing_words:
-            return None
-        if column.type == "text":
-            return text
-        if text in NO_CATEGORY:
-            return None
-        return read_category(text, column.reading) if text.lower() in ("true", "false") else text
-
-    return list(map(word, texts.to_pylist()))
-
-
-def _number(value: float) -> float:
-    return int(value) if value.is_integer() and abs(value) < 2**53 else value

@@ -1,7 +1,7 @@
 """Reading a file as an upload does, without a server."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -9,12 +9,14 @@ import pytest
 
 from annealed.datasets.ingest import ingest
 from annealed.datasets.readers.formats import open_table
+from annealed.datasets.rows import read_rows
 from annealed.datasets.schemas import DatasetOptions
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
-from annealed.datasets.tasks import read_rows
 from annealed.errors import ServiceError
 from annealed.settings import Settings
+from annealed_engine.columns.loading import read_values
+from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import EngineError
 
 SETTINGS = Settings()
@@ -26,6 +28,8 @@ class Read:
     types: dict
     read_as: dict
     warnings: list
+    numbers: dict = field(compare=False)
+    """Each column of numbers or dates, as training gets it."""
 
     def column(self, name):
         return [row[name] for row in self.rows]
@@ -48,11 +52,13 @@ def read(content, limits=None, **options):
             table.sparse_width,
             table.sparse_start,
         )
+        values = read_values(source, Schema(tuple(source.columns)))
         return Read(
             read_rows(source, range(table.row_count)),
             {column.name: column.type for column in source.columns},
             table.read_as,
             [notice.code for notice in table.notices],
+            {name: values.column(name) for name in values.positions},
         )
 
 

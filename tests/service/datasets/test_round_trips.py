@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -83,3 +84,26 @@ def test_plain_numbers_give_back_their_value_and_their_text(odd):
     assert plain.as_written().to_pylist() == cells
     expected = [np.nan if cell in ("NA", "?", None) else float(cell) for cell in cells]
     np.testing.assert_array_equal(plain.values, expected)
+
+
+@pytest.mark.parametrize("width", [3, 150])
+def test_training_gets_the_same_numbers_however_each_block_was_stored(width, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 20 * width)
+    expected = np.arange(40 * width).reshape(40, width) * 7.0 - 300
+    expected[10:20] /= 4
+    cells = np.array([[f"{value:g}" for value in row] for row in expected], object)
+    cells[12, 0], cells[25, 1], cells[26, 2], cells[33, 2] = "1.50", "NA", "", "$9"
+    expected[12, 0], expected[25, 1], expected[26, 2], expected[33, 2] = 1.5, np.nan, np.nan, 9
+    content = "\n".join(map(",".join, cells))
+
+    table = read(content, header=False)
+    np.testing.assert_array_equal(np.column_stack(list(table.numbers.values())), expected)
+    as_text = read(content, header=False, types={"column1": "text"})
+    assert as_text.column("column1") == list(cells[:, 0])
+
+
+def test_a_reading_overrules_what_looked_like_plain_numbers():
+    table = read("a;b;c\n1.234;-999;0,5\n950;4;1\n", missing={"b": ["-999"]})
+    np.testing.assert_array_equal(
+        list(table.numbers.values()), [[1234, 950], [np.nan, 4], [0.5, 1]]
+    )

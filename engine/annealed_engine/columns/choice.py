@@ -1,40 +1,18 @@
-"""From a table to training data: which columns are features, and their values."""
+"""Which columns are features, and whether the target can be classes."""
 
 import re
 from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
-from scipy.sparse import vstack
-
-from annealed_engine.arrays import Allocate
-from annealed_engine.columns.cells import Levels
 from annealed_engine.columns.labels import (
-    UNKNOWN_CLASS,
-    UNLABELLED,
-    Labels,
     find_column,
-    read_labels,
 )
-from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.options import FeatureOptions
 from annealed_engine.columns.reading import NO_CATEGORY, NO_QUANTITY, Column, ColumnType
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import Profile, TableSource
-from annealed_engine.columns.values import Strings, Values
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
-
-__all__ = [
-    "UNKNOWN_CLASS",
-    "UNLABELLED",
-    "Labels",
-    "choose_features",
-    "find_column",
-    "find_leaks",
-    "read_labels",
-    "read_values",
-]
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|guid|key|index|idx|row|rowid|serial|no|nr|number)\.?$)"
@@ -162,21 +140,3 @@ def _typed(source: TableSource, column: Profile, wanted: ColumnType) -> Column:
         words = sorted(NO_QUANTITY - NO_CATEGORY) if column.missing else ()
         reading = replace(reading, missing=(*reading.missing, *words), stray=())
     return Column(column.name, wanted, reading)
-
-
-def read_values(source: TableSource, schema: Schema, allocate: Allocate = np.zeros) -> Values:
-    """Parse every row, a batch at a time and reading only the schema's columns."""
-    numbers = allocate((source.row_count, len(schema.quantities)), np.float64)
-    levels = {column.name: Levels(column) for column in schema.words}
-    codes = {name: allocate((source.row_count,), np.int32) for name in levels}
-    blocks = []
-    for table in schema.batches(source):
-        rows = slice(table.first_row, table.first_row + len(table))
-        batch = schema.parse(table, levels=levels, out=numbers[rows])
-        for name, column in batch.strings.items():
-            codes[name][rows] = column.codes
-        if batch.sparse is not None:
-            blocks.append(batch.sparse)
-    strings = {name: Strings(codes[name], known.levels) for name, known in levels.items()}
-    sparse = vstack(blocks, format="csr") if len(blocks) > 1 else next(iter(blocks), None)
-    return Values(numbers, schema.positions, strings, sparse)
