@@ -38,6 +38,7 @@ BLAS_THREADS = (
 def serve(settings: Settings) -> bool:
     if settings.scheduler is not None:
         _require_certificates(settings)
+    sockets.allow_many()
     with ExitStack() as stack:
         family, address = sockets.resolve_host(settings)
         stack.enter_context(folders.occupied(settings.data_dir))

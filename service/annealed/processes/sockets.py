@@ -1,14 +1,22 @@
 """The sockets that the supervisor holds, so that they outlive the children that use them."""
 
 import ipaddress
+import resource
 import socket
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from annealed.errors import Conflict, Invalid
 from annealed.settings import Settings
 
 LOOPBACK = "127.0.0.1"
+
+
+def allow_many() -> None:
+    """The usual limit of 1,024 open files is too few for the children of a large machine."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS reports no maximum, and refuses that as a limit
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def resolve_host(settings: Settings) -> tuple[socket.AddressFamily, str]:
