@@ -122,6 +122,13 @@ def test_prototypes_look_like_rows_of_their_class():
         assert (values <= points.max(axis=0) + 0.01).all()
 
 
+def test_a_perceptron_with_more_columns_than_rows_is_not_left_with_its_random_start():
+    rng, labels = np.random.default_rng(0), np.arange(400) % 2
+    points = rng.normal(size=(400, 500)) + 0.3 * labels[:, None]
+    classifier = fitted(cells_of(points[:100], labels[:100]), "mlp", regularization=0).classifier
+    assert error_of(classifier, points[100:], labels[100:]) < 0.045
+
+
 def test_a_learned_metric_ignores_columns_of_noise():
     rng = np.random.default_rng(0)
     points, labels = make_circles(600, noise=0.08, factor=0.5, random_state=0)

@@ -1,5 +1,6 @@
 """Learning the metric d = |A (x - w)|^2: where A starts, and the gradient in it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,7 +9,7 @@ import numpy as np
 from annealed_engine.annealing.clusters import class_means
 from annealed_engine.annealing.network import root_mean_square, take_columns
 from annealed_engine.annealing.task import Task
-from annealed_engine.arrays import Floats, Indices
+from annealed_engine.arrays import Floats, Indices, Matrix
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.metric import Metric, MetricForm, squared_lengths
 from annealed_engine.subspace import leading_axes
@@ -76,3 +77,14 @@ def metric_gradient(metric: Metric, left: Floats, right: Floats) -> Floats:
         return (factors @ left.T) @ right + (factors @ right.T) @ left
     products: Floats = np.einsum("kd,kd->d", left, right)
     return 2 * factors * (products if metric.form == "diagonal" else products.sum(keepdims=True))
+
+
+def row_lengths(metric: Metric, matrix: Matrix) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """|A x|^2 for each row, and the way from a gradient in those to the gradient in A."""
+    if metric.form == "full":
+        projected = metric.project(matrix)
+        return squared_lengths(projected), lambda by_row: 2 * (projected.T * by_row) @ matrix
+    # With a single factor, a row's squares are only ever needed as their sum.
+    squares = squared_lengths(matrix)[:, None] if metric.form == "euclidean" else matrix * matrix
+    factors = metric.factors
+    return squares @ np.square(factors), lambda by_row: 2 * factors * (by_row @ squares)

@@ -13,6 +13,8 @@ from annealed_engine.annealing.task import Task
 from annealed_engine.arrays import Indices
 from annealed_engine.structures.mlp import Mlp
 
+_ROWS_PER_COLUMN = 10
+
 
 class MlpDesign(Design[Mlp]):
     makes = Mlp
@@ -27,6 +29,8 @@ class MlpDesign(Design[Mlp]):
     def _draw(self, units: int, rng: np.random.Generator) -> Mlp:
         task = self.task
         hidden = rng.standard_normal((task.rows.width, units), np.float32) / math.sqrt(task.spread)
+        # Few rows cannot undo a random start in every direction, and what stays is noise.
+        hidden *= math.sqrt(min(len(task.rows) / max(task.rows.width, 1) / _ROWS_PER_COLUMN, 1))
         hidden[task.variances == 0] = 0
         # Each unit's boundary passes among the rows, so that none starts out dead or saturated.
         through = (task.sample.points(rng.integers(len(task.sample), size=units)) + task.mean) / 2

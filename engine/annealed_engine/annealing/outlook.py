@@ -71,7 +71,7 @@ def metrics(problem: Problem) -> list[MetricForm]:
 
 def most_terms(problem: Problem) -> int:
     """Every unit holds a value for every column, so rare words and categories cost dearly."""
-    return min(max(len(problem.labels) // 4, _FEWEST_TERMS), MOST_TERMS)
+    return min(max(len(problem.labels), _FEWEST_TERMS), MOST_TERMS)
 
 
 def most_units(problem: Problem, values_per_unit: int) -> int:

@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from annealed_engine.annealing.metric_learning import metric_gradient, metric_scale
+from annealed_engine.annealing.metric_learning import metric_gradient, metric_scale, row_lengths
 from annealed_engine.annealing.network import (
     Arrays,
     PullBack,
@@ -27,7 +27,7 @@ from annealed_engine.annealing.network import (
 )
 from annealed_engine.arrays import Floats, Matrix
 from annealed_engine.softmax import LOWEST_EXPONENT
-from annealed_engine.structures.metric import Metric, squared_lengths
+from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.rbf import Rbf
 
 _CENTRE_SPRING, _METRIC_SPRING, _SHARPNESS_SPRING, _WEIGHT_SPRING = 30.0, 300.0, 1_000.0, 0.01
@@ -66,9 +66,8 @@ class RbfNetwork:
         offsets = -np.stack([precisions, precisions * centre_lengths], axis=1)
 
         def score(matrix: Matrix) -> tuple[Floats, PullBack]:
-            projected = metric.project(matrix)
             lengths = np.ones((2, matrix.shape[0]), centres.dtype)
-            lengths[0] = squared_lengths(projected)
+            lengths[0], to_factors = row_lengths(metric, matrix)
             activations = project_rows(slopes, matrix)
             activations += offsets @ lengths
             np.exp(activations.clip(_FAINTEST_EXPONENT, 0, out=activations), out=activations)
@@ -82,7 +81,7 @@ class RbfNetwork:
                 return (
                     by_exponents @ matrix,
                     by_exponents @ lengths.T,
-                    _length_gradient(metric, matrix, projected, -precisions @ by_exponents),
+                    to_factors(-precisions @ by_exponents),
                     activations @ gradient.T,
                     sum_rows(gradient),
                 )
@@ -125,15 +124,6 @@ def _without_dust(gradient: Floats) -> Floats:
     gradient += 1e-12
     gradient -= 1e-12
     return gradient
-
-
-def _length_gradient(metric: Metric, matrix: Matrix, projected: Matrix, weights: Floats) -> Floats:
-    """The gradient in A of the weighted sum of |A x|^2 over the rows."""
-    if metric.form == "full":
-        gradient: Floats = 2 * (projected.T * weights) @ matrix
-        return gradient
-    gradient = 2 * weights @ (projected * matrix)
-    return gradient if metric.form == "diagonal" else gradient.sum(keepdims=True)
 
 
 def _overlaps(centres: Floats, metric: Metric) -> Floats:
