@@ -1,6 +1,8 @@
 """Online prediction, in as many requests as the rows need."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -78,7 +80,8 @@ class Scoring:
             yield from self._ask(rows[:half], first_row)
             yield from self._ask(rows[half:], first_row + half)
             return
-        answer = self._read(response)
+        with _collector_paused():
+            answer = self._read(response)
         # An alias may move between two requests. Every row is to get the same model's answer.
         self._path = model_route(answer["model_id"], self._verb)
         answer["warnings"] = [
@@ -97,3 +100,15 @@ class Scoring:
         probabilities = np.frombuffer(response.content, "<f4", offset=end)
         answer["probabilities"] = probabilities.reshape(-1, len(answer["classes"])).tolist()
         return answer
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A list for each row would set it off again and again, for most of the time taken."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

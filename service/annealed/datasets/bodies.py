@@ -15,6 +15,7 @@ from annealed.settings import Settings
 from annealed_engine.columns.names import match_names
 from annealed_engine.columns.table import Table
 
+_LINE = re.compile(r"\S.*")
 _NAMELESS = re.compile(r"column\d+")
 
 
@@ -33,14 +34,16 @@ def read_csv_body(body: bytes, settings: Settings, features: Collection[str] = (
             "of any other format as a batch."
         )
         raise Invalid(error.code, detail) from None
-    first_line = text.lstrip().partition("\n")[0]
+    first_line = found[0] if (found := _LINE.search(text)) else ""
     if match_names(features, [first_line.strip('"')]):
         options = DatasetOptions(header=True, skip_rows=0, units_row=False, delimiter=",")
     elif features and all(map(_NAMELESS.fullmatch, features)):
         options = DatasetOptions(header=bool(_NAMELESS.search(first_line)), units_row=False)
     else:
         options = DatasetOptions(header=True, units_row=False)
-    delimited = Delimited.of(io.StringIO(text.rstrip("\n") + "\n"), options, settings)
+    # A `StringIO` would take four bytes for each character.
+    content = io.BytesIO(b"%b\n" % text.rstrip("\n").encode())
+    delimited = Delimited.of(io.TextIOWrapper(content, "utf-8", newline="\n"), options, settings)
     names = column_names(delimited.layout.header)
     blocks = [batch.columns for batch in delimited.batches()]
     columns = map(pa.concat_arrays, zip(*blocks, strict=True)) if blocks else [()] * len(names)
