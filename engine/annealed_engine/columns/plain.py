@@ -16,6 +16,7 @@ from annealed_engine.columns.shapes import text_buffers
 
 _ZERO, _NINE, _MINUS, _POINT = b"09-."
 _GAPS = pa.array([case(word) for word in NO_QUANTITY for case in (str.lower, str.upper)])
+_DIGITS_OF_INT16 = 4
 _WITHOUT_EXPONENT = 1e-5, 1e9
 """Between these sizes, Arrow writes a float with no exponent."""
 
@@ -61,7 +62,8 @@ def _of_texts(texts: pa.StringArray) -> PlainNumbers | None:
     lengths = starts[1:] - starts[:-1]
     has_letters = content.max() > _NINE
     if not has_letters and _are_bare_integers(starts, lengths, content):
-        return PlainNumbers(texts.cast(pa.int64()).to_numpy(zero_copy_only=False), is_bare=True)
+        kind = pa.int16() if lengths.max() <= _DIGITS_OF_INT16 else pa.int64()
+        return PlainNumbers(texts.cast(kind).to_numpy(zero_copy_only=False), is_bare=True)
     if has_letters:
         cast_to_floats(_without_gaps(texts[:FEW_CELLS]))
     present = _without_gaps(texts) if has_letters else texts

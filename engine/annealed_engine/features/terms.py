@@ -7,10 +7,11 @@ are kept as bytes, which a text joins without making a Python object for any of 
 import re
 import unicodedata
 from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ _FRAGMENT_SIZES = (2, 3, 4, 5)
 _LONGEST_WORD = 48
 _MAX_CANDIDATES = 2_000_000
 _CACHED_WORDS = 30_000
+_CACHED_VOCABULARIES = 12
 _BLOCK_BYTES = 2**20
 
 _ASCII_WORDS = re.compile(rf"[a-z0-9_]{{1,{_LONGEST_WORD}}}|\S")
@@ -147,9 +149,12 @@ class Corpus:
     """Every text of a training column, counted once for all the folds that share it."""
 
     terms: Sequence[str]
-    numbers: dict[str, int]
+    _numbers: dict[str, int]
     _counts: Sparse
     _row_of_code: Indices
+    _vocabularies: deque[tuple[tuple[str, ...], Indices]] = field(
+        default_factory=lambda: deque(maxlen=_CACHED_VOCABULARIES)
+    )
 
     @staticmethod
     def of(column: Strings) -> "Corpus":
@@ -170,6 +175,18 @@ class Corpus:
     @cached_property
     def is_single_word(self) -> Flags:
         return np.array([term[0] != FRAGMENT and " " not in term for term in self.terms], bool)
+
+    def vocabulary(self, numbers: Indices) -> tuple[str, ...]:
+        terms = tuple(map(self.terms.__getitem__, numbers.tolist()))
+        self._vocabularies.append((terms, numbers))
+        return terms
+
+    def numbers_of(self, terms: tuple[str, ...]) -> Indices:
+        """Each term's number, or -1. Every trial asks again for the vocabulary of its fold."""
+        for vocabulary, numbers in tuple(self._vocabularies):
+            if vocabulary is terms:
+                return numbers
+        return np.fromiter(map(self._numbers.get, terms, repeat(-1)), int, len(terms))
 
     def counts(self, codes: Indices) -> Sparse:
         """(rows, terms). The code of a missing text, -1, finds the empty text at the end."""

@@ -10,7 +10,6 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -109,7 +108,7 @@ class TextTerms:
 
     def _look_up(self, column: Strings) -> Counts:
         corpus = Corpus.of(column)
-        numbers = np.fromiter(map(corpus.numbers.get, self.terms, repeat(-1)), int, self.width)
+        numbers = corpus.numbers_of(self.terms)
         own = np.flatnonzero(numbers >= 0).astype(np.int32)
         counts = corpus.counts(column.codes)[:, numbers[own]]
         return Counts(counts.data, own[counts.indices], counts.indptr)
@@ -169,7 +168,7 @@ def fit_text(
     power = np.interp(counts.nnz / written, _SHORT_AND_LONG, (1, 2))
     return TextTerms(
         name,
-        tuple(corpus.terms[term] for term in kept.tolist()),
+        corpus.vocabulary(kept),
         idf=((1 + np.log((1 + rows) / (1 + frequencies[kept]))) ** power).astype(np.float32),
         words_end=len(words),
         fragments_start=len(kept) - int(sizes[_FRAGMENT]),

@@ -82,16 +82,15 @@ class Delimited:
     def batches(self) -> Iterator[Batch]:
         """The same rows, a block of lines at a time."""
         passed = self._pass_header()
-        while block := self._read_block():
-            content = block.encode()
+        while content := self._read_block().encode():
             breaks = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
-            count = breaks + (not block.endswith("\n"))
+            count = breaks + (not content.endswith(b"\n"))
             if columns := self._split_if_regular(content):
                 yield Batch(columns)
                 passed += count
             else:
                 rest = lines_of(self.file, self.settings, passed + count)
-                own = lines_of(io.StringIO(block), self.settings, passed)
+                own = lines_of(io.StringIO(content.decode()), self.settings, passed)
                 reader = self.dialect.reader(chain(own, rest))
                 yield from in_batches(self._checked(reader, passed, until=count))
                 passed += reader.line_num
@@ -107,7 +106,7 @@ class Delimited:
     def _read_block(self) -> str:
         """Whole lines, up to one that ends outside quotes if there is such a line nearby."""
         # Wide tables get larger blocks, since each column of a block has a fixed cost.
-        size = BLOCK_CHARACTERS * min(1 + len(self.layout.header) // 200, 4)
+        size = BLOCK_CHARACTERS * min(1 + len(self.layout.header) // 500, 3)
         pieces = [self.file.read(size)]
         longest = longest_line(self.settings)
         quotes = self._count_quotes(pieces[0])
