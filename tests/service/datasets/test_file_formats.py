@@ -188,6 +188,11 @@ def test_libsvm_stays_sparse_whichever_number_it_starts_at():
     assert read("a 0:1 2:3\n").rows == [{"label": "a", "feature0": 1, "feature2": 3}]
 
 
+def test_arff_dates_that_look_like_numbers_are_dates():
+    content = "@relation r\n@attribute day date yyyyMMdd\n@data\n20260304\n"
+    assert read(content).rows == [{"day": "2026-03-04T00:00:00Z"}]
+
+
 def test_lvq_tells_a_comment_from_a_label():
     assert read("2\n# a comment\n1.5 2 A\nx 3 #\n").rows == [
         {"column1": 1.5, "column2": 2, "label": "A"},

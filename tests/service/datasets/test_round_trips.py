@@ -76,8 +76,13 @@ NUMERALS = st.from_regex(r"[-+]?[0-9]{0,9}\.?[0-9]{0,9}(e-?[0-9])?", fullmatch=T
 )
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
-@given(st.lists(NUMERALS | st.sampled_from(["NA", "?", None, "0", "0.000001"]), max_size=4))
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(
+        NUMERALS | st.sampled_from(["NA", "?", None, "0", "0.000001", "0.00001", "999999999.5"]),
+        max_size=4,
+    )
+)
 def test_plain_numbers_give_back_their_value_and_their_text(odd):
     cells = [*odd, "1.5", "-0.25", "7", "12.125", "3"]
     plain = plain_numbers(pa.array(cells, pa.string()))

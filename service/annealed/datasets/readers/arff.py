@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from annealed.datasets.readers.base import RawTable, Row, check_width, in_batches, malformed
 from annealed.settings import Settings
 from annealed_engine.columns.names import quote
+from annealed_engine.columns.reading import ColumnType
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _VALUE = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,\t%]*+) *+(,|\t|%.*|$)""")
 _ENTRY = re.compile(rf"\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,]*+)\s*+(?:,|$)")
+_DATE_OF_DIGITS = re.compile(r"""(?i:date)\s+['"]?yyyyMMdd\b""")
 _SPECIAL = re.compile(r"""['"\s%?]""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
@@ -20,6 +22,8 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 class _Attribute:
     name: str
     nominal_values: Sequence[str]
+    type: ColumnType | None
+    """Where the values alone might suggest another."""
 
 
 def is_arff(head: Sequence[str]) -> bool:
@@ -40,7 +44,7 @@ def read_arff(lines: Iterable[str], settings: Settings) -> RawTable:
     return RawTable(
         [attribute.name for attribute in attributes],
         in_batches(_rows(content, attributes)),
-        types={place: "categorical" for place, a in enumerate(attributes) if a.nominal_values},
+        types={place: each.type for place, each in enumerate(attributes) if each.type},
     )
 
 
@@ -48,9 +52,10 @@ def _attribute(line: str, number: int) -> _Attribute:
     match = _ATTRIBUTE.fullmatch(line)
     if match is None or match[2].lower().startswith("relational"):
         raise malformed(number, "expected @data, or an @attribute with a name and a plain type.")
-    is_nominal = match[2].startswith("{")
-    values = _values(match[2][1:].rpartition("}")[0], number) if is_nominal else ()
-    return _Attribute(_unquoted(match[1]), values)
+    name, declared = _unquoted(match[1]), match[2]
+    if declared.startswith("{"):
+        return _Attribute(name, _values(declared[1:].rpartition("}")[0], number), "categorical")
+    return _Attribute(name, (), "datetime" if _DATE_OF_DIGITS.match(declared) else None)
 
 
 def _rows(content: Iterable[tuple[int, str]], attributes: Sequence[_Attribute]) -> Iterator[Row]:
