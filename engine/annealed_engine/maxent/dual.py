@@ -26,7 +26,9 @@ from annealed_engine.blocks import split_evenly
 from annealed_engine.maxent.likelihood import Prior
 from annealed_engine.maxent.sample import Sample
 
-_BATCHES = 32
+_FEWEST_BATCHES, _MOST_BATCHES = 12, 32
+_BATCH_WORK = 400_000
+_WORK_OF_SCORE = 10
 _BATCH_ROWS = (32, 2_048)
 _INTERCEPT_SHARE = 8.0
 """The intercept moves like the weight of a column whose square, over a batch, is so many rows'."""
@@ -53,7 +55,7 @@ class DualAscent:
         self._l2, self._rng = prior.l2, rng
         self._weighed = start.shape[1]
         matrix: Sparse = sample.matrix
-        size = int(np.clip(len(sample) // _BATCHES, *_BATCH_ROWS))
+        size = _batch_size(sample)
         self._mean = matrix.T @ np.full(len(sample), prior.intercept / len(sample), np.float32)
         mean_square = float(self._mean @ self._mean)
         row_square = max(float(matrix.data @ matrix.data) / len(sample) - mean_square, 1e-12)
@@ -170,6 +172,13 @@ class DualAscent:
         _as_records(self._sums).put(batch.columns, _as_records(sums))
         self._shared_sums += shared_effect
         return float(loss), float(rows.weigh(divergences).sum())
+
+
+def _batch_size(sample: Sample) -> int:
+    """Rows in a batch hinder each other, but too few do not repay the calls that they take."""
+    row_work = sample.class_count * (sample.entries / len(sample) + _WORK_OF_SCORE)
+    batches = np.clip(len(sample) * row_work / _BATCH_WORK, _FEWEST_BATCHES, _MOST_BATCHES)
+    return int(np.clip(len(sample) / batches, *_BATCH_ROWS))
 
 
 def _used_columns(matrix: Sparse, places: Indices) -> tuple[Sparse, Indices]:

@@ -26,7 +26,7 @@ _ROWS_PER_FIRST_RULE = 100
 _WORTHWHILE = 0.004
 """The share of the log loss that a step must save for the walk to go on."""
 _EXACT, _CLOSE, _FAIR, _ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
-_MEDIUM_MODEL, _LARGE_MODEL = 4_000, 100_000
+_LARGE_MODEL = 100_000
 _BYTES_PER_NAME = 10
 _MAX_ITERATIONS = 2_000
 
@@ -122,8 +122,9 @@ def _sufficient_tolerance(problem: Problem) -> float:
 
     The more weights, the further the minimum itself lies from the best model for new rows.
     """
-    weights = problem.encoding.width * len(problem.classes)
-    return _ROUGH if weights > _LARGE_MODEL else _FAIR if weights > _MEDIUM_MODEL else _CLOSE
+    if problem.encoding.width * len(problem.classes) > _LARGE_MODEL:
+        return _ROUGH
+    return _FAIR if _crowding(problem) else _CLOSE
 
 
 def _default_l2(problem: Problem) -> float:

@@ -136,7 +136,7 @@ class Sample:
             sums[:-1] = (factors @ self.matrix).T
         else:
             sums[:-1] = self.transposed @ factors.T
-        sums[-1] = factors.sum(axis=1)
+        sums[-1] = factors @ np.ones(len(self), np.float32)  # Twice as fast as `sum`.
         return sums
 
     def weigh(self, by_row: Floats) -> Floats:
