@@ -81,8 +81,9 @@ class StoredWriter:
         self._parquet.write_table(table, row_group_size=rows)
 
     def _open(self, schema: pa.Schema) -> pq.ParquetWriter:
-        # The bytes of floats do not compress.
+        # Matrices would shrink little, and be slower to read.
         compressed = [field.name for field in schema if field.type == pa.string()]
+        compressed += [f"{name}.list.element" for name in _SPARSE_FIELDS]
         return pq.ParquetWriter(
             self._path,
             schema,
