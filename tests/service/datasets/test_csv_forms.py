@@ -1,4 +1,5 @@
 import gzip
+from itertools import product
 
 import pytest
 
@@ -181,6 +182,9 @@ def test_an_accent_far_into_a_file_decides_its_encoding():
         ("cp1252", "it’s €5"),
         ("cp1252", "µg m²"),
         ("cp1252", "José Ann"),
+        ("cp1252", "España Malmö"),
+        ("cp1252", "Nîmes Genève 2ème"),
+        ("cp1252", "Tromsø Århus"),
     ],
 )
 def test_a_few_words_among_numbers_tell_the_code_page(encoding, words):
@@ -189,8 +193,14 @@ def test_a_few_words_among_numbers_tell_the_code_page(encoding, words):
     assert read(content.encode(encoding)).column("word") == cells
 
 
-@pytest.mark.parametrize("encoding", ["mac-roman", "cp850"])
-@pytest.mark.parametrize("word", ["José", "café", "Köln", "García", "Müller", "España"])
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        *product(["José", "café", "Köln", "García", "Müller", "España"], ["mac-roman", "cp850"]),
+        *product(["Wrocław", "Gdańsk", "Dvořák", "červená"], ["cp1250"]),
+        ("Muğla", "cp1254"),
+    ],
+)
 def test_a_code_page_in_doubt_is_refused(word, encoding):
     content = f"name,n\n{word},1\nAnn,2\n".encode(encoding)
     assert refusal(content).code == "ambiguous_encoding"

@@ -29,11 +29,16 @@ _SAMPLE_BYTES = 2**16
 _CELL = re.compile(rb"[^\n\r\t,;\x22]+")
 _SIGNS = re.escape("£€¥°±µ²³½®™©–—‘’“”…\xa0".encode(_WESTERN))
 _LONE_SIGN = re.compile(rb"(?<![\x80-\xff])[%b](?![\x80-\xff])" % _SIGNS)
-_MAC_OR_DOS_LETTER = re.compile(
-    rb"[\x81-\x84\x86-\x90\x9f\xa4]"
+_NOT_WESTERN = re.compile(
+    # Characters that Western text seldom has, and runs of any beyond ASCII.
+    rb"[\x81-\x84\x86-\x90\x9a\x9d\x9f\xa4\xd0\xdd\xde\xf0\xfd\xfe]|[\x80-\xff]{3}"
+    # Letters out of their place: ñ before no vowel, ì within a word, è at its start, and øá.
+    rb"|\xf1(?![aeiou\xe1\xe9\xed\xf3\xfa])|\xec[a-z]|(?<!\w)\xe8[a-z]|\xf8[\xe1\xed]"
+    # Signs within a word, other than the apostrophe of it’s or l’eau.
+    rb"|[A-Za-z][\xa1\xa2\xb9\xbf]|[\xa3\xb3][a-z\xf3]"
     rb"|(?!(?i:\b[cdjlmnst])\x92)[A-Za-z][%b](?!(?:s|t|d|m|re|ve|ll)\b)[a-z]" % _SIGNS
 )
-"""What Windows-1252 makes of their accents: JosŽ and Garc’a, but not it’s or l’eau."""
+"""What Windows-1252 makes of other code pages: JosŽ, Garc’a, Wroc³aw or Muðla."""
 
 
 class _Text(io.TextIOWrapper):
@@ -74,28 +79,20 @@ def _detect_encoding(file: IO[bytes]) -> str:
     guess = codecs.lookup(found["encoding"]).name
     if not sample or guess.startswith("utf"):
         return guess
-    differing = (c for c in sample.splitlines() if _read(c, guess) != _read(c, _WESTERN))
-    cell = next(differing, None)
-    if found["confidence"] < _CONFIDENT:
-        if cell is not None:
-            raise _in_doubt(cell, guess)
-        if odd := next(filter(_MAC_OR_DOS_LETTER.search, sample.splitlines()), None):
-            raise _in_doubt(odd, "mac-roman")
-    # Code pages share letters such as é, and the sample leaves out signs, which they do not share.
-    return _WESTERN if cell is None else guess
+    if found["confidence"] >= _CONFIDENT and _read(sample, guess) != _read(sample, _WESTERN):
+        return guess
+    if odd := next(filter(_NOT_WESTERN.search, sample.splitlines()), None):
+        raise Invalid(
+            "ambiguous_encoding",
+            "The file is not Unicode, and its words do not settle its code page: in Windows-1252 "
+            f"one cell would be {quote(_read(odd, _WESTERN))}. Give the option encoding, or save "
+            "the file as UTF-8.",
+        )
+    return _WESTERN
 
 
 def _read(cell: bytes, encoding: str) -> str:
     return cell.decode(encoding, "replace")
-
-
-def _in_doubt(cell: bytes, other: str) -> Invalid:
-    return Invalid(
-        "ambiguous_encoding",
-        "The file is not Unicode, and its words do not settle its code page: one cell is "
-        f"{quote(_read(cell, _WESTERN))} in {_WESTERN}, but {quote(_read(cell, other))} in "
-        f"{other}. Give the option encoding, or save the file as UTF-8.",
-    )
 
 
 def _telling_cells(file: IO[bytes]) -> tuple[bytes, bool]:
@@ -112,7 +109,7 @@ def _telling_cells(file: IO[bytes]) -> tuple[bytes, bool]:
             return block, False
         for cell in () if block.isascii() else filterfalse(bytes.isascii, _CELL.findall(block)):
             seen += len(cell)
-            if _MAC_OR_DOS_LETTER.search(cell) or not _LONE_SIGN.sub(b"", cell).isascii():
+            if _NOT_WESTERN.search(cell) or not _LONE_SIGN.sub(b"", cell).isascii():
                 cells[cell] = None
     file.seek(0)
     return b"".join(cell + b"\n" for cell in cells), not seen
