@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # CI passes MARKERS= to run the slow tests too.
 MARKERS ?= not slow
+PARALLEL ?= --numprocesses 2 --dist loadfile
 
 .PHONY: install run test lint requirements
 
@@ -13,7 +14,7 @@ run: $(VENV)/runtime.installed
 	exec $(BIN)/annealed serve $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest -m "$(MARKERS)" $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) -m "$(MARKERS)" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
