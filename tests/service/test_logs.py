@@ -10,7 +10,7 @@ from annealed.keys.tokens import new_token
 from annealed.logs import hide_secrets
 
 FAILING_PROCESS = """
-import logging, sys, structlog
+import distributed, logging, sys, structlog
 from annealed.logs import configure_logging
 configure_logging("info")
 cell = sys.argv[1]
@@ -18,7 +18,8 @@ try:
     float(cell)
 except ValueError as error:
     structlog.get_logger().exception("ours")
-    logging.getLogger("uvicorn.error").error("theirs", exc_info=error)
+    for name in ("uvicorn.error", "distributed.client", "tornado.application"):
+        logging.getLogger(name).error("theirs", exc_info=error)
     raise OSError(28, "No space left on device") from error
 """
 
@@ -40,7 +41,7 @@ def test_an_exception_is_logged_without_the_cell_that_it_quotes():
     command = [sys.executable, "-c", FAILING_PROCESS, "a private cell"]
     log = subprocess.run(command, capture_output=True, text=True).stderr
     records = [json.loads(line) for line in log.splitlines()]
-    assert [record["event"] for record in records] == ["ours", "theirs", "process failed"]
+    assert [record["event"] for record in records] == ["ours", *["theirs"] * 3, "process failed"]
     assert all("ValueError" in record["exception"] for record in records)
     assert records[-1]["exception"].endswith("No space left on device")
     assert "private" not in log

@@ -23,7 +23,7 @@ FORGET_INTERVAL_S = 1
 
 
 def configure(settings: Settings) -> None:
-    configure_logging(settings.log_level)  # importing Dask has installed a handler of its own
+    configure_logging(settings.log_level)  # Dask may have been imported since
     dask.config.set(
         {
             "distributed.scheduler.http.routes": [],

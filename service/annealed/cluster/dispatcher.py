@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from typing import TypeAlias
 
 import structlog
@@ -84,6 +85,10 @@ class Dispatcher:
         )
         # Otherwise the scheduler would drop the task with this process, even while it runs.
         fire_and_forget(future)
-        loop = asyncio.get_running_loop()
-        future.add_done_callback(lambda _: loop.call_soon_threadsafe(self._on_task_end))
+        future.add_done_callback(partial(self._report_end, asyncio.get_running_loop()))
         return future
+
+    def _report_end(self, loop: asyncio.AbstractEventLoop, _: Future[None]) -> None:
+        """From a thread of Dask's, which may come to it after the loop has closed."""
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(self._on_task_end)
