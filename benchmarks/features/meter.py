@@ -14,8 +14,8 @@ import psutil
 import pyarrow as pa
 
 MEGABYTE = 10**6
-_MOST_RUNS = 5
-_ENOUGH_S = 1.0
+_MOST_RUNS = 3
+_ENOUGH_S = 0.5
 _SAMPLE_INTERVAL_S = 0.02
 
 

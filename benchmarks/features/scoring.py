@@ -108,7 +108,9 @@ def _exports(bench: Bench, ref: str, model: annealed_engine.Model) -> Iterator[C
             "engine": make,
             "HTTP": partial(bench.request, "GET", route, params={"format": name}),
             "client": partial(bench.client.export, ref, path, format=name),
-            "command": partial(bench.command, "models", "export", ref, path, "--format", name),
+            "command": partial(
+                bench.command, "models", "export", ref, path, "--format", name, "--force"
+            ),
         }
         yield Case(f"export {name}", calls)
 
