@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from annealed_engine.columns.bulk import as_arrow, as_text
 from annealed_engine.columns.choice import choose_features
 from annealed_engine.columns.labels import read_labels
 from annealed_engine.columns.leaks import find_leaks
@@ -140,6 +141,14 @@ def test_a_continuous_target_is_refused_unless_declared():
 def labels_of(cells, classes=None, **options):
     labels = read_labels(as_source({"y": cells}), "y", LabelOptions(**options), classes)
     return labels.classes, labels.codes.tolist()
+
+
+def test_a_float_is_one_category_whichever_program_spelt_it():
+    rates = [1e-5, 2.5e-7, -1e-6, 12345678901.5, 3e16]
+    schema = Schema((Column("rate", "categorical"),))
+    cells = [*as_text(as_arrow(rates)).to_pylist(), *rates, "1E5", "1e+999", "100000"]
+    parsed = schema.parse_rows([{"rate": cell} for cell in cells]).strings["rate"]
+    assert parsed.codes.tolist() == [*range(5), *range(8)]
 
 
 def test_labels_are_as_written():

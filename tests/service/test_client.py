@@ -142,6 +142,13 @@ def test_a_batch_with_nowhere_to_go_is_not_run(api, model, tmp_path):
     assert next(api.jobs.list()).id == latest.id
 
 
+def test_a_frame_with_every_feature_absent_gets_an_answer_for_each_row(api, model):
+    rows = [{"other": 1}, {"other": 2}]
+    labels = api.predict(model, pl.DataFrame(rows), absent="missing").labels
+    assert len(labels) == 2
+    assert labels == api.predict(model, rows, absent="missing").labels
+
+
 def test_a_record_prints_briefly(api, model):
     assert len(str(api.predict(model, BANANAS))) < 1000
 

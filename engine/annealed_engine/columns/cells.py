@@ -18,6 +18,8 @@ Cells: TypeAlias = Any
 """A column as it arrived: a sequence of plain values, a NumPy array or an Arrow array."""
 
 _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))\.([0-9]*)")
+_TINY_OR_HUGE = re.compile(r"-?(?:[1-9](?:\.[0-9]+)?e[-+][0-9]{1,3}|0\.0000[0-9]+)")
+"""Floats that programs spell differently: Python's 1e-05 is Arrow's 0.00001."""
 _NESTED = frozenset({dict, list, tuple})
 _EXACT_INTEGERS = 2.0**53
 
@@ -103,6 +105,8 @@ def read_label(text: str, reading: Reading) -> str:
 def read_category(text: str, reading: Reading) -> str:
     """Like a label, but `1.50` must also meet the JSON number 1.5, and `TRUE` a boolean."""
     text = read_label(text, reading)
+    if _TINY_OR_HUGE.fullmatch(text) and Decimal(usual := cell_text(float(text))) == Decimal(text):
+        return usual
     if text.endswith("0") and _FRACTION.fullmatch(text):
         return text.rstrip("0")
     return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text

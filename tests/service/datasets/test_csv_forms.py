@@ -227,6 +227,12 @@ def test_a_first_row_of_words_is_never_dropped_on_a_guess():
     assert len(read('[["red", "small"], ["blue", "large"]]', header=False).rows) == 2
 
 
+def test_a_new_word_over_recurring_classes_is_a_name():
+    content = "apple,sweet\nlemon,sour\nlime,sour\npear,sweet\n"
+    assert list(read(f"fruit,taste\n{content}").types) == ["fruit", "taste"]
+    assert len(read(f"plum,sweet\n{content}").rows) == 5
+
+
 def test_amounts_in_several_currencies_are_refused():
     content = "price,n\n$5,1\n€7,2\n$9,3\n"
     assert refusal(content).code == "mixed_units"

@@ -93,6 +93,8 @@ def reads_like_names(row: Row, below: Sequence[Row]) -> bool:
     for cell, values in _columns(row, below):
         if not values or _USUAL_NAME.search(cell) or cell.lower() in ("x", "y"):
             return True
+        if len(set(values)) > 1 and not _seen_once(values):
+            return True  # Classes that all recur, under a word that is none of them.
         styles = set(map(_style, values))
         chance *= (_seen_once(values) + 1) / (len(values) + 1)
         chance /= len(values) + 1 if len(styles) == 1 and _style(cell) not in styles else 1

@@ -39,7 +39,7 @@ def read_inputs(
     texts = sum(tensor.datatype in ("BYTES", "BOOL") for tensor, _ in wanted)
     admit(classifier, call, first.shape[0], texts, top_k)
     cells = {tensor.name: _read_column(tensor, content) for tensor, content in wanted}
-    return schema.parse(Table(cells), absent=absent)
+    return schema.parse(Table(cells, row_count=first.shape[0]), absent=absent)
 
 
 def _read_column(tensor: RequestInput, content: memoryview | None) -> tensors.Elements:
