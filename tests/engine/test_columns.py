@@ -9,7 +9,7 @@ from annealed_engine.columns.labels import read_labels
 from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.loading import read_values
 from annealed_engine.columns.options import FeatureOptions, LabelOptions
-from annealed_engine.columns.schema import Column, Schema
+from annealed_engine.columns.schema import Column, Reading, Schema
 from annealed_engine.columns.table import as_source
 from annealed_engine.errors import EngineError, InvalidData
 
@@ -149,6 +149,12 @@ def test_a_float_is_one_category_whichever_program_spelt_it():
     cells = [*as_text(as_arrow(rates)).to_pylist(), *rates, "1E5", "1e+999", "100000"]
     parsed = schema.parse_rows([{"rate": cell} for cell in cells]).strings["rate"]
     assert parsed.codes.tolist() == [*range(5), *range(8)]
+
+
+def test_a_whole_category_declared_missing_is_so_with_a_point():
+    schema = Schema((Column("zone", "categorical", Reading(missing=("-1",))),))
+    values = schema.parse_rows([{"zone": cell} for cell in ("-1", "-1.0", -1.0, "-1.5")])
+    assert values.strings["zone"].levels == ["-1.5"]
 
 
 def test_labels_are_as_written():

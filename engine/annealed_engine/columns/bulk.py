@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from annealed_engine.arrays import Doubles, Indices
 from annealed_engine.columns.cells import Cells, cell_text, is_numbers, read_quantity
 from annealed_engine.columns.dates import layout_of
-from annealed_engine.columns.numbers import read_number
+from annealed_engine.columns.numbers import missing_numbers, read_number
 from annealed_engine.columns.reading import UNREADABLE, Column, Reading
 from annealed_engine.columns.shapes import distinct, group_by_shape, shapes_of, text_buffers
 
@@ -83,7 +83,10 @@ def read_quantities(cells: Cells, column: Column) -> Doubles:
     if column.reading.missing:
         words = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(array)))
         declared = pc.is_in(words, pa.array(column.reading.missing_words, pa.string()))
-        values = np.where(declared.to_numpy(zero_copy_only=False), np.nan, values)
+        is_missing = declared.to_numpy(zero_copy_only=False)
+        if column.type == "numeric":
+            is_missing |= np.isin(values, missing_numbers(column.reading))
+        values = np.where(is_missing, np.nan, values)
     rest = np.flatnonzero(~np.isfinite(values))
     if len(rest) > array.null_count:
         others, codes = distinct(array.take(rest))

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from annealed_engine.columns.dates import read_date
-from annealed_engine.columns.numbers import read_number
+from annealed_engine.columns.numbers import missing_numbers, read_number
 from annealed_engine.columns.reading import NO_CATEGORY, UNREADABLE, Column, Reading
 from annealed_engine.columns.values import MISSING, fold
 
@@ -84,9 +84,12 @@ def read_quantity(cell: object, column: Column) -> float:
         return UNREADABLE
     if column.type == "datetime":
         return read_date(text, column.reading)
-    if isinstance(cell, float) and not column.reading.lacks_quantity(text):
-        return cell
-    return read_number(text, column.reading)
+    reading = column.reading
+    if isinstance(cell, float) and not reading.lacks_quantity(text):
+        number = cell
+    else:
+        number = read_number(text, reading)
+    return math.nan if reading.missing and number in missing_numbers(reading) else number
 
 
 def read_label(text: str, reading: Reading) -> str:
@@ -98,7 +101,7 @@ def read_label(text: str, reading: Reading) -> str:
         if math.isfinite(number):
             return cell_text(number)
     if "." in text and (match := _FRACTION.fullmatch(text)) and not match[2].strip("0"):
-        return match[1]
+        return "" if match[1] in reading.missing_words else match[1]
     return text
 
 

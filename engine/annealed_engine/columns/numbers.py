@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from annealed_engine.columns.reading import UNREADABLE, DecimalMark, Reading
@@ -28,6 +29,7 @@ _DIGITS: dict[DecimalMark, re.Pattern[str]] = {
     ),
     ",": re.compile(rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[.{_SPACERS}][0-9]{{3}})+)(?:,([0-9]+))?"),
 }
+_NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
 _NOT_A_DIGIT = re.compile(r"[^0-9]")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _LONGEST = 400
@@ -91,3 +93,11 @@ def read_number(text: str, reading: Reading) -> float:
     # Nothing has grouped thousands so far. A lone point is then the decimal point that programs
     # write everywhere, but a lone comma could be either.
     return by_point if "." in text else UNREADABLE
+
+
+@lru_cache
+def missing_numbers(reading: Reading) -> tuple[float, ...]:
+    """The values of the numerals declared missing, since a file may hold -999 as -999.00."""
+    marks = Reading(reading.decimal, reading.grouped)
+    numerals = filter(_NUMERAL.fullmatch, map(str.strip, reading.missing))
+    return tuple(filter(math.isfinite, (read_number(numeral, marks) for numeral in numerals)))

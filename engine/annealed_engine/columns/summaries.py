@@ -229,6 +229,7 @@ class WordSummary:
         for text, count in self._frequent.most_common():
             category = read_category(text, reading)
             merged[spellings.setdefault(fold(category), category)] += count
+        present -= merged.pop("", 0)  # such as -999.0, where -999 is declared missing
         distinct = len(merged) if self._complete else self._distinct.count(present)
         frequent = tuple(merged.most_common(_FREQUENT_SHOWN))
         if self.column.type == "text" or (not self._settled and self._is_prose(distinct, present)):

@@ -1,6 +1,7 @@
 """Datasets one after another, joined by column name."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from annealed.store.backend import Backend
 from annealed_engine.columns.bulk import as_text, read_quantities
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.names import listing, match_names, quote
+from annealed_engine.columns.numbers import missing_numbers
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.schema import Absent
 from annealed_engine.columns.table import Table
@@ -73,6 +75,10 @@ def _in_plain_spelling(texts: pa.StringArray, column: Column) -> pa.StringArray:
     if reading.missing:
         declared = pa.array([word.strip().lower() for word in reading.missing])
         texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), declared), None, texts)
+        if column.type == "numeric":
+            as_numbers = replace(column, reading=replace(reading, missing=()))
+            is_missing = np.isin(read_quantities(texts, as_numbers), missing_numbers(reading))
+            texts = pc.if_else(pa.array(is_missing), None, texts)
     if not column.is_quantity or not (
         reading.decimal == "," or reading.grouped or reading.date_order
     ):

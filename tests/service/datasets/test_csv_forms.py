@@ -233,6 +233,12 @@ def test_a_new_word_over_recurring_classes_is_a_name():
     assert len(read(f"plum,sweet\n{content}").rows) == 5
 
 
+@pytest.mark.parametrize("declared", ["-999", "-999.0"])
+def test_a_number_declared_missing_is_so_however_it_is_spelt(declared):
+    table = read("x,n\n-999,1\n-999.0,2\n-999.00,3\n0,4\n2.5,5\n", missing=[declared, "00"])
+    assert table.column("x") == [None, None, None, 0, 2.5]
+
+
 def test_amounts_in_several_currencies_are_refused():
     content = "price,n\n$5,1\n€7,2\n$9,3\n"
     assert refusal(content).code == "mixed_units"

@@ -67,6 +67,15 @@ def test_concat_fills_a_lacking_column_only_on_request(server, client):
     assert rows_of(client, joined)[-1] == {"x": 7, "day": None, "label": "b"}
 
 
+def test_concat_keeps_a_number_missing_only_in_the_part_that_declared_it(server, client):
+    content = "x,label\n-999.0,a\n2.5,b\n"
+    files, options = {"file": content.encode()}, {"options": '{"missing": ["-999"]}'}
+    declaring = client.post("/v1/datasets", files=files, data=options).json()
+    parts = [declaring["id"], server.upload(content)["id"]]
+    joined = client.post("/v1/datasets", json={"concat": parts}).json()
+    assert [row["x"] for row in rows_of(client, joined)] == [None, 2.5, -999, 2.5]
+
+
 def test_concat_keeps_sparse_columns_in_their_places(server, client):
     parts = [server.upload("a 2:1\n")["id"], server.upload("b 0:3 5:4\n")["id"]]
     joined = client.post("/v1/datasets", json={"concat": parts}).json()
