@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.data import TARGET
 
 FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")
-SEED = 20270
+SEED = 31415
 _TEST_ROWS = 2_000
 _CLUSTERS_PER_CLASS, _LATENT = 3, 8
 
