@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 UNITS = 32
 _LINEAR = LogisticRegression(max_iter=300)
@@ -30,4 +31,6 @@ def fit(kind: str, rows: pd.DataFrame, labels: pd.Series) -> Pipeline:
         (OneHotEncoder(handle_unknown="ignore"), words),
         *([(TfidfVectorizer(), "text")] if "text" in rows else []),
     )
-    return make_pipeline(encoder, *map(clone, PEERS[kind])).fit(rows, labels.to_numpy(object))
+    # BLAS's threads fight OpenMP's, which makes scikit-learn several times slower on two cores.
+    with threadpool_limits(1, "blas"):
+        return make_pipeline(encoder, *map(clone, PEERS[kind])).fit(rows, labels.to_numpy(object))

@@ -66,6 +66,9 @@ def _case(bench: Bench, name: str) -> Case:
         "client": lambda: bench.client.train(dataset, progress=False, **settings),
         "command": lambda: bench.command("train", bench.csv, "--settings", settings),
     }
+    if name != "maxent" and bench.input.name not in ("tiny", "usual"):
+        # These fits are long, and what an interface adds to them does not depend on the kind.
+        calls = {interface: calls[interface] for interface in ("engine", "HTTP")}
     if name in peers.PEERS:
         calls["peer"] = lambda: peers.fit(name, rows, labels)
 
