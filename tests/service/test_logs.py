@@ -29,7 +29,7 @@ except ValueError as error:
     [
         ("at postgresql://me:p@ss@db:5432/x now", "at postgresql://me:***@db:5432/x now"),
         ("postgresql://db/x?password=hush&a=1", "postgresql://db/x?password=***&a=1"),
-        (f"/v1/keys/{new_token()}", "/v1/keys/***"),
+        pytest.param(f"/v1/keys/{new_token()}", "/v1/keys/***", id="a key"),
         ("http://127.0.0.1:8000/v1/models/churn@3", "http://127.0.0.1:8000/v1/models/churn@3"),
     ],
 )
