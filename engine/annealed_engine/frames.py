@@ -40,13 +40,21 @@ def _frame_cells(frame: Any) -> list[Cells]:
         return list(frame.columns)
     if hasattr(frame, "iter_columns"):
         return [column.to_arrow() for column in frame.iter_columns()]
+    dtypes = set(frame.dtypes)
+    if len(dtypes) == 1 and _is_numeric(*dtypes):
+        # Making a Series of each column would cost more than scoring a wide frame.
+        return list(frame.to_numpy().T)
     return [_pandas_cells(column) for _, column in frame.items()]
+
+
+def _is_numeric(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
 def _pandas_cells(column: Any) -> Cells:
     if hasattr(column, "sparse"):
         column = column.sparse.to_dense()
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
+    if _is_numeric(column.dtype):
         return column.to_numpy()
     if column.dtype == object:
         # Arrow refuses a column that mixes numbers and words.

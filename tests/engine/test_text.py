@@ -148,3 +148,10 @@ def test_with_room_for_few_terms_the_telling_ones_beat_the_common_ones():
     part = fit_text("note", column(texts), max_terms=20, labels=np.array([0, 1, 0, 1, 0, 1]))
     assert {"x", "y"} <= set(part.terms)
     assert "words" not in part.terms
+
+
+def test_a_word_without_a_known_term_is_cut_up_only_once(monkeypatch):
+    cut = []
+    monkeypatch.setattr(terms, "_fragments", lambda word: cut.append(word) or [])
+    terms.Counter(["card"]).count(["lost card lost", "lost"])
+    assert cut == ["lost", "card"]

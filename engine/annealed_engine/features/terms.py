@@ -103,7 +103,8 @@ class Counter:
                 yield block
                 block, size = [], 0
             words, known = split_words(text), self._by_word.get
-            found = [known(word) or self._cut(word) for word in words]
+            # A word with no numbered term is kept too, as no bytes.
+            found = [self._cut(w) if (terms := known(w)) is None else terms for w in words]
             found.append(self._number(map(" ".join, pairwise(words))))
             block.append(b"".join(found))
             size += len(block[-1])

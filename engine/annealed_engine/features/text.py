@@ -181,7 +181,8 @@ def _information(counts: Sparse, labels: Indices) -> Doubles:
     """How much likelier each term's rows' labels are under their own class shares, in nats."""
     rows = len(labels)
     members = Sparse((np.ones(rows, np.float32), (labels, np.arange(rows))))
-    held = members @ counts.sign()
+    holders = Sparse((np.ones(counts.nnz, np.float32), counts.indices, counts.indptr), counts.shape)
+    held = members @ holders
     classes, terms = held.tocoo().coords
     expected = held.sum(axis=0)[terms] * (np.bincount(labels) / rows)[classes]
     nats = np.bincount(terms, held.data * np.log(held.data / expected), counts.shape[1])
