@@ -10,9 +10,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -23,6 +21,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from benchmarks.report import table
+from benchmarks.sampling import repeating
 from tests.server import Server
 
 MEGABYTE = 10**6
@@ -73,25 +72,6 @@ def generate(path, make_block, megabytes):
             csv.write_csv(pa.table(make_block(rng, rows)), file, options)
             rows += BLOCK_ROWS
     return rows
-
-
-@contextmanager
-def repeating(action, interval):
-    """Collect what `action` returns, again and again, for as long as the block lasts."""
-    results, done = [], threading.Event()
-
-    def repeat():
-        while not done.wait(interval):
-            with suppress(psutil.NoSuchProcess):
-                results.append(action())
-
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield results
-    finally:
-        done.set()
-        thread.join()
 
 
 def time_upload(server, model, path, rows):

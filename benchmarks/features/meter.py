@@ -3,15 +3,16 @@
 import ctypes
 import gc
 import statistics
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import psutil
 import pyarrow as pa
+
+from benchmarks.sampling import repeating
 
 MEGABYTE = 10**6
 _MOST_RUNS = 3
@@ -43,13 +44,15 @@ class Measure:
 def measure(call: Callable[[], Any]) -> Measure:
     """The first run gives the memory. If it was short, later ones, unwatched, give the time."""
     _release_freed_memory()
-    with _resident_sizes() as sizes:
+    before = _resident_size()
+    with repeating(_resident_size, _SAMPLE_INTERVAL_S) as sizes:
         first, result = _timed(call)
+    peak = max([before, *sizes, _resident_size()])
     times: list[float] = []
     while first < 2 * _ENOUGH_S and len(times) < _MOST_RUNS and sum(times) < _ENOUGH_S:
         seconds, result = _timed(call)
         times.append(seconds)
-    return Measure(times or [first], (max(sizes) - sizes[0]) / MEGABYTE, result)
+    return Measure(times or [first], (peak - before) / MEGABYTE, result)
 
 
 def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -71,21 +74,3 @@ def _resident_size() -> int:
         with suppress(psutil.NoSuchProcess):
             total += process.memory_info().rss
     return total
-
-
-@contextmanager
-def _resident_sizes() -> Iterator[list[int]]:
-    sizes, done = [_resident_size()], threading.Event()
-
-    def sample() -> None:
-        while not done.wait(_SAMPLE_INTERVAL_S):
-            sizes.append(_resident_size())
-
-    thread = threading.Thread(target=sample)
-    thread.start()
-    try:
-        yield sizes
-    finally:
-        done.set()
-        thread.join()
-    sizes.append(_resident_size())
