@@ -3,12 +3,14 @@
 import gzip
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from annealed_engine.columns.table import TableSource, as_source
+from annealed_engine.frames import named_table
 from benchmarks.data import TARGET
 
 FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")
@@ -26,6 +28,11 @@ class Input:
     @property
     def features(self) -> pd.DataFrame:
         return self.train.drop(columns=TARGET)
+
+    @cached_property
+    def source(self) -> TableSource:
+        """The training rows, profiled, as the bare engine takes them."""
+        return as_source(named_table(self.train, list(self.train)).cells)
 
     @property
     def is_numeric(self) -> bool:

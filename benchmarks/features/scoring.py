@@ -7,8 +7,6 @@ from typing import Any
 import pandas as pd
 
 import annealed_engine
-from annealed_engine.columns.table import as_source
-from annealed_engine.frames import named_table
 from annealed_engine.metrics.evaluation import evaluate
 from benchmarks.data import TARGET
 from benchmarks.features import peers
@@ -73,8 +71,7 @@ def _batch(bench: Bench, ref: str, model: annealed_engine.Model) -> Case:
 
 
 def _evaluation(bench: Bench, ref: str, model: annealed_engine.Model) -> Case:
-    frame, dataset = bench.input.train, bench.dataset
-    source = as_source(named_table(frame, list(frame)).cells)
+    source, dataset = bench.input.source, bench.dataset
     calls = {
         "engine": lambda: evaluate(model.classifier, source),
         "HTTP": lambda: bench.run_job(f"/v1/models/{ref}/evaluations", dataset_id=dataset.id),

@@ -5,8 +5,6 @@ from typing import Any
 
 import annealed_engine
 from annealed_engine import Model
-from annealed_engine.columns.table import as_source
-from annealed_engine.frames import named_table
 from annealed_engine.learning import Context
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
@@ -49,7 +47,7 @@ def cases(bench: Bench) -> Iterator[Case]:
 def _case(bench: Bench, name: str) -> Case:
     frame, test, settings = bench.input.train, bench.input.test, settings_of(name)
     rows, labels, dataset = bench.input.features, frame[TARGET], bench.dataset
-    source = as_source(named_table(frame, list(frame)).cells)
+    source = bench.input.source
     options = settings["algorithm"].copy()
     estimator = getattr(annealed_engine, _ESTIMATORS[options.pop("kind")])(
         **options,
