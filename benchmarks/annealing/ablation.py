@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.learners import LEARNERS
-from annealed_engine.learning import Context
+from annealed_engine.learners.base import Context
+from annealed_engine.learners.kinds import LEARNERS
 from benchmarks.annealing.common import (
     MIXTURES,
     Table,

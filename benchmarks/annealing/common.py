@@ -14,11 +14,11 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from annealed_engine import samples
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.table import as_source
 from annealed_engine.columns.values import Values
-from annealed_engine.learners import LEARNERS
-from annealed_engine.learning import Context, Fit, Problem
+from annealed_engine.learners.base import Context, Fit, Problem
+from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET, read_frame

@@ -17,11 +17,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from annealed_engine.annealing.cooling import assess, objective_at
-from annealed_engine.annealing.objective import Runner
-from annealed_engine.annealing.prototype_design import PrototypeDesign
-from annealed_engine.annealing.task import Task
-from annealed_engine.blocks import block_threads, row_blocks
+from annealed_engine.learners.annealing.cooling import assess, objective_at
+from annealed_engine.learners.annealing.objective import Runner
+from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
+from annealed_engine.learners.annealing.task import Task
+from annealed_engine.numerics.blocks import block_threads, row_blocks
 from benchmarks.annealing.accuracy import UNITS, scikit_mlp
 from benchmarks.annealing.common import Table, command_line, fit_and_test, fit_sklvq, settle
 from benchmarks.report import table as markdown

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from annealed_engine.columns.frames import named_table
 from annealed_engine.columns.table import TableSource, as_source
-from annealed_engine.frames import named_table
 from benchmarks.data import TARGET
 
 FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")

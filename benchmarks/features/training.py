@@ -5,7 +5,7 @@ from typing import Any
 
 import annealed_engine
 from annealed_engine import Model
-from annealed_engine.learning import Context
+from annealed_engine.learners.base import Context
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET

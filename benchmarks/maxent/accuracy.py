@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.table import TableSource, as_source
 from annealed_engine.export import native
 from annealed_engine.metrics.evaluation import evaluate

@@ -29,9 +29,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from annealed_engine.maxent.likelihood import Prior
-from annealed_engine.maxent.sample import Sample
-from annealed_engine.maxent.solver import Effort, solve
+from annealed_engine.learners.maxent.likelihood import Prior
+from annealed_engine.learners.maxent.sample import Sample
+from annealed_engine.learners.maxent.solver import Effort, solve
 from benchmarks.data import TARGET, read_frame
 from benchmarks.report import table
 

@@ -18,10 +18,9 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from annealed_engine.arrays import Floats
-from annealed_engine.blocks import block_threads
-from annealed_engine.classifier import Prediction
+from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.columns.cells import cell_text
+from annealed_engine.columns.frames import is_categorical, is_frame, named_table
 from annealed_engine.columns.labels import read_labels
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.reading import ColumnType
@@ -29,9 +28,10 @@ from annealed_engine.columns.table import Table, TableSource, as_source
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData, InvalidSettings
 from annealed_engine.explanations import explain
-from annealed_engine.frames import is_categorical, is_frame, named_table
-from annealed_engine.learning import Context
+from annealed_engine.learners.base import Context
 from annealed_engine.model import Model
+from annealed_engine.numerics.arrays import Floats
+from annealed_engine.numerics.blocks import block_threads
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 

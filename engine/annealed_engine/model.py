@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from scipy.sparse import csr_array, issparse
 
-from annealed_engine.arrays import Floats
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.frames import frame_names, is_frame, named_table
 from annealed_engine.columns.schema import Absent
 from annealed_engine.columns.table import Table
 from annealed_engine.columns.values import Values
@@ -18,7 +18,7 @@ from annealed_engine.explanations import explain
 from annealed_engine.export import native
 from annealed_engine.export.c import to_c
 from annealed_engine.export.onnx import to_onnx
-from annealed_engine.frames import frame_names, is_frame, named_table
+from annealed_engine.numerics.arrays import Floats
 from annealed_engine.settings import Decision
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Indices
+from annealed_engine.numerics.arrays import Doubles, Indices
 
 
 @dataclass(frozen=True, eq=False)

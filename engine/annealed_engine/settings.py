@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from annealed_engine.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
 from annealed_engine.columns.options import FeatureOptions, LabelOptions
-from annealed_engine.maxent.options import MaxEntOptions
+from annealed_engine.learners.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
+from annealed_engine.learners.maxent.options import MaxEntOptions
 from annealed_engine.options import Options
 
 Kind: TypeAlias = Literal["prototype", "rbf", "mlp", "maxent"]

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidSettings, Notice
 from annealed_engine.export import native
-from annealed_engine.learners import LEARNERS
-from annealed_engine.learning import Context, Fit, Step
+from annealed_engine.learners.base import Context, Fit, Step
+from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection import report
 from annealed_engine.selection.candidates import Candidate, size_frontier
 from annealed_engine.selection.checkpoint import Checkpoint

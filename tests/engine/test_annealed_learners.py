@@ -8,14 +8,14 @@ from pydantic import ValidationError
 from scipy import sparse
 from sklearn.datasets import load_iris, make_circles
 
-from annealed_engine.annealing import descent
-from annealed_engine.annealing.options import PrototypeOptions
-from annealed_engine.annealing.report import list_prototypes
 from annealed_engine.columns.table import as_source
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.export import native
-from annealed_engine.learners import LEARNERS
-from annealed_engine.learning import Context
+from annealed_engine.learners.annealing import descent
+from annealed_engine.learners.annealing.options import PrototypeOptions
+from annealed_engine.learners.annealing.report import list_prototypes
+from annealed_engine.learners.base import Context
+from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.samples import random_mixture, wall
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.settings import TrainingSettings

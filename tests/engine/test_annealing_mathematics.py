@@ -6,20 +6,25 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from annealed_engine.annealing import clusters, growth
-from annealed_engine.annealing.cooling import assess, objective_at
-from annealed_engine.annealing.descent import descend, draw_batches
-from annealed_engine.annealing.free_energy import Cells, FreeEnergy
-from annealed_engine.annealing.metric_learning import round_metric
-from annealed_engine.annealing.mlp_design import MlpDesign
-from annealed_engine.annealing.objective import Runner
-from annealed_engine.annealing.options import MlpOptions, PrototypeOptions, RbfOptions, Schedule
-from annealed_engine.annealing.prototype_design import PrototypeDesign
-from annealed_engine.annealing.rbf_design import RbfDesign
-from annealed_engine.annealing.schedule import Stage, betas, complete
-from annealed_engine.annealing.task import Task
+from annealed_engine.learners.annealing import clusters, growth
+from annealed_engine.learners.annealing.cooling import assess, objective_at
+from annealed_engine.learners.annealing.descent import descend, draw_batches
+from annealed_engine.learners.annealing.free_energy import Cells, FreeEnergy
+from annealed_engine.learners.annealing.metric_learning import round_metric
+from annealed_engine.learners.annealing.mlp_design import MlpDesign
+from annealed_engine.learners.annealing.objective import Runner
+from annealed_engine.learners.annealing.options import (
+    MlpOptions,
+    PrototypeOptions,
+    RbfOptions,
+    Schedule,
+)
+from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
+from annealed_engine.learners.annealing.rbf_design import RbfDesign
+from annealed_engine.learners.annealing.schedule import Stage, betas, complete
+from annealed_engine.learners.annealing.task import Task
+from annealed_engine.numerics.softmax import softmax
 from annealed_engine.samples import wall
-from annealed_engine.softmax import softmax
 
 RUNNER = Runner(map, lambda: True)
 FORMS = ("euclidean", "diagonal", "full")

@@ -25,8 +25,8 @@ from annealed_engine import (
     PrototypeClassifier,
     RBFClassifier,
 )
-from annealed_engine.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
-from annealed_engine.maxent.options import MaxEntOptions
+from annealed_engine.learners.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
+from annealed_engine.learners.maxent.options import MaxEntOptions
 from annealed_engine.settings import AutoOptions, TrainingSettings
 from tests.engine.fitted import EVERYTHING, table
 

@@ -7,12 +7,12 @@ import onnx
 import pytest
 from scipy.sparse import random_array
 
+from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.columns.reading import Column, Reading
 from annealed_engine.errors import CannotExport
 from annealed_engine.export import rounding
 from annealed_engine.export.c import to_c
 from annealed_engine.export.onnx import to_onnx
-from annealed_engine.selection.calibration import Calibration
 from tests.engine.fitted import ALGORITHMS, EVERYTHING, MIXED, NUMERIC, as_rows, fit, fitted, table
 from tests.exports import run_c, run_onnx, stated_bytes
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import rosen, rosen_der
 
-from annealed_engine.lbfgs import minimize
+from annealed_engine.numerics.lbfgs import minimize
 
 
 def rosenbrock(point):

@@ -7,12 +7,12 @@ from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.linear_model import LogisticRegression
 
-from annealed_engine.blocks import block_threads
-from annealed_engine.maxent.audit import audit
-from annealed_engine.maxent.hessian import hessian
-from annealed_engine.maxent.likelihood import Likelihood, Prior
-from annealed_engine.maxent.sample import Sample
-from annealed_engine.maxent.solver import Effort, solve
+from annealed_engine.learners.maxent.audit import audit
+from annealed_engine.learners.maxent.hessian import hessian
+from annealed_engine.learners.maxent.likelihood import Likelihood, Prior
+from annealed_engine.learners.maxent.sample import Sample
+from annealed_engine.learners.maxent.solver import Effort, solve
+from annealed_engine.numerics.blocks import block_threads
 
 EXACT = Effort(tolerance=1e-9, max_iterations=2_000)
 SHAPES = {

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+from annealed_engine.classifier.calibration import ScoredRows, fit_calibration
 from annealed_engine.columns.table import as_source
 from annealed_engine.errors import InvalidData, InvalidSettings
 from annealed_engine.export import native
-from annealed_engine.learning import Context, Fit
+from annealed_engine.learners.base import Context, Fit
 from annealed_engine.metrics.evaluation import evaluate
-from annealed_engine.selection.calibration import ScoredRows, fit_calibration
+from annealed_engine.numerics.softmax import softmax
 from annealed_engine.selection.candidates import assess, predict_unchosen
 from annealed_engine.selection.comparison import Estimate, Losses, choose
 from annealed_engine.selection.lanes import Lane, starting_options
 from annealed_engine.selection.race import Race
 from annealed_engine.selection.study import Result
 from annealed_engine.settings import Decision
-from annealed_engine.softmax import softmax
 from annealed_engine.training import train
 from tests.engine.tables import blobs, codes, predicted, study_of, trained
 

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annealed_engine.arrays import Doubles, Indices
 from annealed_engine.columns.cells import Cells, cell_text, is_numbers, read_quantity
 from annealed_engine.columns.dates import layout_of
 from annealed_engine.columns.numbers import missing_numbers, read_number
 from annealed_engine.columns.reading import UNREADABLE, Column, Reading
 from annealed_engine.columns.shapes import distinct, group_by_shape, shapes_of, text_buffers
+from annealed_engine.numerics.arrays import Doubles, Indices
 
 _PLAIN_CHARACTERS = "01.,-+eE"
 FEW_CELLS = 16

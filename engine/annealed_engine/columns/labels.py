@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from annealed_engine.arrays import Indices
 from annealed_engine.columns.cells import cell_text, read_category, read_label
 from annealed_engine.columns.names import listing, match_names, quote, suggestion
 from annealed_engine.columns.options import LabelOptions
@@ -16,6 +15,7 @@ from annealed_engine.columns.reading import NO_QUANTITY, Reading
 from annealed_engine.columns.table import Profile, TableSource
 from annealed_engine.columns.values import fold
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
+from annealed_engine.numerics.arrays import Indices
 
 UNLABELLED = -1
 UNKNOWN_CLASS = -2

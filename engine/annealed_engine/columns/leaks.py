@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Flags, Indices
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import STRIP
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import Notice
+from annealed_engine.numerics.arrays import Flags, Indices
 
 _MOST_ROWS = 4000
 _MOST_CELLS = 2_000_000

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.sparse import vstack
 
-from annealed_engine.arrays import Allocate
 from annealed_engine.columns.cells import Levels
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import Strings, Values
+from annealed_engine.numerics.arrays import Allocate
 
 
 def read_values(source: TableSource, schema: Schema, allocate: Allocate = np.zeros) -> Values:

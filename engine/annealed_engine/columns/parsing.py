@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Indices
 from annealed_engine.columns.cells import Cells, Levels, is_numbers, read_quantity
 from annealed_engine.columns.dates import layout_of
 from annealed_engine.columns.names import quote
@@ -15,6 +14,7 @@ from annealed_engine.columns.numbers import spell
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.values import MISSING
 from annealed_engine.errors import InvalidData
+from annealed_engine.numerics.arrays import Doubles, Indices
 
 Problems: TypeAlias = dict[int, str]
 """What is wrong with each bad row, by its position among the rows that were parsed."""

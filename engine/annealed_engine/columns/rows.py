@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Sparse
 from annealed_engine.columns.cells import Levels, flatten, is_number, read_quantity
 from annealed_engine.columns.names import (
     quote,
@@ -21,6 +20,7 @@ from annealed_engine.columns.reading import Column
 from annealed_engine.columns.sparse import block_of_rows
 from annealed_engine.columns.values import Strings, Values
 from annealed_engine.errors import InvalidData
+from annealed_engine.numerics.arrays import Doubles, Sparse
 
 if TYPE_CHECKING:
     from annealed_engine.columns.schema import Absent, Schema

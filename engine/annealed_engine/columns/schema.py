@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Doubles, Sparse
 from annealed_engine.columns.cells import Levels
 from annealed_engine.columns.names import (
     SPARSE_PREFIX,
@@ -24,6 +23,7 @@ from annealed_engine.columns.sparse import block_of_table, check_names
 from annealed_engine.columns.table import Table, TableSource
 from annealed_engine.columns.values import Strings, Values, copy_columns
 from annealed_engine.errors import InvalidData
+from annealed_engine.numerics.arrays import Doubles, Sparse
 
 __all__ = ["Absent", "Column", "ColumnType", "Problems", "Reading", "Schema"]
 

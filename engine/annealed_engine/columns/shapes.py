@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Indices
+from annealed_engine.numerics.arrays import Indices
 
 _ZERO, _ONE = np.uint8(ord("0")), np.uint8(ord("1"))
 

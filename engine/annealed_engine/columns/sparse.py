@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from annealed_engine.arrays import Sparse
 from annealed_engine.columns.cells import is_number, read_quantity
 from annealed_engine.columns.names import listing, sparse_number
 from annealed_engine.columns.parsing import Complaints, parse_quantities
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.table import Table
 from annealed_engine.errors import InvalidData
+from annealed_engine.numerics.arrays import Sparse
 
 if TYPE_CHECKING:
     from annealed_engine.columns.schema import Absent, Schema

@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Doubles
 from annealed_engine.columns.bulk import as_arrow, as_text, read_quantities
 from annealed_engine.columns.cells import Cells, cell_text, read_category
 from annealed_engine.columns.reading import NO_CATEGORY, Column
 from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.columns.table import QUANTILES, Profile
 from annealed_engine.columns.values import fold
+from annealed_engine.numerics.arrays import Doubles
 
 MOST_STRAYS = 200
 _FREQUENT_SHOWN = 10

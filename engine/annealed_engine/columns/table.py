@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 from scipy.sparse import csr_array
 
-from annealed_engine.arrays import Sparse
 from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.reading import Column, ColumnType
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData
+from annealed_engine.numerics.arrays import Sparse
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 STRIP = 100

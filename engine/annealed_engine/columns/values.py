@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Allocate, Indices, Sparse
+from annealed_engine.numerics.arrays import Allocate, Indices, Sparse
 
 MISSING = -1
 

@@ -9,11 +9,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from annealed_engine.arrays import Indices
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.values import Values
 from annealed_engine.explanations.paths import Contest, Paths, block_rows
 from annealed_engine.explanations.sources import Sources
+from annealed_engine.numerics.arrays import Indices
 
 SAMPLE_ROWS = 512
 LISTED_SPARSE_COLUMNS = 200

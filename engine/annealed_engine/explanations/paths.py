@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import erf
 
-from annealed_engine.arrays import Doubles, Floats, Indices, Matrix, as_dense
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, as_dense
 from annealed_engine.structures.kinds import Structure
 from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.mlp import Mlp

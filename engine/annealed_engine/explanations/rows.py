@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Floats, Indices, Matrix, Sparse
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.values import Values
 from annealed_engine.explanations.paths import Contest, Paths, block_rows
 from annealed_engine.explanations.sources import Sources
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse
 from annealed_engine.settings import Decision
 from annealed_engine.structures.linear import Linear
 from annealed_engine.structures.prototype import Prototypes

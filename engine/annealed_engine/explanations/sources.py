@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Indices
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.features.sparse import SparseNumbers
 from annealed_engine.features.text import TextTerms
+from annealed_engine.numerics.arrays import Doubles, Indices
 
 
 class Sources:

@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Sequence
 
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import quote
 from annealed_engine.errors import CannotExport
 from annealed_engine.export.c_body import Body

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from annealed_engine.arrays import Floats, Indices
+from annealed_engine.numerics.arrays import Floats, Indices
 
 Arithmetic: TypeAlias = Literal["add", "subtract", "multiply", "divide", "min", "max"]
 Comparison: TypeAlias = Literal["<", "<=", ">", ">=", "=="]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import EngineError
 from annealed_engine.export.archive import Archive, damaged
 

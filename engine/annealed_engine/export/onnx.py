@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
 from annealed_engine.export.program import describe
 

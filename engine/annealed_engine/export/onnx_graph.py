@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export.graph import Node
 from annealed_engine.export.program import Program
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.columns.schema import Schema
@@ -22,7 +22,7 @@ from annealed_engine.features.numbers import Numbers
 from annealed_engine.features.ranks import Ranks
 from annealed_engine.features.rules import Rules
 from annealed_engine.features.sparse import SparseNumbers
-from annealed_engine.softmax import LOWEST_EXPONENT
+from annealed_engine.numerics.softmax import LOWEST_EXPONENT
 from annealed_engine.structures.kinds import Structure
 from annealed_engine.structures.linear import Linear
 from annealed_engine.structures.mlp import Mlp

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
+from annealed_engine.numerics.arrays import Doubles
 from annealed_engine.structures.linear import Linear
 from annealed_engine.structures.mlp import Mlp
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from annealed_engine.arrays import Floats, Indices, Matrix
 from annealed_engine.columns.values import Values
+from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 
 # A dense product does about ten times as many multiplications a second as a sparse one.
 _DENSE_WIDTH = 64

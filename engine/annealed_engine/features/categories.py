@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from annealed_engine.arrays import Floats, Indices, Matrix, Sparse
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
 from annealed_engine.features.base import EncodedColumn, is_dense
+from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
 
 MAX_CATEGORIES = 20_000
 _NOWHERE = -1

@@ -13,10 +13,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Floats, Indices
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn
 from annealed_engine.features.numbers import Numbers, fit_numbers
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

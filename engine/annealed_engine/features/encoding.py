@@ -10,8 +10,6 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from annealed_engine.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
-from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, is_dense
@@ -21,6 +19,8 @@ from annealed_engine.features.numbers import Numbers, fit_numbers
 from annealed_engine.features.rules import Rules
 from annealed_engine.features.sparse import SparseNumbers, fit_sparse
 from annealed_engine.features.text import DEFAULT_MAX_TERMS, TextTerms, fit_text
+from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
+from annealed_engine.numerics.blocks import BLOCK_VALUES
 from annealed_engine.options import Scaling
 
 AnyPart: TypeAlias = Annotated[

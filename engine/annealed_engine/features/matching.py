@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Flags, Sparse
 from annealed_engine.columns.values import MISSING, Values, fold
 from annealed_engine.features.conditions import NUMBER_SOURCES, SEARCHES, Condition
 from annealed_engine.features.terms import split_words
+from annealed_engine.numerics.arrays import Flags, Sparse
 
 _FEW_ROWS = 64
 

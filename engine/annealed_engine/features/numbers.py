@@ -13,11 +13,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Floats, Indices
-from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn
 from annealed_engine.features.ranks import Ranks, fit_ranks
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
+from annealed_engine.numerics.blocks import BLOCK_VALUES
 from annealed_engine.options import Scaling
 
 # Squared distances from a row this far out still fit float32.

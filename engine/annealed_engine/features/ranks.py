@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles
 from annealed_engine.columns.values import Values
+from annealed_engine.numerics.arrays import Doubles
 
 _KNOTS = 17
 _KNOT_SAMPLE = 50_000

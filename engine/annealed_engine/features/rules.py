@@ -10,11 +10,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from annealed_engine.arrays import Flags, Floats, Indices, Matrix, Sparse
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
 from annealed_engine.features.base import EncodedColumn, is_dense
 from annealed_engine.features.conditions import Rule, describe
 from annealed_engine.features.matching import Matcher
+from annealed_engine.numerics.arrays import Flags, Floats, Indices, Matrix, Sparse
 
 _FLAGS_AT_ONCE = 2**25
 _MOST_MET = 32

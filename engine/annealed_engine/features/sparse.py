@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from annealed_engine.arrays import Floats, Indices, Sparse
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn
 from annealed_engine.features.numbers import SCALED_LIMIT, UNSCALED_LIMIT
+from annealed_engine.numerics.arrays import Floats, Indices, Sparse
 from annealed_engine.options import Scaling
 
 _DECODED_ENTRIES = 50

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from annealed_engine.arrays import Flags, Floats, Indices, Sparse
 from annealed_engine.columns.values import Strings, fold
+from annealed_engine.numerics.arrays import Flags, Floats, Indices, Sparse
 
 FRAGMENT = "\t"
 """Starts a term that is part of a word; in such a term, a space is the word's edge."""

@@ -14,10 +14,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.features.base import EncodedColumn
 from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts
+from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
 DEFAULT_MAX_TERMS = 200_000
 _SHORT_AND_LONG = (300, 1_500)

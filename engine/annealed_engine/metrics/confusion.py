@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Floats, Indices
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
 MATRIX_CLASSES = 100
 LISTED_CONFUSIONS = 20

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.metrics.confusion import ratio, totals
+from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 
 CALIBRATION_BINS = 15
 CURVE_POINTS = 50

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.arrays import Flags
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_labels
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidData, Notice
 from annealed_engine.metrics.summary import measure
+from annealed_engine.numerics.arrays import Flags
 from annealed_engine.settings import Decision
 
 

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Floats, Indices
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED
 from annealed_engine.metrics.confusion import Confusion, ratio
 from annealed_engine.metrics.curves import Forecasts, accuracy_by_coverage
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
 _Z_95 = 1.959964
 

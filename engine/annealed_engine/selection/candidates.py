@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.arrays import Floats, Indices
+from annealed_engine.classifier.calibration import ScoredRows, fit_calibration
 from annealed_engine.export import native
-from annealed_engine.learning import Fit, Trial
-from annealed_engine.selection.calibration import ScoredRows, fit_calibration
+from annealed_engine.learners.base import Fit, Trial
+from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.selection.comparison import Losses, choose
 from annealed_engine.selection.study import Result, Study, Tuning
 from annealed_engine.settings import LearnerOptions

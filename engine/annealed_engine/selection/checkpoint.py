@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from annealed_engine.errors import InvalidModelFile
 from annealed_engine.export.archive import Archive
-from annealed_engine.learning import Fit
+from annealed_engine.learners.base import Fit
 from annealed_engine.selection.candidates import Candidate
 
 

@@ -15,8 +15,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.metrics.summary import average_precision, macro_f1
+from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.settings import Objective
 
 PARTS = 20

@@ -7,8 +7,8 @@ model as an idle one. The constants are rough fits to measured times.
 import math
 from typing import Any
 
-from annealed_engine.learning import Problem, Proposal
-from annealed_engine.maxent.options import MaxEntOptions
+from annealed_engine.learners.base import Problem, Proposal
+from annealed_engine.learners.maxent.options import MaxEntOptions
 
 _SMALL_TABLE_ROWS, _SMALL_TABLE_SECONDS = 1_000, 7.0
 _BUDGET_GROWTH = 0.65

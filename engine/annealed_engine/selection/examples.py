@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annealed_engine.arrays import Allocate, Doubles, Flags, Floats, Indices
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.choice import choose_features
 from annealed_engine.columns.labels import UNKNOWN_CLASS, find_column, read_labels
 from annealed_engine.columns.loading import read_values
@@ -16,6 +15,7 @@ from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
+from annealed_engine.numerics.arrays import Allocate, Doubles, Flags, Floats, Indices
 from annealed_engine.settings import TrainingSettings
 
 _LEAST_WEIGHT, _MOST_WEIGHT = 1e-12, 1e12

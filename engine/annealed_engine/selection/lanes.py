@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from annealed_engine.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
 from annealed_engine.errors import InvalidSettings
-from annealed_engine.learners import LEARNERS
-from annealed_engine.learning import Proposal
-from annealed_engine.maxent.options import Induction, MaxEntOptions
+from annealed_engine.learners.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
+from annealed_engine.learners.base import Proposal
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.study import Study
 from annealed_engine.settings import AutoOptions, LearnerOptions

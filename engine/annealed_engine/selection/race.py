@@ -6,7 +6,7 @@ best loss, carried on at the rate at which it last fell, is lowest.
 
 import math
 
-from annealed_engine.learning import Problem
+from annealed_engine.learners.base import Problem
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.effort import default_budget, forecast
 from annealed_engine.selection.lanes import Lane

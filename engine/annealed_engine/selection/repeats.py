@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.arrays import Flags, Indices
-from annealed_engine.blocks import BLOCK_VALUES
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.errors import InvalidData, Notice
+from annealed_engine.numerics.arrays import Flags, Indices
+from annealed_engine.numerics.blocks import BLOCK_VALUES
 from annealed_engine.selection.examples import Examples
 
 _SAMPLE_ROWS = 20_000

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice
-from annealed_engine.learners import LEARNERS
-from annealed_engine.learning import Context
+from annealed_engine.learners.base import Context
+from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.metrics.summary import measure
 from annealed_engine.selection.candidates import Candidate, predict_unchosen
 from annealed_engine.selection.examples import Examples

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from annealed_engine.learning import Context
+from annealed_engine.learners.base import Context
 from annealed_engine.selection.candidates import Candidate, assess
 from annealed_engine.selection.lanes import Lane, starting_options
 from annealed_engine.selection.race import Race

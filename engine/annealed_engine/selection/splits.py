@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annealed_engine.arrays import Doubles, Flags, Indices
+from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
 DEFAULT_FRACTION = 0.2
 DEFAULT_FOLDS = 5

@@ -10,16 +10,21 @@ from functools import cached_property
 
 import numpy as np
 
-from annealed_engine.arrays import Allocate, Floats, Indices
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.calibration import Calibration, ScoredRows
+from annealed_engine.classifier.costs import (
+    balancing_weights,
+    class_weights,
+    cost_matrix,
+    unit_costs,
+)
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.table import TableSource
-from annealed_engine.costs import balancing_weights, class_weights, cost_matrix, unit_costs
 from annealed_engine.errors import Notice
 from annealed_engine.explanations import column_importance
 from annealed_engine.features.encoding import EncodingStyle, fit_encoding
-from annealed_engine.learners import LEARNERS
-from annealed_engine.learning import Context, Fit, Problem, Step
-from annealed_engine.selection.calibration import Calibration, ScoredRows
+from annealed_engine.learners.base import Context, Fit, Problem, Step
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.numerics.arrays import Allocate, Floats, Indices
 from annealed_engine.selection.comparison import PARTS, Judge
 from annealed_engine.selection.examples import Examples, LabelledRows, choose_schema
 from annealed_engine.selection.repeats import identify_rows, without_copies

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annealed_engine.arrays import Indices
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.table import Profile
 from annealed_engine.errors import InvalidSettings, Notice
+from annealed_engine.numerics.arrays import Indices
 from annealed_engine.selection import splits
 from annealed_engine.selection.examples import LabelledRows
 from annealed_engine.selection.splits import Split

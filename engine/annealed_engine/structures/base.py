@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from annealed_engine.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 
 
 class Scorer(Protocol):

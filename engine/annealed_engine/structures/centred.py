@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from annealed_engine.arrays import Floats, Matrix
+from annealed_engine.numerics.arrays import Floats, Matrix
 from annealed_engine.structures.metric import Metric
 
 

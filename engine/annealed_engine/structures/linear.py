@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from annealed_engine.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 
 
 @dataclass(frozen=True, eq=False)

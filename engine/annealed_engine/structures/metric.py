@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from annealed_engine.arrays import Floats, Matrix
+from annealed_engine.numerics.arrays import Floats, Matrix
 
 MetricForm: TypeAlias = Literal["euclidean", "diagonal", "full"]
 

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from annealed_engine.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 
 Activation: TypeAlias = Literal["tanh", "relu"]
 

@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from annealed_engine.arrays import Floats, Indices
+from annealed_engine.numerics.arrays import Floats, Indices
 
 
 class Pooling:

@@ -16,7 +16,7 @@ from annealed.jobs.run import Stopped, is_wanted
 from annealed.jobs.tables import JobRow
 from annealed.jobs.training import open_study
 from annealed.store.backend import Backend
-from annealed_engine.learning import Context
+from annealed_engine.learners.base import Context
 from annealed_engine.selection.study import Study
 
 log = structlog.get_logger()

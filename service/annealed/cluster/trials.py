@@ -19,7 +19,7 @@ from distributed import Client, Future
 from annealed.cluster import connection, tasks
 from annealed.jobs.run import Run
 from annealed.store.backend import current_backend
-from annealed_engine.learning import Context
+from annealed_engine.learners.base import Context
 from annealed_engine.selection.study import Result, Study, Task
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from annealed.models.publishing import publish
 from annealed.models.schemas import Promote
 from annealed.predictions.tasks import evaluate, predict
 from annealed_engine import training
-from annealed_engine.learning import Context
+from annealed_engine.learners.base import Context
 
 
 def train(run: Run) -> None:

@@ -14,9 +14,9 @@ from annealed.models import service as models
 from annealed.models.names import name_from
 from annealed.models.tables import ModelRow
 from annealed.store.backend import Backend, current_backend
-from annealed_engine.arrays import Allocate
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.table import TableSource
+from annealed_engine.numerics.arrays import Allocate
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, check
 

@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from annealed.models.names import Entry
 from annealed.store.backend import Backend, current_backend
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export import native
 
 P = ParamSpec("P")

@@ -8,13 +8,13 @@ from annealed.errors import Invalid
 from annealed.models.cache import Loaded
 from annealed.models.schemas import ExportFormat, Json
 from annealed.store.pagination import Paging
-from annealed_engine.annealing.report import list_prototypes
 from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.schema import Column, ColumnType
 from annealed_engine.export.c import to_c
 from annealed_engine.export.onnx import to_onnx
 from annealed_engine.features.categories import Categories
-from annealed_engine.maxent.report import list_weights
+from annealed_engine.learners.annealing.report import list_prototypes
+from annealed_engine.learners.maxent.report import list_weights
 from annealed_engine.structures.linear import Linear
 
 LISTED_CATEGORIES = 100

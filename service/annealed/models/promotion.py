@@ -13,7 +13,7 @@ from annealed.models import service
 from annealed.models.schemas import Json, Metric, Promote, Score
 from annealed.models.tables import EVALUATION, MetricsRow, ModelRow
 from annealed.store.backend import Backend
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.columns.schema import Schema

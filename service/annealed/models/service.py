@@ -19,7 +19,7 @@ from annealed.store import idempotency, storage
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed
 from annealed.store.storage import Draft
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice
 from annealed_engine.export import native

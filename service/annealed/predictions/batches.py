@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from annealed.predictions.schemas import BatchRequest
-from annealed_engine.classifier import ABSTAINED, Classifier
+from annealed_engine.classifier.fitted import ABSTAINED, Classifier
 from annealed_engine.columns.schema import Problems
 from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import Values

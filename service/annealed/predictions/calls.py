@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from annealed.errors import TooLarge
 from annealed.models.cache import Loaded
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 

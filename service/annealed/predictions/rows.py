@@ -19,10 +19,10 @@ from annealed.store.backend import current_backend
 from annealed.web.json_bodies import read_object
 from annealed.web.validation import validated
 from annealed_engine import explanations
-from annealed_engine.arrays import Floats
-from annealed_engine.classifier import Classifier, Prediction
+from annealed_engine.classifier.fitted import Classifier, Prediction
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import EngineError
+from annealed_engine.numerics.arrays import Floats
 
 MAX_EXPLAINED_ROWS = 1000
 _DEFAULTS = PredictionOptions()

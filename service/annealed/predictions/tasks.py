@@ -11,7 +11,7 @@ from annealed.models.tables import EVALUATION, MetricsRow
 from annealed.predictions.batches import Scorer
 from annealed.predictions.schemas import BatchRequest, EvaluationRequest
 from annealed.predictions.tables import BatchRow
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.table import TableSource
 from annealed_engine.metrics import evaluation
 

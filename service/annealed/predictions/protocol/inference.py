@@ -19,7 +19,7 @@ from annealed.predictions.protocol.schemas import (
     TensorMetadata,
 )
 from annealed.web.validation import validated
-from annealed_engine.classifier import Classifier, Prediction
+from annealed_engine.classifier.fitted import Classifier, Prediction
 
 _DEFAULTS = RequestParameters()
 _ALL_OUTPUTS = [RequestOutput(name="label"), RequestOutput(name="probabilities")]

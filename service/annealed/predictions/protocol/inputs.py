@@ -7,7 +7,7 @@ import numpy as np
 from annealed.predictions.calls import Call, admit
 from annealed.predictions.protocol import tensors
 from annealed.predictions.protocol.schemas import RequestInput
-from annealed_engine.classifier import Classifier
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.schema import Absent, Schema
 from annealed_engine.columns.table import Table
 from annealed_engine.columns.values import Values

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from annealed.errors import Invalid
 from annealed.predictions.protocol.schemas import Datatype, RequestInput
-from annealed_engine.arrays import Floats, Indices
 from annealed_engine.columns.names import quote
+from annealed_engine.numerics.arrays import Floats, Indices
 
 Elements: TypeAlias = NDArray[Any] | list[Any]
 """A tensor, flattened."""

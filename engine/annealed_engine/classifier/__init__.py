@@ -1,0 +1,1 @@
+"""The fitted classifier, with its calibration and its costs."""

@@ -1,0 +1,77 @@
+"""Costs and class weights, from the user's labels to arrays."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from annealed_engine.columns.cells import cell_text, read_label
+from annealed_engine.columns.names import listing, match_names, quote
+from annealed_engine.columns.reading import Reading
+from annealed_engine.errors import InvalidSettings
+from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.settings import ClassWeights, Costs
+
+_MOST_PRODUCT = 1e13
+
+
+def unit_costs(class_count: int) -> Floats:
+    return 1 - np.eye(class_count, dtype=np.float32)
+
+
+def cost_matrix(costs: Costs | None, classes: Sequence[str]) -> Floats | None:
+    """(true, predicted). An error that `costs` leaves out costs 1, and a right answer 0."""
+    if not costs:
+        return None
+    matrix = unit_costs(len(classes))
+    for true, row in costs.items():
+        matrix[_locate([true], classes, "costs"), _locate(row, classes, "costs")] = [*row.values()]
+    return matrix
+
+
+def class_weights(
+    asked: Literal["balanced"] | ClassWeights | None,
+    classes: Sequence[str],
+    labels: Indices,
+    row_weights: Floats | None,
+) -> Floats | None:
+    """(classes,), or `None` if all weigh alike."""
+    if not asked:
+        return None
+    if asked == "balanced":
+        return balancing_weights(labels, row_weights, len(classes))
+    weights = np.ones(len(classes), dtype=np.float32)
+    weights[_locate(asked, classes, "class_weight")] = [*asked.values()]
+    if row_weights is not None and (weights[labels] * row_weights).max() > _MOST_PRODUCT:
+        raise InvalidSettings(
+            "invalid_weight",
+            f"A row's weight times its class's may be at most {_MOST_PRODUCT:g}. Scale down "
+            "class_weight or the weight column.",
+        )
+    return weights
+
+
+def balancing_weights(labels: Indices, row_weights: Floats | None, class_count: int) -> Floats:
+    """(classes,), which give every class the same total weight."""
+    totals = np.bincount(labels, row_weights, class_count)
+    weights, present = np.ones(class_count, dtype=np.float32), totals > 0
+    weights[present] = totals[present].mean() / totals[present]
+    return weights
+
+
+def find_class(label: object, classes: Sequence[str], setting: str) -> int:
+    """The class that a setting names, in any spelling that can mean only one."""
+    text = cell_text(label)
+    if text in classes:
+        return classes.index(text)
+    for spelling in (text, read_label(text, Reading())):
+        if found := match_names([spelling], classes):
+            return classes.index(found[spelling])
+    raise InvalidSettings(
+        "unknown_class",
+        f"{setting} names the class {quote(label)}, but the classes are {listing(classes)}.",
+    )
+
+
+def _locate(labels: Iterable[str], classes: Sequence[str], setting: str) -> list[int]:
+    return [find_class(label, classes, setting) for label in labels]

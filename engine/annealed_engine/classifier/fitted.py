@@ -1,0 +1,163 @@
+"""The fitted whole: how columns are read, encoded and scored, and how a label is decided.
+
+Training, evaluation, batches and online prediction all go through `Classifier.predict`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annealed_engine.classifier.calibration import Calibration
+from annealed_engine.classifier.costs import cost_matrix, unit_costs
+from annealed_engine.columns.names import listing
+from annealed_engine.columns.schema import Schema
+from annealed_engine.columns.values import Values
+from annealed_engine.errors import Notice
+from annealed_engine.features.encoding import Encoding
+from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.softmax import exponentiate
+from annealed_engine.settings import Decision, LearnerOptions, TrainingSettings
+from annealed_engine.structures.kinds import Structure
+from annealed_engine.structures.pooling import Pooling
+
+ABSTAINED = -1
+_BLOCK_ROWS = 2048
+
+
+class Prediction(NamedTuple):
+    decisions: Indices
+    """Positions in `classes`, or `ABSTAINED`."""
+    probabilities: Floats
+    notices: list[Notice]
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    schema: Schema
+    encoding: Encoding
+    structure: Structure
+    classes: tuple[str, ...]
+    calibration: Calibration
+    decision_costs: Floats | None
+    """If set, the decision has the least expected cost; otherwise it follows the highest cell."""
+    settings: TrainingSettings
+    """As the user asked."""
+    algorithm: LearnerOptions
+    """With every open option settled."""
+    summary: dict[str, Any] = field(default_factory=dict)
+    importance: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        count = len(self.classes)
+        if self.calibration.bias.shape != (count,):
+            raise ValueError("the calibration needs one bias per class")
+        if self.decision_costs is not None and self.decision_costs.shape != (count, count):
+            raise ValueError("the costs need one row and one column per class")
+        if not np.isin(self.structure.cell_classes, np.arange(count)).all():
+            raise ValueError("a cell belongs to no class")
+
+    @property
+    def kind(self) -> str:
+        return self.structure.kind
+
+    @property
+    def size(self) -> dict[str, int]:
+        return {"units": self.structure.units, "parameters": self.structure.parameter_count}
+
+    def cost_matrix(self, decision: Decision | None = None) -> Floats | None:
+        """The costs in force: the decision's, or else those given in training."""
+        asked = None if decision is None else decision.costs
+        return cost_matrix(self.settings.costs if asked is None else asked, self.classes)
+
+    def predict(self, values: Values, decision: Decision | None = None) -> Prediction:
+        costs = self.decision_costs
+        if decision is not None and decision.costs is not None:
+            asked = self.cost_matrix(decision)
+            costs = unit_costs(len(self.classes)) if asked is None else asked
+        if len(values) <= _BLOCK_ROWS:
+            decisions, probabilities = self.conclude(self.scores(values), costs)
+        else:
+            decisions = np.empty(len(values), dtype=np.intp)
+            probabilities = np.empty((len(values), len(self.classes)), dtype=np.float32)
+            for rows in values.slices(_BLOCK_ROWS):
+                scores = self.scores(values.take(rows))
+                decisions[rows], probabilities[rows] = self.conclude(scores, costs)
+        if decision is not None and decision.min_confidence:
+            confidence = probabilities[np.arange(len(decisions)), decisions]
+            decisions[confidence < decision.min_confidence] = ABSTAINED
+        notices = [
+            _unknown(name, rows) for name, rows in self.encoding.unknown(values) if len(rows)
+        ]
+        return Prediction(decisions, probabilities, notices)
+
+    def predict_apart(self, values: Values, parts: Sequence[slice]) -> list[Prediction] | None:
+        """For each part, to the last bit, what `predict` gives; `None` if that would be a notice.
+
+        Only the products are taken apart, since a product's rounding depends on its shape.
+        """
+        if any(len(rows) for _, rows in self.encoding.unknown(values)):
+            return None
+        matrix = self.encoding.transform(values)
+        scores = self.pooling(np.concatenate([self.structure.scores(matrix[p]) for p in parts]))
+        shares = self._calibrate(scores)
+        return [
+            Prediction(self._decide(scores[p], shares[p], self.decision_costs), shares[p], [])
+            for p in parts
+        ]
+
+    def labels(self, decisions: Indices) -> list[str | None]:
+        labels: list[str | None] = self._labels.take(decisions).tolist()
+        return labels
+
+    def scores(self, values: Values) -> Floats:
+        return self.structure.scores(self.encoding.transform(values))
+
+    def conclude(self, scores: Floats, costs: Floats | None) -> tuple[Indices, Floats]:
+        """Decisions and calibrated probabilities, from the scores of the cells."""
+        scores = self.pooling(scores)
+        probabilities = self._calibrate(scores)
+        return self._decide(scores, probabilities, costs), probabilities
+
+    def _calibrate(self, scores: Floats) -> Floats:
+        """A row's result is the same to the last bit, whatever rows come with it."""
+        # Laid out (classes, rows), since NumPy reduces a short last axis slowly.
+        shares = np.multiply(scores.T, self.calibration.sharpness, order="C")
+        if self._bias is not None:
+            shares += self._bias
+        exponentiate(shares, axis=0)
+        # `reduce` adds the classes in turn, but those of a lone row in pairs.
+        shares /= np.add.accumulate(shares)[-1] if len(scores) == 1 else np.add.reduce(shares)
+        return np.ascontiguousarray(shares.T)
+
+    def _decide(self, scores: Floats, probabilities: Floats, costs: Floats | None) -> Indices:
+        if costs is not None:
+            scores = -(probabilities @ costs)
+            scores[:, self.pooling.absent] = -np.inf
+        decisions: Indices = scores.argmax(axis=1)
+        return decisions
+
+    @cached_property
+    def pooling(self) -> Pooling:
+        return Pooling(self.structure.cell_classes, len(self.classes))
+
+    @cached_property
+    def _labels(self) -> NDArray[np.object_]:
+        """`ABSTAINED` finds the last."""
+        return np.array([*self.classes, None], object)
+
+    @cached_property
+    def _bias(self) -> Floats | None:
+        bias = self.calibration.bias
+        return bias[:, None] if bias.any() else None
+
+
+def _unknown(name: str, rows: Indices) -> Notice:
+    return Notice(
+        "unknown_value",
+        f"Column {name!r} holds a value that the model does not know, and which adds no evidence, "
+        f"in {'row' if len(rows) == 1 else 'rows'} {listing((rows + 1).tolist())}.",
+    )

@@ -1,0 +1,1 @@
+"""The learners, one for each kind of model, and their contract with the search."""

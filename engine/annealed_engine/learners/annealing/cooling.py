@@ -1,0 +1,158 @@
+"""The annealing loop: minimise the free energy, lower the temperature, repeat.
+
+A run is a list of stages. Each takes a structure to a structure, and draws its random numbers
+from the seed and its own place in the list, so a run resumed between two stages ends exactly as
+if it had never stopped.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from annealed_engine.learners.annealing.descent import descend
+from annealed_engine.learners.annealing.free_energy import (
+    Cells,
+    Condition,
+    CrossEntropy,
+    FreeEnergy,
+    measure,
+)
+from annealed_engine.learners.annealing.network import Network
+from annealed_engine.learners.annealing.objective import Objective, Runner
+from annealed_engine.learners.annealing.schedule import Exchanges, Stage
+from annealed_engine.learners.annealing.task import Task
+from annealed_engine.numerics.arrays import Indices
+from annealed_engine.numerics.blocks import add_up, row_blocks
+from annealed_engine.structures.mlp import Mlp
+from annealed_engine.structures.prototype import Prototypes
+from annealed_engine.structures.rbf import Rbf
+
+StructureT = TypeVar("StructureT", Prototypes, Rbf, Mlp)
+
+_TINY_TABLE = 180
+
+
+@dataclass(frozen=True, eq=False)
+class State(Generic[StructureT]):
+    structure: StructureT
+    condition: Condition
+
+
+class Design(ABC, Generic[StructureT]):
+    """How one kind of structure is annealed, on one task under one set of options."""
+
+    makes: type[StructureT]
+    task: Task
+    hardness = 1.0
+    from_centroid = False
+    exchanges = Exchanges()
+
+    @property
+    def caution(self) -> float:
+        """How much cross-entropy to keep while annealing.
+
+        The free energy heeds only the rows near a boundary, and a small table has too few of them.
+        """
+        rows = len(self.task.rows)
+        return min((_TINY_TABLE / rows) ** 2, 1.0) if rows < 5 * _TINY_TABLE else 0.0
+
+    @abstractmethod
+    def seed(self, rng: np.random.Generator) -> StructureT:
+        """The cold start."""
+
+    @abstractmethod
+    def translate(self, structure: StructureT, positions: Indices) -> StructureT:
+        """Carry a structure into this task's columns, each at `positions` in its own, or -1."""
+
+    @abstractmethod
+    def adapt(self, structure: StructureT, rng: np.random.Generator) -> StructureT | None:
+        """Bring a structure fitted under other options to these, if it can be a start."""
+
+    @abstractmethod
+    def network(self, state: State[StructureT], rng: np.random.Generator) -> Network[StructureT]:
+        """The structure, ready for descent."""
+
+    @abstractmethod
+    def shorten(self, structure: StructureT) -> StructureT:
+        """Round the largest arrays to half precision, in which a file can then keep them."""
+
+    def confine(self, structure: StructureT) -> StructureT:
+        """Bring what users will read within the range of the data."""
+        return structure
+
+    def exchange(
+        self,
+        state: State[StructureT],
+        settle: Callable[[State[StructureT]], State[StructureT]],
+        rng: np.random.Generator,
+    ) -> State[StructureT]:
+        """A rival to `state`, with some of its units moved to other places."""
+        return state
+
+    def count_units(self, structure: StructureT) -> int:
+        return structure.units
+
+    def finish(self, structure: StructureT, runner: Runner) -> StructureT:
+        return structure
+
+
+def assess(structure: StructureT, design: Design[StructureT], runner: Runner) -> State[StructureT]:
+    sample = design.task.sample
+    cells = Cells(structure.cell_classes, design.task.costs, design.hardness)
+
+    def visit(block: slice) -> Condition:
+        rows = sample.take(block)
+        return measure(structure.scores(rows.matrix), rows.labels, rows.weights, cells)
+
+    blocks = row_blocks(len(sample), structure.units)
+    return State(structure, Condition(*map(float, add_up(runner.map(visit, blocks)))))
+
+
+def objective_at(
+    beta: float | None,
+    state: State[StructureT],
+    design: Design[StructureT],
+    runner: Runner,
+    rng: np.random.Generator,
+) -> Objective[StructureT]:
+    """The penalised free energy at `beta` or, without one, the penalised cross-entropy."""
+    cells = Cells(state.structure.cell_classes, design.task.costs, design.hardness)
+    loss = CrossEntropy(cells) if beta is None else FreeEnergy(cells, beta, design.caution)
+    return Objective(design.network(state, rng), loss, design.task.rows, runner)
+
+
+def anneal(
+    design: Design[StructureT],
+    state: State[StructureT],
+    stages: Sequence[Stage],
+    runner: Runner,
+    seed: int,
+    done: int = 0,
+) -> Iterator[tuple[Stage, State[StructureT]]]:
+    """Yield the state after each stage, leaving out the first `done`."""
+    for number, stage in list(enumerate(stages))[done:]:
+        rng = np.random.default_rng([seed, 1, number])
+        settle = partial(_settle, design=design, stage=stage, runner=runner, rng=rng)
+        if stage.exchange:
+            rival, beta = design.exchange(state, settle, rng), stage.beta or math.inf
+            if rival.condition.free_energy(beta) < state.condition.free_energy(beta):
+                state = rival
+        else:
+            state = settle(state)
+        yield stage, state
+
+
+def _settle(
+    state: State[StructureT],
+    design: Design[StructureT],
+    stage: Stage,
+    runner: Runner,
+    rng: np.random.Generator,
+) -> State[StructureT]:
+    objective = objective_at(stage.beta, state, design, runner, rng)
+    return assess(objective.structure(descend(objective, stage, rng)), design, runner)

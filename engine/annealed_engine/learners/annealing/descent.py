@@ -1,0 +1,107 @@
+"""Minimising an objective at one temperature.
+
+On few rows that is L-BFGS, under which the objective never rises. On many, a pass is too dear to
+spend on one step, so it is Adam (Kingma and Ba, 2015) on batches, with a step that falls to zero.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from annealed_engine.learners.annealing.objective import Objective
+from annealed_engine.learners.annealing.schedule import Stage
+from annealed_engine.learners.annealing.task import Rows
+from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.lbfgs import minimize
+
+_TOLERANCE = 1e-6
+
+_SMALLEST_BATCH = 256
+_SPARSE_ENTRY_COST = 8
+_FEWEST_BATCHES, _MOST_BATCHES = 20, 128
+_RATE, _MOMENTUM, _SMOOTHING = 0.2, 0.9, 0.99
+_FEWEST_STEPS, _MOST_STEPS = 8, 30
+"""For each iteration that a stage asks for."""
+_CHEAP_WORK = 2e6
+_PAIR_WORK = 2**25
+"""Enough work to keep two threads busy for far longer than it takes to wake them."""
+
+
+def descend(objective: Objective[object], stage: Stage, rng: np.random.Generator) -> Floats:
+    """The best point reached from `objective.start`."""
+    batch_size = _batch_size(objective.rows)
+    if batch_size:
+        return _descend_in_batches(objective, stage, batch_size, rng)
+    # The preconditioner is damped, since the rows say nothing of what only the penalty holds.
+    inverse = np.square(objective.scales)
+    curvatures = objective.curvatures(rng) * inverse
+    inverse /= curvatures + 0.05 * curvatures.mean() + 1e-3
+    return minimize(
+        objective,
+        objective.start,
+        max_iterations=stage.iterations,
+        tolerance=_TOLERANCE,
+        keep_going=objective.runner.keep_going,
+        memory=10 if objective.start.size < 2**18 else 4,
+        precondition=lambda gradient: gradient * inverse,
+    ).point
+
+
+def _batch_size(rows: Rows) -> int | None:
+    """Large enough to outweigh a step's dense update; none if the rows make too few batches."""
+    sparsity = max(rows.width / max(rows.fill, 1) / _SPARSE_ENTRY_COST, 1)
+    size = max(_SMALLEST_BATCH * sparsity, len(rows) // _MOST_BATCHES)
+    return int(size) if len(rows) >= _FEWEST_BATCHES * size else None
+
+
+def draw_batches(row_count: int, size: int, rng: np.random.Generator) -> Iterator[Indices]:
+    """Endless batches, each with one row from each of `size` runs; a pass repeats no row.
+
+    That needs no shuffle of all the rows, reads memory in order, and gives each batch of a sorted
+    table its share of every class.
+    """
+    edges = np.arange(size + 1) * row_count // size
+    lengths = np.diff(edges)
+    while True:
+        firsts = edges[:-1] + rng.integers(lengths)
+        for turn in rng.permutation(row_count // size):
+            batch = firsts + turn
+            batch -= lengths * (batch >= edges[1:])
+            yield batch
+
+
+def _descend_in_batches(
+    objective: Objective[object], stage: Stage, batch_size: int, rng: np.random.Generator
+) -> Floats:
+    work = objective.work(batch_size)
+    # Cheap steps go on paying for longer than dear ones can be afforded.
+    pace = _MOST_STEPS * min(_CHEAP_WORK / work, 1) ** (1 / 3)
+    steps = stage.iterations * max(round(pace), _FEWEST_STEPS)
+    block_count = 2 * round(work / _PAIR_WORK) or 1
+    batches = (
+        objective.fetch(rows, block_count)
+        for rows in draw_batches(len(objective.rows), batch_size, rng)
+    )
+    batch = next(batches)
+    point = objective.start.copy()
+    mean, square = np.zeros((2, len(point)), point.dtype)
+    for step in range(steps):
+        if not objective.runner.keep_going():
+            break
+        pending = objective.estimate(point, list(batch))
+        # The next rows are fetched by the threads that would otherwise wait for this update.
+        batch = next(batches)
+        _, gradient = pending()
+        mean *= _MOMENTUM
+        mean += gradient
+        square *= _SMOOTHING
+        square += np.square(gradient, out=gradient)
+        unbias = (1 - _MOMENTUM) * math.sqrt((1 - _SMOOTHING ** (step + 1)) / (1 - _SMOOTHING))
+        change = np.sqrt(square, out=gradient)
+        change += 1e-8
+        np.divide(mean, change, out=change)
+        change *= objective.scales
+        change *= _RATE * stage.stride * unbias * (1 - step / steps)
+        point -= change
+    return point

@@ -1,0 +1,149 @@
+"""One fit: where it starts, what it reports on the way, and how it can be taken up again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, repeat
+from typing import Any, Generic
+
+import numpy as np
+
+from annealed_engine.learners.annealing import schedule
+from annealed_engine.learners.annealing.cooling import Design, State, StructureT, anneal, assess
+from annealed_engine.learners.annealing.objective import Runner
+from annealed_engine.learners.annealing.options import AnnealingOptions, OptionsT
+from annealed_engine.learners.annealing.schedule import Stage
+from annealed_engine.learners.annealing.snapshot import Camera
+from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReason
+from annealed_engine.numerics.blocks import block_threads
+
+_GRACE_STEPS = 12
+_SHORTEN_FROM = 200
+"""The number of parameters from which half precision saves enough to be worth trying."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Run(Generic[StructureT]):
+    structure: StructureT
+    stages: list[Stage]
+    trace: tuple[Step, ...] = ()
+    """A step for each stage that is already done."""
+
+
+def fit_annealed(
+    make_design: Callable[[Task, OptionsT], Design[StructureT]],
+    problem: Problem,
+    options: OptionsT,
+    context: Context,
+    start: Fit | None,
+) -> Fit:
+    seed = context.seed % 2**64
+    rng = np.random.default_rng([seed, 0])
+    with block_threads(context.threads) as map_blocks:
+        # However late it is, a new model gets the few steps that make it better than a guess.
+        grace = chain(repeat(True, 0 if start else _GRACE_STEPS), repeat(False))
+        runner = Runner(map_blocks, lambda: context.has_time() or next(grace))
+        task = Task.of(
+            problem.matrix,
+            problem.labels,
+            len(problem.classes),
+            rng,
+            problem.weights,
+            problem.costs,
+        )
+        design, camera = make_design(task, options), Camera.of(problem)
+        run = _begin(design, problem, options, start, rng)
+        state, trace = assess(run.structure, design, runner), run.trace
+
+        def as_fit(structure: StructureT, trace: tuple[Step, ...], reason: StopReason) -> Fit:
+            progress = {
+                "options": options.model_dump(mode="json"),
+                "rows": len(task.rows),
+                "stages": [list(stage) for stage in run.stages],
+            }
+            return Fit(problem.encoding, structure, reason, trace, progress, _summarise(trace))
+
+        reason: StopReason = "cooled" if options.schedule else "iteration_limit"
+        states = anneal(design, state, run.stages, runner, seed, done=len(trace))
+        for stage, state in states:
+            step = _describe(stage, state, design.count_units(state.structure))
+            if camera is not None:
+                step["snapshot"] = camera.picture(state.structure)
+            trace += (step,)
+            context.report(step | {"progress": len(trace) / len(run.stages)})
+            if not context.has_time():
+                reason = "time_limit"
+                break
+            context.save(partial(as_fit, state.structure, trace, "paused"))
+        return as_fit(design.finish(_tidy(state, design, runner), runner), trace, reason)
+
+
+def _begin(
+    design: Design[StructureT],
+    problem: Problem,
+    options: AnnealingOptions,
+    start: Fit | None,
+    rng: np.random.Generator,
+) -> _Run[StructureT]:
+    plan = partial(schedule.plan, options.schedule, exchanges=design.exchanges)
+    cold = schedule.CENTROID_START if design.from_centroid else schedule.COLD_START
+    if start is not None and isinstance(start.structure, design.makes):
+        structure, before = start.structure, type(options).model_validate(start.state["options"])
+        has_same_rows = start.state["rows"] == len(design.task.rows)
+        if has_same_rows:
+            stages = [Stage(*stage) for stage in start.state["stages"]]
+            if start.stop_reason == "paused" and before == options:
+                return _Run(structure, stages, start.trace)
+            if start.stop_reason == "cooled" and (further := _further(before, options)):
+                stages += schedule.cool(further, cold)
+                return _Run(structure, stages, start.trace)
+        if (
+            not design.from_centroid
+            and before.scaling == options.scaling
+            and np.array_equal(np.unique(structure.cell_classes), design.task.classes)
+        ):
+            translated = design.translate(structure, problem.encoding.positions_in(start.encoding))
+            if (adapted := design.adapt(translated, rng)) is not None:
+                pace = schedule.WARM_START if has_same_rows else schedule.ON_MORE_ROWS
+                return _Run(adapted, plan(pace))
+    return _Run(design.seed(rng), plan(cold))
+
+
+def _further(before: AnnealingOptions, options: AnnealingOptions) -> list[float]:
+    """The temperatures still to go through, if `options` only carries on the same cooling."""
+    if not (before.schedule and options.schedule):
+        return []
+    passed, wanted = schedule.betas(before.schedule), schedule.betas(options.schedule)
+    same_otherwise = before.model_copy(update={"schedule": options.schedule}) == options
+    return wanted[len(passed) :] if same_otherwise and wanted[: len(passed)] == passed else []
+
+
+def _tidy(state: State[StructureT], design: Design[StructureT], runner: Runner) -> StructureT:
+    """Make the finishing touches, each unless it harms the fit."""
+    touches = [design.confine]
+    if state.structure.parameter_count >= _SHORTEN_FROM:
+        touches.append(design.shorten)
+    for touch in touches:
+        if (structure := touch(state.structure)) is not state.structure:
+            touched = assess(structure, design, runner)
+            before, after = state.condition, touched.condition
+            allowance = 0.25 if after.error <= before.error else 0.02
+            if after.expected_cost <= (1 + allowance) * before.expected_cost + 1e-4:
+                state = touched
+    return state.structure
+
+
+def _describe(stage: Stage, state: State[StructureT], units: int) -> Step:
+    step: Step = {"phase": "exchange" if stage.exchange else "anneal" if stage.beta else "start"}
+    if stage.beta:
+        step |= {
+            "beta": stage.beta,
+            "temperature": 1 / stage.beta,
+            "free_energy": state.condition.free_energy(stage.beta),
+        }
+    return step | state.condition._asdict() | {"units": units}
+
+
+def _summarise(trace: tuple[Step, ...]) -> dict[str, Any]:
+    return {name: trace[-1].get(name) for name in ("beta", "entropy", "expected_error")}

@@ -1,0 +1,166 @@
+"""The free energy of a random classifier (Miller, Rao, Rose and Gersho, 1995, equation 4).
+
+    t_j = log(sum of exp(k s_m) over the cells m of class j) / k        P = softmax(t)
+    F_j = cost(c, j) + log(P_j) / beta        F = sum_j P_j F_j = <Pe> - H / beta
+    dF / dt_j = P_j (F_j - F)
+
+    s: a row's scores    c: its label    k: hardness    <Pe>: expected error    H: class entropy
+
+With k = 1 this is the paper's Lagrangian, divided by beta so that a penalty keeps its weight
+during cooling. A larger k lets a class count its best cell alone, as the hard rule does.
+Scores are laid out (cells, rows), and are overwritten.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from annealed_engine.learners.annealing.task import mean_error_costs
+from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.softmax import shift
+
+_LOWEST_POOLED_EXPONENT = -60.0
+_FEW_CLASSES = 12
+"""Up to so many, a dense product pools cells as fast, and lets other threads run meanwhile."""
+
+
+class Odds(NamedTuple):
+    """The classes' chances, (classes, rows), before they are divided by their `total`."""
+
+    logs: Floats
+    masses: Floats
+    total: Floats
+    to_cells: Callable[[Floats], Floats]
+    """From a gradient in `logs` to the gradient in the scores."""
+
+
+class Cells:
+    """Which class each cell belongs to, and what choosing it costs."""
+
+    def __init__(self, cell_classes: Indices, costs: Floats, hardness: float = 1.0) -> None:
+        classes, self._groups = np.unique(cell_classes, return_inverse=True)
+        self.cell_classes, self._hardness = cell_classes, hardness
+        self.costs = np.ascontiguousarray(costs[:, classes].T)
+        """(classes that have a cell, true classes)."""
+        self.stakes = mean_error_costs(costs)
+        # Rows of a class without a cell weigh nothing, so any position will do for them.
+        self._positions = np.searchsorted(classes, range(len(costs))) % len(classes)
+        self._members = None
+        if len(classes) < len(cell_classes):
+            cells = np.arange(len(cell_classes))
+            members = csr_array((np.ones(len(cells), np.float32), (self._groups, cells)))
+            self._members = members.toarray() if len(classes) <= _FEW_CLASSES else members
+
+    def odds(self, scores: Floats) -> Odds:
+        if self._members is None:
+            shift(scores, axis=0)
+            masses = np.exp(scores)
+            return Odds(scores, masses, masses.sum(axis=0), lambda gradient: gradient)
+        scores *= self._hardness
+        shift(scores, axis=0, floor=_LOWEST_POOLED_EXPONENT)
+        pooled = self._members @ np.exp(scores, out=scores)
+        logs = np.log(pooled)
+        logs /= self._hardness
+        masses = np.exp(logs)
+
+        def to_cells(gradient: Floats) -> Floats:
+            gradient /= pooled
+            return np.multiply(scores, gradient.take(self._groups, axis=0), out=scores)
+
+        return Odds(logs, masses, masses.sum(axis=0), to_cells)
+
+    def own(self, labels: Indices) -> Indices:
+        """Where each row's own class stands in a flattened (classes, rows) array."""
+        return self._positions[labels] * len(labels) + np.arange(len(labels))
+
+
+class Loss(Protocol):
+    cells: Cells
+
+    def __call__(self, scores: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
+        """The weighted sum of the rows' losses, and its gradient in the scores."""
+
+
+class FreeEnergy:
+    """F, plus `caution` times the cross-entropy, to which every row matters."""
+
+    def __init__(self, cells: Cells, beta: float, caution: float = 0.0) -> None:
+        self.cells = cells
+        self._temperature, self._caution = 1 / beta, caution
+
+    def __call__(self, scores: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
+        odds = self.cells.odds(scores)
+        extra = None
+        if self._caution:
+            extra = _cross_entropy(odds, self.cells, labels, self._caution * weights)
+        energies, masses, total, to_cells = odds
+        # The logarithms lack the row's normaliser, which cancels in the gradient.
+        energies *= self._temperature
+        energies += self.cells.costs.take(labels, axis=1)
+        expected = _dot_by_row(masses, energies) / total
+        energies -= expected
+        energies *= masses
+        energies *= weights / total
+        value = _weighted_sum(expected - self._temperature * np.log(total), weights)
+        if extra is not None:
+            value += extra[0]
+            energies += extra[1]
+        return value, to_cells(energies)
+
+
+class CrossEntropy:
+    """-log P_c, weighted by what errors on class c cost. It leads quickly to a good start."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+
+    def __call__(self, scores: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
+        odds = self.cells.odds(scores)
+        value, gradient = _cross_entropy(odds, self.cells, labels, weights)
+        return value, odds.to_cells(gradient)
+
+
+def _cross_entropy(
+    odds: Odds, cells: Cells, labels: Indices, weights: Floats
+) -> tuple[float, Floats]:
+    own, weights = cells.own(labels), weights * cells.stakes[labels]
+    gradient = odds.masses * (weights / odds.total)
+    gradient.put(own, gradient.take(own) - weights)
+    return _weighted_sum(np.log(odds.total) - odds.logs.take(own), weights), gradient
+
+
+class Condition(NamedTuple):
+    """Means over rows, which describe a classifier at its temperature."""
+
+    entropy: float
+    expected_cost: float
+    expected_error: float
+    error: float
+
+    def free_energy(self, beta: float) -> float:
+        return self.expected_cost - self.entropy / beta
+
+
+def measure(scores: Floats, labels: Indices, weights: Floats, cells: Cells) -> Condition:
+    """From scores laid out (rows, cells), as a fitted structure gives them."""
+    winners = cells.cell_classes[scores.argmax(axis=1)]
+    logs, masses, total, _ = cells.odds(np.ascontiguousarray(scores.T))
+    by_row = (
+        np.log(total) - _dot_by_row(masses, logs) / total,
+        _dot_by_row(masses, cells.costs.take(labels, axis=1)) / total,
+        1 - masses.take(cells.own(labels)) / total,
+        winners != labels,
+    )
+    return Condition(*(_weighted_sum(values, weights) for values in by_row))
+
+
+def _dot_by_row(left: Floats, right: Floats) -> Floats:
+    products: Floats = np.einsum("jx,jx->x", left, right)
+    return products
+
+
+def _weighted_sum(values: NDArray[Any], weights: Floats) -> float:
+    return float((values * weights).sum(dtype=np.float64))

@@ -1,0 +1,134 @@
+"""Changing the set of prototypes: splitting where the cost is highest, pruning and merging."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from annealed_engine.learners.annealing.clusters import group_means, nearest, scatter
+from annealed_engine.learners.annealing.task import Rows, Task
+from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.blocks import row_blocks
+from annealed_engine.numerics.softmax import softmax
+from annealed_engine.structures.metric import Metric
+from annealed_engine.structures.prototype import Prototypes
+
+_RIVALS = 5
+_COINCIDENT = 1e-3
+"""Prototypes coincide when their distance is this small a part of the typical row's."""
+
+
+def assemble(centres: Floats, cell_classes: Indices, metric: Metric) -> Prototypes:
+    """Prototypes in the order of their classes, whose support is yet to be counted."""
+    order = np.argsort(cell_classes, kind="stable")
+    uncounted = np.zeros(len(order), np.int32), np.zeros(2, np.float32)
+    return Prototypes(centres[order], metric, cell_classes[order].astype(np.int32), *uncounted)
+
+
+def select(prototypes: Prototypes, kept: np.ndarray) -> Prototypes:
+    return assemble(prototypes.centres[kept], prototypes.cell_classes[kept], prototypes.metric)
+
+
+@dataclass(frozen=True, eq=False)
+class _Contest:
+    """For each row of the sample, the few prototypes that compete for it."""
+
+    cells: Indices
+    """(rows, rivals), nearest first."""
+    shares: Floats
+    costs: Floats
+
+    @classmethod
+    def of(cls, prototypes: Prototypes, task: Task) -> "_Contest":
+        sample, rivals = task.sample, min(_RIVALS, prototypes.units)
+        cells = np.empty((len(sample), rivals), np.intp)
+        best = np.empty(cells.shape, np.float32)
+        for block in row_blocks(len(sample), prototypes.units):
+            scores = prototypes.scores(sample.matrix[block])
+            every = np.arange(len(scores))
+            for place in range(rivals):
+                cells[block, place] = winners = scores.argmax(axis=1)
+                best[block, place] = scores[every, winners]
+                scores[every, winners] = -np.inf
+        costs = task.costs[sample.labels[:, None], prototypes.cell_classes[cells]]
+        return cls(cells, softmax(best), costs)
+
+
+def split(
+    prototypes: Prototypes, task: Task, count: int, room: Indices, rng: np.random.Generator
+) -> Prototypes:
+    """Add up to `count` prototypes, and at most `room[c]` to class c, where the cost is highest.
+
+    Rows are grouped by the prototype that should win them and the one that takes them from it.
+    A new prototype goes to the mean of a costly group, however far that is from its class's others.
+    """
+    sample, contest = task.sample, _Contest.of(prototypes, task)
+    risks = contest.shares * contest.costs
+    thieves = contest.cells[np.arange(len(sample)), risks.argmax(axis=1)]
+    owners = nearest(sample, prototypes.centres, prototypes.metric, prototypes.cell_classes)[0]
+    pairs, groups = np.unique(owners * prototypes.units + thieves, return_inverse=True)
+    at_risk = Rows(sample.matrix, sample.labels, sample.weights * (risks.sum(axis=1) + 1e-9))
+    # The noise makes a second attempt differ from a first one that did not pay.
+    claims = 2 * np.log(np.bincount(groups, at_risk.weights)) + rng.gumbel(size=len(pairs))
+    parents = pairs // prototypes.units
+    labels = prototypes.cell_classes[parents]
+    chosen: list[int] = []
+    left = room.copy()
+    for group in np.argsort(-claims):
+        if len(chosen) < count and left[labels[group]] > 0:
+            chosen.append(group)
+            left[labels[group]] -= 1
+    if not chosen:
+        return prototypes
+    places = np.full(len(pairs), -1)
+    places[chosen] = range(len(chosen))
+    members = np.flatnonzero(places[groups] >= 0)
+    origins = prototypes.centres[parents[chosen]]
+    added = group_means(at_risk.take(members), places[groups[members]], origins)
+    return assemble(
+        np.concatenate([prototypes.centres, added]),
+        np.concatenate([prototypes.cell_classes, labels[chosen]]),
+        prototypes.metric,
+    )
+
+
+def prune(prototypes: Prototypes, task: Task, total: int, floor: int) -> Prototypes:
+    """Remove the least useful prototype until `total` remain, leaving each class `floor`."""
+    contest, weights = _Contest.of(prototypes, task), task.sample.weights
+    shares, kept = contest.shares.astype(np.float64), np.ones(prototypes.units, bool)
+    counts = np.bincount(prototypes.cell_classes)
+
+    def harms(rows: Indices | slice) -> np.ndarray:
+        """By how much the cost of these rows would rise without each prototype."""
+        masses, risks = shares[rows], shares[rows] * contest.costs[rows]
+        mass, risk = masses.sum(axis=1, keepdims=True), risks.sum(axis=1, keepdims=True)
+        # A row that has lost all its rivals counts as an error.
+        rise = (risk - risks + 1e-12) / (mass - masses + 1e-12) - (risk + 1e-12) / (mass + 1e-12)
+        rise *= weights[rows, None]
+        return np.bincount(contest.cells[rows].ravel(), rise.ravel(), prototypes.units)
+
+    harm = harms(slice(None))
+    for _ in range(prototypes.units - total):
+        removable = np.flatnonzero(kept & (counts[prototypes.cell_classes] > floor))
+        if not len(removable):
+            break
+        cell = removable[harm[removable].argmin()]
+        kept[cell] = False
+        counts[prototypes.cell_classes[cell]] -= 1
+        rows, places = np.divmod(np.flatnonzero(contest.cells == cell), shares.shape[1])
+        harm -= harms(rows)
+        shares[rows, places] = 0
+        harm += harms(rows)
+    return select(prototypes, kept)
+
+
+def distinct(prototypes: Prototypes, task: Task) -> np.ndarray:
+    """Flags the prototypes that do not coincide with an earlier one of their class."""
+    centres, metric = prototypes.centres, prototypes.metric
+    typical = scatter(task.sample, centres, metric)
+    rounding = 1e-6 * metric.lengths(centres)
+    flags = np.ones(prototypes.units, bool)
+    for block in row_blocks(prototypes.units, prototypes.units):
+        same = metric.distances(centres[block], centres) <= _COINCIDENT * typical + rounding
+        same &= prototypes.cell_classes[block, None] == prototypes.cell_classes
+        flags[block] = ~np.tril(same, block.start - 1).any(axis=1)
+    return flags

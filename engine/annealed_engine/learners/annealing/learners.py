@@ -1,0 +1,262 @@
+"""The three learners that anneal: their defaults, and the order in which they try others."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic
+
+from annealed_engine.columns.schema import Schema
+from annealed_engine.errors import InvalidSettings
+from annealed_engine.features.encoding import EncodingStyle
+from annealed_engine.learners.annealing import outlook, schedule
+from annealed_engine.learners.annealing.cooling import Design
+from annealed_engine.learners.annealing.fitting import fit_annealed
+from annealed_engine.learners.annealing.mlp_design import MlpDesign
+from annealed_engine.learners.annealing.options import (
+    MAX_BETA,
+    MAX_PARAMETERS,
+    PAPER_PRESET,
+    AnnealingOptions,
+    MlpOptions,
+    OptionsT,
+    PrototypeOptions,
+    RbfOptions,
+    Schedule,
+    settled,
+)
+from annealed_engine.learners.annealing.proposals import (
+    Attempts,
+    Walk,
+    ladder,
+    rescaled,
+    round_roughly,
+)
+from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
+from annealed_engine.learners.annealing.rbf_design import RbfDesign
+from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.base import Context, Fit, Problem, Proposal, Proposals
+
+_ROWS_PER_PARAMETER_TO_GROW = 20
+_FEW_ROWS, _MANY_ROWS = 900, 5_000
+_NOISY_ERROR = 0.08
+_DEARER = 0.02
+"""The relative gain that a larger model must bring, and the loss that a smaller one may."""
+
+
+class _AnnealedLearner(ABC, Generic[OptionsT]):
+    _design: Callable[[Task, OptionsT], Design[Any]]
+    _size: ClassVar[str] = "units"
+    _size_factor: ClassVar[float]
+
+    @abstractmethod
+    def _defaults(self, options: OptionsT, problem: Problem) -> dict[str, Any]:
+        """A value for each option of this kind that is open."""
+
+    @abstractmethod
+    def _size_range(self, options: OptionsT, problem: Problem) -> tuple[int, int] | None:
+        """The sizes to search between, unless the size is given."""
+
+    @abstractmethod
+    def _choose_form(self, walk: Walk[OptionsT], problem: Problem) -> Attempts[OptionsT]: ...
+
+    def style(self, options: OptionsT) -> EncodingStyle:
+        most = options.max_terms or outlook.MOST_TERMS
+        return EncodingStyle(options.scaling or "standard", max_terms=most, min_count=2)
+
+    def check(self, options: OptionsT, schema: Schema, classes: tuple[str, ...]) -> None:
+        width = len(schema.columns) + schema.sparse_width
+        _check_size(self._count(options, len(classes)) or 1, width)
+
+    def fit(
+        self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
+    ) -> Fit:
+        _check_size(settled(self._count(options, len(problem.classes))), problem.encoding.width)
+        return fit_annealed(self._design, problem, options, context, start)
+
+    def _count(self, options: OptionsT, class_count: int) -> int | None:
+        """The units in all, if that is settled."""
+        count: int | None = getattr(options, self._size)
+        return count
+
+    def settle(self, options: OptionsT, problem: Problem) -> OptionsT:
+        defaults: dict[str, Any] = {"scaling": outlook.scalings(problem)[0], "anneal": True}
+        if problem.schema.words:
+            defaults["max_terms"] = outlook.most_terms(problem)
+        defaults |= self._defaults(options, problem)
+        chosen = {name: value for name, value in defaults.items() if getattr(options, name) is None}
+        if options.anneal is not False:
+            usual = defaults.get("schedule") or schedule.from_clusters(len(problem.classes))
+            chosen["schedule"] = schedule.complete(options.schedule, usual)
+        return options.model_copy(update=chosen)
+
+    def propose(self, options: OptionsT, problem: Problem) -> Proposals[OptionsT]:
+        walk = Walk(options, (yield Proposal(self.settle(options, problem))))
+        yield from self._explore(walk, problem)
+
+    def _explore(self, walk: Walk[OptionsT], problem: Problem) -> Proposals[OptionsT]:
+        sizes = self._size_range(walk.asked, problem)
+
+        def resize(factor: float, limit: int, margin: float) -> Attempts[OptionsT]:
+            rungs = ladder(getattr(walk.options, self._size), factor, limit)
+            return walk.climb(self._size, rungs, margin)
+
+        # What pays most comes first: on few rows that is restraint, and on many it is size.
+        has_many_rows = len(problem.labels) >= _MANY_ROWS
+        if problem.judged_by_probabilities and _may_skip_annealing(walk.asked):
+            yield from walk.choose("anneal", [False])
+        if not has_many_rows:
+            yield from self._choose_regularization(walk, likelier=5)
+            yield from self._choose_form(walk, problem)
+        has_grown = sizes and (yield from resize(self._size_factor, sizes[1], _DEARER))
+        if has_many_rows:
+            is_noisy = walk.best.summary["expected_error"] > _NOISY_ERROR
+            yield from self._choose_regularization(walk, likelier=5 if is_noisy else 1 / 5)
+            yield from self._choose_form(walk, problem)
+        yield from walk.choose("scaling", outlook.scalings(problem)[1:])
+        if sizes and not has_grown:
+            yield from resize(1 / self._size_factor, sizes[0], -_DEARER)
+        yield from self._choose_last_temperature(walk)
+
+    def _choose_regularization(self, walk: Walk[OptionsT], likelier: float) -> Proposals[OptionsT]:
+        start = settled(walk.options.regularization)
+        if not (yield from walk.climb("regularization", rescaled(start, likelier, 3))):
+            yield from walk.climb("regularization", rescaled(start, 1 / likelier, 3))
+
+    def _choose_last_temperature(self, walk: Walk[OptionsT]) -> Proposals[OptionsT]:
+        asked, current = walk.asked.schedule or Schedule(), walk.options.schedule
+        if current is None or asked.beta_end is not None:
+            return
+        passed = schedule.betas(current)
+        for end in (min(passed[-1] * 4, MAX_BETA), max(passed[-1] / 4, passed[0])):
+            if (yield from walk.attempt("schedule", current.model_copy(update={"beta_end": end}))):
+                break
+
+
+class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
+    _design = PrototypeDesign
+    _size, _size_factor = "prototypes", 3.0
+
+    def style(self, options: PrototypeOptions) -> EncodingStyle:
+        return super().style(_with_preset(options))
+
+    def check(self, options: PrototypeOptions, schema: Schema, classes: tuple[str, ...]) -> None:
+        total = self._count(options, len(classes)) or len(classes)
+        if total < len(classes):
+            raise InvalidSettings(
+                "too_few_prototypes",
+                f"algorithm.prototypes is {total}, but each of {len(classes)} classes needs one.",
+            )
+        super().check(options.model_copy(update={"prototypes": total}), schema, classes)
+
+    def _count(self, options: PrototypeOptions, class_count: int) -> int | None:
+        per_class = options.prototypes_per_class
+        return per_class * class_count if per_class else options.prototypes
+
+    def _defaults(self, options: PrototypeOptions, problem: Problem) -> dict[str, Any]:
+        schema = problem.schema
+        columns = min(len(schema.columns) + schema.sparse_width, 40)
+        # A tiny table needs restraint however few its columns.
+        freedom = max(columns, 10) if len(problem.labels) < _FEW_ROWS else columns
+        defaults: dict[str, Any] = {
+            "metric": outlook.metrics(problem)[0],
+            "start": "clusters",
+            "regularization": _penalty(problem, 0.012 * freedom, 0.002 * columns),
+        }
+        if sizes := self._size_range(options, problem):
+            usual = max(4 * len(problem.classes), round(math.sqrt(len(problem.labels)) / 2))
+            defaults["prototypes"] = min(usual, sizes[1])
+        total = self._count(options, len(problem.classes)) or defaults["prototypes"]
+        defaults["growth"] = len(problem.labels) >= _ROWS_PER_PARAMETER_TO_GROW * total * columns
+        if options.preset == "paper":
+            return defaults | PAPER_PRESET | {"schedule": schedule.PAPER}
+        if options.start == "centroid":
+            return defaults | {"schedule": schedule.FROM_CENTROID}
+        return defaults
+
+    def _size_range(self, options: PrototypeOptions, problem: Problem) -> tuple[int, int] | None:
+        if options.prototypes or options.prototypes_per_class:
+            return None
+        most = min(len(problem.labels) // 6, outlook.most_units(problem, 4), 2_000)
+        return len(problem.classes), max(most, len(problem.classes))
+
+    def propose(self, options: PrototypeOptions, problem: Problem) -> Proposals[PrototypeOptions]:
+        # Growth costs several plain fits, so it waits until the other options are chosen.
+        asked = _with_preset(options)
+        plain = asked.model_copy(update={"growth": asked.growth or False})
+        walk = Walk(asked, (yield Proposal(self.settle(plain, problem))))
+        yield from self._explore(walk, problem)
+        yield from walk.choose("growth", [True])
+
+    def _choose_form(
+        self, walk: Walk[PrototypeOptions], problem: Problem
+    ) -> Attempts[PrototypeOptions]:
+        return walk.choose("metric", outlook.metrics(problem)[1:])
+
+
+class RbfLearner(_AnnealedLearner[RbfOptions]):
+    _design = RbfDesign
+    _size_factor = 2.5
+
+    def _defaults(self, options: RbfOptions, problem: Problem) -> dict[str, Any]:
+        return {
+            "units": min(128, self._most(problem)),
+            "metric": outlook.metrics(problem)[0],
+            "regularization": _penalty(problem, 1.0, 0.03),
+        }
+
+    def _most(self, problem: Problem) -> int:
+        rows = len(problem.labels)
+        by_rows = max(rows // 6, min(rows // 2 + 1, 64))
+        return min(by_rows, outlook.most_units(problem, len(problem.classes) + 1), 800)
+
+    def _size_range(self, options: RbfOptions, problem: Problem) -> tuple[int, int] | None:
+        return None if options.units else (4, self._most(problem))
+
+    def _choose_form(self, walk: Walk[RbfOptions], problem: Problem) -> Attempts[RbfOptions]:
+        return walk.choose("metric", outlook.metrics(problem)[1:])
+
+
+class MlpLearner(_AnnealedLearner[MlpOptions]):
+    _design = MlpDesign
+    _size_factor = 2.0
+
+    def _defaults(self, options: MlpOptions, problem: Problem) -> dict[str, Any]:
+        usual = 2 ** round(math.log2(len(problem.labels)) / 2)
+        return {
+            "units": min(max(usual, 8), 128, self._most(problem)),
+            "activation": "relu",
+            "regularization": _penalty(problem, 1.0, 0.25),
+        }
+
+    def _most(self, problem: Problem) -> int:
+        return min(outlook.most_units(problem, len(problem.classes) + 1), 512)
+
+    def _size_range(self, options: MlpOptions, problem: Problem) -> tuple[int, int] | None:
+        return None if options.units else (4, self._most(problem))
+
+    def _choose_form(self, walk: Walk[MlpOptions], problem: Problem) -> Attempts[MlpOptions]:
+        return walk.choose("activation", ["tanh"])
+
+
+def _penalty(problem: Problem, on_few_rows: float, on_many: float) -> float:
+    """A default regularization, which is less for classes of a mere handful of rows."""
+    rows = len(problem.labels)
+    usual = on_few_rows if rows < _MANY_ROWS else on_many
+    return round_roughly(usual * min(rows / len(problem.classes) / 50, 1))
+
+
+def _may_skip_annealing(asked: AnnealingOptions) -> bool:
+    return asked.schedule is None and getattr(asked, "start", None) != "centroid"
+
+
+def _with_preset(options: PrototypeOptions) -> PrototypeOptions:
+    return options.model_copy(update=PAPER_PRESET) if options.preset else options
+
+
+def _check_size(units: int, width: int) -> None:
+    if units * width > MAX_PARAMETERS:
+        raise InvalidSettings(
+            "model_too_large",
+            f"{units:,} units of {width:,} columns each exceed the limit of {MAX_PARAMETERS:,} "
+            "parameters. Ask for fewer units or columns, or for the kind maxent.",
+        )

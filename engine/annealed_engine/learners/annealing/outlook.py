@@ -1,0 +1,88 @@
+"""What can be told of a problem before any fit, and what that suggests."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from annealed_engine.learners.annealing.metric_learning import MAX_RANK
+from annealed_engine.learners.annealing.options import MAX_PARAMETERS
+from annealed_engine.learners.base import Problem
+from annealed_engine.structures.metric import MetricForm
+
+CentredScaling: TypeAlias = Literal["standard", "rank", "shared"]
+
+_GLANCE_ROWS = 2_000
+_ALIKE_FROM_COLUMNS = 8
+_ALIKE_RANGES = 3.0
+_SQUASHED = 0.01
+_NOTABLE_KURTOSIS, _HEAVY_KURTOSIS = 5.0, 50.0
+_ROWS_PER_COLUMN_FOR_FULL, _ROWS_PER_COLUMN_TO_TRY_FULL = 200, 10
+_FEWEST_TERMS, MOST_TERMS = 100, 4_000
+_FEWEST_OPEN_UNITS, _FEWEST_LIMITED_UNITS = 8, 4
+_HALF_PRECISION_BYTES = 2
+_OPEN_BYTES = 900_000
+"""A size that we choose keeps the file under a megabyte."""
+
+
+def scalings(problem: Problem) -> list[CentredScaling]:
+    """The scalings worth trying, the likeliest first."""
+    schema, values = problem.schema, problem.values
+    positions = [schema.positions[each.name] for each in schema.columns if each.type == "numeric"]
+    # Halves, so that no difference can overflow.
+    lows, highs = (extreme.reduce(values.numbers)[positions] / 2 for extreme in (np.fmin, np.fmax))
+    varies = highs > lows
+    if not varies.any():
+        return ["standard"]
+    lows, ranges = lows[varies], (highs - lows)[varies]
+    glance = values.numbers[:: len(values) // _GLANCE_ROWS + 1, np.array(positions)[varies]]
+    relative = np.ma.masked_invalid((glance.astype(np.float64) / 2 - lows) / ranges)
+    squares = np.square(relative - relative.mean(axis=0))
+    variances = squares.mean(axis=0).filled(0) + 1e-100
+    kurtosis = np.square(squares).mean(axis=0).filled(0) / np.square(variances)
+    unevenness = np.ptp(np.log(ranges) + np.log(variances) / 2)
+
+    # Many columns with much the same range, such as pixels, are probably in the same units.
+    is_alike = ranges.max() / _ALIKE_RANGES < np.quantile(ranges, 0.2)
+    if is_alike and len(ranges) >= _ALIKE_FROM_COLUMNS:
+        return ["shared", "standard"] if unevenness > np.log(2) else ["shared"]
+    # An outlier that the glance missed shows as a range far beyond the deviation.
+    if kurtosis.max() > min(_HEAVY_KURTOSIS, len(glance) / 2) or variances.min() < _SQUASHED**2:
+        return ["rank", "standard"]
+    found: list[CentredScaling] = ["standard"]
+    if kurtosis.max() > _NOTABLE_KURTOSIS:
+        found.append("rank")
+    if np.log(1.5) < unevenness < np.log(10):
+        found.append("shared")
+    return found
+
+
+def metrics(problem: Problem) -> list[MetricForm]:
+    """The metrics worth trying, the likeliest first."""
+    width = problem.encoding.width
+    rows_per_column = len(problem.labels) / max(width, 1)
+    if width <= 1:
+        return ["euclidean"]
+    if rows_per_column >= _ROWS_PER_COLUMN_FOR_FULL and width <= MAX_RANK:
+        return ["full", "diagonal"]
+    if rows_per_column >= _ROWS_PER_COLUMN_TO_TRY_FULL:
+        return ["euclidean", "diagonal", "full"]
+    return ["euclidean", "diagonal"]
+
+
+def most_terms(problem: Problem) -> int:
+    """Every unit holds a value for every column, so rare words and categories cost dearly."""
+    return min(max(len(problem.labels), _FEWEST_TERMS), MOST_TERMS)
+
+
+def most_units(problem: Problem, values_per_unit: int) -> int:
+    """The largest size that we would choose, for units of `width + values_per_unit` values."""
+    width = problem.encoding.width
+    unit_bytes = _HALF_PRECISION_BYTES * (width + values_per_unit)
+    # On a very wide table, a large file is better than too few units to tell the classes apart.
+    fewest = min(max(len(problem.classes), _FEWEST_OPEN_UNITS), MAX_PARAMETERS // max(width, 1))
+    most = max(_OPEN_BYTES // unit_bytes, fewest, 1)
+    if problem.max_bytes is None:
+        return most
+    # Settings, columns and classes. The search turns back from a size that proves too large.
+    others = 1_000 + 25 * width + 12 * len(problem.classes)
+    return min(most, max((problem.max_bytes - others) // unit_bytes, _FEWEST_LIMITED_UNITS))

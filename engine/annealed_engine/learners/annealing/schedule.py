@@ -1,0 +1,83 @@
+"""From options to the stages of a run: which temperatures, and how much work at each."""
+
+import math
+from typing import NamedTuple
+
+from annealed_engine.learners.annealing.options import Schedule, settled
+
+FROM_CENTROID = Schedule(beta_start=0.5, beta_end=32, factor=1.4)
+PAPER = Schedule(beta_start=0.5, beta_end=32, factor=1.2)
+_EXCHANGE_BETA = 6.0
+_EXCHANGE_ITERATIONS = 15
+_EXCHANGE_STRIDE = 0.5
+_COOLING_STRIDE = 0.35
+
+
+class Stage(NamedTuple):
+    beta: float | None
+    """None for cross-entropy, which comes before the first temperature."""
+    iterations: int
+    """Of L-BFGS; descent in batches takes a number of steps in proportion."""
+    stride: float = 1.0
+    """How boldly batches may move the parameters."""
+    exchange: bool = False
+    """Whether to try some of the units in other places."""
+
+
+class Pace(NamedTuple):
+    """Iterations for each kind of stage."""
+
+    cross_entropy: int
+    per_temperature: int
+
+
+COLD_START = Pace(cross_entropy=40, per_temperature=10)
+WARM_START = Pace(cross_entropy=16, per_temperature=10)
+ON_MORE_ROWS = Pace(cross_entropy=40, per_temperature=20)
+CENTROID_START = Pace(cross_entropy=0, per_temperature=25)
+
+
+class Exchanges(NamedTuple):
+    rounds: int = 0
+    are_annealed: bool = False
+    """Whether they come at a temperature, or already under cross-entropy."""
+
+
+def from_clusters(class_count: int) -> Schedule:
+    """It starts cold enough that entropy, up to log(classes), cannot undo the start."""
+    start = max(6, round(1.8 * math.log(class_count)))
+    return Schedule(beta_start=start, beta_end=4 * start, factor=2)
+
+
+def complete(asked: Schedule | None, default: Schedule) -> Schedule:
+    """Fill a schedule's open fields from `default`, keeping its start below its end."""
+    given = asked.model_dump(exclude_none=True) if asked else {}
+    fields = default.model_dump() | given
+    if fields["beta_start"] > fields["beta_end"]:
+        fields["beta_start"] = fields["beta_end"] = given.get("beta_start") or given["beta_end"]
+    return Schedule(**fields)
+
+
+def betas(schedule: Schedule) -> list[float]:
+    """Rise from the start by the factor, and stop at exactly the end."""
+    start, end, factor = map(settled, (schedule.beta_start, schedule.beta_end, schedule.factor))
+    count = math.ceil(math.log(end / start, factor) - 1e-9)
+    return [start * factor**step for step in range(count)] + [end]
+
+
+def cool(temperatures: list[float], pace: Pace) -> list[Stage]:
+    return [Stage(beta, pace.per_temperature, _COOLING_STRIDE) for beta in temperatures]
+
+
+def plan(schedule: Schedule | None, pace: Pace, exchanges: Exchanges) -> list[Stage]:
+    """Cross-entropy, if the pace has any, then each temperature; exchanges follow one of them."""
+    stages = [Stage(None, pace.cross_entropy)] if pace.cross_entropy else []
+    stages += cool(betas(schedule) if schedule else [], pace)
+    if not exchanges.rounds:
+        return stages
+    place = 0
+    if exchanges.are_annealed or not pace.cross_entropy:
+        cold = (n for n, stage in enumerate(stages) if (stage.beta or 0) >= _EXCHANGE_BETA)
+        place = next(cold, len(stages) - 1)
+    exchange = Stage(stages[place].beta, _EXCHANGE_ITERATIONS, _EXCHANGE_STRIDE, exchange=True)
+    return [*stages[: place + 1], *[exchange] * exchanges.rounds, *stages[place + 1 :]]

@@ -1,0 +1,143 @@
+"""The contract between a learner and the search that drives it.
+
+A learner does two things. `fit` is mathematics: every option is settled, and no held-out row is
+in sight. `propose` is strategy: a generator that yields options to try, each warm-started from an
+earlier trial, and is told how each did. The search owns the splits, so it can run folds and
+learners side by side, and can allow for every choice that was made when it reports an error.
+"""
+
+import time
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from annealed_engine.columns.schema import Schema
+from annealed_engine.columns.values import Values
+from annealed_engine.errors import Notice
+from annealed_engine.features.encoding import Encoding, EncodingStyle
+from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix
+from annealed_engine.options import Options
+from annealed_engine.structures.kinds import Structure
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+Step: TypeAlias = dict[str, Any]
+"""One entry of a trace, as plain JSON values; its `phase` says what the other keys are."""
+StopReason: TypeAlias = Literal["converged", "cooled", "iteration_limit", "time_limit", "paused"]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Training rows, with an encoding fitted on them alone."""
+
+    schema: Schema
+    values: Values
+    encoding: Encoding
+    labels: Indices
+    classes: tuple[str, ...]
+    weights: Floats | None = None
+    """(rows,), each row's weight times its class's, as the user gave them."""
+    costs: Floats | None = None
+    """(true, predicted); without them every error costs 1."""
+    allocate: Allocate = np.zeros
+    max_bytes: int | None = None
+    """The most that the model file may take, where the size is the learner's to choose."""
+    judged_by_probabilities: bool = False
+    """Whether validation looks at probabilities, and not at decisions."""
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return self.encoding.transform(self.values, self.allocate)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fitted structure. It is also the state from which a later fit goes on."""
+
+    encoding: Encoding
+    structure: Structure
+    stop_reason: StopReason
+    trace: tuple[Step, ...] = ()
+    """Every step since the cold start, those of the fits that this one continued included."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """JSON values that the learner needs in order to go on, such as the temperature reached."""
+    summary: dict[str, Any] = field(default_factory=dict)
+    """JSON values that the model reports about its fit."""
+    notices: tuple[Notice, ...] = ()
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a fit may use, and whom it tells."""
+
+    seed: int = 0
+    threads: int = 1
+    deadline: float | None = None
+    """On the clock of `time.monotonic`."""
+    pulse: Callable[[], None] = _ignore
+    """Called several times a second; it cancels the fit by raising."""
+    report: Callable[[Step], None] = _ignore
+    save: Callable[[Callable[[], Fit]], None] = _ignore
+    """Offered a maker of the fit so far, wherever the fit could resume from it."""
+
+    def has_time(self) -> bool:
+        self.pulse()
+        return self.deadline is None or time.monotonic() < self.deadline
+
+
+@dataclass(frozen=True, eq=False)
+class Trial(Generic[OptionsT]):
+    """How one set of options did on held-out rows, over all folds."""
+
+    number: int
+    options: OptionsT
+    loss: float
+    """By the user's `optimize`; lower is better."""
+    standard_error: float
+    log_loss: float
+    """After calibration. It is steadier than an error rate on few rows."""
+    units: int
+    summary: Mapping[str, Any]
+    """`Fit.summary` of the first fold."""
+
+
+@dataclass(frozen=True)
+class Proposal(Generic[OptionsT]):
+    options: OptionsT
+    after: Trial[OptionsT] | None = None
+    """The trial whose fit, fold by fold, is the warm start."""
+
+
+Proposals: TypeAlias = Generator[Proposal[OptionsT], Trial[OptionsT], None]
+
+
+class Learner(Protocol[OptionsT]):
+    def style(self, options: OptionsT) -> EncodingStyle:
+        """How columns are to be encoded under these options, open or settled."""
+
+    def check(self, options: OptionsT, schema: Schema, classes: tuple[str, ...]) -> None:
+        """Raise `InvalidSettings` if the options cannot apply to these columns and classes."""
+
+    def settle(self, options: OptionsT, problem: Problem) -> OptionsT:
+        """Fill the open options with fixed defaults, for when nothing is held out."""
+
+    def propose(self, options: OptionsT, problem: Problem) -> Proposals[OptionsT]:
+        """Yield settled options, cheapest and most promising first, while they keep paying.
+
+        The same trials must bring the same proposals: that is how a search resumes.
+        """
+
+    def fit(
+        self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
+    ) -> Fit:
+        """Fit with settled options, returning the best so far once `context` runs out of time.
+
+        `start` is a fit of these rows under other options, a paused fit, or a fit of a subset of
+        the rows under its own encoding (see `Encoding.positions_in`).
+        """

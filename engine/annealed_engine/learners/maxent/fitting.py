@@ -1,0 +1,207 @@
+"""One fit: the user's rules, then induced ones, then the weights of all of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from annealed_engine.errors import Notice
+from annealed_engine.features.conditions import Rule, describe
+from annealed_engine.features.encoding import Encoding
+from annealed_engine.features.rules import Rules, SeenCategories
+from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReason
+from annealed_engine.learners.maxent.audit import audit
+from annealed_engine.learners.maxent.design import rows_held, with_rules
+from annealed_engine.learners.maxent.indicators import read_indicators
+from annealed_engine.learners.maxent.induction.candidates import Candidates
+from annealed_engine.learners.maxent.induction.rounds import Inducer, Round
+from annealed_engine.learners.maxent.likelihood import Prior, every_class
+from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
+from annealed_engine.learners.maxent.path import DEFAULT_MAX_CONDITIONS
+from annealed_engine.learners.maxent.sample import Sample
+from annealed_engine.learners.maxent.solver import Effort, solve
+from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.blocks import MapBlocks
+from annealed_engine.structures.linear import Linear
+
+_MAX_INDUCTION_ROWS = 200_000
+_MAX_INDUCTION_CELLS = 20_000_000
+_TRACED_ITERATIONS = 16
+_TRACED_RULES = 64
+
+
+class Fitting:
+    def __init__(
+        self,
+        problem: Problem,
+        options: MaxEntOptions,
+        context: Context,
+        map_blocks: MapBlocks,
+        start: Fit | None,
+    ) -> None:
+        self._problem, self._options, self._context, self._start = problem, options, context, start
+        self._class_count = len(problem.classes)
+        self._given, features = read_indicators(options.indicators, problem.schema, problem.classes)
+        self._prior = Prior(options.l2 or 0.0, options.l1 or 0.0, options.intercept)
+        if self._given and (self._class_count == 2 or not features.all()):
+            columns = every_class(problem.encoding.width, self._class_count)
+            self._prior = replace(self._prior, features=np.vstack([columns, features]))
+        self._effort = Effort(keep_going=context.has_time, map_blocks=map_blocks, seed=context.seed)
+        self._trace = list(start.trace) if start else []
+        self._state = dict(start.state) if start else {}
+
+    def run(self) -> Fit:
+        problem, options = self._problem, self._options
+        induced = self._inherited_rules()
+        table = self._inherited_table(induced)
+        given_rows = rows_held(self._given, problem.values)
+        fixed = self._sample(problem.matrix, given_rows)
+        is_cut_short = False
+        if options.induce is not None:
+            # Rules that were chosen for this size, on these very rows, need no second look.
+            purpose = [options.induce.max_features, len(fixed)]
+            if self._state.get("induced_for") != purpose:
+                self._state["induced_for"] = None
+                induced, table = self._induce(options.induce, fixed, induced, table)
+                is_cut_short = not self._context.has_time()
+                self._state["induced_for"] = None if is_cut_short else purpose
+
+        sample = self._sample(fixed.matrix, rows_held(induced, problem.values))
+        prior = self._prior.widened(len(induced), self._class_count)
+        effort = replace(
+            self._effort,
+            tolerance=options.tolerance or self._effort.tolerance,
+            max_iterations=options.max_iterations or self._effort.max_iterations,
+            on_step=partial(self._on_step, induced),
+        )
+        solution = solve(sample, prior, effort, table)
+        ledger, summary = audit(sample, prior, solution.table, problem.max_bytes)
+        reason = "time_limit" if is_cut_short else solution.stop_reason
+        fit = self._fit(induced, solution.table, reason)
+        linear = replace(_linear(solution.table, self._class_count), ledger=ledger)
+        summary |= {
+            "intercepts": dict(zip(problem.classes, linear.bias.tolist(), strict=True)),
+            "induced_rules": len(induced),
+            "iterations": solution.iterations,
+            "stop_reason": reason,
+        }
+        notices = _notices(reason, solution.iterations, self._given, given_rows)
+        return replace(fit, structure=linear, summary=summary, notices=notices)
+
+    def _sample(self, columns: Matrix, rules: Sequence[Indices]) -> Sample:
+        problem = self._problem
+        return Sample(
+            with_rules(columns, rules, problem.allocate),
+            problem.labels,
+            self._class_count,
+            problem.weights,
+        )
+
+    def _inherited_rules(self) -> list[Rule]:
+        if self._start is None or self._options.induce is None:
+            return []
+        parts = (part for part in self._start.encoding.parts if isinstance(part, Rules))
+        return [rule for part in parts for rule in part.rules[len(self._given) :]]
+
+    def _inherited_table(self, induced: Sequence[Rule]) -> Floats | None:
+        if self._start is None or not isinstance(linear := self._start.structure, Linear):
+            return None
+        weighed = self._prior.weighed_classes(self._class_count)
+        if linear.weights.shape[1] != weighed:
+            return None
+        positions = self._encoding(induced).positions_in(self._start.encoding)
+        table = np.zeros((len(positions) + 1, weighed), np.float32)
+        table[:-1][positions >= 0] = linear.weights[positions[positions >= 0]]
+        table[-1] = linear.bias[-weighed:]
+        return table
+
+    def _induce(
+        self, induce: Induction, fixed: Sample, rules: list[Rule], table: Floats | None
+    ) -> tuple[list[Rule], Floats]:
+        schema, values, prior = self._problem.schema, self._problem.values, self._prior
+        affordable = min(_MAX_INDUCTION_ROWS, _MAX_INDUCTION_CELLS // max(len(schema.columns), 1))
+        if (share := affordable / len(fixed)) < 1:
+            rows, fixed = fixed.thin(share, np.random.default_rng(self._context.seed))
+            values, prior = values.take(rows), prior.scaled(share)
+        if crosses := self._state.pop("crosses", 0):
+            # They were chosen together against the rest of the model, and are so chosen afresh.
+            rules = rules[:-crosses]
+            table = None if table is None else np.delete(table, np.s_[-1 - crosses : -1], axis=0)
+        inducer = Inducer(Candidates(schema, values), fixed, prior, self._effort, rules, table)
+        size = induce.max_features or len(rules)
+        max_conditions = induce.max_conditions or DEFAULT_MAX_CONDITIONS
+        for done in inducer.run(size, max_conditions):
+            self._record_round(done, len(inducer.rules))
+            self._context.save(lambda: self._fit(inducer.rules, inducer.table, "paused"))
+
+        # Rules alone are meant to be read, so only a model with columns takes rules in bulk.
+        takes_crosses = self._options.has_columns and self._context.has_time()
+        room = size - len(inducer.rules) if takes_crosses else 0
+        added = inducer.cross(schema, values, room, max_conditions) if room else []
+        if added:
+            self._state["crosses"] = len(added)
+            self._record_round(
+                Round(tuple(added), (), inducer.log_loss), len(inducer.rules) + len(added)
+            )
+        return inducer.rules + added, np.insert(inducer.table, [-1] * len(added), 0, axis=0)
+
+    def _record_round(self, done: Round, rule_count: int) -> None:
+        self._state["rounds"] = self._state.get("rounds", 0) + 1
+        self._record(
+            {
+                "phase": "induce",
+                "round": self._state["rounds"],
+                "rules": rule_count,
+                "log_loss": done.log_loss,
+                "added": list(map(describe, done.added[:_TRACED_RULES])),
+                "removed": list(map(describe, done.removed[:_TRACED_RULES])),
+            }
+        )
+
+    def _on_step(
+        self, induced: Sequence[Rule], iteration: int, value: float, table: Callable[[], Floats]
+    ) -> None:
+        if iteration % 2 ** (iteration // _TRACED_ITERATIONS).bit_length() == 0:
+            self._record(
+                {"phase": "fit", "iteration": iteration, "objective": value, "l2": self._prior.l2}
+            )
+        self._context.save(lambda: self._fit(induced, table(), "paused"))
+
+    def _record(self, step: Step) -> None:
+        self._trace.append(step)
+        self._context.report(step)
+
+    def _encoding(self, induced: Sequence[Rule]) -> Encoding:
+        problem, rules = self._problem, (*self._given, *induced)
+        if not rules:
+            return problem.encoding
+        tested = (each for rule in rules for each in rule if each.source == "categorical")
+        unwatched = () if self._options.has_columns else sorted({each.column for each in tested})
+        seen = tuple(SeenCategories.among(name, problem.values.strings[name]) for name in unwatched)
+        return problem.encoding.with_part(Rules(rules, seen))
+
+    def _fit(self, induced: Sequence[Rule], table: Floats, reason: StopReason) -> Fit:
+        linear = _linear(table, self._class_count)
+        return Fit(self._encoding(induced), linear, reason, tuple(self._trace), dict(self._state))
+
+
+def _linear(table: Floats, class_count: int) -> Linear:
+    return Linear(table[:-1], np.pad(table[-1], (class_count - table.shape[1], 0)))
+
+
+def _notices(
+    reason: StopReason, iterations: int, given: Sequence[Rule], rows: Sequence[Indices]
+) -> tuple[Notice, ...]:
+    notices = [
+        Notice("idle_indicator", f"No training row meets the indicator '{describe(rule)}'.")
+        for rule, held in zip(given, rows, strict=True)
+        if not len(held)
+    ]
+    if reason == "iteration_limit":
+        detail = (
+            f"The fit stopped at its limit of {iterations:,} iterations, before it had converged. "
+            "Raise max_iterations, or l2."
+        )
+        notices.append(Notice("iteration_limit", detail))
+    return tuple(notices)

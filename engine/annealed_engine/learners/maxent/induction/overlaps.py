@@ -1,0 +1,76 @@
+"""Choosing among rules that overlap, to second order and with the other weights free to move.
+
+A rule is worth only the part of it that the others cannot reproduce. That part's curvature is a
+Schur complement of the Gram matrix. One Gram matrix, weighted by the rows' whole curvature, serves
+all classes; with two classes that is exact.
+"""
+
+import numpy as np
+
+from annealed_engine.numerics.arrays import Doubles
+
+_DAMPING = 1e-6
+_TRUSTED_SHARE = 0.1
+_LEAST_NEW_SHARE = 1e-4
+
+
+def _penalised(gram: Doubles, ridge: float) -> Doubles:
+    return gram + np.diag(_DAMPING * gram.diagonal() + ridge + 1e-12)
+
+
+def choose_additions(
+    gram: Doubles, residuals: Doubles, curvatures: Doubles, prices: Doubles, l2: float, count: int
+) -> list[tuple[int, float]]:
+    """Greedily, up to `count` candidates that each gain more than their price, and by how much.
+
+    `gram` covers the model's columns and then the candidates; `residuals` and `curvatures` are the
+    candidates' alone, (candidates, classes).
+    """
+    held, classes = len(gram) - len(residuals), residuals.shape[1]
+    cross = gram[:held, held:]
+    known = _penalised(gram[:held, :held], l2 * classes)
+    fresh = gram[held:, held:] - cross.T @ np.linalg.solve(known, cross)
+    whole = gram.diagonal()[held:] + 1e-12
+    residuals = residuals.copy()
+    chosen: list[tuple[int, float]] = []
+    is_open = np.ones(len(whole), bool)
+    while len(chosen) < count:
+        shares = np.maximum(fresh.diagonal() / whole, 0)
+        gains = 0.5 * np.sum(residuals**2 / (shares[:, None] * curvatures + l2 + 1e-9), axis=1)
+        gains -= prices
+        gains *= is_open & (shares > _LEAST_NEW_SHARE)
+        best = int(gains.argmax())
+        # A rule that gains much moves the model too far for the next one's gain to be trusted.
+        if gains[best] <= (_TRUSTED_SHARE * chosen[0][1] if chosen else 0):
+            break
+        chosen.append((best, float(gains[best])))
+        overlap = fresh[:, best] / (fresh[best, best] + l2 * classes)
+        residuals -= np.outer(overlap, residuals[best])
+        fresh -= np.outer(overlap, fresh[best])
+        is_open[best] = False
+    return chosen
+
+
+def choose_removals(
+    gram: Doubles, weights: Doubles, curvatures: Doubles, prices: Doubles, l2: float, count: int
+) -> list[int]:
+    """Greedily, the `count` rules that are least missed once the rest have made up for them.
+
+    The rules are the last columns of `gram`; `weights` and `curvatures` are (rules, classes).
+    """
+    first = len(gram) - len(weights)
+    penalised = _penalised(gram, l2 * weights.shape[1])
+    inverse = np.linalg.inv(penalised)[first:, first:]
+    whole = penalised.diagonal()[first:]
+    weights = weights.copy()
+    removed: list[int] = []
+    for _ in range(count):
+        shares = 1 / np.maximum(whole * inverse.diagonal(), 1)
+        losses = shares * np.sum(weights**2 * (curvatures + l2), axis=1) / 2 - prices
+        losses[removed] = np.inf
+        worst = int(losses.argmin())
+        removed.append(worst)
+        overlap = inverse[:, worst] / inverse[worst, worst]
+        weights -= np.outer(overlap, weights[worst])
+        inverse -= np.outer(overlap, inverse[worst])
+    return removed

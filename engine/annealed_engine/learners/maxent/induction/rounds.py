@@ -1,0 +1,228 @@
+"""Feature induction (Della Pietra, Della Pietra and Lafferty, 1997).
+
+A round narrows some parent rules by one more condition, shortlists the results by their gain with
+all weights fixed, adds those that gain most with the weights free, and refits. Parents are the
+empty rule, the model's rules, and their near relatives. The model is grown past its size and cut
+back, so that an early rule which later ones have made idle gives up its place.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from annealed_engine.columns.schema import Schema
+from annealed_engine.columns.values import Values
+from annealed_engine.features.conditions import Condition, Operator, Rule
+from annealed_engine.learners.maxent.design import gram, with_rules
+from annealed_engine.learners.maxent.induction.candidates import Candidates
+from annealed_engine.learners.maxent.induction.crosses import best_crosses
+from annealed_engine.learners.maxent.induction.gains import Gain
+from annealed_engine.learners.maxent.induction.overlaps import choose_additions, choose_removals
+from annealed_engine.learners.maxent.likelihood import Prior
+from annealed_engine.learners.maxent.sample import Sample
+from annealed_engine.learners.maxent.solver import Effort, solve
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
+
+_GROWTH = 0.2
+_OVERSHOOT = 0.25
+_SCANNED_PARENTS = 12
+_SHORTLISTED = 24
+_LEAST_GAIN = 1.0
+"""In log likelihood. The best of even a few useless rules gains this much by chance."""
+_PRICE_OF_CONDITION = 1.5
+_MAX_ADDITIONS = 64
+_FEWEST_PARENT_ROWS = 4
+_MAX_RIVALS = 400
+"""The most columns against which a candidate's novelty is measured."""
+_ROUND_TOLERANCE = 1e-3
+_LEAST_RIDGE = 0.1
+_OPPOSITE: dict[str, Operator] = {"<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+
+
+@dataclass(frozen=True)
+class Round:
+    added: tuple[Rule, ...]
+    removed: tuple[Rule, ...]
+    log_loss: float
+
+
+class Inducer:
+    """Holds induced `rules` and the `table` of a model made of `fixed` columns and those rules."""
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        fixed: Sample,
+        prior: Prior,
+        effort: Effort,
+        rules: Sequence[Rule],
+        table: Floats | None,
+    ) -> None:
+        self._candidates, self._fixed = candidates, fixed.normalised()
+        self._prior = prior.scaled(1 / fixed.mean_weight)
+        self._ridge = max(self._prior.l2, _LEAST_RIDGE)
+        self._effort = replace(effort, tolerance=_ROUND_TOLERANCE)
+        self._promise: dict[frozenset[Condition], float] = {}
+        """What each parent's best child gained when it was last looked at."""
+        self.rules = list(rules)
+        self._rows = candidates.rows(rules)
+        self._refit(table)
+
+    def run(self, size: int, max_conditions: int) -> Iterator[Round]:
+        """Come to `size` rules, or fewer if no more are worth their price."""
+        peak = size + max(int(_OVERSHOOT * size), max_conditions)
+        has_failed = False
+        while len(self.rules) < peak and self._effort.keep_going():
+            count = min(
+                max(int(_GROWTH * len(self.rules)), 2), _MAX_ADDITIONS, peak - len(self.rules)
+            )
+            if added := self._grow(count, max_conditions):
+                yield Round(added, (), self.log_loss)
+            elif has_failed:
+                break
+            has_failed = not added
+        if len(self.rules) > size:
+            yield Round((), self._prune(len(self.rules) - size), self.log_loss)
+
+    def cross(self, schema: Schema, values: Values, count: int, max_conditions: int) -> list[Rule]:
+        """The best conjunctions of categories that the model lacks."""
+        gain = Gain(self._statistics.sum(axis=0), self._ridge)
+        present = set(map(frozenset, self.rules))
+        found = best_crosses(
+            schema, values, self._statistics, gain, count + len(present), max_conditions
+        )
+        return [rule for rule in found if frozenset(rule) not in present][:count]
+
+    def _refit(self, start: Floats | None) -> None:
+        sample = replace(self._fixed, matrix=with_rules(self._fixed.matrix, self._rows))
+        prior = self._prior.widened(len(self.rules), sample.class_count)
+        self.table = solve(sample, prior, self._effort, start).table
+        chances = sample.probabilities(self.table)
+        own = chances.take(sample.label_cells)
+        self.log_loss = -float(sample.weigh(np.log(own)).mean(dtype=np.float64))
+        curvatures = sample.weigh(np.maximum(chances * (1 - chances), 1e-9))
+        chances.reshape(-1)[sample.label_cells] -= 1
+        self._classes = slice(1 if sample.class_count == 2 else 0, None)
+        parts = sample.weigh(chances)[self._classes], curvatures[self._classes]
+        self._statistics = np.concatenate(parts).T.copy()
+        self._row_curvatures = parts[1].sum(axis=0)
+
+    def _grow(self, count: int, max_conditions: int) -> tuple[Rule, ...]:
+        shortlist = self._shortlist(count, max_conditions)
+        if not shortlist:
+            return ()
+        rows = self._candidates.rows(shortlist)
+        rivals = self._rows
+        if len(rivals) > _MAX_RIVALS:
+            conditions = {each for rule in shortlist for each in rule}
+            related = [conditions.issuperset(rule) for rule in self.rules]
+            rivals = [held for held, is_kin in zip(rivals, related, strict=True) if is_kin]
+        products, sums = self._overlaps(rivals, rows)
+        residuals, curvatures = np.split(sums, 2, axis=1)
+        prices = np.array([_LEAST_GAIN + _price(rule) for rule in shortlist])
+        chosen = choose_additions(products, residuals, curvatures, prices, self._ridge, count)
+        if chosen:
+            self.rules += [shortlist[place] for place, _ in chosen]
+            self._rows += [rows[place] for place, _ in chosen]
+            self._refit(np.insert(self.table, [-1] * len(chosen), 0, axis=0))
+        return tuple(shortlist[place] for place, _ in chosen)
+
+    def _prune(self, count: int) -> tuple[Rule, ...]:
+        first = self._fixed.width
+        weights = self.table[first:-1, -(self._statistics.shape[1] // 2) :].astype(np.float64)
+        # Only the weakest are weighed against each other, as the cost is cubic in their number.
+        own = np.array([self._row_curvatures.take(held).sum() for held in self._rows])
+        strengths = (own + self._ridge) * np.sum(weights**2, axis=1)
+        weakest = np.argsort(strengths, kind="stable")[: count + _MAX_RIVALS]
+        products, sums = self._overlaps([], [self._rows[place] for place in weakest])
+        curvatures = np.split(sums, 2, axis=1)[1]
+        prices = np.array([_price(self.rules[place]) for place in weakest])
+        gone = weakest[
+            choose_removals(products, weights[weakest], curvatures, prices, self._ridge, count)
+        ]
+        removed = tuple(self.rules[place] for place in gone)
+        kept = np.delete(np.arange(len(self.rules)), gone).tolist()
+        self.rules = [self.rules[place] for place in kept]
+        self._rows = [self._rows[place] for place in kept]
+        self._refit(np.delete(self.table, first + gone, axis=0))
+        return removed
+
+    def _overlaps(self, rivals: list[Indices], rules: list[Indices]) -> tuple[Doubles, Doubles]:
+        """The Gram matrix of the model's other columns and then `rules`; and the rules' (g, h)."""
+        columns: Matrix = self._fixed.matrix
+        if self._fixed.width > _MAX_RIVALS:
+            columns = np.empty((len(self._fixed), 0), np.float32)
+        intercept = [np.arange(len(self._fixed), dtype=np.int32)] * self._prior.intercept
+        matrix = with_rules(columns, [*intercept, *rivals, *rules])
+        sums = matrix[:, -len(rules) :].T @ self._statistics
+        return gram(matrix, self._row_curvatures), sums.astype(np.float64)
+
+    def _shortlist(self, count: int, max_conditions: int) -> list[Rule]:
+        present = {frozenset(rule) for rule in self.rules}
+        parents = {frozenset(each): each for each in self._parents() if len(each) < max_conditions}
+        # Parents not yet looked at come first; those left waiting slowly rise.
+        order = sorted(parents, key=lambda key: -self._promise.get(key, np.inf) if key else -np.inf)
+        unseen = sum(key not in self._promise for key in parents)
+        scanned = order[
+            : min(unseen, _SCANNED_PARENTS + 2 * count) + _SCANNED_PARENTS // 2 + count // 2
+        ]
+        for key in order[len(scanned) :]:
+            if key in self._promise:
+                self._promise[key] *= 1.05
+        length = _SHORTLISTED + 2 * count
+        totals = self._statistics.sum(axis=0)
+        found: dict[frozenset[Condition], tuple[float, Rule]] = {}
+        for key, rows in zip(
+            scanned, self._candidates.rows(map(parents.__getitem__, scanned)), strict=True
+        ):
+            self._promise[key] = 0.0
+            if len(rows) < _FEWEST_PARENT_ROWS or not self._effort.keep_going():
+                continue
+            statistics = self._statistics.take(rows, axis=0)
+            among = np.ones(len(rows), np.float32) @ statistics if key in present else totals
+            gain = Gain(among, self._ridge)
+            for gained, condition in self._candidates.best(rows, statistics, gain, 4 + count):
+                child = narrow(parents[key], condition)
+                if frozenset(child) not in present:
+                    gained -= _price(child) / 2
+                    found.setdefault(frozenset(child), (gained, child))
+                    self._promise[key] = max(self._promise[key], gained)
+        return [rule for _, rule in sorted(found.values(), key=lambda each: -each[0])[:length]]
+
+    def _parents(self) -> Iterator[Rule]:
+        yield ()
+        for rule in reversed(self.rules):
+            yield rule
+            for place, condition in enumerate(rule):
+                others = rule[:place] + rule[place + 1 :]
+                yield others
+                if condition.op in _OPPOSITE:
+                    yield narrow(others, replace(condition, op=_OPPOSITE[condition.op]))
+
+
+def _price(rule: Rule) -> float:
+    """What a longer rule, or one on words, must gain for having been the best of many more."""
+    sizes = (max(len(each.strings), 1) + (each.op == "has_word") for each in rule)
+    return _PRICE_OF_CONDITION * (sum(sizes) - 1)
+
+
+def narrow(rule: Rule, condition: Condition) -> Rule:
+    """`rule and condition`, said as shortly as can be: `x < 13 and x < 9` is `x < 9`."""
+    if condition.op == "==":
+        return (*(other for other in rule if other.column != condition.column), condition)
+    for place, other in enumerate(rule):
+        if other.column != condition.column:
+            continue
+        if other.op == condition.op and other.op in _OPPOSITE:
+            tightest = min if other.op in ("<", "<=") else max
+            merged = replace(other, numbers=tightest(other.numbers, condition.numbers))
+        elif other == condition or {other.op, condition.op} <= {"in", "=="}:
+            merged = condition
+        else:
+            continue
+        return (*rule[:place], merged, *rule[place + 1 :])
+    # The two ends of a range are kept side by side, the lower first.
+    same = [place for place, other in enumerate(rule) if other.column == condition.column]
+    place = same[0] + (condition.op != ">=") if same else len(rule)
+    return (*rule[:place], condition, *rule[place:])

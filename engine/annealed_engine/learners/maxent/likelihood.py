@@ -1,0 +1,99 @@
+"""The objective of conditional maximum entropy, whose dual is the likelihood.
+
+    F(θ) = Σₙ wₙ (log Σₖ exp sₙₖ − sₙ,yₙ) + l2/2 |W|² + l1 |W|₁         sₙ = xₙ W + b
+    ∂F/∂W = Σₙ wₙ xₙᵀ (pₙ − eₙ) + l2 W
+
+    x  a row of the matrix     w  its weight     e  its label, one-hot     p  softmax of s
+
+The parameters θ are one table, (width + 1, weighed classes): W, with b as its last row. Two classes
+may share one column, the second's, and the first class then scores zero.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from annealed_engine.learners.maxent.sample import Sample
+from annealed_engine.numerics.arrays import Flags, Floats
+from annealed_engine.numerics.blocks import MapBlocks
+from annealed_engine.numerics.lbfgs import Vector
+
+_CRUSHING_PENALTY = 1e18
+"""No weight survives this, and its square still fits float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """What is asked of the parameters, whatever the rows say."""
+
+    l2: float = 0.0
+    l1: float = 0.0
+    intercept: bool = True
+    features: Flags | None = None
+    """(width, weighed classes): the pairs of column and class that have a weight, if not all."""
+
+    def scaled(self, factor: float) -> "Prior":
+        l2, l1 = (min(penalty * factor, _CRUSHING_PENALTY) for penalty in (self.l2, self.l1))
+        return replace(self, l2=l2, l1=l1)
+
+    def weighed_classes(self, class_count: int) -> int:
+        if self.features is not None:
+            return int(self.features.shape[1])
+        return 1 if class_count == 2 else class_count
+
+    def widened(self, columns: int, class_count: int) -> "Prior":
+        """With more columns, each of which is weighed for every class."""
+        if self.features is None:
+            return self
+        return replace(self, features=np.vstack([self.features, every_class(columns, class_count)]))
+
+    def hold(self, table: Floats) -> Floats:
+        """Zero, in place, what is not a parameter."""
+        if self.features is not None:
+            table[:-1] *= self.features
+        if not self.intercept:
+            table[-1] = 0
+        return table
+
+
+def every_class(columns: int, class_count: int) -> Flags:
+    """The features of ordinary columns: one for each class, or just the second of two."""
+    features = np.ones((columns, class_count), bool)
+    features[:, 0] = class_count > 2
+    return features
+
+
+class Likelihood:
+    """The smooth part of F and its gradient, over the flattened table."""
+
+    def __init__(self, sample: Sample, prior: Prior, map_blocks: MapBlocks = map) -> None:
+        self.sample, self.prior = sample, prior
+        self.shape = sample.width + 1, prior.weighed_classes(sample.class_count)
+        self.losses = np.ones(len(sample), np.float32)
+        """Each row's weighted negative log likelihood, at the last point evaluated."""
+        self.gradient = np.zeros(self.shape, np.float32)
+        """Also at that point."""
+        self._map = map_blocks
+
+    def __call__(self, point: Vector) -> tuple[float, Vector]:
+        table = point.reshape(self.shape)
+
+        def evaluate(number: int) -> Floats:
+            block = self.sample.blocks[number]
+            scores = block.scores(table)
+            self.losses[self.sample.spans[number]] = block.losses(scores)
+            scores.reshape(-1)[block.label_cells] -= 1
+            return block.sum_rows(block.weigh(scores[-self.shape[1] :]))
+
+        parts = self._map(evaluate, range(len(self.sample.blocks)))
+        gradient = next(parts)
+        for part in parts:
+            gradient += part
+        value = float(self.losses.sum(dtype=np.float64))
+        if self.prior.l2:
+            pull = np.float32(self.prior.l2) * table[:-1]
+            gradient[:-1] += pull
+            pull *= table[:-1]
+            value += 0.5 * float(pull.sum(dtype=np.float64))
+        self.gradient = self.prior.hold(gradient)
+        return value, gradient.reshape(-1)

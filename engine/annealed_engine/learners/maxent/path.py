@@ -1,0 +1,174 @@
+"""Settling what the user left open: by fixed defaults, or by a walk on held-out likelihood."""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from annealed_engine.learners.base import Problem, Proposal, Proposals, Trial
+from annealed_engine.learners.maxent.options import MAX_PENALTY, Induction, MaxEntOptions
+
+Tried: TypeAlias = Trial[MaxEntOptions]
+Walk: TypeAlias = Generator[Proposal[MaxEntOptions], Tried, Tried]
+
+DEFAULT_MAX_CONDITIONS = 3
+_DEFAULT_L2 = 1.0
+_DEFAULT_TEXT_L2 = 1 / 32
+"""A text's terms have unit length together, where each number or category has it alone."""
+_NUMBERS_PER_L2 = 32
+_L2_FACTOR, _FINE_L2_FACTOR = 4.0, 2.0
+_L2_STEPS = 7
+_MAX_OPEN_RULES = 32_768
+_SHORT_LIST = 128
+_FIRST_RULES = (4, 32)
+_ROWS_PER_FIRST_RULE = 100
+_WORTHWHILE = 0.004
+"""The share of the log loss that a step must save for the walk to go on."""
+_EXACT, _CLOSE, _FAIR, _ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
+_LARGE_MODEL = 100_000
+_BYTES_PER_NAME = 10
+_MAX_ITERATIONS = 2_000
+
+
+def settle(options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
+    is_penalty_open = options.l2 is None and options.l1 is None
+    tolerance = _sufficient_tolerance(problem) if is_penalty_open else _EXACT
+    induce = options.induce and Induction(
+        max_features=options.induce.max_features or _first_size(problem, _MAX_OPEN_RULES) * 2,
+        max_conditions=options.induce.max_conditions or DEFAULT_MAX_CONDITIONS,
+    )
+    return _changed(
+        options,
+        l2=_default_l2(problem) if is_penalty_open else options.l2 or 0.0,
+        l1=options.l1 or 0.0,
+        use_columns=options.has_columns,
+        induce=induce,
+        scaling=options.scaling or ("standard" if options.has_columns else None),
+        max_terms=options.max_terms or _affordable_terms(problem),
+        tolerance=options.tolerance or tolerance,
+        max_iterations=options.max_iterations or _MAX_ITERATIONS,
+    )
+
+
+def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions]:
+    is_penalty_open = options.l2 is None and options.l1 is None
+    first = settle(options, problem)
+    if options.induce is None:
+        best = yield Proposal(first)
+    else:
+        most = options.induce.max_features or _MAX_OPEN_RULES
+        size = _first_size(problem, most)
+        best = yield Proposal(_sized(first, size))
+        if is_penalty_open and options.has_columns:
+            best = yield from _walk_penalty(best, problem)
+        larger = _doublings(most if _is_exhausted(best) else size, most)
+        smaller = _halvings(min(size, best.summary["induced_rules"]))
+        best = yield from _walk(best, _sized, larger, smaller, patience=2, is_end=_is_exhausted)
+    if is_penalty_open:
+        best = yield from _walk_penalty(best, problem)
+        has_numbers = any(part.kind == "numbers" for part in problem.encoding.parts)
+        if options.scaling is None and has_numbers and options.induce is None:
+            yield Proposal(_changed(best.options, scaling="rank"))
+
+
+def _walk_penalty(best: Tried, problem: Problem) -> Walk:
+    # With both columns and rules to weigh, the best penalty lies in a narrower valley.
+    is_delicate = best.options.induce is not None and best.options.has_columns
+    steps = (_FINE_L2_FACTOR if is_delicate else _L2_FACTOR) ** np.arange(1, _L2_STEPS + 1)
+    l2 = best.options.l2 or _DEFAULT_L2
+    stronger, weaker = (
+        iter((l2 * steps).clip(max=MAX_PENALTY).tolist()),
+        iter((l2 / steps).tolist()),
+    )
+    may_overfit = best.options.induce is not None or _crowding(problem) > 0
+    ways = (stronger, weaker) if may_overfit else (weaker, stronger)
+    return (yield from _walk(best, lambda options, l2: _changed(options, l2=l2), *ways))
+
+
+def _walk(
+    origin: Tried,
+    change: Callable[[MaxEntOptions, Any], MaxEntOptions],
+    *ways: Iterator[Any],
+    patience: int = 1,
+    is_end: Callable[[Tried], bool] = lambda _: False,
+) -> Walk:
+    """Follow the first way that leads anywhere better, each fit starting from the one before."""
+    best = origin
+    for way in ways:
+        last, failures = origin, 0
+        for value in way:
+            last = yield Proposal(change(origin.options, value), after=last)
+            saving = 1 - last.log_loss / max(best.log_loss, 1e-12)
+            if saving > 0:
+                best = last
+            # A step that clearly loses ends the way at once; one that only fails to gain may not.
+            failures = 0 if saving > _WORTHWHILE else failures + 1 + (saving < -2 * _WORTHWHILE)
+            if failures >= patience or is_end(last):
+                break
+        if best is not origin:
+            break
+    return best
+
+
+def _is_exhausted(trial: Tried) -> bool:
+    """Whether induction ran out of rules worth adding before it filled the room that it had."""
+    induce = trial.options.induce
+    return induce is not None and trial.summary["induced_rules"] < (induce.max_features or 0)
+
+
+def _sufficient_tolerance(problem: Problem) -> float:
+    """A penalty that was only guessed is not worth meeting to the last digit.
+
+    The more weights, the further the minimum itself lies from the best model for new rows.
+    """
+    if problem.encoding.width * len(problem.classes) > _LARGE_MODEL:
+        return _ROUGH
+    return _FAIR if _crowding(problem) else _CLOSE
+
+
+def _default_l2(problem: Problem) -> float:
+    has_text = any(part.kind == "text" for part in problem.encoding.parts)
+    l2 = _DEFAULT_TEXT_L2 if has_text else _DEFAULT_L2 * _L2_FACTOR ** _crowding(problem)
+    mean_weight = 1.0 if problem.weights is None else float(problem.weights.mean(dtype=np.float64))
+    return min(l2 * mean_weight, MAX_PENALTY)
+
+
+def _crowding(problem: Problem) -> int:
+    """By how many steps the penalty should rise for the length that many numbers give a row."""
+    numbers = sum(part.width for part in problem.encoding.parts if part.kind == "numbers")
+    return int(math.log(max(numbers / _NUMBERS_PER_L2, 1), _L2_FACTOR))
+
+
+def _affordable_terms(problem: Problem) -> int | None:
+    """How many terms or categories a column may keep, if `max_bytes` rules out keeping all."""
+    term_bytes = 4 * len(problem.classes) + _BYTES_PER_NAME
+    if problem.max_bytes is None or problem.encoding.width * term_bytes <= problem.max_bytes / 2:
+        return None
+    if not problem.schema.words:
+        return None
+    return max(problem.max_bytes // (2 * term_bytes * len(problem.schema.words)), 1)
+
+
+def _first_size(problem: Problem, most: int) -> int:
+    return min(int(np.clip(len(problem.labels) // _ROWS_PER_FIRST_RULE, *_FIRST_RULES)), most)
+
+
+def _doublings(size: int, most: int) -> Iterator[int]:
+    while size < most:
+        size = min((2 if size < _SHORT_LIST else 4) * size, most)
+        yield size
+
+
+def _halvings(size: int) -> Iterator[int]:
+    while size := size // 2:
+        yield size
+
+
+def _sized(options: MaxEntOptions, size: int) -> MaxEntOptions:
+    induce = (options.induce or Induction()).model_copy(update={"max_features": size})
+    return _changed(options, induce=induce)
+
+
+def _changed(options: MaxEntOptions, **changes: Any) -> MaxEntOptions:
+    return options.model_copy(update=changes)
