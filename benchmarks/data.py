@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from annealed_engine.columns.table import TableSource, as_source
+from annealed_engine.columns.inference.memory import as_source
+from annealed_engine.columns.table import TableSource
 
 TARGET = "label"
 

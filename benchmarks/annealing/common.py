@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from annealed_engine import samples
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.table import as_source
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Context, Fit, Problem
 from annealed_engine.learners.kinds import LEARNERS

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from annealed_engine.columns.frames import named_table
-from annealed_engine.columns.table import TableSource, as_source
+from annealed_engine.columns.inference.memory import as_source
+from annealed_engine.columns.table import TableSource
 from benchmarks.data import TARGET
 
 FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")

@@ -21,7 +21,8 @@ from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.table import TableSource, as_source
+from annealed_engine.columns.inference.memory import as_source
+from annealed_engine.columns.table import TableSource
 from annealed_engine.export import native
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.settings import TrainingSettings

@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from threadpoolctl import threadpool_limits
 
-from annealed_engine.columns.table import as_source
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.columns.values import Strings, Values
 from annealed_engine.features.text import TextTerms, fit_text
 from annealed_engine.settings import TrainingSettings

@@ -21,10 +21,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.frames import is_categorical, is_frame, named_table
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.columns.labels import read_labels
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.reading import ColumnType
-from annealed_engine.columns.table import Table, TableSource, as_source
+from annealed_engine.columns.table import Table, TableSource
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData, InvalidSettings
 from annealed_engine.explanations import explain

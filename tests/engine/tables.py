@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from annealed_engine.columns.table import as_source
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from scipy import sparse
 from sklearn.datasets import load_iris, make_circles
 
-from annealed_engine.columns.table import as_source
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.export import native
 from annealed_engine.learners.annealing import descent

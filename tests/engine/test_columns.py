@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from annealed_engine.columns.bulk import as_arrow, as_text
-from annealed_engine.columns.choice import choose_features
+from annealed_engine.columns.inference.choice import choose_features
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.columns.labels import read_labels
 from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.loading import read_values
 from annealed_engine.columns.options import FeatureOptions, LabelOptions
 from annealed_engine.columns.schema import Column, Reading, Schema
-from annealed_engine.columns.table import as_source
 from annealed_engine.errors import EngineError, InvalidData
 
 ROWS = 200
@@ -189,7 +189,7 @@ def test_a_nested_value_past_a_null_or_a_short_list_is_missing():
 
 
 def test_a_table_in_memory_is_read_whole_across_batches(monkeypatch):
-    monkeypatch.setattr("annealed_engine.columns.table._BATCH_CELLS", 1)
+    monkeypatch.setattr("annealed_engine.columns.inference.memory._BATCH_CELLS", 1)
     numbers, words = np.arange(10_000) / 8, ["a", "b", "c", "d"] * 2_500
     source = as_source({"x": numbers, "c": words})
     assert len(list(source.batches(["x", "c"]))) == 3

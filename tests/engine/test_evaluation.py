@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from annealed_engine.columns.table import as_source
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import InvalidData
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.settings import Decision

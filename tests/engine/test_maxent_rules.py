@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 from scipy import sparse
 
-from annealed_engine.columns.table import as_source
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.export import native
 from annealed_engine.features.conditions import Condition, describe

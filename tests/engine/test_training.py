@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from annealed_engine.classifier.calibration import ScoredRows, fit_calibration
-from annealed_engine.columns.table import as_source
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import InvalidData, InvalidSettings
 from annealed_engine.export import native
 from annealed_engine.learners.base import Context, Fit

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annealed_engine.columns.bulk import FEW_CELLS, as_arrow, as_text, cast_to_floats, holds_numbers
-from annealed_engine.columns.evidence import DIGITS_OF_A_CODE
+from annealed_engine.columns.inference.evidence import DIGITS_OF_A_CODE
 from annealed_engine.columns.reading import NO_QUANTITY
 from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.numerics.arrays import Doubles, Flags

@@ -7,23 +7,19 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain, compress, cycle, starmap, zip_longest
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from annealed_engine.columns.binding import Absent, ColumnSet
 from annealed_engine.columns.cells import Levels, flatten, is_number, read_quantity
-from annealed_engine.columns.names import (
-    quote,
-)
+from annealed_engine.columns.names import quote
 from annealed_engine.columns.parsing import Complaints, Problems, parse_codes
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.sparse import block_of_rows
 from annealed_engine.columns.values import Strings, Values
 from annealed_engine.errors import InvalidData
 from annealed_engine.numerics.arrays import Doubles, Sparse
-
-if TYPE_CHECKING:
-    from annealed_engine.columns.schema import Absent, Schema
 
 _Getter: TypeAlias = Callable[[Any], tuple[Any, ...]]
 
@@ -35,14 +31,14 @@ _STRICT = Complaints(of_request=True)
 class RowParser:
     """Keeps what one schema's requests share: getters by name and by place, and a packer."""
 
-    def __init__(self, schema: "Schema") -> None:
+    def __init__(self, schema: ColumnSet) -> None:
         self._schema = schema
 
     def parse(
         self,
         rows: Sequence[Any],
         columns: Sequence[str] | None,
-        absent: "Absent",
+        absent: Absent,
         problems: Problems | None,
     ) -> Values:
         complaints = _STRICT if problems is None else Complaints(problems, of_request=True)
@@ -138,7 +134,7 @@ class RowParser:
         return [_getter([keys[column.name] for column in group]) for group in groups]
 
     def _arrange_lists(
-        self, rows: Sequence[Any], columns: tuple[str, ...], absent: "Absent"
+        self, rows: Sequence[Any], columns: tuple[str, ...], absent: Absent
     ) -> tuple[Sequence[Any], list[_Getter | None]]:
         if columns == self._schema.names:
             return rows, self._in_order
@@ -156,7 +152,7 @@ class RowParser:
     def _in_order(self) -> list[_Getter | None]:
         return self._getters({name: place for place, name in enumerate(self._schema.names)})
 
-    def _rename(self, rows: Sequence[Any], absent: "Absent") -> list[dict[str, Any]]:
+    def _rename(self, rows: Sequence[Any], absent: Absent) -> list[dict[str, Any]]:
         """The rows with every column present under the model's own spelling of its name."""
         bindings: dict[tuple[str, ...], dict[str, str]] = {}
         renamed = []

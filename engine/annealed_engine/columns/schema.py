@@ -1,72 +1,29 @@
-"""The columns that a model reads, and the parsing of tables and requests by them."""
+"""The parsing of tables and requests by a model's columns."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from annealed_engine.columns.binding import Absent, ColumnSet
 from annealed_engine.columns.cells import Levels
-from annealed_engine.columns.names import (
-    SPARSE_PREFIX,
-    listing,
-    match_names,
-    sparse_number,
-    suggestion,
-)
+from annealed_engine.columns.names import match_names
 from annealed_engine.columns.parsing import Complaints, Problems, parse_codes, parse_quantities
 from annealed_engine.columns.reading import Column, ColumnType, Reading
 from annealed_engine.columns.rows import RowParser
 from annealed_engine.columns.sparse import block_of_table, check_names
 from annealed_engine.columns.table import Table, TableSource
 from annealed_engine.columns.values import Strings, Values, copy_columns
-from annealed_engine.errors import InvalidData
 from annealed_engine.numerics.arrays import Doubles, Sparse
 
 __all__ = ["Absent", "Column", "ColumnType", "Problems", "Reading", "Schema"]
 
-Absent: TypeAlias = Literal["error", "missing"]
-
 
 @dataclass(frozen=True)
-class Schema:
-    columns: tuple[Column, ...]
-    sparse_width: int = 0
-    sparse_start: int = 1
-
-    def __post_init__(self) -> None:
-        if len(set(self.names)) < len(self.columns) or self.sparse_width < 0:
-            raise ValueError("column names repeat, or the sparse width is negative")
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self.columns)
-
-    @cached_property
-    def quantities(self) -> tuple[Column, ...]:
-        """The numeric and datetime columns, in their order in `Values.numbers`."""
-        return tuple(column for column in self.columns if column.is_quantity)
-
-    @cached_property
-    def words(self) -> tuple[Column, ...]:
-        """The categorical and text columns."""
-        return tuple(column for column in self.columns if not column.is_quantity)
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        return {column.name: position for position, column in enumerate(self.quantities)}
-
-    def sparse_name(self, position: int) -> str:
-        return f"{SPARSE_PREFIX}{position + self.sparse_start}"
-
-    def sparse_position(self, name: str) -> int | None:
-        number = sparse_number(name)
-        if number is None or not 0 <= number - self.sparse_start < self.sparse_width:
-            return None
-        return number - self.sparse_start
-
+class Schema(ColumnSet):
     def check_fits(self, source: TableSource, place: str) -> None:
         """Refuse a table that lacks a column, where there is no way to take that as missing."""
         offered = [column.name for column in source.columns]
@@ -74,25 +31,6 @@ class Schema:
             raise self._lack_in(offered, place)
         if self.sparse_width and not source.sparse_width:
             check_names(self, offered, "error")
-
-    def _lack_in(self, offered: Collection[str], place: str, advice: str = "") -> InvalidData:
-        bound = match_names(self.names, offered)
-        lacking = [name for name in self.names if name not in bound]
-        return InvalidData(
-            "missing_feature",
-            f"{place} lacks {listing(lacking)}, which the model needs. "
-            f"{suggestion(lacking[0], offered)}{advice}",
-        )
-
-    def bind(
-        self, offered: Collection[str], absent: Absent = "error", place: str = "The table"
-    ) -> dict[str, str]:
-        """The offered name under which each of the columns is found."""
-        bound = match_names(self.names, offered)
-        if len(bound) < len(self.names) and absent == "error":
-            advice = ' In a request, send null for a missing value, or say "absent": "missing".'
-            raise self._lack_in(offered, place, advice)
-        return bound
 
     def batches(
         self, source: TableSource, absent: Absent = "error", keep: Sequence[str] = ()

@@ -4,11 +4,12 @@ A column that is left out is zero, and one that the model never saw is ignored.
 """
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from annealed_engine.columns.binding import Absent, ColumnSet
 from annealed_engine.columns.cells import is_number, read_quantity
 from annealed_engine.columns.names import listing, sparse_number
 from annealed_engine.columns.parsing import Complaints, parse_quantities
@@ -17,14 +18,11 @@ from annealed_engine.columns.table import Table
 from annealed_engine.errors import InvalidData
 from annealed_engine.numerics.arrays import Sparse
 
-if TYPE_CHECKING:
-    from annealed_engine.columns.schema import Absent, Schema
-
 _NUMERIC = Column("", "numeric")
 
 
 def block_of_table(
-    schema: "Schema", table: Table, absent: "Absent", complaints: Complaints
+    schema: ColumnSet, table: Table, absent: Absent, complaints: Complaints
 ) -> Sparse:
     if table.sparse is not None:
         block = table.sparse
@@ -48,10 +46,10 @@ def block_of_table(
 
 
 def block_of_rows(
-    schema: "Schema",
+    schema: ColumnSet,
     rows: Sequence[Any],
     columns: Sequence[str] | None,
-    absent: "Absent",
+    absent: Absent,
     complaints: Complaints,
 ) -> Sparse:
     names = {name for row in rows for name in row} if columns is None else columns
@@ -71,7 +69,7 @@ def block_of_rows(
     return _block(schema, len(rows), *arrays, complaints)
 
 
-def check_names(schema: "Schema", names: Collection[str], absent: "Absent") -> None:
+def check_names(schema: ColumnSet, names: Collection[str], absent: Absent) -> None:
     is_unrelated = names and not schema.columns and all(sparse_number(n) is None for n in names)
     if is_unrelated and absent == "error":
         first, last = schema.sparse_name(0), schema.sparse_name(schema.sparse_width - 1)
@@ -82,7 +80,7 @@ def check_names(schema: "Schema", names: Collection[str], absent: "Absent") -> N
 
 
 def _block(
-    schema: "Schema", count: int, rows: Any, positions: Any, values: Any, complaints: Complaints
+    schema: ColumnSet, count: int, rows: Any, positions: Any, values: Any, complaints: Complaints
 ) -> Sparse:
     inside = (positions >= 0) & (positions < schema.sparse_width)
     too_large = inside & (np.abs(values) > np.finfo(np.float32).max)

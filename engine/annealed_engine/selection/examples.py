@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.choice import choose_features
+from annealed_engine.columns.inference.choice import choose_features
 from annealed_engine.columns.labels import UNKNOWN_CLASS, find_column, read_labels
 from annealed_engine.columns.loading import read_values
 from annealed_engine.columns.names import listing, match_names, quote

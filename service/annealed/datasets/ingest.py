@@ -21,7 +21,7 @@ from annealed.datasets.tables import dump_profiles
 from annealed.datasets.tidying import tidy
 from annealed.errors import Invalid
 from annealed.settings import Settings
-from annealed_engine.columns.inference import Map, Survey
+from annealed_engine.columns.inference.survey import Map, Survey
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.options import ReadingOptions
 from annealed_engine.columns.table import STRIP, Profile, Table

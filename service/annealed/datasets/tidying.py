@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from annealed.datasets.readers.base import cell_too_long
 from annealed.settings import Settings
 from annealed_engine.columns.bulk import as_text, holds_numbers
-from annealed_engine.columns.evidence import kind_of
-from annealed_engine.columns.inference import Map
+from annealed_engine.columns.inference.evidence import kind_of
+from annealed_engine.columns.inference.survey import Map
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.plain import PlainNumbers, plain_numbers
 from annealed_engine.columns.shapes import text_buffers

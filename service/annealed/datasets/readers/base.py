@@ -12,7 +12,7 @@ from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
 from annealed_engine.columns.bulk import as_arrow
 from annealed_engine.columns.cells import Cells
-from annealed_engine.columns.conventions import LonePoint
+from annealed_engine.columns.inference.conventions import LonePoint
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.errors import Notice

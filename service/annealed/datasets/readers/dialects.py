@@ -12,7 +12,7 @@ from annealed.datasets.readers.base import Row
 from annealed.datasets.readers.header import is_quantity
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
-from annealed_engine.columns.evidence import kind_of
+from annealed_engine.columns.inference.evidence import kind_of
 
 # In order of preference: a comma or a space is the likeliest to stand inside a value.
 _DELIMITERS = "\t;|, "

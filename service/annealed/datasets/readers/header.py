@@ -8,7 +8,7 @@ from statistics import median
 from typing import Literal, TypeAlias
 
 from annealed.datasets.readers.base import Row
-from annealed_engine.columns.evidence import kind_of
+from annealed_engine.columns.inference.evidence import kind_of
 from annealed_engine.columns.numbers import read_number
 from annealed_engine.columns.reading import NO_QUANTITY, Reading
 

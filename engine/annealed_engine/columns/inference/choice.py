@@ -133,7 +133,7 @@ def _typed(source: TableSource, column: Profile, wanted: ColumnType) -> Column:
     reading = column.reading
     if wanted != column.type and wanted in ("numeric", "datetime"):
         # Arrow's kernels are slow to import, and prediction does without them.
-        from annealed_engine.columns.inference import reprofile
+        from annealed_engine.columns.inference.survey import reprofile
 
         reading = reprofile(source, column, wanted).reading
     elif wanted != column.type and column.is_quantity:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from annealed_engine.columns.evidence import Evidence
+from annealed_engine.columns.inference.evidence import Evidence
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.options import ReadingOptions, for_column
 from annealed_engine.columns.reading import Column, ColumnType, DateOrder, DecimalMark, Reading

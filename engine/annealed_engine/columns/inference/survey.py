@@ -4,22 +4,20 @@ A `Survey` sees the table twice. The spellings of the first pass settle the read
 second pass parses by them, so a profile describes exactly the values that training will get.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from annealed_engine.columns.bulk import as_arrow, holds_numbers
 from annealed_engine.columns.cells import Cells, is_numbers
-from annealed_engine.columns.conventions import Conventions, LonePoint
-from annealed_engine.columns.evidence import Evidence
+from annealed_engine.columns.inference.conventions import Conventions, LonePoint
+from annealed_engine.columns.inference.evidence import Evidence
+from annealed_engine.columns.inference.summaries import MOST_STRAYS, QuantitySummary, WordSummary
 from annealed_engine.columns.names import listing, quote, suggestion
 from annealed_engine.columns.options import ReadingOptions, for_column
 from annealed_engine.columns.reading import Column, ColumnType, Reading
-from annealed_engine.columns.summaries import MOST_STRAYS, QuantitySummary, WordSummary
 from annealed_engine.columns.table import STRIP, Profile, Table, TableSource
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
 
@@ -186,21 +184,3 @@ def reprofile(source: TableSource, column: Profile, kind: ColumnType) -> Profile
     for table in source.batches([column.name], sparse=False):
         survey.add(table)
     return survey.profiles(source.batches)[0]
-
-
-def profile_table(
-    table: Table, types: Mapping[str, ColumnType] | None = None
-) -> tuple[Table, list[Profile]]:
-    """Profile a table that is in memory. It comes back with its cells in arrays."""
-    cells = {}
-    for name, column in table.cells.items():
-        try:
-            cells[name] = column = column if is_numbers(column) else as_arrow(column)
-        except TypeError as error:
-            raise InvalidData("invalid_value", f"In column {quote(name)}, {error}.") from None
-        if (is_numbers(column) or holds_numbers(column)) and np.isinf(column).any():
-            raise InvalidData("invalid_value", f"Column {quote(name)} holds an infinite number.")
-    table = replace(table, cells=cells)
-    survey = Survey(ReadingOptions(types=dict(types or {})))
-    survey.add(table)
-    return table, survey.profiles(lambda *_, **__: [table])
