@@ -1,5 +1,6 @@
-"""The HTTP application."""
+"""The HTTP application, put together from the packages below it."""
 
+import socket
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
@@ -9,21 +10,28 @@ from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
 from annealed import errors
+from annealed.cluster.reconciler import Reconciler
 from annealed.console import routes as console
 from annealed.datasets import routes as datasets
+from annealed.job_kinds import JOB_KINDS
 from annealed.jobs import routes as jobs
+from annealed.jobs.queue import JobQueue
 from annealed.keys import routes as keys
 from annealed.keys.access import Access, describe_access
+from annealed.keys.roles import required_role
 from annealed.models import routes as models
 from annealed.models.catalogue import Catalogue
 from annealed.predictions import routes as predictions
+from annealed.predictions.fast_path import PredictFastPath
 from annealed.predictions.protocol import routes as protocol
-from annealed.predictions.shortcut import Shortcut
+from annealed.settings import Settings
+from annealed.training import routes as training
 from annealed.web import health, monitoring, problems
 from annealed.web.dependencies import refuse_unknown_query
 from annealed.web.limits import BodyLimit
 from annealed.web.request_log import RequestLog
-from annealed.web.runtime import Runtime
+from annealed.web.runtime import Channels, Runtime
+from annealed.web.server import Server
 
 COMMON_ERRORS = problems.responses(
     errors.BadRequest,
@@ -37,13 +45,18 @@ COMMON_ERRORS = problems.responses(
 )
 
 
+def run_server(settings: Settings, listener: socket.socket, channels: Channels) -> None:
+    runtime = Runtime(settings, channels)
+    Server(create_app(runtime), runtime).run([listener])
+
+
 def create_app(runtime: Runtime) -> ASGIApp:
     """The routes inside their layers, innermost first. The layers are bare ASGI, for speed."""
     api = create_api(runtime)
-    app: ASGIApp = Shortcut(api, runtime, api.state.catalogue)
+    app: ASGIApp = PredictFastPath(api, runtime, api.state.catalogue)
     app = BodyLimit(app, runtime.settings)
     app = Access(app, runtime)
-    app = RequestLog(app)
+    app = RequestLog(app, lambda method, path: required_role(method, path) in (None, "predict"))
     return monitoring.Monitoring(app)
 
 
@@ -59,11 +72,13 @@ def create_api(runtime: Runtime) -> FastAPI:
     )
     app.state.runtime = runtime
     app.state.catalogue = Catalogue(runtime)
+    app.state.queue = queue = JobQueue(runtime, JOB_KINDS)
+    runtime.in_background(Reconciler(runtime, queue.watcher, queue.submitted).run)
     problems.install(app)
     app.include_router(health.router)
     strict = [Depends(refuse_unknown_query)]
-    resources = datasets.router, jobs.router, models.router, predictions.router, keys.router
-    for router in (*resources, console.samples):
+    resources = datasets, training, jobs, models, predictions, keys
+    for router in (*(resource.router for resource in resources), console.samples):
         app.include_router(router, responses=COMMON_ERRORS, dependencies=strict)
     app.include_router(protocol.router)
     app.include_router(monitoring.router, responses=COMMON_ERRORS)

@@ -10,8 +10,8 @@ from dask.utils import key_split
 from distributed import Worker
 
 from annealed.cluster import connection, dispatcher
+from annealed.cluster.certificates import write_certificates
 from annealed.cluster.scheduler import make_scheduler
-from annealed.processes.certificates import write_certificates
 from annealed.settings import Settings
 from annealed.store.database import new_id
 from tests.backends import free_ports

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from annealed.cluster.machine import make_seats
+from annealed.cluster.machine import make_slots
 from annealed.errors import NotFound, Unavailable
 from annealed.jobs import lifecycle, service
 from annealed.jobs.arrays import MAPPED_FROM_BYTES, allocate_in
+from annealed.jobs.attempt import Attempt, Stopped
 from annealed.jobs.progress import Progress
-from annealed.jobs.run import Run, Stopped
 from annealed.jobs.tables import JobRow
 from annealed.models.tables import ModelRow
 from annealed.store.idempotency import Idempotency
@@ -27,7 +27,7 @@ def claim(backend, job_id):
     def claim(generation=0):
         with backend.database.write() as session:
             job = lifecycle.claim(session, job_id, generation)
-        return job and Run(backend, job, make_seats(1)[0])
+        return job and Attempt(backend, job, make_slots(1)[0].count_threads)
 
     return claim
 
@@ -47,9 +47,9 @@ def test_a_stale_attempt_can_change_nothing(backend, job_id, claim):
         save_checkpoint(stale, b"stale")
     with pytest.raises(Stopped):
         stale.succeed(lambda _: {"by": "stale"})
-    stale.keep_up()
+    stale.sync()
     with pytest.raises(Stopped):
-        stale.pulse()
+        stale.check_cancelled()
 
     assert service.get(backend, job_id) == before
     assert list_keys(backend) == set()
@@ -63,7 +63,7 @@ def test_a_stale_attempt_stops_when_its_job_has_been_deleted(backend, job_id, cl
     claim().succeed(lambda _: {})
     service.remove(backend, job_id)
 
-    stale.keep_up()
+    stale.sync()
 
     assert stale.stopped_at is not None
     with pytest.raises(Stopped):
@@ -75,7 +75,7 @@ def test_a_task_of_an_earlier_generation_claims_nothing(backend, job_id, claim):
         session.get(JobRow, job_id).generation = 1
 
     assert claim(generation=0) is None
-    assert claim(generation=1).attempt == 1
+    assert claim(generation=1).number == 1
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_a_large_array_is_mapped_from_a_file_that_cannot_be_left_behind(tmp_path
 
 def test_workers_share_the_cores_and_a_lone_one_has_them_all(monkeypatch):
     monkeypatch.setattr("annealed.cluster.machine.count_cores", lambda: 8)
-    first, second, *_ = make_seats(4)
+    first, second, *_ = make_slots(4)
 
     with first.occupied():
         assert (first.count_threads(), first.count_threads(side_by_side=20)) == (8, 2)

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from annealed.processes import certificates
+from annealed.cluster import certificates
 from annealed.settings import Settings
 from annealed.web.pool import Pool, answer_calls
 from tests.server import Command, wait_until

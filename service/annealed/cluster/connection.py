@@ -11,8 +11,8 @@ import structlog
 from dask.utils import key_split
 from distributed import Security
 
+from annealed.cluster import certificates
 from annealed.logs import configure_logging
-from annealed.processes import certificates
 from annealed.settings import Settings
 
 log = structlog.get_logger()

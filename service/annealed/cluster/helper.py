@@ -2,22 +2,23 @@
 
 import pickle
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import structlog
 from sqlalchemy import select
 
-from annealed.cluster.machine import Seat
+from annealed.cluster.machine import WorkerSlot
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs.arrays import allocate_in
-from annealed.jobs.run import Stopped, is_wanted
+from annealed.jobs.attempt import Stopped, is_wanted
+from annealed.jobs.kind import JobKind, TrialRunner
 from annealed.jobs.tables import JobRow
-from annealed.jobs.training import open_study
 from annealed.store.backend import Backend
 from annealed_engine.learners.base import Context
-from annealed_engine.selection.study import Study
 
 log = structlog.get_logger()
 GIVE_WAY_AFTER_S = 0.3
@@ -25,47 +26,55 @@ GIVE_WAY_AFTER_S = 0.3
 
 
 @dataclass
-class _Engagement:
+class _HelpedJob:
     backend: Backend
+    kinds: Mapping[str, JobKind[Any]]
     job_id: str
     attempt: int
 
     @cached_property
-    def study(self) -> Study:
+    def trials(self) -> TrialRunner:
         with self.backend.database.read() as session:
-            request = session.get_one(JobRow, self.job_id).request
+            job = session.get_one(JobRow, self.job_id)
+        kind = self.kinds[job.type]
+        assert kind.open_trials is not None
         allocate = partial(allocate_in, self.backend.settings.data_dir)
-        return open_study(self.backend, request, allocate)
+        return kind.open_trials(self.backend, kind.request.model_validate(job.request), allocate)
 
 
 @dataclass
-class Trial:
+class BorrowedTrial:
     stopped_at: float | None = None
 
-    def pulse(self) -> None:
+    def check_cancelled(self) -> None:
         if self.stopped_at is not None:
             raise Stopped
 
 
 class Helper:
-    def __init__(self, backend: Backend, seat: Seat) -> None:
+    def __init__(
+        self, backend: Backend, slot: WorkerSlot, kinds: Mapping[str, JobKind[Any]]
+    ) -> None:
+        self._kinds = kinds
         self._backend = backend
-        self._seat = seat
-        self._engagement: _Engagement | None = None
+        self._slot = slot
+        self._helped: _HelpedJob | None = None
         self._queue_head: tuple[str | None, float] = None, 0.0
-        self.trial: Trial | None = None
+        self.trial: BorrowedTrial | None = None
 
     def run_trial(self, job_id: str, attempt: int, message: bytes) -> bytes | None:
         """The pickled result, or `None` to leave the trial to the job's own worker."""
-        engagement = self._engagement
-        if engagement is None or (engagement.job_id, engagement.attempt) != (job_id, attempt):
+        helped = self._helped
+        if helped is None or (helped.job_id, helped.attempt) != (job_id, attempt):
             log.info("helping a job")
-            engagement = self._engagement = _Engagement(self._backend, job_id, attempt)
-        self.trial = trial = Trial()
+            helped = self._helped = _HelpedJob(self._backend, self._kinds, job_id, attempt)
+        self.trial = trial = BorrowedTrial()
         try:
             task, side_by_side = pickle.loads(message)
-            context = Context(threads=self._seat.count_threads(side_by_side), pulse=trial.pulse)
-            return pickle.dumps(engagement.study.run(task, context))
+            context = Context(
+                threads=self._slot.count_threads(side_by_side), pulse=trial.check_cancelled
+            )
+            return pickle.dumps(helped.trials.run(task, context))
         except (Stopped, Exception) as error:
             log.debug("trial handed back", reason=type(error).__name__)
             return None
@@ -74,16 +83,16 @@ class Helper:
 
     def forget(self) -> None:
         """Free the rows of the job that was being helped."""
-        self._engagement = None
+        self._helped = None
 
-    def keep_up(self) -> None:
+    def sync(self) -> None:
         """From another thread: stop a trial whose job has ended, or which keeps a job waiting."""
-        engagement, trial = self._engagement, self.trial
-        if engagement is None:
+        helped, trial = self._helped, self.trial
+        if helped is None:
             return
         with suppress(Unavailable, DiskFull):
             with self._backend.database.read() as session:
-                is_over = not is_wanted(session, engagement.job_id, engagement.attempt)
+                is_over = not is_wanted(session, helped.job_id, helped.attempt)
                 queued = select(JobRow.id).where(JobRow.status == "queued").order_by(JobRow.id)
                 head = session.scalar(queued.limit(1))
             now = time.monotonic()
@@ -92,5 +101,5 @@ class Helper:
             is_in_the_way = head is not None and now - self._queue_head[1] > GIVE_WAY_AFTER_S
             if trial is not None and (is_over or is_in_the_way):
                 trial.stopped_at = trial.stopped_at or now
-            if is_over and self._engagement is engagement:
+            if is_over and self._helped is helped:
                 self.forget()

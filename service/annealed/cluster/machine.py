@@ -14,12 +14,12 @@ WORKERS_MEMORY_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerSlot:
     """One worker's place among those of its machine."""
 
     number: int
     busy: "ctypes.Array[ctypes.c_bool]"
-    """A flag for each seat, in shared memory."""
+    """A flag for each slot, in shared memory."""
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
@@ -38,9 +38,9 @@ class Seat:
         return max(1, count_cores() // workers)
 
 
-def make_seats(count: int) -> list[Seat]:
+def make_slots(count: int) -> list[WorkerSlot]:
     busy = RawArray(ctypes.c_bool, count)
-    return [Seat(number, busy) for number in range(count)]
+    return [WorkerSlot(number, busy) for number in range(count)]
 
 
 def choose_memory_limit(settings: Settings) -> int:

@@ -15,11 +15,11 @@ TRIAL_PRIORITY = -(2**62)
 
 
 def run_job(job_id: str, generation: int) -> None:
-    cast("JobWorker", get_worker()).runner.run_job(job_id, generation)
+    cast("JobWorker", get_worker()).job_executor.run_job(job_id, generation)
 
 
 def run_trial(job_id: str, attempt: int, trial: bytes) -> bytes | None:
-    return cast("JobWorker", get_worker()).runner.run_trial(job_id, attempt, trial)
+    return cast("JobWorker", get_worker()).job_executor.run_trial(job_id, attempt, trial)
 
 
 def count_free_workers(dask_scheduler: Scheduler) -> int:

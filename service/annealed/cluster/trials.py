@@ -17,7 +17,7 @@ from uuid import uuid4
 from distributed import Client, Future
 
 from annealed.cluster import connection, tasks
-from annealed.jobs.run import Run
+from annealed.jobs.attempt import Attempt
 from annealed.store.backend import current_backend
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.study import Result, Study, Task
@@ -45,13 +45,13 @@ def _ask(question: Callable[..., T], *arguments: object) -> T | None:
     return None
 
 
-def map_trials(run: Run, study: Study, trials: Sequence[Task]) -> list[Result | None]:
-    return _Round(run, study, trials).complete()
+def map_trials(attempt: Attempt, study: Study, trials: Sequence[Task]) -> list[Result | None]:
+    return _Round(attempt, study, trials).complete()
 
 
 class _Round:
-    def __init__(self, run: Run, study: Study, trials: Sequence[Task]) -> None:
-        self._run = run
+    def __init__(self, attempt: Attempt, study: Study, trials: Sequence[Task]) -> None:
+        self._attempt = attempt
         self._study = study
         self._trials = trials
         self._changed = threading.Condition()
@@ -64,7 +64,7 @@ class _Round:
         threading.Thread(target=self._recruit, name="recruiter", daemon=True).start()
         try:
             while len(self._results) < len(self._trials):
-                self._run.pulse()
+                self._attempt.check_cancelled()
                 if (index := self._take()) is not None:
                     self._run_here(index)
                 elif not self._await_change():
@@ -82,8 +82,10 @@ class _Round:
             return self._waiting.popleft() if self._waiting else None
 
     def _run_here(self, index: int) -> None:
-        threads = self._run.seat.count_threads(side_by_side=1 + len(self._waiting))
-        context = Context(threads=threads, pulse=self._run.pulse, report=self._run.report)
+        threads = self._attempt.count_threads(side_by_side=1 + len(self._waiting))
+        context = Context(
+            threads=threads, pulse=self._attempt.check_cancelled, report=self._attempt.report
+        )
         self._results[index] = self._study.run(self._trials[index], context)
 
     def _await_change(self) -> bool:
@@ -140,8 +142,8 @@ class _Round:
         trial = pickle.dumps((self._trials[index], len(self._waiting) + 1))
         future: Future[bytes | None] = _client().submit(
             tasks.run_trial,
-            self._run.job_id,
-            self._run.attempt,
+            self._attempt.job_id,
+            self._attempt.number,
             trial,
             key=f"trial-{uuid4().hex}",
             priority=tasks.TRIAL_PRIORITY,

@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import time
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import structlog
@@ -12,9 +13,10 @@ from distributed import Worker
 from sqlalchemy import inspect
 
 from annealed.cluster import connection
-from annealed.cluster.machine import Seat
-from annealed.cluster.runner import Runner
-from annealed.jobs.run import patiently
+from annealed.cluster.executor import JobExecutor
+from annealed.cluster.machine import WorkerSlot
+from annealed.jobs.attempt import wait_out_outages
+from annealed.jobs.kind import JobKind
 from annealed.jobs.tables import JobRow
 from annealed.settings import Settings
 from annealed.store import backend
@@ -24,11 +26,11 @@ log = structlog.get_logger()
 
 
 class JobWorker(Worker):
-    runner: Runner
+    job_executor: JobExecutor
 
     async def close(self, *_: Any, reason: str = "closed", **__: Any) -> NoReturn:
         # Dask would wait for the running task, which may take hours.
-        await asyncio.to_thread(self.runner.leave, reason)
+        await asyncio.to_thread(self.job_executor.leave, reason)
         raise AssertionError("the process has exited")
 
 
@@ -40,19 +42,19 @@ def _await_tables(database: Database) -> None:
             return inspect(session.connection()).has_table(JobRow.__tablename__)
 
     for tries in itertools.count():
-        if patiently(has_tables):
+        if wait_out_outages(has_tables):
             return
         if tries % connection.PATIENCE_S == 0:
             log.warning("waiting for the database to be migrated; check ANNEALED_DATABASE_URL")
         time.sleep(1)
 
 
-def run_worker(settings: Settings, seat: Seat) -> None:
+def run_worker(settings: Settings, slot: WorkerSlot, kinds: Mapping[str, JobKind[Any]]) -> None:
     os.nice(settings.worker_niceness)
     connection.configure(settings)
-    runner = Runner(backend.connect(settings), seat)
-    runner.backend.storage.sweep_scratch()
-    _await_tables(runner.backend.database)
+    executor = JobExecutor(backend.connect(settings), slot, kinds)
+    executor.backend.storage.sweep_scratch()
+    _await_tables(executor.backend.database)
 
     async def serve(folder: str) -> None:
         host = await connection.await_scheduler(settings)
@@ -60,21 +62,21 @@ def run_worker(settings: Settings, seat: Seat) -> None:
             settings.scheduler,
             host=host,
             nthreads=1,
-            # Dask counts mapped files as memory; the runner watches private memory instead.
+            # Dask counts mapped files as memory; the executor watches private memory instead.
             memory_limit=0,
             local_directory=folder,
             death_timeout=connection.PATIENCE_S,
             **connection.choose_server_options(settings),
         )
-        worker.runner = runner
+        worker.job_executor = executor
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(
-            signal.SIGTERM, lambda: loop.run_in_executor(None, runner.leave, "SIGTERM")
+            signal.SIGTERM, lambda: loop.run_in_executor(None, executor.leave, "SIGTERM")
         )
         await worker
         worker.http_server.stop()
         log.info("worker started", pid=os.getpid())
         await worker.finished()  # type: ignore[no-untyped-call]
 
-    with runner.backend.storage.scratch() as folder:
+    with executor.backend.storage.scratch() as folder:
         asyncio.run(serve(str(folder)))

@@ -7,14 +7,15 @@ import orjson
 
 from annealed.errors import NotFound, Unavailable
 from annealed.jobs import service
+from annealed.jobs.queue import JobQueue
 from annealed.jobs.tables import EventRow
-from annealed.web.runtime import Runtime
 
 KEEP_ALIVE_S = 15
 KEEP_ALIVE = b": waiting\n\n"
 
 
-async def stream_events(runtime: Runtime, job_id: str, after: int) -> AsyncIterator[bytes]:
+async def stream_events(queue: JobQueue, job_id: str, after: int) -> AsyncIterator[bytes]:
+    runtime = queue.runtime
     while True:
         try:
             events, are_last = await asyncio.to_thread(service.read_events, runtime, job_id, after)
@@ -28,11 +29,11 @@ async def stream_events(runtime: Runtime, job_id: str, after: int) -> AsyncItera
         if events:
             after = events[-1].number
             yield b"".join(map(_encode, events))
-        if are_last or runtime.watcher.is_closed:
+        if are_last or queue.watcher.is_closed:
             return
         if not events:
             yield KEEP_ALIVE
-        await runtime.watcher.wait(job_id, KEEP_ALIVE_S, after_event=after)
+        await queue.watcher.wait(job_id, KEEP_ALIVE_S, after_event=after)
 
 
 def _encode(event: EventRow) -> bytes:

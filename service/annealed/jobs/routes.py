@@ -4,18 +4,18 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header
 from fastapi.responses import StreamingResponse
 
-from annealed.errors import Conflict
+from annealed.errors import Conflict, Invalid
 from annealed.jobs import service
 from annealed.jobs.events import stream_events
+from annealed.jobs.queue import QueueDep
 from annealed.jobs.schemas import Job
-from annealed.jobs.states import JobType, Status
-from annealed.jobs.submission import STARTS_JOB, SubmissionDep, Wait, await_job
-from annealed.jobs.training import examine
-from annealed.jobs.training_request import TrainingRequest
+from annealed.jobs.states import Status
+from annealed.jobs.submission import Wait, await_job
 from annealed.store.pagination import Page
 from annealed.web.dependencies import PagingDep, RuntimeDep
 from annealed.web.json_route import JsonRoute
 from annealed.web.problems import responses
+from annealed_engine.columns.names import listing
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], route_class=JsonRoute)
 
@@ -31,47 +31,44 @@ _EVENTS: dict[int | str, dict[str, Any]] = {
 }
 
 
-@router.post("", **STARTS_JOB)
-async def train(runtime: RuntimeDep, request: TrainingRequest, submission: SubmissionDep) -> Job:
-    """Train a model. What can be seen to be wrong now is a 422, and makes no job."""
-    return await submission.start(lambda: runtime.job_pool.run(examine, request))
-
-
 @router.get("")
 async def list_jobs(
     runtime: RuntimeDep,
+    queue: QueueDep,
     paging: PagingDep,
     status: Status | None = None,
-    type: JobType | None = None,
+    type: str | None = None,
 ) -> Page[Job]:
     """Jobs, newest first."""
+    if type is not None and type not in queue.job_types:
+        raise Invalid("invalid_request", f"type: give one of {listing(list(queue.job_types))}.")
     page = await asyncio.to_thread(service.list_jobs, runtime, paging, status, type)
     await runtime.snapshots.refresh()
     return page
 
 
 @router.get("/{job_id}")
-async def get_job(runtime: RuntimeDep, job_id: str, wait: Wait = 0) -> Job:
-    return await await_job(runtime, await asyncio.to_thread(service.get, runtime, job_id), wait)
+async def get_job(queue: QueueDep, job_id: str, wait: Wait = 0) -> Job:
+    return await await_job(queue, await asyncio.to_thread(service.get, queue.runtime, job_id), wait)
 
 
 @router.get("/{job_id}/events", response_class=EventStream, status_code=200, responses=_EVENTS)
 async def follow_job(
-    runtime: RuntimeDep,
+    queue: QueueDep,
     job_id: str,
     last_event_id: Annotated[int, Header(alias="Last-Event-ID", ge=0, lt=2**53)] = 0,
 ) -> EventStream:
     """Server-sent `status`, `progress` and `checkpoint` events, until the job ends."""
-    await asyncio.to_thread(service.get, runtime, job_id)
+    await asyncio.to_thread(service.get, queue.runtime, job_id)
     unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return EventStream(stream_events(runtime, job_id, last_event_id), headers=unbuffered)
+    return EventStream(stream_events(queue, job_id, last_event_id), headers=unbuffered)
 
 
 @router.post("/{job_id}/cancel", responses=responses(Conflict))
-async def cancel_job(runtime: RuntimeDep, job_id: str) -> Job:
+async def cancel_job(queue: QueueDep, job_id: str) -> Job:
     """Cancel a queued job at once. A running job is `cancelling` until its worker has stopped."""
-    job = await asyncio.to_thread(service.cancel, runtime, job_id)
-    runtime.watcher.look_now()
+    job = await asyncio.to_thread(service.cancel, queue.runtime, job_id)
+    queue.watcher.look_now()
     return job
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from annealed.jobs.states import JobType, Status
+from annealed.jobs.states import Status
 
 
 class Message(BaseModel):
@@ -17,7 +17,7 @@ class Job(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     id: str
-    type: JobType
+    type: str = Field(description="Such as `train`, `evaluate` or `predict`.")
     status: Status
     progress: float = Field(description="From 0 to 1.")
     attempt: int = Field(description="How many times a worker has taken the job.")

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Bundle, Session
 from annealed.errors import Busy, Conflict, NotFound
 from annealed.jobs import lifecycle
 from annealed.jobs.schemas import Job
-from annealed.jobs.states import UNFINISHED, JobType, Status
+from annealed.jobs.states import UNFINISHED, Status
 from annealed.jobs.tables import EventRow, JobRow, PinRow
 from annealed.store.backend import Backend
 from annealed.store.database import Base
@@ -27,7 +27,7 @@ Pin: TypeAlias = tuple[type[Base], str]
 
 @dataclass(frozen=True)
 class NewJob:
-    type: JobType
+    type: str
     request: dict[str, Any]
     pins: Sequence[Pin] = ()
     """The table and id of each dataset and model that the job needs."""
@@ -72,7 +72,7 @@ def get(backend: Backend, job_id: str) -> Job:
 
 
 def list_jobs(
-    backend: Backend, paging: Paging, status: Status | None, job_type: JobType | None
+    backend: Backend, paging: Paging, status: Status | None, job_type: str | None
 ) -> Page[Job]:
     query = select(_SHOWN)
     if status is not None:

@@ -2,7 +2,6 @@
 
 from typing import Literal, TypeAlias
 
-JobType: TypeAlias = Literal["train", "evaluate", "predict"]
 Status: TypeAlias = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
 
 TRANSITIONS: dict[Status, tuple[Status, ...]] = {

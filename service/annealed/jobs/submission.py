@@ -12,12 +12,12 @@ from fastapi import Depends, Query, Request, Response
 
 from annealed.errors import Busy, Unavailable
 from annealed.jobs import service
+from annealed.jobs.queue import JobQueue, QueueDep
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import UNFINISHED
 from annealed.store.idempotency import Idempotency
-from annealed.web.dependencies import IdempotencyKey, RuntimeDep
+from annealed.web.dependencies import IdempotencyKey
 from annealed.web.problems import responses
-from annealed.web.runtime import Runtime
 
 log = structlog.get_logger()
 MAX_WAIT_S = 300
@@ -35,21 +35,21 @@ STARTS_JOB: dict[str, Any] = {"status_code": 202, "responses": responses(Busy)}
 """Arguments for the decorator of a route that starts a job."""
 
 
-async def await_job(runtime: Runtime, job: Job, seconds: float) -> Job:
+async def await_job(queue: JobQueue, job: Job, seconds: float) -> Job:
     if seconds and job.status in UNFINISHED:
-        await runtime.watcher.wait(job.id, seconds)
+        await queue.watcher.wait(job.id, seconds)
         # The job stands whether or not the database answers now, and the caller needs its id.
         with suppress(Unavailable):
-            job = await asyncio.to_thread(service.get, runtime, job.id)
+            job = await asyncio.to_thread(service.get, queue.runtime, job.id)
     if job.status == "succeeded":
         # The caller's next request may well be for the model that the job made.
-        await runtime.snapshots.refresh()
+        await queue.runtime.snapshots.refresh()
     return job
 
 
 @dataclass(frozen=True)
 class Submission:
-    runtime: Runtime
+    queue: JobQueue
     request: Request
     response: Response
     key: str | None
@@ -60,26 +60,26 @@ class Submission:
         # Neither the spacing of the body nor the order of its keys makes it another request.
         body = orjson.dumps(await self.request.json(), option=orjson.OPT_SORT_KEYS)
         call = Idempotency.of("jobs", self.key, self.request.scope["path"].encode(), body)
-        async with self.runtime.submitting:
-            job = await asyncio.to_thread(service.screen, self.runtime, call)
+        async with self.queue.submitting:
+            job = await asyncio.to_thread(service.screen, self.queue.runtime, call)
         if job is None:
             new = await prepare()
-            async with self.runtime.submitting:
-                job = await asyncio.to_thread(service.submit, self.runtime, new, call)
-            self.runtime.reconciler.look_now()
+            async with self.queue.submitting:
+                job = await asyncio.to_thread(service.submit, self.queue.runtime, new, call)
+            self.queue.submitted.ring()
             log.info("job submitted", job_id=job.id, type=job.type)
         self.response.headers["Location"] = f"/v1/jobs/{job.id}"
-        return await await_job(self.runtime, job, self.wait)
+        return await await_job(self.queue, job, self.wait)
 
 
 async def _submission(
     request: Request,
     response: Response,
-    runtime: RuntimeDep,
+    queue: QueueDep,
     wait: Wait = 0,
     idempotency_key: IdempotencyKey = None,
 ) -> Submission:
-    return Submission(runtime, request, response, idempotency_key, wait)
+    return Submission(queue, request, response, idempotency_key, wait)
 
 
 SubmissionDep = Annotated[Submission, Depends(_submission)]

@@ -4,7 +4,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from annealed.jobs.states import JobType, Status
+from annealed.jobs.states import Status
 from annealed.store.database import Base, new_id, now
 
 
@@ -17,7 +17,7 @@ class JobRow(Base):
     )
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
-    type: Mapped[JobType] = mapped_column(String)
+    type: Mapped[str]
     status: Mapped[Status] = mapped_column(String, default="queued")
     request: Mapped[dict[str, Any]]
     progress: Mapped[float] = mapped_column(default=0.0)
@@ -66,7 +66,7 @@ class DurationsRow(Base):
 
     __tablename__ = "job_durations"
 
-    type: Mapped[JobType] = mapped_column(String, primary_key=True)
+    type: Mapped[str] = mapped_column(primary_key=True)
     status: Mapped[Status] = mapped_column(String, primary_key=True)
     bound_s: Mapped[float] = mapped_column(primary_key=True)
     jobs: Mapped[int]

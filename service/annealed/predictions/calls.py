@@ -46,13 +46,13 @@ def answer_in_pool(model: Loaded, handler: Handler, call: Call, spool: Path | No
     return handler(model, call._replace(body=body, is_on_loop=False))
 
 
-class _Appetite(NamedTuple):
+class _CostEstimate(NamedTuple):
     max_rows: int
     row_us: float
     byte_us: float
 
 
-_appetites: WeakKeyDictionary[Classifier, _Appetite] = WeakKeyDictionary()
+_estimates: WeakKeyDictionary[Classifier, _CostEstimate] = WeakKeyDictionary()
 
 
 def admit(
@@ -62,24 +62,26 @@ def admit(
 
     `texts` is how many of a row's values came as text.
     """
-    appetite = _appetites.get(classifier) or _appetites.setdefault(classifier, _weigh(classifier))
-    if rows > call.max_rows or rows > appetite.max_rows:
+    cost = _estimates.get(classifier) or _estimates.setdefault(
+        classifier, _estimate_cost(classifier)
+    )
+    if rows > call.max_rows or rows > cost.max_rows:
         raise TooLarge(
             "too_many_rows",
             f"The request has {rows:,} rows, and this route takes "
-            f"{min(call.max_rows, appetite.max_rows):,} for this model. Send fewer, or score a "
+            f"{min(call.max_rows, cost.max_rows):,} for this model. Send fewer, or score a "
             "dataset as a batch.",
         )
-    row_us = appetite.row_us
+    row_us = cost.row_us
     if texts:
         row_us += _NUMBER_AS_TEXT_US * max(texts - len(classifier.schema.words), 0)
     if top_k:
         row_us += _CANDIDATE_US * min(top_k, len(classifier.classes))
-    if call.is_on_loop and rows * row_us + len(call.body) * appetite.byte_us > LOOP_BUDGET_US:
+    if call.is_on_loop and rows * row_us + len(call.body) * cost.byte_us > LOOP_BUDGET_US:
         raise TooSlowForLoop
 
 
-def _weigh(classifier: Classifier) -> _Appetite:
+def _estimate_cost(classifier: Classifier) -> _CostEstimate:
     """Rough costs, which need only tell a millisecond from ten."""
     schema, encoding, classes = classifier.schema, classifier.encoding, len(classifier.classes)
     types = [column.type for column in schema.columns]
@@ -93,4 +95,4 @@ def _weigh(classifier: Classifier) -> _Appetite:
         + multiplications / 10_000
     )
     byte_us = 1 if "text" in types else 0.1 if schema.sparse_width else 0
-    return _Appetite(max(MAX_VALUES // (len(types) + classes), 1), row_us, byte_us)
+    return _CostEstimate(max(MAX_VALUES // (len(types) + classes), 1), row_us, byte_us)

@@ -12,6 +12,7 @@ from annealed.models.catalogue import Catalogue, CatalogueDep
 from annealed.models.routes import Ref
 from annealed.predictions import rows, service
 from annealed.predictions.downloads import as_csv, as_parquet
+from annealed.predictions.fast_path import answered_by
 from annealed.predictions.schemas import (
     Batch,
     BatchFormat,
@@ -23,7 +24,6 @@ from annealed.predictions.schemas import (
     Predictions,
     QueryOptions,
 )
-from annealed.predictions.shortcut import answered_by
 from annealed.store.pagination import Page
 from annealed.web.dependencies import PagingDep, RuntimeDep
 from annealed.web.json_route import JsonRoute
@@ -82,7 +82,7 @@ async def _start(
 ) -> Job:
     async def prepare() -> NewJob:
         entry = await catalogue.resolve(ref)
-        pool = submission.runtime.prediction_pool
+        pool = submission.queue.runtime.prediction_pool
         return await pool.run(with_model, entry, service.plan_job, request)
 
     return await submission.start(prepare)

@@ -5,61 +5,76 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from annealed.datasets import service as datasets
-from annealed.jobs.run import Run
+from annealed.jobs.attempt import Attempt
+from annealed.jobs.kind import JobKind
 from annealed.models import service as models
 from annealed.models.tables import EVALUATION, MetricsRow
 from annealed.predictions.batches import Scorer
 from annealed.predictions.schemas import BatchRequest, EvaluationRequest
 from annealed.predictions.tables import BatchRow
+from annealed.store.backend import Backend
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.table import TableSource
 from annealed_engine.metrics import evaluation
 
 
-def evaluate(run: Run) -> None:
-    classifier, source, fields = _open(run)
-    decision = EvaluationRequest.model_validate(fields).decision
-    metrics, notices = evaluation.evaluate(classifier, source, decision, run.pulse)
+class _StoredEvaluation(EvaluationRequest):
+    model_id: str
+
+
+class _StoredBatch(BatchRequest):
+    model_id: str
+
+
+def evaluate(attempt: Attempt, request: _StoredEvaluation) -> None:
+    classifier, source = _open(attempt.backend, request.model_id, request.dataset_id)
+    metrics, notices = evaluation.evaluate(
+        classifier, source, request.decision, attempt.check_cancelled
+    )
 
     def commit(session: Session) -> dict[str, Any]:
-        row = MetricsRow.of(metrics, split=EVALUATION, decision=fields["decision"], **_ids(run))
+        row = MetricsRow.of(
+            metrics, split=EVALUATION, decision=attempt.request["decision"], **_ids(attempt)
+        )
         session.add(row)
         session.flush()
         return {"evaluation_id": row.id, "metrics": metrics}
 
-    run.succeed(commit, notices)
+    attempt.succeed(commit, notices)
 
 
-def predict(run: Run) -> None:
-    classifier, source, fields = _open(run)
-    scorer = Scorer(classifier, source, BatchRequest.model_validate(fields))
+def predict(attempt: Attempt, request: _StoredBatch) -> None:
+    classifier, source = _open(attempt.backend, request.model_id, request.dataset_id)
+    scorer = Scorer(classifier, source, request)
 
     def commit(session: Session) -> dict[str, Any]:
         draft.adopt(session)
         counts = {"rows": source.row_count, "failed_rows": scorer.failed_rows}
-        row = BatchRow(file_key=draft.key, **counts, **_ids(run))
+        row = BatchRow(file_key=draft.key, **counts, **_ids(attempt))
         session.add(row)
         session.flush()
         return {"batch_id": row.id, "url": row.url, **counts}
 
-    with run.backend.storage.draft("batches", ".parquet") as draft:
-        scorer.write(draft.path, lambda share: run.report({"phase": "score", "progress": share}))
+    with attempt.backend.storage.draft("batches", ".parquet") as draft:
+        scorer.write(
+            draft.path, lambda share: attempt.report({"phase": "score", "progress": share})
+        )
         draft.seal()
-        run.succeed(commit, scorer.notices())
+        attempt.succeed(commit, scorer.notices())
 
 
-def _open(run: Run) -> tuple[Classifier, TableSource, dict[str, Any]]:
-    """The job's model and dataset, and the fields of the request that started it."""
-    fields = dict(run.request)
-    with run.backend.database.read() as session:
-        model = models.find(session, fields.pop("model_id"))
-        dataset = datasets.find(session, fields["dataset_id"])
-    classifier = models.load_classifier(run.backend, model.file_key)
-    return classifier, datasets.open_source(run.backend, dataset), fields
+EVALUATE = JobKind("evaluate", _StoredEvaluation, evaluate)
+PREDICT = JobKind("predict", _StoredBatch, predict)
 
 
-def _ids(run: Run) -> dict[str, str]:
+def _open(backend: Backend, model_id: str, dataset_id: str) -> tuple[Classifier, TableSource]:
+    with backend.database.read() as session:
+        model, dataset = models.find(session, model_id), datasets.find(session, dataset_id)
+    return models.load_classifier(backend, model.file_key), datasets.open_source(backend, dataset)
+
+
+def _ids(attempt: Attempt) -> dict[str, str]:
     return {
-        "job_id": run.job_id,
-        **{name: run.request[name] for name in ("model_id", "dataset_id")},
+        "job_id": attempt.job_id,
+        **{name: attempt.request[name] for name in ("model_id", "dataset_id")},
     }

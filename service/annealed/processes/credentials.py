@@ -4,9 +4,9 @@ import secrets
 import tempfile
 from pathlib import Path
 
+from annealed.cluster import certificates
 from annealed.errors import Conflict
 from annealed.keys.tokens import new_token
-from annealed.processes import certificates
 
 
 def write_credentials(file: Path, tls_dir: Path | None) -> None:

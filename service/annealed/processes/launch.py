@@ -11,16 +11,17 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import get_args
 
-from annealed.cluster.machine import make_seats
+from annealed.cluster import certificates
+from annealed.cluster.machine import make_slots
 from annealed.errors import DiskFull, Invalid, Unavailable
-from annealed.processes import certificates, sockets
+from annealed.processes import sockets
 from annealed.processes.supervisor import Child, Supervisor
 from annealed.settings import PoolName, Settings
 from annealed.store import folders
 
 SCHEDULER = "annealed.cluster.scheduler"
-WORKER = "annealed.cluster.worker"
-HTTP = "annealed.web.server"
+WORKER = "annealed.job_kinds"
+HTTP = "annealed.app"
 IMPORTED_ON_FIRST_USE = (
     "annealed_engine.columns.bulk",
     "annealed_engine.explanations",
@@ -133,8 +134,8 @@ def _scheduler(settings: Settings, host: str, port: int) -> Child:
 
 def _workers(settings: Settings) -> list[Child]:
     return [
-        Child(f"worker-{seat.number + 1}", f"{WORKER}:run_worker", (settings, seat))
-        for seat in make_seats(settings.workers)
+        Child(f"worker-{slot.number + 1}", f"{WORKER}:run_worker", (settings, slot))
+        for slot in make_slots(settings.workers)
     ]
 
 

@@ -1,12 +1,12 @@
 """Prometheus metrics, which any HTTP process reports for all of them.
 
 Each process counts in a mapped file of its own, in a folder that `serve` makes and names in
-`PROMETHEUS_MULTIPROC_DIR`. Jobs run anywhere, so their figures come from the database.
+`PROMETHEUS_MULTIPROC_DIR`.
 """
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,19 +17,12 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Counter, Histogram, generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
     Metric,
 )
 from prometheus_client.multiprocess import MultiProcessCollector
-from prometheus_client.utils import floatToGoString
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annealed.errors import Unavailable
-from annealed.jobs.durations import read_durations
-from annealed.jobs.service import count_by_status
-from annealed.models.names import Entry
-from annealed.store.database import Database
 from annealed.web.dependencies import RuntimeDep
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
@@ -55,12 +48,12 @@ def _durations(method: str, route: str, status: int) -> Histogram:
 
 
 @lru_cache(maxsize=4096)
-def _predictions(entry: Entry) -> Counter:
-    return _PREDICTIONS.labels(entry.name, entry.version)
+def _predictions(name: str, version: int) -> Counter:
+    return _PREDICTIONS.labels(name, version)
 
 
-def count_predictions(entry: Entry, rows: int) -> None:
-    _predictions(entry).inc(rows)
+def count_predictions(name: str, version: int, rows: int) -> None:
+    _predictions(name, version).inc(rows)
 
 
 class Monitoring:
@@ -90,8 +83,8 @@ class Monitoring:
 
 
 class _Report:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, collectors: Iterable[Callable[[], Iterable[Metric]]]) -> None:
+        self._collectors = collectors
 
     def collect(self) -> Iterator[Metric]:
         families: Iterable[Metric] = MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
@@ -103,25 +96,14 @@ class _Report:
                 if name == "annealed_http_request_duration_seconds_count":
                     requests.add_sample("annealed_http_requests_total", labels, value)
         yield requests
-        with suppress(Unavailable):
-            yield from self._jobs()
-
-    def _jobs(self) -> tuple[Metric, Metric]:
-        with self._database.read() as session:
-            unfinished, ended = count_by_status(session), read_durations(session)
-        depth = GaugeMetricFamily("annealed_jobs", "Unfinished jobs.", labels=["status"])
-        for status, count in unfinished.items():
-            depth.add_metric([status], count)
-        durations = HistogramMetricFamily(
-            "annealed_job_duration_seconds", "From start to end.", labels=["type", "status"]
-        )
-        for labels, (within, seconds) in ended.items():
-            buckets = [(floatToGoString(bound), jobs) for bound, jobs in within.items()]  # type: ignore[no-untyped-call]
-            durations.add_metric(labels, buckets, seconds)
-        return depth, durations
+        for collect in self._collectors:
+            with suppress(Unavailable):
+                yield from collect()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def report_metrics(runtime: RuntimeDep) -> Response:
     """For Prometheus. The figures of jobs are left out while the database is away."""
-    return Response(generate_latest(_Report(runtime.database)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(
+        generate_latest(_Report(runtime.collectors)), media_type=CONTENT_TYPE_PLAIN_0_0_4
+    )

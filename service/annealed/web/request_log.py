@@ -5,12 +5,11 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 import structlog
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from annealed.keys.roles import required_role
 from annealed.logs import request_id
 
 log = structlog.get_logger()
@@ -19,7 +18,9 @@ ACCEPTED_ID = re.compile(rb"[\w.:-]{1,64}")
 
 
 class RequestLog:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, is_frequent: Callable[[str, str], bool]) -> None:
+        """A call whose method and path are `is_frequent` is logged only if it fails."""
+        self._is_frequent = is_frequent
         self._app = app
         self._ids = map(f"{secrets.token_hex(6)}-{{:x}}".format, itertools.count(1))
         self._logs_everything = logging.getLogger().isEnabledFor(logging.DEBUG)
@@ -45,7 +46,7 @@ class RequestLog:
         finally:
             method, path = scope["method"], scope["path"]
             # A line for each prediction would cost as much as the prediction.
-            is_routine = status < 400 and required_role(method, path) in (None, "predict")
+            is_routine = status < 400 and self._is_frequent(method, path)
             if self._logs_everything or not is_routine:
                 elapsed_ms = round(1000 * (time.perf_counter() - started_at), 1)
                 log.info("request", method=method, path=path, status=status, ms=elapsed_ms)

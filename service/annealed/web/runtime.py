@@ -2,16 +2,24 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, TypeAlias
 
 import structlog
+from prometheus_client.core import Metric
 
 from annealed.errors import DiskFull, Unavailable
-from annealed.jobs.reconciler import Reconciler
-from annealed.jobs.watcher import Watcher
 from annealed.settings import PoolName, Settings
 from annealed.store import idempotency
 from annealed.store.backend import Backend
@@ -33,21 +41,25 @@ class Runtime(Backend):
         self.pool = Pool(channels.get("uploads", ()), settings.max_waiting_requests)
         self.job_pool = Pool(channels.get("jobs", ()), settings.max_queued_jobs)
         self.prediction_pool = Pool(channels.get("predictions", ()), settings.max_waiting_requests)
-        self.submitting = asyncio.Lock()
-        """A burst of jobs queues here. As threads, they would starve the one that is writing."""
         self.snapshots = snapshots.Snapshots(self.database)
         self.database_probe = Probe("database", self.database.check)
         self.storage_probe = Probe("storage", self.storage.place.check)
-        self.watcher = Watcher(self.database)
-        self.reconciler = Reconciler(self, self.watcher)
-        self._chores: list[tuple[float, Callable[[], Awaitable[object]]]] = []
+        self.stopping = asyncio.Event()
+        """Set when the server begins to wait for open responses to end."""
+        self.collectors: list[Callable[[], Iterable[Metric]]] = []
+        """Add to what `/metrics` reports. One that meets an outage is left out."""
+        self._background: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self.every(snapshots.POLL_INTERVAL_S, self.snapshots.refresh)
         self.every(SWEEP_INTERVAL_S, lambda: asyncio.to_thread(self.storage.sweep))
         self.every(FORGET_INTERVAL_S, lambda: asyncio.to_thread(self._forget_expired_keys))
 
     def every(self, seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
         """Repeat a chore while the process serves. Call this while the application is built."""
-        self._chores.append((seconds, chore))
+        self.in_background(partial(_repeat, seconds, chore))
+
+    def in_background(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `work` while the process serves. Call this while the application is built."""
+        self._background.append(work)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -58,12 +70,7 @@ class Runtime(Backend):
         while not self.snapshots.is_current:
             await asyncio.sleep(snapshots.POLL_INTERVAL_S)
             await self.snapshots.refresh()
-        work: list[Coroutine[Any, Any, None]] = [
-            self.watcher.run(),
-            self.reconciler.run(),
-            *(_repeat(seconds, chore) for seconds, chore in self._chores),
-        ]
-        tasks = [asyncio.create_task(coroutine) for coroutine in work]
+        tasks = [asyncio.create_task(work()) for work in self._background]
         try:
             yield
         finally:

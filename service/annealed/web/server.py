@@ -8,9 +8,7 @@ import structlog
 import uvicorn
 from starlette.types import ASGIApp
 
-from annealed.app import create_app
-from annealed.settings import Settings
-from annealed.web.runtime import Channels, Runtime
+from annealed.web.runtime import Runtime
 
 log = structlog.get_logger()
 
@@ -47,10 +45,5 @@ class Server(uvicorn.Server):
         log.info("serving", url=f"http://{host}:{self._runtime.settings.port}")
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._runtime.watcher.close()
+        self._runtime.stopping.set()
         await super().shutdown(sockets)
-
-
-def run_server(settings: Settings, listener: socket.socket, channels: Channels) -> None:
-    runtime = Runtime(settings, channels)
-    Server(create_app(runtime), runtime).run([listener])

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from annealed.predictions.shortcut import MAX_LOOP_BYTES
+from annealed.predictions.fast_path import MAX_LOOP_BYTES
 from tests.orchard import CLASSES, NUMERIC, as_csv, fruit, refusal
 
 ROWS = fruit(12, seed=2)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header
 
 from annealed.models.catalogue import CatalogueDep
+from annealed.predictions.fast_path import answered_by
 from annealed.predictions.protocol import inference
 from annealed.predictions.protocol.schemas import (
     InferenceRequest,
@@ -15,7 +16,6 @@ from annealed.predictions.protocol.schemas import (
     Readiness,
     ServerMetadata,
 )
-from annealed.predictions.shortcut import answered_by
 from annealed.web.dependencies import RuntimeDep
 from annealed.web.health import check_readiness
 

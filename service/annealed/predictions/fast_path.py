@@ -19,8 +19,8 @@ from annealed.errors import NotFound, ServiceError, UnsupportedMediaType
 from annealed.models.cache import with_model
 from annealed.models.catalogue import Catalogue
 from annealed.predictions import rows
+from annealed.predictions.batcher import MAX_BATCHED_BYTES, MicroBatcher
 from annealed.predictions.calls import Answer, Call, Handler, TooSlowForLoop, answer_in_pool
-from annealed.predictions.gathering import MAX_GATHERED_BYTES, Gathering
 from annealed.web.monitoring import count_predictions
 from annealed.web.problems import problem_response
 from annealed.web.runtime import Runtime
@@ -54,12 +54,12 @@ def _match(path: str) -> tuple[Route, Handler, str] | None:
     return None
 
 
-class Shortcut:
+class PredictFastPath:
     def __init__(self, app: ASGIApp, runtime: Runtime, catalogue: Catalogue) -> None:
         self._app = app
         self._runtime = runtime
         self._catalogue = catalogue
-        self._gathering = Gathering()
+        self._batcher = MicroBatcher()
         self._max_rows = runtime.settings.max_prediction_rows
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -89,13 +89,13 @@ class Shortcut:
             with self._runtime.storage.scratch() as folder:
                 async with _spooled(body, receive, folder / "body") as spool:
                     return await self._in_pool(handler, ref, call._replace(body=b""), spool)
-        may_gather = handler is rows.predict and len(body) <= MAX_GATHERED_BYTES
-        if may_gather and (answer := await self._gathering.join(model, call)):
+        may_batch = handler is rows.predict and len(body) <= MAX_BATCHED_BYTES
+        if may_batch and (answer := await self._batcher.join(model, call)):
             return answer
         if len(body) <= MAX_LOOP_BYTES:
             with suppress(TooSlowForLoop):
                 answer = handler(model, call)
-                count_predictions(model.entry, answer.rows)
+                count_predictions(model.entry.name, model.entry.version, answer.rows)
                 return answer
         return await self._in_pool(handler, ref, call, None)
 
@@ -109,7 +109,7 @@ class Shortcut:
                 if not await self._catalogue.has_moved(ref, entry):
                     raise
             else:
-                count_predictions(entry, answer.rows)
+                count_predictions(entry.name, entry.version, answer.rows)
                 return answer
 
 

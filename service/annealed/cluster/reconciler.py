@@ -27,7 +27,7 @@ QUEUE_WINDOW = 256
 """Dask is given only the head of the queue, so a pass costs the same however long that is."""
 
 
-class Sighting(NamedTuple):
+class JobState(NamedTuple):
     id: str
     status: Status
     generation: int
@@ -35,22 +35,19 @@ class Sighting(NamedTuple):
     heartbeat: int
 
 
-_SIGHTINGS = select(*(getattr(JobRow, field) for field in Sighting._fields)).order_by(JobRow.id)
+_JOB_STATES = select(*(getattr(JobRow, field) for field in JobState._fields)).order_by(JobRow.id)
 _UNFINISHED = (
-    _SIGHTINGS.where(JobRow.status.in_(ON_A_WORKER)),
-    _SIGHTINGS.where(JobRow.status == "queued").limit(QUEUE_WINDOW),
+    _JOB_STATES.where(JobRow.status.in_(ON_A_WORKER)),
+    _JOB_STATES.where(JobRow.status == "queued").limit(QUEUE_WINDOW),
 )
 
 
 class Reconciler:
-    def __init__(self, backend: Backend, watcher: Watcher) -> None:
+    def __init__(self, backend: Backend, watcher: Watcher, submitted: Alarm) -> None:
         self._backend = backend
         self._watcher = watcher
-        self._alarm = Alarm()
-        self._unchanged_since: dict[Sighting, float] = {}
-
-    def look_now(self) -> None:
-        self._alarm.ring()
+        self._alarm = submitted
+        self._unchanged_since: dict[JobState, float] = {}
 
     async def run(self) -> None:
         dispatcher = Dispatcher(self._backend.settings, self._watcher.look_now)
@@ -85,7 +82,7 @@ class Reconciler:
             is_expired = self._unchanged_since.get(job, seen_at) < expiry
             if is_expired or (job.id, job.generation) in ended:
                 await asyncio.to_thread(self._retake, job)
-                self.look_now()
+                self._alarm.ring()
         dispatcher.keep_submitted([(job.id, job.generation) for job in jobs])
         if any(
             job.generation - job.attempt > MAX_UNCLAIMED_TASKS
@@ -95,14 +92,14 @@ class Reconciler:
             log.warning("workers return jobs unclaimed; do they use this database?")
             await asyncio.sleep(UNCLAIMED_PAUSE_S)
 
-    def _read_unfinished(self) -> list[Sighting]:
+    def _read_unfinished(self) -> list[JobState]:
         with self._backend.database.read() as session:
-            return [Sighting(*row) for query in _UNFINISHED for row in session.execute(query)]
+            return [JobState(*row) for query in _UNFINISHED for row in session.execute(query)]
 
-    def _retake(self, seen: Sighting) -> None:
+    def _retake(self, seen: JobState) -> None:
         with self._backend.database.write() as session:
             job = session.get(JobRow, seen.id)
-            if job is None or tuple(getattr(job, field) for field in Sighting._fields) != seen:
+            if job is None or tuple(getattr(job, field) for field in JobState._fields) != seen:
                 return
             job.generation += 1
             if job.status in ON_A_WORKER:

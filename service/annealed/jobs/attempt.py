@@ -16,7 +16,6 @@ import structlog
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from annealed.cluster.machine import Seat
 from annealed.errors import DiskFull, ServiceError, Unavailable
 from annealed.jobs import lifecycle
 from annealed.jobs.arrays import allocate_in
@@ -44,8 +43,10 @@ def is_wanted(session: Session, job_id: str, attempt: int) -> bool:
     return session.execute(state).first() == ("running", attempt)
 
 
-def patiently(action: Callable[[], T], pulse: Callable[[], None] = lambda: None) -> T:
-    """Wait out an outage or a full disk, which costs less than doing the work again."""
+def wait_out_outages(
+    action: Callable[[], T], check_cancelled: Callable[[], None] = lambda: None
+) -> T:
+    """Repeat `action` until an outage or a full disk ends, which beats starting the job again."""
     has_waited = False
     while True:
         try:
@@ -56,17 +57,18 @@ def patiently(action: Callable[[], T], pulse: Callable[[], None] = lambda: None)
             if not has_waited:
                 log.warning("waiting for an outage to end", reason=error.code, exc_info=True)
         has_waited = True
-        pulse()
+        check_cancelled()
         time.sleep(RETRY_INTERVAL_S)
 
 
-class Run:
-    def __init__(self, backend: Backend, job: JobRow, seat: Seat) -> None:
+class Attempt:
+    def __init__(self, backend: Backend, job: JobRow, count_threads: Callable[..., int]) -> None:
         self.backend = backend
-        self.seat = seat
+        self.count_threads = count_threads
+        """The worker's share of its machine's cores, for one of so many tasks side by side."""
         self.job_id = job.id
         self.type = job.type
-        self.attempt = job.attempt
+        self.number = job.attempt
         self.request = job.request
         self.allocate = partial(allocate_in, backend.settings.data_dir)
         self.stopped_at: float | None = None
@@ -76,14 +78,14 @@ class Run:
         self._renewed_at = time.monotonic()
         self._progress = Progress()
 
-    def pulse(self) -> None:
+    def check_cancelled(self) -> None:
         """Raise `Stopped` if the work is no longer wanted. It costs nothing: call it often."""
         if self.stopped_at is not None:
             raise Stopped
 
     def report(self, step: dict[str, Any]) -> None:
         """Offer a progress event with a `phase`, and with `progress` from 0 to 1 if it is known."""
-        self.pulse()
+        self.check_cancelled()
         self._progress.offer(step)
 
     def succeed(
@@ -101,7 +103,7 @@ class Run:
                 job.progress = 1.0
                 lifecycle.move(session, job, "succeeded")
 
-        patiently(finish)
+        wait_out_outages(finish)
 
     def read_checkpoint(self) -> bytes | None:
         key = self._checkpoint_key
@@ -132,12 +134,12 @@ class Run:
         self._checkpoint_due = 0
         self._checkpointed.wait(timeout)
 
-    def keep_up(self) -> None:
+    def sync(self) -> None:
         """From another thread: store events, renew the lease, and notice a cancellation."""
         renewal = self._renewed_at + self.backend.settings.lease_s / RENEWALS_PER_LEASE
         with suppress(Unavailable, DiskFull, Stopped):
             with self.backend.database.read() as session:
-                if not is_wanted(session, self.job_id, self.attempt):
+                if not is_wanted(session, self.job_id, self.number):
                     self.stopped_at = self.stopped_at or time.monotonic()
                     return
             if self._progress.has_news or time.monotonic() >= renewal:
@@ -154,7 +156,7 @@ class Run:
     def _writing(self, *, is_durable: bool = True) -> Iterator[tuple[Session, JobRow]]:
         with self.backend.database.write(is_durable=is_durable) as session:
             job = session.get(JobRow, self.job_id)
-            if job is None or job.attempt != self.attempt or job.status not in ON_A_WORKER:
+            if job is None or job.attempt != self.number or job.status not in ON_A_WORKER:
                 raise Stopped
             for step in self._progress.take():
                 job.progress = max(job.progress, min(float(step.get("progress", 0)), 1.0))

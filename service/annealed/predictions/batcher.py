@@ -11,10 +11,10 @@ from annealed.predictions import rows
 from annealed.predictions.calls import Answer, Call
 from annealed.web.monitoring import count_predictions
 
-MAX_GATHERED_BYTES = 4096
+MAX_BATCHED_BYTES = 4096
 
 
-class Gathering:
+class MicroBatcher:
     def __init__(self) -> None:
         self._waiting: dict[Loaded, list[tuple[Call, asyncio.Future[Answer | None]]]] = {}
 
@@ -34,7 +34,9 @@ class Gathering:
         try:
             answers = rows.predict_together(model, calls) if len(calls) > 1 else None
             if answers:
-                count_predictions(model.entry, sum([answer.rows for answer in answers]))
+                count_predictions(
+                    model.entry.name, model.entry.version, sum([answer.rows for answer in answers])
+                )
         finally:
             for position, future in enumerate(futures):
                 if not future.cancelled():

@@ -6,16 +6,17 @@ from functools import partial
 
 from sqlalchemy.orm import Session
 
-from annealed.jobs.run import Run, patiently
-from annealed.models import promotion, service
+from annealed.jobs.attempt import Attempt, wait_out_outages
+from annealed.models import service
 from annealed.models.schemas import Json, Promote
+from annealed.training import promotion
 from annealed_engine.errors import Notice
 from annealed_engine.selection.study import Study
 from annealed_engine.training import Outcome
 
 
 def publish(
-    run: Run,
+    attempt: Attempt,
     study: Study,
     outcome: Outcome,
     *,
@@ -24,7 +25,7 @@ def publish(
     promote: Promote | None,
 ) -> None:
     """`seen` holds the id of the dataset trained on, then that of any validated on."""
-    backend, classifier = run.backend, outcome.classifier
+    backend, classifier = attempt.backend, outcome.classifier
 
     def commit(session: Session, comparison: promotion.Comparison | None = None) -> Json:
         row = saved.register(
@@ -34,7 +35,7 @@ def publish(
             notices=outcome.notices,
             origins=promotion.origins_of(session, seen),
             dataset_id=seen[0],
-            job_id=run.job_id,
+            job_id=attempt.job_id,
         )
         result: Json = {"model_id": row.id, "name": row.name, "version": row.version}
         if comparison is not None:
@@ -43,15 +44,21 @@ def publish(
 
     with ExitStack() as stack:
         save = partial(service.saving, backend, classifier, outcome.trace)
-        saved = patiently(lambda: stack.enter_context(save()), run.pulse)
+        saved = wait_out_outages(lambda: stack.enter_context(save()), attempt.check_cancelled)
         if promote is None:
-            return run.succeed(commit, outcome.notices)
+            return attempt.succeed(commit, outcome.notices)
         while True:
             compare = partial(
-                promotion.compare, backend, study, classifier, name, promote, run.pulse
+                promotion.compare,
+                backend,
+                study,
+                classifier,
+                name,
+                promote,
+                attempt.check_cancelled,
             )
-            comparison = patiently(compare, run.pulse)
+            comparison = wait_out_outages(compare, attempt.check_cancelled)
             kept = Notice("not_promoted", f"{name}@{promote.alias} stays. {comparison.reason}")
             notices = [*outcome.notices] if comparison.wins else [*outcome.notices, kept]
             with suppress(promotion.AliasMoved):
-                return run.succeed(partial(commit, comparison=comparison), notices)
+                return attempt.succeed(partial(commit, comparison=comparison), notices)

@@ -4,10 +4,10 @@ import gc
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import structlog
 from sqlalchemy.orm import Session
@@ -16,9 +16,9 @@ from annealed.cluster import machine
 from annealed.cluster.helper import Helper
 from annealed.errors import DiskFull, ServiceError, Unavailable, internal_error, translate
 from annealed.jobs import lifecycle
-from annealed.jobs.run import Run, Stopped, patiently
+from annealed.jobs.attempt import Attempt, Stopped, wait_out_outages
+from annealed.jobs.kind import JobKind
 from annealed.jobs.tables import JobRow
-from annealed.jobs.tasks import TASKS
 from annealed.settings import MEBIBYTE
 from annealed.store.backend import Backend
 
@@ -34,64 +34,70 @@ MAX_IDLE_MEMORY_SHARE = 0.5
 Change = Callable[[Session, JobRow], None]
 
 
-class Runner:
-    def __init__(self, backend: Backend, seat: machine.Seat) -> None:
+class JobExecutor:
+    def __init__(
+        self, backend: Backend, slot: machine.WorkerSlot, kinds: Mapping[str, JobKind[Any]]
+    ) -> None:
+        self._kinds = kinds
         self.backend = backend
-        self._seat = seat
-        self._helper = Helper(backend, seat)
+        self._slot = slot
+        self._helper = Helper(backend, slot, kinds)
         self._memory_limit = machine.choose_memory_limit(backend.settings)
-        self._run: Run | None = None
+        self._attempt: Attempt | None = None
         self._claiming = threading.Lock()
-        seat.vacate()
+        slot.vacate()
         # Apart, so that a database that hangs does not blind the watch on memory.
-        for chore in (self._keep_up, self._watch):
+        for chore in (self._sync, self._watch):
             threading.Thread(target=_repeat, args=(chore,), daemon=True).start()
 
     def run_job(self, job_id: str, generation: int) -> None:
         self._helper.forget()
-        with structlog.contextvars.bound_contextvars(job_id=job_id), self._seat.occupied():
-            run = patiently(partial(self._claim, job_id, generation))
-            if run is None:
+        with structlog.contextvars.bound_contextvars(job_id=job_id), self._slot.occupied():
+            attempt = wait_out_outages(partial(self._claim, job_id, generation))
+            if attempt is None:
                 return
-            log.info("job started", type=run.type, attempt=run.attempt, pid=os.getpid())
+            log.info("job started", type=attempt.type, attempt=attempt.number, pid=os.getpid())
             try:
-                if change := self._attempt(run):
-                    patiently(partial(run.end, change))
+                if change := self._execute(attempt):
+                    wait_out_outages(partial(attempt.end, change))
             finally:
-                self._run = None
+                self._attempt = None
             self._shed_memory()
 
     def run_trial(self, job_id: str, attempt: int, trial: bytes) -> bytes | None:
-        with structlog.contextvars.bound_contextvars(job_id=job_id), self._seat.occupied():
+        with structlog.contextvars.bound_contextvars(job_id=job_id), self._slot.occupied():
             return self._helper.run_trial(job_id, attempt, trial)
 
     def leave(self, reason: str, change: Change | None = None) -> NoReturn:
         """End the process. Unless `change` ends its job, that is left for another to resume."""
         threading.Timer(LEAVE_TIMEOUT_S, os._exit, (0,)).start()
         self._claiming.acquire()
-        if run := self._run:
+        if attempt := self._attempt:
             if change is None:
-                run.hasten_checkpoint(LAST_CHECKPOINT_TIMEOUT_S)
+                attempt.hasten_checkpoint(LAST_CHECKPOINT_TIMEOUT_S)
             with suppress(Unavailable, DiskFull):
-                run.end(change or lifecycle.release)
+                attempt.end(change or lifecycle.release)
         log.info("worker stopped", pid=os.getpid(), reason=reason)
         os._exit(0)
 
-    def _claim(self, job_id: str, generation: int) -> Run | None:
+    def _claim(self, job_id: str, generation: int) -> Attempt | None:
         with self._claiming:
             with self.backend.database.write(is_durable=False) as session:
                 job = lifecycle.claim(session, job_id, generation)
-            self._run = None if job is None else Run(self.backend, job, self._seat)
-            return self._run
+            self._attempt = (
+                None if job is None else Attempt(self.backend, job, self._slot.count_threads)
+            )
+            return self._attempt
 
-    def _attempt(self, run: Run) -> Change | None:
+    def _execute(self, attempt: Attempt) -> Change | None:
         """Do the job's task. If that does not succeed, return what is to become of the job."""
         try:
             try:
-                TASKS[run.type](run)
+                kind = self._kinds[attempt.type]
+                kind.run(attempt, kind.request.model_validate(attempt.request))
             except Unavailable as outage:
                 log.warning("job interrupted", reason=outage.code, exc_info=True)
-                patiently(self.backend.storage.place.check, run.pulse)
+                wait_out_outages(self.backend.storage.place.check, attempt.check_cancelled)
                 time.sleep(OUTAGE_PAUSE_S)
                 return partial(lifecycle.postpone, outage=outage)
         except Stopped:
@@ -114,13 +120,13 @@ class Runner:
         if machine.measure_private_memory() > self._memory_limit * MAX_IDLE_MEMORY_SHARE:
             self.leave("memory was not returned")
 
-    def _keep_up(self) -> None:
-        if run := self._run:
-            run.keep_up()
-        self._helper.keep_up()
+    def _sync(self) -> None:
+        if attempt := self._attempt:
+            attempt.sync()
+        self._helper.sync()
 
     def _watch(self) -> None:
-        work = self._run or self._helper.trial
+        work = self._attempt or self._helper.trial
         if work is None:
             return
         if machine.measure_private_memory() > self._memory_limit:

@@ -1,19 +1,17 @@
 """What is checked when a training job is submitted, and how its worker opens it."""
 
-from typing import Any
-
 from pydantic import ValidationError
 
 from annealed.datasets import service as datasets
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid
 from annealed.jobs.service import NewJob, Pin
-from annealed.jobs.training_request import TrainingRequest
-from annealed.models import promotion
 from annealed.models import service as models
 from annealed.models.names import name_from
 from annealed.models.tables import ModelRow
 from annealed.store.backend import Backend, current_backend
+from annealed.training import promotion
+from annealed.training.schemas import TrainingRequest
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.table import TableSource
 from annealed_engine.numerics.arrays import Allocate
@@ -21,7 +19,7 @@ from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, check
 
 
-def examine(request: TrainingRequest) -> NewJob:
+def plan_job(request: TrainingRequest) -> NewJob:
     """In the pool: refuse what can be seen to be wrong, and settle what is left to defaults."""
     backend = current_backend()
     with backend.database.read() as session:
@@ -54,8 +52,7 @@ def examine(request: TrainingRequest) -> NewJob:
     return NewJob("train", stored, pins)
 
 
-def open_study(backend: Backend, stored: dict[str, Any], allocate: Allocate) -> Study:
-    request = TrainingRequest.model_validate(stored)
+def open_study(backend: Backend, request: TrainingRequest, allocate: Allocate) -> Study:
     settings = TrainingSettings.model_validate(request.changes)
     like = None
     if request.like is not None:

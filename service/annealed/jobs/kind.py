@@ -1,0 +1,32 @@
+"""What the queue and its workers need to know of one type of job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+from annealed.jobs.attempt import Attempt
+from annealed.store.backend import Backend
+from annealed_engine.learners.base import Context
+from annealed_engine.numerics.arrays import Allocate
+
+RequestT = TypeVar("RequestT", bound=BaseModel)
+
+
+class TrialRunner(Protocol):
+    """Runs the parts of a job that its worker lends to free ones."""
+
+    def run(self, trial: Any, context: Context, /) -> object: ...
+
+
+@dataclass(frozen=True)
+class JobKind(Generic[RequestT]):
+    name: str
+    """The job's `type`."""
+    request: type[RequestT]
+    """Reads the request that is stored with the job."""
+    run: Callable[[Attempt, RequestT], None]
+    """Does the work on a worker, and ends by calling `Attempt.succeed`."""
+    open_trials: Callable[[Backend, RequestT, Allocate], TrialRunner] | None = None
+    """Prepares another worker to help, if the job lends trials."""

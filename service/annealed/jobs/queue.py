@@ -1,0 +1,38 @@
+"""The job queue, as one HTTP process sees it."""
+
+import asyncio
+from collections.abc import Collection
+from functools import partial
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from annealed.jobs.metrics import collect_metrics
+from annealed.jobs.watcher import Alarm, Watcher
+from annealed.web.runtime import Runtime
+
+
+class JobQueue:
+    def __init__(self, runtime: Runtime, job_types: Collection[str]) -> None:
+        self.runtime = runtime
+        self.job_types = job_types
+        self.watcher = Watcher(runtime.database)
+        self.submitting = asyncio.Lock()
+        """A burst of jobs queues here. As threads, they would starve the one that is writing."""
+        self.submitted = Alarm()
+        """Rung for each new job, so that it reaches a worker before the next poll."""
+        runtime.in_background(self.watcher.run)
+        runtime.in_background(self._release_waiters)
+        runtime.collectors.append(partial(collect_metrics, runtime.database))
+
+    async def _release_waiters(self) -> None:
+        await self.runtime.stopping.wait()
+        self.watcher.close()
+
+
+async def _queue(request: Request) -> JobQueue:
+    queue: JobQueue = request.app.state.queue
+    return queue
+
+
+QueueDep = Annotated[JobQueue, Depends(_queue)]

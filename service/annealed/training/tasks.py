@@ -1,0 +1,36 @@
+"""What a worker does with a training job."""
+
+from functools import partial
+
+from annealed.cluster.trials import map_trials
+from annealed.jobs.attempt import Attempt
+from annealed.jobs.kind import JobKind
+from annealed.training.publishing import publish
+from annealed.training.schemas import TrainingRequest
+from annealed.training.service import list_seen, open_study
+from annealed_engine import training
+from annealed_engine.learners.base import Context
+
+
+def train(attempt: Attempt, request: TrainingRequest) -> None:
+    study = open_study(attempt.backend, request, attempt.allocate)
+    outcome = training.train(
+        study,
+        Context(pulse=attempt.check_cancelled, report=attempt.report),
+        map_trials=partial(map_trials, attempt, study),
+        checkpoint=attempt.read_checkpoint(),
+        save_checkpoint=attempt.offer_checkpoint,
+        count_threads=attempt.count_threads,
+    )
+    assert request.model_name is not None, "settled at submission"
+    publish(
+        attempt,
+        study,
+        outcome,
+        name=request.model_name,
+        seen=list_seen(request.dataset_id, study.settings),
+        promote=request.promote,
+    )
+
+
+TRAIN = JobKind("train", TrainingRequest, train, open_trials=open_study)
