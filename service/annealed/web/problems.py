@@ -7,10 +7,11 @@ from typing import Any
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from annealed.error_codes import ERROR_CODES
 from annealed.errors import BadRequest, ServiceError, internal_error, translate
 from annealed.web.validation import invalid_request
 from annealed_engine.errors import Refusal
@@ -22,7 +23,7 @@ class Problem(BaseModel):
     type: str = "about:blank"
     title: str
     status: int
-    code: str
+    code: str = Field(examples=list(ERROR_CODES))
     detail: str
 
 

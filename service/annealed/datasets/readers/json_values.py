@@ -17,7 +17,7 @@ _SPACE = re.compile(r"\s*")
 
 def too_deep(place: str, settings: Settings) -> Invalid:
     detail = f"{place} has too many levels of nesting. {limit_text(settings, 'max_json_depth')}"
-    return Invalid("jsontoo_deep", detail)
+    return Invalid("json_too_deep", detail)
 
 
 def _without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
