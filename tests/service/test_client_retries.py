@@ -176,3 +176,12 @@ def test_errors_keep_secrets_out_of_their_messages():
     with pytest.raises(BadArgument) as bad_key:
         Client(api_key="hunter2\nmore")
     assert "hunter2" not in f"{unreachable.value} {bad_key.value}"
+
+
+def test_types_that_a_newer_server_has_are_accepted(scripted):
+    column = {"name": "place", "type": "coordinates", "missing": 0, "distinct": 1}
+    client, _ = scripted(
+        answer(job("queued") | {"type": "compact"}), answer(DATASET | {"columns": [column]})
+    )
+    assert client.jobs.get("j").type == "compact"
+    assert client.datasets.get("d").columns[0].type == "coordinates"

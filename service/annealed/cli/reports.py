@@ -33,7 +33,7 @@ def metric_facts(metrics: dict[str, Any], rows: str) -> dict[str, object]:
 
 
 def print_model(model: "Model") -> None:
-    units = _counted(model.size.units, _UNITS[model.kind])
+    units = _counted(model.size.units, _UNITS.get(model.kind, "unit"))
     held_out, training = model.metrics.get("validation"), model.metrics.get("train")
     features = [feature.name for feature in model.features]
     if sparse := model.sparse_features:

@@ -1,6 +1,6 @@
 """`annealed train` and `annealed evaluate`"""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -18,8 +18,8 @@ def train(
         str | None, typer.Option(help="The model's name. Default: made from the file's.")
     ] = None,
     kind: Annotated[
-        Literal["auto", "prototype", "rbf", "mlp", "maxent"] | None,
-        typer.Option(help="Default: auto, which tries them all."),
+        str | None,
+        typer.Option(help="Such as maxent, mlp, prototype or rbf. Default: auto, which tries all."),
     ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")

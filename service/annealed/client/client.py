@@ -33,7 +33,7 @@ class TrainOptions(TypedDict, total=False):
     costs: dict[str, dict[str, float]]
     class_weight: Literal["balanced"] | dict[str, float]
     labels: Json
-    optimize: Literal["error", "cost", "log_loss", "macro_f1", "average_precision"]
+    optimize: str
     like: Model | str
     promote: Json
     weight_column: str

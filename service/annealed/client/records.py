@@ -1,4 +1,7 @@
-"""The API's answers. A field that a newer server adds is kept, and reads as an attribute."""
+"""The API's answers. A field that a newer server adds is kept, and reads as an attribute.
+
+Types of job and of column, and kinds of model, are plain text, since a newer server has more.
+"""
 
 import reprlib
 from datetime import datetime
@@ -37,7 +40,7 @@ class Notice(Record):
 
 class Feature(Record):
     name: str
-    type: Literal["numeric", "categorical", "text", "datetime"]
+    type: str
 
 
 class Column(Feature):
@@ -64,7 +67,7 @@ class Dataset(Record):
 
 class Job(Record):
     id: str
-    type: Literal["train", "evaluate", "predict"]
+    type: str
     status: JobStatus
     progress: float
     attempt: int
