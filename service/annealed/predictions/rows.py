@@ -15,6 +15,7 @@ from annealed.predictions.protocol.framing import JSON_LENGTH, frame, split_body
 from annealed.predictions.protocol.inputs import read_inputs
 from annealed.predictions.protocol.schemas import Inputs
 from annealed.predictions.schemas import PredictionOptions, QueryOptions
+from annealed.predictions.scoring import score
 from annealed.store.backend import current_backend
 from annealed.web.json_bodies import read_object
 from annealed.web.validation import validated
@@ -30,7 +31,7 @@ _DEFAULTS = PredictionOptions()
 
 def predict(model: Loaded, call: Call) -> Answer:
     values, options = _read(model.classifier, call)
-    prediction = model.classifier.predict(values, options.decision)
+    (prediction,) = score(model, values, options.decision)
     return _render(_present(model, prediction, options), options)
 
 
@@ -52,10 +53,8 @@ def predict_together(model: Loaded, calls: Sequence[Call]) -> list[Answer] | Non
         values = classifier.schema.parse_rows(rows)
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
-    predictions = classifier.predict_apart(values, list(map(slice, ends, ends[1:])))
-    if predictions is None:
-        return None
-    return [_render(_present(model, each, _DEFAULTS), _DEFAULTS) for each in predictions]
+    predictions = score(model, values, calls=list(map(slice, ends, ends[1:])))
+    return [_render(_present(model, each, _DEFAULTS), _DEFAULTS) for each in predictions] or None
 
 
 def explain(model: Loaded, call: Call) -> Answer:
@@ -63,7 +62,8 @@ def explain(model: Loaded, call: Call) -> Answer:
         raise TooSlowForLoop
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
     values, options = _read(model.classifier, limited)
-    answer = _present(model, model.classifier.predict(values, options.decision), options)
+    (prediction,) = score(model, values, options.decision)
+    answer = _present(model, prediction, options)
     answer["explanations"] = explanations.explain(model.classifier, values, options.decision)
     return _render(answer, options)
 

@@ -18,6 +18,7 @@ from annealed.predictions.protocol.schemas import (
     RequestParameters,
     TensorMetadata,
 )
+from annealed.predictions.scoring import score
 from annealed.web.validation import validated
 from annealed_engine.classifier.fitted import Classifier, Prediction
 
@@ -53,7 +54,8 @@ def infer(model: Loaded, call: Call) -> Answer:
     request = validated(InferenceRequest, fields)
     absent = (request.parameters or _DEFAULTS).absent
     values = read_inputs(model.classifier, call, request.inputs, binary, absent)
-    return _respond(model, request, model.classifier.predict(values))
+    (prediction,) = score(model, values)
+    return _respond(model, request, prediction)
 
 
 def _respond(model: Loaded, request: InferenceRequest, prediction: Prediction) -> Answer:
