@@ -1,6 +1,6 @@
 """What the API does with jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -31,6 +31,8 @@ class NewJob:
     request: dict[str, Any]
     pins: Sequence[Pin] = ()
     """The table and id of each dataset and model that the job needs."""
+    reserve: Callable[[Session, JobRow], None] | None = None
+    """Settles what depends on other jobs, in the transaction that stores this one."""
 
 
 def screen(backend: Backend, idempotency: Idempotency) -> Job | None:
@@ -52,6 +54,8 @@ def submit(backend: Backend, new: NewJob, idempotency: Idempotency) -> Job:
         session.flush()
         pinned = {resource_id for _, resource_id in new.pins}
         session.add_all(PinRow(job_id=job.id, resource_id=resource_id) for resource_id in pinned)
+        if new.reserve is not None:
+            new.reserve(session, job)
         lifecycle.announce(session, job)
         idempotency.remember(session, job.id)
         return Job.model_validate(job)

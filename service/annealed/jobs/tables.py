@@ -53,7 +53,7 @@ class EventRow(Base):
 
 
 class PinRow(Base):
-    """A dataset or model that may not be deleted until the job has ended."""
+    """A dataset, model or name that a job holds until it has ended."""
 
     __tablename__ = "job_pins"
 

@@ -53,6 +53,12 @@ def name_from(title: str) -> str:
     return f"{name or 'model'}-{zlib.crc32(stem.encode(errors='replace')):08x}"
 
 
+def with_suffix(name: str, suffix: str) -> str:
+    """`name-suffix`, with both cut short if that would be too long."""
+    suffix = suffix[: _LONGEST // 2]
+    return f"{name[: _LONGEST - len(suffix) - 1]}-{suffix}"
+
+
 class Entry(NamedTuple):
     """All that is needed to serve a model."""
 

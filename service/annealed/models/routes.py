@@ -74,9 +74,9 @@ async def upload_model(
 ) -> Model:
     """Register a native file as the next version of `name`, by default the file's own."""
     async with receive_upload(request, runtime, ["name"]) as upload:
-        name = validated(ImportFields, upload.fields).name or name_from(upload.filename)
-        call = Idempotency.of("models", key, upload.digest.encode(), name.encode())
-        model = await runtime.pool.run(import_model, upload.path, name, call)
+        name, default = validated(ImportFields, upload.fields).name, name_from(upload.filename)
+        call = Idempotency.of("models", key, upload.digest.encode(), (name or default).encode())
+        model = await runtime.pool.run(import_model, upload.path, name, default, call)
     await runtime.snapshots.refresh()
     response.headers["Location"] = f"/v1/models/{model.id}"
     return model

@@ -1,5 +1,7 @@
 """What is checked when a training job is submitted, and how its worker opens it."""
 
+from functools import partial
+
 from pydantic import ValidationError
 
 from annealed.datasets import service as datasets
@@ -9,6 +11,7 @@ from annealed.jobs.service import NewJob, Pin
 from annealed.models import service as models
 from annealed.models.names import name_from
 from annealed.models.tables import ModelRow
+from annealed.models.targets import choose_name, reserve_name
 from annealed.store.backend import Backend, current_backend
 from annealed.training import promotion
 from annealed.training.schemas import TrainingRequest
@@ -27,7 +30,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
         pattern = None if request.like is None else models.find(session, request.like)
     like = None if pattern is None else models.load_classifier(backend, pattern.file_key)
     settings = _choose_settings(request, like)
-    name = request.model_name or (pattern.name if pattern else name_from(dataset.name))
+    default_name = pattern.name if pattern else name_from(dataset.name)
     seen = list_seen(dataset.id, settings)
     if pattern is not None and "validation" not in request.changes:
         _require_inherited_dataset(backend, pattern, settings.validation.dataset_id)
@@ -39,17 +42,19 @@ def plan_job(request: TrainingRequest) -> NewJob:
     if pattern is not None:
         pins.append((ModelRow, pattern.id))
     if request.promote is not None:
+        with backend.database.read() as session:
+            name = request.model_name or choose_name(session, settings.target, None, default_name)
         promotion.check(backend, name, request.promote, seen, settings.target, study.schema)
         pins.append((DatasetRow, request.promote.dataset_id))
 
     stored = {
         "dataset_id": dataset.id,
-        "model_name": name,
         "like": pattern and pattern.id,
         "promote": request.promote and request.promote.model_dump(mode="json"),
         **settings.model_dump(mode="json"),
     }
-    return NewJob("train", stored, pins)
+    reserve = partial(reserve_name, request.model_name, default_name)
+    return NewJob("train", stored, pins, reserve)
 
 
 def open_study(backend: Backend, request: TrainingRequest, allocate: Allocate) -> Study:
