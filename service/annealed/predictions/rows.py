@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import parse_qsl
-
-import numpy as np
 
 from annealed.datasets.bodies import read_csv_body
 from annealed.errors import Invalid, ServiceError
 from annealed.models.cache import Loaded
 from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit
+from annealed.predictions.options import DEFAULTS, rank_classes, read_options, split_query
 from annealed.predictions.protocol import tensors
 from annealed.predictions.protocol.framing import JSON_LENGTH, frame, split_body
 from annealed.predictions.protocol.inputs import read_inputs
 from annealed.predictions.protocol.schemas import Inputs
-from annealed.predictions.schemas import PredictionOptions, QueryOptions
+from annealed.predictions.schemas import PredictionOptions
 from annealed.predictions.scoring import score
 from annealed.store.backend import current_backend
 from annealed.web.json_bodies import read_object
@@ -26,7 +24,6 @@ from annealed_engine.errors import EngineError
 from annealed_engine.numerics.arrays import Floats
 
 MAX_EXPLAINED_ROWS = 1000
-_DEFAULTS = PredictionOptions()
 
 
 def predict(model: Loaded, call: Call) -> Answer:
@@ -54,7 +51,7 @@ def predict_together(model: Loaded, calls: Sequence[Call]) -> list[Answer] | Non
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
     predictions = score(model, values, calls=list(map(slice, ends, ends[1:])))
-    return [_render(_present(model, each, _DEFAULTS), _DEFAULTS) for each in predictions] or None
+    return [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions] or None
 
 
 def explain(model: Loaded, call: Call) -> Answer:
@@ -85,7 +82,7 @@ def _read(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions
     rows = fields.pop("rows", None)
     if not isinstance(rows, list) or binary:
         raise Invalid("invalid_request", 'rows: send a list, as in {"rows": [{"column": 1}]}.')
-    options = _options(fields, call.query) if fields or call.query else _DEFAULTS
+    options = read_options(fields, split_query(call.query))
     admit(classifier, call, len(rows), _texts_in_a_row(rows), options.top_k)
     values = classifier.schema.parse_rows(rows, columns=options.columns, absent=options.absent)
     return values, options
@@ -102,7 +99,7 @@ def _read_tensors(
     classifier: Classifier, call: Call, fields: dict[str, Any], binary: memoryview
 ) -> tuple[Values, PredictionOptions]:
     inputs = validated(Inputs, {"inputs": fields.pop("inputs")}).inputs
-    options = _options(fields, call.query)
+    options = read_options(fields, split_query(call.query))
     if options.columns is not None:
         raise Invalid("invalid_request", "columns: it does not apply to inputs, which have names.")
     return read_inputs(classifier, call, inputs, binary, options.absent, options.top_k), options
@@ -111,22 +108,10 @@ def _read_tensors(
 def _read_csv(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions]:
     if call.is_on_loop:
         raise TooSlowForLoop
-    options = _options({}, call.query)
+    options = read_options({}, split_query(call.query))
     table = read_csv_body(call.body, current_backend().settings, classifier.schema.names)
     admit(classifier, call, len(table))
     return classifier.schema.parse(table, absent=options.absent), options
-
-
-def _options(fields: dict[str, Any], query: bytes) -> PredictionOptions:
-    if query:
-        pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
-        given = validated(QueryOptions, dict(pairs)).model_dump(exclude_none=True)
-        if "min_confidence" in given:
-            given["decision"] = {"min_confidence": given.pop("min_confidence")}
-        for name in given.keys() & fields.keys():
-            raise Invalid("invalid_request", f"{name}: give it in the body or the query, not both.")
-        fields |= given
-    return validated(PredictionOptions, fields)
 
 
 def _present(model: Loaded, prediction: Prediction, options: PredictionOptions) -> dict[str, Any]:
@@ -148,9 +133,9 @@ def _present(model: Loaded, prediction: Prediction, options: PredictionOptions) 
 
 
 def _top(probabilities: Floats, classes: tuple[str, ...], count: int) -> list[Any]:
-    order = np.argsort(-probabilities, axis=1, kind="stable")[:, : min(count, len(classes))]
+    order, shares = rank_classes(probabilities, count)
     # These stay float32, so that they are written with the same digits as `probabilities`.
-    chosen = iter(np.take_along_axis(probabilities, order, axis=1).flat)
+    chosen = iter(shares.flat)
     return [
         [{"label": classes[index], "probability": next(chosen)} for index in row]
         for row in order.tolist()

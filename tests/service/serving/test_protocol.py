@@ -145,3 +145,53 @@ def test_a_sparse_model_takes_named_entries_or_one_whole_tensor(server, caller, 
     unrelated = {"dataset_id": server.upload(as_csv(ROWS))["id"]}
     answer = client.post(f"/v1/models/{model['id']}/batches", json=unrelated)
     assert refusal(answer) == (422, "missing_feature")
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_top_k_and_a_decision_answer_as_under_v1(caller, client, numeric_model, binary):
+    matrix = np.array([[row[name] for name in NUMERIC] for row in fruit(40, seed=4, noise=1.5)])
+    decision = {"costs": {"plum": {"apple": 50, "pear": 50}}, "min_confidence": 0.3}
+    body = {"columns": NUMERIC, "rows": matrix.tolist(), "top_k": 2, "decision": decision}
+    expected = client.post(f"/v1/models/{numeric_model['id']}/predict", json=body).json()
+    assert None in expected["labels"]
+
+    names = "label", "top_labels", "top_probabilities"
+    result = caller.infer(
+        numeric_model["id"],
+        [tensor("x", matrix)],
+        outputs=[triton.InferRequestedOutput(name, binary_data=binary) for name in names],
+        parameters={"top_k": 2, "decision": json.dumps(decision)},
+    )
+    labels, top_labels = (result.as_numpy(name).astype(bytes).astype(str) for name in names[:2])
+    assert labels.tolist() == [label or "" for label in expected["labels"]]
+    assert top_labels.tolist() == [[each["label"] for each in row] for row in expected["top"]]
+    top = [[each["probability"] for each in row] for row in expected["top"]]
+    assert np.allclose(result.as_numpy("top_probabilities"), top)
+
+
+def test_options_count_wherever_they_stand(client, numeric_model):
+    def infer(query="", **fields):
+        inputs = [{"name": "x", "shape": [1, 3], "datatype": "FP64", "data": [160, 6.6, 0.7]}]
+        path = f"/v2/models/{numeric_model['id']}/infer?{query}"
+        return client.post(path, json={"inputs": inputs, **fields})
+
+    options = {"top_k": 1, "decision": {"min_confidence": 1}}
+    answer = infer(parameters=options).json()
+    assert [(each["name"], each["shape"]) for each in answer["outputs"]] == [
+        ("label", [1]),
+        ("top_labels", [1, 1]),
+        ("top_probabilities", [1, 1]),
+    ]
+    assert answer["outputs"][0]["data"] == [""]
+    assert infer(**options).json() == answer
+    assert infer("top_k=1&min_confidence=1&trace=on").json() == answer
+    assert infer(parameters={"top_k": 1, "min_confidence": 1}).json() == answer
+    for refused in (
+        infer(parameters={"top_k": 0}),
+        infer(parameters={"decision": "cheapest"}),
+        infer(parameters={"decision": {"costs": {"fig": {"pear": 2}}}}),
+        infer("top_k=1", parameters={"top_k": 2}),
+        infer(top_k=1, outputs=[{"name": "probabilities"}]),
+        infer(outputs=[{"name": "top_labels"}]),
+    ):
+        assert refused.status_code == 422, refused.text

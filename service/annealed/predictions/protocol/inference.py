@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import orjson
+from numpy.typing import NDArray
 
+from annealed.errors import Invalid
 from annealed.models.cache import Loaded
 from annealed.predictions.calls import Answer, Call
+from annealed.predictions.options import merged, rank_classes, read_options, split_query
 from annealed.predictions.protocol import tensors
 from annealed.predictions.protocol.framing import frame, split_body
 from annealed.predictions.protocol.inputs import matrix_width, read_inputs
@@ -18,12 +21,16 @@ from annealed.predictions.protocol.schemas import (
     RequestParameters,
     TensorMetadata,
 )
+from annealed.predictions.schemas import PredictionOptions
 from annealed.predictions.scoring import score
 from annealed.web.validation import validated
-from annealed_engine.classifier.fitted import Classifier, Prediction
+from annealed_engine.classifier.fitted import Prediction
 
 _DEFAULTS = RequestParameters()
-_ALL_OUTPUTS = [RequestOutput(name="label"), RequestOutput(name="probabilities")]
+_OPTIONS = {"absent", "decision", "min_confidence", "top_k"}
+_TOP: tuple[OutputName, ...] = ("top_labels", "top_probabilities")
+_PLAIN_OUTPUTS = [RequestOutput(name="label"), RequestOutput(name="probabilities")]
+_TOP_OUTPUTS = [RequestOutput(name="label"), *(RequestOutput(name=name) for name in _TOP)]
 
 
 def describe(model: Loaded, versions: Sequence[int]) -> ModelMetadata:
@@ -52,19 +59,51 @@ def describe(model: Loaded, versions: Sequence[int]) -> ModelMetadata:
 def infer(model: Loaded, call: Call) -> Answer:
     fields, binary = split_body(call)
     request = validated(InferenceRequest, fields)
-    absent = (request.parameters or _DEFAULTS).absent
-    values = read_inputs(model.classifier, call, request.inputs, binary, absent)
-    (prediction,) = score(model, values)
-    return _respond(model, request, prediction)
+    options = _read_options(request, fields, call.query)
+    wanted = _choose_outputs(request, options.top_k)
+    classifier = model.classifier
+    values = read_inputs(classifier, call, request.inputs, binary, options.absent, options.top_k)
+    (prediction,) = score(model, values, options.decision)
+    arrays = {"label": prediction.decisions, "probabilities": prediction.probabilities}
+    if options.top_k:
+        arrays |= zip(_TOP, rank_classes(prediction.probabilities, options.top_k), strict=True)
+    return _respond(model, request, [(each, arrays[each.name]) for each in wanted], prediction)
 
 
-def _respond(model: Loaded, request: InferenceRequest, prediction: Prediction) -> Answer:
+def _read_options(
+    request: InferenceRequest, fields: dict[str, Any], query: bytes
+) -> PredictionOptions:
+    """They belong in `parameters`, and count too where `/predict` takes them."""
+    given = {name: fields[name] for name in _OPTIONS if name in fields}
+    if request.parameters is not None:
+        given = merged(given, request.parameters.model_dump(include=_OPTIONS, exclude_none=True))
+    flat = {name: text for name, text in split_query(query).items() if name in _OPTIONS}
+    if "min_confidence" in given:
+        flat = merged(flat, {"min_confidence": given.pop("min_confidence")})
+    return read_options(given, flat)
+
+
+def _choose_outputs(request: InferenceRequest, top_k: int | None) -> list[RequestOutput]:
+    if not request.outputs:
+        return _TOP_OUTPUTS if top_k else _PLAIN_OUTPUTS
+    if any(each.name in _TOP for each in request.outputs) != bool(top_k):
+        detail = "outputs: top_labels and top_probabilities need top_k, and it needs one of them."
+        raise Invalid("invalid_request", detail)
+    return request.outputs
+
+
+def _respond(
+    model: Loaded,
+    request: InferenceRequest,
+    arrays: Sequence[tuple[RequestOutput, NDArray[Any]]],
+    prediction: Prediction,
+) -> Answer:
     outputs, payloads = [], []
-    for wanted in request.outputs or _ALL_OUTPUTS:
+    for wanted, array in arrays:
         is_binary = wanted.parameters.binary_data if wanted.parameters else None
         if is_binary is None:
             is_binary = (request.parameters or _DEFAULTS).binary_data_output
-        output, data = _output(wanted.name, model.classifier, prediction, is_binary)
+        output, data = _output(wanted.name, model.classifier.classes, array, is_binary)
         if is_binary:
             payloads.append(data)
             outputs.append(output | {"parameters": {"binary_data_size": len(data)}})
@@ -81,17 +120,14 @@ def _respond(model: Loaded, request: InferenceRequest, prediction: Prediction) -
 
 
 def _output(
-    name: OutputName, classifier: Classifier, prediction: Prediction, is_binary: bool
+    name: OutputName, classes: tuple[str, ...], array: NDArray[Any], is_binary: bool
 ) -> tuple[dict[str, Any], Any]:
-    """What describes an output, and its elements."""
+    """What describes an output, and its elements. Whole numbers stand for classes."""
     data: Any
-    if name == "label":
-        codes = prediction.decisions
-        if is_binary:
-            data = tensors.pack_strings(classifier.classes, codes)
-        else:
-            data = classifier.labels(codes)
-        return {"name": name, "datatype": "BYTES", "shape": [len(codes)]}, data
-    probabilities = prediction.probabilities
-    data = tensors.pack_floats(probabilities) if is_binary else probabilities.ravel()
-    return {"name": name, "datatype": "FP32", "shape": probabilities.shape}, data
+    if array.dtype.kind == "f":
+        data = tensors.pack_floats(array) if is_binary else array.ravel()
+        return {"name": name, "datatype": "FP32", "shape": array.shape}, data
+    # A tensor has no null, so an abstention, which is -1, finds an empty string.
+    labels, codes = (*classes, ""), array.ravel()
+    data = tensors.pack_strings(labels, codes) if is_binary else [labels[c] for c in codes.tolist()]
+    return {"name": name, "datatype": "BYTES", "shape": array.shape}, data

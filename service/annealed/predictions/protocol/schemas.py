@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, Field, SkipValidation, StrictBool, model_validator
+import orjson
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    SkipValidation,
+    StrictBool,
+    StrictInt,
+    model_validator,
+)
 
 from annealed_engine.columns.schema import Absent
 
@@ -21,10 +30,14 @@ Datatype: TypeAlias = Literal[
     "FP64",
     "BYTES",
 ]
-OutputName: TypeAlias = Literal["label", "probabilities"]
+OutputName: TypeAlias = Literal["label", "probabilities", "top_labels", "top_probabilities"]
 Count: TypeAlias = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 
 _OTHER_EXTENSIONS = ("classification", "shared_memory_region", "sequence_id")
+
+
+def _decode(value: object) -> object:
+    return orjson.loads(value) if isinstance(value, str) else value
 
 
 class Parameters(BaseModel, extra="allow", frozen=True):
@@ -46,7 +59,12 @@ class OutputParameters(Parameters):
 
 class RequestParameters(Parameters):
     binary_data_output: StrictBool = False
-    absent: Absent = "error"
+    absent: Absent | None = None
+    top_k: StrictInt | None = Field(None, description="Adds `top_labels` and `top_probabilities`.")
+    min_confidence: float | None = Field(None, description="Short for that field of `decision`.")
+    decision: Annotated[dict[str, Any] | None, BeforeValidator(_decode)] = Field(
+        None, description="As under `/v1`. The protocol's own clients send it as JSON text."
+    )
 
 
 class RequestInput(BaseModel):
@@ -69,7 +87,7 @@ class Inputs(BaseModel):
 class InferenceRequest(Inputs):
     id: str | None = None
     parameters: RequestParameters | None = None
-    outputs: list[RequestOutput] | None = Field(None, max_length=2)
+    outputs: list[RequestOutput] | None = Field(None, max_length=4)
 
 
 class TensorMetadata(BaseModel):
