@@ -57,7 +57,7 @@ def run_annealed(
     model = outcome.classifier
     metrics = evaluate(model, source(test))[0] | {"validation": outcome.metrics["validation"]}
     run = Run(metrics["error"], len(native.dump(model)), seconds)
-    return run, f"{model.kind}, {model.structure.units}", metrics
+    return run, f"{model.kind}, {model.members[0].structure.units}", metrics
 
 
 def encoded(model: Any) -> Any:

@@ -16,7 +16,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from sklearn.neighbors import KNeighborsClassifier
 
-from annealed_engine.learners.annealing.report import list_prototypes
+from annealed_engine.explanations.listings import list_prototypes
 from benchmarks.annealing.common import (
     MIXTURES,
     Table,

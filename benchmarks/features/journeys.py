@@ -65,7 +65,7 @@ def fashion() -> list[dict[str, str]]:
         error = (data.test[TARGET] != model.predict(data.test).labels).mean()
         return [
             {
-                "model": f"{model.kind}, {model.classifier.structure.units} units",
+                "model": f"{model.kind}, {model.classifier.members[0].structure.units} units",
                 "test error, %": f"{100 * error:.2f}",
                 "kB": f"{file.stat().st_size / 1000:,.0f}",
                 "upload, s": f"{uploaded - began:.1f}",

@@ -23,6 +23,10 @@ class InvalidSettings(EngineError, ValueError):
     """The settings contradict each other or the table."""
 
 
+class Declined(InvalidSettings):
+    """A learner cannot take this table. A search over kinds goes on without it."""
+
+
 class InvalidData(EngineError, ValueError):
     """The table or the rows cannot be used as they are."""
 

@@ -90,8 +90,8 @@ class Model:
         return to_c(self.classifier, name)
 
     def __repr__(self) -> str:
-        counts = f"{len(self.classes)} classes, {self.classifier.structure.units} units"
-        return f"<Model: {self.kind}, {counts}>"
+        units = f"{self.classifier.size['units']} {self.classifier.unit_name}s"
+        return f"<Model: {self.kind}, {len(self.classes)} classes, {units}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The file holds none of the caches that prediction fills.

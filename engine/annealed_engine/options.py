@@ -13,3 +13,9 @@ class Options(BaseModel):
     """A frozen group of settings. `None` leaves a choice open; an unknown field is refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class KindOptions(Options):
+    """The options of one kind of model. A subclass narrows `kind` to its own name."""
+
+    kind: str

@@ -1,15 +1,19 @@
 """What a user may ask of training and of a decision."""
 
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
 from annealed_engine.columns.options import FeatureOptions, LabelOptions
-from annealed_engine.learners.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
-from annealed_engine.learners.maxent.options import MaxEntOptions
-from annealed_engine.options import Options
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.options import KindOptions, Options
 
-Kind: TypeAlias = Literal["prototype", "rbf", "mlp", "maxent"]
+if TYPE_CHECKING:
+    Kind: TypeAlias = str
+else:
+    Kind = Literal[*LEARNERS]
 Objective: TypeAlias = Literal["error", "cost", "log_loss", "macro_f1", "average_precision"]
 Costs: TypeAlias = dict[str, dict[str, Annotated[float, Field(ge=0, le=1e12)]]]
 ClassWeights: TypeAlias = dict[str, Annotated[float, Field(gt=0, le=1e12)]]
@@ -19,17 +23,17 @@ class AutoOptions(Options):
     """Search over every kind of model, and keep the smallest of the best."""
 
     kind: Literal["auto"] = "auto"
-    kinds: tuple[Kind, ...] = Field(("maxent", "prototype", "rbf", "mlp"), min_length=1)
+    kinds: tuple[Kind, ...] = Field(tuple(LEARNERS), min_length=1)
     max_bytes: int | None = Field(None, gt=0, description="The most that the model file may take.")
 
 
-LearnerOptions: TypeAlias = Annotated[
-    PrototypeOptions | RbfOptions | MlpOptions | MaxEntOptions, Field(discriminator="kind")
-]
-Algorithm: TypeAlias = Annotated[
-    AutoOptions | PrototypeOptions | RbfOptions | MlpOptions | MaxEntOptions,
-    Field(discriminator="kind"),
-]
+if TYPE_CHECKING:
+    LearnerOptions: TypeAlias = KindOptions
+    Algorithm: TypeAlias = AutoOptions | KindOptions
+else:
+    _ANY_KIND = reduce(or_, (learner.options for learner in LEARNERS.values()))
+    LearnerOptions = Annotated[_ANY_KIND, Field(discriminator="kind")]
+    Algorithm = Annotated[AutoOptions | _ANY_KIND, Field(discriminator="kind")]
 
 _METHODS_TAKING = {
     "fraction": ("holdout",),

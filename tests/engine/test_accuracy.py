@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import datasets
 
-from annealed_engine.columns.table import as_source
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.metrics.evaluation import evaluate
 from tests.engine.fitted import MIXED, fit, table
 
@@ -16,7 +16,23 @@ ALGORITHMS = {
     "mlp": {"kind": "mlp"},
 }
 # (error, log loss). Lower a pair when a change improves it.
-STORED = {}
+STORED = {
+    ("cancer", "maxent"): (0.046, 0.644),
+    ("cancer", "rules"): (0.081, 0.304),
+    ("cancer", "prototype"): (0.039, 0.153),
+    ("cancer", "rbf"): (0.046, 0.143),
+    ("cancer", "mlp"): (0.056, 0.234),
+    ("moons", "maxent"): (0.156, 0.337),
+    ("moons", "rules"): (0.088, 0.258),
+    ("moons", "prototype"): (0.086, 0.227),
+    ("moons", "rbf"): (0.094, 0.235),
+    ("moons", "mlp"): (0.092, 0.225),
+    ("mixed", "maxent"): (0.138, 0.359),
+    ("mixed", "rules"): (0.17, 0.386),
+    ("mixed", "prototype"): (0.147, 0.367),
+    ("mixed", "rbf"): (0.195, 0.517),
+    ("mixed", "mlp"): (0.14, 0.35),
+}
 
 
 def columns_of(numbers, labels):

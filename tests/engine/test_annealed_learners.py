@@ -10,10 +10,10 @@ from sklearn.datasets import load_iris, make_circles
 
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import InvalidSettings
+from annealed_engine.explanations.listings import list_prototypes
 from annealed_engine.export import native
 from annealed_engine.learners.annealing import descent
 from annealed_engine.learners.annealing.options import PrototypeOptions
-from annealed_engine.learners.annealing.report import list_prototypes
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.samples import random_mixture, wall
@@ -106,7 +106,7 @@ def test_a_total_is_shared_out_by_need():
     chosen = rng.integers(16, size=1_000)
     cells = cells_of(corners[chosen] + rng.normal(0, 0.4, (1_000, 2)), (chosen >= 12).astype(int))
     outcome = fitted(cells, prototypes=5)
-    assert outcome.classifier.structure.cell_classes.tolist() == [0, 1, 1, 1, 1]
+    assert outcome.classifier.members[0].structure.cell_classes.tolist() == [0, 1, 1, 1, 1]
     assert outcome.metrics["train"]["error"] == 0
 
 
@@ -133,7 +133,7 @@ def test_a_learned_metric_ignores_columns_of_noise():
     rng = np.random.default_rng(0)
     points, labels = make_circles(600, noise=0.08, factor=0.5, random_state=0)
     cells = cells_of(np.c_[points, rng.normal(size=(600, 6))], labels)
-    rbf = fitted(cells, "rbf", units=10, metric="diagonal").classifier.structure
+    rbf = fitted(cells, "rbf", units=10, metric="diagonal").classifier.members[0].structure
     assert np.abs(rbf.metric.factors[2:]).max() < 0.3 * np.abs(rbf.metric.factors[:2]).min()
 
 
@@ -203,7 +203,7 @@ def test_awkward_tables_give_sensible_models_that_stay_finite_far_away(name, kin
 def test_more_prototypes_than_distinct_rows_are_merged(start):
     points, labels = AWKWARD["repeated rows"]
     classifier = fitted(cells_of(points, labels), prototypes_per_class=50, start=start).classifier
-    assert classifier.structure.support.tolist() == [40, 40, 40]
+    assert classifier.members[0].structure.support.tolist() == [40, 40, 40]
 
 
 @pytest.mark.parametrize(
@@ -347,4 +347,4 @@ def test_one_wild_cell_does_not_squash_its_column(rows):
 
 def test_growth_never_gives_a_class_more_than_its_share():
     outcome = fitted(wall_cells(), prototypes_per_class=2, growth=True)
-    assert np.bincount(outcome.classifier.structure.cell_classes).max() == 2
+    assert np.bincount(outcome.classifier.members[0].structure.cell_classes).max() == 2

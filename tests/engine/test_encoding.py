@@ -4,14 +4,15 @@ from scipy import sparse
 
 from annealed_engine.columns.schema import Column, Schema
 from annealed_engine.columns.table import Table
-from annealed_engine.features.encoding import EncodingStyle, fit_encoding
+from annealed_engine.features.base import TrainingRows
+from annealed_engine.features.encoders import EncodingStyle, fit_encoding
 from annealed_engine.features.ranks import Ranks
 
 
 def fitted(types, cells, **style):
     schema = Schema(tuple(Column(name, each) for name, each in types.items()))
     values = schema.parse(Table(cells))
-    return schema, values, fit_encoding(schema, values, EncodingStyle(**style))
+    return schema, values, fit_encoding(TrainingRows(schema, values), EncodingStyle(**style))
 
 
 def texts(encoding):

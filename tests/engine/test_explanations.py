@@ -5,9 +5,8 @@ import pytest
 from scipy.sparse import random_array
 
 from annealed_engine.explanations import explain
-from annealed_engine.explanations.paths import Contest, Paths
-from annealed_engine.explanations.rows import LISTED
 from annealed_engine.settings import Decision
+from annealed_engine.structures.paths import LISTED, Contest, Paths
 from tests.engine.fitted import ALGORITHMS, EVERYTHING, MIXED, NUMERIC, as_rows, fit, fitted, table
 
 KINDS = ["prototype", "rbf", "mlp", "maxent"]
@@ -23,7 +22,7 @@ def total(entries):
 def assert_adds_up(classifier, values):
     explanations = explain(classifier, values)
     json.dumps(explanations, allow_nan=False)
-    labels = np.array(classifier.classes)[classifier.structure.cell_classes]
+    labels = np.array(classifier.classes)
     decisions = classifier.predict(values).decisions
     for found, scores, decided in zip(
         explanations, classifier.scores(values), decisions, strict=True
@@ -63,9 +62,9 @@ def test_a_wide_sparse_block_lists_only_the_largest(kind):
 
 @pytest.mark.parametrize("name", ["rbf", "rbf-full", "mlp", "mlp-relu"])
 def test_the_closed_forms_are_the_integrated_gradients(name):
-    structure = fitted(name, NUMERIC).structure
+    structure = fitted(name, NUMERIC).members[0].structure
     start, end = np.random.default_rng(0).normal(size=(2, 1, structure.width))
-    found = Paths.between(start, end).contributions(structure, Contest(*np.array([[0], [2]])))
+    found = structure.contributions(Paths.between(start, end), Contest(*np.array([[0], [2]])))
 
     def margin(points):
         return structure.scores(points) @ [1, 0, -1]

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_wine
 
+from annealed_engine.explanations.listings import list_weights
 from annealed_engine.export import native
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.maxent import audit
 from annealed_engine.learners.maxent.learner import MaxEntLearner
 from annealed_engine.learners.maxent.options import MAX_PENALTY, MaxEntOptions
-from annealed_engine.learners.maxent.report import list_weights
 from tests.engine.tables import blobs, codes, predicted, study_of, trained
 
 UNVALIDATED = {"method": "none"}

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import InvalidSettings
+from annealed_engine.explanations.listings import list_weights
 from annealed_engine.export import native
 from annealed_engine.features.conditions import Condition, describe
 from annealed_engine.features.rules import Rules
@@ -14,7 +15,6 @@ from annealed_engine.learners.maxent.indicators import read_indicators
 from annealed_engine.learners.maxent.induction.rounds import narrow
 from annealed_engine.learners.maxent.induction.thresholds import roundest
 from annealed_engine.learners.maxent.options import Indicator, MaxEntOptions
-from annealed_engine.learners.maxent.report import list_weights
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from tests.engine.tables import codes, predicted, study_of, trained

@@ -47,8 +47,8 @@ def test_a_loaded_model_is_the_model_that_was_saved(kind):
 
 
 def test_a_newer_format_is_refused_by_name(data):
-    with pytest.raises(InvalidModelFile, match="format version 2"):
-        native.load(rewritten(data, lambda manifest: manifest.update(version=2)))
+    with pytest.raises(InvalidModelFile, match="format version 3"):
+        native.load(rewritten(data, lambda manifest: manifest.update(version=3)))
 
 
 @pytest.mark.parametrize(
@@ -58,9 +58,11 @@ def test_a_newer_format_is_refused_by_name(data):
         lambda manifest: manifest.update(arrays=[["|O", [1]]]),
         lambda manifest: manifest.update(arrays=[["<f4", [10**15]]]),
         lambda manifest: manifest["content"].update(classes=["only"]),
-        lambda manifest: manifest["content"]["encoding"]["parts"].pop(),
+        lambda manifest: manifest["content"]["members"]["parts"].pop(),
         lambda manifest: manifest["content"]["schema"]["columns"].pop(),
-        lambda manifest: manifest["content"]["structure"].update(kind="os.system"),
+        lambda manifest: manifest["content"]["members"]["each"][0]["structure"].update(
+            kind="os.system"
+        ),
     ],
 )
 def test_a_manifest_that_does_not_hold_together_is_refused(data, change):

@@ -17,6 +17,10 @@ def test_the_nearest_prototypes_class_is_the_likeliest():
     classifier = fitted("prototype-diagonal", NUMERIC)
     values = classifier.schema.parse_rows(as_rows(table(2000, seed=1)))
     decisions, probabilities, _ = classifier.predict(values)
-    nearest = classifier.structure.distances(classifier.encoding.transform(values)).argmin(axis=1)
-    np.testing.assert_array_equal(decisions, classifier.structure.cell_classes[nearest])
+    nearest = (
+        classifier.members[0]
+        .structure.distances(classifier.encoding.transform(values))
+        .argmin(axis=1)
+    )
+    np.testing.assert_array_equal(decisions, classifier.members[0].structure.cell_classes[nearest])
     np.testing.assert_array_equal(decisions, probabilities.argmax(axis=1))

@@ -112,8 +112,10 @@ def test_on_random_labels_the_reported_error_stays_at_chance_however_many_compet
         model = trained(cells, validation={"method": "none"}).classifier
         candidates = []
         for number in range(100):
-            weights = rng.normal(size=model.structure.weights.shape).astype(np.float32)
-            fit = Fit(model.encoding, replace(model.structure, weights=weights), "converged")
+            weights = rng.normal(size=model.members[0].structure.weights.shape).astype(np.float32)
+            fit = Fit(
+                model.encoding, replace(model.members[0].structure, weights=weights), "converged"
+            )
             results = [Result(fit, study.score(fit, fold), 0.0) for fold in range(2)]
             candidates.append(assess(study, number, model.algorithm, results))
         winners.append(choose(candidates).losses.error)
@@ -151,7 +153,7 @@ def test_calibration_recovers_the_temperature_and_the_tilt():
     logits = rng.normal(size=(20_000, 3)).astype(np.float32)
     labels = (softmax(logits).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1).clip(max=2)
     scores = 4 * (logits + np.float32([1, 0, -1]))
-    rows = ScoredRows(scores, np.arange(3), labels, np.ones(20_000, np.float32))
+    rows = ScoredRows(scores, labels, np.ones(20_000, np.float32))
     calibration = fit_calibration([rows], 3, tilted=True)
     assert calibration.sharpness == pytest.approx(0.25, rel=0.05)
     np.testing.assert_allclose(calibration.bias, [-1, 0, 1], atol=0.06)

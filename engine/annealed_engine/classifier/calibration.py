@@ -1,6 +1,6 @@
 """Temperature scaling, fitted on held-out rows (Guo et al., 2017).
 
-    P = softmax(sharpness * s + bias)        s_j: the score of class j's highest cell
+    P = softmax(sharpness * s + bias)        s_j: the score of class j
 
 The bias undoes the tilt that costs or class weights give the scores. Without them it stays zero,
 so that calibration never reorders the classes.
@@ -14,7 +14,6 @@ import numpy as np
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.lbfgs import Vector, minimize
 from annealed_engine.numerics.softmax import softmax_in_place
-from annealed_engine.structures.pooling import Pooling
 
 _MOST_SCORES = 1_000_000
 # Gaussian priors keep the fit finite when the held-out rows are few or all right.
@@ -35,10 +34,10 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """Held-out rows as one structure scored them."""
+    """Held-out rows as one model scored them."""
 
     scores: Floats
-    cell_classes: Indices
+    """(rows, classes); minus infinity for a class that the model never gives."""
     labels: Indices
     weights: Floats
 
@@ -74,9 +73,9 @@ class _Likelihood:
     """The summed negative log likelihood of one fold, over scores laid out (classes, rows)."""
 
     def __init__(self, fold: ScoredRows, stride: int, class_count: int) -> None:
-        self._classes = np.unique(fold.cell_classes)
+        self._classes = np.flatnonzero((fold.scores[:1] != -np.inf).any(axis=0))
         usable = np.flatnonzero(np.isin(fold.labels, self._classes))[::stride]
-        scores = Pooling(fold.cell_classes, class_count)(fold.scores[usable]).T[self._classes]
+        scores = fold.scores[usable].T[self._classes]
         self.weights = fold.weights[usable]
         self._scores = np.ascontiguousarray(scores - scores.max(axis=0))
         self._truth = np.searchsorted(self._classes, fold.labels[usable]), np.arange(len(usable))

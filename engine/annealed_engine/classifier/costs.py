@@ -5,18 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from annealed_engine.columns.cells import cell_text, read_label
-from annealed_engine.columns.names import listing, match_names, quote
-from annealed_engine.columns.reading import Reading
 from annealed_engine.errors import InvalidSettings
+from annealed_engine.learners.classes import find_class, unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.settings import ClassWeights, Costs
 
 _MOST_PRODUCT = 1e13
-
-
-def unit_costs(class_count: int) -> Floats:
-    return 1 - np.eye(class_count, dtype=np.float32)
 
 
 def cost_matrix(costs: Costs | None, classes: Sequence[str]) -> Floats | None:
@@ -57,20 +51,6 @@ def balancing_weights(labels: Indices, row_weights: Floats | None, class_count: 
     weights, present = np.ones(class_count, dtype=np.float32), totals > 0
     weights[present] = totals[present].mean() / totals[present]
     return weights
-
-
-def find_class(label: object, classes: Sequence[str], setting: str) -> int:
-    """The class that a setting names, in any spelling that can mean only one."""
-    text = cell_text(label)
-    if text in classes:
-        return classes.index(text)
-    for spelling in (text, read_label(text, Reading())):
-        if found := match_names([spelling], classes):
-            return classes.index(found[spelling])
-    raise InvalidSettings(
-        "unknown_class",
-        f"{setting} names the class {quote(label)}, but the classes are {listing(classes)}.",
-    )
 
 
 def _locate(labels: Iterable[str], classes: Sequence[str], setting: str) -> list[int]:

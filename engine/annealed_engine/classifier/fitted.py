@@ -12,17 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.classifier.calibration import Calibration
-from annealed_engine.classifier.costs import cost_matrix, unit_costs
+from annealed_engine.classifier.costs import cost_matrix
+from annealed_engine.classifier.members import Ensemble, Members
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import Notice
 from annealed_engine.features.encoding import Encoding
+from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.softmax import exponentiate
 from annealed_engine.settings import Decision, LearnerOptions, TrainingSettings
-from annealed_engine.structures.kinds import Structure
-from annealed_engine.structures.pooling import Pooling
+from annealed_engine.structures.base import Structure
 
 ABSTAINED = -1
 _BLOCK_ROWS = 2048
@@ -38,12 +39,11 @@ class Prediction(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Classifier:
     schema: Schema
-    encoding: Encoding
-    structure: Structure
+    members: Members
     classes: tuple[str, ...]
     calibration: Calibration
     decision_costs: Floats | None
-    """If set, the decision has the least expected cost; otherwise it follows the highest cell."""
+    """If set, the decision has the least expected cost; otherwise it has the highest score."""
     settings: TrainingSettings
     """As the user asked."""
     algorithm: LearnerOptions
@@ -57,16 +57,34 @@ class Classifier:
             raise ValueError("the calibration needs one bias per class")
         if self.decision_costs is not None and self.decision_costs.shape != (count, count):
             raise ValueError("the costs need one row and one column per class")
-        if not np.isin(self.structure.cell_classes, np.arange(count)).all():
-            raise ValueError("a cell belongs to no class")
+        if len(self.ensemble.absent) == count:
+            raise ValueError("no class has a cell")
 
     @property
     def kind(self) -> str:
-        return self.structure.kind
+        return self.algorithm.kind
 
     @property
     def size(self) -> dict[str, int]:
-        return {"units": self.structure.units, "parameters": self.structure.parameter_count}
+        return {
+            "units": sum(each.structure.units for each in self.members),
+            "parameters": sum(each.structure.parameter_count for each in self.members),
+        }
+
+    @property
+    def unit_name(self) -> str:
+        """What `size` counts as a unit."""
+        names = {each.structure.unit_name for each in self.members}
+        return names.pop() if len(names) == 1 else Structure.unit_name
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.members, len(self.classes))
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """The distinct parts of all the members."""
+        return self.ensemble.encoding
 
     def cost_matrix(self, decision: Decision | None = None) -> Floats | None:
         """The costs in force: the decision's, or else those given in training."""
@@ -101,8 +119,8 @@ class Classifier:
         """
         if any(len(rows) for _, rows in self.encoding.unknown(values)):
             return None
-        matrix = self.encoding.transform(values)
-        scores = self.pooling(np.concatenate([self.structure.scores(matrix[p]) for p in parts]))
+        matrices = self.ensemble.encode(values)
+        scores = np.concatenate([self.ensemble.scores([m[p] for m in matrices]) for p in parts])
         shares = self._calibrate(scores)
         return [
             Prediction(self._decide(scores[p], shares[p], self.decision_costs), shares[p], [])
@@ -114,11 +132,11 @@ class Classifier:
         return labels
 
     def scores(self, values: Values) -> Floats:
-        return self.structure.scores(self.encoding.transform(values))
+        """(rows, classes), before calibration."""
+        return self.ensemble.scores(self.ensemble.encode(values))
 
     def conclude(self, scores: Floats, costs: Floats | None) -> tuple[Indices, Floats]:
-        """Decisions and calibrated probabilities, from the scores of the cells."""
-        scores = self.pooling(scores)
+        """Decisions and calibrated probabilities, from the scores of the classes."""
         probabilities = self._calibrate(scores)
         return self._decide(scores, probabilities, costs), probabilities
 
@@ -136,13 +154,9 @@ class Classifier:
     def _decide(self, scores: Floats, probabilities: Floats, costs: Floats | None) -> Indices:
         if costs is not None:
             scores = -(probabilities @ costs)
-            scores[:, self.pooling.absent] = -np.inf
+            scores[:, self.ensemble.absent] = -np.inf
         decisions: Indices = scores.argmax(axis=1)
         return decisions
-
-    @cached_property
-    def pooling(self) -> Pooling:
-        return Pooling(self.structure.cell_classes, len(self.classes))
 
     @cached_property
     def _labels(self) -> NDArray[np.object_]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.values import Values
-from annealed_engine.explanations.paths import Contest, Paths, block_rows
+from annealed_engine.explanations.attribution import attribute
 from annealed_engine.explanations.sources import Sources
 from annealed_engine.numerics.arrays import Indices
+from annealed_engine.structures.paths import block_rows
 
 SAMPLE_ROWS = 512
 LISTED_SPARSE_COLUMNS = 200
@@ -23,20 +24,19 @@ def column_importance(
     classifier: Classifier, values: Values, labels: Indices, rng: np.random.Generator
 ) -> dict[str, float]:
     """Shares that add up to 1, largest first. Of a sparse block, only the largest are listed."""
-    schema, structure, sources = classifier.schema, classifier.structure, Sources.of(classifier)
+    schema, ensemble, sources = classifier.schema, classifier.ensemble, Sources.of(classifier)
     if len(schema.names) == 1 and not schema.sparse_width:
         return {schema.names[0]: 1.0}
     sample = _sample(labels, rng)
-    matrix = classifier.encoding.transform(values.take(sample))
-    scores = structure.scores(matrix)
+    matrices = ensemble.encode(values.take(sample))
     totals = np.zeros(sources.of_column.max(initial=0) + 1)
-    step = block_rows(matrix.size / len(sample))
+    step = block_rows(max(matrix.size for matrix in matrices) / len(sample))
     for first in range(0, len(sample), step):
         rows = np.arange(first, min(first + step, len(sample)))
-        contest = Contest.of(scores[rows], structure.cell_classes, labels[sample[rows]])
         # The sample is in random order, so the row before is as good as a fresh draw.
-        paths = Paths.between(matrix[(rows - 1) % len(sample)], matrix[rows])
-        present, amounts = sources.add_up(paths.columns, paths.contributions(structure, contest))
+        starts = [matrix[(rows - 1) % len(sample)] for matrix in matrices]
+        found = attribute(ensemble, [m[rows] for m in matrices], labels[sample[rows]], starts)
+        present, amounts = sources.add_up(found.columns, found.amounts)
         totals[present] += np.abs(amounts).sum(axis=0)
 
     shares: dict[str, float] = defaultdict(float, dict.fromkeys(schema.names, 0.0))

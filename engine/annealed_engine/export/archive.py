@@ -10,7 +10,8 @@ import io
 import math
 import zipfile
 import zlib
-from typing import Any, Generic, Literal, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import orjson
@@ -20,6 +21,7 @@ from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 from annealed_engine.errors import InvalidModelFile
 
 T = TypeVar("T")
+Upgrade: TypeAlias = Callable[[Any], None]
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.bin"
 MAX_UNPACKED_BYTES = {_MANIFEST: 128 << 20, _ARRAYS: 2 << 30}
 _ALIGNMENT = 8
@@ -27,7 +29,11 @@ _LAYOUT = TypeAdapter(list[tuple[Literal["<f2", "<f4", "<f8", "<i4", "|b1"], lis
 
 
 class Archive(Generic[T]):
-    def __init__(self, content: type[T], name: str, version: int) -> None:
+    def __init__(
+        self, content: type[T], name: str, version: int, upgrades: Sequence[Upgrade] = ()
+    ) -> None:
+        """The first of `upgrades` takes content of version 1 to version 2, and so on."""
+        self._upgrades = upgrades
         self._adapter = TypeAdapter(content)
         self._name = name
         self._version = version
@@ -60,6 +66,8 @@ class Archive(Generic[T]):
                 manifest = orjson.loads(_read(archive, _MANIFEST))
                 self._check_format(manifest)
                 arrays = _split(_read(archive, _ARRAYS), manifest["arrays"])
+            for upgrade in self._upgrades[manifest["version"] - 1 :]:
+                upgrade(manifest["content"])
             return self._adapter.validate_python(manifest["content"], context=arrays)
         except InvalidModelFile:
             raise

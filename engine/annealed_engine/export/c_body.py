@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.export.graph import Node, count_uses
 from annealed_engine.export.program import Program
+from annealed_engine.numerics.graph import Node, count_uses
 
 Element: TypeAlias = Callable[[str], str]
 """From an expression for an index to the expression for that element."""

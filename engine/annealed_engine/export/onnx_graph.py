@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.export.graph import Node
 from annealed_engine.export.program import Program
+from annealed_engine.numerics.graph import Node
 
 FEATURES, LABEL, PROBABILITIES = "features", "label", "probabilities"
 

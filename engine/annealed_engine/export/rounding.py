@@ -11,14 +11,11 @@ import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
-from annealed_engine.numerics.arrays import Doubles
-from annealed_engine.structures.linear import Linear
-from annealed_engine.structures.mlp import Mlp
 
 TOLERANCE = 1e-4
 # An export in float32 adds rounding of its own, and real rows can be worse than the probes.
 _TOLERANCE_FOR_SINGLE = TOLERANCE / 20
-_PROBE_CELLS = 1 << 21
+_PROBE_VALUES = 1 << 21
 _PROBE_ROWS = 2048
 
 
@@ -37,39 +34,14 @@ def choose_precision(classifier: Classifier) -> type[np.floating[Any]]:
 
 
 def rounding_drift(classifier: Classifier) -> float:
-    structure = classifier.structure
-    widest = max(classifier.encoding.width, structure.units, len(structure.cell_classes))
-    count = int(np.clip(_PROBE_CELLS // widest, 64, _PROBE_ROWS))
-    probes: Any = _probes(classifier, count, np.random.default_rng(0))
-    rounded = classifier.conclude(structure.scores(probes.astype(np.float32)), None)[1]
-    exact = classifier.conclude(structure.scores(probes), None)[1]
-    return float(np.abs(rounded - exact).max())
-
-
-def _probes(classifier: Classifier, count: int, rng: np.random.Generator) -> Doubles:
-    """Encoded rows, many of them near where the classes meet."""
-    structure = classifier.structure
-    if isinstance(structure, Linear):
-        return _on_boundaries(structure, count, rng)
-    noise = rng.normal(size=(count, classifier.encoding.width))
-    if isinstance(structure, Mlp):
-        return noise
-    first, second = structure.centres[rng.choice(structure.units, (2, count))]
-    spread = structure.centres.std(axis=0)
-    return np.asarray(first + (second - first) * rng.random((count, 1)) + noise * spread / 2)
-
-
-def _on_boundaries(linear: Linear, count: int, rng: np.random.Generator) -> Doubles:
-    """Unscaled columns may lie far from zero. The ledger's means and the boundaries show where."""
-    typical = np.zeros(linear.width)
-    if linear.ledger is not None:
-        np.add.at(
-            typical, linear.ledger.positions // linear.weights.shape[1], linear.ledger.empirical
-        )
-    weights, bias = linear.as_linear()
-    first, second = rng.choice(len(bias), (2, count))
-    normals = (weights[:, first] - weights[:, second]).T.astype(np.float64)
-    gaps = bias[second] - bias[first] - normals @ typical + rng.normal(size=count)
-    lengths = np.square(normals).sum(axis=1)
-    steps = np.divide(gaps, lengths, out=np.zeros(count), where=lengths > 0)
-    return np.asarray(typical + normals * steps[:, None])
+    """How far rounding moves a probability: each member's own drift, times its weight."""
+    drift = 0.0
+    for member, pooling in zip(classifier.members, classifier.ensemble.poolings, strict=True):
+        structure, width = member.structure, member.encoding.width
+        widest = max(width, structure.units, len(structure.cell_classes))
+        count = int(np.clip(_PROBE_VALUES // widest, 64, _PROBE_ROWS))
+        probes: Any = structure.probes(count, width, np.random.default_rng(0))
+        rounded = classifier.conclude(pooling(structure.scores(probes.astype(np.float32))), None)[1]
+        exact = classifier.conclude(pooling(structure.scores(probes)), None)[1]
+        drift += member.weight * float(np.abs(rounded - exact).max())
+    return drift

@@ -1,11 +1,21 @@
 """What every part of an encoding provides."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
 
+from pydantic import TypeAdapter
+
+from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
+from annealed_engine.errors import CannotExport
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.graph import Node
+from annealed_engine.numerics.tagged import Tagged
 
 # A dense product does about ten times as many multiplications a second as a sparse one.
 _DENSE_WIDTH = 64
@@ -20,26 +30,76 @@ class EncodedColumn:
     text: str
 
 
-class Part(Protocol):
-    """Encodes some of the user's columns as adjacent columns of the matrix."""
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """The labelled rows that an encoding is fitted on."""
+
+    schema: Schema
+    values: Values
+    labels: Indices | None = None
+    class_count: int = 2
+    weights: Floats | None = None
+    seed: int = 0
+
+
+class Part(Tagged, ABC):
+    """A fitted encoder: it turns some of the user's columns into adjacent columns of the matrix.
+
+    A subclass is a frozen dataclass with a `kind` of its own.
+    """
+
+    # Either a field or a property will do for these.
+    if TYPE_CHECKING:
+
+        @property
+        def kind(self) -> str: ...
+
+        @property
+        def width(self) -> int: ...
+
+        @property
+        def fill(self) -> float:
+            """Non-zero entries in a typical row."""
+
+        @property
+        def columns(self) -> Sequence[EncodedColumn]: ...
+
+    @abstractmethod
+    def encode(self, values: Values) -> Matrix:
+        """(rows, width), in float32."""
+
+    def training_block(self, rows: TrainingRows) -> Matrix | None:
+        """What a learner sees of the rows that the part was fitted on, if `encode` would leak."""
+        return None
 
     @property
-    def width(self) -> int: ...
+    def row_microseconds(self) -> float:
+        """A rough cost of encoding one row."""
+        return 0.05 * self.fill
 
-    @property
-    def fill(self) -> float:
-        """Non-zero entries in a typical row."""
-
-    @property
-    def columns(self) -> Sequence[EncodedColumn]: ...
-
-    def encode(self, values: Values) -> Matrix: ...
+    def graph(self, inputs: Inputs) -> Iterable[Node]:
+        """`encode` for an export, as blocks side by side."""
+        raise CannotExport("cannot_export", f"The encoding of {self.kind} cannot be exported.")
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         """The nearest values, in the user's columns and units, to each row of `block`."""
+        return {}
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
         """Each column, with its rows, that holds a value on which the part has no evidence."""
+        return ()
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for parts that would be saved alike."""
+        arrays: list[Any] = []
+        digest = sha256(_SAVED.dump_json(self, context=arrays))
+        for array in arrays:
+            digest.update(repr(array.shape).encode() + array.tobytes())
+        return digest.digest()
+
+
+_SAVED = TypeAdapter(Part)
 
 
 def is_dense(width: int, fill: float) -> bool:

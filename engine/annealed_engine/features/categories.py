@@ -4,7 +4,7 @@ A category that the model does not know sets no column, and so adds no evidence.
 is a category of its own where training saw it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -12,8 +12,10 @@ from typing import Any, Literal
 import numpy as np
 
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
-from annealed_engine.features.base import EncodedColumn, is_dense
+from annealed_engine.features.base import EncodedColumn, Part, is_dense
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
+from annealed_engine.numerics.graph import Node
 
 MAX_CATEGORIES = 20_000
 _NOWHERE = -1
@@ -39,6 +41,11 @@ class Vocabulary:
             located = column.derived[self] = table, _NOWHERE in positions
         return located
 
+    def positions(self, column: Strings) -> Indices:
+        """Each row's position among the levels, or -1."""
+        # The code of a missing value, -1, picks the last entry of the table.
+        return self.locate(column)[0][column.codes]
+
     @cached_property
     def _positions(self) -> dict[str | None, int]:
         spelt = {level: position for position, level in enumerate(self.levels)}
@@ -46,7 +53,7 @@ class Vocabulary:
 
 
 @dataclass(frozen=True, eq=False)
-class Categories:
+class Categories(Part):
     vocabularies: tuple[Vocabulary, ...]
     kind: Literal["categories"] = "categories"
 
@@ -75,12 +82,8 @@ class Categories:
         )
 
     def encode(self, values: Values) -> Matrix:
-        # The code of a missing value, -1, picks the last entry of the table.
         positions = np.array(
-            [
-                each.locate(column := values.strings[each.name])[0][column.codes]
-                for each in self.vocabularies
-            ]
+            [each.positions(values.strings[each.name]) for each in self.vocabularies]
         ).T
         known = positions != _NOWHERE
         columns = (positions + self.offsets[:-1])[known]
@@ -92,6 +95,15 @@ class Categories:
         starts = np.zeros(len(values) + 1, dtype=np.int32)
         np.cumsum(known.sum(axis=1), out=starts[1:])
         return Sparse((np.ones(len(columns), dtype=np.float32), columns, starts), shape=shape)
+
+    @property
+    def row_microseconds(self) -> float:
+        return 0.3 * len(self.vocabularies)
+
+    def graph(self, inputs: Inputs) -> Iterator[Node]:
+        for each in self.vocabularies:
+            position = inputs.look_up(each.name, each.levels, each.positions)
+            yield position.compare("==", np.arange(len(each.levels)))
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         shares = np.split(block, self.offsets[1:-1], axis=1)

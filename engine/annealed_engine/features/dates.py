@@ -4,7 +4,7 @@ The trend is clamped to the training range, since every row to be predicted lies
 is used only where training spans it once and varies within it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -14,9 +14,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from annealed_engine.columns.values import Values
-from annealed_engine.features.base import EncodedColumn
+from annealed_engine.features.base import EncodedColumn, Part
 from annealed_engine.features.numbers import Numbers, fit_numbers
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices
+from annealed_engine.numerics.arrays import Doubles, Floats
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -92,7 +92,7 @@ Aspect: TypeAlias = Trend | Cycle | Gap
 
 
 @dataclass(frozen=True, eq=False)
-class Dates:
+class Dates(Part):
     aspects: tuple[Aspect, ...]
     numbers: Numbers
     """Scales what the aspects derive, which it knows by position."""
@@ -117,6 +117,10 @@ class Dates:
     def encode(self, values: Values) -> Floats:
         return self.numbers.encode(_derive(self.aspects, values))
 
+    @property
+    def row_microseconds(self) -> float:
+        return 8 * sum(isinstance(each, Trend) for each in self.aspects)
+
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         # The trends come first, one derived column each.
         trends = [each for each in self.aspects if isinstance(each, Trend)]
@@ -124,9 +128,6 @@ class Dates:
             trend.name: [None if each is None else _spell(each, trend) for each in seconds]
             for trend, seconds in zip(trends, self.numbers.decode(block).values(), strict=False)
         }
-
-    def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
-        return ()
 
 
 def fit_dates(names: Sequence[str], values: Values) -> Dates:

@@ -1,52 +1,27 @@
 """The fitted encoding: parts side by side, from typed values to one matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 from scipy import sparse
 
-from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
-from annealed_engine.features.base import EncodedColumn, is_dense
-from annealed_engine.features.categories import MAX_CATEGORIES, Categories, fit_categories
-from annealed_engine.features.dates import Dates, fit_dates
-from annealed_engine.features.numbers import Numbers, fit_numbers
-from annealed_engine.features.rules import Rules
-from annealed_engine.features.sparse import SparseNumbers, fit_sparse
-from annealed_engine.features.text import DEFAULT_MAX_TERMS, TextTerms, fit_text
+from annealed_engine.features.base import EncodedColumn, Part, TrainingRows, is_dense
+from annealed_engine.features.sparse import SparseNumbers
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
 from annealed_engine.numerics.blocks import BLOCK_VALUES
-from annealed_engine.options import Scaling
-
-AnyPart: TypeAlias = Annotated[
-    Numbers | Categories | Dates | TextTerms | SparseNumbers | Rules, Field(discriminator="kind")
-]
-# A linear model has a weight per term and class; this bounds it to about 24 MB.
-_MOST_WEIGHTS = 6_000_000
-_FEWEST_TERMS = 2_000
-
-
-@dataclass(frozen=True)
-class EncodingStyle:
-    scaling: Scaling = "standard"
-    use_columns: bool = True
-    max_terms: int | None = None
-    """The most terms kept of a text column, and categories of a categorical one."""
-    min_count: int = 1
-    """The fewest rows that a category needs in order to get a column."""
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    parts: tuple[AnyPart, ...]
+    parts: tuple[Part, ...]
 
     @cached_property
-    def spans(self) -> tuple[tuple[AnyPart, slice], ...]:
+    def spans(self) -> tuple[tuple[Part, slice], ...]:
         """Each part, with its columns of the matrix."""
         edges = pairwise(accumulate((part.width for part in self.parts), initial=0))
         return tuple((part, slice(*edge)) for part, edge in zip(self.parts, edges, strict=True))
@@ -56,27 +31,61 @@ class Encoding:
         return sum(part.width for part in self.parts)
 
     @cached_property
+    def fill(self) -> float:
+        """Non-zero entries in a typical row."""
+        return sum(part.fill for part in self.parts)
+
+    @cached_property
     def is_dense(self) -> bool:
-        return is_dense(self.width, sum(part.fill for part in self.parts))
+        return is_dense(self.width, self.fill)
+
+    @property
+    def row_microseconds(self) -> float:
+        return sum(part.row_microseconds for part in self.parts)
 
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
         return tuple(column for part in self.parts for column in part.columns)
 
-    def with_part(self, part: AnyPart) -> "Encoding":
+    def with_part(self, part: Part) -> "Encoding":
         return Encoding((*self.parts, part))
 
     def transform(self, values: Values, allocate: Allocate = np.zeros) -> Matrix:
         if not self.is_dense:
-            blocks = [_as_sparse(part.encode(values)) for part in self.parts]
-            return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+            return self._encode(values)
         block_rows = BLOCK_VALUES // max(self.width, 1) + 1
         if len(values) <= block_rows:
-            return self._transform_dense(values)
+            return self._encode(values)
         matrix = allocate((len(values), self.width), np.float32)
         for rows in values.slices(block_rows):
-            matrix[rows] = self._transform_dense(values.take(rows))
+            matrix[rows] = self._encode(values.take(rows))
         return matrix
+
+    def training_matrix(self, rows: TrainingRows, allocate: Allocate = np.zeros) -> Matrix:
+        """`transform` for the rows that the parts were fitted on, with their training blocks."""
+        blocks = [part.training_block(rows) for part in self.parts]
+        if all(block is None for block in blocks):
+            return self.transform(rows.values, allocate)
+        filled = (
+            Encoding((part,)).transform(rows.values, allocate) if block is None else block
+            for part, block in zip(self.parts, blocks, strict=True)
+        )
+        if not self.is_dense:
+            return self.join(list(filled), len(rows.values))
+        matrix = allocate((len(rows.values), self.width), np.float32)
+        for (_, span), block in zip(self.spans, filled, strict=True):
+            matrix[:, span] = as_dense(block)
+        return matrix
+
+    def join(self, blocks: Sequence[Matrix], row_count: int) -> Matrix:
+        """The parts' blocks as one matrix."""
+        if not self.is_dense:
+            pieces = list(map(_as_sparse, blocks))
+            return pieces[0] if len(pieces) == 1 else sparse.hstack(pieces, format="csr")
+        dense = list(map(as_dense, blocks))
+        if len(dense) == 1:
+            return np.ascontiguousarray(dense[0])
+        return np.concatenate(dense or [np.empty((row_count, 0), np.float32)], axis=1)
 
     def decode(self, points: Floats) -> list[dict[str, Any]]:
         """Points of the encoded space, as rows in the user's columns and units."""
@@ -85,9 +94,13 @@ class Encoding:
             columns |= part.decode(points[:, span])
         return [{name: cells[row] for name, cells in columns.items()} for row in range(len(points))]
 
-    def unknown(self, values: Values) -> Iterator[tuple[str, Indices]]:
+    def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
+        """Each column, once, with the rows whose value some part has no evidence on."""
+        found: dict[str, Indices] = {}
         for part in self.parts:
-            yield from part.unknown(values)
+            for name, rows in part.unknown(values):
+                found[name] = np.union1d(found[name], rows) if name in found else rows
+        return found.items()
 
     def positions_in(self, other: "Encoding") -> Indices:
         """Where each column stands in `other`, or -1: how a warm start crosses encodings."""
@@ -108,44 +121,8 @@ class Encoding:
                 positions[span] = sparse_start + np.arange(part.width)
         return positions
 
-    def _transform_dense(self, values: Values) -> Floats:
-        blocks = [as_dense(part.encode(values)) for part in self.parts]
-        if len(blocks) == 1:
-            return np.ascontiguousarray(blocks[0])
-        return np.concatenate(blocks or [np.empty((len(values), 0), np.float32)], axis=1)
-
-
-def fit_encoding(
-    schema: Schema,
-    values: Values,
-    style: EncodingStyle,
-    class_count: int = 2,
-    labels: Indices | None = None,
-) -> Encoding:
-    if not style.use_columns:
-        return Encoding(())
-
-    def named(column_type: str) -> list[str]:
-        return [column.name for column in schema.columns if column.type == column_type]
-
-    def most_terms(column_type: str, default: int) -> int:
-        share = _MOST_WEIGHTS // (class_count * len(named(column_type)))
-        return min(style.max_terms or default, max(share, _FEWEST_TERMS))
-
-    parts: list[AnyPart] = []
-    if names := named("numeric"):
-        parts.append(fit_numbers(names, values, style.scaling))
-    if names := named("categorical"):
-        most = most_terms("categorical", MAX_CATEGORIES)
-        parts.append(fit_categories(names, values, most, style.min_count))
-    if names := named("datetime"):
-        parts.append(fit_dates(names, values))
-    for name in named("text"):
-        most = most_terms("text", DEFAULT_MAX_TERMS)
-        parts.append(fit_text(name, values.strings[name], most, labels))
-    if schema.sparse_width:
-        parts.append(fit_sparse(values, schema.sparse_start, style.scaling))
-    return Encoding(tuple(parts))
+    def _encode(self, values: Values) -> Matrix:
+        return self.join([part.encode(values) for part in self.parts], len(values))
 
 
 def _as_sparse(block: Matrix) -> Sparse:

@@ -6,7 +6,7 @@ Under rank scaling x is first replaced by its quantile. A missing
 value becomes the centre, and sets a flag if its column had missing values in training.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -14,10 +14,12 @@ from typing import Any, Literal
 import numpy as np
 
 from annealed_engine.columns.values import Values
-from annealed_engine.features.base import EncodedColumn
+from annealed_engine.features.base import EncodedColumn, Part
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.ranks import Ranks, fit_ranks
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 from annealed_engine.numerics.blocks import BLOCK_VALUES
+from annealed_engine.numerics.graph import Node
 from annealed_engine.options import Scaling
 
 # Squared distances from a row this far out still fit float32.
@@ -34,7 +36,7 @@ _CORE_DEVIATIONS = 2.563
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers:
+class Numbers(Part):
     """One column per name, then one missing flag per entry of `flagged`."""
 
     names: tuple[str, ...]
@@ -83,6 +85,14 @@ class Numbers:
         encoded: Floats = scaled.astype(np.float32, copy=False)
         return encoded
 
+    def graph(self, inputs: Inputs) -> Iterator[Node]:
+        numbers = inputs.numbers(self.names)
+        ranked = numbers if self.ranks is None else self.ranks.graph(numbers)
+        scaled = ((ranked - self.centre) * self.factor).clip(-self.limit, self.limit)
+        yield scaled.unless(numbers.is_nan(), 0)
+        if len(self.flagged):
+            yield numbers.take(self.flagged).is_nan()
+
     @cached_property
     def _single(self) -> tuple[Floats, Floats] | tuple[Doubles, Doubles]:
         """The centre and factor for float32 rows: in float32 too, if that loses next to nothing."""
@@ -104,9 +114,6 @@ class Numbers:
         absent_rows, flags = np.nonzero(block[:, len(self.names) :] > 0.5)
         decoded[absent_rows, self.flagged[flags]] = None
         return dict(zip(self.names, decoded.T.tolist(), strict=True))
-
-    def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
-        return ()
 
 
 def fit_numbers(names: Sequence[str], values: Values, scaling: Scaling) -> Numbers:

@@ -7,6 +7,7 @@ import numpy as np
 
 from annealed_engine.columns.values import Values
 from annealed_engine.numerics.arrays import Doubles
+from annealed_engine.numerics.graph import Node, constant
 
 _KNOTS = 17
 _KNOT_SAMPLE = 50_000
@@ -31,6 +32,16 @@ class Ranks:
     @cached_property
     def _forward(self) -> "_Polylines":
         return _Polylines(self.knots, self.quantiles)
+
+    def graph(self, numbers: Node) -> Node:
+        """Interpolation without a search: each stretch between knots adds what has been covered."""
+        low, high = self.knots[:, :-1], self.knots[:, 1:]
+        slopes = np.divide(
+            np.diff(self.quantiles), high - low, np.zeros_like(low), where=high > low
+        )
+        start = constant(low)
+        covered = numbers.repeat(low.shape[1]).clip(start, high) - start
+        return (covered * slopes).reduce("add", numbers.width) + self.quantiles[:, 0]
 
 
 class _Polylines:

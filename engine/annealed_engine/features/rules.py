@@ -5,16 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
-from annealed_engine.features.base import EncodedColumn, is_dense
+from annealed_engine.features.base import EncodedColumn, Part, is_dense
 from annealed_engine.features.conditions import Rule, describe
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.matching import Matcher
-from annealed_engine.numerics.arrays import Flags, Floats, Indices, Matrix, Sparse
+from annealed_engine.features.rule_graph import rules_graph
+from annealed_engine.numerics.arrays import Flags, Indices, Matrix, Sparse
+from annealed_engine.numerics.graph import Node
 
 _FLAGS_AT_ONCE = 2**25
 _MOST_MET = 32
@@ -47,7 +50,7 @@ def _checksum(level: str) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Rules:
+class Rules(Part):
     rules: tuple[Rule, ...]
     seen: tuple[SeenCategories, ...] = ()
     """For warning of unseen categories, where no other part would."""
@@ -78,6 +81,13 @@ class Rules:
             return np.ascontiguousarray(self.holds(values).T, dtype=np.float32)
         return self.encode_sparse(values)
 
+    @property
+    def row_microseconds(self) -> float:
+        return 0.01 * sum(map(len, self.rules))
+
+    def graph(self, inputs: Inputs) -> Iterator[Node]:
+        yield rules_graph(self.rules, inputs)
+
     def encode_sparse(self, values: Values) -> Sparse:
         block_rows = _FLAGS_AT_ONCE // max(self.width, 1) + 64
         if len(values) > block_rows:
@@ -97,9 +107,6 @@ class Rules:
         """(rules, rows)"""
         holds: Flags = np.logical_and.reduce(self._matcher.met(values).take(self._members, axis=0))
         return holds
-
-    def decode(self, block: Floats) -> dict[str, list[Any]]:
-        return {}
 
     def unknown(self, values: Values) -> Iterator[tuple[str, Indices]]:
         for each in self.seen:

@@ -1,6 +1,6 @@
 """A table's sparse block of numbers, scaled but never centred, so that it stays sparse."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -9,16 +9,18 @@ import numpy as np
 
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
-from annealed_engine.features.base import EncodedColumn
+from annealed_engine.features.base import EncodedColumn, Part
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.numbers import SCALED_LIMIT, UNSCALED_LIMIT
-from annealed_engine.numerics.arrays import Floats, Indices, Sparse
+from annealed_engine.numerics.arrays import Floats, Sparse
+from annealed_engine.numerics.graph import Node
 from annealed_engine.options import Scaling
 
 _DECODED_ENTRIES = 50
 
 
 @dataclass(frozen=True, eq=False)
-class SparseNumbers:
+class SparseNumbers(Part):
     """`z = clip(x * factor, -limit, limit)` for each stored entry."""
 
     factor: Floats
@@ -43,6 +45,9 @@ class SparseNumbers:
         entries = scaled.clip(-self.limit, self.limit, out=scaled).astype(np.float32, copy=False)
         return Sparse((entries, block.indices, block.indptr), shape=(len(values), self.width))
 
+    def graph(self, inputs: Inputs) -> Iterator[Node]:
+        yield (inputs.sparse(range(self.width)) * self.factor).clip(-self.limit, self.limit)
+
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         """Only the columns in which some row is large: the block may be a million wide."""
         largest = np.sort(np.argsort(-np.abs(block).max(axis=0))[:_DECODED_ENTRIES])
@@ -50,9 +55,6 @@ class SparseNumbers:
             self._name(position): (block[:, position] / self.factor[position]).tolist()
             for position in largest.tolist()
         }
-
-    def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
-        return ()
 
     @cached_property
     def _name(self) -> Callable[[int], str]:

@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from annealed_engine.columns.values import MISSING, Strings, Values
-from annealed_engine.features.base import EncodedColumn
+from annealed_engine.features.base import EncodedColumn, Part
 from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
@@ -29,7 +29,7 @@ _WORD, _PUNCTUATION, _FRAGMENT = range(3)
 
 
 @dataclass(frozen=True, eq=False)
-class TextTerms:
+class TextTerms(Part):
     name: str
     terms: tuple[str, ...]
     """Words and their pairs, then punctuation, then fragments."""
@@ -71,6 +71,10 @@ class TextTerms:
     def encode(self, values: Values) -> Matrix:
         found, _ = self._weigh(values.strings[self.name])
         return found.as_matrix(self.width)
+
+    @property
+    def row_microseconds(self) -> float:
+        return 8
 
     def unknown(self, values: Values) -> Iterator[tuple[str, Indices]]:
         column = values.strings[self.name]

@@ -7,22 +7,25 @@ learners side by side, and can allow for every choice that was made when it repo
 """
 
 import time
-from collections.abc import Callable, Generator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import Notice
-from annealed_engine.features.encoding import Encoding, EncodingStyle
+from annealed_engine.features.base import TrainingRows
+from annealed_engine.features.encoders import EncodingStyle
+from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix
-from annealed_engine.options import Options
-from annealed_engine.structures.kinds import Structure
+from annealed_engine.options import KindOptions
+from annealed_engine.structures.base import Structure
 
-OptionsT = TypeVar("OptionsT", bound=Options)
+OptionsT = TypeVar("OptionsT", bound=KindOptions)
 Step: TypeAlias = dict[str, Any]
 """One entry of a trace, as plain JSON values; its `phase` says what the other keys are."""
 StopReason: TypeAlias = Literal["converged", "cooled", "iteration_limit", "time_limit", "paused"]
@@ -46,10 +49,19 @@ class Problem:
     """The most that the model file may take, where the size is the learner's to choose."""
     judged_by_probabilities: bool = False
     """Whether validation looks at probabilities, and not at decisions."""
+    seed: int = 0
 
     @cached_property
     def matrix(self) -> Matrix:
-        return self.encoding.transform(self.values, self.allocate)
+        rows = TrainingRows(
+            self.schema, self.values, self.labels, len(self.classes), self.weights, self.seed
+        )
+        return self.encoding.training_matrix(rows, self.allocate)
+
+    @property
+    def row_multiplications(self) -> float:
+        """What a product with one row costs; a sparse entry costs what several dense ones do."""
+        return self.encoding.width if self.encoding.is_dense else 8 * self.encoding.fill
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,22 +129,44 @@ class Proposal(Generic[OptionsT]):
 Proposals: TypeAlias = Generator[Proposal[OptionsT], Trial[OptionsT], None]
 
 
-class Learner(Protocol[OptionsT]):
+class Learner(ABC, Generic[OptionsT]):
+    """Fits one kind of model."""
+
+    options: type[OptionsT]
+    fits_costs: ClassVar[bool] = False
+    """Whether costs enter the fit. If not, they are left to the classifier's decision."""
+
+    def auto_lanes(self) -> Sequence[OptionsT]:
+        """The open options that a search over kinds starts from, the cheapest first."""
+        return [self.options.model_validate({})]
+
     def style(self, options: OptionsT) -> EncodingStyle:
         """How columns are to be encoded under these options, open or settled."""
+        return EncodingStyle()
 
     def check(self, options: OptionsT, schema: Schema, classes: tuple[str, ...]) -> None:
-        """Raise `InvalidSettings` if the options cannot apply to these columns and classes."""
+        """Raise `Declined` if the table is beyond the learner, or `InvalidSettings` for a slip."""
 
     def settle(self, options: OptionsT, problem: Problem) -> OptionsT:
         """Fill the open options with fixed defaults, for when nothing is held out."""
+        return options
+
+    @abstractmethod
+    def forecast(self, proposal: Proposal[OptionsT], problem: Problem) -> float:
+        """What one fit should cost, in nominal seconds of one core.
+
+        A search budgets by this and never by the clock, so that a busy machine gives the same
+        model as an idle one. `problem` has the columns encoded as the first lane wants them.
+        """
 
     def propose(self, options: OptionsT, problem: Problem) -> Proposals[OptionsT]:
         """Yield settled options, cheapest and most promising first, while they keep paying.
 
         The same trials must bring the same proposals: that is how a search resumes.
         """
+        yield Proposal(self.settle(options, problem))
 
+    @abstractmethod
     def fit(
         self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
     ) -> Fit:

@@ -1,16 +1,15 @@
-"""The learner for each kind of model."""
+"""The table of kinds. The settings, the search and the service's schemas all follow from it."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from annealed_engine.learners.annealing.learners import MlpLearner, PrototypeLearner, RbfLearner
 from annealed_engine.learners.base import Learner
 from annealed_engine.learners.maxent.learner import MaxEntLearner
-from annealed_engine.settings import Kind
 
-LEARNERS: Mapping[Kind, Learner[Any]] = {
+# The cheapest and safest is first, since that is the model if time allows no other.
+LEARNERS: dict[str, Learner[Any]] = {
+    "maxent": MaxEntLearner(),
+    "mlp": MlpLearner(),
     "prototype": PrototypeLearner(),
     "rbf": RbfLearner(),
-    "mlp": MlpLearner(),
-    "maxent": MaxEntLearner(),
 }

@@ -1,25 +1,16 @@
 """A lane is one learner's line of proposals."""
 
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
-from annealed_engine.errors import InvalidSettings
-from annealed_engine.learners.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
+from annealed_engine.errors import Declined, InvalidSettings
 from annealed_engine.learners.base import Proposal
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.study import Study
 from annealed_engine.settings import AutoOptions, LearnerOptions
 
-# The cheapest and safest is first, since that is the model if time allows no other.
-_AUTO_LANES: tuple[LearnerOptions, ...] = (
-    MaxEntOptions(),
-    MlpOptions(),
-    PrototypeOptions(),
-    RbfOptions(),
-    MaxEntOptions(induce=Induction()),
-)
 _UNACCEPTABLE = 1e20
 """A loss that turns a learner back from options that are too dear or too large."""
 
@@ -58,11 +49,7 @@ class Lane:
 def starting_options(study: Study) -> list[LearnerOptions]:
     """The options, still open, of each lane that suits the table."""
     algorithm = study.settings.algorithm
-    lanes = (
-        [options for options in _AUTO_LANES if options.kind in algorithm.kinds]
-        if isinstance(algorithm, AutoOptions)
-        else [algorithm]
-    )
+    lanes = _auto_lanes(algorithm) if isinstance(algorithm, AutoOptions) else [algorithm]
     if getattr(algorithm, "max_terms", None) and not study.schema.words:
         raise InvalidSettings(
             "option_does_not_apply",
@@ -73,8 +60,14 @@ def starting_options(study: Study) -> list[LearnerOptions]:
         try:
             LEARNERS[options.kind].check(options, study.schema, study.classes)
             suited.append(options)
-        except InvalidSettings as refusal:
+        except Declined as refusal:
             refusals.append(refusal)
     if not suited:
         raise refusals[0]
     return suited
+
+
+def _auto_lanes(auto: AutoOptions) -> list[LearnerOptions]:
+    """Every kind's first lane, in the order of the table of kinds; then their second, and so on."""
+    by_kind = [learner.auto_lanes() for kind, learner in LEARNERS.items() if kind in auto.kinds]
+    return [lane for rank in zip_longest(*by_kind) for lane in rank if lane is not None]

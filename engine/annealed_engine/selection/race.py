@@ -7,8 +7,8 @@ best loss, carried on at the rate at which it last fell, is lowest.
 import math
 
 from annealed_engine.learners.base import Problem
+from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.candidates import Candidate
-from annealed_engine.selection.effort import default_budget, forecast
 from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.study import AUTO_SEARCH_ROWS, Study
 
@@ -24,7 +24,7 @@ class Race:
     def __init__(self, study: Study, problem: Problem) -> None:
         """Forecasts go by `problem`, one fold with its columns encoded."""
         limit, rows = study.settings.time_limit_s, min(len(study.examples), AUTO_SEARCH_ROWS)
-        self._budget = default_budget(rows) if limit is None else _SHARE_OF_TIME_LIMIT * limit
+        self._budget = _default_budget(rows) if limit is None else _SHARE_OF_TIME_LIMIT * limit
         self._problem = problem
         self._folds = len(study.held_out)
         self._spent = 0.0
@@ -64,7 +64,15 @@ class Race:
         return sorted(hopeful, key=_outlook)[:size]
 
     def _cost(self, lane: Lane) -> float:
-        return self._folds * forecast(lane.proposal, self._problem) if lane.proposal else 0.0
+        if lane.proposal is None:
+            return 0.0
+        learner = LEARNERS[lane.proposal.options.kind]
+        return self._folds * learner.forecast(lane.proposal, self._problem)
+
+
+def _default_budget(rows: int) -> float:
+    """Nominal seconds: 7 up to 1,000 rows, and then growing more slowly than the rows."""
+    return float(7.0 * max(rows / 1_000, 1) ** 0.65)
 
 
 def _merit(candidate: Candidate) -> float:

@@ -15,14 +15,16 @@ from annealed_engine.classifier.costs import (
     balancing_weights,
     class_weights,
     cost_matrix,
-    unit_costs,
 )
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.classifier.members import Member
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import Notice
 from annealed_engine.explanations import column_importance
-from annealed_engine.features.encoding import EncodingStyle, fit_encoding
+from annealed_engine.features.base import TrainingRows
+from annealed_engine.features.encoders import EncodingStyle, fit_encoding
 from annealed_engine.learners.base import Context, Fit, Problem, Step
+from annealed_engine.learners.classes import unit_costs
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices
 from annealed_engine.selection.comparison import PARTS, Judge
@@ -31,6 +33,7 @@ from annealed_engine.selection.repeats import identify_rows, without_copies
 from annealed_engine.selection.splits import thinned
 from annealed_engine.selection.validation import Plan, plan_splits
 from annealed_engine.settings import AutoOptions, LearnerOptions, Objective, TrainingSettings
+from annealed_engine.structures.pooling import Pooling
 
 SKEWED_SHARE = 0.8
 """Classes are skewed when the commonest holds this share of the rows."""
@@ -201,13 +204,14 @@ class Study:
         weights = examples.weights
         if self.class_weights is not None:
             weights = _weights_of(examples) * self.class_weights[examples.labels]
-        style = LEARNERS[options.kind].style(options)
+        seed = self.settings.seed
+        rows = TrainingRows(
+            self.schema, examples.values, examples.labels, len(self.classes), weights, seed
+        )
         return Problem(
             schema=self.schema,
             values=examples.values,
-            encoding=fit_encoding(
-                self.schema, examples.values, style, len(self.classes), examples.labels
-            ),
+            encoding=fit_encoding(rows, LEARNERS[options.kind].style(options)),
             labels=examples.labels,
             classes=self.classes,
             weights=weights,
@@ -215,6 +219,7 @@ class Study:
             allocate=self.allocate,
             max_bytes=self.max_bytes,
             judged_by_probabilities=self.objective in ("log_loss", "average_precision"),
+            seed=seed,
         )
 
     def run(self, task: Task, context: Context) -> Result | None:
@@ -236,32 +241,32 @@ class Study:
     def score(self, fit: Fit, fold: int) -> ScoredRows:
         rows = self.held_out[fold]
         scores = fit.structure.scores(fit.encoding.transform(rows.values, self.allocate))
-        return ScoredRows(scores, fit.structure.cell_classes, rows.labels, _weights_of(rows))
+        pooling = Pooling(fit.structure.cell_classes, len(self.classes))
+        return ScoredRows(pooling(scores), rows.labels, _weights_of(rows))
 
     def is_tilted(self, options: LearnerOptions) -> bool:
         """Whether costs or class weights enter the fit, and so bend its scores."""
         return self.class_weights is not None or (
-            self.costs is not None and options.kind != "maxent"
+            self.costs is not None and LEARNERS[options.kind].fits_costs
         )
 
     def classifier(
         self, fit: Fit, options: LearnerOptions, tuning: Tuning | None = None
     ) -> Classifier:
         decision_costs = None
-        if options.kind == "maxent" and self.costs is not None:
+        if not LEARNERS[options.kind].fits_costs and self.costs is not None:
             # Calibration takes the class weights out of the probabilities, so the costs bear them.
             decision_costs = self.costs if tuning is None else self.weighted_costs
         elif tuning is not None and tuning.leaning:
             decision_costs = self._rarities[:, None] ** tuning.leaning * self.weighted_costs
         schema = self.schema
-        if not getattr(options, "has_columns", True):
+        if not LEARNERS[options.kind].style(options).encoders:
             # Rules ask for the columns that they mention, and no others.
             used = {name for column in fit.encoding.columns for name in column.sources}
             schema = replace(schema, columns=tuple(c for c in schema.columns if c.name in used))
         return Classifier(
             schema=schema,
-            encoding=fit.encoding,
-            structure=fit.structure,
+            members=(Member(fit.encoding, fit.structure),),
             classes=self.classes,
             calibration=tuning.calibration if tuning else Calibration.identity(len(self.classes)),
             decision_costs=decision_costs,
@@ -282,5 +287,5 @@ def _weights_of(examples: Examples) -> Floats:
 
 def _cells(problem: Problem) -> float:
     encoding = problem.encoding
-    per_row = encoding.width if encoding.is_dense else 2 * sum(p.fill for p in encoding.parts)
+    per_row = encoding.width if encoding.is_dense else 2 * encoding.fill
     return len(problem.labels) * (per_row + 2 * len(problem.values.positions))

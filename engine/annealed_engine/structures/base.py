@@ -1,28 +1,92 @@
-"""What prediction asks of a fitted structure."""
+"""What a fitted structure provides: scores, their explanation, and its graph for exports."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+import numpy as np
+
+from annealed_engine.errors import CannotExport
+from annealed_engine.features.encoding import Encoding
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse
+from annealed_engine.numerics.graph import Node
+from annealed_engine.numerics.tagged import Tagged
+from annealed_engine.structures.paths import Contest, Paths
 
 
-class Scorer(Protocol):
-    """Scores rows against cells, each of which belongs to a class.
+class Structure(Tagged, ABC):
+    """Scores encoded rows against cells, each of which belongs to a class.
 
-    A cell is a prototype or, in the other structures, a class itself. The hard rule picks the
-    class of the highest cell, and the softmax over each class's highest is the uncalibrated
-    distribution.
+    A cell is a prototype's region or, in the other structures, a class itself. A class's score is
+    that of its highest cell. A subclass is a frozen dataclass with a `kind` of its own.
     """
 
-    @property
-    def cell_classes(self) -> Indices:
-        """(cells,), ascending. A class that had no training row may have no cell."""
+    unit_name: ClassVar[str] = "unit"
+    method: ClassVar[str] = "substitution"
+    """What an explanation calls the way in which its contributions were found."""
+
+    # Either a field or a property will do for these.
+    if TYPE_CHECKING:
+
+        @property
+        def kind(self) -> str: ...
+
+        @property
+        def cell_classes(self) -> Indices:
+            """(cells,), ascending. A class that had no training row may have no cell."""
 
     @property
+    @abstractmethod
     def units(self) -> int:
-        """Prototypes, hidden units, or rules and encoded columns."""
+        """How many it has of what `unit_name` names."""
 
     @property
+    @abstractmethod
     def parameter_count(self) -> int: ...
 
+    @abstractmethod
     def scores(self, matrix: Matrix) -> Floats:
         """(rows, cells), finite, up to a constant per row."""
+
+    def row_microseconds(self, encoding: Encoding) -> float:
+        """A rough cost of scoring one encoded row."""
+        share = 1 if encoding.is_dense else min(10 * encoding.fill / encoding.width, 1)
+        return self.parameter_count * share / 10_000
+
+    def reference(self, matrix: Matrix, contest: Contest) -> tuple[Matrix, Doubles]:
+        """The points that these rows are explained against, and the margin at each."""
+        blank = np.zeros if isinstance(matrix, np.ndarray) else Sparse
+        start = blank(matrix.shape, dtype=np.float32)
+        return start, contest.lead(self.scores(start[:1])[0])
+
+    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+        """(rows, paths.columns), adding up to the change in each row's margin.
+
+        This way needs only `scores`, twice for each column. It substitutes the columns one by one,
+        first to last and then last to first, and takes the mean of what each step changes.
+        """
+        amounts = np.zeros_like(paths.end)
+        moved = np.flatnonzero((paths.start != paths.end).any(axis=0))
+        for order in (moved, moved[::-1]):
+            points = paths.start.copy()
+            before = contest.margins(self.scores(paths.matrix(points)))
+            for column in order:
+                points[:, column] = paths.end[:, column]
+                after = contest.margins(self.scores(paths.matrix(points)))
+                amounts[:, column] += (after - before) / 2
+                before = after
+        return amounts
+
+    def evidence(
+        self, matrix: Matrix, contest: Contest, encoding: Encoding, classes: Sequence[str]
+    ) -> list[dict[str, Any]]:
+        """What each row's explanation shows beside the contributions, if this is the one member."""
+        return [{} for _ in contest.cells]
+
+    def graph(self, row: Node) -> Node:
+        """`scores` for an export."""
+        raise CannotExport("cannot_export", f"A structure of {self.kind} cannot be exported.")
+
+    def probes(self, count: int, width: int, rng: np.random.Generator) -> Doubles:
+        """Encoded rows on which to measure rounding, best drawn near where the classes meet."""
+        return rng.normal(size=(count, width))

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
-from annealed_engine.numerics.arrays import Floats, Matrix
+import numpy as np
+
+from annealed_engine.numerics.arrays import Doubles, Floats, Matrix
+from annealed_engine.structures.base import Structure
 from annealed_engine.structures.metric import Metric
 
 
 @dataclass(frozen=True, eq=False)
-class Centred:
+class Centred(Structure):
     centres: Floats
     """(units, width), in the space of the encoded rows."""
     metric: Metric
@@ -27,3 +30,9 @@ class Centred:
     def distances(self, matrix: Matrix) -> Floats:
         """(rows, units), squared, under the metric."""
         return self.metric.distances(matrix, self.centres)
+
+    def probes(self, count: int, width: int, rng: np.random.Generator) -> Doubles:
+        noise = rng.normal(size=(count, width))
+        first, second = self.centres[rng.choice(self.units, (2, count))]
+        spread = self.centres.std(axis=0)
+        return np.asarray(first + (second - first) * rng.random((count, 1)) + noise * spread / 2)

@@ -5,13 +5,18 @@
 A feature fᵢ is an encoded column paired with a class, and `weights` holds the λᵢ.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.features.encoding import Encoding
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
+from annealed_engine.numerics.graph import Node, join, zero
+from annealed_engine.structures.base import Structure
+from annealed_engine.structures.paths import LISTED, Contest, Paths, largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +41,10 @@ class Ledger:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class Linear(Structure):
+    unit_name = "feature"
+    method = "weights"
+
     weights: Floats
     """(width, classes), or (width, 1) for the second of two classes when the first has none."""
     bias: Floats
@@ -83,3 +91,57 @@ class Linear:
         scores: Floats = matrix @ self._weights_by_class
         scores += self.bias
         return scores
+
+    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+        return paths.under(self._weights_by_class, contest)
+
+    def evidence(
+        self, matrix: Matrix, contest: Contest, encoding: Encoding, classes: Sequence[str]
+    ) -> list[dict[str, Any]]:
+        """The terms of the label's own score."""
+        start, baselines = self.reference(matrix, contest)
+        paths, features, found = Paths.between(start, matrix), encoding.columns, []
+        for row, cell, baseline in zip(paths.end, contest.cells, baselines, strict=True):
+            weights = self._weights_by_class[paths.columns, cell].astype(np.float64)
+            intercept = float(self.bias[cell])
+            if len(self.bias) == 2:
+                # Only the difference is fitted, and the first class would have nothing to show.
+                weights -= self._weights_by_class[paths.columns, 1 - cell]
+                intercept = float(baseline)
+            amounts = row * weights
+            listed, others = largest(amounts, LISTED)
+            terms = paths.columns[listed].tolist(), row[listed].tolist(), weights[listed].tolist()
+            fired = [
+                {
+                    "feature": features[column].text,
+                    "columns": list(features[column].sources),
+                    "value": value,
+                    "weight": weight,
+                    "contribution": value * weight,
+                }
+                for column, value, weight in zip(*terms, strict=True)
+            ]
+            total = {"score": float(intercept + amounts.sum()), "intercept": intercept}
+            found.append(total | {"features": fired, "other_features": others})
+        return found
+
+    def graph(self, row: Node) -> Node:
+        weighed = row @ self.weights
+        if weighed.width < len(self.bias):
+            weighed = join([zero(row.dtype), weighed])
+        return weighed + self.bias
+
+    def probes(self, count: int, width: int, rng: np.random.Generator) -> Doubles:
+        """Rows on the boundaries, near the ledger's means: unscaled ones may be far from zero."""
+        typical = np.zeros(width)
+        if self.ledger is not None:
+            np.add.at(
+                typical, self.ledger.positions // self.weights.shape[1], self.ledger.empirical
+            )
+        weights, bias = self.as_linear()
+        first, second = rng.choice(len(bias), (2, count))
+        normals = (weights[:, first] - weights[:, second]).T.astype(np.float64)
+        gaps = bias[second] - bias[first] - normals @ typical + rng.normal(size=count)
+        lengths = np.square(normals).sum(axis=1)
+        steps = np.divide(gaps, lengths, out=np.zeros(count), where=lengths > 0)
+        return np.asarray(typical + normals * steps[:, None])

@@ -8,7 +8,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
+from annealed_engine.numerics.graph import Node
+from annealed_engine.structures.base import Structure
+from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
 
 Activation: TypeAlias = Literal["tanh", "relu"]
 
@@ -21,7 +24,9 @@ def activate(inputs: Floats, activation: Activation) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Mlp:
+class Mlp(Structure):
+    method = "integrated_gradients"
+
     hidden_weights: Floats
     """(width, units)."""
     hidden_bias: Floats
@@ -60,3 +65,24 @@ class Mlp:
 
     def scores(self, matrix: Matrix) -> Floats:
         return self.activations(matrix) @ self.weights + self.bias
+
+    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+        """A unit's input is linear along the path, so its mean slope is that of the chord."""
+        weights = self.hidden_weights[paths.columns].astype(np.float64)
+        first, last = (
+            paths.start @ weights + self.hidden_bias,
+            paths.end @ weights + self.hidden_bias,
+        )
+        if self.activation == "tanh":
+            rise, tangent = np.tanh(last) - np.tanh(first), 1 - np.tanh(first) ** 2
+        else:
+            rise, tangent = np.maximum(last, 0) - np.maximum(first, 0), np.heaviside(first, 0)
+        run = last - first
+        chords = np.divide(rise, run, out=tangent, where=np.abs(run) > NEGLIGIBLE)
+        slopes: Doubles = (chords * contest.lead(self.weights.T)) @ weights.T
+        return (paths.end - paths.start) * slopes
+
+    def graph(self, row: Node) -> Node:
+        hidden = row @ self.hidden_weights + self.hidden_bias
+        units = hidden.apply("tanh") if self.activation == "tanh" else hidden.combine("max", 0)
+        return units @ self.weights + self.bias

@@ -5,18 +5,25 @@
 Dropping x'Mx, which is the same for every prototype, leaves s_m = 2 x'M w_m - w_m'M w_m.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.features.encoding import Encoding
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
+from annealed_engine.numerics.graph import Node
 from annealed_engine.structures.centred import Centred
+from annealed_engine.structures.paths import Contest, Paths
 
 
 @dataclass(frozen=True, eq=False)
 class Prototypes(Centred):
+    unit_name = "prototype"
+    method = "nearest_prototypes"
+
     cell_classes: Indices
     support: Indices
     """(prototypes,), how many training rows are nearest to each."""
@@ -51,3 +58,48 @@ class Prototypes(Centred):
         scores: Floats = matrix @ weights
         scores += bias
         return scores
+
+    def reference(self, matrix: Matrix, contest: Contest) -> tuple[Matrix, Doubles]:
+        """Halfway between the two prototypes that compete, where the margin is zero."""
+        halfway = (self.centres[contest.cells] + self.centres[contest.rivals]) / 2
+        return halfway, np.zeros(len(halfway))
+
+    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+        return paths.under(self._linear[0], contest)
+
+    def evidence(
+        self, matrix: Matrix, contest: Contest, encoding: Encoding, classes: Sequence[str]
+    ) -> list[dict[str, Any]]:
+        """The two prototypes that compete, and how far the row is from any."""
+        pairs = np.column_stack([contest.cells, contest.rivals])
+        shown = np.unique(pairs).tolist()
+        decode = encoding.decode
+        decoded = {cell: decode(self.centres[[cell]])[0] for cell in shown}
+        distances = self.distances(matrix)
+        unusualness = _share_below(distances.min(axis=1), self.distance_quantiles)
+        return [
+            {
+                "nearest": [
+                    {
+                        "label": classes[self.cell_classes[cell]],
+                        "prototype": cell,
+                        "values": decoded[cell],
+                        "distance": float(distances[row, cell]),
+                        "support": int(self.support[cell]),
+                    }
+                    for cell in pair
+                ],
+                "unusualness": float(unusualness[row]),
+            }
+            for row, pair in enumerate(pairs.tolist())
+        ]
+
+    def graph(self, row: Node) -> Node:
+        weights, bias = self._linear
+        return row @ weights + bias
+
+
+def _share_below(distances: Floats, quantiles: Floats) -> Doubles:
+    # Where quantiles tie, as on a table of few distinct rows, the lowest is the share below.
+    distinct, firsts = np.unique(quantiles, return_index=True)
+    return np.asarray(np.interp(distances, distinct, firsts / (len(quantiles) - 1), right=1))

@@ -4,17 +4,23 @@ w: `centres`    d: `metric`    a: `precisions`    V: `weights`    b: `bias`
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from scipy.special import erf
 
-from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
+from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.softmax import LOWEST_EXPONENT
 from annealed_engine.structures.centred import Centred
+from annealed_engine.structures.metric import Metric
+from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
 
 
 @dataclass(frozen=True, eq=False)
 class Rbf(Centred):
+    method = "integrated_gradients"
+
     precisions: Floats
     """(units,), positive; the larger, the narrower the unit."""
     weights: Floats
@@ -48,3 +54,56 @@ class Rbf(Centred):
 
     def scores(self, matrix: Matrix) -> Floats:
         return self.activations(matrix) @ self.weights + self.bias
+
+    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+        """A unit is exp(-(a t^2 + 2 b t + c)) along the path, a Gaussian in t."""
+        factors: Any = self.metric.factors.astype(np.float64)
+        whole = Metric(factors)
+        kept: Any = whole if whole.form == "euclidean" else Metric(factors[..., paths.columns])
+        step = paths.end - paths.start
+        by_step, by_start = kept.weigh(step), kept.weigh(paths.start)
+        by_centre = whole.weigh(self.centres)[:, paths.columns]
+
+        a = _dots(step, by_step) * self.precisions
+        b = (_dots(step, by_start) - step @ by_centre.T) * self.precisions
+        c = (
+            _dots(paths.start, by_start)
+            - 2 * paths.start @ by_centre.T
+            + whole.lengths(self.centres)
+        )
+        mean, moment = _gaussian_integrals(a, b, c * self.precisions)
+
+        pull = 2 * self.precisions * contest.lead(self.weights.T)
+        towards_centres = (pull * mean) @ by_centre
+        slopes: Doubles = (
+            towards_centres - _dots(pull, mean) * by_start - _dots(pull, moment) * by_step
+        )
+        return step * slopes
+
+    def graph(self, row: Node) -> Node:
+        metric = self.metric
+        projected = row @ metric.factors.T if metric.form == "full" else row * metric.factors
+        distances = projected @ (-2 * metric.project(self.centres).T)
+        distances += (projected * projected).reduce("add")
+        distances += metric.lengths(self.centres)
+        units = (distances.combine("max", 0) * -self.precisions).exp()
+        return units @ self.weights + self.bias
+
+
+def _gaussian_integrals(a: Doubles, b: Doubles, c: Doubles) -> tuple[Doubles, Doubles]:
+    """The integrals over [0, 1] of f and of t f, where f(t) = exp(-(a t^2 + 2 b t + c))."""
+
+    def height(t: Doubles | float) -> Doubles:
+        return np.exp(-np.maximum((a * t + 2 * b) * t + c, 0))
+
+    is_flat = a < NEGLIGIBLE
+    curvature = np.where(is_flat, 1, a)
+    peak, root = -b / curvature, np.sqrt(curvature)
+    mean = height(peak) * np.sqrt(np.pi) / (2 * root) * (erf(root * (1 - peak)) + erf(root * peak))
+    moment = peak * mean + (height(0) - height(1)) / (2 * curvature)
+    return np.where(is_flat, height(0.5), mean), np.where(is_flat, height(0.5) / 2, moment)
+
+
+def _dots(left: Doubles, right: Doubles) -> Doubles:
+    """(rows, 1)."""
+    return np.asarray(np.einsum("rc,rc->r", left, right)[:, None])

@@ -4,18 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from annealed.errors import Invalid
 from annealed.models.cache import Loaded
 from annealed.models.schemas import ExportFormat, Json
 from annealed.store.pagination import Paging
 from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.schema import Column, ColumnType
-from annealed_engine.export.c import to_c
-from annealed_engine.export.onnx import to_onnx
+from annealed_engine.explanations.listings import list_prototypes, list_weights
+from annealed_engine.export.formats import FORMATS
 from annealed_engine.features.categories import Categories
-from annealed_engine.learners.annealing.report import list_prototypes
-from annealed_engine.learners.maxent.report import list_weights
-from annealed_engine.structures.linear import Linear
 
 LISTED_CATEGORIES = 100
 _PROPERTIES: dict[ColumnType, Json] = {
@@ -29,23 +25,14 @@ _PLAIN_EXAMPLES = {"numeric": 0, "datetime": "2000-01-01"}
 
 def prototypes(model: Loaded, paging: Paging) -> tuple[list[Json], int]:
     """One page, and how many there are in all."""
-    if model.classifier.kind != "prototype":
-        raise _wrong_kind(model, "prototypes")
     listed = list_prototypes(model.classifier)
     return listed[paging.offset : paging.offset + paging.limit], len(listed)
 
 
 def weights(model: Loaded, paging: Paging) -> tuple[list[Json], int]:
     """One page, and a count past its end if there are more."""
-    if not isinstance(model.classifier.structure, Linear):
-        raise _wrong_kind(model, "weights")
     listed = list_weights(model.classifier, paging.offset, paging.limit + 1)
     return listed[: paging.limit], paging.offset + len(listed)
-
-
-def _wrong_kind(model: Loaded, wanted: str) -> Invalid:
-    kind = model.classifier.kind
-    return Invalid("wrong_model_kind", f"A model of the kind {kind} has no {wanted} to list.")
 
 
 def row_schema(model: Loaded) -> Json:
@@ -80,7 +67,4 @@ def _example(column: Column, typical: Json) -> Any:
 
 
 def translate(model: Loaded, format: ExportFormat) -> bytes:
-    """The model as an ONNX graph or a C header."""
-    if format == "c":
-        return to_c(model.classifier, model.entry.name).encode()
-    return to_onnx(model.classifier)
+    return FORMATS[format].write(model.classifier, model.entry.name)

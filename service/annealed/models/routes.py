@@ -28,12 +28,12 @@ from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
 from annealed.web.json_route import JsonRoute
 from annealed.web.problems import responses
 from annealed.web.validation import validated
+from annealed_engine.export.formats import FORMATS
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 
 Ref = Annotated[str, Path(description="An id, `name`, `name@3`, `name@latest` or `name@alias`.")]
 _IN_POOL = responses(Busy)
-_SUFFIXES: dict[ExportFormat, str] = {"native": "annealed", "onnx": "onnx", "c": "h"}
 _BYTES = "application/octet-stream"
 _FORM = {
     "type": "object",
@@ -156,6 +156,6 @@ async def export_model(
         content = await asyncio.to_thread(runtime.storage.read, entry.file_key)
     else:
         content = await runtime.pool.run(with_model, entry, contents.translate, format)
-    filename = f"{entry.name}.{_SUFFIXES[format]}"
+    filename = f"{entry.name}.{FORMATS[format].suffix}"
     headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
-    return Response(content, headers=headers, media_type=_BYTES)
+    return Response(content, headers=headers, media_type=FORMATS[format].media_type)

@@ -1,11 +1,12 @@
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
 from annealed.models.names import AliasName, ModelName
 from annealed_engine.columns.schema import ColumnType
 from annealed_engine.errors import Notice
+from annealed_engine.export.formats import FORMATS
 from annealed_engine.options import Options
 from annealed_engine.settings import Kind
 
@@ -14,7 +15,10 @@ Loss: TypeAlias = Literal["error", "mean_cost", "log_loss", "brier_score", "cali
 Score: TypeAlias = Literal["balanced_accuracy", "macro_f1", "auc", "average_precision"]
 Metric: TypeAlias = Literal[Loss, Score]
 Sort: TypeAlias = Literal["created", "bytes", Metric]
-ExportFormat: TypeAlias = Literal["native", "onnx", "c"]
+if TYPE_CHECKING:
+    ExportFormat: TypeAlias = str
+else:
+    ExportFormat = Literal[*FORMATS]
 
 
 class Feature(BaseModel):

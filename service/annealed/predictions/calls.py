@@ -83,16 +83,8 @@ def admit(
 
 def _estimate_cost(classifier: Classifier) -> _CostEstimate:
     """Rough costs, which need only tell a millisecond from ten."""
-    schema, encoding, classes = classifier.schema, classifier.encoding, len(classifier.classes)
+    schema, classes = classifier.schema, len(classifier.classes)
     types = [column.type for column in schema.columns]
-    fill = 1 if encoding.is_dense else sum(part.fill for part in encoding.parts) / encoding.width
-    multiplications = classifier.structure.parameter_count * min(10 * fill, 1)
-    row_us = (
-        0.5
-        + 0.05 * (classes + types.count("numeric"))
-        + 0.3 * types.count("categorical")
-        + 8 * (types.count("datetime") + types.count("text"))
-        + multiplications / 10_000
-    )
+    row_us = 0.5 + 0.05 * classes + classifier.ensemble.row_microseconds
     byte_us = 1 if "text" in types else 0.1 if schema.sparse_width else 0
     return _CostEstimate(max(MAX_VALUES // (len(types) + classes), 1), row_us, byte_us)

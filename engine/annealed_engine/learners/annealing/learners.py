@@ -1,13 +1,13 @@
 """The three learners that anneal: their defaults, and the order in which they try others."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar
 
 from annealed_engine.columns.schema import Schema
-from annealed_engine.errors import InvalidSettings
-from annealed_engine.features.encoding import EncodingStyle
+from annealed_engine.errors import Declined, InvalidSettings
+from annealed_engine.features.encoders import EncodingStyle
 from annealed_engine.learners.annealing import outlook, schedule
 from annealed_engine.learners.annealing.cooling import Design
 from annealed_engine.learners.annealing.fitting import fit_annealed
@@ -34,19 +34,23 @@ from annealed_engine.learners.annealing.proposals import (
 from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
 from annealed_engine.learners.annealing.rbf_design import RbfDesign
 from annealed_engine.learners.annealing.task import Task
-from annealed_engine.learners.base import Context, Fit, Problem, Proposal, Proposals
+from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
 
 _ROWS_PER_PARAMETER_TO_GROW = 20
 _FEW_ROWS, _MANY_ROWS = 900, 5_000
+_MINIBATCH_ROWS = 12_000
+"""Beyond this, annealing makes fewer passes the more rows there are."""
 _NOISY_ERROR = 0.08
 _DEARER = 0.02
 """The relative gain that a larger model must bring, and the loss that a smaller one may."""
 
 
-class _AnnealedLearner(ABC, Generic[OptionsT]):
+class _AnnealedLearner(Learner[OptionsT]):
+    fits_costs = True
     _design: Callable[[Task, OptionsT], Design[Any]]
     _size: ClassVar[str] = "units"
     _size_factor: ClassVar[float]
+    _cost_factor: ClassVar[float] = 1
 
     @abstractmethod
     def _defaults(self, options: OptionsT, problem: Problem) -> dict[str, Any]:
@@ -72,6 +76,16 @@ class _AnnealedLearner(ABC, Generic[OptionsT]):
     ) -> Fit:
         _check_size(settled(self._count(options, len(problem.classes))), problem.encoding.width)
         return fit_annealed(self._design, problem, options, context, start)
+
+    def forecast(self, proposal: Proposal[OptionsT], problem: Problem) -> float:
+        # The constants are rough fits to measured times.
+        rows, class_count = len(problem.labels), len(problem.classes)
+        units = settled(self._count(proposal.options, class_count))
+        visited = min(rows, math.sqrt(rows * _MINIBATCH_ROWS))
+        per_score = (0.7e-6 + problem.row_multiplications * 3e-9) * self._cost_factor
+        seconds = 0.03 + units * (problem.encoding.width * 4e-6 + visited * per_score)
+        is_warm = proposal.after and self._count(proposal.after.options, class_count) == units
+        return 0.6 * seconds if is_warm else seconds
 
     def _count(self, options: OptionsT, class_count: int) -> int | None:
         """The units in all, if that is settled."""
@@ -133,6 +147,7 @@ class _AnnealedLearner(ABC, Generic[OptionsT]):
 
 
 class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
+    options = PrototypeOptions
     _design = PrototypeDesign
     _size, _size_factor = "prototypes", 3.0
 
@@ -147,6 +162,11 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
                 f"algorithm.prototypes is {total}, but each of {len(classes)} classes needs one.",
             )
         super().check(options.model_copy(update={"prototypes": total}), schema, classes)
+
+    def forecast(self, proposal: Proposal[PrototypeOptions], problem: Problem) -> float:
+        if proposal.options.growth:
+            return 4 * super().forecast(Proposal(proposal.options), problem)
+        return super().forecast(proposal, problem)
 
     def _count(self, options: PrototypeOptions, class_count: int) -> int | None:
         per_class = options.prototypes_per_class
@@ -194,6 +214,7 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
 
 
 class RbfLearner(_AnnealedLearner[RbfOptions]):
+    options = RbfOptions
     _design = RbfDesign
     _size_factor = 2.5
 
@@ -217,7 +238,9 @@ class RbfLearner(_AnnealedLearner[RbfOptions]):
 
 
 class MlpLearner(_AnnealedLearner[MlpOptions]):
+    options = MlpOptions
     _design = MlpDesign
+    _cost_factor = 0.5
     _size_factor = 2.0
 
     def _defaults(self, options: MlpOptions, problem: Problem) -> dict[str, Any]:
@@ -255,7 +278,7 @@ def _with_preset(options: PrototypeOptions) -> PrototypeOptions:
 
 def _check_size(units: int, width: int) -> None:
     if units * width > MAX_PARAMETERS:
-        raise InvalidSettings(
+        raise Declined(
             "model_too_large",
             f"{units:,} units of {width:,} columns each exceed the limit of {MAX_PARAMETERS:,} "
             "parameters. Ask for fewer units or columns, or for the kind maxent.",

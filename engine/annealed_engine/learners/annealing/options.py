@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import Field, model_validator
 
-from annealed_engine.options import Options
+from annealed_engine.options import KindOptions, Options
 from annealed_engine.structures.metric import MetricForm
 from annealed_engine.structures.mlp import Activation
 
@@ -39,7 +39,7 @@ class Schedule(Options):
         return self
 
 
-class AnnealingOptions(Options):
+class AnnealingOptions(KindOptions):
     regularization: Annotated[float, Field(ge=0, le=1e6)] | None = None
     """The weight of the penalty against the cost summed over the rows."""
     schedule: Schedule | None = None

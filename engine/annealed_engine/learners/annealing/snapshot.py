@@ -8,7 +8,7 @@ import numpy as np
 from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Problem
 from annealed_engine.numerics.arrays import Matrix
-from annealed_engine.structures.base import Scorer
+from annealed_engine.structures.base import Structure
 from annealed_engine.structures.prototype import Prototypes
 
 GRID = 40
@@ -34,7 +34,7 @@ class Camera:
         points = Values(np.stack(axes, axis=-1).reshape(-1, 2), schema.positions)
         return cls(problem, bounds, problem.encoding.transform(points))
 
-    def picture(self, structure: Scorer) -> dict[str, Any]:
+    def picture(self, structure: Structure) -> dict[str, Any]:
         """`regions` holds class indices: a list for each y, ascending, of one for each x."""
         names, classes = self.problem.schema.names, self.problem.classes
         winners = structure.cell_classes[structure.scores(self.grid).argmax(axis=1)]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from annealed_engine.classifier.costs import unit_costs
+from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, as_dense
 
 SAMPLE_ROWS = 20_000

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from annealed_engine.classifier.costs import find_class
 from annealed_engine.columns.cells import cell_text, read_category, read_quantity
 from annealed_engine.columns.names import match_names, quote, suggestion
 from annealed_engine.columns.schema import Column, Reading, Schema
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.features.conditions import ORDERINGS, SEARCHES, Condition, Rule, Source
 from annealed_engine.features.terms import split_words
+from annealed_engine.learners.classes import find_class
 from annealed_engine.learners.maxent.options import Clause, Indicator
 from annealed_engine.numerics.arrays import Flags
 

@@ -1,20 +1,37 @@
 """Maximum entropy as a `Learner`."""
 
 from annealed_engine.columns.schema import Schema
-from annealed_engine.features.encoding import EncodingStyle
-from annealed_engine.learners.base import Context, Fit, Problem, Proposals
+from annealed_engine.features.encoders import DEFAULT_ENCODERS, EncodingStyle
+from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
 from annealed_engine.learners.maxent import path
 from annealed_engine.learners.maxent.fitting import Fitting
 from annealed_engine.learners.maxent.indicators import read_indicators
-from annealed_engine.learners.maxent.options import MaxEntOptions
+from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
 from annealed_engine.numerics.blocks import block_threads
 
 
-class MaxEntLearner:
+class MaxEntLearner(Learner[MaxEntOptions]):
     """Fits probabilities alone: costs are left to the classifier's decision."""
 
+    options = MaxEntOptions
+
+    def auto_lanes(self) -> list[MaxEntOptions]:
+        return [MaxEntOptions(), MaxEntOptions(induce=Induction())]
+
     def style(self, options: MaxEntOptions) -> EncodingStyle:
-        return EncodingStyle(options.scaling or "standard", options.has_columns, options.max_terms)
+        encoders = DEFAULT_ENCODERS if options.has_columns else ()
+        return EncodingStyle(options.scaling or "standard", encoders, options.max_terms)
+
+    def forecast(self, proposal: Proposal[MaxEntOptions], problem: Problem) -> float:
+        # The constants are rough fits to measured times.
+        options, encoding, rows = proposal.options, problem.encoding, len(problem.labels)
+        outputs = len(problem.classes) if len(problem.classes) > 2 else 1
+        columns = encoding.width * 2e-6 + rows * problem.row_multiplications * 2e-9
+        seconds = 0.01 + outputs * (options.has_columns * columns + rows * 1e-7)
+        inherited = _rule_count(proposal.after.options) if proposal.after else 0
+        candidates = min(encoding.width, 100) * 2e-5
+        per_rule = 0.004 + rows * encoding.fill * 3e-8 + outputs * (rows * 6e-8 + candidates)
+        return seconds + max(_rule_count(options) - inherited, 0) * per_rule
 
     def check(self, options: MaxEntOptions, schema: Schema, classes: tuple[str, ...]) -> None:
         read_indicators(options.indicators, schema, classes)
@@ -30,3 +47,7 @@ class MaxEntLearner:
     ) -> Fit:
         with block_threads(context.threads) as map_blocks:
             return Fitting(problem, options, context, map_blocks, start).run()
+
+
+def _rule_count(options: MaxEntOptions) -> int:
+    return (options.induce and options.induce.max_features) or 0

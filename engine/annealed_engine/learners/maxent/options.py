@@ -5,7 +5,7 @@ from typing import Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from annealed_engine.features.conditions import Operator
-from annealed_engine.options import Options, Scaling
+from annealed_engine.options import KindOptions, Options, Scaling
 
 Cell: TypeAlias = bool | int | float | str
 
@@ -47,7 +47,7 @@ class Induction(Options):
     max_conditions: int | None = Field(None, ge=1, le=MAX_CONDITIONS)
 
 
-class MaxEntOptions(Options):
+class MaxEntOptions(KindOptions):
     """Minimises the summed negative log likelihood + l2/2 Σ λ² + l1 Σ |λ|."""
 
     kind: Literal["maxent"] = "maxent"

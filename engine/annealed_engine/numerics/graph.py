@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.softmax import LOWEST_EXPONENT
 
 Arithmetic: TypeAlias = Literal["add", "subtract", "multiply", "divide", "min", "max"]
 Comparison: TypeAlias = Literal["<", "<=", ">", ">=", "=="]
@@ -61,6 +62,10 @@ class Node:
 
     def apply(self, function: Literal["exp", "tanh"]) -> "Node":
         return _elementwise(function, self.dtype, self)
+
+    def exp(self) -> "Node":
+        """With the floor that scoring puts under an exponent."""
+        return self.combine("max", LOWEST_EXPONENT).apply("exp")
 
     def is_nan(self) -> "Node":
         return _elementwise("is_nan", np.bool_, self)

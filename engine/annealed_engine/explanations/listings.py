@@ -1,21 +1,35 @@
-"""A maximum-entropy model's features, for people to read."""
+"""A model's prototypes or weights, for people to read."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.errors import InvalidSettings
 from annealed_engine.numerics.arrays import Indices
+from annealed_engine.structures.base import Structure
 from annealed_engine.structures.linear import Linear
+from annealed_engine.structures.prototype import Prototypes
 
+StructureT = TypeVar("StructureT", bound=Structure)
 _FIGURES = ("effect", "gain", "empirical", "expected")
+
+
+def list_prototypes(classifier: Classifier) -> list[dict[str, Any]]:
+    """Each prototype's label, its values in the user's columns and units, and its support."""
+    prototypes = _only(classifier, Prototypes, "prototypes")
+    rows = classifier.encoding.decode(prototypes.centres)
+    return [
+        {"label": classifier.classes[label], "values": values, "support": int(support)}
+        for label, values, support in zip(
+            prototypes.cell_classes, rows, prototypes.support, strict=True
+        )
+    ]
 
 
 def list_weights(classifier: Classifier, offset: int, limit: int) -> list[dict[str, Any]]:
     """Largest effect first. Past the ledger's end they go by size, with no figures but weights."""
-    linear = classifier.structure
-    if not isinstance(linear, Linear):
-        raise TypeError("only a maximum-entropy model has weights to list")
+    linear = _only(classifier, Linear, "weights")
     page = slice(offset, offset + limit)
     positions: Indices = np.empty(0, np.int32)
     figures: list[list[float | None]] = []
@@ -44,3 +58,13 @@ def _remaining(linear: Linear, listed: Indices, count: int) -> Indices:
     least = np.partition(sizes, -count)[-count] if count < len(sizes) else 0
     positions = np.flatnonzero((sizes >= least) & (sizes > 0))
     return positions[np.argsort(-sizes[positions], kind="stable")[:count]]
+
+
+def _only(classifier: Classifier, wanted: type[StructureT], listed: str) -> StructureT:
+    """The structure of a classifier that has one member, of the wanted type."""
+    member, *others = classifier.members
+    if others or not isinstance(member.structure, wanted):
+        raise InvalidSettings(
+            "wrong_model_kind", f"A model of the kind {classifier.kind} has no {listed} to list."
+        )
+    return member.structure

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import zip_longest
 
@@ -13,9 +13,9 @@ from annealed_engine.columns.cells import read_quantity
 from annealed_engine.columns.reading import NO_CATEGORY, Column
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import MISSING, Strings, fold
-from annealed_engine.export import graph
-from annealed_engine.export.graph import Node
-from annealed_engine.features.categories import Vocabulary
+from annealed_engine.numerics import graph
+from annealed_engine.numerics.arrays import Indices
+from annealed_engine.numerics.graph import Node
 
 _WHOLE = re.compile(r"-?[0-9]+")
 _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
@@ -37,12 +37,12 @@ class Inputs:
         numbers = self.numbers([self.sparse_names[position] for position in positions])
         return numbers.unless(numbers.is_nan(), 0).cast(np.float32)
 
-    def position_in(self, vocabulary: Vocabulary) -> Node:
-        """Where the column's value stands in the vocabulary, or -1."""
-        levels = [level for level in vocabulary.levels if level is not None]
-        offered, column = self._parse(vocabulary.name, levels)
-        positions = vocabulary.locate(column)[0][column.codes].tolist()
-        return graph.look_up(vocabulary.name, dict(zip(offered, positions, strict=True)))
+    def look_up(
+        self, name: str, levels: Iterable[str | None], locate: Callable[[Strings], Indices]
+    ) -> Node:
+        """What `locate` gives for the column's value, or -1 if that is none of `levels`."""
+        offered, column = self._parse(name, [level for level in levels if level is not None])
+        return graph.look_up(name, dict(zip(offered, locate(column).tolist(), strict=True)))
 
     def is_missing(self, name: str) -> Node:
         offered, column = self._parse(name, ())

@@ -1,0 +1,24 @@
+"""The table of formats that a classifier can be exported in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.export import native
+from annealed_engine.export.c import to_c
+from annealed_engine.export.onnx import to_onnx
+
+
+@dataclass(frozen=True)
+class Format:
+    suffix: str
+    write: Callable[[Classifier, str], bytes]
+    """It is given the model's name, and raises `CannotExport` unless it can be faithful."""
+    media_type: str = "application/octet-stream"
+
+
+FORMATS = {
+    "native": Format("annealed", lambda classifier, _: native.dump(classifier)),
+    "onnx": Format("onnx", lambda classifier, _: to_onnx(classifier)),
+    "c": Format("h", lambda classifier, name: to_c(classifier, name).encode()),
+}

@@ -1,0 +1,95 @@
+"""Which encoders each column gets, and the fitting of an encoding by that choice."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from annealed_engine.columns.reading import ColumnType
+from annealed_engine.columns.schema import Schema
+from annealed_engine.features.base import Part, TrainingRows
+from annealed_engine.features.categories import MAX_CATEGORIES, fit_categories
+from annealed_engine.features.dates import fit_dates
+from annealed_engine.features.encoding import Encoding
+from annealed_engine.features.numbers import fit_numbers
+from annealed_engine.features.sparse import fit_sparse
+from annealed_engine.features.text import DEFAULT_MAX_TERMS, fit_text
+from annealed_engine.options import Scaling
+
+Encoder: TypeAlias = Callable[[Sequence[str], TrainingRows, "EncodingStyle"], Iterable[Part]]
+"""Fits parts for the named columns. One with parameters is a frozen, callable dataclass."""
+
+# A linear model has a weight per term and class; this bounds it to about 24 MB.
+_MOST_WEIGHTS = 6_000_000
+_FEWEST_TERMS = 2_000
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """An encoder, and the columns that it gets: all those of a type, or those named."""
+
+    encoder: Encoder
+    columns: ColumnType | tuple[str, ...]
+    without: tuple[str, ...] = ()
+
+    def names(self, schema: Schema) -> list[str]:
+        wanted = self.columns
+        return [
+            column.name
+            for column in schema.columns
+            if (column.name in wanted if isinstance(wanted, tuple) else column.type == wanted)
+            and column.name not in self.without
+        ]
+
+
+def scaled(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> Iterator[Part]:
+    yield fit_numbers(names, rows.values, style.scaling)
+
+
+def one_hot(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> Iterator[Part]:
+    most = _most_terms(style.max_terms or MAX_CATEGORIES, names, rows)
+    yield fit_categories(names, rows.values, most, style.min_count)
+
+
+def calendar(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> Iterator[Part]:
+    yield fit_dates(names, rows.values)
+
+
+def tf_idf(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> Iterator[Part]:
+    most = _most_terms(style.max_terms or DEFAULT_MAX_TERMS, names, rows)
+    for name in names:
+        yield fit_text(name, rows.values.strings[name], most, rows.labels)
+
+
+DEFAULT_ENCODERS = (
+    Assignment(scaled, "numeric"),
+    Assignment(one_hot, "categorical"),
+    Assignment(calendar, "datetime"),
+    Assignment(tf_idf, "text"),
+)
+
+
+@dataclass(frozen=True)
+class EncodingStyle:
+    """How a learner wants its columns encoded. Equal styles share one fitted encoding."""
+
+    scaling: Scaling = "standard"
+    encoders: tuple[Assignment, ...] = DEFAULT_ENCODERS
+    """A column may have several. With none at all, the sparse block is left out too."""
+    max_terms: int | None = None
+    """The most terms kept of a text column, and categories of a categorical one."""
+    min_count: int = 1
+    """The fewest rows that a category needs in order to get a column."""
+
+
+def fit_encoding(rows: TrainingRows, style: EncodingStyle) -> Encoding:
+    parts: list[Part] = []
+    for assignment in style.encoders:
+        if names := assignment.names(rows.schema):
+            parts += assignment.encoder(names, rows, style)
+    if style.encoders and rows.schema.sparse_width:
+        parts.append(fit_sparse(rows.values, rows.schema.sparse_start, style.scaling))
+    return Encoding(tuple(parts))
+
+
+def _most_terms(asked: int, names: Sequence[str], rows: TrainingRows) -> int:
+    return min(asked, max(_MOST_WEIGHTS // (rows.class_count * len(names)), _FEWEST_TERMS))

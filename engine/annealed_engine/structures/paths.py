@@ -1,0 +1,95 @@
+"""Paths along which a margin is shared out, as in integrated gradients (Sundararajan et al., 2017).
+
+    m(x) - m(r) = sum_j (x_j - r_j) * g_j        g = integral of grad m(r + t (x - r)), t in [0, 1]
+
+    m: the margin of one cell's score over a rival's    x: `end`    r: `start`
+
+Structures integrate in closed form, so the terms add up however narrow a unit or distant a row is.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse, as_dense
+
+_BLOCK_VALUES = 1 << 19
+_BLOCK_ROWS = 128
+NEGLIGIBLE = 1e-8
+LISTED = 100
+"""The most entries in one list of an explanation."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """For each row, the highest cell of one class, and the highest of a rival class."""
+
+    cells: Indices
+    rivals: Indices
+
+    @classmethod
+    def of(
+        cls, scores: Floats, cell_classes: Indices, classes: Indices, rivals: Indices
+    ) -> "Contest":
+        def highest(wanted: Indices) -> Indices:
+            own = np.where(cell_classes == wanted[:, None], scores, -np.inf)
+            return np.asarray(own.argmax(axis=1))
+
+        return cls(highest(classes), highest(rivals))
+
+    def margins(self, scores: Floats) -> Doubles:
+        """(rows, cells) to (rows,)."""
+        rows = np.arange(len(scores))
+        return scores[rows, self.cells].astype(np.float64) - scores[rows, self.rivals]
+
+    def lead(self, by_cell: Floats) -> Any:
+        """(cells, ...) to (rows, ...): the cell's entry less the rival's."""
+        return by_cell[self.cells].astype(np.float64) - by_cell[self.rivals]
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Straight lines through the encoded space, kept to the columns where they are not zero."""
+
+    columns: Indices
+    start: Doubles
+    end: Doubles
+    width: int
+
+    @classmethod
+    def between(cls, start: Matrix, end: Matrix) -> "Paths":
+        if isinstance(start, np.ndarray) or isinstance(end, np.ndarray):
+            return cls(np.arange(end.shape[1]), _dense(start), _dense(end), end.shape[1])
+        columns = np.union1d(start.indices, end.indices)
+        return cls(columns, _dense(start[:, columns]), _dense(end[:, columns]), end.shape[1])
+
+    def under(self, weights: Floats, contest: Contest) -> Doubles:
+        """The contributions where scores are linear, with weights (width, cells)."""
+        slopes: Doubles = weights[self.columns, contest.cells[:, None]].astype(np.float64)
+        slopes -= weights[self.columns, contest.rivals[:, None]]
+        return (self.end - self.start) * slopes
+
+    def matrix(self, points: Doubles) -> Matrix:
+        """Points given in `columns`, as encoded rows."""
+        if len(self.columns) == self.width:
+            return points.astype(np.float32)
+        kept = Sparse(points.astype(np.float32))
+        entries = kept.data, self.columns[kept.indices], kept.indptr
+        return Sparse(entries, shape=(len(points), self.width))
+
+
+def block_rows(width: float) -> int:
+    """How many rows to take at a time, if each has this many columns that are not zero."""
+    return int(np.clip(_BLOCK_VALUES // max(width, 1), 1, _BLOCK_ROWS))
+
+
+def _dense(matrix: Matrix) -> Doubles:
+    return as_dense(matrix).astype(np.float64)
+
+
+def largest(amounts: Doubles, most: int) -> tuple[Indices, float]:
+    """Where the amounts of greatest size are, zeros aside, and the sum of the rest."""
+    present = np.flatnonzero(amounts)
+    order = present[np.argsort(-np.abs(amounts[present]), kind="stable")]
+    return order[:most], float(amounts[order[most:]].sum())
