@@ -1,9 +1,10 @@
-"""Real PostgreSQL and S3 servers on loopback, which a test may stop and start again.
+"""Real PostgreSQL, PgBouncer and S3 servers on loopback, which a test may stop and start again.
 
 Each keeps its port and its data across a restart. Building one skips the test when its program is
 not installed.
 """
 
+import json
 import os
 import secrets
 import shutil
@@ -35,10 +36,15 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in sockets]
 
 
+def is_listening(port):
+    with socket.socket() as connection:
+        return connection.connect_ex(("127.0.0.1", port)) == 0
+
+
 def program(name):
-    """The path of an installed program. Debian keeps PostgreSQL's off the PATH."""
+    """The path of an installed program. Debian keeps those of servers off the PATH."""
     debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
-    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *debian]))
+    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *debian, "/usr/sbin"]))
     if found is None:
         pytest.skip(f"{name} is not installed; .ci/run shows how to get it")
     return found
@@ -52,6 +58,12 @@ class Backend:
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="annealed-"))
         self.process = None
+
+    def hand_to_account(self):
+        """Choose who runs a server that refuses to run as root."""
+        self.account = "nobody" if os.geteuid() == 0 else None
+        if self.account:
+            shutil.chown(self.folder, self.account)
 
     def __enter__(self):
         try:
@@ -95,10 +107,7 @@ class Postgres(Backend):
         self.host, self.port = host, port or free_ports(1)[0]
         self.arguments = arguments
         self.user, self.password = user, password or secrets.token_hex(16)
-        # PostgreSQL refuses to run as root.
-        self.account = "nobody" if os.geteuid() == 0 else None
-        if self.account:
-            shutil.chown(self.folder, self.account)
+        self.hand_to_account()
         (self.folder / "password").write_text(self.password)
         (self.folder / "password").chmod(0o644)
         options = ["--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8", "--no-sync"]
@@ -139,8 +148,36 @@ class Postgres(Backend):
         return self.url(name)
 
 
+class PgBouncer(Backend):
+    """A pool in transaction mode, so small that clients keep changing sessions."""
+
+    def __init__(self, postgres):
+        self.pgbouncer = program("pgbouncer")
+        super().__init__()
+        self.hand_to_account()
+        (self.port,) = free_ports(1)
+        files = {
+            "users.txt": f'"{postgres.user}" "{postgres.password}"\n',
+            "pgbouncer.ini": (
+                f"[databases]\n* = host={postgres.host} port={postgres.port}\n"
+                f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+                "unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users.txt\n"
+                "pool_mode = transaction\ndefault_pool_size = 4\nserver_round_robin = 1\n"
+            ),
+        }
+        for name, text in files.items():
+            (self.folder / name).write_text(text)
+            (self.folder / name).chmod(0o644)
+
+    def launch(self, **options):
+        return subprocess.Popen([self.pgbouncer, "pgbouncer.ini"], user=self.account, **options)
+
+    def answers(self):
+        return is_listening(self.port)
+
+
 class S3(Backend):
-    """SeaweedFS with one bucket, open only to the credentials in `environment`."""
+    """SeaweedFS with one bucket, open only to the credentials in `environment` and `read_only`."""
 
     bucket = "annealed"
 
@@ -157,6 +194,24 @@ class S3(Backend):
             "AWS_SECRET_ACCESS_KEY": secrets.token_hex(20),
             "AWS_DEFAULT_REGION": "us-east-1",
         }
+        self.read_only = {
+            "AWS_ACCESS_KEY_ID": secrets.token_hex(10),
+            "AWS_SECRET_ACCESS_KEY": secrets.token_hex(20),
+        }
+        identities = [
+            {
+                "name": actions[0],
+                "actions": actions,
+                "credentials": [
+                    {
+                        "accessKey": keys["AWS_ACCESS_KEY_ID"],
+                        "secretKey": keys["AWS_SECRET_ACCESS_KEY"],
+                    }
+                ],
+            }
+            for keys, actions in [(self.environment, ["Admin"]), (self.read_only, ["Read", "List"])]
+        ]
+        (self.folder / "identities.json").write_text(json.dumps({"identities": identities}))
 
     def launch(self, **options):
         flags = {
@@ -171,6 +226,7 @@ class S3(Backend):
             "volume.preStopSeconds": 0,
             "filer.localSocket": self.folder / "filer.sock",
             "s3": "true",
+            "s3.config": self.folder / "identities.json",
             "s3.localSocket": self.folder / "s3.sock",
             "s3.port.iceberg": 0,
         }

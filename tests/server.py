@@ -120,6 +120,14 @@ class Command:
         return [child for child in self.descendants() if child.pid in pids and is_alive(child)]
 
 
+def refusal_of(folder, *arguments, **environment):
+    """The output of a command that must fail, without a traceback."""
+    with Command(folder, *arguments, environment=environment) as command:
+        assert command.process.wait() == 1
+    assert "Traceback" not in command.log
+    return command.log
+
+
 class Server(Command):
     """`annealed serve` with extra `arguments`. It keeps its port and its data across restarts."""
 

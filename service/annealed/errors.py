@@ -76,6 +76,12 @@ class Unavailable(ServiceError):
     headers: ClassVar = {"Retry-After": "1"}
 
 
+class Refused(Unavailable):
+    """The database or the storage answers, but denies the service. Only an operator can mend it."""
+
+    headers: ClassVar = {}
+
+
 class DiskFull(ServiceError):
     """There is no room to store this."""
 

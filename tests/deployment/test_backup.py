@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from annealed.errors import NotFound
 from annealed.settings import Settings
 from annealed.store import backup
 from annealed.store.backend import Backend
@@ -91,9 +90,19 @@ def test_files_that_change_during_a_backup_are_followed(source, tmp_path, monkey
     assert [path.name for path in tmp_path.glob("backup/files/*/*")] == [added[0].path.name]
 
 
-def test_a_lost_file_fails_the_backup_and_leaves_nothing(source, tmp_path):
-    lost = store(source)
-    lost.path.unlink()
-    with pytest.raises(NotFound, match=lost.key):
-        backup.back_up(source.settings, tmp_path / "backup")
-    assert list(tmp_path.iterdir()) == [source.settings.data_dir]
+def test_a_backup_saves_what_it_can_and_lists_what_is_lost(tmp_path):
+    folder = tmp_path / "backup"
+    with Server(tmp_path / "original", environment=KEYED) as original:
+        model = train_bananas(original)
+        (lost,) = original.data_dir.glob("files/datasets/*")
+        lost.unlink()
+        taken = run(original, "backup", folder)
+    line = f"datasets/{lost.name} (datasets {model['dataset_id']}): file_not_found"
+    assert (taken.returncode, taken.stderr.splitlines()[-1]) == (1, line)
+    assert (folder / "missing.txt").read_text() == f"{line}\n"
+
+    restored = Server(tmp_path / "restored", environment=KEYED)
+    done = run(restored, "restore", folder)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, line)
+    with restored:
+        predict_bananas(restored, model)

@@ -13,14 +13,7 @@ import pytest
 from annealed.cluster import certificates
 from annealed.settings import Settings
 from annealed.web.pool import Pool, answer_calls
-from tests.server import Command, wait_until
-
-
-def refusal_of(folder, *arguments, **environment):
-    with Command(folder, *arguments, environment=environment) as command:
-        assert command.process.wait() == 1
-    assert "Traceback" not in command.log
-    return command.log
+from tests.server import refusal_of, wait_until
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,9 @@ def backup(
     with configured(data_dir=data_dir) as settings:
         from annealed.store.backup import back_up
 
-        typer.echo(f"Backed up {back_up(settings, folder)} to {folder}.")
+        copied = back_up(settings, folder)
+        typer.echo(f"Backed up {copied} to {folder}.")
+        _report_missing(copied.missing)
 
 
 def restore(
@@ -42,4 +44,12 @@ def restore(
     with configured(data_dir=data_dir) as settings:
         from annealed.store.backup import restore
 
-        typer.echo(f"Restored {restore(settings, folder)} from {folder}.")
+        copied = restore(settings, folder)
+        typer.echo(f"Restored {copied} from {folder}.")
+        _report_missing(copied.missing)
+
+
+def _report_missing(lines: list[str]) -> None:
+    if lines:
+        typer.echo("\n".join(["Error: these files could not be copied:", *lines]), err=True)
+        raise typer.Exit(1)

@@ -97,6 +97,8 @@ class JobExecutor:
                 kind.run(attempt, kind.request.model_validate(attempt.request))
             except Unavailable as outage:
                 log.warning("job interrupted", reason=outage.code, exc_info=True)
+                if outage.code == "storage_refused":
+                    raise
                 wait_out_outages(self.backend.storage.place.check, attempt.check_cancelled)
                 time.sleep(OUTAGE_PAUSE_S)
                 return partial(lifecycle.postpone, outage=outage)

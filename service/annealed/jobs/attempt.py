@@ -27,7 +27,7 @@ from annealed_engine.errors import Notice
 
 T = TypeVar("T")
 log = structlog.get_logger()
-OUTAGES = ("database_unavailable", "storage_unavailable", "disk_full")
+OUTAGES = ("database_unavailable", "database_refused", "storage_unavailable", "disk_full")
 RETRY_INTERVAL_S = 0.5
 RENEWALS_PER_LEASE = 6
 MAX_CHECKPOINT_SHARE = 0.05

@@ -13,7 +13,7 @@ from typing import get_args
 
 from annealed.cluster import certificates
 from annealed.cluster.machine import make_slots
-from annealed.errors import DiskFull, Invalid, Unavailable
+from annealed.errors import DiskFull, Invalid, Refused, Unavailable
 from annealed.processes import sockets
 from annealed.processes.supervisor import Child, Supervisor
 from annealed.settings import PoolName, Settings
@@ -80,7 +80,15 @@ def work(settings: Settings) -> bool:
     if settings.scheduler is None:
         raise Invalid("invalid_setting", "Set ANNEALED_SCHEDULER to tls://HOST:PORT.")
     _require_certificates(settings)
-    Backend(settings)  # refuses an unusable URL here, and not in every worker
+    # A worker that is denied the store would take jobs and fail them all. An outage it waits out.
+    with closing(Backend(settings)) as backend:
+        try:
+            with backend.database.read() as session:
+                session.connection()
+            backend.storage.place.prepare()
+        except Unavailable as fault:
+            if isinstance(fault, Refused):
+                raise
     return _supervisor(settings, WORKER).run(_workers(settings))
 
 

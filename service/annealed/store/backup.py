@@ -14,7 +14,7 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import Table, select
 from sqlalchemy.orm import Session
 
-from annealed.errors import Conflict, Invalid, NotFound
+from annealed.errors import Conflict, Invalid, NotFound, Unavailable
 from annealed.settings import Settings
 from annealed.store import folders
 from annealed.store.backend import Backend
@@ -23,6 +23,7 @@ from annealed.store.migration import migrate, prepare
 from annealed.store.storage import StoredFile
 from annealed.store.tables import metadata
 
+MISSING_LIST = "missing.txt"
 ROWS_PER_BATCH = 500
 # The target keeps its own revision, and the rows of files follow the files that were copied.
 TABLES = [
@@ -36,6 +37,8 @@ TABLES = [
 class Copied:
     rows: int
     files: int
+    missing: list[str]
+    """A line for each file that could not be read: its key, what it belongs to, and why."""
 
     def __str__(self) -> str:
         return f"{self.rows:,} rows and {self.files:,} files"
@@ -56,6 +59,9 @@ def back_up(settings: Settings, folder: Path) -> Copied:
                 detail = "The database belongs to another release. Back it up with that one."
                 raise Conflict("other_release", detail)
             copied = _copy(source, target)
+        if copied.missing:
+            (unfinished / MISSING_LIST).write_text("".join(f"{line}\n" for line in copied.missing))
+            folders.sync(unfinished / MISSING_LIST)
         unfinished.rename(folder)
     folders.sync(folder)
     return copied
@@ -104,41 +110,63 @@ def _require_empty(session: Session) -> None:
 def _copy(source: Backend, target: Backend) -> Copied:
     """Stored files never change, but a running service may delete one that is yet to be copied.
 
-    Then the copy starts again from a later moment, and keeps the files that it has.
+    Then the copy starts again from a later moment, and keeps the files that it has. A file that is
+    still wanted and fails a second time is missing. The rows that refer to it are copied anyway.
     """
     copied: set[str] = set()
-    vanished: set[str] = set()
+    failed_once: set[str] = set()
+    missing: dict[str, str] = {}
     while True:
         with source.database.read() as reading:
             wanted = set(reading.scalars(select(StoredFile.key).where(StoredFile.state == "kept")))
-            if lost := wanted & vanished:
-                detail = f"{len(lost)} stored files are missing, such as {min(lost)}."
-                raise NotFound("file_not_found", detail)
-            for key in sorted(wanted - copied):
-                (copied if _copy_file(source, target, key) else vanished).add(key)
-            if wanted <= copied:
+            for key in sorted(wanted.difference(copied, missing)):
+                if (fault := _copy_file(source, target, key)) is None:
+                    copied.add(key)
+                elif key in failed_once:
+                    missing[key] = fault
+                else:
+                    failed_once.add(key)
+            if not wanted.difference(copied, missing):
+                lines = [
+                    f"{key} ({_find_owner(reading, key)}): {missing[key]}"
+                    for key in sorted(wanted - copied)
+                ]
                 with target.database.write() as writing:
                     _require_empty(writing)
                     rows = sum(_copy_rows(reading, writing, table) for table in TABLES)
                     writing.add_all(
                         StoredFile(key=key, state="kept" if key in wanted else "discarded")
-                        for key in copied
+                        for key in copied | wanted
                     )
                     mark_changed(writing)
                 break
     target.storage.sweep()
-    return Copied(rows, len(wanted))
+    return Copied(rows, len(wanted & copied), lines)
 
 
-def _copy_file(source: Backend, target: Backend, key: str) -> bool:
-    """Say whether the file was still there."""
+def _copy_file(source: Backend, target: Backend, key: str) -> str | None:
+    """Return why the file could not be read, if it could not."""
     with target.storage.staging([key]) as (path,):
         try:
             source.storage.place.download(key, path)
-        except NotFound:
-            return False
+        except (NotFound, Unavailable) as fault:
+            # A store that has lost a file's content answers 500 for it. If all is away, give up.
+            source.storage.place.check_reachable()
+            path.unlink(missing_ok=True)
+            return fault.code
         target.storage.place.put(path, key)
-    return True
+    return None
+
+
+def _find_owner(session: Session, key: str) -> str:
+    """The table and id of the row that refers to a file."""
+    for table in TABLES:
+        for column in table.columns:
+            if column.name.endswith("_key"):
+                query = select(*table.primary_key).where(column == key)
+                if (row_id := session.scalar(query)) is not None:
+                    return f"{table.name} {row_id}"
+    return "unused"
 
 
 def _copy_rows(reading: Session, writing: Session, table: Table) -> int:

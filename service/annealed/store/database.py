@@ -29,13 +29,14 @@ from sqlalchemy import (
     create_engine,
     event,
     exc,
+    false,
     make_url,
-    text,
+    select,
     update,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-from annealed.errors import Invalid, ServiceError, Unavailable, disk_full
+from annealed.errors import Invalid, Refused, ServiceError, Unavailable, disk_full
 from annealed.settings import Settings
 
 SQLITE_FILE = "annealed.db"
@@ -47,6 +48,19 @@ POSTGRES_CONNECTION = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
 }
+SQLITE_REFUSALS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
+POSTGRES_REFUSALS = {
+    "42501": "Grant its role CREATE on the schema, and the use of the tables.",
+    "3F000": "Grant its role USAGE and CREATE on the schema.",
+    "25006": "Point ANNEALED_DATABASE_URL at a server that takes writes.",
+}
+"""What to do, by SQLSTATE: no privilege, no schema in sight, and a read-only server."""
+# A failed login has no SQLSTATE. These are the words of PostgreSQL, libpq and PgBouncer.
+POSTGRES_LOGIN_REFUSAL = re.compile(
+    r"\w+ authentication failed|no password supplied|no pg_hba\.conf entry|no such (database|user)"
+    r'|(database|role) "[^"]*" (does not exist|is not permitted to log in)'
+    r"|permission denied for database"
+)
 # The second limit takes the write lock away from a process that froze while holding it.
 POSTGRES_BEGIN_WRITE = f"""
     SELECT set_config('lock_timeout', '{LOCK_TIMEOUT_S}s', true),
@@ -163,8 +177,11 @@ class Database:
             self._writing.release()
 
     def check(self) -> None:
+        """Raise `Unavailable` unless the database answers and, if a server, would take a write."""
+        # On SQLite even an update of no rows would queue for the one write lock.
+        statement = select(Revision.id) if self.is_sqlite else _RAISE_REVISION.where(false())
         with self.read() as session:
-            session.execute(text("SELECT 1"))
+            session.connection().execute(statement)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -201,8 +218,13 @@ def _create_engine(url: URL, *, is_sqlite: bool) -> Engine:
         event.listen(engine, "connect", _configure_sqlite)
         return engine
     options = {name: value for name, value in POSTGRES_CONNECTION.items() if name not in url.query}
-    # Under a stricter default, a writer would see the rows as they were before it got the lock.
-    return create(connect_args=options, pool_pre_ping=True, isolation_level="READ COMMITTED")
+    return create(
+        # Behind PgBouncer the next transaction may get a session without the prepared statement.
+        connect_args={**options, "prepare_threshold": None},
+        pool_pre_ping=True,
+        # Under a stricter default, a writer would see the rows as they were before it got the lock.
+        isolation_level="READ COMMITTED",
+    )
 
 
 def _dump_json(value: object) -> str:
@@ -219,6 +241,18 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
 
 def _unavailable() -> ServiceError:
     return Unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
+
+
+def _describe_refusal(cause: BaseException | None) -> str | None:
+    """Why the database denies the service, if it does. None of these messages quotes a row."""
+    message = str(cause).partition("\n")[0]
+    if getattr(cause, "sqlite_errorcode", 0) & 0xFF in SQLITE_REFUSALS:
+        return f"{message}. Check the file {SQLITE_FILE}, its owner and its mode."
+    if sqlstate := getattr(cause, "sqlstate", None):
+        advice = POSTGRES_REFUSALS.get(sqlstate)
+        return advice and f"{message}. {advice}"
+    login = POSTGRES_LOGIN_REFUSAL.search(str(cause))
+    return login and f"{login[0]}. Check ANNEALED_DATABASE_URL."
 
 
 def _unstorable() -> ServiceError:
@@ -246,6 +280,9 @@ def _translated() -> Iterator[None]:
             or getattr(cause, "sqlstate", None) == "53100"
         ):
             raise disk_full() from error
+        if reason := _describe_refusal(cause):
+            detail = f"The database refuses the service: {reason}"
+            raise Refused("database_refused", detail) from error
         # SQLite calls a mistake in the SQL operational too, and waiting would not mend that.
         is_mistake = getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
         is_lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated

@@ -9,12 +9,12 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from annealed.errors import Conflict, Unavailable
+from annealed.errors import Conflict, Refused, Unavailable
 from annealed.store.backend import Backend
 from annealed.store.database import Database
 
 log = structlog.get_logger()
-PATIENCE_S = 60
+START_TIMEOUT_S = 60
 RETRY_INTERVAL_S = 1
 
 
@@ -38,19 +38,23 @@ def migrate(database: Database) -> None:
 
 
 def prepare(backend: Backend) -> None:
-    """Migrate and create the bucket, waiting a while for servers that are starting too."""
+    """Migrate and prepare the storage, waiting a while for servers that are starting too."""
     _retry(lambda: migrate(backend.database))
-    _retry(backend.storage.place.create_if_absent)
+    _retry(backend.database.check)
+    _retry(backend.storage.place.prepare)
 
 
 def _retry(step: Callable[[], None]) -> None:
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + START_TIMEOUT_S
     while True:
         try:
             return step()
         except Unavailable as error:
-            if time.monotonic() > deadline:
+            if isinstance(error, Refused):
                 raise
             cause = str(error.__cause__).partition("\n")[0]
+            if time.monotonic() > deadline:
+                detail = f"Gave up after {START_TIMEOUT_S} s ({error.code}): {cause}"
+                raise Unavailable(error.code, detail) from error
             log.warning("waiting to start", reason=error.code, cause=cause)
         time.sleep(RETRY_INTERVAL_S)

@@ -25,6 +25,6 @@ async def check_liveness() -> Health:
 
 @router.get("/readyz", responses=responses(Unavailable))
 async def check_readiness(runtime: RuntimeDep) -> Health:
-    """The database and the storage answer too."""
+    """The database and the storage answer too, and would take a write."""
     await asyncio.gather(runtime.database_probe.check(), runtime.storage_probe.check())
     return Health()
