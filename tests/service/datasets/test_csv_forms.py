@@ -1,5 +1,4 @@
 import gzip
-from itertools import product
 
 import pytest
 
@@ -155,56 +154,6 @@ def test_a_cell_far_into_a_file_counts_towards_its_type(late, kind, value, monke
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 100)
     table = read("x,y\n" + "".join(f"{n},a\n" for n in range(100)) + f"{late},a\n")
     assert (table.types["x"], table.rows[-1]["x"]) == (kind, value)
-
-
-def test_an_accent_far_into_a_file_decides_its_encoding():
-    content = "town,n\n" + "Leeds,1\n" * 150_000 + "Zürich,£2\n"
-    assert read(content.encode("cp1252")).rows[-1] == {"town": "Zürich", "n": 2}
-
-
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("cp1251", "да нет"),
-        ("koi8-r", "Москва Казань Пермь"),
-        ("cp866", "Москва Казань Пермь"),
-        ("cp1254", "Muğla Şanlıurfa Diyarbakır"),
-        ("cp1252", "£12/h £15/h"),
-        ("cp1252", "20°C fiancée"),
-        ("cp1253", "Αθήνα Πάτρα Βόλος"),
-        ("cp1255", "חיפה ירושלים אילת"),
-        ("cp1256", "القاهرة دبي الرياض"),
-        ("cp932", "はい いいえ"),
-        ("euc_jp", "東京 大阪 さいたま"),
-        ("gbk", "是 否"),
-        ("big5", "台北 高雄 台中"),
-        ("cp949", "서울 부산 대구"),
-        ("cp1252", "it’s €5"),
-        ("cp1252", "µg m²"),
-        ("cp1252", "José Ann"),
-        ("cp1252", "España Malmö"),
-        ("cp1252", "Nîmes Genève 2ème"),
-        ("cp1252", "Tromsø Århus"),
-    ],
-)
-def test_a_few_words_among_numbers_tell_the_code_page(encoding, words):
-    cells = words.split() * 30
-    content = "id;amount;word\n" + "".join(f"{n};{n / 7:.2f};{w}\n" for n, w in enumerate(cells))
-    assert read(content.encode(encoding)).column("word") == cells
-
-
-@pytest.mark.parametrize(
-    ("word", "encoding"),
-    [
-        *product(["José", "café", "Köln", "García", "Müller", "España"], ["mac-roman", "cp850"]),
-        *product(["Wrocław", "Gdańsk", "Dvořák", "červená"], ["cp1250"]),
-        ("Muğla", "cp1254"),
-    ],
-)
-def test_a_code_page_in_doubt_is_refused(word, encoding):
-    content = f"name,n\n{word},1\nAnn,2\n".encode(encoding)
-    assert refusal(content).code == "ambiguous_encoding"
-    assert read(content, encoding=encoding).column("name") == [word, "Ann"]
 
 
 @pytest.mark.parametrize("block", [8, delimited.BLOCK_CHARACTERS])

@@ -2,11 +2,9 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import filterfalse
 from typing import IO
 
 import chardet
@@ -14,35 +12,19 @@ import chardet
 from annealed.datasets.readers.base import malformed
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
-from annealed_engine.columns.names import quote
 
-_WESTERN = "cp1252"
 _ENCODINGS = (
-    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-8-sig"),
+    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "utf-8-sig"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
     *("koi8-r", "cp874", "cp932", "euc_jp", "cp949", "gb18030", "big5"),
     *("mac-roman", "cp850", "cp866"),
 )
-_CONFIDENT = 0.06
-"""Below this, chardet often mistakes one Latin code page for another."""
-_SAMPLE_BYTES = 2**16
-_CELL = re.compile(rb"[^\n\r\t,;\x22]+")
-_SIGNS = re.escape("£€¥°±µ²³½®™©–—‘’“”…\xa0".encode(_WESTERN))
-_LONE_SIGN = re.compile(rb"(?<![\x80-\xff])[%b](?![\x80-\xff])" % _SIGNS)
-_NOT_WESTERN = re.compile(
-    # Characters that Western text seldom has, and runs of any beyond ASCII.
-    rb"[\x81-\x84\x86-\x90\x9a\x9d\x9f\xa4\xd0\xdd\xde\xf0\xfd\xfe]|[\x80-\xff]{3}"
-    # Letters out of their place: ñ before no vowel, ì within a word, è at its start, and øá.
-    rb"|\xf1(?![aeiou\xe1\xe9\xed\xf3\xfa])|\xec[a-z]|(?<!\w)\xe8[a-z]|\xf8[\xe1\xed]"
-    # Signs within a word, other than the apostrophe of it’s or l’eau.
-    rb"|[A-Za-z][\xa1\xa2\xb9\xbf]|[\xa3\xb3][a-z\xf3]"
-    rb"|(?!(?i:\b[cdjlmnst])\x92)[A-Za-z][%b](?!(?:s|t|d|m|re|ve|ll)\b)[a-z]" % _SIGNS
-)
-"""What Windows-1252 makes of other code pages: JosŽ, Garc’a, Wroc³aw or Muðla."""
+_TIE = 0.006
+"""Guesses this close in confidence are a tie. Digits keep all of a table's scores below 0.1."""
 
 
 class _Text(io.TextIOWrapper):
-    """Without byte-order marks, of which files that were joined end to end each bring one."""
+    """Text without byte-order marks, of which files joined end to end each bring one."""
 
     def read(self, size: int | None = -1, /) -> str:
         return super().read(size).replace("\ufeff", "")
@@ -64,55 +46,28 @@ def open_text(file: IO[bytes], encoding: str | None = None) -> Iterator[io.TextI
 
 
 def _detect_encoding(file: IO[bytes]) -> str:
-    sample, is_ascii = _telling_cells(file)
-    found = chardet.detect(
-        sample,
-        include_encodings=_ENCODINGS,
-        no_match_encoding=None,
-        empty_input_encoding="utf-8" if is_ascii else _WESTERN,
+    start = file.read(chardet.DEFAULT_MAX_BYTES)
+    file.seek(0)
+    with suppress(UnicodeDecodeError):
+        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(start):
+            return "utf-8"
+    guesses = chardet.detect_all(
+        start, ignore_threshold=True, include_encodings=_ENCODINGS, no_match_encoding=None
     )
-    if found["encoding"] is None:
+    least = guesses[0]["confidence"] - _TIE
+    best = [g["encoding"] for g in guesses if g["encoding"] and g["confidence"] >= least]
+    if not best:
         raise Invalid(
             "unsupported_format",
             "The file is not text, a workbook or Parquet. If it is text, give the option encoding.",
         )
-    guess = codecs.lookup(found["encoding"]).name
-    if not sample or guess.startswith("utf"):
-        return guess
-    if found["confidence"] >= _CONFIDENT and _read(sample, guess) != _read(sample, _WESTERN):
-        return guess
-    if odd := next(filter(_NOT_WESTERN.search, sample.splitlines()), None):
+    if len({start.decode(encoding, "ignore") for encoding in best}) > 1:
         raise Invalid(
             "ambiguous_encoding",
-            "The file is not Unicode, and its words do not settle its code page: in Windows-1252 "
-            f"one cell would be {quote(_read(odd, _WESTERN))}. Give the option encoding, or save "
-            "the file as UTF-8.",
+            "The file is not Unicode, and its words do not settle its code page. Save it as UTF-8, "
+            'or give the option encoding: "cp1252" if it is from Windows in a Western language.',
         )
-    return _WESTERN
-
-
-def _read(cell: bytes, encoding: str) -> str:
-    return cell.decode(encoding, "replace")
-
-
-def _telling_cells(file: IO[bytes]) -> tuple[bytes, bool]:
-    """The first cells with letters beyond ASCII, and whether the file has no such byte at all.
-
-    chardet reads only so much, overlooks a few words among many numbers, and takes a lone £ for a
-    letter of some other script.
-    """
-    cells: dict[bytes, None] = {}
-    seen = 0
-    while seen < _SAMPLE_BYTES and (block := file.read(_SAMPLE_BYTES) + file.readline(MEBIBYTE)):
-        if b"\0" in block and file.tell() == len(block):  # UTF-16, UTF-32, or no text
-            file.seek(0)
-            return block, False
-        for cell in () if block.isascii() else filterfalse(bytes.isascii, _CELL.findall(block)):
-            seen += len(cell)
-            if _NOT_WESTERN.search(cell) or not _LONE_SIGN.sub(b"", cell).isascii():
-                cells[cell] = None
-    file.seek(0)
-    return b"".join(cell + b"\n" for cell in cells), not seen
+    return codecs.lookup(best[0]).name
 
 
 def _line_at(file: IO[bytes], position: int) -> int:
