@@ -41,6 +41,7 @@ def read_csv_body(body: bytes, settings: Settings, features: Collection[str] = (
         options = DatasetOptions(header=bool(_NAMELESS.search(first_line)), units_row=False)
     else:
         options = DatasetOptions(header=True, units_row=False)
+    options = options.model_copy(update={"totals_row": False})
     # A `StringIO` would take four bytes for each character.
     content = io.BytesIO(b"%b\n" % text.rstrip("\n").encode())
     delimited = Delimited.of(io.TextIOWrapper(content, "utf-8", newline="\n"), options, settings)

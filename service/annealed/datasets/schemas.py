@@ -31,7 +31,9 @@ class DatasetOptions(ReadingOptions):
     skip_rows: int | None = Field(None, ge=0, le=10_000, description="Rows above the table.")
     header: bool | None = Field(None, description="Whether the first row names the columns.")
     units_row: bool | None = Field(None, description="Whether to skip the row below the header.")
-    totals_row: bool | None = Field(None, description="Whether to skip the last row.")
+    totals_row: bool | None = Field(
+        None, description="Whether to skip totals and notes at the foot, or else the last row."
+    )
 
     @field_validator("encoding")
     @classmethod

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from operator import length_hint
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
-from annealed_engine.columns.bulk import as_arrow
+from annealed_engine.columns.bulk import as_arrow, as_text
 from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.inference.conventions import LonePoint
 from annealed_engine.columns.names import quote
@@ -79,6 +81,24 @@ def in_batches(
             cells, count, characters = [], 0, 0
     if cells:
         yield batch()
+
+
+def trimmed(cells: pa.Array) -> pa.StringArray:
+    return pc.utf8_trim_whitespace(as_text(cells)).fill_null("")
+
+
+def rows_equal_to(wanted: Row, columns: Sequence[pa.Array]) -> np.ndarray:
+    rows = np.arange(len(columns[0]))
+    for name, column in zip(wanted, columns, strict=True):
+        cells = trimmed(column if len(rows) == len(column) else column.take(rows))
+        rows = rows[pc.equal(cells, name).to_numpy(zero_copy_only=False)]
+        if not len(rows):
+            break
+    return rows
+
+
+def shown(row: Row) -> str:
+    return ", ".join(filter(None, row))
 
 
 def as_cells(values: Cells, name: str) -> pa.Array:

@@ -27,11 +27,11 @@ from annealed.datasets.readers.base import (
     malformed,
 )
 from annealed.datasets.readers.dialects import Dialect, find_dialect, leaves_out_row_names
+from annealed.datasets.readers.foot import MOST_FOOT_ROWS
 from annealed.datasets.readers.header import is_surely_header
 from annealed.datasets.readers.layout import HEAD_ROWS, Layout, find_layout
 from annealed.datasets.readers.text import lines_of, longest_line
 from annealed.datasets.schemas import DatasetOptions
-from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
 from annealed_engine.columns.bulk import as_arrow
 
@@ -68,19 +68,13 @@ class Delimited:
         is_prose = len(rows) > 1 and ", " in head[0] and ", " not in head[1]
         if is_prose and dialect.delimiter == "," and is_surely_header(rows[1], rows[2:]):
             rows[0] = [head[0]]
-        if options.header is not False and leaves_out_row_names(dialect, head, rows):
-            rows[0] = ["", *rows[0]]
+        has_header = options.header is not False
+        if has_header and leaves_out_row_names(dialect, head[skipped:], rows[skipped:]):
+            rows[skipped] = ["", *rows[skipped]]
         return cls(file, settings, dialect, find_layout(rows, options))
 
-    def rows(self) -> Iterator[Row]:
-        """The rows of data, each as wide as the header. An empty line is one only in one column."""
-        passed = self._pass_header()
-        return self._checked(
-            self.dialect.reader(lines_of(self.file, self.settings, passed)), passed
-        )
-
     def batches(self) -> Iterator[Batch]:
-        """The same rows, a block of lines at a time."""
+        """The rows of data, a block at a time. An empty line is a row only in one column."""
         passed = self._pass_header()
         while content := self._read_block().encode():
             breaks = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
@@ -164,8 +158,9 @@ class Delimited:
                     yield [""]
                 elif (text := "".join(row).strip(" \t\x1a")) and not _ROW_COUNT.fullmatch(text):
                     if len(row) < named or "".join(row[width:]).strip():
-                        raise self._ragged(passed + line + 1, len(row))
-                    yield (row + [""] * width)[:width]
+                        yield from self._footnotes(row, reader, passed + line + 1)
+                    else:
+                        yield (row + [""] * width)[:width]
                 line = reader.line_num
         except csv.Error as error:
             line += passed + 1
@@ -178,18 +173,24 @@ class Delimited:
                 'they are plain characters, "quote": "".',
             ) from None
 
-    def _ragged(self, line: int, count: int) -> Invalid:
+    def _footnotes(self, row: Row, reader: Iterator[Row], line: int) -> list[Row]:
+        """The first cells of a row of the wrong width and of all below it, which must be notes."""
+        width, delimiter = len(self.layout.header), self.dialect.delimiter
+        rest = [row, *islice(reader, MOST_FOOT_ROWS)]
+        notes = list(filter(any, rest))
+        if len(rest) <= MOST_FOOT_ROWS and all(self.layout.foot.is_note(n[:1]) for n in notes):
+            return [[note[0], *[""] * (width - 1)] for note in notes]
         first = "the header" if self.layout.has_header else "the first row"
-        return malformed(
+        raise malformed(
             line,
-            f"{first} has {len(self.layout.header)} cells, but this row has {count}. A value that "
-            f"holds the delimiter {self.dialect.delimiter!r} needs quotes.",
+            f"{first} has {width} cells, but this row has {len(row)}. Each column needs a name, "
+            f"and a value that holds the delimiter {delimiter!r} needs quotes.",
         )
 
 
 def read_delimited(file: IO[str], options: DatasetOptions, settings: Settings) -> RawTable:
     text = Delimited.of(file, options, settings)
-    table = text.layout.table(text.batches(), options)
+    table = text.layout.table(text.batches())
     table.read_as |= {"delimiter": text.dialect.delimiter, "quote": text.dialect.quote}
     if text.dialect.backslashes:
         table.read_as["backslashes"] = True

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from annealed.datasets.readers.base import Row
-from annealed.datasets.readers.header import is_quantity
+from annealed.datasets.readers.header import could_name, is_quantity
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
 from annealed_engine.columns.inference.evidence import kind_of
@@ -104,31 +104,46 @@ def _score(dialect: Dialect, lines: Sequence[str]) -> tuple[float, float] | None
         rows = [row for row in dialect.reader(lines, strict=False) if "".join(row).strip()]
     except csv.Error:
         return None
+    if leaves_out_row_names(dialect, lines, rows):
+        rows[0] = ["", *rows[0]]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return None
     ((width, count),) = widths.most_common(1)
     cells = [cell for row in rows[-10:] if len(row) == width for cell in row[:50]]
     regular, numeric = count / len(rows), sum(map(is_quantity, cells)) / max(len(cells), 1)
-    has_title = len(rows[0]) != width and not leaves_out_row_names(dialect, lines, rows)
     if dialect.delimiter == " " and (
-        regular < 0.5
-        or ((has_title or regular < 1) and numeric < 0.3)
-        or kind_of(lines[-1]) == "date"
+        regular < 0.5 or (regular < 1 and numeric < 0.3) or kind_of(lines[-1]) == "date"
     ):
         return None
-    return None if len(rows[0]) == 1 and regular < 0.3 else (regular, numeric)
+    # Below a title the rows of a table stand together. Scattered, they are values of one column.
+    split = [place for place, row in enumerate(rows) if len(row) > 1]
+    is_block = len(split) > max(1, 0.8 * (split[-1] - split[0])) and regular >= 0.3
+    return (regular, numeric) if len(rows[0]) > 1 or is_block else None
 
 
 def leaves_out_row_names(dialect: Dialect, lines: Sequence[str], rows: Sequence[Row]) -> bool:
-    """R's `write.table` opens each row with a quoted name, which has no place in the header."""
-    return (
-        dialect.delimiter in " \t"
-        and len(rows) > 3
-        and all(line.startswith('"') for line in lines)
-        and all(len(row) == len(rows[0]) + 1 for row in rows[1:])
-        and len({row[0] for row in rows[1:]}) == len(rows) - 1
-    )
+    """Whether the header is one name short because each row opens with its own, as R writes it.
+
+    A header that lacks any other name would shift the columns, so in doubt the answer is no.
+    """
+    if len(rows := [row for row in rows if row]) < 2 or len(lines) < 2:
+        return False
+    header, first, *_ = rows
+    names = [row[0] for row in rows[1:] if len(row) == len(header) + 1]
+    if len(set(names)) < len(rows) - 1 or not any(row[-1] for row in rows[1:]):
+        return False
+    is_spaced, is_numbered = dialect.delimiter in " \t", all(map(str.isdecimal, names))
+    is_named = could_name(header[0], first[0]) and first[0] != first[1]
+    if lines[1].startswith('"'):
+        has_bare_cells = lines[1].count('"') < 2 * len(first)
+        return is_spaced or not is_named or (is_numbered and has_bare_cells)
+    if is_numbered:
+        # A subset of a frame keeps its rows' numbers, so they rise, but with gaps.
+        is_usual = len(names[0]) == 1 and names == sorted(names, key=lambda n: (len(n), n))
+    else:
+        is_usual = not is_quantity(first[0]) and all(map(is_quantity, first[1:]))  # a matrix
+    return is_spaced and is_usual and not is_named and len(header) > 1
 
 
 def _find_quote(lines: Sequence[str], delimiter: str) -> str:

@@ -17,17 +17,32 @@ Verdict: TypeAlias = Literal["surely", "likely", "presumably", "unclear", "no"]
 _COLUMNS_COMPARED = 60
 _VALUES_JUDGED = 40
 _UNLIKELY = 0.02
+"""A first row is a header if a row of data would look so unlike the rest this seldom."""
+_BOUNDS = ("<", ">", "≤", "≥")
+"""These open a value out of range, as `<LOD`, but also the name of a range, as `<18`."""
 _ANSWERS = frozenset({"yes", "no", "true", "false"})
 _USUAL_NAME = re.compile(
     r"(?i:(^|[ _])(id|name|label|class|target|category|type|kind|group|status|outcome|result|value"
     r"|text|title|description|message|comment|note|review|sentence|word|question|answer|intent"
     r"|sentiment|language|city|town|country|colou?r|size|shape|sex|gender|e-?mail|url|code)s?$)"
 )
+_ROW_NUMBER_NAME = re.compile(r"(?i:(^|[ _.])(id|no|nr|num|number|index|row|key)$)|[a-z]I[dD]$|^#$")
 _SURVEY_PROMPTS = frozenset({"Response", "Open-Ended Response"})
 
 
 def is_quantity(cell: str) -> bool:
     return kind_of(cell) in ("number", "code", "date")
+
+
+def could_name(name: str, cell: str) -> bool:
+    """Whether it is a usual name for a column that tells rows apart by cells such as this."""
+    return bool((_ROW_NUMBER_NAME if cell.isdecimal() else _USUAL_NAME).search(name))
+
+
+def name_score(row: Row) -> int:
+    """How many different names a row could give, with the usual ones counted twice."""
+    names = {cell for cell in row if cell and not cell.endswith(":") and not is_quantity(cell)}
+    return len(names) + sum(1 for name in names if _USUAL_NAME.search(name))
 
 
 def is_surely_header(row: Row, below: Sequence[Row]) -> bool:
@@ -55,7 +70,7 @@ def judge(row: Row, below: Sequence[Row]) -> Verdict:
     """Whether a row is a header. A name is unlike the values below it, and never among them."""
     unlike = alike = recurring = fresh = surprising = sentences = terse = 0
     for cell, values in _columns(row, below):
-        if not cell or not values:
+        if not cell or not values or (cell.startswith(_BOUNDS) and cell not in values):
             continue
         if _holds_quantities(values):
             is_value = is_quantity(cell) or kind_of(cell) == "missing" or cell in values
@@ -91,11 +106,14 @@ def reads_like_names(row: Row, below: Sequence[Row]) -> bool:
     """For a table with no numbers and few repeats: whether the words themselves tell a header."""
     chance = 1.0
     for cell, values in _columns(row, below):
-        if not values or _USUAL_NAME.search(cell) or cell.lower() in ("x", "y"):
+        styles = set(map(_style, values))
+        # "no comment" and "x" are names only where the values are many, or look otherwise.
+        could_be_value = len(cell.split()) > 1 or len(cell) == 1
+        is_usual = _USUAL_NAME.search(cell) or cell.lower() in ("x", "y") or (cell and not values)
+        if is_usual and not (could_be_value and _style(cell) in styles and len(values) < 10):
             return True
         if len(set(values)) > 1 and not _seen_once(values):
             return True  # Classes that all recur, under a word that is none of them.
-        styles = set(map(_style, values))
         chance *= (_seen_once(values) + 1) / (len(values) + 1)
         chance /= len(values) + 1 if len(styles) == 1 and _style(cell) not in styles else 1
     return chance <= _UNLIKELY
@@ -128,14 +146,24 @@ def _is_numbered(row: Row, below: Sequence[Row], other_names: int) -> bool:
     return bool(other_names) and len(own) >= 4 and rising_below < 3
 
 
-def _is_second_header(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row has words over two columns of numbers or more, and is nowhere like data."""
+def words_over_quantities(row: Row, below: Sequence[Row]) -> int | None:
+    """How many columns of numbers or dates the row has words over; None if it holds any data."""
     words = 0
     for cell, values in _columns(row, below):
-        if cell and (is_quantity(cell) or cell in values):
-            return False
+        if cell and (is_quantity(cell) or cell.startswith(_BOUNDS) or cell in values):
+            return None
         words += _holds_quantities(values) and kind_of(cell) == "word"
-    return words >= 2
+    return words
+
+
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row describes the columns. A word that could be a new category makes it data."""
+    repeats = [
+        2 * _seen_once(values) < len(values)
+        for cell, values in _columns(row, below)
+        if cell[:1].isalnum() and values and not _holds_quantities(values)
+    ]
+    return (words_over_quantities(row, below) or 0) >= 2 and (not repeats or any(repeats))
 
 
 def rows_below_header(below: Sequence[Row]) -> int:
@@ -147,4 +175,4 @@ def rows_below_header(below: Sequence[Row]) -> int:
     first = below[0]
     is_prompts = not any(first[:1]) and not _SURVEY_PROMPTS.isdisjoint(first)  # SurveyMonkey
     is_rule = any(len(cell) > 1 for cell in first) and not "".join(first).strip("-+=:")
-    return int(is_prompts or is_rule or (len(below) > 2 and _is_second_header(first, below[1:])))
+    return int(is_prompts or is_rule or (len(below) > 2 and _is_units(first, below[1:])))

@@ -1,37 +1,34 @@
 """Where the table lies in a grid of cells, be it a delimited file or a sheet.
 
-People put titles above a table, units below its header and totals at its foot. Whatever is
+People put titles above a table, units below its header, and totals and notes at its foot. What is
 skipped on that account is reported, and an option brings it back.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from annealed.datasets.readers.base import Batch, RawTable, Row, no_rows
+from annealed.datasets.readers.base import Batch, RawTable, Row, no_rows, rows_equal_to, shown
+from annealed.datasets.readers.foot import Foot
 from annealed.datasets.readers.header import (
     Verdict,
     is_quantity,
     judge,
+    name_score,
     reads_like_names,
     rows_below_header,
+    words_over_quantities,
 )
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
-from annealed_engine.columns.bulk import as_text
-from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice
 
 HEAD_ROWS = 200
 _MOST_TITLE_ROWS = 50
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|合計|合计):?", re.I)
 
 
 @dataclass(frozen=True)
@@ -41,18 +38,19 @@ class Layout:
     units_rows: int
     header: Row
     """The names, or as many empty ones as there are columns."""
+    foot: Foot
     notices: tuple[Notice, ...]
 
     @property
     def first_data_row(self) -> int:
         return self.skip_rows + self.has_header + self.units_rows
 
-    def table(self, batches: Iterable[Batch], options: DatasetOptions) -> RawTable:
+    def table(self, batches: Iterable[Batch]) -> RawTable:
         read_as = {"skip_rows": self.skip_rows, "header": self.has_header}
         table = RawTable(self.header, (), read_as, list(self.notices))
         if self.units_rows:
             table.read_as["units_row"] = True
-        table.batches = _without_totals(_data_rows(batches, table), table, options.totals_row)
+        table.batches = self.foot.skip(_data_rows(batches, table), table)
         return table
 
 
@@ -63,7 +61,9 @@ def filled(row: Row) -> int:
 def find_layout(head: Sequence[Row], options: DatasetOptions) -> Layout:
     """Judge by the first rows, blank ones included."""
     rows = [list(map(str.strip, row)) for row in head]
-    start = _find_start(rows) if options.skip_rows is None else options.skip_rows
+    start = (
+        _below_notes(rows, _find_start(rows)) if options.skip_rows is None else options.skip_rows
+    )
     start = next((index for index in range(start, len(rows)) if any(rows[index])), len(rows))
     if start == len(rows):
         raise no_rows()
@@ -73,31 +73,20 @@ def find_layout(head: Sequence[Row], options: DatasetOptions) -> Layout:
     units_rows = rows_below_header(below) if has_header and options.units_row is not False else 0
     if options.units_row:
         units_rows = max(units_rows, 1)
-    elif units_rows == 1 and options.skip_rows is None and _variety(below[0]) > _variety(first):
-        # The upper row only groups the names that stand in the lower one.
-        start, first, below, units_rows = start + 1, below[0], below[1:], 0
     header = first if has_header else [""] * len(first)
-    if has_header and _leaves_out_row_numbers(header, below):
-        header = ["", *header]
-    titles = [_shown(row) for row in rows[:start] if any(row) and not row[0].startswith("sep=")]
+    titles = [shown(row) for row in rows[:start] if any(row) and not row[0].startswith("sep=")]
     if titles and options.skip_rows is None:
         detail = (
             f"Skipped above the table: {listing(titles, 3)}. The option skip_rows changes that."
         )
         notices.append(Notice("skipped_rows", detail))
     if units_rows and options.units_row is None:
-        skipped = listing(list(map(_shown, below[:units_rows])))
+        skipped = listing(list(map(shown, below[:units_rows])))
         detail = f"Skipped below the header: {skipped}. See the option units_row."
         notices.append(Notice("skipped_rows", detail))
-    return Layout(start, has_header, units_rows, header, tuple(notices))
-
-
-def _shown(row: Row) -> str:
-    return ", ".join(filter(None, row))
-
-
-def _variety(row: Row) -> int:
-    return len(set(row) - {""})
+    return Layout(
+        start, has_header, units_rows, header, Foot.of(below, options.totals_row), tuple(notices)
+    )
 
 
 def _find_start(rows: Sequence[Row]) -> int:
@@ -133,6 +122,20 @@ def _find_start(rows: Sequence[Row]) -> int:
     return start
 
 
+def _below_notes(rows: Sequence[Row], start: int) -> int:
+    """The best header from `start` down to the data. Notes as wide as the table can precede it."""
+    for index in range(start + 1, min(len(rows) - 1, _MOST_TITLE_ROWS)):
+        row = rows[index]
+        if any(cell.endswith(":") for cell in row[::2]):  # such as "Exported:, 2026-03-31"
+            continue
+        if (words := words_over_quantities(row, rows[index + 1 :])) is None:
+            break
+        gain = name_score(row) - name_score(rows[start])
+        if gain > 0 and gain + words > 2 and judge(row, rows[index + 1 :]) == "surely":
+            start = index
+    return start
+
+
 def _has_header(row: Row, below: Sequence[Row]) -> bool:
     if not any(map(any, below)):
         return not any(map(is_quantity, row))
@@ -140,37 +143,10 @@ def _has_header(row: Row, below: Sequence[Row]) -> bool:
     if verdict == "unclear" or (verdict == "presumably" and not reads_like_names(row, below)):
         raise Invalid(
             "ambiguous_header",
-            f"The first row, {quote(_shown(row))}, may be names or data. "
+            f"The first row, {quote(shown(row))}, may be names or data. "
             'Give the option "header": true or false.',
         )
     return verdict != "no"
-
-
-def _leaves_out_row_numbers(header: Row, below: Sequence[Row]) -> bool:
-    """R writes row numbers, but no name for them."""
-    rows = [row for row in below if any(row)]
-    return (
-        len(rows) >= 3
-        and len(header) > 1
-        and all(
-            len(row) == len(header) + 1 and row[0] == str(number) and row[-1]
-            for number, row in enumerate(rows, 1)
-        )
-    )
-
-
-def _trimmed(cells: pa.Array) -> pa.StringArray:
-    return pc.utf8_trim_whitespace(as_text(cells)).fill_null("")
-
-
-def _rows_equal_to(wanted: Row, columns: Sequence[pa.Array]) -> np.ndarray:
-    rows = np.arange(len(columns[0]))
-    for name, column in zip(wanted, columns, strict=True):
-        cells = _trimmed(column if len(rows) == len(column) else column.take(rows))
-        rows = rows[pc.equal(cells, name).to_numpy(zero_copy_only=False)]
-        if not len(rows):
-            break
-    return rows
 
 
 def _data_rows(batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
@@ -182,42 +158,10 @@ def _data_rows(batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
     for columns, _ in batches:
         kept = np.ones(len(columns[0]), np.bool_)
         for what, cells in unwanted.items():
-            rows = _rows_equal_to(cells, columns)
+            rows = rows_equal_to(cells, columns)
             kept[rows] = False
             counts[what] += len(rows)
         if kept.any():
             yield Batch(columns if kept.all() else [column.filter(kept) for column in columns])
     for what, count in (+counts).items():
         table.notices.append(Notice("skipped_rows", f"{what} were skipped: {count:,}."))
-
-
-def _without_totals(
-    batches: Iterable[Batch], table: RawTable, totals_row: bool | None
-) -> Iterator[Batch]:
-    last = None
-    for batch in batches:
-        if last is not None:
-            yield last
-        last = batch
-    if last is None:
-        return
-    row = [cell_text(column[-1].as_py()) for column in last.columns]
-    if totals_row is None and (totals_row := _is_totals(row, last.columns)):
-        detail = f"Skipped below the table: {quote(_shown(row))}. See the option totals_row."
-        table.notices.append(Notice("skipped_rows", detail))
-    if totals_row:
-        table.read_as["totals_row"] = True
-    if not totals_row:
-        yield last
-    elif len(last.columns[0]) > 1:
-        yield Batch([column[:-1] for column in last.columns])
-
-
-def _is_totals(row: Row, columns: Sequence[pa.Array]) -> bool:
-    place, *others = (place for place, cell in enumerate(row) if cell)
-    return (
-        _TOTAL.fullmatch(row[place]) is not None
-        and bool(others)
-        and all(is_quantity(row[other]) for other in others)
-        and pc.sum(pc.equal(_trimmed(columns[place]), row[place])).as_py() == 1
-    )

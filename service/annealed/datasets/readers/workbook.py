@@ -55,7 +55,7 @@ def read_workbook(path: Path, options: DatasetOptions, settings: Settings) -> Ra
     layout = find_layout(_head(sheet, options.skip_rows or 0), options)
     rows = islice(_rows(sheet), layout.first_data_row, None)
     filled_rows = (row for row in rows if row.count("") < len(row))
-    table = layout.table(in_batches(filled_rows, _as_column), options)
+    table = layout.table(in_batches(filled_rows, _as_column))
     table.read_as["sheet"] = sheet.name
     if passed_over:
         detail = f"Read the sheet {quote(sheet.name)}, and took {listing(passed_over)} for notes."
