@@ -22,6 +22,13 @@ def count_cores() -> int:
     return int(CPU_COUNT)
 
 
+def measure_total_memory() -> int:
+    """The bytes that this process may use, within a container's limit."""
+    from distributed.system import MEMORY_LIMIT
+
+    return int(MEMORY_LIMIT)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="ANNEALED_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
@@ -50,6 +57,9 @@ class Settings(BaseSettings):
     worker_memory_bytes: int | None = Field(None, gt=0)
     """By default the workers share four fifths of the machine's memory."""
 
+    request_memory_bytes: int | None = Field(None, gt=0)
+    """How far one request may grow a process of a pool; by default, by half the memory."""
+
     max_upload_bytes: int = Field(10 * GIBIBYTE, gt=0)
     max_body_bytes: int = Field(64 * MEBIBYTE, gt=0)
     max_unpacked_bytes: int = Field(20 * GIBIBYTE, gt=0)
@@ -75,6 +85,8 @@ class Settings(BaseSettings):
     checkpoint_interval_s: float = Field(10, gt=0)
     abandoned_after_s: float = Field(600, gt=0)
     """How long the unfinished file of a silent process is kept."""
+    idle_timeout_s: int = Field(75, ge=1)
+    """How long a client may stall. Clients and load balancers give up idle connections sooner."""
     shutdown_timeout_s: int = Field(20, ge=1)
     """How long open requests may go on after a signal to stop."""
 

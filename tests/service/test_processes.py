@@ -94,4 +94,4 @@ def test_a_pool_process_that_dies_fails_only_the_call_that_it_was_making(tmp_pat
         for process in processes:
             process.start()
             stack.callback(process.kill)
-        asyncio.run(check(Pool([sending], max_waiting=2)))
+        asyncio.run(check(Pool([sending], 2, arguments[0])))

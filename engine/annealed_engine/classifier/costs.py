@@ -1,12 +1,12 @@
 """Costs and class weights, from the user's labels to arrays."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from annealed_engine.errors import InvalidSettings
-from annealed_engine.learners.classes import find_class, unit_costs
+from annealed_engine.learners.classes import find_classes, unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.settings import ClassWeights, Costs
 
@@ -18,8 +18,10 @@ def cost_matrix(costs: Costs | None, classes: Sequence[str]) -> Floats | None:
     if not costs:
         return None
     matrix = unit_costs(len(classes))
+    labels = dict.fromkeys(label for true, row in costs.items() for label in (true, *row))
+    places = dict(zip(labels, find_classes(labels, classes, "costs"), strict=True))
     for true, row in costs.items():
-        matrix[_locate([true], classes, "costs"), _locate(row, classes, "costs")] = [*row.values()]
+        matrix[places[true], [places[label] for label in row]] = [*row.values()]
     return matrix
 
 
@@ -35,7 +37,7 @@ def class_weights(
     if asked == "balanced":
         return balancing_weights(labels, row_weights, len(classes))
     weights = np.ones(len(classes), dtype=np.float32)
-    weights[_locate(asked, classes, "class_weight")] = [*asked.values()]
+    weights[find_classes(asked, classes, "class_weight")] = [*asked.values()]
     if row_weights is not None and (weights[labels] * row_weights).max() > _MOST_PRODUCT:
         raise InvalidSettings(
             "invalid_weight",
@@ -51,7 +53,3 @@ def balancing_weights(labels: Indices, row_weights: Floats | None, class_count: 
     weights, present = np.ones(class_count, dtype=np.float32), totals > 0
     weights[present] = totals[present].mean() / totals[present]
     return weights
-
-
-def _locate(labels: Iterable[str], classes: Sequence[str], setting: str) -> list[int]:
-    return [find_class(label, classes, setting) for label in labels]

@@ -1,7 +1,8 @@
-import re
+"""The routes under `/v1/datasets`."""
+
+from http import HTTPStatus
 from typing import Any
 
-import orjson
 from fastapi import APIRouter, Request, Response
 
 from annealed.datasets import service, tasks
@@ -12,16 +13,13 @@ from annealed.datasets.schemas import (
     DatasetRequest,
     UploadFields,
 )
-from annealed.datasets.uploads import Upload, receive_upload
-from annealed.errors import Busy, Conflict, Invalid, TooLarge, UnsupportedMediaType
+from annealed.datasets.uploads import receive_json, receive_upload
+from annealed.errors import Busy, Conflict, UnsupportedMediaType
 from annealed.store.pagination import Page
 from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
 from annealed.web.problems import responses
-from annealed.web.validation import validated
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
-
-_SUFFIXES = re.compile(r"(?<=.)(\.[A-Za-z]\w{0,7})?(\.gz)?$")
 
 
 def _inline_schema(model: type[DatasetOptions | DatasetRequest]) -> dict[str, Any]:
@@ -59,38 +57,39 @@ _REQUEST_BODY = {
 @router.post(
     "",
     status_code=201,
+    response_model=Dataset,
     responses=responses(UnsupportedMediaType, Busy),
     openapi_extra={"requestBody": _REQUEST_BODY},
 )
 async def create_dataset(
     request: Request, runtime: RuntimeDep, key: IdempotencyKey = None
-) -> Dataset:
+) -> Response:
     """Upload a file, send rows as JSON, or join datasets. A file's format is told by content."""
     if request.headers.get("content-type", "").lower().startswith("application/json"):
-        body = await _read_json(request, runtime.settings.max_body_bytes)
-        return await runtime.pool.run(tasks.create_from_json, body, key)
-    async with receive_upload(request, runtime, UploadFields.model_fields) as upload:
-        fields = _fields(upload)
-        return await runtime.pool.run(
-            tasks.create_from_file, upload.path, upload.digest, fields, key
-        )
+        async with receive_json(request, runtime) as path:
+            response = await runtime.pool.respond(tasks.create_from_json, path, key)
+    else:
+        async with receive_upload(request, runtime, UploadFields.model_fields) as upload:
+            response = await runtime.pool.respond(tasks.create_from_file, upload, key)
+    response.status_code = HTTPStatus.CREATED
+    return response
 
 
-@router.get("")
-def list_datasets(runtime: RuntimeDep, paging: PagingDep) -> Page[Dataset]:
-    """Newest first."""
-    return service.list_page(runtime, paging)
+@router.get("", response_model=Page[Dataset], responses=responses(Busy))
+async def list_datasets(runtime: RuntimeDep, paging: PagingDep) -> Response:
+    """Newest first. A page of wide datasets ends before `limit`."""
+    return await runtime.job_pool.respond(service.list_page, paging)
 
 
-@router.get("/{dataset_id}")
-def get_dataset(dataset_id: str, runtime: RuntimeDep) -> Dataset:
-    return service.show(runtime, dataset_id)
+@router.get("/{dataset_id}", response_model=Dataset, responses=responses(Busy))
+async def get_dataset(dataset_id: str, runtime: RuntimeDep) -> Response:
+    return await runtime.job_pool.respond(service.show, dataset_id)
 
 
 @router.get("/{dataset_id}/rows", response_model=Page[dict[str, Any]], responses=responses(Busy))
 async def list_dataset_rows(dataset_id: str, runtime: RuntimeDep, paging: PagingDep) -> Response:
     """Objects by column name, with numbers as numbers, dates in UTC and `null` where missing."""
-    page = await runtime.pool.run(tasks.list_rows, dataset_id, paging)
+    page = await runtime.job_pool.run(tasks.list_rows, dataset_id, paging)
     return Response(page, media_type="application/json")
 
 
@@ -98,29 +97,3 @@ async def list_dataset_rows(dataset_id: str, runtime: RuntimeDep, paging: Paging
 def delete_dataset(dataset_id: str, runtime: RuntimeDep) -> None:
     """Refused while a job needs the dataset. The models trained on it keep working."""
     service.delete(runtime, dataset_id)
-
-
-async def _read_json(request: Request, limit: int) -> bytes:
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > limit:
-            raise TooLarge(
-                "body_too_large",
-                f"A JSON body may have {limit:,} bytes (ANNEALED_MAX_BODY_BYTES). "
-                "Upload more rows than that as a file.",
-            )
-    return bytes(body)
-
-
-def _fields(upload: Upload) -> UploadFields:
-    basename = re.split(r"[/\\]", upload.filename)[-1][:MAX_NAME_LENGTH]
-    stem = "".join(filter(str.isprintable, _SUFFIXES.sub("", basename, count=1)))
-    try:
-        options = orjson.loads(upload.fields.get("options", "{}"))
-    except orjson.JSONDecodeError as error:
-        detail = f"options: not JSON at character {error.pos}: {error.msg}."
-        raise Invalid("invalid_request", detail) from None
-    return validated(
-        UploadFields, {"name": upload.fields.get("name", stem or None), "options": options}
-    )

@@ -1,7 +1,13 @@
 """Finding, showing and deleting datasets. Making them is the work of `tasks`."""
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from bisect import bisect
+from dataclasses import replace
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any
+
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Bundle, Session
 
 from annealed.datasets.readers.base import limit_text
 from annealed.datasets.schemas import Dataset, DatasetColumn, FrequentValue, SparseColumns
@@ -11,7 +17,7 @@ from annealed.errors import Invalid, NotFound
 from annealed.jobs.service import refuse_if_pinned
 from annealed.settings import Settings
 from annealed.store import idempotency, storage
-from annealed.store.backend import Backend
+from annealed.store.backend import Backend, current_backend
 from annealed.store.pagination import Page, Paging, paginate
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.labels import find_column
@@ -19,6 +25,9 @@ from annealed_engine.columns.names import quote
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import QUANTILES, Profile, TableSource
 from annealed_engine.errors import Notice
+
+MAX_LISTED_COLUMNS = 10_000
+"""In one page of datasets, which is then a few megabytes."""
 
 
 def find(session: Session, dataset_id: str) -> DatasetRow:
@@ -44,14 +53,21 @@ def check_class_count(source: TableSource, target: str, settings: Settings) -> N
         )
 
 
-def show(backend: Backend, dataset_id: str) -> Dataset:
-    with backend.database.read() as session:
+def show(dataset_id: str) -> Dataset:
+    """In a process of the pool, since a wide dataset takes a while."""
+    with current_backend().database.read() as session:
         return present(find(session, dataset_id))
 
 
-def list_page(backend: Backend, paging: Paging) -> Page[Dataset]:
-    with backend.database.read() as session:
-        return paginate(session, select(DatasetRow), DatasetRow.id, paging, present)
+def list_page(paging: Paging) -> Page[Dataset]:
+    """In a process of the pool: a page, which ends early if its datasets are wide."""
+    width = func.json_array_length(DatasetRow.columns).label("width")
+    widths: Select[Any] = select(Bundle("dataset", DatasetRow.id, width))
+    with current_backend().database.read() as session:
+        found = paginate(session, widths, DatasetRow.id, paging, attrgetter("width")).items
+        fitting = bisect(list(accumulate(found)), MAX_LISTED_COLUMNS)
+        shortened = replace(paging, limit=max(fitting, 1))
+        return paginate(session, select(DatasetRow), DatasetRow.id, shortened, present)
 
 
 def delete(backend: Backend, dataset_id: str) -> None:

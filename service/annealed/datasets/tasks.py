@@ -1,6 +1,7 @@
 """The work on datasets that runs in the process pool."""
 
 import hashlib
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ from annealed.datasets.readers.base import RawTable
 from annealed.datasets.readers.formats import open_table
 from annealed.datasets.readers.records import read_lists, read_records
 from annealed.datasets.rows import read_rows
-from annealed.datasets.schemas import Dataset, DatasetRequest, UploadFields
+from annealed.datasets.schemas import MAX_NAME_LENGTH, Dataset, DatasetRequest, UploadFields
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
+from annealed.datasets.uploads import Upload
+from annealed.errors import Invalid
 from annealed.store.backend import Backend, current_backend
 from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import Page, Paging
@@ -27,23 +30,37 @@ from annealed_engine.columns.options import ReadingOptions
 
 _SCOPE = "datasets"
 _DEFAULT_NAME = "dataset"
+_SUFFIXES = re.compile(r"(?<=.)(\.[A-Za-z]\w{0,7})?(\.gz)?$")
 
 
-def create_from_file(path: Path, digest: str, fields: UploadFields, key: str | None) -> Dataset:
-    backend = current_backend()
+def create_from_file(upload: Upload, key: str | None) -> Dataset:
+    backend, digest, fields = current_backend(), upload.digest, _read_fields(upload)
     name, options = fields.name, fields.options
     call = Idempotency.of(_SCOPE, key, digest.encode(), fields.model_dump_json().encode())
     if made := _recall(backend, call):
         return made
     with (
         backend.storage.scratch() as folder,
-        open_table(path, folder, options, backend.settings) as raw,
+        open_table(upload.path, folder, options, backend.settings) as raw,
     ):
         return _create(backend, raw, options, name or _DEFAULT_NAME, [digest], call)
 
 
-def create_from_json(body: bytes, key: str | None) -> Dataset:
-    backend = current_backend()
+def _read_fields(upload: Upload) -> UploadFields:
+    basename = re.split(r"[/\\]", upload.filename)[-1][:MAX_NAME_LENGTH]
+    stem = "".join(filter(str.isprintable, _SUFFIXES.sub("", basename, count=1)))
+    try:
+        options = orjson.loads(upload.fields.get("options", "{}"))
+    except orjson.JSONDecodeError as error:
+        detail = f"options: not JSON at character {error.pos}: {error.msg}."
+        raise Invalid("invalid_request", detail) from None
+    return validated(
+        UploadFields, {"name": upload.fields.get("name", stem or None), "options": options}
+    )
+
+
+def create_from_json(path: Path, key: str | None) -> Dataset:
+    backend, body = current_backend(), path.read_bytes()
     request = validated(DatasetRequest, read_object(body))
     call = Idempotency.of(_SCOPE, key, body)
     if made := _recall(backend, call):

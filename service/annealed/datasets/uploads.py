@@ -1,4 +1,4 @@
-"""Receiving a multipart upload straight into the data folder."""
+"""Receiving an upload, as a form or a bare body, straight into the data folder."""
 
 import asyncio
 import hashlib
@@ -23,6 +23,8 @@ _MAX_FIELD_BYTES = 4 * MEBIBYTE
 
 @dataclass(frozen=True)
 class Upload:
+    """A form's file on disk, and its other fields."""
+
     path: Path
     filename: str
     """As the client gave it, for display alone."""
@@ -126,6 +128,23 @@ async def receive_upload(
         finally:
             # Freeing gigabytes takes long enough to stall the event loop.
             await asyncio.to_thread(path.unlink)
+
+
+@asynccontextmanager
+async def receive_json(request: Request, backend: Backend) -> AsyncIterator[Path]:
+    """The body as a file, which lasts as long as the block."""
+    limit = backend.settings.max_body_bytes
+    with backend.storage.scratch() as folder:
+        with (path := folder / "body").open("wb") as file:
+            async for block in _blocks(request):
+                if file.tell() + len(block) > limit:
+                    raise TooLarge(
+                        "body_too_large",
+                        f"A JSON body may have {limit:,} bytes (ANNEALED_MAX_BODY_BYTES). "
+                        "Upload more rows than that as a file.",
+                    )
+                await asyncio.to_thread(file.write, block)
+        yield path
 
 
 async def _blocks(request: Request) -> AsyncIterator[bytes]:

@@ -7,6 +7,8 @@ from weakref import WeakKeyDictionary
 
 from annealed.errors import TooLarge
 from annealed.models.cache import Loaded
+from annealed.predictions.options import DEFAULTS
+from annealed.predictions.schemas import PredictionOptions
 from annealed_engine.classifier.fitted import Classifier
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
@@ -17,6 +19,8 @@ LOOP_BUDGET_US = 6_000
 """A call that is expected to take longer would hold up the others, and goes to the pool."""
 _CANDIDATE_US = 0.4
 _NUMBER_AS_TEXT_US = 2
+_PAIR_OF_CLASSES_US = 0.01
+"""To fill one entry of a matrix of costs, or to apply it to a hundred rows."""
 
 
 class Call(NamedTuple):
@@ -56,7 +60,11 @@ _estimates: WeakKeyDictionary[Classifier, _CostEstimate] = WeakKeyDictionary()
 
 
 def admit(
-    classifier: Classifier, call: Call, rows: int, texts: int = 0, top_k: int | None = None
+    classifier: Classifier,
+    call: Call,
+    rows: int,
+    texts: int = 0,
+    options: PredictionOptions = DEFAULTS,
 ) -> None:
     """Call this once the rows are counted, and before any work that grows with them.
 
@@ -75,9 +83,12 @@ def admit(
     row_us = cost.row_us
     if texts:
         row_us += _NUMBER_AS_TEXT_US * max(texts - len(classifier.schema.words), 0)
-    if top_k:
-        row_us += _CANDIDATE_US * min(top_k, len(classifier.classes))
-    if call.is_on_loop and rows * row_us + len(call.body) * cost.byte_us > LOOP_BUDGET_US:
+    if options.top_k:
+        row_us += _CANDIDATE_US * min(options.top_k, len(classifier.classes))
+    call_us = rows * row_us + len(call.body) * cost.byte_us
+    if options.decision and options.decision.costs is not None:
+        call_us += _PAIR_OF_CLASSES_US * len(classifier.classes) ** 2 * (1 + rows / 100)
+    if call.is_on_loop and call_us > LOOP_BUDGET_US:
         raise TooSlowForLoop
 
 

@@ -83,7 +83,7 @@ def _read(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions
     if not isinstance(rows, list) or binary:
         raise Invalid("invalid_request", 'rows: send a list, as in {"rows": [{"column": 1}]}.')
     options = read_options(fields, split_query(call.query))
-    admit(classifier, call, len(rows), _texts_in_a_row(rows), options.top_k)
+    admit(classifier, call, len(rows), _texts_in_a_row(rows), options)
     values = classifier.schema.parse_rows(rows, columns=options.columns, absent=options.absent)
     return values, options
 
@@ -102,7 +102,7 @@ def _read_tensors(
     options = read_options(fields, split_query(call.query))
     if options.columns is not None:
         raise Invalid("invalid_request", "columns: it does not apply to inputs, which have names.")
-    return read_inputs(classifier, call, inputs, binary, options.absent, options.top_k), options
+    return read_inputs(classifier, call, inputs, binary, options), options
 
 
 def _read_csv(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions]:

@@ -1,29 +1,50 @@
-"""Processes for the work that would stall the event loop: uploads and large bodies.
+"""Processes for the work that would stall the event loop: uploads, large bodies and large answers.
 
 The supervisor keeps them alive, and gives each a channel from its HTTP process. A call has a
 connection of its own, handed over that channel. So a process that dies fails only the call that it
 was making, and the next waits in the channel for its replacement.
+
+That also lets the HTTP process end a call that takes too much memory, or whose client has gone. It
+watches from outside, because native code can hold a process's interpreter for as long as it likes.
 """
 
 import asyncio
 import os
 import pickle
+import signal
 import socket
+import sys
+import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+import psutil
+import pydantic_core
 import structlog
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import Receive
 
-from annealed.errors import Busy, ServiceError, Unavailable, internal_error, translate
-from annealed.settings import MEBIBYTE, Settings
+from annealed.errors import Busy, ServiceError, TooLarge, Unavailable, internal_error, translate
+from annealed.logs import request_id
+from annealed.settings import MEBIBYTE, Settings, measure_total_memory
 from annealed.store import backend
 
 P = ParamSpec("P")
 T = TypeVar("T")
 log = structlog.get_logger()
-READ_BYTES = 16 * MEBIBYTE
+WATCH_INTERVAL_S = 0.02
+"""A process can fill some tens of megabytes in this time, by which it may pass its limit."""
+GRACE_S = 1
+"""How long an abandoned call may go on. A short one is cheaper to finish than to replace."""
+INTERRUPT = signal.SIGUSR1
+
+client_messages: ContextVar[Receive] = ContextVar("client_messages")
+"""The ASGI `receive` of the current request, which tells when its client has gone."""
 
 
 class _Outcome(NamedTuple):
@@ -32,69 +53,196 @@ class _Outcome(NamedTuple):
 
 
 class Pool:
-    def __init__(self, channels: Sequence[socket.socket], max_waiting: int) -> None:
+    def __init__(
+        self, channels: Sequence[socket.socket], max_waiting: int, settings: Settings
+    ) -> None:
         self._max_waiting = max_waiting
+        self._max_memory_bytes = _choose_memory_limit(settings)
         # The process used last is used next: its caches are warm.
         self._idle: asyncio.LifoQueue[socket.socket] = asyncio.LifoQueue()
         for channel in channels:
             self._idle.put_nowait(channel)
-        self._calls: set[asyncio.Task[Any]] = set()
+        self._threads = ThreadPoolExecutor(max(len(channels), 1), "pool")
         self._waiting = 0
 
     async def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call a module-level function in another process, where `current_backend` works."""
-        if self._idle.empty() and self._waiting >= self._max_waiting:
-            raise Busy("server_busy", "Too many requests are waiting. Try again shortly.")
-        self._waiting += 1
-        try:
-            channel = await self._idle.get()
-        finally:
-            self._waiting -= 1
+        """Call a module-level function in another process, where `current_backend` works.
 
-        # The process stays busy if the caller leaves, so it is not handed on before it is done.
-        call = asyncio.create_task(_call(channel, partial(function, *args, **kwargs)))
-        self._calls.add(call)
-        call.add_done_callback(self._calls.discard)
-        call.add_done_callback(lambda _: self._idle.put_nowait(channel))
-        outcome = await asyncio.shield(call)
+        The call lasts no longer than the current request, whose body must have been read.
+        """
+        departure = asyncio.create_task(_await_departure())
+        try:
+            channel = await self._take_idle(departure)
+            try:
+                outcome = await self._call(channel, partial(function, *args, **kwargs), departure)
+            finally:
+                self._idle.put_nowait(channel)
+        finally:
+            departure.cancel()
         if outcome.error is not None:
             raise outcome.error
         value: T = outcome.value
         return value
 
+    async def respond(
+        self, function: Callable[P, object], *args: P.args, **kwargs: P.kwargs
+    ) -> Response:
+        """Like `run`, with the result as a JSON response, so that the loop never builds it."""
+        body = await self.run(_as_json, partial(function, *args, **kwargs))
+        return Response(body, media_type="application/json")
 
-async def _call(channel: socket.socket, work: Callable[[], object]) -> _Outcome:
-    ours, theirs = socket.socketpair()
-    with theirs:
-        reader, writer = await asyncio.open_connection(sock=ours, limit=READ_BYTES)
-        socket.send_fds(channel, [b"."], [theirs.fileno()])
-    with closing(writer):
-        writer.write(pickle.dumps(work))
+    async def _take_idle(self, departure: asyncio.Task[None]) -> socket.socket:
+        if not self._idle.empty():
+            return self._idle.get_nowait()
+        if self._waiting >= self._max_waiting:
+            raise Busy("server_busy", "Too many requests are waiting. Try again shortly.")
+        self._waiting += 1
+        turn = asyncio.create_task(self._idle.get())
         try:
-            outcome: _Outcome = pickle.loads(await reader.read())
-        except (ConnectionError, EOFError, pickle.UnpicklingError):
+            await asyncio.wait([turn, departure], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._waiting -= 1
+            has_left = turn.cancel()
+        if has_left:
+            raise ClientDisconnect
+        return turn.result()
+
+    async def _call(
+        self, channel: socket.socket, work: Callable[[], object], departure: asyncio.Task[None]
+    ) -> _Outcome:
+        call = _Call(channel)
+        outcome = asyncio.get_running_loop().run_in_executor(
+            self._threads, call.exchange, (request_id.get(), work)
+        )
+        wanted_at = time.monotonic()
+        try:
+            while not (await asyncio.wait([outcome], timeout=WATCH_INTERVAL_S))[0]:
+                if call.measure_growth() > self._max_memory_bytes:
+                    raise _out_of_memory(self._max_memory_bytes)
+                if not departure.done():
+                    wanted_at = time.monotonic()
+                elif time.monotonic() - wanted_at > 2 * GRACE_S:
+                    raise ClientDisconnect
+                elif time.monotonic() - wanted_at > GRACE_S:
+                    call.interrupt()
+            if call.is_interrupted:
+                raise ClientDisconnect
+            return outcome.result()
+        except BaseException:
+            call.kill()
+            raise
+        finally:
+            call.hang_up()
+
+
+class _Call:
+    """The HTTP process's end of one call, and its hold on the process that took it."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._connection, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(channel, [b"."], [theirs.fileno()])
+        self._stream = self._connection.makefile("rwb")
+        self._process: psutil.Process | None = None
+        self._bytes_before = 0
+        self.is_interrupted = False
+
+    def exchange(self, request: object) -> _Outcome:
+        """Send the work and wait for its outcome. A thread does this, and copies no large bytes."""
+        try:
+            with self._stream as stream:
+                pid, self._bytes_before = pickle.load(stream)
+                self._process = psutil.Process(pid)
+                pickle.dump(request, stream)
+                stream.flush()
+                outcome: _Outcome = pickle.load(stream)
+                return outcome
+        except (ConnectionError, EOFError, pickle.UnpicklingError, psutil.NoSuchProcess):
             detail = "The process that handled the request died, perhaps for lack of memory."
             return _Outcome(error=Unavailable("process_died", detail))
-        return outcome
+
+    def measure_growth(self) -> int:
+        with suppress(psutil.NoSuchProcess):
+            if self._process:
+                return _measure_memory(self._process) - self._bytes_before
+        return 0
+
+    def interrupt(self) -> None:
+        """Ask the process to remove its unfinished files and exit."""
+        with suppress(psutil.NoSuchProcess):
+            if self._process and not self.is_interrupted:
+                self.is_interrupted = True
+                self._process.send_signal(INTERRUPT)
+
+    def kill(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            if self._process:
+                self._process.kill()
+
+    def hang_up(self) -> None:
+        with self._connection, suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+
+
+async def _await_departure() -> None:
+    # Work that serves no request has no client to lose.
+    receive = client_messages.get(None) or asyncio.Future
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+def _choose_memory_limit(settings: Settings) -> int:
+    return settings.request_memory_bytes or measure_total_memory() // 2
+
+
+def _measure_memory(process: psutil.Process) -> int:
+    """Resident bytes, less the mapped files that the system can page out again."""
+    memory = process.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
+
+
+def _out_of_memory(limit: int) -> TooLarge:
+    return TooLarge(
+        "out_of_memory",
+        f"The request needs more than the {limit // MEBIBYTE:,} MiB of memory that one request "
+        "may take (ANNEALED_REQUEST_MEMORY_BYTES). Send less at a time, or raise the limit.",
+    )
+
+
+def _as_json(work: Callable[[], object]) -> bytes:
+    return pydantic_core.to_json(work(), inf_nan_mode="null")
 
 
 def answer_calls(settings: Settings, channel: socket.socket) -> None:
     """The life of a pool's process."""
     os.nice(settings.worker_niceness // 2)
+    signal.signal(INTERRUPT, lambda *_: sys.exit())
     backend.connect(settings)
+    process = psutil.Process()
     while True:
         _, (descriptor,), *_ = socket.recv_fds(channel, 1, 1)
-        # The HTTP process may die at any point of a call.
-        with suppress(ConnectionError), socket.socket(fileno=descriptor) as connection:
-            connection.sendall(_answer(connection))
+        # The HTTP process may hang up or die at any point of a call.
+        with (
+            suppress(ConnectionError, EOFError, pickle.UnpicklingError),
+            socket.socket(fileno=descriptor) as connection,
+            connection.makefile("rwb") as stream,
+        ):
+            pickle.dump((process.pid, _measure_memory(process)), stream)
+            stream.flush()
+            pickle.dump(_answer(settings, *pickle.load(stream)), stream)
+            stream.flush()
+            # Until it hangs up it may yet kill this process, which must not cost the next call.
+            connection.recv(1)
 
 
-def _answer(connection: socket.socket) -> bytes:
+def _answer(settings: Settings, identifier: str | None, work: Callable[[], object]) -> _Outcome:
+    request_id.set(identifier)
     try:
-        with connection.makefile("rb") as request:
-            return pickle.dumps(_Outcome(pickle.load(request)()))
+        return _Outcome(work())
+    except MemoryError:
+        return _Outcome(error=_out_of_memory(_choose_memory_limit(settings)))
     except Exception as error:
         refusal = translate(error)
         if refusal is None:
             log.exception("pool call failed")
-        return pickle.dumps(_Outcome(error=refusal or internal_error()))
+        return _Outcome(error=refusal or internal_error())

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from annealed.error_codes import ERROR_CODES
 from annealed.errors import BadRequest, ServiceError, internal_error, translate
+from annealed.logs import request_id
 from annealed.web.validation import invalid_request
 from annealed_engine.errors import Refusal
 
@@ -25,6 +26,7 @@ class Problem(BaseModel):
     status: int
     code: str = Field(examples=list(ERROR_CODES))
     detail: str
+    request_id: str | None = Field(None, description="On a 500: what to look for in the log.")
 
 
 def responses(*errors: type[ServiceError]) -> dict[int | str, dict[str, Any]]:
@@ -59,7 +61,9 @@ def _render(
         # The Open Inference Protocol has an error shape of its own.
         return Response(orjson.dumps({"error": detail}), status, headers, "application/json")
     problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
-    return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
+    if status == HTTPStatus.INTERNAL_SERVER_ERROR:
+        problem.request_id = request_id.get()
+    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:

@@ -11,6 +11,8 @@ import structlog
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annealed.logs import request_id
+from annealed.web.pool import client_messages
+from annealed.web.problems import problem_response
 
 log = structlog.get_logger()
 HEADER = b"x-request-id"
@@ -31,8 +33,9 @@ class RequestLog:
         given = dict(scope["headers"]).get(HEADER)
         identifier = given.decode() if given and ACCEPTED_ID.fullmatch(given) else next(self._ids)
         request_id.set(identifier)
+        client_messages.set(receive)
         started_at = time.perf_counter()
-        status = 500
+        status = 0
 
         def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
@@ -43,10 +46,15 @@ class RequestLog:
 
         try:
             return await self._app(scope, receive, send_with_id)
+        except Exception as error:
+            # A layer failed outside the routes' handlers. The server's own 500 would have no id.
+            if not status:
+                await problem_response(error, scope["path"])(scope, receive, send_with_id)
+            raise
         finally:
             method, path = scope["method"], scope["path"]
             # A line for each prediction would cost as much as the prediction.
-            is_routine = status < 400 and self._is_frequent(method, path)
+            is_routine = 0 < status < 400 and self._is_frequent(method, path)
             if self._logs_everything or not is_routine:
                 elapsed_ms = round(1000 * (time.perf_counter() - started_at), 1)
                 log.info("request", method=method, path=path, status=status, ms=elapsed_ms)

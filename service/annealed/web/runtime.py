@@ -38,9 +38,11 @@ Channels: TypeAlias = Mapping[PoolName, Sequence[socket.socket]]
 class Runtime(Backend):
     def __init__(self, settings: Settings, channels: Channels) -> None:
         super().__init__(settings)
-        self.pool = Pool(channels.get("uploads", ()), settings.max_waiting_requests)
-        self.job_pool = Pool(channels.get("jobs", ()), settings.max_queued_jobs)
-        self.prediction_pool = Pool(channels.get("predictions", ()), settings.max_waiting_requests)
+        max_waiting = settings.max_waiting_requests
+        self.pool = Pool(channels.get("uploads", ()), max_waiting, settings)
+        self.job_pool = Pool(channels.get("jobs", ()), settings.max_queued_jobs, settings)
+        """For short calls, which should not wait for an upload: checking a job, reading a page."""
+        self.prediction_pool = Pool(channels.get("predictions", ()), max_waiting, settings)
         self.snapshots = snapshots.Snapshots(self.database)
         self.database_probe = Probe("database", self.database.check)
         self.storage_probe = Probe("storage", self.storage.place.check)

@@ -8,6 +8,7 @@ import structlog
 import uvicorn
 from starlette.types import ASGIApp
 
+from annealed.web.connections import Connection
 from annealed.web.runtime import Runtime
 
 log = structlog.get_logger()
@@ -20,17 +21,23 @@ class Server(uvicorn.Server):
                 app,
                 interface="asgi3",
                 lifespan="on",
+                http=Connection,
                 ws="none",
                 log_config=None,
                 access_log=False,
                 proxy_headers=False,
                 server_header=False,
-                # Longer than clients keep an idle connection, so that none is closed under them.
-                timeout_keep_alive=75,
+                timeout_keep_alive=runtime.settings.idle_timeout_s,
                 timeout_graceful_shutdown=runtime.settings.shutdown_timeout_s,
             )
         )
         self._runtime = runtime
+        runtime.every(1, self._close_stalled)
+
+    async def _close_stalled(self) -> None:
+        for connection in list(self.server_state.connections):
+            assert isinstance(connection, Connection)
+            connection.count_second(self._runtime.settings.idle_timeout_s)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # The signal may come twice, from the terminal and the supervisor. Both mean "drain".

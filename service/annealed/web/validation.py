@@ -13,6 +13,8 @@ Fault: TypeAlias = Mapping[str, Any]
 Place: TypeAlias = tuple[str, ...]
 MAX_REPORTED_FIELDS = 5
 MAX_EXAMINED_FAULTS = 100
+MAX_LOOP_VALIDATION_BYTES = 16 * 1024
+"""So much JSON can hold 8,000 faults, which take tens of milliseconds to describe."""
 
 
 def validated(kind: type[FieldsT], fields: object) -> FieldsT:
@@ -20,7 +22,10 @@ def validated(kind: type[FieldsT], fields: object) -> FieldsT:
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        faults = [{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors()]
+        found = error.errors(include_url=False, include_context=False, include_input=False)
+        faults = [
+            {**fault, "loc": ("body", *fault["loc"])} for fault in found[:MAX_EXAMINED_FAULTS]
+        ]
         raise invalid_request(faults, kind, fields) from None
 
 

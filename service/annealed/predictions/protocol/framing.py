@@ -8,6 +8,7 @@ import orjson
 from annealed.errors import BadRequest
 from annealed.predictions.calls import Answer, Call, TooSlowForLoop
 from annealed.web.json_bodies import read_object
+from annealed.web.validation import MAX_LOOP_VALIDATION_BYTES
 
 JSON_LENGTH = b"inference-header-content-length"
 _MAX_INPUTS_ON_LOOP = 200
@@ -18,10 +19,23 @@ def split_body(call: Call) -> tuple[dict[str, Any], memoryview]:
     """The body's JSON object, and the binary tensors that follow it."""
     end = _json_length(call)
     fields = read_object(call.body[:end])
-    inputs = fields.get("inputs")
-    if call.is_on_loop and isinstance(inputs, list) and len(inputs) > _MAX_INPUTS_ON_LOOP:
+    if call.is_on_loop and _is_slow_to_validate(fields, end):
         raise TooSlowForLoop
     return fields, memoryview(call.body)[end:]
+
+
+def _is_slow_to_validate(fields: dict[str, Any], size: int) -> bool:
+    """Pydantic reads the description of each input, and every field but the rows."""
+    inputs = fields.get("inputs")
+    if isinstance(inputs, list) and len(inputs) > _MAX_INPUTS_ON_LOOP:
+        return True
+    if size <= MAX_LOOP_VALIDATION_BYTES:
+        return False
+    options = {name: value for name, value in fields.items() if name not in ("rows", "inputs")}
+    try:
+        return len(orjson.dumps(options)) > MAX_LOOP_VALIDATION_BYTES
+    except orjson.JSONEncodeError:  # nested too deeply to be written again
+        return True
 
 
 def _json_length(call: Call) -> int:

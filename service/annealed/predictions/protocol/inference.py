@@ -62,7 +62,7 @@ def infer(model: Loaded, call: Call) -> Answer:
     options = _read_options(request, fields, call.query)
     wanted = _choose_outputs(request, options.top_k)
     classifier = model.classifier
-    values = read_inputs(classifier, call, request.inputs, binary, options.absent, options.top_k)
+    values = read_inputs(classifier, call, request.inputs, binary, options)
     (prediction,) = score(model, values, options.decision)
     arrays = {"label": prediction.decisions, "probabilities": prediction.probabilities}
     if options.top_k:

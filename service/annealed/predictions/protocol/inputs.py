@@ -7,8 +7,9 @@ import numpy as np
 from annealed.predictions.calls import Call, admit
 from annealed.predictions.protocol import tensors
 from annealed.predictions.protocol.schemas import RequestInput
+from annealed.predictions.schemas import PredictionOptions
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.schema import Absent, Schema
+from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import Table
 from annealed_engine.columns.values import Values
 
@@ -24,20 +25,19 @@ def read_inputs(
     call: Call,
     inputs: Sequence[RequestInput],
     binary: memoryview,
-    absent: Absent,
-    top_k: int | None = None,
+    options: PredictionOptions,
 ) -> Values:
-    schema, first = classifier.schema, inputs[0]
+    schema, first, absent = classifier.schema, inputs[0], options.absent
     contents = list(tensors.share_out(inputs, binary))
     if len(inputs) == 1 and first.shape[1:] == [matrix_width(schema)]:
         texts = first.shape[1] if first.datatype == "BYTES" else 0
-        admit(classifier, call, first.shape[0], texts, top_k)
+        admit(classifier, call, first.shape[0], texts, options)
         return _read_matrix(schema, first, tensors.read(first, contents[0]))
     names = _column_names(schema, inputs)
     needed = set(names if schema.sparse_width else schema.bind(names, absent).values())
     wanted = [each for each in zip(inputs, contents, strict=True) if each[0].name in needed]
     texts = sum(tensor.datatype in ("BYTES", "BOOL") for tensor, _ in wanted)
-    admit(classifier, call, first.shape[0], texts, top_k)
+    admit(classifier, call, first.shape[0], texts, options)
     cells = {tensor.name: _read_column(tensor, content) for tensor, content in wanted}
     return schema.parse(Table(cells, row_count=first.shape[0]), absent=absent)
 

@@ -1,0 +1,48 @@
+"""Inputs that cost little to send and could cost much to answer, for tests and benchmarks."""
+
+import gzip
+import socket
+
+import httpx
+import numpy as np
+
+QUICK = {"algorithm": {"kind": "maxent"}, "validation": {"method": "none"}}
+
+
+def wide_csv(columns=2000, rows=40):
+    cells = np.random.default_rng(0).integers(100, size=(rows, columns))
+    lines = [",".join([*map(str, row), "ab"[number % 2]]) for number, row in enumerate(cells)]
+    return "\n".join([",".join([*(f"x{n}" for n in range(columns)), "label"]), *lines])
+
+
+def many_classes_csv(classes=300):
+    return "x,label\n" + "".join(f"{n % classes},class{n % classes}\n" for n in range(3 * classes))
+
+
+def loosely_spelled_costs(entries=18_000, classes=300):
+    """No label is a class as written, so each has to be looked for."""
+    row = {f"CLASS{n}": 2 for n in range(classes)}
+    return {f"Class{n}": row for n in range(entries // classes)}
+
+
+def faulty_job(faults):
+    return {"dataset_id": "a", "target": "b", "algorithm": {"kind": "auto", "kinds": [0] * faults}}
+
+
+def long_gzip(megabytes=300):
+    """Under a megabyte that takes many seconds to read: one gzip member, again and again."""
+    rows = gzip.compress(b"12.5,some words,2026-01-02,a\n" * 36_000)
+    return gzip.compress(b"x,note,day,label\n") + rows * megabytes
+
+
+def begin_upload(server, content):
+    """Send a whole upload, and return its connection with the answer unread."""
+    request = httpx.Request("POST", f"{server.url}/v1/datasets", files={"file": ("t", content)})
+    head = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
+    connection = connect(server)
+    connection.sendall(f"POST /v1/datasets HTTP/1.1\r\n{head}\r\n".encode() + request.read())
+    return connection
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=60)

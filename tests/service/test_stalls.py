@@ -1,0 +1,139 @@
+"""No request holds up the others, or takes more memory than its job needs."""
+
+import select
+import time
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from annealed.settings import MEBIBYTE
+from tests import costly
+from tests.costly import QUICK, begin_upload, connect
+from tests.server import wait_until
+
+CAP = 250 * MEBIBYTE
+HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
+
+
+@pytest.fixture(scope="module")
+def server(make_server):
+    environment = {
+        "ANNEALED_REQUEST_MEMORY_BYTES": CAP,
+        "ANNEALED_WORKER_MEMORY_BYTES": 2 * CAP,
+        "ANNEALED_WORKERS": 1,
+        "ANNEALED_POOL_PROCESSES": 1,
+        "ANNEALED_IDLE_TIMEOUT_S": 2,
+    }
+    with make_server(environment=environment) as started:
+        started.client.headers["Connection"] = "close"
+        yield started
+
+
+def is_answered_by(pool, server, send):
+    """Whether that pool's process worked longer than the HTTP process on a few such requests."""
+    processes = [*server.children(f"pool-1-{pool}"), *server.children("http")]
+    before = [process.cpu_times().user for process in processes]
+    for _ in range(5):
+        send()
+    pool_s, loop_s = (p.cpu_times().user - s for p, s in zip(processes, before, strict=True))
+    return pool_s > loop_s
+
+
+def test_costs_for_many_classes_are_read_off_the_loop(server):
+    model = server.train(server.upload(costly.many_classes_csv())["id"], **QUICK)
+    costs = costly.loosely_spelled_costs()
+    exact = {true.lower(): {p.lower(): c for p, c in row.items()} for true, row in costs.items()}
+
+    def predict(costs):
+        body = {"rows": [{"x": x} for x in range(0, 300, 30)], "decision": {"costs": costs}}
+        return server.client.post(f"/v1/models/{model['id']}/predict", json=body).json()["labels"]
+
+    assert predict(costs) == predict(exact)
+    assert is_answered_by("predictions", server, lambda: predict(costs))
+
+
+def test_a_body_full_of_faults_is_described_off_the_loop(server):
+    def submit():
+        return server.client.post("/v1/jobs", json=costly.faulty_job(20_000))
+
+    assert submit().json()["detail"].startswith("algorithm.kinds.0: ")
+    assert is_answered_by("jobs", server, submit)
+
+
+def test_uploads_whose_clients_have_gone_are_stopped_and_leave_nothing(server):
+    def count_files():
+        return sum(path.suffix == ".parquet" for path in server.data_dir.rglob("*"))
+
+    files, ended = count_files(), len(server.records("process ended"))
+    with ExitStack() as stack:
+        for _ in range(3):
+            stack.enter_context(begin_upload(server, costly.long_gzip()))
+        wait_until(lambda: count_files() > files)
+
+    dataset = server.upload("x,label\n1,a\n2,b")
+
+    assert server.client.get("/v1/datasets").json()["items"][0] == dataset
+    assert len(server.records("process ended")) > ended
+    assert count_files() <= files + 1
+    assert not server.records("pool call failed")
+
+
+def test_a_request_past_its_memory_is_refused_alone(server):
+    content = b'{"rows": [' + b"[[]]," * 8_000_000 + b"[]]}"
+    response = server.client.post(
+        "/v1/datasets", content=content, headers={"Content-Type": "application/json"}
+    )
+
+    assert (response.status_code, response.json()["code"]) == (413, "out_of_memory")
+    assert "250 MiB" in response.json()["detail"]
+    assert server.upload("x,label\n1,a\n2,b")["row_count"] == 2
+
+
+def test_connections_whose_clients_stall_are_closed_and_the_others_are_not(server):
+    unfinished = b"POST /v1/jobs HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n{"
+    # What each sends first, and then five times a second.
+    stalling = [
+        (b"", b""),
+        (HEALTH + b"X-Slow: ", b"a"),
+        (HEALTH + b"\r\n", b"\r\n"),
+        (unfinished % 100, b""),
+        (unfinished % 2**30, b""),
+    ]
+    with ExitStack() as stack:
+        slow = stack.enter_context(connect(server))
+        slow.sendall(unfinished % 1000)
+        still_open, sent = {}, 1
+        for opening, drip in stalling:
+            still_open[connection := stack.enter_context(connect(server))] = drip
+            connection.sendall(opening)
+        while still_open and sent < 200:
+            time.sleep(0.2)
+            sent += slow.send(b" ")
+            still_open = {each: drip for each, drip in still_open.items() if is_open(each, drip)}
+        slow.sendall(b"}".rjust(1000 - sent))
+
+        assert not still_open
+        assert slow.recv(12) == b"HTTP/1.1 422"
+
+
+def is_open(connection, drip):
+    with suppress(ConnectionError):
+        connection.sendall(drip)
+        return not select.select([connection], [], [], 0)[0] or connection.recv(4096)
+    return False
+
+
+def test_a_head_without_end_is_refused(server):
+    with connect(server) as connection:
+        connection.sendall(HEALTH + b"X-Long: " + b"a" * 70_000)
+        assert connection.recv(12) == b"HTTP/1.1 400"
+
+
+def test_a_page_of_wide_datasets_ends_early_and_loses_none(server):
+    made = [server.upload(costly.wide_csv(4000, rows=4)) for _ in range(3)]
+
+    first = server.client.get("/v1/datasets").json()
+    second = server.client.get("/v1/datasets", params={"after": first["next"]}).json()
+
+    assert first["items"] == [made[2], made[1]]
+    assert second["items"][0] == made[0]
