@@ -19,6 +19,7 @@ from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Context, Fit, Problem
 from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.selection.assembly import assemble
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET, read_frame
@@ -111,7 +112,7 @@ def settle(study: Study) -> tuple[Any, Problem]:
 
 
 def try_out(table: Table, study: Study, fit: Fit) -> Trained:
-    classifier = study.classifier(fit, settle(study)[0])
+    classifier = assemble(study, fit, settle(study)[0])
     return Trained(classifier, table.error(decide(classifier, table.test)))
 
 

@@ -18,9 +18,9 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from annealed_engine.learners.annealing.cooling import assess, objective_at
-from annealed_engine.learners.annealing.objective import Runner
+from annealed_engine.learners.annealing.objective import BlockMapper
 from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
-from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.blocks import block_threads, row_blocks
 from benchmarks.annealing.accuracy import UNITS, scikit_mlp
 from benchmarks.annealing.common import Table, command_line, fit_and_test, fit_sklvq, settle
@@ -94,11 +94,11 @@ def arithmetic_rate(row_count: int) -> str:
     """The objective's two matrix products, alone and with everything else that it does."""
     options, problem = settle(generate(row_count).study(LARGE, validation={"method": "none"}))
     rng, matrix = np.random.default_rng(0), problem.matrix
-    design = PrototypeDesign(Task.of(matrix, problem.labels, CLASSES, rng), options)
+    design = PrototypeDesign(TrainingSet.of(matrix, problem.labels, CLASSES, rng), options)
     with block_threads(1) as map_blocks:
-        runner = Runner(map_blocks, lambda: True)
-        state = assess(design.seed(rng), design, runner)
-        objective = objective_at(8.0, state, design, runner, rng)
+        mapper = BlockMapper(map_blocks, lambda: True)
+        state = assess(design.seed(rng), design, mapper)
+        objective = objective_at(8.0, state, design, mapper, rng)
         centres, blocks = state.structure.centres, row_blocks(row_count, PROTOTYPES)
         passes = {
             "free energy and gradient": lambda: objective(objective.start),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     Kind: TypeAlias = str
 else:
     Kind = Literal[*LEARNERS]
-Objective: TypeAlias = Literal["error", "cost", "log_loss", "macro_f1", "average_precision"]
+CriterionName: TypeAlias = Literal["error", "cost", "log_loss", "macro_f1", "average_precision"]
 Costs: TypeAlias = dict[str, dict[str, Annotated[float, Field(ge=0, le=1e12)]]]
 ClassWeights: TypeAlias = dict[str, Annotated[float, Field(gt=0, le=1e12)]]
 
@@ -86,7 +86,7 @@ class TrainingSettings(Options):
     costs: Costs | None = Field(None, description="costs[true][predicted]; other errors cost 1.")
     class_weight: Literal["balanced"] | ClassWeights | None = None
     weight_column: str | None = Field(None, description="The column of row weights.")
-    optimize: Objective | None = Field(None, description="What validation chooses by.")
+    optimize: CriterionName | None = Field(None, description="What validation chooses by.")
     seed: int = Field(0, ge=0, lt=2**32)
     time_limit_s: float | None = Field(None, gt=0, le=30 * 86_400)
 

@@ -17,6 +17,7 @@ from annealed_engine.learners.annealing.options import PrototypeOptions
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.samples import random_mixture, wall
+from annealed_engine.selection.assembly import assemble
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
@@ -57,7 +58,7 @@ class Bench:
         return self.learner.fit(self.study.problem(options), options, Context(**context), start)
 
     def file(self, fit):
-        return native.dump(self.study.classifier(fit, self.options))
+        return native.dump(assemble(self.study, fit, self.options))
 
 
 def wall_cells(rows=1_000, seed=0):
@@ -289,7 +290,7 @@ def test_a_warm_start_crosses_to_an_encoding_with_other_columns(kind):
     assert fit.trace[-1]["error"] == 0
 
 
-def test_a_fit_out_of_time_returns_its_start_and_a_raising_pulse_cancels():
+def test_a_fit_out_of_time_returns_its_start_and_a_raising_check_cancels():
     bench = Bench(wall_cells(), "prototype", prototypes=6)
     late = bench.fit(deadline=0.0)
     assert late.stop_reason == "time_limit"
@@ -300,7 +301,7 @@ def test_a_fit_out_of_time_returns_its_start_and_a_raising_pulse_cancels():
         raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        bench.fit(pulse=cancel, threads=2)
+        bench.fit(check_cancelled=cancel, threads=2)
 
 
 @pytest.mark.parametrize("kind", KINDS)

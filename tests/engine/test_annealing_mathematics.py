@@ -12,7 +12,7 @@ from annealed_engine.learners.annealing.descent import descend, draw_batches
 from annealed_engine.learners.annealing.free_energy import Cells, FreeEnergy
 from annealed_engine.learners.annealing.metric_learning import round_metric
 from annealed_engine.learners.annealing.mlp_design import MlpDesign
-from annealed_engine.learners.annealing.objective import Runner
+from annealed_engine.learners.annealing.objective import BlockMapper
 from annealed_engine.learners.annealing.options import (
     MlpOptions,
     PrototypeOptions,
@@ -22,11 +22,11 @@ from annealed_engine.learners.annealing.options import (
 from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
 from annealed_engine.learners.annealing.rbf_design import RbfDesign
 from annealed_engine.learners.annealing.schedule import Stage, betas, complete
-from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.softmax import softmax
 from annealed_engine.samples import wall
 
-RUNNER = Runner(map, lambda: True)
+RUNNER = BlockMapper(map, lambda: True)
 FORMS = ("euclidean", "diagonal", "full")
 DESIGNS = {
     "paper": (PrototypeDesign, PrototypeOptions(prototypes=7, metric="euclidean", preset="paper")),
@@ -53,12 +53,12 @@ def task_of(width=4, as_matrix=np.asarray):
     labels = rng.integers(3, size=60)
     matrix = (rng.normal(size=(60, width)) + np.eye(3, width)[labels]).astype(np.float32)
     costs = np.array([[0, 1, 4], [2, 0, 1], [1, 3, 0]], np.float32)
-    return Task.of(as_matrix(matrix), labels, 3, rng, rng.uniform(0.5, 2, 60), costs)
+    return TrainingSet.of(as_matrix(matrix), labels, 3, rng, rng.uniform(0.5, 2, 60), costs)
 
 
-def objective_of(name, beta, task):
+def objective_of(name, beta, data):
     make, options = DESIGNS[name]
-    design, rng = make(task, options), np.random.default_rng(1)
+    design, rng = make(data, options), np.random.default_rng(1)
     return objective_at(beta, assess(design.seed(rng), design, RUNNER), design, RUNNER, rng)
 
 
@@ -89,11 +89,11 @@ def test_a_full_metric_on_wide_rows_has_low_rank_and_an_exact_gradient(name):
 
 @pytest.mark.parametrize("name", DESIGNS)
 def test_the_fitted_structure_scores_as_the_network_did(name):
-    task = task_of()
-    objective = objective_of(name, 3.0, task)
+    data = task_of()
+    objective = objective_of(name, 3.0, data)
     point = descend(objective, Stage(3.0, 5), np.random.default_rng(0))
-    trained, _ = objective.network.sweep(objective.unflatten(point)).score(task.rows.matrix)
-    fitted = objective.structure(point).scores(task.rows.matrix)
+    trained, _ = objective.network.sweep(objective.unflatten(point)).score(data.rows.matrix)
+    fitted = objective.structure(point).scores(data.rows.matrix)
     np.testing.assert_allclose(fitted, trained.T, atol=1e-4)
 
 
@@ -129,7 +129,7 @@ def test_a_schedule_ends_exactly_at_its_end_and_open_fields_yield_to_given_ones(
 def test_a_sample_keeps_rare_classes_and_every_class_its_weight():
     labels = np.repeat([0, 1, 2], [9_000, 997, 3])
     rng = np.random.default_rng(0)
-    rows = Task.of(np.zeros((10_000, 1), np.float32), labels, 3, rng).rows
+    rows = TrainingSet.of(np.zeros((10_000, 1), np.float32), labels, 3, rng).rows
     sample = rows.thin(500, rng)
     assert len(sample) < 600
     assert np.count_nonzero(sample.labels == 2) == 3
@@ -142,7 +142,7 @@ def test_a_sample_keeps_rare_classes_and_every_class_its_weight():
 def wall_task():
     rng = np.random.default_rng(0)
     points, labels = wall().draw(1_000, rng)
-    return Task.of(points.astype(np.float32), labels, 2, rng)
+    return TrainingSet.of(points.astype(np.float32), labels, 2, rng)
 
 
 def prototypes_at(centres, classes):

@@ -137,12 +137,12 @@ def test_a_pulse_can_cancel(case):
     make, asked = CASES[case]
     pulses = iter(range(3))
 
-    def pulse():
+    def check_cancelled():
         if next(pulses, None) is None:
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        LEARNER.fit(*settled(make(), **asked), Context(pulse=pulse))
+        LEARNER.fit(*settled(make(), **asked), Context(check_cancelled=check_cancelled))
 
 
 @pytest.mark.parametrize("unit", [1e-11, 1e11])

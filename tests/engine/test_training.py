@@ -15,7 +15,7 @@ from annealed_engine.selection.candidates import assess, predict_unchosen
 from annealed_engine.selection.comparison import Estimate, Losses, choose
 from annealed_engine.selection.lanes import Lane, starting_options
 from annealed_engine.selection.race import Race
-from annealed_engine.selection.study import Result
+from annealed_engine.selection.trials import TrialResult, run_trial, score_fold
 from annealed_engine.settings import Decision
 from annealed_engine.training import train
 from tests.engine.tables import blobs, codes, predicted, study_of, trained
@@ -56,9 +56,11 @@ def test_a_search_resumes_without_fitting_again_what_it_had_fitted(searched):
     study, numbers = study_of(ring(), algorithm=AUTO, validation={"folds": 2}), []
     elsewhere = study_of(ring(), algorithm=AUTO, validation={"folds": 2})
 
-    def map_trials(tasks):
-        numbers.extend(task.candidate for task in tasks)
-        results = [elsewhere.run(task, Context()) for task in pickle.loads(pickle.dumps(tasks))]
+    def map_trials(trials):
+        numbers.extend(trial.candidate for trial in trials)
+        results = [
+            run_trial(elsewhere, trial, Context()) for trial in pickle.loads(pickle.dumps(trials))
+        ]
         return pickle.loads(pickle.dumps(results))
 
     resumed = train(study, map_trials=map_trials, checkpoint=checkpoints[1])
@@ -95,12 +97,12 @@ def test_a_job_out_of_time_gives_a_model_and_says_so():
     assert "time_limit" in codes(outcome)
 
 
-def test_a_raising_pulse_cancels():
-    def pulse():
+def test_a_raising_check_cancels():
+    def check_cancelled():
         raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        train(study_of(blobs()), Context(pulse=pulse))
+        train(study_of(blobs()), Context(check_cancelled=check_cancelled))
 
 
 def test_on_random_labels_the_reported_error_stays_at_chance_however_many_compete():
@@ -116,7 +118,7 @@ def test_on_random_labels_the_reported_error_stays_at_chance_however_many_compet
             fit = Fit(
                 model.encoding, replace(model.members[0].structure, weights=weights), "converged"
             )
-            results = [Result(fit, study.score(fit, fold), 0.0) for fold in range(2)]
+            results = [TrialResult(fit, score_fold(study, fit, fold), 0.0) for fold in range(2)]
             candidates.append(assess(study, number, model.algorithm, results))
         winners.append(choose(candidates).losses.error)
         reported.append(np.mean(predict_unchosen(study, candidates)[0] != study.judge.labels))
@@ -154,7 +156,7 @@ def test_calibration_recovers_the_temperature_and_the_tilt():
     labels = (softmax(logits).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1).clip(max=2)
     scores = 4 * (logits + np.float32([1, 0, -1]))
     rows = ScoredRows(scores, labels, np.ones(20_000, np.float32))
-    calibration = fit_calibration([rows], 3, tilted=True)
+    calibration = fit_calibration([rows], 3, fit_bias=True)
     assert calibration.sharpness == pytest.approx(0.25, rel=0.05)
     np.testing.assert_allclose(calibration.bias, [-1, 0, 1], atol=0.06)
 

@@ -42,7 +42,9 @@ class ScoredRows:
     weights: Floats
 
 
-def fit_calibration(folds: Sequence[ScoredRows], class_count: int, *, tilted: bool) -> Calibration:
+def fit_calibration(
+    folds: Sequence[ScoredRows], class_count: int, *, fit_bias: bool
+) -> Calibration:
     stride = sum(len(fold.labels) for fold in folds) * class_count // _MOST_SCORES + 1
     likelihoods = [_Likelihood(fold, stride, class_count) for fold in folds]
     rows = sum(len(each.weights) for each in likelihoods)
@@ -62,7 +64,7 @@ def fit_calibration(folds: Sequence[ScoredRows], class_count: int, *, tilted: bo
             loss, slope = likelihood(unpack(point))
             value += loss / total_weight
             gradient += slope / total_weight
-        gradient[1:] *= tilted
+        gradient[1:] *= fit_bias
         return value, gradient
 
     start = np.zeros(1 + class_count)

@@ -92,19 +92,19 @@ class Context:
     threads: int = 1
     deadline: float | None = None
     """On the clock of `time.monotonic`."""
-    pulse: Callable[[], None] = _ignore
+    check_cancelled: Callable[[], None] = _ignore
     """Called several times a second; it cancels the fit by raising."""
     report: Callable[[Step], None] = _ignore
     save: Callable[[Callable[[], Fit]], None] = _ignore
     """Offered a maker of the fit so far, wherever the fit could resume from it."""
 
     def has_time(self) -> bool:
-        self.pulse()
+        self.check_cancelled()
         return self.deadline is None or time.monotonic() < self.deadline
 
 
 @dataclass(frozen=True, eq=False)
-class Trial(Generic[OptionsT]):
+class Feedback(Generic[OptionsT]):
     """How one set of options did on held-out rows, over all folds."""
 
     number: int
@@ -122,11 +122,11 @@ class Trial(Generic[OptionsT]):
 @dataclass(frozen=True)
 class Proposal(Generic[OptionsT]):
     options: OptionsT
-    after: Trial[OptionsT] | None = None
+    after: Feedback[OptionsT] | None = None
     """The trial whose fit, fold by fold, is the warm start."""
 
 
-Proposals: TypeAlias = Generator[Proposal[OptionsT], Trial[OptionsT], None]
+Proposals: TypeAlias = Generator[Proposal[OptionsT], Feedback[OptionsT], None]
 
 
 class Learner(ABC, Generic[OptionsT]):

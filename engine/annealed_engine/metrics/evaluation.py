@@ -20,10 +20,10 @@ def evaluate(
     classifier: Classifier,
     source: TableSource,
     decision: Decision | None = None,
-    pulse: Callable[[], None] = lambda: None,
+    check_cancelled: Callable[[], None] = lambda: None,
     skipped: Flags | None = None,
 ) -> tuple[dict[str, Any], list[Notice]]:
-    """The metrics, and what the user should know of the rows. `pulse` cancels by raising."""
+    """The metrics, and what the user should know of the rows."""
     schema, settings = classifier.schema, classifier.settings
     costs = classifier.cost_matrix(decision)
     labels = read_labels(source, settings.target, settings.labels, classifier.classes)
@@ -36,7 +36,7 @@ def evaluate(
     probabilities = np.empty((source.row_count, len(classifier.classes)), dtype=np.float32)
     unknown_values: Counter[str] = Counter()
     for table in schema.batches(source):
-        pulse()
+        check_cancelled()
         values = schema.parse(table)
         rows = slice(table.first_row, table.first_row + len(table))
         decisions[rows], probabilities[rows], notices = classifier.predict(values, decision)

@@ -8,10 +8,13 @@ import numpy as np
 
 from annealed_engine.classifier.calibration import ScoredRows, fit_calibration
 from annealed_engine.export import native
-from annealed_engine.learners.base import Fit, Trial
+from annealed_engine.learners.base import Feedback, Fit
 from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.selection.assembly import assemble, with_importance
 from annealed_engine.selection.comparison import Losses, choose
-from annealed_engine.selection.study import Result, Study, Tuning
+from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.study import Study
+from annealed_engine.selection.trials import TrialResult, score_fold
 from annealed_engine.settings import LearnerOptions
 
 _CHOICES = 5
@@ -28,12 +31,12 @@ class Candidate:
     seconds: float
 
     @property
-    def trial(self) -> Trial[Any]:
-        return Trial(
+    def feedback(self) -> Feedback[Any]:
+        return Feedback(
             number=self.number,
             options=self.options,
-            loss=self.losses.objective.value,
-            standard_error=self.losses.objective.standard_error,
+            loss=self.losses.criterion.value,
+            standard_error=self.losses.criterion.standard_error,
             log_loss=self.losses.log_loss,
             units=self.fits[0].structure.units,
             summary=self.fits[0].summary,
@@ -44,8 +47,8 @@ class Candidate:
             "number": self.number,
             "kind": self.options.kind,
             "options": self.options.model_dump(mode="json", exclude_none=True),
-            "loss": self.losses.objective.value,
-            "standard_error": self.losses.objective.standard_error,
+            "loss": self.losses.criterion.value,
+            "standard_error": self.losses.criterion.standard_error,
             "error": self.losses.error,
             "log_loss": self.losses.log_loss,
             "units": self.fits[0].structure.units,
@@ -55,19 +58,22 @@ class Candidate:
 
 
 def assess(
-    study: Study, number: int, options: LearnerOptions, results: Sequence[Result]
+    study: Study, number: int, options: LearnerOptions, results: Sequence[TrialResult]
 ) -> Candidate:
     fits, scored = tuple(each.fit for each in results), [each.scored for each in results]
-    calibration = fit_calibration(scored, len(study.classes), tilted=study.is_tilted(options))
+    is_biased = study.criterion.biases_scores(options.kind)
+    calibration = fit_calibration(scored, len(study.classes), fit_bias=is_biased)
     losses = {
         tuning: study.judge(*_conclude(study, options, fits, tuning, scored))
-        for tuning in (Tuning(calibration, leaning) for leaning in study.leanings)
+        for tuning in (
+            Tuning(calibration, exponent) for exponent in study.criterion.rarity_exponents
+        )
     }
-    tuning = min(losses, key=lambda each: losses[each].objective.value)
-    classifier = study.classifier(fits[0], options, tuning)
+    tuning = min(losses, key=lambda each: losses[each].criterion.value)
+    classifier = assemble(study, fits[0], options, tuning)
     if study.max_bytes is not None:
         # Measured whole, a candidate within the limit can always be the model that is delivered.
-        classifier = study.with_importance(classifier)
+        classifier = with_importance(study, classifier)
     return Candidate(
         number=number,
         options=options,
@@ -97,7 +103,7 @@ def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Ind
     decisions = np.zeros(len(judge.labels), dtype=np.intp)
     probabilities = np.zeros((len(judge.labels), len(study.classes)), dtype=np.float32)
     for winner, own_parts in served.items():
-        scored = [study.score(fit, fold) for fold, fit in enumerate(winner.fits)]
+        scored = [score_fold(study, fit, fold) for fold, fit in enumerate(winner.fits)]
         own = _conclude(study, winner.options, winner.fits, winner.tuning, scored)
         rows = np.isin(judge.parts, own_parts)
         decisions[rows], probabilities[rows] = own[0][rows], own[1][rows]
@@ -123,7 +129,7 @@ def _conclude(
 ) -> tuple[Indices, Floats]:
     by_fold = []
     for fit, rows in zip(fits, scored, strict=True):
-        classifier = study.classifier(fit, options, tuning)
+        classifier = assemble(study, fit, options, tuning)
         by_fold.append(classifier.conclude(rows.scores, classifier.decision_costs))
     decisions, probabilities = zip(*by_fold, strict=True)
     return np.concatenate(decisions), np.concatenate(probabilities)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from annealed_engine.metrics.summary import average_precision, macro_f1
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
-from annealed_engine.settings import Objective
+from annealed_engine.settings import CriterionName
 
 PARTS = 20
 _LEAST_PROBABILITY = 1e-15
@@ -35,7 +35,7 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Losses:
-    objective: Estimate
+    criterion: Estimate
     brier: Estimate
     error: float
     log_loss: float
@@ -45,7 +45,7 @@ class Losses:
 class Judge:
     """The held-out rows of every fold, end to end, and what to ask of predictions for them."""
 
-    objective: Objective
+    criterion: CriterionName
     labels: Indices
     weights: Floats
     parts: Indices
@@ -61,13 +61,13 @@ class Judge:
             "log_loss": self._mean(-np.log(np.maximum(of_truth, _LEAST_PROBABILITY))),
         }
         brier = self._mean(np.einsum("rc,rc->r", probabilities, probabilities) - 2 * of_truth + 1)
-        if self.objective == "macro_f1":
-            objective = self._shortfall(macro_f1, decisions)
-        elif self.objective == "average_precision":
-            objective = self._shortfall(average_precision, probabilities)
+        if self.criterion == "macro_f1":
+            criterion = self._shortfall(macro_f1, decisions)
+        elif self.criterion == "average_precision":
+            criterion = self._shortfall(average_precision, probabilities)
         else:
-            objective = means[self.objective]
-        return Losses(objective, brier, means["error"].value, means["log_loss"].value)
+            criterion = means[self.criterion]
+        return Losses(criterion, brier, means["error"].value, means["log_loss"].value)
 
     @property
     def part_count(self) -> int:
@@ -117,10 +117,10 @@ def choose(
 ) -> C:
     """The best or, `by_size`, the smallest of those that tie with it; judged on `parts` alone.
 
-    An error rate on few rows ties almost anything. So ties by the objective are compared by the
+    An error rate on few rows ties almost anything. So ties by the criterion are compared by the
     Brier score, which is far steadier, before size decides.
     """
-    tied = _ties(contenders, lambda each: each.losses.objective.by_part[parts])
+    tied = _ties(contenders, lambda each: each.losses.criterion.by_part[parts])
     tied = _ties(tied, lambda each: each.losses.brier.by_part[parts])
     # Files within a few percent differ only in how their settings happen to be spelt.
     small_enough = 1.05 * min(each.bytes for each in tied) if by_size else np.inf

@@ -30,6 +30,10 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self), np.float32) if self.weights is None else self.weights
+
     def take(self, rows: Indices | slice, allocate: Allocate = np.zeros) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
         return Examples(self.values.take(rows, allocate), self.labels[rows], weights)

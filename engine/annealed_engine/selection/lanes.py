@@ -36,11 +36,11 @@ class Lane:
             self.proposal = None
 
     def _answer(self, candidate: Candidate, options: LearnerOptions, penalty: float) -> None:
-        trial = candidate.trial
-        loss, log_loss = trial.loss + penalty, trial.log_loss + penalty
+        feedback = candidate.feedback
+        loss, log_loss = feedback.loss + penalty, feedback.log_loss + penalty
         try:
             self.proposal = self._proposals.send(
-                replace(trial, options=options, loss=loss, log_loss=log_loss)
+                replace(feedback, options=options, loss=loss, log_loss=log_loss)
             )
         except StopIteration:
             self.proposal = None

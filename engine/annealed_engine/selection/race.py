@@ -15,7 +15,7 @@ from annealed_engine.selection.study import AUTO_SEARCH_ROWS, Study
 _FIELD_SIZES = ((0.75, 1), (0.5, 2), (0.3, 3))
 """Once this share of the budget is spent, this many lanes go on."""
 _SHARE_OF_TIME_LIMIT = 0.65
-_TRIFLE = 0.015
+_NEGLIGIBLE_SHARE = 0.015
 """A trial that takes less than this share of the budget is run whatever its lane's place."""
 _HOPELESS = math.log(2)
 
@@ -45,7 +45,7 @@ class Race:
             lane
             for lane in lanes
             if lane.proposal is not None
-            and (lane in field or self._cost(lane) < _TRIFLE * self._budget)
+            and (lane in field or self._cost(lane) < _NEGLIGIBLE_SHARE * self._budget)
         ]
         self._spent += sum(map(self._cost, admitted))
         return admitted
@@ -59,9 +59,9 @@ class Race:
         hopeful = [
             lane
             for lane in started
-            if len(lane.candidates) < 2 or _outlook(lane) < leading + _HOPELESS
+            if len(lane.candidates) < 2 or _projected_merit(lane) < leading + _HOPELESS
         ]
-        return sorted(hopeful, key=_outlook)[:size]
+        return sorted(hopeful, key=_projected_merit)[:size]
 
     def _cost(self, lane: Lane) -> float:
         if lane.proposal is None:
@@ -77,11 +77,11 @@ def _default_budget(rows: int) -> float:
 
 def _merit(candidate: Candidate) -> float:
     """Lower is better. In logs, so that differences are ratios; the Brier score steadies it."""
-    estimates = candidate.losses.objective, candidate.losses.brier
+    estimates = candidate.losses.criterion, candidate.losses.brier
     return sum(math.log(each.value + each.standard_error + 1e-4) for each in estimates) / 2
 
 
-def _outlook(lane: Lane) -> float:
+def _projected_merit(lane: Lane) -> float:
     merits = [_merit(each) for each in lane.candidates]
     if lane.proposal is None:
         return min(merits)

@@ -9,10 +9,11 @@ from annealed_engine.learners.base import Context
 from annealed_engine.selection.candidates import Candidate, assess
 from annealed_engine.selection.lanes import Lane, starting_options
 from annealed_engine.selection.race import Race
-from annealed_engine.selection.study import Result, Study, Task
+from annealed_engine.selection.study import Study
+from annealed_engine.selection.trials import Trial, TrialResult
 
-MapTrials: TypeAlias = Callable[[Sequence[Task]], Sequence[Result | None]]
-"""Runs `Study.run` on each task, anywhere, and gives the results in order."""
+MapTrials: TypeAlias = Callable[[Sequence[Trial]], Sequence[TrialResult | None]]
+"""Runs `run_trial` on each trial, anywhere, and gives the results in order."""
 
 SEARCH_SHARE = 0.85
 """Of the progress reported."""
@@ -80,8 +81,8 @@ def _run_round(
     folds = len(study.held_out)
     proposals = [lane.proposal for lane in lanes if lane.proposal is not None]
     deadline = context.deadline and context.deadline - time.monotonic() + time.time()
-    tasks = [
-        Task(
+    trials = [
+        Trial(
             candidate=number,
             fold=fold,
             options=proposal.options,
@@ -93,12 +94,12 @@ def _run_round(
         for number, proposal in enumerate(proposals, start=len(earlier))
         for fold in range(folds)
     ]
-    results = map_trials(tasks)
+    results = map_trials(trials)
     found: list[Candidate] = []
     for position, proposal in enumerate(proposals):
         finished = [each for each in results[position * folds :][:folds] if each is not None]
         if len(finished) == folds:
-            context.pulse()
+            context.check_cancelled()
             found.append(assess(study, len(earlier) + len(found), proposal.options, finished))
     return found
 

@@ -72,9 +72,10 @@ class Helper:
         try:
             task, side_by_side = pickle.loads(message)
             context = Context(
-                threads=self._slot.count_threads(side_by_side), pulse=trial.check_cancelled
+                threads=self._slot.count_threads(side_by_side),
+                check_cancelled=trial.check_cancelled,
             )
-            return pickle.dumps(helped.trials.run(task, context))
+            return pickle.dumps(helped.trials(task, context))
         except (Stopped, Exception) as error:
             log.debug("trial handed back", reason=type(error).__name__)
             return None

@@ -20,7 +20,8 @@ from annealed.cluster import connection, tasks
 from annealed.jobs.attempt import Attempt
 from annealed.store.backend import current_backend
 from annealed_engine.learners.base import Context
-from annealed_engine.selection.study import Result, Study, Task
+from annealed_engine.selection.study import Study
+from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 
 T = TypeVar("T")
 LEND_AFTER_S = 0.03
@@ -45,12 +46,12 @@ def _ask(question: Callable[..., T], *arguments: object) -> T | None:
     return None
 
 
-def map_trials(attempt: Attempt, study: Study, trials: Sequence[Task]) -> list[Result | None]:
+def map_trials(attempt: Attempt, study: Study, trials: Sequence[Trial]) -> list[TrialResult | None]:
     return _Round(attempt, study, trials).complete()
 
 
 class _Round:
-    def __init__(self, attempt: Attempt, study: Study, trials: Sequence[Task]) -> None:
+    def __init__(self, attempt: Attempt, study: Study, trials: Sequence[Trial]) -> None:
         self._attempt = attempt
         self._study = study
         self._trials = trials
@@ -58,9 +59,9 @@ class _Round:
         self._is_over = threading.Event()
         self._waiting = deque(range(len(trials)))
         self._lent: dict[int, Future[bytes | None]] = {}
-        self._results: dict[int, Result | None] = {}
+        self._results: dict[int, TrialResult | None] = {}
 
-    def complete(self) -> list[Result | None]:
+    def complete(self) -> list[TrialResult | None]:
         threading.Thread(target=self._recruit, name="recruiter", daemon=True).start()
         try:
             while len(self._results) < len(self._trials):
@@ -84,9 +85,11 @@ class _Round:
     def _run_here(self, index: int) -> None:
         threads = self._attempt.count_threads(side_by_side=1 + len(self._waiting))
         context = Context(
-            threads=threads, pulse=self._attempt.check_cancelled, report=self._attempt.report
+            threads=threads,
+            check_cancelled=self._attempt.check_cancelled,
+            report=self._attempt.report,
         )
-        self._results[index] = self._study.run(self._trials[index], context)
+        self._results[index] = run_trial(self._study, self._trials[index], context)
 
     def _await_change(self) -> bool:
         with self._changed:

@@ -17,7 +17,7 @@ RequestT = TypeVar("RequestT", bound=BaseModel)
 class TrialRunner(Protocol):
     """Runs the parts of a job that its worker lends to free ones."""
 
-    def run(self, trial: Any, context: Context, /) -> object: ...
+    def __call__(self, trial: Any, context: Context, /) -> object: ...
 
 
 @dataclass(frozen=True)

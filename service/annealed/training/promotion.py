@@ -114,13 +114,13 @@ def compare(
         if leaked.all():
             detail = "Every row of the dataset is a copy of one that the new version trained on."
             raise Invalid("promotion_dataset_seen", detail)
-        ours, _ = evaluate(candidate, source, pulse=check_cancelled, skipped=leaked)
+        ours, _ = evaluate(candidate, source, check_cancelled=check_cancelled, skipped=leaked)
         _refuse_if_no_class_is_known(candidate, ours)
         if holder is None:
             return Comparison(promote, None, True, "No version had the alias.", metric, ours)
         _check_holder(holder, dataset, candidate.settings.target)
         incumbent = _judged_as(service.load_classifier(backend, holder.file_key), candidate)
-        theirs, _ = evaluate(incumbent, source, pulse=check_cancelled, skipped=leaked)
+        theirs, _ = evaluate(incumbent, source, check_cancelled=check_cancelled, skipped=leaked)
     except (EngineError, Invalid, NotFound) as error:
         # The model is worth keeping all the same.
         return Comparison(promote, holder, False, f"The comparison failed: {error}")

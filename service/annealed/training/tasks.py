@@ -4,19 +4,22 @@ from functools import partial
 
 from annealed.cluster.trials import map_trials
 from annealed.jobs.attempt import Attempt
-from annealed.jobs.kind import JobKind
+from annealed.jobs.kind import JobKind, TrialRunner
+from annealed.store.backend import Backend
 from annealed.training.publishing import publish
 from annealed.training.schemas import TrainingRequest
 from annealed.training.service import list_seen, open_study
 from annealed_engine import training
 from annealed_engine.learners.base import Context
+from annealed_engine.numerics.arrays import Allocate
+from annealed_engine.selection.trials import run_trial
 
 
 def train(attempt: Attempt, request: TrainingRequest) -> None:
     study = open_study(attempt.backend, request, attempt.allocate)
     outcome = training.train(
         study,
-        Context(pulse=attempt.check_cancelled, report=attempt.report),
+        Context(check_cancelled=attempt.check_cancelled, report=attempt.report),
         map_trials=partial(map_trials, attempt, study),
         checkpoint=attempt.read_checkpoint(),
         save_checkpoint=attempt.offer_checkpoint,
@@ -33,4 +36,8 @@ def train(attempt: Attempt, request: TrainingRequest) -> None:
     )
 
 
-TRAIN = JobKind("train", TrainingRequest, train, open_trials=open_study)
+def open_trials(backend: Backend, request: TrainingRequest, allocate: Allocate) -> TrialRunner:
+    return partial(run_trial, open_study(backend, request, allocate))
+
+
+TRAIN = JobKind("train", TrainingRequest, train, open_trials=open_trials)

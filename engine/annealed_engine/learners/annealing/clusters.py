@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csc_array
 
-from annealed_engine.learners.annealing.task import Rows, Task
+from annealed_engine.learners.annealing.training_set import Rows, TrainingSet
 from annealed_engine.numerics.arrays import Floats, Indices, as_dense
 from annealed_engine.numerics.blocks import row_blocks
 from annealed_engine.structures.metric import Metric
@@ -26,9 +26,9 @@ def group_means(rows: Rows, groups: Indices, fallback: Floats) -> Floats:
     return np.where(masses[:, None] > 0, as_dense(means), fallback)
 
 
-def class_means(task: Task) -> Floats:
+def class_means(data: TrainingSet) -> Floats:
     """(classes, width); a class without rows gets the mean of all."""
-    return group_means(task.sample, task.sample.labels, np.tile(task.mean, (len(task.costs), 1)))
+    return group_means(data.sample, data.sample.labels, np.tile(data.mean, (len(data.costs), 1)))
 
 
 def nearest(
@@ -74,24 +74,24 @@ def cluster_classes(
     return group_means(rows, groups, centres), classes
 
 
-def cluster(task: Task, count: int, rng: np.random.Generator) -> Floats:
+def cluster(data: TrainingSet, count: int, rng: np.random.Generator) -> Floats:
     """`count` centres, within the classes if there are enough to go round."""
-    if count >= len(task.classes):
-        return cluster_classes(task.sample, share_out(task, count), rng)[0]
-    as_one_class = replace(task.sample, labels=np.zeros_like(task.sample.labels))
+    if count >= len(data.classes):
+        return cluster_classes(data.sample, share_out(data, count), rng)[0]
+    as_one_class = replace(data.sample, labels=np.zeros_like(data.sample.labels))
     return cluster_classes(as_one_class, np.array([count]), rng)[0]
 
 
-def share_out(task: Task, total: int) -> Indices:
-    """Counts for `task.classes` that add up to `total`, or to the number of rows if it is less.
+def share_out(data: TrainingSet, total: int) -> Indices:
+    """Counts for `data.classes` that add up to `total`, or to the number of rows if it is less.
 
     Every class gets one; the rest go by the fourth root of its weight, since a class with
     more rows seldom has a shape that is much more intricate.
     """
-    claims = np.exp(task.log_priors / 4)
+    claims = np.exp(data.log_priors / 4)
     counts = np.ones(len(claims), int)
-    for _ in range(min(total, len(task.sample)) - len(claims)):
-        counts[np.argmax((counts < task.class_sizes) * claims / (counts + 0.5))] += 1
+    for _ in range(min(total, len(data.sample)) - len(claims)):
+        counts[np.argmax((counts < data.class_sizes) * claims / (counts + 0.5))] += 1
     return counts
 
 

@@ -23,9 +23,9 @@ from annealed_engine.learners.annealing.free_energy import (
     measure,
 )
 from annealed_engine.learners.annealing.network import Network
-from annealed_engine.learners.annealing.objective import Objective, Runner
+from annealed_engine.learners.annealing.objective import BlockMapper, Objective
 from annealed_engine.learners.annealing.schedule import Exchanges, Stage
-from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.numerics.blocks import add_up, row_blocks
 from annealed_engine.structures.mlp import Mlp
@@ -44,21 +44,21 @@ class State(Generic[StructureT]):
 
 
 class Design(ABC, Generic[StructureT]):
-    """How one kind of structure is annealed, on one task under one set of options."""
+    """How one kind of structure is annealed, on one training set under one set of options."""
 
     makes: type[StructureT]
-    task: Task
-    hardness = 1.0
+    data: TrainingSet
+    pooling_sharpness = 1.0
     from_centroid = False
     exchanges = Exchanges()
 
     @property
-    def caution(self) -> float:
+    def cross_entropy_weight(self) -> float:
         """How much cross-entropy to keep while annealing.
 
         The free energy heeds only the rows near a boundary, and a small table has too few of them.
         """
-        rows = len(self.task.rows)
+        rows = len(self.data.rows)
         return min((_TINY_TABLE / rows) ** 2, 1.0) if rows < 5 * _TINY_TABLE else 0.0
 
     @abstractmethod
@@ -67,7 +67,7 @@ class Design(ABC, Generic[StructureT]):
 
     @abstractmethod
     def translate(self, structure: StructureT, positions: Indices) -> StructureT:
-        """Carry a structure into this task's columns, each at `positions` in its own, or -1."""
+        """Carry a structure into the columns of `data`, each at `positions` in its own, or -1."""
 
     @abstractmethod
     def adapt(self, structure: StructureT, rng: np.random.Generator) -> StructureT | None:
@@ -97,47 +97,53 @@ class Design(ABC, Generic[StructureT]):
     def count_units(self, structure: StructureT) -> int:
         return structure.units
 
-    def finish(self, structure: StructureT, runner: Runner) -> StructureT:
+    def finish(self, structure: StructureT, mapper: BlockMapper) -> StructureT:
         return structure
 
 
-def assess(structure: StructureT, design: Design[StructureT], runner: Runner) -> State[StructureT]:
-    sample = design.task.sample
-    cells = Cells(structure.cell_classes, design.task.costs, design.hardness)
+def assess(
+    structure: StructureT, design: Design[StructureT], mapper: BlockMapper
+) -> State[StructureT]:
+    sample = design.data.sample
+    cells = Cells(structure.cell_classes, design.data.costs, design.pooling_sharpness)
 
     def visit(block: slice) -> Condition:
         rows = sample.take(block)
         return measure(structure.scores(rows.matrix), rows.labels, rows.weights, cells)
 
     blocks = row_blocks(len(sample), structure.units)
-    return State(structure, Condition(*map(float, add_up(runner.map(visit, blocks)))))
+    return State(structure, Condition(*map(float, add_up(mapper.map(visit, blocks)))))
 
 
 def objective_at(
     beta: float | None,
     state: State[StructureT],
     design: Design[StructureT],
-    runner: Runner,
+    mapper: BlockMapper,
     rng: np.random.Generator,
 ) -> Objective[StructureT]:
     """The penalised free energy at `beta` or, without one, the penalised cross-entropy."""
-    cells = Cells(state.structure.cell_classes, design.task.costs, design.hardness)
-    loss = CrossEntropy(cells) if beta is None else FreeEnergy(cells, beta, design.caution)
-    return Objective(design.network(state, rng), loss, design.task.rows, runner)
+    cells = Cells(state.structure.cell_classes, design.data.costs, design.pooling_sharpness)
+    loss = (
+        CrossEntropy(cells)
+        if beta is None
+        else FreeEnergy(cells, beta, design.cross_entropy_weight)
+    )
+    return Objective(design.network(state, rng), loss, design.data.rows, mapper)
 
 
 def anneal(
     design: Design[StructureT],
     state: State[StructureT],
     stages: Sequence[Stage],
-    runner: Runner,
+    mapper: BlockMapper,
     seed: int,
     done: int = 0,
 ) -> Iterator[tuple[Stage, State[StructureT]]]:
     """Yield the state after each stage, leaving out the first `done`."""
     for number, stage in list(enumerate(stages))[done:]:
         rng = np.random.default_rng([seed, 1, number])
-        settle = partial(_settle, design=design, stage=stage, runner=runner, rng=rng)
+        settle = partial(_settle, design=design, stage=stage, mapper=mapper, rng=rng)
         if stage.exchange:
             rival, beta = design.exchange(state, settle, rng), stage.beta or math.inf
             if rival.condition.free_energy(beta) < state.condition.free_energy(beta):
@@ -151,8 +157,8 @@ def _settle(
     state: State[StructureT],
     design: Design[StructureT],
     stage: Stage,
-    runner: Runner,
+    mapper: BlockMapper,
     rng: np.random.Generator,
 ) -> State[StructureT]:
-    objective = objective_at(stage.beta, state, design, runner, rng)
-    return assess(objective.structure(descend(objective, stage, rng)), design, runner)
+    objective = objective_at(stage.beta, state, design, mapper, rng)
+    return assess(objective.structure(descend(objective, stage, rng)), design, mapper)

@@ -11,7 +11,7 @@ import numpy as np
 
 from annealed_engine.learners.annealing.objective import Objective
 from annealed_engine.learners.annealing.schedule import Stage
-from annealed_engine.learners.annealing.task import Rows
+from annealed_engine.learners.annealing.training_set import Rows
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.lbfgs import minimize
 
@@ -42,7 +42,7 @@ def descend(objective: Objective[object], stage: Stage, rng: np.random.Generator
         objective.start,
         max_iterations=stage.iterations,
         tolerance=_TOLERANCE,
-        keep_going=objective.runner.keep_going,
+        keep_going=objective.mapper.keep_going,
         memory=10 if objective.start.size < 2**18 else 4,
         precondition=lambda gradient: gradient * inverse,
     ).point
@@ -87,7 +87,7 @@ def _descend_in_batches(
     point = objective.start.copy()
     mean, square = np.zeros((2, len(point)), point.dtype)
     for step in range(steps):
-        if not objective.runner.keep_going():
+        if not objective.mapper.keep_going():
             break
         pending = objective.estimate(point, list(batch))
         # The next rows are fetched by the threads that would otherwise wait for this update.

@@ -10,11 +10,11 @@ import numpy as np
 
 from annealed_engine.learners.annealing import schedule
 from annealed_engine.learners.annealing.cooling import Design, State, StructureT, anneal, assess
-from annealed_engine.learners.annealing.objective import Runner
+from annealed_engine.learners.annealing.objective import BlockMapper
 from annealed_engine.learners.annealing.options import AnnealingOptions, OptionsT
 from annealed_engine.learners.annealing.schedule import Stage
 from annealed_engine.learners.annealing.snapshot import Camera
-from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReason
 from annealed_engine.numerics.blocks import block_threads
 
@@ -24,7 +24,9 @@ _SHORTEN_FROM = 200
 
 
 @dataclass(frozen=True, eq=False)
-class _Run(Generic[StructureT]):
+class _Origin(Generic[StructureT]):
+    """Where a fit sets out from, and every stage of its schedule."""
+
     structure: StructureT
     stages: list[Stage]
     trace: tuple[Step, ...] = ()
@@ -32,7 +34,7 @@ class _Run(Generic[StructureT]):
 
 
 def fit_annealed(
-    make_design: Callable[[Task, OptionsT], Design[StructureT]],
+    make_design: Callable[[TrainingSet, OptionsT], Design[StructureT]],
     problem: Problem,
     options: OptionsT,
     context: Context,
@@ -43,8 +45,8 @@ def fit_annealed(
     with block_threads(context.threads) as map_blocks:
         # However late it is, a new model gets the few steps that make it better than a guess.
         grace = chain(repeat(True, 0 if start else _GRACE_STEPS), repeat(False))
-        runner = Runner(map_blocks, lambda: context.has_time() or next(grace))
-        task = Task.of(
+        mapper = BlockMapper(map_blocks, lambda: context.has_time() or next(grace))
+        data = TrainingSet.of(
             problem.matrix,
             problem.labels,
             len(problem.classes),
@@ -52,31 +54,31 @@ def fit_annealed(
             problem.weights,
             problem.costs,
         )
-        design, camera = make_design(task, options), Camera.of(problem)
-        run = _begin(design, problem, options, start, rng)
-        state, trace = assess(run.structure, design, runner), run.trace
+        design, camera = make_design(data, options), Camera.of(problem)
+        origin = _begin(design, problem, options, start, rng)
+        state, trace = assess(origin.structure, design, mapper), origin.trace
 
         def as_fit(structure: StructureT, trace: tuple[Step, ...], reason: StopReason) -> Fit:
             progress = {
                 "options": options.model_dump(mode="json"),
-                "rows": len(task.rows),
-                "stages": [list(stage) for stage in run.stages],
+                "rows": len(data.rows),
+                "stages": [list(stage) for stage in origin.stages],
             }
             return Fit(problem.encoding, structure, reason, trace, progress, _summarise(trace))
 
         reason: StopReason = "cooled" if options.schedule else "iteration_limit"
-        states = anneal(design, state, run.stages, runner, seed, done=len(trace))
+        states = anneal(design, state, origin.stages, mapper, seed, done=len(trace))
         for stage, state in states:
             step = _describe(stage, state, design.count_units(state.structure))
             if camera is not None:
                 step["snapshot"] = camera.picture(state.structure)
             trace += (step,)
-            context.report(step | {"progress": len(trace) / len(run.stages)})
+            context.report(step | {"progress": len(trace) / len(origin.stages)})
             if not context.has_time():
                 reason = "time_limit"
                 break
             context.save(partial(as_fit, state.structure, trace, "paused"))
-        return as_fit(design.finish(_tidy(state, design, runner), runner), trace, reason)
+        return as_fit(design.finish(_tidy(state, design, mapper), mapper), trace, reason)
 
 
 def _begin(
@@ -85,29 +87,29 @@ def _begin(
     options: AnnealingOptions,
     start: Fit | None,
     rng: np.random.Generator,
-) -> _Run[StructureT]:
+) -> _Origin[StructureT]:
     plan = partial(schedule.plan, options.schedule, exchanges=design.exchanges)
     cold = schedule.CENTROID_START if design.from_centroid else schedule.COLD_START
     if start is not None and isinstance(start.structure, design.makes):
         structure, before = start.structure, type(options).model_validate(start.state["options"])
-        has_same_rows = start.state["rows"] == len(design.task.rows)
+        has_same_rows = start.state["rows"] == len(design.data.rows)
         if has_same_rows:
             stages = [Stage(*stage) for stage in start.state["stages"]]
             if start.stop_reason == "paused" and before == options:
-                return _Run(structure, stages, start.trace)
+                return _Origin(structure, stages, start.trace)
             if start.stop_reason == "cooled" and (further := _further(before, options)):
                 stages += schedule.cool(further, cold)
-                return _Run(structure, stages, start.trace)
+                return _Origin(structure, stages, start.trace)
         if (
             not design.from_centroid
             and before.scaling == options.scaling
-            and np.array_equal(np.unique(structure.cell_classes), design.task.classes)
+            and np.array_equal(np.unique(structure.cell_classes), design.data.classes)
         ):
             translated = design.translate(structure, problem.encoding.positions_in(start.encoding))
             if (adapted := design.adapt(translated, rng)) is not None:
                 pace = schedule.WARM_START if has_same_rows else schedule.ON_MORE_ROWS
-                return _Run(adapted, plan(pace))
-    return _Run(design.seed(rng), plan(cold))
+                return _Origin(adapted, plan(pace))
+    return _Origin(design.seed(rng), plan(cold))
 
 
 def _further(before: AnnealingOptions, options: AnnealingOptions) -> list[float]:
@@ -119,14 +121,14 @@ def _further(before: AnnealingOptions, options: AnnealingOptions) -> list[float]
     return wanted[len(passed) :] if same_otherwise and wanted[: len(passed)] == passed else []
 
 
-def _tidy(state: State[StructureT], design: Design[StructureT], runner: Runner) -> StructureT:
+def _tidy(state: State[StructureT], design: Design[StructureT], mapper: BlockMapper) -> StructureT:
     """Make the finishing touches, each unless it harms the fit."""
     touches = [design.confine]
     if state.structure.parameter_count >= _SHORTEN_FROM:
         touches.append(design.shorten)
     for touch in touches:
         if (structure := touch(state.structure)) is not state.structure:
-            touched = assess(structure, design, runner)
+            touched = assess(structure, design, mapper)
             before, after = state.condition, touched.condition
             allowance = 0.25 if after.error <= before.error else 0.02
             if after.expected_cost <= (1 + allowance) * before.expected_cost + 1e-4:

@@ -4,7 +4,8 @@
     F_j = cost(c, j) + log(P_j) / beta        F = sum_j P_j F_j = <Pe> - H / beta
     dF / dt_j = P_j (F_j - F)
 
-    s: a row's scores    c: its label    k: hardness    <Pe>: expected error    H: class entropy
+    s: a row's scores    c: its label    k: pooling sharpness
+    <Pe>: expected error    H: class entropy
 
 With k = 1 this is the paper's Lagrangian, divided by beta so that a penalty keeps its weight
 during cooling. A larger k lets a class count its best cell alone, as the hard rule does.
@@ -18,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from annealed_engine.learners.annealing.task import mean_error_costs
+from annealed_engine.learners.annealing.training_set import mean_error_costs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.softmax import shift
 
@@ -40,12 +41,14 @@ class Odds(NamedTuple):
 class Cells:
     """Which class each cell belongs to, and what choosing it costs."""
 
-    def __init__(self, cell_classes: Indices, costs: Floats, hardness: float = 1.0) -> None:
+    def __init__(
+        self, cell_classes: Indices, costs: Floats, pooling_sharpness: float = 1.0
+    ) -> None:
         classes, self._groups = np.unique(cell_classes, return_inverse=True)
-        self.cell_classes, self._hardness = cell_classes, hardness
+        self.cell_classes, self._pooling_sharpness = cell_classes, pooling_sharpness
         self.costs = np.ascontiguousarray(costs[:, classes].T)
         """(classes that have a cell, true classes)."""
-        self.stakes = mean_error_costs(costs)
+        self.mean_error_costs = mean_error_costs(costs)
         # Rows of a class without a cell weigh nothing, so any position will do for them.
         self._positions = np.searchsorted(classes, range(len(costs))) % len(classes)
         self._members = None
@@ -59,11 +62,11 @@ class Cells:
             shift(scores, axis=0)
             masses = np.exp(scores)
             return Odds(scores, masses, masses.sum(axis=0), lambda gradient: gradient)
-        scores *= self._hardness
+        scores *= self._pooling_sharpness
         shift(scores, axis=0, floor=_LOWEST_POOLED_EXPONENT)
         pooled = self._members @ np.exp(scores, out=scores)
         logs = np.log(pooled)
-        logs /= self._hardness
+        logs /= self._pooling_sharpness
         masses = np.exp(logs)
 
         def to_cells(gradient: Floats) -> Floats:
@@ -85,17 +88,17 @@ class Loss(Protocol):
 
 
 class FreeEnergy:
-    """F, plus `caution` times the cross-entropy, to which every row matters."""
+    """F, plus `cross_entropy_weight` times the cross-entropy, to which every row matters."""
 
-    def __init__(self, cells: Cells, beta: float, caution: float = 0.0) -> None:
+    def __init__(self, cells: Cells, beta: float, cross_entropy_weight: float = 0.0) -> None:
         self.cells = cells
-        self._temperature, self._caution = 1 / beta, caution
+        self._temperature, self._cross_entropy_weight = 1 / beta, cross_entropy_weight
 
     def __call__(self, scores: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
         odds = self.cells.odds(scores)
         extra = None
-        if self._caution:
-            extra = _cross_entropy(odds, self.cells, labels, self._caution * weights)
+        if self._cross_entropy_weight:
+            extra = _cross_entropy(odds, self.cells, labels, self._cross_entropy_weight * weights)
         energies, masses, total, to_cells = odds
         # The logarithms lack the row's normaliser, which cancels in the gradient.
         energies *= self._temperature
@@ -126,7 +129,7 @@ class CrossEntropy:
 def _cross_entropy(
     odds: Odds, cells: Cells, labels: Indices, weights: Floats
 ) -> tuple[float, Floats]:
-    own, weights = cells.own(labels), weights * cells.stakes[labels]
+    own, weights = cells.own(labels), weights * cells.mean_error_costs[labels]
     gradient = odds.masses * (weights / odds.total)
     gradient.put(own, gradient.take(own) - weights)
     return _weighted_sum(np.log(odds.total) - odds.logs.take(own), weights), gradient

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from annealed_engine.learners.annealing.clusters import group_means, nearest, scatter
-from annealed_engine.learners.annealing.task import Rows, Task
+from annealed_engine.learners.annealing.training_set import Rows, TrainingSet
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import row_blocks
 from annealed_engine.numerics.softmax import softmax
@@ -38,8 +38,8 @@ class _Contest:
     costs: Floats
 
     @classmethod
-    def of(cls, prototypes: Prototypes, task: Task) -> "_Contest":
-        sample, rivals = task.sample, min(_RIVALS, prototypes.units)
+    def of(cls, prototypes: Prototypes, data: TrainingSet) -> "_Contest":
+        sample, rivals = data.sample, min(_RIVALS, prototypes.units)
         cells = np.empty((len(sample), rivals), np.intp)
         best = np.empty(cells.shape, np.float32)
         for block in row_blocks(len(sample), prototypes.units):
@@ -49,19 +49,19 @@ class _Contest:
                 cells[block, place] = winners = scores.argmax(axis=1)
                 best[block, place] = scores[every, winners]
                 scores[every, winners] = -np.inf
-        costs = task.costs[sample.labels[:, None], prototypes.cell_classes[cells]]
+        costs = data.costs[sample.labels[:, None], prototypes.cell_classes[cells]]
         return cls(cells, softmax(best), costs)
 
 
 def split(
-    prototypes: Prototypes, task: Task, count: int, room: Indices, rng: np.random.Generator
+    prototypes: Prototypes, data: TrainingSet, count: int, room: Indices, rng: np.random.Generator
 ) -> Prototypes:
     """Add up to `count` prototypes, and at most `room[c]` to class c, where the cost is highest.
 
     Rows are grouped by the prototype that should win them and the one that takes them from it.
     A new prototype goes to the mean of a costly group, however far that is from its class's others.
     """
-    sample, contest = task.sample, _Contest.of(prototypes, task)
+    sample, contest = data.sample, _Contest.of(prototypes, data)
     risks = contest.shares * contest.costs
     thieves = contest.cells[np.arange(len(sample)), risks.argmax(axis=1)]
     owners = nearest(sample, prototypes.centres, prototypes.metric, prototypes.cell_classes)[0]
@@ -91,9 +91,9 @@ def split(
     )
 
 
-def prune(prototypes: Prototypes, task: Task, total: int, floor: int) -> Prototypes:
+def prune(prototypes: Prototypes, data: TrainingSet, total: int, floor: int) -> Prototypes:
     """Remove the least useful prototype until `total` remain, leaving each class `floor`."""
-    contest, weights = _Contest.of(prototypes, task), task.sample.weights
+    contest, weights = _Contest.of(prototypes, data), data.sample.weights
     shares, kept = contest.shares.astype(np.float64), np.ones(prototypes.units, bool)
     counts = np.bincount(prototypes.cell_classes)
 
@@ -121,10 +121,10 @@ def prune(prototypes: Prototypes, task: Task, total: int, floor: int) -> Prototy
     return select(prototypes, kept)
 
 
-def distinct(prototypes: Prototypes, task: Task) -> np.ndarray:
+def distinct(prototypes: Prototypes, data: TrainingSet) -> np.ndarray:
     """Flags the prototypes that do not coincide with an earlier one of their class."""
     centres, metric = prototypes.centres, prototypes.metric
-    typical = scatter(task.sample, centres, metric)
+    typical = scatter(data.sample, centres, metric)
     rounding = 1e-6 * metric.lengths(centres)
     flags = np.ones(prototypes.units, bool)
     for block in row_blocks(prototypes.units, prototypes.units):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import Declined, InvalidSettings
 from annealed_engine.features.encoders import EncodingStyle
-from annealed_engine.learners.annealing import outlook, schedule
+from annealed_engine.learners.annealing import heuristics, schedule
 from annealed_engine.learners.annealing.cooling import Design
 from annealed_engine.learners.annealing.fitting import fit_annealed
 from annealed_engine.learners.annealing.mlp_design import MlpDesign
@@ -24,17 +24,17 @@ from annealed_engine.learners.annealing.options import (
     Schedule,
     settled,
 )
-from annealed_engine.learners.annealing.proposals import (
+from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
+from annealed_engine.learners.annealing.rbf_design import RbfDesign
+from annealed_engine.learners.annealing.training_set import TrainingSet
+from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
+from annealed_engine.learners.climbing import (
     Attempts,
-    Walk,
+    Climber,
     ladder,
     rescaled,
     round_roughly,
 )
-from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
-from annealed_engine.learners.annealing.rbf_design import RbfDesign
-from annealed_engine.learners.annealing.task import Task
-from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
 
 _ROWS_PER_PARAMETER_TO_GROW = 20
 _FEW_ROWS, _MANY_ROWS = 900, 5_000
@@ -47,7 +47,7 @@ _DEARER = 0.02
 
 class _AnnealedLearner(Learner[OptionsT]):
     fits_costs = True
-    _design: Callable[[Task, OptionsT], Design[Any]]
+    _design: Callable[[TrainingSet, OptionsT], Design[Any]]
     _size: ClassVar[str] = "units"
     _size_factor: ClassVar[float]
     _cost_factor: ClassVar[float] = 1
@@ -61,10 +61,10 @@ class _AnnealedLearner(Learner[OptionsT]):
         """The sizes to search between, unless the size is given."""
 
     @abstractmethod
-    def _choose_form(self, walk: Walk[OptionsT], problem: Problem) -> Attempts[OptionsT]: ...
+    def _choose_form(self, climber: Climber[OptionsT], problem: Problem) -> Attempts[OptionsT]: ...
 
     def style(self, options: OptionsT) -> EncodingStyle:
-        most = options.max_terms or outlook.MOST_TERMS
+        most = options.max_terms or heuristics.MOST_TERMS
         return EncodingStyle(options.scaling or "standard", max_terms=most, min_count=2)
 
     def check(self, options: OptionsT, schema: Schema, classes: tuple[str, ...]) -> None:
@@ -93,9 +93,9 @@ class _AnnealedLearner(Learner[OptionsT]):
         return count
 
     def settle(self, options: OptionsT, problem: Problem) -> OptionsT:
-        defaults: dict[str, Any] = {"scaling": outlook.scalings(problem)[0], "anneal": True}
+        defaults: dict[str, Any] = {"scaling": heuristics.scalings(problem)[0], "anneal": True}
         if problem.schema.words:
-            defaults["max_terms"] = outlook.most_terms(problem)
+            defaults["max_terms"] = heuristics.most_terms(problem)
         defaults |= self._defaults(options, problem)
         chosen = {name: value for name, value in defaults.items() if getattr(options, name) is None}
         if options.anneal is not False:
@@ -104,45 +104,48 @@ class _AnnealedLearner(Learner[OptionsT]):
         return options.model_copy(update=chosen)
 
     def propose(self, options: OptionsT, problem: Problem) -> Proposals[OptionsT]:
-        walk = Walk(options, (yield Proposal(self.settle(options, problem))))
-        yield from self._explore(walk, problem)
+        climber = Climber(options, (yield Proposal(self.settle(options, problem))))
+        yield from self._explore(climber, problem)
 
-    def _explore(self, walk: Walk[OptionsT], problem: Problem) -> Proposals[OptionsT]:
-        sizes = self._size_range(walk.asked, problem)
+    def _explore(self, climber: Climber[OptionsT], problem: Problem) -> Proposals[OptionsT]:
+        sizes = self._size_range(climber.asked, problem)
 
         def resize(factor: float, limit: int, margin: float) -> Attempts[OptionsT]:
-            rungs = ladder(getattr(walk.options, self._size), factor, limit)
-            return walk.climb(self._size, rungs, margin)
+            rungs = ladder(getattr(climber.options, self._size), factor, limit)
+            return climber.climb(self._size, rungs, margin)
 
         # What pays most comes first: on few rows that is restraint, and on many it is size.
         has_many_rows = len(problem.labels) >= _MANY_ROWS
-        if problem.judged_by_probabilities and _may_skip_annealing(walk.asked):
-            yield from walk.choose("anneal", [False])
+        if problem.judged_by_probabilities and _may_skip_annealing(climber.asked):
+            yield from climber.follow([{"anneal": False, "schedule": None}])
         if not has_many_rows:
-            yield from self._choose_regularization(walk, likelier=5)
-            yield from self._choose_form(walk, problem)
+            yield from self._choose_regularization(climber, likelier=5)
+            yield from self._choose_form(climber, problem)
         has_grown = sizes and (yield from resize(self._size_factor, sizes[1], _DEARER))
         if has_many_rows:
-            is_noisy = walk.best.summary["expected_error"] > _NOISY_ERROR
-            yield from self._choose_regularization(walk, likelier=5 if is_noisy else 1 / 5)
-            yield from self._choose_form(walk, problem)
-        yield from walk.choose("scaling", outlook.scalings(problem)[1:])
+            is_noisy = climber.best.summary["expected_error"] > _NOISY_ERROR
+            yield from self._choose_regularization(climber, likelier=5 if is_noisy else 1 / 5)
+            yield from self._choose_form(climber, problem)
+        yield from climber.choose("scaling", heuristics.scalings(problem)[1:])
         if sizes and not has_grown:
             yield from resize(1 / self._size_factor, sizes[0], -_DEARER)
-        yield from self._choose_last_temperature(walk)
+        yield from self._choose_last_temperature(climber)
 
-    def _choose_regularization(self, walk: Walk[OptionsT], likelier: float) -> Proposals[OptionsT]:
-        start = settled(walk.options.regularization)
-        if not (yield from walk.climb("regularization", rescaled(start, likelier, 3))):
-            yield from walk.climb("regularization", rescaled(start, 1 / likelier, 3))
+    def _choose_regularization(
+        self, climber: Climber[OptionsT], likelier: float
+    ) -> Proposals[OptionsT]:
+        start = settled(climber.options.regularization)
+        if not (yield from climber.climb("regularization", rescaled(start, likelier, 3))):
+            yield from climber.climb("regularization", rescaled(start, 1 / likelier, 3))
 
-    def _choose_last_temperature(self, walk: Walk[OptionsT]) -> Proposals[OptionsT]:
-        asked, current = walk.asked.schedule or Schedule(), walk.options.schedule
+    def _choose_last_temperature(self, climber: Climber[OptionsT]) -> Proposals[OptionsT]:
+        asked, current = climber.asked.schedule or Schedule(), climber.options.schedule
         if current is None or asked.beta_end is not None:
             return
         passed = schedule.betas(current)
         for end in (min(passed[-1] * 4, MAX_BETA), max(passed[-1] / 4, passed[0])):
-            if (yield from walk.attempt("schedule", current.model_copy(update={"beta_end": end}))):
+            change = {"schedule": current.model_copy(update={"beta_end": end})}
+            if (yield from climber.follow([change])):
                 break
 
 
@@ -178,7 +181,7 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         # A tiny table needs restraint however few its columns.
         freedom = max(columns, 10) if len(problem.labels) < _FEW_ROWS else columns
         defaults: dict[str, Any] = {
-            "metric": outlook.metrics(problem)[0],
+            "metric": heuristics.metrics(problem)[0],
             "start": "clusters",
             "regularization": _penalty(problem, 0.012 * freedom, 0.002 * columns),
         }
@@ -196,21 +199,21 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
     def _size_range(self, options: PrototypeOptions, problem: Problem) -> tuple[int, int] | None:
         if options.prototypes or options.prototypes_per_class:
             return None
-        most = min(len(problem.labels) // 6, outlook.most_units(problem, 4), 2_000)
+        most = min(len(problem.labels) // 6, heuristics.most_units(problem, 4), 2_000)
         return len(problem.classes), max(most, len(problem.classes))
 
     def propose(self, options: PrototypeOptions, problem: Problem) -> Proposals[PrototypeOptions]:
         # Growth costs several plain fits, so it waits until the other options are chosen.
         asked = _with_preset(options)
         plain = asked.model_copy(update={"growth": asked.growth or False})
-        walk = Walk(asked, (yield Proposal(self.settle(plain, problem))))
-        yield from self._explore(walk, problem)
-        yield from walk.choose("growth", [True])
+        climber = Climber(asked, (yield Proposal(self.settle(plain, problem))))
+        yield from self._explore(climber, problem)
+        yield from climber.choose("growth", [True])
 
     def _choose_form(
-        self, walk: Walk[PrototypeOptions], problem: Problem
+        self, climber: Climber[PrototypeOptions], problem: Problem
     ) -> Attempts[PrototypeOptions]:
-        return walk.choose("metric", outlook.metrics(problem)[1:])
+        return climber.choose("metric", heuristics.metrics(problem)[1:])
 
 
 class RbfLearner(_AnnealedLearner[RbfOptions]):
@@ -221,20 +224,20 @@ class RbfLearner(_AnnealedLearner[RbfOptions]):
     def _defaults(self, options: RbfOptions, problem: Problem) -> dict[str, Any]:
         return {
             "units": min(128, self._most(problem)),
-            "metric": outlook.metrics(problem)[0],
+            "metric": heuristics.metrics(problem)[0],
             "regularization": _penalty(problem, 1.0, 0.03),
         }
 
     def _most(self, problem: Problem) -> int:
         rows = len(problem.labels)
         by_rows = max(rows // 6, min(rows // 2 + 1, 64))
-        return min(by_rows, outlook.most_units(problem, len(problem.classes) + 1), 800)
+        return min(by_rows, heuristics.most_units(problem, len(problem.classes) + 1), 800)
 
     def _size_range(self, options: RbfOptions, problem: Problem) -> tuple[int, int] | None:
         return None if options.units else (4, self._most(problem))
 
-    def _choose_form(self, walk: Walk[RbfOptions], problem: Problem) -> Attempts[RbfOptions]:
-        return walk.choose("metric", outlook.metrics(problem)[1:])
+    def _choose_form(self, climber: Climber[RbfOptions], problem: Problem) -> Attempts[RbfOptions]:
+        return climber.choose("metric", heuristics.metrics(problem)[1:])
 
 
 class MlpLearner(_AnnealedLearner[MlpOptions]):
@@ -252,13 +255,13 @@ class MlpLearner(_AnnealedLearner[MlpOptions]):
         }
 
     def _most(self, problem: Problem) -> int:
-        return min(outlook.most_units(problem, len(problem.classes) + 1), 512)
+        return min(heuristics.most_units(problem, len(problem.classes) + 1), 512)
 
     def _size_range(self, options: MlpOptions, problem: Problem) -> tuple[int, int] | None:
         return None if options.units else (4, self._most(problem))
 
-    def _choose_form(self, walk: Walk[MlpOptions], problem: Problem) -> Attempts[MlpOptions]:
-        return walk.choose("activation", ["tanh"])
+    def _choose_form(self, climber: Climber[MlpOptions], problem: Problem) -> Attempts[MlpOptions]:
+        return climber.choose("activation", ["tanh"])
 
 
 def _penalty(problem: Problem, on_few_rows: float, on_many: float) -> float:
@@ -269,7 +272,8 @@ def _penalty(problem: Problem, on_few_rows: float, on_many: float) -> float:
 
 
 def _may_skip_annealing(asked: AnnealingOptions) -> bool:
-    return asked.schedule is None and getattr(asked, "start", None) != "centroid"
+    is_open = asked.anneal is None and asked.schedule is None
+    return is_open and getattr(asked, "start", None) != "centroid"
 
 
 def _with_preset(options: PrototypeOptions) -> PrototypeOptions:

@@ -8,7 +8,7 @@ import numpy as np
 
 from annealed_engine.learners.annealing.clusters import class_means
 from annealed_engine.learners.annealing.network import root_mean_square, take_columns
-from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.numerics.subspace import leading_axes
 from annealed_engine.structures.centred import Centred
@@ -25,9 +25,9 @@ def round_metric(gamma: float) -> Metric:
     return Metric(np.full(1, np.sqrt(gamma), np.float32))
 
 
-def widen(metric: Metric, form: MetricForm, task: Task, rng: np.random.Generator) -> Metric:
+def widen(metric: Metric, form: MetricForm, data: TrainingSet, rng: np.random.Generator) -> Metric:
     """A metric of the given form that starts where `metric` is, as nearly as its rank allows."""
-    width = task.rows.width
+    width = data.rows.width
     if metric.form == form or width <= 1:
         return metric
     if metric.form == "full":
@@ -40,23 +40,23 @@ def widen(metric: Metric, form: MetricForm, task: Task, rng: np.random.Generator
         return Metric(diagonal)
     if width <= MAX_RANK:
         return Metric(np.diag(diagonal))
-    return Metric(_leading_directions(task, Metric(diagonal), rng) * diagonal)
+    return Metric(_leading_directions(data, Metric(diagonal), rng) * diagonal)
 
 
-def translate(structure: CentredT, positions: Indices, task: Task) -> CentredT:
-    """In the task's columns. Along a new one, centres lie at its mean and it weighs as is usual."""
+def translate(structure: CentredT, positions: Indices, data: TrainingSet) -> CentredT:
+    """In the columns of `data`. Along a new one, centres lie at its mean with the usual weight."""
     metric = structure.metric
     if metric.form != "euclidean":
         typical = root_mean_square(metric.factors) if metric.form == "diagonal" else 0.0
         metric = Metric(take_columns(metric.factors, positions, typical))
-    centres = take_columns(structure.centres, positions, task.mean)
+    centres = take_columns(structure.centres, positions, data.mean)
     return replace(structure, centres=centres, metric=metric)
 
 
-def _leading_directions(task: Task, metric: Metric, rng: np.random.Generator) -> Floats:
+def _leading_directions(data: TrainingSet, metric: Metric, rng: np.random.Generator) -> Floats:
     """Orthonormal: first the directions that part the class means, then those of most variance."""
-    sample, means = task.sample, class_means(task)[task.classes]
-    between = np.linalg.svd(metric.project(means - task.mean), full_matrices=False)[2]
+    sample, means = data.sample, class_means(data)[data.classes]
+    between = np.linalg.svd(metric.project(means - data.mean), full_matrices=False)[2]
     within = leading_axes(metric.project(sample.thin(50 * MAX_RANK, rng).matrix), MAX_RANK, rng)
     directions = np.concatenate([between[: len(means) - 1], within.T])[:MAX_RANK]
     return np.ascontiguousarray(np.linalg.qr(directions.T)[0].T, np.float32)

@@ -9,7 +9,7 @@ from annealed_engine.learners.annealing.cooling import Design, State
 from annealed_engine.learners.annealing.mlp_network import MlpNetwork
 from annealed_engine.learners.annealing.network import half_precision, take_columns
 from annealed_engine.learners.annealing.options import MlpOptions, settled
-from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.structures.mlp import Mlp
 
@@ -19,29 +19,29 @@ _ROWS_PER_COLUMN = 10
 class MlpDesign(Design[Mlp]):
     makes = Mlp
 
-    def __init__(self, task: Task, options: MlpOptions) -> None:
-        self.task, self._options = task, options
+    def __init__(self, data: TrainingSet, options: MlpOptions) -> None:
+        self.data, self._options = data, options
         self._units = settled(options.units)
 
     def seed(self, rng: np.random.Generator) -> Mlp:
         return self._draw(self._units, rng)
 
     def _draw(self, units: int, rng: np.random.Generator) -> Mlp:
-        task = self.task
-        hidden = rng.standard_normal((task.rows.width, units), np.float32) / math.sqrt(task.spread)
+        data = self.data
+        hidden = rng.standard_normal((data.rows.width, units), np.float32) / math.sqrt(data.spread)
         # Few rows cannot undo a random start in every direction, and what stays is noise.
-        hidden *= math.sqrt(min(len(task.rows) / max(task.rows.width, 1) / _ROWS_PER_COLUMN, 1))
-        hidden[task.variances == 0] = 0
+        hidden *= math.sqrt(min(len(data.rows) / max(data.rows.width, 1) / _ROWS_PER_COLUMN, 1))
+        hidden[data.variances == 0] = 0
         # Each unit's boundary passes among the rows, so that none starts out dead or saturated.
-        through = (task.sample.points(rng.integers(len(task.sample), size=units)) + task.mean) / 2
-        weights = rng.standard_normal((units, len(task.classes)), np.float32)
+        through = (data.sample.points(rng.integers(len(data.sample), size=units)) + data.mean) / 2
+        weights = rng.standard_normal((units, len(data.classes)), np.float32)
         return Mlp(
             hidden,
             -np.einsum("kd,dk->k", through, hidden),
             settled(self._options.activation),
             weights * (0.5 / math.sqrt(self._units)),
-            task.log_priors,
-            task.classes,
+            data.log_priors,
+            data.classes,
         )
 
     def translate(self, structure: Mlp, positions: Indices) -> Mlp:
@@ -60,10 +60,10 @@ class MlpDesign(Design[Mlp]):
         )
 
     def network(self, state: State[Mlp], rng: np.random.Generator) -> MlpNetwork:
-        rows = self.task.rows
+        rows = self.data.rows
         ridge = settled(self._options.regularization) / len(rows)
         # A step moves every weight of a unit at once, and over many columns they add up.
-        reach = (16 / max(rows.fill, 16)) ** 0.25 / math.sqrt(self.task.spread)
+        reach = (16 / max(rows.fill, 16)) ** 0.25 / math.sqrt(self.data.spread)
         return MlpNetwork(state.structure, ridge=ridge, reach=reach)
 
     def shorten(self, structure: Mlp) -> Mlp:

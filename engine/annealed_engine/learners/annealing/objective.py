@@ -11,7 +11,7 @@ import numpy as np
 
 from annealed_engine.learners.annealing.free_energy import Loss
 from annealed_engine.learners.annealing.network import Arrays, Fitted, Network
-from annealed_engine.learners.annealing.task import Rows
+from annealed_engine.learners.annealing.training_set import Rows
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import (
     Block,
@@ -30,8 +30,8 @@ _PROBES, _PROBE_ROWS = 3, 500
 
 
 @dataclass(frozen=True)
-class Runner:
-    """What descent runs on."""
+class BlockMapper:
+    """Maps a function over blocks of rows, and says whether there is time for more."""
 
     map_blocks: MapBlocks
     keep_going: Callable[[], bool]
@@ -47,8 +47,10 @@ class Runner:
 
 
 class Objective(Generic[Fitted]):
-    def __init__(self, network: Network[Fitted], loss: Loss, rows: Rows, runner: Runner) -> None:
-        self.network, self.loss, self.rows, self.runner = network, loss, rows, runner
+    def __init__(
+        self, network: Network[Fitted], loss: Loss, rows: Rows, mapper: BlockMapper
+    ) -> None:
+        self.network, self.loss, self.rows, self.mapper = network, loss, rows, mapper
         self.start = _flatten(network.start)
         ends = accumulate(part.size for part in network.start)
         self._layout = [
@@ -82,7 +84,7 @@ class Objective(Generic[Fitted]):
             rows.weights[:] *= len(self.rows) / len(batch)
             return rows
 
-        return self.runner.map_blocks(take, split_evenly(len(batch), block_count))
+        return self.mapper.map_blocks(take, split_evenly(len(batch), block_count))
 
     def estimate(self, point: Floats, blocks: Sequence[Rows]) -> Pending:
         """The objective and its gradient as far as a fetched batch can tell."""
@@ -110,7 +112,7 @@ class Objective(Generic[Fitted]):
                 value, gradient = self.loss(scores, rows.labels, rows.weights)
                 return value, *pull_back(gradient)
 
-        visited = self.runner.map(visit, blocks)
+        visited = self.mapper.map(visit, blocks)
 
         def finish() -> tuple[float, Floats]:
             value, *terms = add_up(visited) if len(blocks) > 1 else next(visited)

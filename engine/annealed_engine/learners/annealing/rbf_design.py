@@ -9,7 +9,7 @@ from annealed_engine.learners.annealing.cooling import Design, State
 from annealed_engine.learners.annealing.network import half_precision
 from annealed_engine.learners.annealing.options import RbfOptions, settled
 from annealed_engine.learners.annealing.rbf_network import RbfNetwork
-from annealed_engine.learners.annealing.task import Task
+from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.structures.rbf import Rbf
 
@@ -20,37 +20,37 @@ _RIDGE = 0.03
 class RbfDesign(Design[Rbf]):
     makes = Rbf
 
-    def __init__(self, task: Task, options: RbfOptions) -> None:
-        self.task, self._options = task, options
-        self._units = min(settled(options.units), len(task.sample))
+    def __init__(self, data: TrainingSet, options: RbfOptions) -> None:
+        self.data, self._options = data, options
+        self._units = min(settled(options.units), len(data.sample))
 
     def seed(self, rng: np.random.Generator) -> Rbf:
-        task, centres = self.task, clusters.cluster(self.task, self._units, rng)
+        data, centres = self.data, clusters.cluster(self.data, self._units, rng)
         # Each unit starts wide enough to reach its neighbours' rows.
-        gamma = 0.35 / (clusters.scatter(task.sample, centres) + 0.1 * task.spread)
+        gamma = 0.35 / (clusters.scatter(data.sample, centres) + 0.1 * data.spread)
         form = settled(self._options.metric)
         return Rbf(
             centres,
-            metric_learning.widen(metric_learning.round_metric(gamma), form, task, rng),
+            metric_learning.widen(metric_learning.round_metric(gamma), form, data, rng),
             np.ones(len(centres), np.float32),
-            np.zeros((len(centres), len(task.classes)), np.float32),
-            task.log_priors,
-            task.classes,
+            np.zeros((len(centres), len(data.classes)), np.float32),
+            data.log_priors,
+            data.classes,
         )
 
     def translate(self, structure: Rbf, positions: Indices) -> Rbf:
-        return metric_learning.translate(structure, positions, self.task)
+        return metric_learning.translate(structure, positions, self.data)
 
     def adapt(self, structure: Rbf, rng: np.random.Generator) -> Rbf | None:
         if structure.units > self._units:
             return None
         form = settled(self._options.metric)
         rbf = replace(
-            structure, metric=metric_learning.widen(structure.metric, form, self.task, rng)
+            structure, metric=metric_learning.widen(structure.metric, form, self.data, rng)
         )
         if rbf.units == self._units:
             return rbf
-        added = clusters.cluster(self.task, self._units - rbf.units, rng)
+        added = clusters.cluster(self.data, self._units - rbf.units, rng)
         return replace(
             rbf,
             centres=np.concatenate([rbf.centres, added]),
@@ -59,11 +59,11 @@ class RbfDesign(Design[Rbf]):
         )
 
     def network(self, state: State[Rbf], rng: np.random.Generator) -> RbfNetwork:
-        task, rbf = self.task, state.structure
-        groups = clusters.nearest(task.sample, rbf.centres, rbf.metric)[0]
-        anchors = clusters.group_means(task.sample, groups, rbf.centres)
-        ridge = _RIDGE * settled(self._options.regularization) / len(task.rows)
-        return RbfNetwork(rbf, anchors, ridge=ridge, deviation=task.deviation)
+        data, rbf = self.data, state.structure
+        groups = clusters.nearest(data.sample, rbf.centres, rbf.metric)[0]
+        anchors = clusters.group_means(data.sample, groups, rbf.centres)
+        ridge = _RIDGE * settled(self._options.regularization) / len(data.rows)
+        return RbfNetwork(rbf, anchors, ridge=ridge, deviation=data.deviation)
 
     def shorten(self, structure: Rbf) -> Rbf:
         return replace(

@@ -26,7 +26,7 @@ from annealed_engine.numerics.blocks import MapBlocks
 from annealed_engine.structures.linear import Linear
 
 _MAX_INDUCTION_ROWS = 200_000
-_MAX_INDUCTION_CELLS = 20_000_000
+_MAX_INDUCTION_VALUES = 20_000_000
 _TRACED_ITERATIONS = 16
 _TRACED_RULES = 64
 
@@ -120,7 +120,7 @@ class Fitting:
         self, induce: Induction, fixed: Sample, rules: list[Rule], table: Floats | None
     ) -> tuple[list[Rule], Floats]:
         schema, values, prior = self._problem.schema, self._problem.values, self._prior
-        affordable = min(_MAX_INDUCTION_ROWS, _MAX_INDUCTION_CELLS // max(len(schema.columns), 1))
+        affordable = min(_MAX_INDUCTION_ROWS, _MAX_INDUCTION_VALUES // max(len(schema.columns), 1))
         if (share := affordable / len(fixed)) < 1:
             rows, fixed = fixed.thin(share, np.random.default_rng(self._context.seed))
             values, prior = values.take(rows), prior.scaled(share)

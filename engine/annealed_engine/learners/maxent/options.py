@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from annealed_engine.features.conditions import Operator
 from annealed_engine.options import KindOptions, Options, Scaling
 
-Cell: TypeAlias = bool | int | float | str
+Scalar: TypeAlias = bool | int | float | str
 
 MAX_RULES = 50_000
 MAX_CONDITIONS = 8
@@ -19,7 +19,7 @@ class Clause(Options):
 
     column: str
     op: Operator
-    value: Cell | tuple[Cell, ...] | None = None
+    value: Scalar | tuple[Scalar, ...] | None = None
 
     @model_validator(mode="after")
     def _value_suits_operator(self) -> Self:
@@ -38,7 +38,7 @@ class Indicator(Options):
     """f(x, y) = 1 if every condition holds and y is `label`; without `label`, one per class."""
 
     when: tuple[Clause, ...] = Field(min_length=1, max_length=MAX_CONDITIONS)
-    label: Cell | None = None
+    label: Scalar | None = None
 
 
 class Induction(Options):

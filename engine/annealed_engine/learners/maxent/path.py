@@ -1,15 +1,17 @@
 """Settling what the user left open: by fixed defaults, or by a walk on held-out likelihood."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from annealed_engine.learners.base import Problem, Proposal, Proposals, Trial
+from annealed_engine.learners.base import Feedback, Problem, Proposal, Proposals
+from annealed_engine.learners.climbing import Climber
 from annealed_engine.learners.maxent.options import MAX_PENALTY, Induction, MaxEntOptions
 
-Tried: TypeAlias = Trial[MaxEntOptions]
+Tried: TypeAlias = Feedback[MaxEntOptions]
+Change: TypeAlias = dict[str, Any]
 Walk: TypeAlias = Generator[Proposal[MaxEntOptions], Tried, Tried]
 
 DEFAULT_MAX_CONDITIONS = 3
@@ -59,12 +61,13 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
     else:
         most = options.induce.max_features or _MAX_OPEN_RULES
         size = _first_size(problem, most)
-        best = yield Proposal(_sized(first, size))
+        best = yield Proposal(_changed(first, **_sized(first, size)))
         if is_penalty_open and options.has_columns:
             best = yield from _walk_penalty(best, problem)
         larger = _doublings(most if _is_exhausted(best) else size, most)
         smaller = _halvings(min(size, best.summary["induced_rules"]))
-        best = yield from _walk(best, _sized, larger, smaller, patience=2, is_end=_is_exhausted)
+        ways = ([_sized(first, each) for each in sizes] for sizes in (larger, smaller))
+        best = yield from _walk(best, *ways, resizes=True)
     if is_penalty_open:
         best = yield from _walk_penalty(best, problem)
         has_numbers = any(part.kind == "numbers" for part in problem.encoding.parts)
@@ -77,38 +80,31 @@ def _walk_penalty(best: Tried, problem: Problem) -> Walk:
     is_delicate = best.options.induce is not None and best.options.has_columns
     steps = (_FINE_L2_FACTOR if is_delicate else _L2_FACTOR) ** np.arange(1, _L2_STEPS + 1)
     l2 = best.options.l2 or _DEFAULT_L2
-    stronger, weaker = (
-        iter((l2 * steps).clip(max=MAX_PENALTY).tolist()),
-        iter((l2 / steps).tolist()),
-    )
+    stronger = [{"l2": min(l2 * step, MAX_PENALTY)} for step in steps.tolist()]
+    weaker = [{"l2": l2 / step} for step in steps.tolist()]
     may_overfit = best.options.induce is not None or _crowding(problem) > 0
     ways = (stronger, weaker) if may_overfit else (weaker, stronger)
-    return (yield from _walk(best, lambda options, l2: _changed(options, l2=l2), *ways))
+    return (yield from _walk(best, *ways))
 
 
-def _walk(
-    origin: Tried,
-    change: Callable[[MaxEntOptions, Any], MaxEntOptions],
-    *ways: Iterator[Any],
-    patience: int = 1,
-    is_end: Callable[[Tried], bool] = lambda _: False,
-) -> Walk:
-    """Follow the first way that leads anywhere better, each fit starting from the one before."""
-    best = origin
+def _walk(origin: Tried, *ways: Iterable[Change], resizes: bool = False) -> Walk:
+    """Follow the first way that leads anywhere better."""
+    climber = Climber(origin.options, origin, _saving)
     for way in ways:
-        last, failures = origin, 0
-        for value in way:
-            last = yield Proposal(change(origin.options, value), after=last)
-            saving = 1 - last.log_loss / max(best.log_loss, 1e-12)
-            if saving > 0:
-                best = last
-            # A step that clearly loses ends the way at once; one that only fails to gain may not.
-            failures = 0 if saving > _WORTHWHILE else failures + 1 + (saving < -2 * _WORTHWHILE)
-            if failures >= patience or is_end(last):
-                break
-        if best is not origin:
+        steps = climber.follow(
+            way,
+            _WORTHWHILE,
+            keep_above=0,
+            patience=2 if resizes else 1,
+            is_end=lambda last: resizes and _is_exhausted(last),
+        )
+        if (yield from steps):
             break
-    return best
+    return climber.best
+
+
+def _saving(before: Tried, after: Tried) -> float:
+    return 1 - after.log_loss / max(before.log_loss, 1e-12)
 
 
 def _is_exhausted(trial: Tried) -> bool:
@@ -165,9 +161,8 @@ def _halvings(size: int) -> Iterator[int]:
         yield size
 
 
-def _sized(options: MaxEntOptions, size: int) -> MaxEntOptions:
-    induce = (options.induce or Induction()).model_copy(update={"max_features": size})
-    return _changed(options, induce=induce)
+def _sized(options: MaxEntOptions, size: int) -> Change:
+    return {"induce": (options.induce or Induction()).model_copy(update={"max_features": size})}
 
 
 def _changed(options: MaxEntOptions, **changes: Any) -> MaxEntOptions:

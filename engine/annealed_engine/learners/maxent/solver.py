@@ -20,7 +20,7 @@ _DUAL_PATIENCE = 5
 _FINEST_GAP = 1e-6
 _SKETCH_SHARE = 1 / 8
 _SKETCH_ITERATIONS = 50
-_SKETCH_CAUTION = 1.5
+_SKETCH_EXTRA_PENALTY = 1.5
 _MAX_SKETCH_NOISE = 0.25
 _FEWEST_SKETCH_ROWS = 1_500
 _FIRST_REFRESH = 0.7
@@ -96,7 +96,9 @@ def _sketch(sample: Sample, prior: Prior, effort: Effort) -> Floats | None:
     # The fewer the rows for each parameter, the less exact and the more cautious the fit should be.
     _, few = sample.thin(_SKETCH_SHARE, np.random.default_rng(effort.seed))
     rough = Effort(noise, _SKETCH_ITERATIONS, effort.keep_going, map_blocks=effort.map_blocks)
-    return _descend(few, prior.scaled(_SKETCH_SHARE + _SKETCH_CAUTION * noise), rough, None).table
+    return _descend(
+        few, prior.scaled(_SKETCH_SHARE + _SKETCH_EXTRA_PENALTY * noise), rough, None
+    ).table
 
 
 def _ascend(sample: Sample, prior: Prior, effort: Effort, start: Floats | None) -> Solution:

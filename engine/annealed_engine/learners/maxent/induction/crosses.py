@@ -18,7 +18,7 @@ from annealed_engine.learners.maxent.induction.gains import Gain, largest
 from annealed_engine.numerics.arrays import Floats, Indices, Sparse
 
 _MANY_CATEGORIES = 100
-_MAX_CROSSED_CELLS = 20_000_000
+_MAX_CROSSED_VALUES = 20_000_000
 _MAX_CROSSINGS = 500
 _PREFIX_LENGTHS = range(8, 1, -1)
 _PREFIXES_PER_CATEGORY = 0.6
@@ -44,7 +44,7 @@ def best_crosses(
 ) -> list[Rule]:
     """`statistics` holds each row's residuals, then its curvatures."""
     found: list[tuple[float, tuple[_View, ...], int]] = []
-    affordable = min(_MAX_CROSSED_CELLS // len(values), _MAX_CROSSINGS)
+    affordable = min(_MAX_CROSSED_VALUES // len(values), _MAX_CROSSINGS)
     for views in islice(_crossings(schema, values, max_conditions), affordable):
         rows, members = _repeated_combinations(views)
         sums = members @ statistics

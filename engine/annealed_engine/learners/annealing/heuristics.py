@@ -1,4 +1,4 @@
-"""What can be told of a problem before any fit, and what that suggests."""
+"""Scalings, metrics and sizes worth trying, judged from the rows before any fit."""
 
 from typing import Literal, TypeAlias
 

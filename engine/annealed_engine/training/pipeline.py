@@ -12,17 +12,18 @@ from annealed_engine.errors import InvalidSettings, Notice
 from annealed_engine.export import native
 from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.selection import report
+from annealed_engine.selection.assembly import assemble, with_importance
 from annealed_engine.selection.candidates import Candidate, size_frontier
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.comparison import choose
+from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.lanes import starting_options
 from annealed_engine.selection.search import SEARCH_SHARE, Findings, MapTrials, search
-from annealed_engine.selection.study import Result, Study, Task, Tuning
+from annealed_engine.selection.study import Study
+from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.selection.validation import check_splits
 from annealed_engine.settings import LearnerOptions, TrainingSettings
-
-__all__ = ["Outcome", "Study", "check", "train"]
+from annealed_engine.training import report
 
 SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
 
@@ -83,11 +84,11 @@ def train(
     """
     _check(study)
     resumed = Checkpoint.load(checkpoint)
-    run = _Run(study, context or Context(), resumed, save_checkpoint, count_threads)
-    findings = run.search(map_trials) if study.held_out else Findings([], ran_out_of_time=False)
+    trainer = _Trainer(study, context or Context(), resumed, save_checkpoint, count_threads)
+    findings = trainer.search(map_trials) if study.held_out else Findings([], ran_out_of_time=False)
     limit = study.max_bytes
     eligible = [each for each in findings.candidates if limit is None or each.bytes <= limit]
-    models = run.refits(eligible) if study.held_out else run.default_fits()
+    models = trainer.refits(eligible) if study.held_out else trainer.default_fits()
     model, classifier = _first_within(study, models, limit, [c.bytes for c in findings.candidates])
 
     metrics: dict[str, report.Metrics | None] = {
@@ -95,7 +96,9 @@ def train(
         "validation": report.measure_validation(study, eligible) if eligible else None,
     }
     if model.candidate is not None:
-        metrics |= report.measure_stricter_splits(study, model.candidate, run.until(_FITTING_ENDS))
+        metrics |= report.measure_stricter_splits(
+            study, model.candidate, trainer.until(_FITTING_ENDS)
+        )
     notices = [
         *study.notices,
         *find_leaks(study.schema, study.examples.values, study.examples.labels),
@@ -105,7 +108,7 @@ def train(
     ]
     if study.second is None and model.candidate and model.fit is model.candidate.fits[0]:
         notices.append(_NOT_REFITTED)
-    if out_of_time := findings.ran_out_of_time or run.ran_out_of_time:
+    if out_of_time := findings.ran_out_of_time or trainer.ran_out_of_time:
         notices.append(_OUT_OF_TIME)
     trace = {
         "steps": list(model.fit.trace),
@@ -113,13 +116,13 @@ def train(
             each.describe() | {"chosen": each is model.candidate} for each in findings.candidates
         ],
         "sizes": size_frontier(findings.candidates),
-        "optimize": study.objective if findings.candidates else None,
+        "optimize": study.criterion.name if findings.candidates else None,
         "stop_reason": "time_limit" if out_of_time else model.fit.stop_reason,
     }
     return Outcome(classifier, metrics, trace, notices)
 
 
-class _Run:
+class _Trainer:
     """One attempt at a job: its clock and its checkpoints."""
 
     def __init__(
@@ -144,7 +147,9 @@ class _Run:
         limit = self._study.settings.time_limit_s
         deadlines = (self._context.deadline, limit and self._started + share * limit)
         deadline = min(filter(None, deadlines), default=None)
-        return Context(self._context.seed, self._count_threads(), deadline, self._context.pulse)
+        return Context(
+            self._context.seed, self._count_threads(), deadline, self._context.check_cancelled
+        )
 
     def search(self, map_trials: MapTrials | None) -> Findings:
         context = replace(self.until(_SEARCH_ENDS), report=self._context.report)
@@ -153,8 +158,8 @@ class _Run:
             self._candidates = tuple(candidates)
             self._offer_checkpoint(lambda: None)
 
-        def run_here(tasks: Sequence[Task]) -> list[Result | None]:
-            return [self._study.run(task, context) for task in tasks]
+        def run_here(trials: Sequence[Trial]) -> list[TrialResult | None]:
+            return [run_trial(self._study, trial, context) for trial in trials]
 
         return search(self._study, context, map_trials or run_here, self._resumed.candidates, save)
 
@@ -209,8 +214,8 @@ def _first_within(
     study: Study, models: Iterable[_Model], limit: int | None, sizes: list[int]
 ) -> tuple[_Model, Classifier]:
     for model in models:
-        classifier = study.classifier(model.fit, model.options, model.tuning)
-        classifier = study.with_importance(classifier)
+        classifier = assemble(study, model.fit, model.options, model.tuning)
+        classifier = with_importance(study, classifier)
         if limit is None:
             return model, classifier
         sizes.append(len(native.dump(classifier)))

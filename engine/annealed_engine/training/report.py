@@ -8,6 +8,7 @@ from annealed_engine.errors import Notice
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.metrics.summary import measure
+from annealed_engine.selection.assembly import assemble
 from annealed_engine.selection.candidates import Candidate, predict_unchosen
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.study import Study
@@ -33,7 +34,12 @@ def measure_validation(study: Study, candidates: list[Candidate]) -> Metrics:
     decisions, probabilities = predict_unchosen(study, candidates)
     weights = None if study.labelled.weights is None else judge.weights
     metrics = measure(
-        judge.labels, decisions, probabilities, study.classes, costs=study.costs, weights=weights
+        judge.labels,
+        decisions,
+        probabilities,
+        study.classes,
+        costs=study.criterion.costs,
+        weights=weights,
     )
     return metrics | {"split": study.plan.description}
 
@@ -51,7 +57,7 @@ def measure_stricter_splits(
         problem = study.problem_on(study.examples.take(split.training, study.allocate), options)
         fit = LEARNERS[options.kind].fit(problem, options, context)
         if fit.stop_reason != "time_limit":
-            classifier = study.classifier(fit, options, winner.tuning)
+            classifier = assemble(study, fit, options, winner.tuning)
             held_out = study.examples.take(split.held_out, study.allocate)
             found[name] = measure_on(classifier, held_out) | {"split": plan.description}
     return found

@@ -66,7 +66,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class TrainingSet:
     rows: Rows
     sample: Rows
     """Stands for `rows` in everything but descent: seeding, growth and the trace."""
@@ -82,7 +82,7 @@ class Task:
         rng: np.random.Generator,
         weights: Floats | None = None,
         costs: Floats | None = None,
-    ) -> "Task":
+    ) -> "TrainingSet":
         shares = np.ones(len(labels)) if weights is None else weights.astype(np.float64)
         rows = Rows(matrix, labels, (shares / shares.sum()).astype(np.float32))
         regrets = (unit_costs(class_count) if costs is None else costs).astype(np.float64)

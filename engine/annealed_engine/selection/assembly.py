@@ -1,0 +1,41 @@
+"""From a fit to the classifier that is delivered."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from annealed_engine.classifier.calibration import Calibration
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.classifier.members import Member
+from annealed_engine.explanations import column_importance
+from annealed_engine.learners.base import Fit
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.study import Study
+from annealed_engine.settings import LearnerOptions
+
+
+def assemble(
+    study: Study, fit: Fit, options: LearnerOptions, tuning: Tuning | None = None
+) -> Classifier:
+    schema = study.schema
+    if not LEARNERS[options.kind].style(options).encoders:
+        # Rules ask for the columns that they mention, and no others.
+        used = {name for column in fit.encoding.columns for name in column.sources}
+        schema = replace(schema, columns=tuple(c for c in schema.columns if c.name in used))
+    return Classifier(
+        schema=schema,
+        members=(Member(fit.encoding, fit.structure),),
+        classes=study.classes,
+        calibration=tuning.calibration if tuning else Calibration.identity(len(study.classes)),
+        decision_costs=study.criterion.decision_costs(options.kind, tuning),
+        settings=study.settings,
+        algorithm=options,
+        summary=fit.summary,
+    )
+
+
+def with_importance(study: Study, classifier: Classifier) -> Classifier:
+    rows, rng = study.examples, np.random.default_rng(study.settings.seed)
+    importance = column_importance(classifier, rows.values, rows.labels, rng)
+    return replace(classifier, importance=importance)

@@ -1,0 +1,67 @@
+"""What a job optimises, and how its costs and class weights bear on a decision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from annealed_engine.classifier.calibration import Calibration
+from annealed_engine.classifier.costs import (
+    balancing_weights,
+    class_weights,
+    cost_matrix,
+)
+from annealed_engine.learners.classes import unit_costs
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.numerics.arrays import Floats
+from annealed_engine.selection.examples import LabelledRows
+from annealed_engine.settings import CriterionName, TrainingSettings
+
+SKEWED_SHARE = 0.8
+"""From this share of the rows in one class, error says little and log loss is the default."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """What held-out rows settle about a fit after it is made."""
+
+    calibration: Calibration
+    rarity_exponent: float = 0.0
+    """A missed row costs its class's rarity to this power: 0 is no favour, and 1 is balance."""
+
+
+class Criterion:
+    def __init__(self, settings: TrainingSettings, rows: LabelledRows) -> None:
+        self.costs = cost_matrix(settings.costs, rows.classes)
+        self.class_weights = class_weights(
+            settings.class_weight, rows.classes, rows.labels, rows.weights
+        )
+        self.weighted_costs = unit_costs(len(rows.classes)) if self.costs is None else self.costs
+        if self.class_weights is not None:
+            self.weighted_costs = self.class_weights[:, None] * self.weighted_costs
+        self._rarities = balancing_weights(rows.labels, rows.weights, len(rows.classes))
+        self._has_costs = self.costs is not None or self.class_weights is not None
+        totals = np.bincount(rows.labels, rows.weights)
+        is_skewed = totals.max() >= SKEWED_SHARE * totals.sum()
+        self.name: CriterionName = settings.optimize or (
+            "cost" if self._has_costs else "log_loss" if is_skewed else "error"
+        )
+
+    @property
+    def rarity_exponents(self) -> tuple[float, ...]:
+        """Exponents of class rarity to try. Macro F1 counts a rare class like a common one."""
+        is_open = self.name == "macro_f1" and not self._has_costs
+        return (0.0, 0.25, 0.5, 0.75, 1.0) if is_open else (0.0,)
+
+    def biases_scores(self, kind: str) -> bool:
+        """Whether costs or class weights enter a fit of this kind."""
+        fits_costs = self.costs is not None and LEARNERS[kind].fits_costs
+        return fits_costs or self.class_weights is not None
+
+    def decision_costs(self, kind: str, tuning: Tuning | None) -> Floats | None:
+        """The costs that a classifier decides by, unless it takes the highest score."""
+        if self.costs is not None and not LEARNERS[kind].fits_costs:
+            # Calibration takes the class weights out of the probabilities, so the costs bear them.
+            return self.costs if tuning is None else self.weighted_costs
+        if tuning is not None and tuning.rarity_exponent:
+            return self._rarities[:, None] ** tuning.rarity_exponent * self.weighted_costs
+        return None
