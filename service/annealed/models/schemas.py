@@ -80,7 +80,11 @@ class Promote(Options):
 
     alias: AliasName
     dataset_id: str
-    metric: Metric | None = Field(None, description="By default, what the job optimises.")
+    metric: Metric | None = Field(
+        None,
+        description="It alone decides. By default, what the job optimises, unless `auc` or "
+        "`log_loss` is clearly worse.",
+    )
 
 
 class Prototype(BaseModel, extra="allow"):

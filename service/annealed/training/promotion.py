@@ -1,8 +1,7 @@
-"""Whether a new version may take an alias: only if it does no worse on rows that neither saw."""
+"""Moves an alias to a new version that does no worse, on rows that neither version saw."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
-from typing import get_args
+from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
@@ -10,18 +9,17 @@ from annealed.datasets import service as datasets
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid, NotFound
 from annealed.models import service
-from annealed.models.schemas import Json, Metric, Promote, Score
+from annealed.models.schemas import Json, Promote
 from annealed.models.tables import EVALUATION, MetricsRow, ModelRow
 from annealed.store.backend import Backend
+from annealed.training.comparison import Comparison, Verdict
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.labels import find_column
-from annealed_engine.columns.names import listing, match_names, quote
+from annealed_engine.columns.names import match_names, quote
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import EngineError
-from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.selection.repeats import find_leaked
 from annealed_engine.selection.study import Study
-from annealed_engine.settings import TrainingSettings
 
 
 class AliasMoved(Exception):
@@ -29,44 +27,40 @@ class AliasMoved(Exception):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Promotion:
     promote: Promote
     holder: ModelRow | None
     """The version that had the alias."""
-    wins: bool
-    reason: str
-    metric: Metric | None = None
-    candidate_metrics: Json | None = None
-    holder_metrics: Json | None = None
+    verdict: Verdict
 
     def apply(self, session: Session, candidate: ModelRow) -> Json:
         """Move the alias if the candidate won, and say what was compared."""
-        alias, dataset_id = self.promote.alias, self.promote.dataset_id
+        alias, dataset_id, verdict = self.promote.alias, self.promote.dataset_id, self.verdict
         holder = service.aliased(session, candidate.name, alias)
         if (holder and holder.id) != (self.holder and self.holder.id):
             raise AliasMoved
-        if self.wins:
+        if verdict.wins:
             service.point_alias(session, alias, candidate)
-        if self.candidate_metrics is not None:
+        if verdict.candidate_metrics is not None:
             source = {
                 "model_id": candidate.id,
                 "dataset_id": dataset_id,
                 "job_id": candidate.job_id,
             }
-            session.add(MetricsRow.of(self.candidate_metrics, split=EVALUATION, **source))
+            session.add(MetricsRow.of(verdict.candidate_metrics, split=EVALUATION, **source))
         return {
             "alias": alias,
-            "promoted": self.wins,
-            "reason": self.reason,
+            "promoted": verdict.wins,
+            "reason": verdict.reason,
             "dataset_id": dataset_id,
-            "metric": self.metric,
-            "candidate": self._side(candidate, self.candidate_metrics),
-            "incumbent": holder and self._side(holder, self.holder_metrics),
+            "metric": verdict.metric,
+            "candidate": _side(candidate, verdict.candidate_value),
+            "incumbent": holder and _side(holder, verdict.incumbent_value),
         }
 
-    def _side(self, row: ModelRow, metrics: Json | None) -> Json:
-        value = metrics[self.metric] if metrics and self.metric else None
-        return {"model_id": row.id, "version": row.version, "value": value}
+
+def _side(row: ModelRow, value: float | None) -> Json:
+    return {"model_id": row.id, "version": row.version, "value": value}
 
 
 def origins_of(session: Session, dataset_ids: Iterable[str]) -> set[str]:
@@ -103,61 +97,26 @@ def compare(
     name: str,
     promote: Promote,
     check_cancelled: Callable[[], None],
-) -> Comparison:
+) -> Promotion:
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
         holder = service.aliased(session, name, promote.alias)
     source = datasets.open_source(backend, dataset)
-    metric = promote.metric or _default_metric(candidate.settings)
     try:
         leaked = find_leaked(study.schema, source, study.examples.values)
         if leaked.all():
             detail = "Every row of the dataset is a copy of one that the new version trained on."
             raise Invalid("promotion_dataset_seen", detail)
-        ours, _ = evaluate(candidate, source, check_cancelled=check_cancelled, skipped=leaked)
-        _refuse_if_no_class_is_known(candidate, ours)
-        if holder is None:
-            return Comparison(promote, None, True, "No version had the alias.", metric, ours)
-        _check_holder(holder, dataset, candidate.settings.target)
-        incumbent = _judged_as(service.load_classifier(backend, holder.file_key), candidate)
-        theirs, _ = evaluate(incumbent, source, check_cancelled=check_cancelled, skipped=leaked)
+        incumbent = None
+        if holder is not None:
+            _check_holder(holder, dataset, candidate.settings.target)
+            incumbent = service.load_classifier(backend, holder.file_key)
+        comparison = Comparison(study, candidate, source, leaked, check_cancelled)
+        verdict = comparison.decide(incumbent, holder.ref if holder else "", promote.metric)
     except (EngineError, Invalid, NotFound) as error:
         # The model is worth keeping all the same.
-        return Comparison(promote, holder, False, f"The comparison failed: {error}")
-
-    # Only the error counts in full the rows whose class a model does not know.
-    is_undefined = ours[metric] is None or theirs[metric] is None
-    if is_undefined or ours["unknown_class_rows"] != theirs["unknown_class_rows"]:
-        metric = "error"
-    new, old = ours[metric], theirs[metric]
-    wins = new >= old if metric in get_args(Score) else new <= old
-    reason = (
-        f"Its {metric} on {ours['rows']:,} rows is {new:.4g}, "
-        f"{'no worse' if wins else 'worse'} than the {old:.4g} of {holder.ref}."
-    )
-    if leaked.any():
-        reason += f" Another {leaked.sum():,} rows were skipped, as copies of its training rows."
-    return Comparison(promote, holder, wins, reason, metric, ours, theirs)
-
-
-def _default_metric(settings: TrainingSettings) -> Metric:
-    if settings.optimize is not None and settings.optimize != "cost":
-        return settings.optimize
-    if settings.costs:
-        return "mean_cost"
-    return "balanced_accuracy" if settings.class_weight else "error"
-
-
-def _judged_as(incumbent: Classifier, candidate: Classifier) -> Classifier:
-    """It still decides as it does today, but its errors cost what the candidate's do."""
-    known = set(incumbent.classes)
-    costs = {
-        true: {predicted: cost for predicted, cost in row.items() if predicted in known}
-        for true, row in (candidate.settings.costs or {}).items()
-        if true in known
-    }
-    yardstick = {"costs": costs, "labels": candidate.settings.labels}
-    return replace(incumbent, settings=incumbent.settings.model_copy(update=yardstick))
+        verdict = Verdict(False, f"The comparison failed: {error}")
+    return Promotion(promote, holder, verdict)
 
 
 def _check_holder(holder: ModelRow, dataset: DatasetRow, target: str) -> None:
@@ -167,15 +126,6 @@ def _check_holder(holder: ModelRow, dataset: DatasetRow, target: str) -> None:
         raise Invalid(
             "promotion_target_differs",
             f"promote: {holder.ref} predicts {quote(predicted)}, not {quote(target)}.",
-        )
-
-
-def _refuse_if_no_class_is_known(candidate: Classifier, metrics: Json) -> None:
-    """With labels spelt another way both versions get every row wrong, which is not a tie."""
-    if metrics["unknown_class_rows"] == metrics["rows"]:
-        raise Invalid(
-            "promotion_classes_differ",
-            f"No row of the dataset has one of the classes {listing(candidate.classes)}.",
         )
 
 

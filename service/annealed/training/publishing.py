@@ -27,7 +27,7 @@ def publish(
     """`seen` holds the id of the dataset trained on, then that of any validated on."""
     backend, classifier = attempt.backend, outcome.classifier
 
-    def commit(session: Session, comparison: promotion.Comparison | None = None) -> Json:
+    def commit(session: Session, compared: promotion.Promotion | None = None) -> Json:
         row = saved.register(
             session,
             name,
@@ -38,8 +38,8 @@ def publish(
             job_id=attempt.job_id,
         )
         result: Json = {"model_id": row.id, "name": row.name, "version": row.version}
-        if comparison is not None:
-            result["promotion"] = comparison.apply(session, row)
+        if compared is not None:
+            result["promotion"] = compared.apply(session, row)
         return result
 
     with ExitStack() as stack:
@@ -57,8 +57,9 @@ def publish(
                 promote,
                 attempt.check_cancelled,
             )
-            comparison = wait_out_outages(compare, attempt.check_cancelled)
-            kept = Notice("not_promoted", f"{name}@{promote.alias} stays. {comparison.reason}")
-            notices = [*outcome.notices] if comparison.wins else [*outcome.notices, kept]
+            compared = wait_out_outages(compare, attempt.check_cancelled)
+            verdict = compared.verdict
+            kept = Notice("not_promoted", f"{name}@{promote.alias} stays. {verdict.reason}")
+            notices = [*outcome.notices] if verdict.wins else [*outcome.notices, kept]
             with suppress(promotion.AliasMoved):
-                return attempt.succeed(partial(commit, comparison=comparison), notices)
+                return attempt.succeed(partial(commit, compared=compared), notices)

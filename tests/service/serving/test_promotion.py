@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.orchard import CLASSES, NUMERIC, as_csv, fruit, quick, refusal
@@ -25,7 +26,7 @@ def test_the_alias_moves_only_to_a_version_that_is_no_worse(server, client, data
     assert "not_promoted" in [warning["code"] for warning in worse["warnings"]]
     assert client.get(f"/v1/models/{name}").json()["version"] == 4
     (evaluation,) = client.get(f"/v1/models/{name}@3/evaluations").json()["items"]
-    assert evaluation["metrics"]["error"] == verdicts[2]["candidate"]["value"]
+    assert evaluation["metrics"][verdicts[2]["metric"]] == verdicts[2]["candidate"]["value"]
 
 
 def test_the_best_of_jobs_that_race_ends_with_the_alias(server, client, dataset, promote, name):
@@ -103,3 +104,65 @@ def test_a_dataset_without_the_new_versions_columns_is_refused_at_once(server, d
     answer = server.client.post("/v1/jobs", json=request | quick(model_name=name, promote=promote))
     assert refusal(answer) == (422, "missing_feature")
     assert "absent" not in answer.json()["detail"]
+
+
+def skewed(count, seed, is_shuffled=False):
+    """One row in twenty churns, and no score is high enough to say that it will."""
+    rng = np.random.default_rng(seed)
+    score = rng.uniform(-2, 2, count)
+    churns = rng.random(count) < 1 / (1 + np.exp(3.5 - score))
+    labels = np.where(rng.permutation(churns) if is_shuffled else churns, "churn", "stay")
+    noise = rng.normal(size=(count, 5)).round(3)
+    return [
+        dict(zip("abcde", noise[row], strict=True), score=score[row].round(6), label=labels[row])
+        for row in range(count)
+    ]
+
+
+@pytest.fixture
+def challenge(server, name):
+    """A function that trains on rows, and gives the verdict against a sound first version."""
+
+    def run(rows, held_out=(), metric=None, **settings):
+        held_out_id = server.upload(as_csv([*skewed(2000, seed=1), *held_out]))["id"]
+        promote = {"alias": "production", "dataset_id": held_out_id, "metric": metric}
+        settings = {"algorithm": {"kind": "maxent", "l2": 1}, "promote": promote} | settings
+        job = server.submit(server.upload(as_csv(rows))["id"], model_name=name, **settings)
+        return server.finish(job)["result"]["promotion"]
+
+    assert run(skewed(1000, seed=2))["promoted"]
+    return run
+
+
+def test_shuffled_labels_do_not_win_by_a_tie_in_error(challenge):
+    shuffled = skewed(1000, seed=2, is_shuffled=True)
+    verdict = challenge(shuffled)
+    assert (verdict["metric"], verdict["promoted"]) == ("log_loss", False)
+
+    verdict = challenge(shuffled, optimize="error")
+    assert verdict["candidate"]["value"] == verdict["incumbent"]["value"]
+    assert not verdict["promoted"]
+    assert "ranks rows clearly worse" in verdict["reason"]
+    assert challenge(shuffled, metric="error")["promoted"]
+
+
+def test_poor_probabilities_do_not_win_by_their_labels(challenge):
+    verdict = challenge(skewed(1000, 3), class_weight="balanced", validation={"method": "none"})
+    assert verdict["candidate"]["value"] > verdict["incumbent"]["value"]
+    assert not verdict["promoted"]
+    assert "probabilities are clearly worse" in verdict["reason"]
+
+
+def test_class_weights_price_both_versions(challenge):
+    verdict = challenge(skewed(1000, seed=3), class_weight={"churn": 30})
+    assert (verdict["metric"], verdict["promoted"]) == ("mean_cost", True)
+    churned = np.mean([row["label"] == "churn" for row in skewed(2000, seed=1)])
+    assert verdict["incumbent"]["value"] == pytest.approx(30 * churned)
+
+
+def test_a_new_class_neither_excuses_nor_spoils_the_others(challenge):
+    new = [row | {"score": row["score"] + 9, "label": "new"} for row in skewed(400, seed=4)]
+    shuffled = challenge(skewed(1000, seed=2, is_shuffled=True) + new[::2], held_out=new[1::2])
+    assert shuffled["candidate"]["value"] < shuffled["incumbent"]["value"]
+    assert not shuffled["promoted"]
+    assert challenge(skewed(1000, seed=2) + new[::2], held_out=new[1::2])["promoted"]

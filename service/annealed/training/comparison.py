@@ -1,0 +1,144 @@
+"""Whether a new version does no worse than the present one on a labelled table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+
+from annealed.errors import Invalid
+from annealed.models.schemas import Json, Metric, Score
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.labels import UNKNOWN_CLASS, read_labels
+from annealed_engine.columns.names import listing
+from annealed_engine.columns.table import TableSource
+from annealed_engine.metrics.evaluation import evaluate
+from annealed_engine.numerics.arrays import Flags
+from annealed_engine.selection.study import Study
+from annealed_engine.settings import Costs
+
+# How much worse is clearly worse. Two sound fits of one table seldom differ by more.
+MAX_AUC_DROP = 0.02
+MAX_LOG_LOSS_RISE = 0.1
+"""As a share of the present version's."""
+NEGLIGIBLE_LOG_LOSS = 0.005
+"""In nats. Between two all but perfect models, a ratio means nothing."""
+_NEVER = -1e30
+"""A bias that leaves a class no probability."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    wins: bool
+    reason: str
+    metric: Metric | None = None
+    candidate_value: float | None = None
+    incumbent_value: float | None = None
+    candidate_metrics: Json | None = None
+    """As an evaluation of the candidate would give them."""
+
+
+class Comparison:
+    def __init__(
+        self,
+        study: Study,
+        candidate: Classifier,
+        source: TableSource,
+        skipped: Flags,
+        check_cancelled: Callable[[], None],
+    ) -> None:
+        self._study = study
+        self._candidate = candidate
+        self._source = source
+        self._skipped = skipped
+        self._check_cancelled = check_cancelled
+
+    def decide(self, incumbent: Classifier | None, ref: str, asked: Metric | None) -> Verdict:
+        """`ref` names the incumbent. Only a metric that was `asked` for decides alone."""
+        candidate, metric = self._candidate, asked or _optimised_metric(self._study)
+        own = self._measure(candidate, self._skipped)
+        if own["unknown_class_rows"] == own["rows"]:
+            # With labels spelt another way both versions get every row wrong, which is not a tie.
+            detail = f"No row of the dataset has one of the classes {listing(candidate.classes)}."
+            raise Invalid("promotion_classes_differ", detail)
+        ours, costs = own, candidate.settings.costs
+        if asked is None and metric == "mean_cost" and candidate.settings.class_weight:
+            costs = _weighted_costs(self._study)
+            ours = self._measure(self._judged_alike(candidate, costs), self._skipped)
+        if incumbent is None:
+            return Verdict(True, "No version had the alias.", metric, ours[metric], None, own)
+        incumbent = self._judged_alike(incumbent, costs)
+        theirs = self._measure(incumbent, self._skipped)
+
+        # Only the error counts in full the rows whose class a model does not know.
+        is_undefined = ours[metric] is None or theirs[metric] is None
+        if is_undefined or ours["unknown_class_rows"] != theirs["unknown_class_rows"]:
+            metric = "error"
+        new, old = ours[metric], theirs[metric]
+        wins = new >= old if metric in get_args(Score) else new <= old
+        reason = (
+            f"Its {metric} on {ours['rows']:,} rows is {new:.4g}, "
+            f"{'no worse' if wins else 'worse'} than the {old:.4g} of {ref}."
+        )
+        if wins and asked is None:
+            if set(candidate.classes) != set(incumbent.classes):
+                ours, theirs = self._measure_on_shared_classes(candidate, incumbent)
+            if flaw := _find_clear_loss(ours, theirs):
+                wins = False
+                reason += f" But {flaw}. To go by one metric alone, give promote.metric."
+        if skipped := int(self._skipped.sum()):
+            reason += f" Another {skipped:,} rows were skipped, as copies of its training rows."
+        return Verdict(wins, reason, metric, new, old, own)
+
+    def _measure(self, classifier: Classifier, skipped: Flags) -> Json:
+        return evaluate(classifier, self._source, None, self._check_cancelled, skipped)[0]
+
+    def _judged_alike(self, classifier: Classifier, costs: Costs | None) -> Classifier:
+        """It decides as it does today, but is measured on the candidate's terms."""
+        known, candidate = set(classifier.classes), self._candidate
+        known_costs = {
+            true: {predicted: cost for predicted, cost in row.items() if predicted in known}
+            for true, row in (costs or {}).items()
+            if true in known
+        }
+        terms = {"costs": known_costs, "labels": candidate.settings.labels}
+        return replace(classifier, settings=classifier.settings.model_copy(update=terms))
+
+    def _measure_on_shared_classes(self, *pair: Classifier) -> list[Json]:
+        """On the rows of the classes that both know, as if neither knew another."""
+        shared = set(pair[0].classes) & set(pair[1].classes)
+        settings = self._candidate.settings
+        labels = read_labels(self._source, settings.target, settings.labels, tuple(sorted(shared)))
+        skipped = self._skipped | (labels.codes == UNKNOWN_CLASS)
+        if skipped[labels.codes >= 0].all():
+            return [{"auc": None, "log_loss": None}] * len(pair)
+
+        def narrowed(classifier: Classifier) -> Classifier:
+            is_shared = [label in shared for label in classifier.classes]
+            bias = np.where(is_shared, classifier.calibration.bias, np.float32(_NEVER))
+            return replace(classifier, calibration=replace(classifier.calibration, bias=bias))
+
+        return [self._measure(narrowed(each), skipped) for each in pair]
+
+
+def _optimised_metric(study: Study) -> Metric:
+    if study.criterion.name != "cost":
+        return study.criterion.name
+    is_balance = study.settings.class_weight == "balanced" and not study.settings.costs
+    return "balanced_accuracy" if is_balance else "mean_cost"
+
+
+def _weighted_costs(study: Study) -> Costs:
+    rows = zip(study.classes, study.criterion.weighted_costs.tolist(), strict=True)
+    return {true: dict(zip(study.classes, row, strict=True)) for true, row in rows}
+
+
+def _find_clear_loss(ours: Json, theirs: Json) -> str | None:
+    """How the candidate is clearly worse at ranking or in its probabilities, if it is."""
+    new, old = ours["auc"], theirs["auc"]
+    if None not in (new, old) and new < old - MAX_AUC_DROP:
+        return f"it ranks rows clearly worse, with an auc of {new:.4g} against {old:.4g}"
+    new, old = ours["log_loss"], theirs["log_loss"]
+    if None not in (new, old) and new > old + max(MAX_LOG_LOSS_RISE * old, NEGLIGIBLE_LOG_LOSS):
+        return f"its probabilities are clearly worse: a log_loss of {new:.4g} against {old:.4g}"
+    return None
