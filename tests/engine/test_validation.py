@@ -152,3 +152,60 @@ def test_settings_that_contradict_the_table_are_refused(settings, code):
     with pytest.raises(EngineError) as refusal:
         trained(blobs(), **settings)
     assert refusal.value.code == code
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        lambda unit: {"department": [f"D{each}" for each in unit]},
+        lambda unit: {"department": 7 * unit},
+        lambda unit: {
+            "department": [f"D{each}" for each in unit],
+            "head": [f"person {'abcdefghijklmnopqrstuvwx'[each]}" for each in unit],
+        },
+    ],
+)
+def test_rows_of_one_category_are_no_copies(columns):
+    unit = np.arange(192) % 24
+    study = study_of(columns(unit) | {"label": (unit % 2).tolist()})
+    assert len(set(study.identities)) == 192
+    if study.schema.words:
+        outcome = train(study)
+        assert outcome.metrics["train"]["error"] == outcome.metrics["validation"]["error"] == 0
+
+
+def animals(is_shuffled, spell):
+    """Five near copies of each of 40 animals, whose labels follow from nothing."""
+    rng = np.random.default_rng(0)
+    who = np.arange(200) // 5
+    who = rng.permutation(who) if is_shuffled else who
+    measures = rng.normal(size=(40, 30))[who] + rng.normal(size=(200, 30)) / 20
+    cells = {f"x{column}": measures[:, column] for column in range(30)}
+    return cells | {"animal": [*map(spell, who)], "label": rng.integers(2, size=40)[who].tolist()}
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+@pytest.mark.parametrize("spell", [int, "no. {} of the herd".format])
+@pytest.mark.parametrize("exclude", [[], ["animal"]])
+def test_groups_are_noticed_by_their_values(is_shuffled, spell, exclude):
+    algorithm = {"kind": "maxent", "l2": 0.1}
+    cells = animals(is_shuffled, spell)
+    outcome = trained(cells, algorithm=algorithm, features={"exclude": exclude})
+    assert outcome.metrics["validation_by_group"]["split"]["group_by"] == "animal"
+    assert "optimistic_validation" in codes(outcome)
+
+
+def test_a_measurement_or_a_plain_category_is_no_group():
+    rng = np.random.default_rng(0)
+    age, town = rng.integers(18, 80, 600), rng.integers(30, size=600)
+    cells = {"age": age, "town": [f"town {each}" for each in town], "label": (age > 50).tolist()}
+    assert "validation_by_group" not in trained(cells).metrics
+
+
+@pytest.mark.parametrize("visit", [{}, {"visit": np.random.default_rng(1).normal(size=180)}])
+def test_repeated_noise_is_no_leak(visit):
+    assert "possible_leak" not in codes(trained(repeated(blobs(60, gap=0), 3) | visit))
+
+
+def test_a_leak_is_found_among_repeated_rows():
+    assert "possible_leak" in codes(trained(repeated(blobs(60, gap=20), 3)))

@@ -23,10 +23,17 @@ _MOST_CELLS = 2_000_000
 _FEWEST_CHANGES = 10
 """Chance must change the label this often among the neighbours, or its absence proves nothing."""
 _TOLERANCE = 0.03
+"""The share of those changes that a leak may still have, as from a few wrong labels."""
+_MOST_FRACTIONAL_CODES = 10
 
 
-def find_leaks(schema: Schema, values: Values, codes: Indices) -> list[Notice]:
+def find_leaks(
+    schema: Schema, values: Values, codes: Indices, identities: Indices | None = None
+) -> list[Notice]:
+    """Rows with one of `identities` are copies, which share a label whatever the columns say."""
     labelled = np.flatnonzero(codes >= 0)
+    if identities is not None:
+        labelled = labelled[np.unique(identities[labelled], return_index=True)[1]]
     size = min(len(labelled), _MOST_ROWS, max(_MOST_CELLS // max(len(schema.columns), 1), 200))
     rows = np.random.default_rng(0).choice(labelled, size, replace=False)
     labels, sample = codes[rows], values.take(rows)
@@ -58,9 +65,11 @@ def _separates(keys: NDArray[Any], labels: Indices, chance: float, *, ordered: b
     changes = sorted_labels[:, 1:] != sorted_labels[:, :-1]
     tied = sorted_keys[:, 1:] == sorted_keys[:, :-1]
     ties, neighbours = tied.sum(axis=1), tied.shape[1]
-    by_ties = ties >= neighbours / 2
-    pairs = np.where(by_ties, ties, neighbours)
     unavoidable = np.count_nonzero(np.bincount(labels)) - 1
+    # A measurement that recurs exactly marks one thing seen again, and is no code for the label.
+    is_code = (keys == keys.round()).all(axis=1) | (neighbours - ties < _MOST_FRACTIONAL_CODES)
+    by_ties = (ties >= neighbours / 2) & is_code
+    pairs = np.where(by_ties, ties, neighbours - ties)
     changed = np.where(by_ties, (changes & tied).sum(axis=1), changes.sum(axis=1) - unavoidable)
     is_telling = (by_ties | ordered) & (chance * pairs >= _FEWEST_CHANGES)
     separates: Flags = is_telling & (changed <= _TOLERANCE * chance * pairs)

@@ -16,7 +16,10 @@ from annealed_engine.selection.examples import Examples
 
 _SAMPLE_ROWS = 20_000
 _CHANCE_TWINS = 1.0
+_CODE_ROWS = 5
+"""A value with this many rows is a category or a code. Tables are seldom copied so often."""
 _LEAK_DEVIATIONS = 4
+"""Chance all but never gives so many more copies than expected."""
 
 Hashes = NDArray[np.uint64]
 
@@ -88,14 +91,31 @@ def _repeats_by_chance(schema: Schema, values: Values) -> bool:
     if schema.sparse_width or any(column.type == "text" for column in schema.columns):
         return False
     sample = values.sample(_SAMPLE_ROWS)
+    categories = _independent([column.codes for column in sample.strings.values()])
+    columns = [*sample.numbers.T, *categories]
     twins = float(len(values))
-    for cells in (*sample.numbers.T, *(column.codes for column in sample.strings.values())):
+    for cells in columns:
         counts = np.unique(cells, return_counts=True)[1]
         twins *= float(counts @ (counts - 1)) / max(len(cells) * (len(cells) - 1), 1)
         if twins < _CHANCE_TWINS:
             return False
-    # A lone column of many values has twins whenever the table was merely copied.
-    return len(schema.columns) > 1 or len(counts) ** 2 < len(values)
+    # A category teaches nothing but by recurring, so its repeats are what there is to learn.
+    if len(columns) > 1 or categories:
+        return True
+    # A lone number of many values has twins whenever the table was merely copied.
+    is_code = np.array_equal(cells, cells.round(), equal_nan=True) and twins >= _CODE_ROWS - 1
+    return bool(is_code or len(counts) ** 2 < len(values))
+
+
+def _independent(categories: list[Indices]) -> list[Indices]:
+    """Without those that the finest one settles, as a department settles its division."""
+    if not categories:
+        return []
+    finest = max(categories, key=lambda codes: len(np.unique(codes)))
+    _, first, levels = np.unique(finest, return_index=True, return_inverse=True)
+    if len(finest) < _CODE_ROWS * len(first):
+        return categories
+    return [finest, *(codes for codes in categories if (codes[first][levels] != codes).any())]
 
 
 def _hash_rows(values: Values) -> Hashes:

@@ -1,27 +1,21 @@
 """From the user's validation settings to splits of the rows."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from annealed_engine.columns.names import listing, quote
-from annealed_engine.columns.table import Profile
+from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import InvalidSettings, Notice
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.selection import splits
 from annealed_engine.selection.examples import LabelledRows
+from annealed_engine.selection.groups import find_group_column
 from annealed_engine.selection.splits import Split
 from annealed_engine.settings import TrainingSettings, Validation
 
 FEWEST_ROWS = 20
-_FEWEST_GROUPS = 5
-_GROUP_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_]))|[a-z](Id|ID)$"
-    r"|(?i:^(account|customer|client|device|household|participant|patient|person|session|site"
-    r"|speaker|subject|user)[\W_]?(id|no|name|number|code)?$)"
-)
-_CODE = re.compile(r"[^\W\d]{0,8}[-_]?\d{3,}|[0-9a-f-]{8,}", re.IGNORECASE)
+_FEWEST_MOMENTS = 5
 _TOO_SMALL = Notice(
     "too_small_to_validate",
     "The table has too few distinct rows per class to hold any out. The model has default "
@@ -69,7 +63,7 @@ def plan_splits(
 
 
 def stricter_validations(
-    labelled: LabelledRows, settings: TrainingSettings
+    labelled: LabelledRows, settings: TrainingSettings, schema: Schema
 ) -> dict[str, Validation]:
     """Splits by a date and by a repeating identifier, which shuffled rows would flatter."""
     asked = settings.validation
@@ -80,34 +74,24 @@ def stricter_validations(
         column
         for column in source.columns
         if column.name not in (settings.target, settings.weight_column)
-        and column.distinct >= _FEWEST_GROUPS
         and column.missing <= source.row_count / 2
     ]
     found = {}
     # Of several dates, the one of the shortest span is likelier an event than a birthday.
-    if dates := [column for column in columns if column.type == "datetime"]:
+    if dates := [
+        column
+        for column in columns
+        if column.type == "datetime" and column.distinct >= _FEWEST_MOMENTS
+    ]:
         when = min(
             dates, key=lambda each: (each.missing, (each.maximum or 0) - (each.minimum or 0))
         )
         found["validation_by_time"] = Validation(method="holdout", order_by=when.name)
-    if groups := [
-        column for column in columns if _is_repeating_identifier(column, source.row_count)
-    ]:
-        who = min(groups, key=lambda each: each.distinct)
-        found["validation_by_group"] = Validation(method="holdout", group_by=who.name)
+    # A lone feature cannot be judged on values that it never saw.
+    others = [each for each in columns if schema.sparse_width or schema.names != (each.name,)]
+    if who := find_group_column(labelled, others):
+        found["validation_by_group"] = Validation(method="holdout", group_by=who)
     return found
-
-
-def _is_repeating_identifier(column: Profile, row_count: int) -> bool:
-    if column.distinct > 0.8 * (row_count - column.missing):
-        return False
-    if _GROUP_NAME.search(column.name):
-        return column.type == "categorical" or (column.type == "numeric" and column.whole)
-    return (
-        column.type == "categorical"
-        and column.distinct >= 4 * _FEWEST_GROUPS
-        and all(_CODE.fullmatch(value) for value, _ in column.frequent)
-    )
 
 
 def check_splits(labelled: LabelledRows, validation: Validation, seed: int) -> None:

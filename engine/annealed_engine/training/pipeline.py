@@ -101,7 +101,7 @@ def train(
         )
     notices = [
         *study.notices,
-        *find_leaks(study.schema, study.examples.values, study.examples.labels),
+        *find_leaks(study.schema, study.examples.values, study.examples.labels, study.identities),
         *study.plan.notices,
         *model.fit.notices,
         *report.warn_of(metrics),

@@ -49,7 +49,9 @@ def measure_stricter_splits(
 ) -> dict[str, Metrics]:
     """The winner's options, fitted afresh on earlier rows and on other groups."""
     found = {}
-    for name, validation in stricter_validations(study.labelled, study.settings).items():
+    for name, validation in stricter_validations(
+        study.labelled, study.settings, study.schema
+    ).items():
         plan = plan_splits(study.labelled, study.identities, validation, study.settings.seed)
         if not plan.splits or not context.has_time():
             continue
@@ -73,13 +75,16 @@ def warn_of(metrics: dict[str, Metrics | None]) -> list[Notice]:
             "with a prediction."
         )
         notices.append(Notice("class_never_predicted", detail))
-    for name, setting in (("validation_by_time", "order_by"), ("validation_by_group", "group_by")):
+    for name, setting, case in (
+        ("validation_by_time", "order_by", "on later rows"),
+        ("validation_by_group", "group_by", "on rows with new values of it"),
+    ):
         strict = metrics.get(name)
         if strict and validation and strict["error_interval"][0] > validation["error_interval"][1]:
             detail = (
                 f"The error is {validation['error']:.1%} on shuffled rows, but "
                 f"{strict['error']:.1%} when split by {quote(strict['split'][setting])}. Expect "
-                f"the latter on new data, and set validation.{setting} to choose a model for it."
+                f"the latter {case}, and set validation.{setting} to choose a model for that."
             )
             notices.append(Notice("optimistic_validation", detail))
     return notices
