@@ -8,17 +8,16 @@ from urllib.parse import urlsplit
 
 import dask.config
 import structlog
-from dask.utils import key_split
 from distributed import Security
 
-from annealed.cluster import certificates
+from annealed.cluster import certificates, internals
 from annealed.logs import configure_logging
 from annealed.settings import Settings
 
 log = structlog.get_logger()
-KNOCK_INTERVAL_S = 0.05
+POLL_INTERVAL_S = 0.05
 REFUSAL_PAUSE_S = 2
-PATIENCE_S = 30
+CONNECT_TIMEOUT_S = 30
 FORGET_INTERVAL_S = 1
 
 
@@ -51,10 +50,10 @@ def configure(settings: Settings) -> None:
 
 
 def _forget_keys() -> None:
-    """Dask caches the names of the last 100,000 tasks, and none of ours is used twice."""
+    """Keep Dask's cache of task names empty, since none of ours is used twice."""
     while True:
         time.sleep(FORGET_INTERVAL_S)
-        key_split.cache_clear()
+        internals.clear_task_names()
 
 
 def choose_server_options(settings: Settings) -> dict[str, Any]:
@@ -63,10 +62,7 @@ def choose_server_options(settings: Settings) -> dict[str, Any]:
         "protocol": "tls",
         "security": credentials(settings),
         "dashboard": False,
-        # Dask opens an HTTP port regardless. A wildcard would make it probe for a route out.
-        "dashboard_address": "127.0.0.1:0",
-        # None is used, and that for spans would keep a record of every task for ever.
-        "extensions": {},
+        **internals.SERVER_OPTIONS,
     }
 
 
@@ -91,17 +87,17 @@ async def await_scheduler(settings: Settings) -> str:
     """
     address = urlsplit(str(settings.scheduler))
     tls = credentials(settings).get_connection_args("client")["ssl_context"]
-    complain_at = time.monotonic() + PATIENCE_S
+    warn_at = time.monotonic() + CONNECT_TIMEOUT_S
     while True:
         try:
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 _, writer = await asyncio.open_connection(address.hostname, address.port, ssl=tls)
         except OSError as error:
             is_starting = isinstance(error, ConnectionRefusedError)
-            if not is_starting or time.monotonic() > complain_at:
+            if not is_starting or time.monotonic() > warn_at:
                 log.warning("waiting for the scheduler", address=settings.scheduler, cause=error)
-                complain_at = time.monotonic() + PATIENCE_S
-            await asyncio.sleep(KNOCK_INTERVAL_S if is_starting else REFUSAL_PAUSE_S)
+                warn_at = time.monotonic() + CONNECT_TIMEOUT_S
+            await asyncio.sleep(POLL_INTERVAL_S if is_starting else REFUSAL_PAUSE_S)
         else:
             own_host: str = writer.get_extra_info("sockname")[0]
             writer.close()

@@ -9,13 +9,14 @@ from typing import TypeAlias
 import structlog
 from distributed import Client, Future, fire_and_forget
 
-from annealed.cluster import connection, tasks
+from annealed.cluster import connection, internals, tasks
 from annealed.settings import Settings
 from annealed.store.database import microseconds_of
 
 log = structlog.get_logger()
 CLOSE_TIMEOUT_S = 1
 RECONNECT_TIMEOUT_S = 11
+"""Just past the 10 s for which the client tries to reconnect by itself."""
 
 JobTask: TypeAlias = tuple[str, int]
 """A job's id and generation."""
@@ -31,15 +32,15 @@ class Dispatcher:
 
     @property
     def is_connected(self) -> bool:
-        return self._client is not None and self._client.status == "running"
+        return internals.is_running(self._client)
 
     async def connect(self) -> None:
         # After a break the client tries to reconnect by itself. If that attempt raises, as when it
         # meets the dying scheduler's socket, the client says "connecting" for ever.
         with suppress(TimeoutError):
             async with asyncio.timeout(RECONNECT_TIMEOUT_S):
-                while self._client is not None and self._client.status == "connecting":
-                    await asyncio.sleep(connection.KNOCK_INTERVAL_S)
+                while internals.is_reconnecting(self._client):
+                    await asyncio.sleep(connection.POLL_INTERVAL_S)
         while not self.is_connected:
             await self.close()
             await connection.await_scheduler(self._settings)

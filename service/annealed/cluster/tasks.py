@@ -5,7 +5,7 @@ They take ids and opaque bytes and import little, since the scheduler and the AP
 
 from typing import TYPE_CHECKING, cast
 
-from distributed import Scheduler, get_worker
+from distributed import get_worker
 
 if TYPE_CHECKING:
     from annealed.cluster.worker import JobWorker
@@ -20,18 +20,3 @@ def run_job(job_id: str, generation: int) -> None:
 
 def run_trial(job_id: str, attempt: int, trial: bytes) -> bytes | None:
     return cast("JobWorker", get_worker()).job_executor.run_trial(job_id, attempt, trial)
-
-
-def count_free_workers(dask_scheduler: Scheduler) -> int:
-    return sum(not worker.processing for worker in dask_scheduler.workers.values())
-
-
-def list_started(keys: list[str], dask_scheduler: Scheduler) -> list[str]:
-    """Those of the tasks that are done, or have a worker to themselves."""
-    tasks = [task for key in keys if (task := dask_scheduler.tasks.get(key))]
-    return [
-        str(task.key)
-        for task in tasks
-        if task.state == "memory"
-        or (task.processing_on and len(task.processing_on.processing) == 1)
-    ]

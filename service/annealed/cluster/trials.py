@@ -16,7 +16,7 @@ from uuid import uuid4
 
 from distributed import Client, Future
 
-from annealed.cluster import connection, tasks
+from annealed.cluster import connection, internals, tasks
 from annealed.jobs.attempt import Attempt
 from annealed.store.backend import current_backend
 from annealed_engine.learners.base import Context
@@ -100,7 +100,7 @@ class _Round:
     def _take_back_unstarted(self) -> None:
         with self._changed:
             lent = dict(self._lent)
-        started = _ask(tasks.list_started, [future.key for future in lent.values()]) or []
+        started = _ask(internals.list_started, [future.key for future in lent.values()]) or []
         with self._changed:
             for index, future in lent.items():
                 if future.key not in started and self._lent.get(index) is future:
@@ -112,7 +112,7 @@ class _Round:
         pause = LEND_AFTER_S
         while not self._is_over.wait(pause):
             if self._waiting:
-                for _ in range(min(_ask(tasks.count_free_workers) or 0, len(self._waiting))):
+                for _ in range(min(_ask(internals.count_free_workers) or 0, len(self._waiting))):
                     threading.Thread(target=self._lend, name="lender", daemon=True).start()
             pause = RECRUIT_INTERVAL_S
 

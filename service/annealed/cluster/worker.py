@@ -6,13 +6,12 @@ import os
 import signal
 import time
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import structlog
-from distributed import Worker
 from sqlalchemy import inspect
 
-from annealed.cluster import connection
+from annealed.cluster import connection, internals
 from annealed.cluster.executor import JobExecutor
 from annealed.cluster.machine import WorkerSlot
 from annealed.jobs.attempt import wait_out_outages
@@ -23,15 +22,11 @@ from annealed.store import backend
 from annealed.store.database import Database
 
 log = structlog.get_logger()
+WARN_INTERVAL_S = 30
 
 
-class JobWorker(Worker):
+class JobWorker(internals.ExitingWorker):
     job_executor: JobExecutor
-
-    async def close(self, *_: Any, reason: str = "closed", **__: Any) -> NoReturn:
-        # Dask would wait for the running task, which may take hours.
-        await asyncio.to_thread(self.job_executor.leave, reason)
-        raise AssertionError("the process has exited")
 
 
 def _await_tables(database: Database) -> None:
@@ -44,7 +39,7 @@ def _await_tables(database: Database) -> None:
     for tries in itertools.count():
         if wait_out_outages(has_tables):
             return
-        if tries % connection.PATIENCE_S == 0:
+        if tries % WARN_INTERVAL_S == 0:
             log.warning("waiting for the database to be migrated; check ANNEALED_DATABASE_URL")
         time.sleep(1)
 
@@ -65,16 +60,16 @@ def run_worker(settings: Settings, slot: WorkerSlot, kinds: Mapping[str, JobKind
             # Dask counts mapped files as memory; the executor watches private memory instead.
             memory_limit=0,
             local_directory=folder,
-            death_timeout=connection.PATIENCE_S,
+            death_timeout=connection.CONNECT_TIMEOUT_S,
             **connection.choose_server_options(settings),
         )
-        worker.job_executor = executor
+        worker.job_executor, worker.exit_process = executor, executor.leave
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(
             signal.SIGTERM, lambda: loop.run_in_executor(None, executor.leave, "SIGTERM")
         )
         await worker
-        worker.http_server.stop()
+        internals.close_http_port(worker)
         log.info("worker started", pid=os.getpid())
         await worker.finished()  # type: ignore[no-untyped-call]
 

@@ -9,7 +9,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable
 
-BEAT_INTERVAL_S = 0.5
+HEARTBEAT_INTERVAL_S = 0.5
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -36,7 +36,7 @@ def begin_child(beat: Callable[[], None]) -> None:
     def follow_parent() -> None:
         while parent.is_alive():
             beat()
-            parent.join(BEAT_INTERVAL_S)
+            parent.join(HEARTBEAT_INTERVAL_S)
         os._exit(0)
 
     threading.Thread(target=follow_parent, name="parent", daemon=True).start()

@@ -39,7 +39,7 @@ BLAS_THREADS = (
 def serve(settings: Settings) -> bool:
     if settings.scheduler is not None:
         _require_certificates(settings)
-    sockets.allow_many()
+    sockets.raise_open_file_limit()
     with ExitStack() as stack:
         family, address = sockets.resolve_host(settings)
         stack.enter_context(folders.occupied(settings.data_dir))
@@ -137,7 +137,9 @@ def _is_sqlite_blocked(settings: Settings) -> bool:
 
 
 def _scheduler(settings: Settings, host: str, port: int) -> Child:
-    return Child("scheduler", f"{SCHEDULER}:run_scheduler", (settings, host, port), is_killed=True)
+    return Child(
+        "scheduler", f"{SCHEDULER}:run_scheduler", (settings, host, port), is_auxiliary=True
+    )
 
 
 def _workers(settings: Settings) -> list[Child]:
@@ -157,7 +159,7 @@ def _http_with_pools(
             sending, receiving = sockets.open_channel(stack)
             channels[pool].append(sending)
             name, entry = f"pool-{number}-{pool}-{place}", "annealed.web.pool:answer_calls"
-            pools.append(Child(name, entry, (settings, receiving), is_killed=True))
+            pools.append(Child(name, entry, (settings, receiving), is_auxiliary=True))
     return [Child(f"http-{number}", f"{HTTP}:run_server", (settings, listener, channels)), *pools]
 
 

@@ -12,7 +12,7 @@ from annealed.settings import Settings
 LOOPBACK = "127.0.0.1"
 
 
-def allow_many() -> None:
+def raise_open_file_limit() -> None:
     """The usual limit of 1,024 open files is too few for the children of a large machine."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports no maximum, and refuses that as a limit

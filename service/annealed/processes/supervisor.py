@@ -24,7 +24,7 @@ from annealed.settings import Settings
 log = structlog.get_logger()
 FAILED = (1, 3)
 """The exit statuses of an uncaught exception, and of uvicorn when it cannot start."""
-STEADY_AFTER_S = 20
+STARTED_AFTER_S = 20
 MAX_FAILED_STARTS = 3
 RESTART_PAUSE_S = 0.05
 FAILED_START_PAUSE_S = 1
@@ -39,7 +39,7 @@ class Child:
     entry: str
     """The function to run, as `module:name`. The supervisor itself imports none of them."""
     arguments: tuple[Any, ...]
-    is_killed: bool = False
+    is_auxiliary: bool = False
     """It only serves the others: it ignores SIGTERM, and is killed once they have stopped."""
 
 
@@ -69,9 +69,9 @@ class Supervisor:
             time.sleep(0.1)
         log.info("stopping")
         on_stop()
-        patience_s = self._settings.shutdown_timeout_s + STOP_MARGIN_S
-        self._stop([child for child in children if not child.is_killed], patience_s)
-        self._stop(children, patience_s=0)
+        timeout_s = self._settings.shutdown_timeout_s + STOP_MARGIN_S
+        self._stop([child for child in children if not child.is_auxiliary], timeout_s)
+        self._stop(children, timeout_s=0)
         return not self._has_failed
 
     def _count_signal(self, number: int, _frame: object) -> None:
@@ -88,7 +88,7 @@ class Supervisor:
             if self._is_stopping:
                 return
             log.warning("process ended", process=child.name, status=status)
-            is_failed_start = status in FAILED and time.monotonic() - started_at < STEADY_AFTER_S
+            is_failed_start = status in FAILED and time.monotonic() - started_at < STARTED_AFTER_S
             failed_starts = failed_starts + 1 if is_failed_start else 0
             if failed_starts >= MAX_FAILED_STARTS:
                 log.error("process cannot start", process=child.name)
@@ -96,9 +96,9 @@ class Supervisor:
             time.sleep(FAILED_START_PAUSE_S if is_failed_start else RESTART_PAUSE_S)
 
     def _run_once(self, child: Child) -> int | None:
-        beats = RawValue(ctypes.c_uint64)
+        heartbeats = RawValue(ctypes.c_uint64)
         process = multiprocessing.get_context("forkserver").Process(
-            target=_enter, args=(child, beats, self._settings.log_level), name=child.name
+            target=_enter, args=(child, heartbeats, self._settings.log_level), name=child.name
         )
         try:
             process.start()
@@ -110,33 +110,33 @@ class Supervisor:
             running = self._processes[child.name] = psutil.Process(process.pid)
             log.info("process started", process=child.name, pid=process.pid)
             is_too_late = self._is_stopping
-            has_ended = not is_too_late and self._await_end(process, beats)
+            has_ended = not is_too_late and self._await_end(process, heartbeats)
             # A child also seems to have ended when the process that forked it is killed.
             if not has_ended or not self._is_stopping:
                 running.kill()
         process.join()
         return process.exitcode
 
-    def _await_end(self, process: BaseProcess, beats: ctypes.c_uint64) -> bool:
+    def _await_end(self, process: BaseProcess, heartbeats: ctypes.c_uint64) -> bool:
         """Wait until the process ends, or return false once it has been silent for too long."""
         # Seconds are counted, not read off a clock, so that suspending the service is harmless.
         heard, silent_s = 0, 0
         while not multiprocessing.connection.wait([process.sentinel], timeout=1):
-            silent_s = silent_s + 1 if 0 < beats.value == heard else 0
-            heard = beats.value
+            silent_s = silent_s + 1 if 0 < heartbeats.value == heard else 0
+            heard = heartbeats.value
             is_overdue = silent_s > LEASES_UNTIL_REPLACED * self._settings.lease_s
             is_suspect = silent_s >= SUSPECT_AFTER_S
-            if (is_overdue or (is_suspect and self._is_blocked())) and beats.value == heard:
+            if (is_overdue or (is_suspect and self._is_blocked())) and heartbeats.value == heard:
                 log.warning("process frozen", process=process.name)
                 return False
         return True
 
-    def _stop(self, children: Sequence[Child], patience_s: float) -> None:
+    def _stop(self, children: Sequence[Child], timeout_s: float) -> None:
         processes = [found for child in children if (found := self._processes.get(child.name))]
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.terminate()
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + timeout_s
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
@@ -145,11 +145,11 @@ class Supervisor:
                     time.sleep(0.02)
 
 
-def _enter(child: Child, beats: ctypes.c_uint64, log_level: str) -> None:
+def _enter(child: Child, heartbeats: ctypes.c_uint64, log_level: str) -> None:
     def beat() -> None:
-        beats.value += 1
+        heartbeats.value += 1
 
-    if not child.is_killed:
+    if not child.is_auxiliary:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     begin_child(beat)
     configure_logging(log_level)
