@@ -29,10 +29,11 @@ x-annealed: &annealed
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 30s
+  # Releases of Compose differ in the owner that they give a secret, so all users may read these.
   secrets:
-    - { source: cluster-ca, target: ca.pem }
-    - { source: cluster-cert, target: cert.pem }
-    - { source: cluster-key, target: key.pem }
+    - { source: cluster-ca, target: ca.pem, mode: 0444 }
+    - { source: cluster-cert, target: cert.pem, mode: 0444 }
+    - { source: cluster-key, target: key.pem, mode: 0444 }
 
 services:
   api:
@@ -112,9 +113,30 @@ services:
       WEED_GRPC_CA: /run/secrets/s3-ca
       WEED_GRPC_S3_CERT: /run/secrets/s3-cert
       WEED_GRPC_S3_KEY: /run/secrets/s3-key
-    secrets: [s3-ca, s3-cert, s3-key]
+    secrets:
+      - { source: s3-ca, mode: 0444 }
+      - { source: s3-cert, mode: 0444 }
+      - { source: s3-key, mode: 0444 }
     volumes: ["s3:/data"]
     stop_grace_period: 30s
+    depends_on:
+      s3-volume: { condition: service_completed_successfully }
+
+  # SeaweedFS acknowledges an S3 write before it reaches the disk, and no setting changes that. So
+  # the file system is told to write its files synchronously. New files inherit the attribute.
+  s3-volume:
+    build: .
+    user: root
+    cap_drop: [ALL]
+    cap_add: [DAC_OVERRIDE, FOWNER]
+    security_opt: ["no-new-privileges:true"]
+    network_mode: none
+    entrypoint: [sh, -c]
+    command:
+      - chattr -R +S /s3 || echo "Writes are not synchronous, so a power cut may lose files." >&2
+    volumes: ["s3:/s3"]
+    restart: on-failure
+    healthcheck: { disable: true }
 
 networks:
   public:

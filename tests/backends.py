@@ -1,4 +1,4 @@
-"""Real PostgreSQL, PgBouncer and S3 servers on loopback, which a test may stop and start again.
+"""Real PostgreSQL, PgBouncer, nginx and S3 servers on loopback, which a test may stop and start.
 
 Each keeps its port and its data across a restart. Building one skips the test when its program is
 not installed.
@@ -171,6 +171,41 @@ class PgBouncer(Backend):
 
     def launch(self, **options):
         return subprocess.Popen([self.pgbouncer, "pgbouncer.ini"], user=self.account, **options)
+
+    def answers(self):
+        return is_listening(self.port)
+
+
+class Nginx(Backend):
+    """nginx with TLS in front of one `location` block."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, location):
+        self.nginx = program("nginx")
+        super().__init__()
+        (self.port,) = free_ports(1)
+        self.certificate = self.folder / "cert.pem"
+        key = ["-newkey", "rsa:2048", "-noenc", "-keyout", "key.pem"]
+        names = ["-subj", "/CN=proxy", "-addext", "subjectAltName=IP:127.0.0.1"]
+        command = [program("openssl"), "req", "-x509", *key, *names, "-out", self.certificate]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        (self.folder / "nginx.conf").write_text(f"""
+            daemon off; master_process off; pid nginx.pid; events {{}}
+            http {{
+                access_log off; {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
+                server {{
+                    listen 127.0.0.1:{self.port} ssl;
+                    ssl_certificate cert.pem; ssl_certificate_key key.pem;
+                    {location}
+                }}
+            }}
+        """)
+
+    def launch(self, **options):
+        command = [self.nginx, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+        return subprocess.Popen(command, **options)
 
     def answers(self):
         return is_listening(self.port)

@@ -29,6 +29,7 @@ from annealed.training import routes as training
 from annealed.web import health, monitoring, problems
 from annealed.web.dependencies import refuse_unknown_query
 from annealed.web.limits import BodyLimit
+from annealed.web.locations import PublicLocations
 from annealed.web.request_log import RequestLog
 from annealed.web.runtime import Channels, Runtime
 from annealed.web.server import Server
@@ -53,7 +54,8 @@ def run_server(settings: Settings, listener: socket.socket, channels: Channels) 
 def create_app(runtime: Runtime) -> ASGIApp:
     """The routes inside their layers, innermost first. The layers are bare ASGI, for speed."""
     api = create_api(runtime)
-    app: ASGIApp = PredictFastPath(api, runtime, api.state.catalogue)
+    app: ASGIApp = PublicLocations(api, runtime.settings.root_path)
+    app = PredictFastPath(app, runtime, api.state.catalogue)
     app = BodyLimit(app, runtime.settings)
     app = Access(app, runtime)
     app = RequestLog(app, lambda method, path: required_role(method, path) in (None, "predict"))
@@ -61,12 +63,14 @@ def create_app(runtime: Runtime) -> ASGIApp:
 
 
 def create_api(runtime: Runtime) -> FastAPI:
+    root_path = runtime.settings.root_path
     app = FastAPI(
         title="annealed",
         version=version("annealed"),
         summary="Turn a labelled table into a prediction endpoint.",
         lifespan=lambda _: runtime.running(),
         generate_unique_id_function=lambda route: route.name,
+        servers=[{"url": root_path}] if root_path else None,
         docs_url=None,
         redoc_url=None,
     )

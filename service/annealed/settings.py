@@ -1,5 +1,6 @@
 """Every setting of the service. Each is also a variable: `ANNEALED_` and its name in capitals."""
 
+import re
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
@@ -8,25 +9,32 @@ from platformdirs import user_data_path
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from annealed.resources import count_cores, measure_total_memory
+
 MEBIBYTE = 1024**2
 GIBIBYTE = 1024**3
 
 PoolName = Literal["uploads", "jobs", "predictions"]
 """Each HTTP process has these pools, so that neither a job nor a prediction waits for an upload."""
 
+MAX_DEFAULT_WORKERS = 8
+WORKERS_MEMORY_SHARE = 0.8
+SERVICE_MEMORY_BYTES = 448 * MEBIBYTE
+"""What the processes hold between jobs, most of it the libraries that they share."""
+USUAL_WORKER_BYTES = 512 * MEBIBYTE
+"""The least share of a worker by default: a job's arrays, and 100 MB for the trees' compiler."""
+LEAST_WORKER_BYTES = 256 * MEBIBYTE
+"""Under a smaller limit even small jobs would fail, however idle the other workers were."""
 
-def count_cores() -> int:
-    """The cores that this process may use, within a container's quota."""
-    from dask.system import CPU_COUNT
 
-    return int(CPU_COUNT)
+def _budget_workers_memory() -> int:
+    total = measure_total_memory()
+    return min(int(WORKERS_MEMORY_SHARE * total), total - SERVICE_MEMORY_BYTES)
 
 
-def measure_total_memory() -> int:
-    """The bytes that this process may use, within a container's limit."""
-    from distributed.system import MEMORY_LIMIT
-
-    return int(MEMORY_LIMIT)
+def _count_workers() -> int:
+    affordable = _budget_workers_memory() // USUAL_WORKER_BYTES
+    return max(1, min(count_cores(), affordable, MAX_DEFAULT_WORKERS))
 
 
 class Settings(BaseSettings):
@@ -36,6 +44,8 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    root_path: str = ""
+    """The path under which a proxy shows the service, and which it strips from requests."""
     api_key: SecretStr | None = None
     data_dir: Path = Field(default_factory=lambda: user_data_path("annealed"))
     database_url: SecretStr | None = None
@@ -48,14 +58,14 @@ class Settings(BaseSettings):
     """The certificates that a remote scheduler, its workers and the API share."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    workers: int = Field(default_factory=lambda: min(count_cores(), 8), ge=1)
+    workers: int = Field(default_factory=_count_workers, ge=1)
     http_processes: int = Field(1, ge=1)
     pool_processes: int = Field(2, ge=1)
     """For each pool of each HTTP process."""
     worker_niceness: int = Field(10, ge=0, le=19)
     """How far training yields the processor to the API, and to everything else."""
     worker_memory_bytes: int | None = Field(None, gt=0)
-    """By default the workers share four fifths of the machine's memory."""
+    """See `choose_worker_memory` for the default."""
 
     request_memory_bytes: int | None = Field(None, gt=0)
     """How far one request may grow a process of a pool; by default, by half the memory."""
@@ -89,6 +99,18 @@ class Settings(BaseSettings):
     """How long a client may stall. Clients and load balancers give up idle connections sooner."""
     shutdown_timeout_s: int = Field(20, ge=1)
     """How long open requests may go on after a signal to stop."""
+
+    def choose_worker_memory(self) -> int:
+        """The bytes by which a worker may grow: by default, an equal share of their budget."""
+        share = _budget_workers_memory() // self.workers
+        return self.worker_memory_bytes or max(share, LEAST_WORKER_BYTES)
+
+    @field_validator("root_path")
+    @classmethod
+    def _plain_path(cls, path: str) -> str:
+        if not re.fullmatch(r"(/[\w.~%@:+-]+)*/?", path, re.ASCII):
+            raise ValueError("expected a path such as /annealed")
+        return path.rstrip("/")
 
     @field_validator("scheduler")
     @classmethod

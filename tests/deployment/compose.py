@@ -86,7 +86,12 @@ class Stack:
         return server
 
     def s3(self):
+        """The S3 server, after the service that sets its volume up."""
         home, arguments, environment = self.prepare("s3", 0)
+        setup = self.config["services"]["s3-volume"]
+        (volume,) = setup["volumes"]
+        command = [word.replace(volume["target"], str(home / "data")) for word in setup["command"]]
+        subprocess.run([*setup["entrypoint"], *command], check=True)
         return Seaweed(home, *arguments, environment=environment, command=[program("weed")])
 
     def postgres(self):

@@ -12,6 +12,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.backends import free_ports
 from tests.deployment.compose import Stack, configure, read_instruction
 from tests.journey import QUICKLY, predict_bananas, train_bananas
 from tests.server import ANNEALED, TIMEOUT_S, wait_until
@@ -56,6 +57,12 @@ def test_only_the_api_is_published_and_all_services_restart(stack):
     assert int(read_instruction("USER")) != 0
 
 
+def test_a_user_who_is_not_root_may_read_every_secret(stack):
+    services = stack.config["services"].values()
+    modes = {secret["mode"] for service in services for secret in service.get("secrets", [])}
+    assert modes in ({"0444"}, {0o444})
+
+
 @pytest.fixture(scope="module")
 def running(stack):
     """Every service, with two replicas of the API and the worker, started at the same moment."""
@@ -69,7 +76,8 @@ def running(stack):
             **{f"worker-{n}": stack.command("worker", n) for n in (0, 1)},
             **{f"api-{n}": stack.api(n) for n in (0, 1)},
         }
-        assert {name.split("-")[0] for name in [*parts, "postgres"]} == {*stack.config["services"]}
+        started = {name.split("-")[0] for name in parts} | {"postgres", "s3-volume"}
+        assert started == {*stack.config["services"]}
         for part in parts.values():
             part.launch()
             exits.push(part)
@@ -141,10 +149,25 @@ def test_every_port_that_other_containers_reach_asks_for_credentials(stack, runn
 
 
 @pytest.mark.slow
-def test_the_images_health_check_passes(stack, running):
+def test_what_the_s3_server_keeps_is_written_synchronously(stack, running):
+    train_bananas(running["api-0"])
+    volume = stack.folder / "s3-0/data"
+    # Contents, their index, and the log of names.
+    kept = [next(volume.rglob(pattern)) for pattern in ("*.dat", "*.idx", "*.log")]
+    listing = subprocess.run(["lsattr", *kept], capture_output=True, text=True, check=True).stdout
+    assert ["S" in line.split()[0] for line in listing.splitlines()] == [True] * 3
+
+
+def test_the_images_health_check_follows_the_port_that_a_flag_chose(server, tmp_path):
     _, *arguments = json.loads(read_instruction("HEALTHCHECK").partition("CMD")[2])
-    arguments = [word.replace("127.0.0.1", stack.address("api")) for word in arguments]
-    assert subprocess.run([sys.executable, *arguments], env={}).returncode == 0
+
+    def check(folder, port):
+        environment = {"ANNEALED_DATA_DIR": str(folder), "ANNEALED_PORT": str(port)}
+        return subprocess.run([sys.executable, *arguments], env=environment).returncode
+
+    (closed,) = free_ports(1)
+    assert check(server.data_dir, closed) == 0
+    assert (check(tmp_path, server.port), check(tmp_path, closed)) == (0, 1)
 
 
 @pytest.mark.slow

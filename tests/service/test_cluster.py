@@ -20,7 +20,7 @@ pytestmark = pytest.mark.timeout(90)
 
 
 class Cluster:
-    """It is also its worker's runner, and only notes which jobs it is given."""
+    """It is also its worker's executor, and only notes which jobs it is given."""
 
     def __init__(self, folder):
         write_certificates(folder)
@@ -40,7 +40,7 @@ class Cluster:
             make_scheduler(self.settings, "127.0.0.1", self.port) as self.scheduler,
             Worker(self.settings.scheduler, host="127.0.0.1", nthreads=1, **options) as worker,
         ):
-            worker.runner = self
+            worker.job_executor = self
             await self.dispatcher.connect()
             try:
                 yield

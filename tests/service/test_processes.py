@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import shutil
 import socket
 import ssl
 from contextlib import ExitStack
@@ -11,8 +12,10 @@ import psutil
 import pytest
 
 from annealed.cluster import certificates
-from annealed.settings import Settings
+from annealed.resources import measure_anonymous_memory
+from annealed.settings import MEBIBYTE, Settings
 from annealed.web.pool import Pool, answer_calls
+from tests.journey import train_bananas
 from tests.server import refusal_of, wait_until
 
 
@@ -95,3 +98,32 @@ def test_a_pool_process_that_dies_fails_only_the_call_that_it_was_making(tmp_pat
             process.start()
             stack.callback(process.kill)
         asyncio.run(check(Pool([sending], 2, arguments[0])))
+
+
+def test_a_worker_is_not_charged_for_the_pages_that_it_shares(start_server):
+    limit = 100 * MEBIBYTE
+    server = start_server("--workers", 1, environment={"ANNEALED_WORKER_MEMORY_BYTES": limit})
+
+    train_bananas(server)
+    train_bananas(server)
+
+    (worker,) = server.children("worker")
+    assert measure_anonymous_memory(worker) > limit
+    assert not server.records("worker stopped")
+
+
+def test_processes_start_after_the_temporary_folder_was_cleaned(start_server, tmp_path_factory):
+    temporary = tmp_path_factory.mktemp("tmp")
+    server = start_server("--workers", 1, environment={"TMPDIR": temporary})
+    (http,), (worker,) = server.children("http"), server.children("worker")
+    shutil.rmtree(temporary)
+
+    worker.kill()
+    train_bananas(server)
+    assert server.children("http") == [http]
+
+    http.parent().kill()  # the fork server
+    psutil.wait_procs([http])
+    wait_until(server.is_ready)
+    train_bananas(server)
+    assert server.stop() == 0

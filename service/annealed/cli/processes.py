@@ -17,7 +17,7 @@ DataDir = Annotated[
 ]
 Workers = Annotated[
     int | None,
-    typer.Option(min=1, help="Training workers on this machine.  [default: one a core, up to 8]"),
+    typer.Option(min=1, help="Training workers on this machine.  [default: by cores and memory]"),
 ]
 
 

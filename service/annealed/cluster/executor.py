@@ -19,6 +19,7 @@ from annealed.jobs import lifecycle
 from annealed.jobs.attempt import Attempt, Stopped, wait_out_outages
 from annealed.jobs.kind import JobKind
 from annealed.jobs.tables import JobRow
+from annealed.resources import measure_anonymous_memory
 from annealed.settings import MEBIBYTE
 from annealed.store.backend import Backend
 
@@ -28,8 +29,10 @@ STOP_GRACE_S = 1.0
 """How long a task has to notice that it was cancelled, before its process is replaced."""
 LAST_CHECKPOINT_TIMEOUT_S = 1.0
 LEAVE_TIMEOUT_S = 4.0
+"""A worker exits after this long even if the database has not taken its job back."""
 OUTAGE_PAUSE_S = 2.0
 MAX_IDLE_MEMORY_SHARE = 0.5
+"""A worker that keeps more of its limit than this after a job is replaced."""
 
 Change = Callable[[Session, JobRow], None]
 
@@ -42,7 +45,8 @@ class JobExecutor:
         self.backend = backend
         self._slot = slot
         self._helper = Helper(backend, slot, kinds)
-        self._memory_limit = machine.choose_memory_limit(backend.settings)
+        self._memory_limit = backend.settings.choose_worker_memory()
+        self._inherited_bytes = measure_anonymous_memory()
         self._attempt: Attempt | None = None
         self._claiming = threading.Lock()
         slot.vacate()
@@ -116,10 +120,14 @@ class JobExecutor:
         log.info("job succeeded")
         return None
 
+    def _measure_own_memory(self) -> int:
+        """The worker's growth. The pages that it began with are shared by every process."""
+        return measure_anonymous_memory() - self._inherited_bytes
+
     def _shed_memory(self) -> None:
         """What one job leaves behind must not count against the next."""
         gc.collect()
-        if machine.measure_private_memory() > self._memory_limit * MAX_IDLE_MEMORY_SHARE:
+        if self._measure_own_memory() > self._memory_limit * MAX_IDLE_MEMORY_SHARE:
             self.leave("memory was not returned")
 
     def _sync(self) -> None:
@@ -131,7 +139,7 @@ class JobExecutor:
         work = self._attempt or self._helper.trial
         if work is None:
             return
-        if machine.measure_private_memory() > self._memory_limit:
+        if self._measure_own_memory() > self._memory_limit:
             self.leave("out of memory", partial(lifecycle.fail, error=self._out_of_memory()))
         if work.stopped_at is not None and time.monotonic() - work.stopped_at > STOP_GRACE_S:
             self.leave("a task did not stop", lifecycle.release)

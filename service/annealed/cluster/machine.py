@@ -1,4 +1,4 @@
-"""How the workers of one machine share its cores and its memory."""
+"""How the workers of one machine share its cores."""
 
 import ctypes
 from collections.abc import Iterator
@@ -6,11 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.sharedctypes import RawArray
 
-import psutil
-
-from annealed.settings import Settings, count_cores
-
-WORKERS_MEMORY_SHARE = 0.8
+from annealed.resources import count_cores
 
 
 @dataclass(frozen=True)
@@ -41,16 +37,3 @@ class WorkerSlot:
 def make_slots(count: int) -> list[WorkerSlot]:
     busy = RawArray(ctypes.c_bool, count)
     return [WorkerSlot(number, busy) for number in range(count)]
-
-
-def choose_memory_limit(settings: Settings) -> int:
-    from distributed.system import MEMORY_LIMIT  # which respects a container's limit
-
-    share = int(WORKERS_MEMORY_SHARE * MEMORY_LIMIT / settings.workers)
-    return settings.worker_memory_bytes or share
-
-
-def measure_private_memory() -> int:
-    """Resident bytes, less the mapped files that the system can page out again."""
-    memory = psutil.Process().memory_info()
-    return int(memory.rss - getattr(memory, "shared", 0))

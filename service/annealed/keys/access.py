@@ -72,7 +72,8 @@ def _check_local(host: bytes, origin: bytes | None) -> ServiceError | None:
             "Without a key the service answers only to the Host localhost or a loopback address. "
             "Set ANNEALED_API_KEY to serve under another name.",
         )
-    if origin is not None and origin.lower() != b"http://" + host.lower():
+    own_origins = b"http://" + host.lower(), b"https://" + host.lower()  # a proxy may add TLS
+    if origin is not None and origin.lower() not in own_origins:
         return Forbidden(
             "foreign_origin", "Without a key the service refuses requests from other web pages."
         )

@@ -14,7 +14,7 @@ from typing import get_args
 from annealed.cluster import certificates
 from annealed.cluster.machine import make_slots
 from annealed.errors import DiskFull, Invalid, Refused, Unavailable
-from annealed.processes import sockets
+from annealed.processes import readiness, sockets
 from annealed.processes.supervisor import Child, Supervisor
 from annealed.settings import PoolName, Settings
 from annealed.store import folders
@@ -46,6 +46,7 @@ def serve(settings: Settings) -> bool:
         listening = stack.enter_context(ExitStack())
         listeners = sockets.bind_listeners(settings, family, address, listening)
         settings = settings.model_copy(update={"port": listeners[0].getsockname()[1]})
+        readiness.note_address(settings, address)
 
         scratch = folders.Scratch(settings.data_dir)
         # The HTTP processes add up their metrics through this folder.

@@ -18,23 +18,33 @@ import psutil
 import structlog
 
 from annealed.logs import configure_logging
-from annealed.processes.children import STOP_SIGNALS, begin_child, start_fork_server
+from annealed.processes.children import (
+    STOP_SIGNALS,
+    begin_child,
+    ensure_fork_server,
+    start_fork_server,
+)
 from annealed.settings import Settings
 
 log = structlog.get_logger()
 FAILED = (1, 3)
 """The exit statuses of an uncaught exception, and of uvicorn when it cannot start."""
 STARTED_AFTER_S = 20
+"""A child that fails sooner than this has failed to start."""
 MAX_FAILED_STARTS = 3
 RESTART_PAUSE_S = 0.05
 FAILED_START_PAUSE_S = 1
 STOP_MARGIN_S = 5
 SUSPECT_AFTER_S = 2
+"""A child that is silent for this long while the write lock is stuck is taken to hold it."""
 LEASES_UNTIL_REPLACED = 4
+"""Any other silent child gets longer: one long call into C also silences it."""
 
 
 @dataclass(frozen=True)
 class Child:
+    """A process to keep alive."""
+
     name: str
     entry: str
     """The function to run, as `module:name`. The supervisor itself imports none of them."""
@@ -101,6 +111,7 @@ class Supervisor:
             target=_enter, args=(child, heartbeats, self._settings.log_level), name=child.name
         )
         try:
+            ensure_fork_server()
             process.start()
         except (OSError, EOFError):
             # The fork server was killed, or died of an import.

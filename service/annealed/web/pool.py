@@ -31,7 +31,8 @@ from starlette.types import Receive
 
 from annealed.errors import Busy, ServiceError, TooLarge, Unavailable, internal_error, translate
 from annealed.logs import request_id
-from annealed.settings import MEBIBYTE, Settings, measure_total_memory
+from annealed.resources import measure_anonymous_memory, measure_total_memory
+from annealed.settings import MEBIBYTE, Settings
 from annealed.store import backend
 
 P = ParamSpec("P")
@@ -164,7 +165,7 @@ class _Call:
     def measure_growth(self) -> int:
         with suppress(psutil.NoSuchProcess):
             if self._process:
-                return _measure_memory(self._process) - self._bytes_before
+                return measure_anonymous_memory(self._process) - self._bytes_before
         return 0
 
     def interrupt(self) -> None:
@@ -195,12 +196,6 @@ def _choose_memory_limit(settings: Settings) -> int:
     return settings.request_memory_bytes or measure_total_memory() // 2
 
 
-def _measure_memory(process: psutil.Process) -> int:
-    """Resident bytes, less the mapped files that the system can page out again."""
-    memory = process.memory_info()
-    return int(memory.rss - getattr(memory, "shared", 0))
-
-
 def _out_of_memory(limit: int) -> TooLarge:
     return TooLarge(
         "out_of_memory",
@@ -227,7 +222,7 @@ def answer_calls(settings: Settings, channel: socket.socket) -> None:
             socket.socket(fileno=descriptor) as connection,
             connection.makefile("rwb") as stream,
         ):
-            pickle.dump((process.pid, _measure_memory(process)), stream)
+            pickle.dump((process.pid, measure_anonymous_memory(process)), stream)
             stream.flush()
             pickle.dump(_answer(settings, *pickle.load(stream)), stream)
             stream.flush()
