@@ -27,6 +27,10 @@ class Declined(InvalidSettings):
     """A learner cannot take this table. A search over kinds goes on without it."""
 
 
+class OutOfTime(InvalidSettings):
+    """The time limit ended before there was anything to deliver."""
+
+
 class InvalidData(EngineError, ValueError):
     """The table or the rows cannot be used as they are."""
 

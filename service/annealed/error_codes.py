@@ -64,6 +64,7 @@ ERROR_CODES = (
     "line_too_long",
     "malformed_file",
     "max_bytes_too_small",
+    "time_limit_too_short",
     "method_not_allowed",
     "missing_feature",
     "mixed_units",

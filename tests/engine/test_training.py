@@ -90,13 +90,6 @@ def test_an_impossible_max_bytes_is_refused_with_what_is_possible():
         trained(blobs(), algorithm=AUTO | {"max_bytes": 100, "kinds": ["maxent"]})
 
 
-def test_a_job_out_of_time_gives_a_model_and_says_so():
-    outcome = trained(blobs(), algorithm=AUTO, time_limit_s=1e-6)
-    assert outcome.trace["stop_reason"] == "time_limit"
-    assert len(outcome.trace["candidates"]) == 1
-    assert "time_limit" in codes(outcome)
-
-
 def test_a_raising_check_cancels():
     def check_cancelled():
         raise InterruptedError

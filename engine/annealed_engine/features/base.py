@@ -1,7 +1,7 @@
 """What every part of an encoding provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -40,6 +40,8 @@ class TrainingRows:
     class_count: int = 2
     weights: Floats | None = None
     seed: int = 0
+    check_time: Callable[[float], None] = lambda _: None
+    """For long work to call between chunks, with the share of it that is done. It may raise."""
 
 
 class Part(Tagged, ABC):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from annealed_engine.columns.reading import ColumnType
@@ -12,6 +13,7 @@ from annealed_engine.features.dates import fit_dates
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.features.numbers import fit_numbers
 from annealed_engine.features.sparse import fit_sparse
+from annealed_engine.features.terms import Corpus
 from annealed_engine.features.text import DEFAULT_MAX_TERMS, fit_text
 from annealed_engine.options import Scaling
 
@@ -56,7 +58,13 @@ def calendar(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -
 
 def tf_idf(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> Iterator[Part]:
     most = _most_terms(style.max_terms or DEFAULT_MAX_TERMS, names, rows)
-    for name in names:
+
+    def check_time(earlier: int, done: float) -> None:
+        rows.check_time((earlier + done) / len(names))
+
+    for earlier, name in enumerate(names):
+        # Counting the terms is nearly all of the work, and is kept with the column.
+        Corpus.of(rows.values.strings[name], partial(check_time, earlier))
         yield fit_text(name, rows.values.strings[name], most, rows.labels)
 
 
@@ -85,6 +93,7 @@ def fit_encoding(rows: TrainingRows, style: EncodingStyle) -> Encoding:
     parts: list[Part] = []
     for assignment in style.encoders:
         if names := assignment.names(rows.schema):
+            rows.check_time(1)
             parts += assignment.encoder(names, rows, style)
     if style.encoders and rows.schema.sparse_width:
         parts.append(fit_sparse(rows.values, rows.schema.sparse_start, style.scaling))

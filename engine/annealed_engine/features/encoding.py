@@ -1,6 +1,6 @@
 """The fitted encoding: parts side by side, from typed values to one matrix."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -50,7 +50,12 @@ class Encoding:
     def with_part(self, part: Part) -> "Encoding":
         return Encoding((*self.parts, part))
 
-    def transform(self, values: Values, allocate: Allocate = np.zeros) -> Matrix:
+    def transform(
+        self,
+        values: Values,
+        allocate: Allocate = np.zeros,
+        check_time: Callable[[float], None] = lambda _: None,
+    ) -> Matrix:
         if not self.is_dense:
             return self._encode(values)
         block_rows = BLOCK_VALUES // max(self.width, 1) + 1
@@ -59,15 +64,18 @@ class Encoding:
         matrix = allocate((len(values), self.width), np.float32)
         for rows in values.slices(block_rows):
             matrix[rows] = self._encode(values.take(rows))
+            check_time(min(rows.stop / len(values), 1))
         return matrix
 
     def training_matrix(self, rows: TrainingRows, allocate: Allocate = np.zeros) -> Matrix:
         """`transform` for the rows that the parts were fitted on, with their training blocks."""
         blocks = [part.training_block(rows) for part in self.parts]
         if all(block is None for block in blocks):
-            return self.transform(rows.values, allocate)
+            return self.transform(rows.values, allocate, rows.check_time)
         filled = (
-            Encoding((part,)).transform(rows.values, allocate) if block is None else block
+            Encoding((part,)).transform(rows.values, allocate, rows.check_time)
+            if block is None
+            else block
             for part, block in zip(self.parts, blocks, strict=True)
         )
         if not self.is_dense:

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from array import array
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import pairwise, repeat
@@ -158,12 +158,18 @@ class Corpus:
     )
 
     @staticmethod
-    def of(column: Strings) -> "Corpus":
+    def of(column: Strings, check_time: Callable[[float], None] = lambda _: None) -> "Corpus":
+        def texts(codes: list[int]) -> Iterator[str]:
+            for done, code in enumerate(codes, start=1):
+                yield column.levels[code]
+                check_time(done / len(codes))
+            yield ""
+
         if Corpus not in column.derived:
             # Shuffled, so that if the counter fills up, a sorted file's last class has its share.
             order = np.random.default_rng(0).permutation(len(column.levels))
             counter = Counter(capacity=_MAX_CANDIDATES)
-            counts = counter.count([*(column.levels[code] for code in order.tolist()), ""])
+            counts = counter.count(texts(order.tolist()))
             column.derived[Corpus] = Corpus(
                 list(counter.numbers),
                 counter.numbers,

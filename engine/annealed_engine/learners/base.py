@@ -50,11 +50,19 @@ class Problem:
     judged_by_probabilities: bool = False
     """Whether validation looks at probabilities, and not at decisions."""
     seed: int = 0
+    check_time: Callable[[float], None] = lambda _: None
+    """As in `TrainingRows`."""
 
     @cached_property
     def matrix(self) -> Matrix:
         rows = TrainingRows(
-            self.schema, self.values, self.labels, len(self.classes), self.weights, self.seed
+            self.schema,
+            self.values,
+            self.labels,
+            len(self.classes),
+            self.weights,
+            self.seed,
+            self.check_time,
         )
         return self.encoding.training_matrix(rows, self.allocate)
 
@@ -78,6 +86,10 @@ class Fit:
     summary: dict[str, Any] = field(default_factory=dict)
     """JSON values that the model reports about its fit."""
     notices: tuple[Notice, ...] = ()
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self.stop_reason == "time_limit"
 
 
 def _ignore(*_: object) -> None:

@@ -42,6 +42,10 @@ class Candidate:
             summary=self.fits[0].summary,
         )
 
+    @property
+    def was_cut_short(self) -> bool:
+        return any(fit.was_cut_short for fit in self.fits)
+
     def describe(self) -> dict[str, Any]:
         return {
             "number": self.number,
@@ -64,7 +68,7 @@ def assess(
     is_biased = study.criterion.biases_scores(options.kind)
     calibration = fit_calibration(scored, len(study.classes), fit_bias=is_biased)
     losses = {
-        tuning: study.judge(*_conclude(study, options, fits, tuning, scored))
+        tuning: study.judge(*conclude_folds(study, options, fits, tuning, scored))
         for tuning in (
             Tuning(calibration, exponent) for exponent in study.criterion.rarity_exponents
         )
@@ -104,7 +108,7 @@ def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Ind
     probabilities = np.zeros((len(judge.labels), len(study.classes)), dtype=np.float32)
     for winner, own_parts in served.items():
         scored = [score_fold(study, fit, fold) for fold, fit in enumerate(winner.fits)]
-        own = _conclude(study, winner.options, winner.fits, winner.tuning, scored)
+        own = conclude_folds(study, winner.options, winner.fits, winner.tuning, scored)
         rows = np.isin(judge.parts, own_parts)
         decisions[rows], probabilities[rows] = own[0][rows], own[1][rows]
     return decisions, probabilities
@@ -120,13 +124,14 @@ def size_frontier(candidates: Sequence[Candidate]) -> list[dict[str, Any]]:
     return [{key: entry[key] for key in shown} for entry in map(Candidate.describe, frontier)]
 
 
-def _conclude(
+def conclude_folds(
     study: Study,
     options: LearnerOptions,
     fits: Sequence[Fit],
     tuning: Tuning,
     scored: Sequence[ScoredRows],
 ) -> tuple[Indices, Floats]:
+    """Decisions and probabilities for the held-out rows of every fold, end to end."""
     by_fold = []
     for fit, rows in zip(fits, scored, strict=True):
         classifier = assemble(study, fit, options, tuning)

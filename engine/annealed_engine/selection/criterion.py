@@ -27,6 +27,8 @@ class Tuning:
     calibration: Calibration
     rarity_exponent: float = 0.0
     """A missed row costs its class's rarity to this power: 0 is no favour, and 1 is balance."""
+    decides_by_probabilities: bool = False
+    """Whether the scores say too little for the highest to be the decision."""
 
 
 class Criterion:
@@ -62,6 +64,6 @@ class Criterion:
         if self.costs is not None and not LEARNERS[kind].fits_costs:
             # Calibration takes the class weights out of the probabilities, so the costs bear them.
             return self.costs if tuning is None else self.weighted_costs
-        if tuning is not None and tuning.rarity_exponent:
+        if tuning is not None and (tuning.rarity_exponent or tuning.decides_by_probabilities):
             return self._rarities[:, None] ** tuning.rarity_exponent * self.weighted_costs
         return None

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from annealed_engine.learners.base import Context
+from annealed_engine.selection.baseline import has_learned
 from annealed_engine.selection.candidates import Candidate, assess
 from annealed_engine.selection.lanes import Lane, starting_options
 from annealed_engine.selection.race import Race
@@ -32,6 +33,7 @@ def search(
     map_trials: MapTrials,
     known: Sequence[Candidate],
     save: Callable[[list[Candidate]], None],
+    last_deadline: float | None,
 ) -> Findings:
     """`known` are the candidates of an interrupted search, which are replayed, not refitted."""
     everyone = [Lane(study, options) for options in starting_options(study)]
@@ -46,11 +48,20 @@ def search(
             known = ()
             if candidates and not context.has_time():
                 return Findings(candidates, ran_out_of_time=True)
-            found = _run_round(study, context, map_trials, lanes, candidates, progress)
+            trials = _trials(lanes, candidates, len(study.held_out), progress, context.deadline)
+            if not candidates:
+                # There must be a model, so the first trial may use the time of the refit too.
+                trials[0] = replace(trials[0], deadline=_on_shared_clock(last_deadline))
+            results = map_trials(trials)
+            found = _assess_round(study, context, trials, results)
+            if not candidates and not found:
+                study.keep_first_fold()
+                found = _assess_round(study, context, trials[:1], results[:1])
+                return Findings(found, ran_out_of_time=True)
             for candidate in found:
                 context.report({"phase": "candidate", "progress": progress} | candidate.describe())
         candidates += found
-        if len(found) < len(lanes) or any(map(_was_cut_short, found)):
+        if len(found) < len(lanes) or any(each.was_cut_short for each in found):
             return Findings(candidates, ran_out_of_time=True)
         save(candidates)
         for lane, candidate in zip(lanes, found, strict=True):
@@ -69,40 +80,42 @@ def _replay(lanes: list[Lane], known: Sequence[Candidate]) -> list[Candidate] | 
     return found if [each.options for each in found] == proposed else None
 
 
-def _run_round(
-    study: Study,
-    context: Context,
-    map_trials: MapTrials,
-    lanes: list[Lane],
-    earlier: list[Candidate],
-    progress: float,
-) -> list[Candidate]:
-    """The lanes' next candidates, less those for which there was no time."""
-    folds = len(study.held_out)
+def _trials(
+    lanes: list[Lane], earlier: list[Candidate], folds: int, progress: float, until: float | None
+) -> list[Trial]:
     proposals = [lane.proposal for lane in lanes if lane.proposal is not None]
-    deadline = context.deadline and context.deadline - time.monotonic() + time.time()
-    trials = [
+    return [
         Trial(
             candidate=number,
             fold=fold,
             options=proposal.options,
             start=earlier[proposal.after.number].fits[fold] if proposal.after else None,
             progress=progress,
-            deadline=deadline,
-            is_needed=number == 0,
+            deadline=_on_shared_clock(until),
         )
         for number, proposal in enumerate(proposals, start=len(earlier))
         for fold in range(folds)
     ]
-    results = map_trials(trials)
+
+
+def _on_shared_clock(deadline: float | None) -> float | None:
+    return deadline and deadline - time.monotonic() + time.time()
+
+
+def _assess_round(
+    study: Study, context: Context, trials: list[Trial], results: Sequence[TrialResult | None]
+) -> list[Candidate]:
+    """The round's candidates, less those that time left unfit to be judged."""
+    folds = len(study.held_out)
     found: list[Candidate] = []
-    for position, proposal in enumerate(proposals):
-        finished = [each for each in results[position * folds :][:folds] if each is not None]
-        if len(finished) == folds:
+    for first in range(0, len(trials), folds):
+        finished = [each for each in results[first : first + folds] if each is not None]
+        is_cut_short = any(each.fit.was_cut_short for each in finished)
+        # Folds that stopped at different points describe no one model.
+        if len(finished) == folds and (folds == 1 or not is_cut_short):
             context.check_cancelled()
-            found.append(assess(study, len(earlier) + len(found), proposal.options, finished))
+            number = trials[0].candidate + len(found)
+            candidate = assess(study, number, trials[first].options, finished)
+            if not is_cut_short or has_learned(study.judge, candidate.losses):
+                found.append(candidate)
     return found
-
-
-def _was_cut_short(candidate: Candidate) -> bool:
-    return any(fit.stop_reason == "time_limit" for fit in candidate.fits)

@@ -23,6 +23,7 @@ from annealed_engine.selection.criterion import Criterion
 from annealed_engine.selection.examples import Examples, LabelledRows, choose_schema
 from annealed_engine.selection.repeats import identify_rows, without_copies
 from annealed_engine.selection.splits import thinned
+from annealed_engine.selection.time_limit import TimeLimit
 from annealed_engine.selection.validation import Plan, plan_splits
 from annealed_engine.settings import AutoOptions, LearnerOptions, TrainingSettings
 
@@ -41,7 +42,7 @@ class Study:
         allocate: Allocate = np.zeros,
     ) -> None:
         """Check the settings against the table. The features are read only when first needed."""
-        self.started = time.monotonic()
+        self.time_limit = TimeLimit(settings.time_limit_s, time.monotonic())
         self.settings = settings
         self.allocate = allocate
         auto = settings.algorithm if isinstance(settings.algorithm, AutoOptions) else None
@@ -111,6 +112,16 @@ class Study:
             self.criterion.name, labels, weights, parts[units], self.criterion.weighted_costs
         )
 
+    def keep_first_fold(self) -> None:
+        """Validate on the first fold alone from now on, for want of time for the others."""
+        if len(self.plan.splits) > 1:
+            self.held_out, splits = self.held_out[:1], self.plan.splits[:1]
+            fraction = len(splits[0].held_out) / len(self.examples)
+            description = self.plan.description | {"method": "holdout", "fraction": fraction}
+            del description["folds"]
+            self.plan = replace(self.plan, splits=splits, description=description)
+            vars(self).pop("judge", None)
+
     def problem(self, options: LearnerOptions, fold: int | None = None) -> Problem:
         """The training side of a fold or, without one, every row."""
         if self.second is not None:
@@ -138,9 +149,15 @@ class Study:
         weights = examples.weights
         if self.criterion.class_weights is not None:
             weights = examples.row_weights * self.criterion.class_weights[examples.labels]
-        seed = self.settings.seed
+        seed, check_time = self.settings.seed, self.time_limit.check
         rows = TrainingRows(
-            self.schema, examples.values, examples.labels, len(self.classes), weights, seed
+            self.schema,
+            examples.values,
+            examples.labels,
+            len(self.classes),
+            weights,
+            seed,
+            check_time,
         )
         return Problem(
             schema=self.schema,
@@ -154,6 +171,7 @@ class Study:
             max_bytes=self.max_bytes,
             judged_by_probabilities=self.criterion.name in ("log_loss", "average_precision"),
             seed=seed,
+            check_time=check_time,
         )
 
 

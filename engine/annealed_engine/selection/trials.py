@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from annealed_engine.classifier.calibration import ScoredRows
+from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.study import Study
@@ -20,8 +21,6 @@ class Trial:
     progress: float
     deadline: float | None
     """On the clock of `time.time`, which is the one that machines share."""
-    is_needed: bool
-    """Whether to run even when time is up, because there is no model yet."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
     """Fit a candidate on a fold and score its held-out rows; `None` if time was up."""
     began = time.monotonic()
     deadline = None if trial.deadline is None else began + trial.deadline - time.time()
-    if deadline is not None and deadline <= began and not trial.is_needed:
+    if deadline is not None and deadline <= began:
         return None
 
     def report(step: Step) -> None:
@@ -43,8 +42,11 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
             context.report(step | {"candidate": trial.candidate, "progress": trial.progress})
 
     inner = Context(study.settings.seed, context.threads, deadline, context.check_cancelled, report)
-    problem = study.problem(trial.options, trial.fold)
-    fit = LEARNERS[trial.options.kind].fit(problem, trial.options, inner, trial.start)
+    try:
+        problem = study.problem(trial.options, trial.fold)
+        fit = LEARNERS[trial.options.kind].fit(problem, trial.options, inner, trial.start)
+    except OutOfTime:
+        return None
     return TrialResult(fit, score_fold(study, fit, trial.fold), time.monotonic() - began)
 
 

@@ -8,27 +8,28 @@ from typing import Any, TypeAlias
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.table import TableSource
-from annealed_engine.errors import InvalidSettings, Notice
+from annealed_engine.errors import InvalidSettings, Notice, OutOfTime
 from annealed_engine.export import native
 from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.assembly import assemble, with_importance
-from annealed_engine.selection.candidates import Candidate, size_frontier
+from annealed_engine.selection.candidates import (
+    Candidate,
+    size_frontier,
+)
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.comparison import choose
-from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.lanes import starting_options
 from annealed_engine.selection.search import SEARCH_SHARE, Findings, MapTrials, search
 from annealed_engine.selection.study import Study
+from annealed_engine.selection.time_limit import FITTING_ENDS, SEARCH_ENDS
 from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.selection.validation import check_splits
 from annealed_engine.settings import LearnerOptions, TrainingSettings
 from annealed_engine.training import report
+from annealed_engine.training.finalists import Finalist, fits_own_rows, validate_winner
 
 SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
-
-# Shares of a time limit by which each stage must end; the rest is for measuring.
-_SEARCH_ENDS, _FITTING_ENDS = 0.7, 0.92
 
 _NOT_REFITTED = Notice(
     "not_refitted",
@@ -46,14 +47,6 @@ class Outcome:
     metrics: dict[str, report.Metrics | None]
     trace: dict[str, Any]
     notices: list[Notice]
-
-
-@dataclass(frozen=True, eq=False)
-class _Model:
-    fit: Fit
-    options: LearnerOptions
-    tuning: Tuning | None = None
-    candidate: Candidate | None = None
 
 
 def check(
@@ -93,17 +86,18 @@ def train(
 
     metrics: dict[str, report.Metrics | None] = {
         "train": report.measure_on(classifier, study.examples),
-        "validation": report.measure_validation(study, eligible) if eligible else None,
+        "validation": model.validation,
     }
-    if model.candidate is not None:
+    if model.candidate is not None and not model.candidate.was_cut_short:
         metrics |= report.measure_stricter_splits(
-            study, model.candidate, trainer.until(_FITTING_ENDS)
+            study, model.options, model.tuning, trainer.until(FITTING_ENDS)
         )
     notices = [
         *study.notices,
         *find_leaks(study.schema, study.examples.values, study.examples.labels, study.identities),
         *study.plan.notices,
         *model.fit.notices,
+        *model.notices,
         *report.warn_of(metrics),
     ]
     if study.second is None and model.candidate and model.fit is model.candidate.fits[0]:
@@ -138,21 +132,20 @@ class _Trainer:
         self._resumed = resumed
         self._save = save or (lambda _: None)
         self._count_threads = count_threads or (lambda: context.threads)
-        self._started = study.started - resumed.seconds
+        self._limit = replace(study.time_limit, started=study.time_limit.started - resumed.seconds)
         self._candidates: Sequence[Candidate] = ()
         self.ran_out_of_time = False
 
     def until(self, share: float) -> Context:
         """A silent context that ends at this share of the time limit."""
-        limit = self._study.settings.time_limit_s
-        deadlines = (self._context.deadline, limit and self._started + share * limit)
+        deadlines = self._context.deadline, self._limit.deadline(share)
         deadline = min(filter(None, deadlines), default=None)
         return Context(
             self._context.seed, self._count_threads(), deadline, self._context.check_cancelled
         )
 
     def search(self, map_trials: MapTrials | None) -> Findings:
-        context = replace(self.until(_SEARCH_ENDS), report=self._context.report)
+        context = replace(self.until(SEARCH_ENDS), report=self._context.report)
 
         def save(candidates: list[Candidate]) -> None:
             self._candidates = tuple(candidates)
@@ -161,27 +154,43 @@ class _Trainer:
         def run_here(trials: Sequence[Trial]) -> list[TrialResult | None]:
             return [run_trial(self._study, trial, context) for trial in trials]
 
-        return search(self._study, context, map_trials or run_here, self._resumed.candidates, save)
+        known, last_deadline = self._resumed.candidates, self.until(FITTING_ENDS).deadline
+        findings = search(self._study, context, map_trials or run_here, known, save, last_deadline)
+        if not findings.candidates:
+            raise self._too_short(fold=0)
+        return findings
 
-    def refits(self, candidates: list[Candidate]) -> Iterator[_Model]:
+    def refits(self, candidates: list[Candidate]) -> Iterator[Finalist]:
         """Models, best first. A refit may outgrow `max_bytes`, so the caller may ask for more."""
         remaining = list(candidates)
         while remaining:
             winner = choose(remaining, by_size=self._study.is_auto)
+            validated = validate_winner(self._study, winner, remaining)
             remaining.remove(winner)
-            validated = _Model(winner.fits[0], winner.options, winner.tuning, winner)
-            was_whole = validated.fit.stop_reason != "time_limit"
-            if self._study.second is None:
-                refit = self._fit_every_row(winner.options, validated.fit, SEARCH_SHARE)
-                # A refit that was cut short may be worse than the whole fit that it set out from.
-                if refit.stop_reason != "time_limit" or not was_whole:
-                    yield replace(validated, fit=refit)
+            # Only a whole fit shares the calibration and the metrics of another whole fit.
+            if self._study.second is None and not winner.was_cut_short:
+                try:
+                    refit = self._fit_every_row(winner.options, validated.fit, SEARCH_SHARE)
+                except OutOfTime:
+                    self.ran_out_of_time = True
+                else:
+                    if not refit.was_cut_short:
+                        yield replace(validated, fit=refit)
             yield validated
 
-    def default_fits(self) -> Iterator[_Model]:
+    def default_fits(self) -> Iterator[Finalist]:
         for options in starting_options(self._study):
             settled = LEARNERS[options.kind].settle(options, self._study.problem(options))
-            yield _Model(self._fit_every_row(settled, None, 0.0), settled)
+            fit = self._fit_every_row(settled, None, 0.0)
+            if fit.was_cut_short and not fits_own_rows(self._study, fit, settled):
+                raise self._too_short(fold=None)
+            yield Finalist(fit, settled)
+
+    def _too_short(self, fold: int | None) -> OutOfTime:
+        options = starting_options(self._study)[0]
+        learner, problem = LEARNERS[options.kind], self._study.problem(options, fold)
+        seconds = learner.forecast(next(learner.propose(options, problem)), problem)
+        return self._limit.too_short(fit_seconds=seconds)
 
     def _fit_every_row(self, options: LearnerOptions, start: Fit | None, progress: float) -> Fit:
         steps = 0
@@ -192,16 +201,16 @@ class _Trainer:
             done = progress + (0.98 - progress) * steps / (steps + 10)
             self._context.report(step | {"progress": done})
 
-        context = replace(self.until(_FITTING_ENDS), report=report, save=self._offer_checkpoint)
+        context = replace(self.until(FITTING_ENDS), report=report, save=self._offer_checkpoint)
         paused, self._resumed = self._resumed.final, Checkpoint()
         if paused is not None and paused.structure.kind == options.kind:
             start = paused
         fit = LEARNERS[options.kind].fit(self._study.problem(options), options, context, start)
-        self.ran_out_of_time |= fit.stop_reason == "time_limit"
+        self.ran_out_of_time |= fit.was_cut_short
         return fit
 
     def _offer_checkpoint(self, make_fit: Callable[[], Fit | None]) -> None:
-        seconds = time.monotonic() - self._started
+        seconds = time.monotonic() - self._limit.started
         self._save(lambda: Checkpoint(tuple(self._candidates), make_fit(), seconds).dump())
 
 
@@ -211,8 +220,8 @@ def _check(study: Study) -> None:
 
 
 def _first_within(
-    study: Study, models: Iterable[_Model], limit: int | None, sizes: list[int]
-) -> tuple[_Model, Classifier]:
+    study: Study, models: Iterable[Finalist], limit: int | None, sizes: list[int]
+) -> tuple[Finalist, Classifier]:
     for model in models:
         classifier = assemble(study, model.fit, model.options, model.tuning)
         classifier = with_importance(study, classifier)

@@ -4,15 +4,17 @@ from typing import Any
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import listing, quote
-from annealed_engine.errors import Notice
+from annealed_engine.errors import Notice, OutOfTime
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.metrics.summary import measure
+from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.selection.assembly import assemble
-from annealed_engine.selection.candidates import Candidate, predict_unchosen
+from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.validation import plan_splits, stricter_validations
+from annealed_engine.settings import LearnerOptions
 
 Metrics = dict[str, Any]
 
@@ -29,9 +31,8 @@ def measure_on(classifier: Classifier, examples: Examples) -> Metrics:
     )
 
 
-def measure_validation(study: Study, candidates: list[Candidate]) -> Metrics:
+def measure_validation(study: Study, decisions: Indices, probabilities: Floats) -> Metrics:
     judge = study.judge
-    decisions, probabilities = predict_unchosen(study, candidates)
     weights = None if study.labelled.weights is None else judge.weights
     metrics = measure(
         judge.labels,
@@ -45,7 +46,7 @@ def measure_validation(study: Study, candidates: list[Candidate]) -> Metrics:
 
 
 def measure_stricter_splits(
-    study: Study, winner: Candidate, context: Context
+    study: Study, options: LearnerOptions, tuning: Tuning | None, context: Context
 ) -> dict[str, Metrics]:
     """The winner's options, fitted afresh on earlier rows and on other groups."""
     found = {}
@@ -55,11 +56,14 @@ def measure_stricter_splits(
         plan = plan_splits(study.labelled, study.identities, validation, study.settings.seed)
         if not plan.splits or not context.has_time():
             continue
-        split, options = plan.splits[0], winner.options
-        problem = study.problem_on(study.examples.take(split.training, study.allocate), options)
-        fit = LEARNERS[options.kind].fit(problem, options, context)
-        if fit.stop_reason != "time_limit":
-            classifier = assemble(study, fit, options, winner.tuning)
+        split = plan.splits[0]
+        try:
+            problem = study.problem_on(study.examples.take(split.training, study.allocate), options)
+            fit = LEARNERS[options.kind].fit(problem, options, context)
+        except OutOfTime:
+            break
+        if not fit.was_cut_short:
+            classifier = assemble(study, fit, options, tuning)
             held_out = study.examples.take(split.held_out, study.allocate)
             found[name] = measure_on(classifier, held_out) | {"split": plan.description}
     return found

@@ -1,0 +1,57 @@
+"""The class shares, which a model must not do worse than."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from annealed_engine.classifier.calibration import Calibration, fit_calibration
+from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.selection.candidates import Candidate, conclude_folds
+from annealed_engine.selection.comparison import Estimate, Judge, Losses
+from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.study import Study
+from annealed_engine.selection.trials import score_fold
+
+_FAINT = 1e-3
+"""Scores that are scaled by this still rank the rows, and cost no log loss to speak of."""
+
+
+def class_shares(labels: Indices, weights: Floats | None, class_count: int) -> Floats:
+    totals = np.bincount(labels, weights, class_count)
+    shares: Floats = np.maximum(totals / totals.sum(), 1e-15).astype(np.float32)
+    return shares
+
+
+def judge_shares(judge: Judge) -> Losses:
+    """The losses of giving every row the class shares."""
+    shares = class_shares(judge.labels, judge.weights, len(judge.costs))
+    rows = len(judge.labels)
+    return judge(np.full(rows, shares.argmax()), np.broadcast_to(shares, (rows, len(shares))))
+
+
+def has_learned(judge: Judge, losses: Losses) -> bool:
+    """Whether these losses beat the class shares by more than two standard errors."""
+    shares = judge_shares(judge)
+    gain = Estimate(
+        shares.brier.value - losses.brier.value, shares.brier.by_part - losses.brier.by_part
+    )
+    return losses.log_loss < shares.log_loss and gain.value > 2 * gain.standard_error + 1e-6
+
+
+def anchor_to_shares(study: Study, winner: Candidate, rivals: int) -> tuple[Tuning, bool]:
+    """A tuning for a winner that did worse than the shares; and whether its scores still count.
+
+    A bias for each class may be all that it lacked. It must then gain more than the best of so
+    many rivals would by luck, which is about the log of their number, in nats.
+    """
+    scored = [score_fold(study, fit, fold) for fold, fit in enumerate(winner.fits)]
+    biased = fit_calibration(scored, len(study.classes), fit_bias=True)
+    tuning = replace(winner.tuning, calibration=biased, decides_by_probabilities=True)
+    losses = study.judge(*conclude_folds(study, winner.options, winner.fits, tuning, scored))
+    gain = (judge_shares(study.judge).log_loss - losses.log_loss) * len(study.judge.labels)
+    if gain > 2 + math.log(rivals):
+        return tuning, True
+    shares = class_shares(study.labelled.labels, study.labelled.weights, len(study.classes))
+    faint = Calibration(_FAINT * biased.sharpness, np.log(shares))
+    return replace(tuning, calibration=faint), False

@@ -1,0 +1,36 @@
+"""A job's time limit: when each stage must end, and what to say if it was too short."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from annealed_engine.errors import OutOfTime
+
+SEARCH_ENDS, FITTING_ENDS = 0.7, 0.92
+"""Shares of the limit by which each stage must end; the rest is for measuring."""
+_JOB_PER_ENCODING = 4
+"""A search with one candidate, its refit and its measuring take a few times the first encoding."""
+
+
+@dataclass(frozen=True)
+class TimeLimit:
+    seconds: float | None
+    started: float
+    """On the clock of `time.monotonic`."""
+
+    def deadline(self, share: float) -> float | None:
+        return self.seconds and self.started + share * self.seconds
+
+    def check(self, done: float = 1.0) -> None:
+        """Stop an encoding, of which this share is done, if no fit could follow it."""
+        if (deadline := self.deadline(FITTING_ENDS)) and time.monotonic() >= deadline:
+            raise self.too_short(done)
+
+    def too_short(self, done: float = 1.0, fit_seconds: float = 0.0) -> OutOfTime:
+        spent = time.monotonic() - self.started
+        needed = math.ceil(_JOB_PER_ENCODING * spent / done + fit_seconds / SEARCH_ENDS)
+        return OutOfTime(
+            "time_limit_too_short",
+            f"The time limit ended after {spent:.3g} s, before the model had learned anything. "
+            f"This table needs a time_limit_s of about {needed:,}, or none.",
+        )

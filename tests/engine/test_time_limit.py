@@ -1,0 +1,102 @@
+"""What a job delivers is what it measured, wherever its time runs out."""
+
+import math
+import re
+import time
+
+import numpy as np
+import pytest
+
+from annealed_engine.errors import OutOfTime
+from annealed_engine.features import terms
+from annealed_engine.metrics.evaluation import evaluate
+from tests.engine.tables import as_source, blobs, codes, trained
+
+LIMIT = 2
+ALGORITHMS = {
+    "maxent": {"kind": "maxent"},
+    "rules": {"kind": "maxent", "induce": {"max_features": 4}, "l2": 1},
+    "prototype": {"kind": "prototype", "prototypes": 2, "regularization": 0.1, "growth": False},
+    "rbf": {"kind": "rbf", "units": 4, "regularization": 0.1, "metric": "euclidean"},
+    "mlp": {"kind": "mlp", "units": 4, "regularization": 0.1, "activation": "relu"},
+    "auto": {"kind": "auto"},
+}
+VALIDATIONS = {"folds": {"folds": 2}, "holdout": {"fraction": 0.5}, "none": {"method": "none"}}
+
+
+def needed(refusal):
+    return int(re.search(r"about (\d+)", refusal.detail)[1])
+
+
+class Clock:
+    """Stands still for so many readings, and then jumps."""
+
+    def __init__(self, monkeypatch):
+        self.set(math.inf)
+        monkeypatch.setattr(time, "monotonic", self.read)
+        monkeypatch.setattr(time, "time", self.peek)
+
+    def set(self, readings, jump=0):
+        self.readings, self._last, self._jump = 0, readings, jump
+
+    def read(self):
+        self.readings += 1
+        return self.peek()
+
+    def peek(self):
+        return 1_000 + self._jump * (self.readings > self._last)
+
+
+@pytest.mark.parametrize("validation", VALIDATIONS)
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_the_figures_hold_wherever_the_clock_runs_out(name, validation, monkeypatch):
+    clock, cells, unseen = Clock(monkeypatch), blobs(800, gap=3), blobs(4_000, seed=1, gap=3)
+    settings = {"algorithm": ALGORITHMS[name], "validation": VALIDATIONS[validation]}
+    assert "time_limit" not in codes(trained(cells, time_limit_s=LIMIT, **settings))
+    last = clock.readings
+    # Stages are short at the start, and again in the refit at the end.
+    moments = {*np.geomspace(1, last, 9).astype(int), *(last - np.array([2, 8, last // 8]))}
+    endings, needs = set(), []
+    for turn, moment in enumerate(sorted(each for each in moments if each > 0)):
+        clock.set(moment, LIMIT * (0.8 if turn % 3 == 2 else 2))
+        try:
+            outcome = trained(cells, time_limit_s=LIMIT, **settings)
+        except OutOfTime as refusal:
+            needs.append(needed(refusal))
+            continue
+        endings.update(codes(outcome))
+        reported = outcome.metrics["validation"] or outcome.metrics["train"]
+        real = evaluate(outcome.classifier, as_source(unseen))[0]
+        assert real["error"] < 0.2
+        assert real["log_loss"] == pytest.approx(reported["log_loss"], abs=0.06), moment
+    assert "time_limit" in endings
+    assert min(needs) > LIMIT
+
+
+def test_a_refit_that_was_cut_short_is_not_delivered(monkeypatch):
+    clock, settings = Clock(monkeypatch), {"validation": {"folds": 2}, "time_limit_s": LIMIT}
+    trained(blobs(), algorithm=ALGORITHMS["mlp"], **settings)
+    clock.set(clock.readings - 20, 2 * LIMIT)
+    outcome = trained(blobs(), algorithm=ALGORITHMS["mlp"], **settings)
+    assert {"not_refitted", "time_limit"} <= set(codes(outcome))
+
+
+def test_the_limit_stops_the_counting_of_terms(monkeypatch):
+    clock, split, split_words = Clock(monkeypatch), [], terms.split_words
+    monkeypatch.setattr(terms, "split_words", lambda text: split.append(text) or split_words(text))
+    cells = {"note": [f"this is note {n}" for n in range(1_000)], "label": ["a", "b"] * 500}
+    clock.set(100, LIMIT)
+    with pytest.raises(OutOfTime) as refusal:
+        trained(cells, features={"types": {"note": "text"}}, time_limit_s=LIMIT)
+    assert len(split) <= 100
+    assert needed(refusal.value) > 10 * LIMIT
+
+
+@pytest.mark.parametrize("share", [0.5, 0.25, 0.05])
+@pytest.mark.parametrize("kind", ["maxent", "prototype", "rbf", "mlp"])
+def test_a_table_with_nothing_to_learn_gives_the_class_shares(kind, share):
+    cells, unseen = blobs(400, gap=0, share=share), blobs(5_000, seed=1, gap=0, share=share)
+    outcome = trained(cells, algorithm={"kind": kind}, validation={"folds": 2})
+    seen, wanted = (np.mean(np.array(each["label"]) == "yes") for each in (cells, unseen))
+    real = evaluate(outcome.classifier, as_source(unseen))[0]
+    assert real["log_loss"] < -wanted * np.log(seen) - (1 - wanted) * np.log(1 - seen) + 0.01
