@@ -15,6 +15,19 @@ def wide_csv(columns=2000, rows=40):
     return "\n".join([",".join([*(f"x{n}" for n in range(columns)), "label"]), *lines])
 
 
+def wide_rows(count, columns=2000):
+    return [{f"x{n}": (n + row) % 100 for n in range(columns)} for row in range(count)]
+
+
+def hashed_libsvm(rows=200, highest=2**24):
+    """Few entries in a wide block. Columns 1,000 and `highest` tell the two classes."""
+    noise = np.random.default_rng(0).choice(np.arange(2000, highest, 9973), size=(rows, 8))
+    return "".join(
+        f"{row % 2} {' '.join(f'{n}:1' for n in {*numbers, highest if row % 2 else 1000})}\n"
+        for row, numbers in enumerate(noise.tolist())
+    )
+
+
 def many_classes_csv(classes=300):
     return "x,label\n" + "".join(f"{n % classes},class{n % classes}\n" for n in range(3 * classes))
 

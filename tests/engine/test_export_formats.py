@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from scipy.sparse import random_array
+from scipy.sparse import csr_array, random_array
 
 from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.columns.reading import Column, Reading
@@ -147,6 +147,17 @@ def test_a_narrow_sparse_block(run):
     algorithm = {"kind": "maxent", "indicators": indicators, "use_columns": True}
     classifier = fit({"label": labels}, algorithm, block)
     rows = as_rows({f"feature{n + 1}": c.tolist() for n, c in enumerate(block.toarray().T)})
+    assert_faithful(run, classifier, rows)
+
+
+def test_a_sparse_block_whose_columns_are_mostly_empty(run):
+    cells = np.zeros((200, 40))
+    cells[:, 3::9] = 5 * random_array((200, 5), density=0.5, rng=0).toarray()
+    classifier = fit(
+        {"label": (cells[:, 12] > 1).astype(int)}, {"kind": "maxent"}, csr_array(cells)
+    )
+    assert classifier.encoding.width == 5
+    rows = as_rows({f"feature{n + 1}": (c + 1).tolist() for n, c in enumerate(cells.T)})
     assert_faithful(run, classifier, rows)
 
 

@@ -137,3 +137,38 @@ def test_a_page_of_wide_datasets_ends_early_and_loses_none(server):
 
     assert first["items"] == [made[2], made[1]]
     assert second["items"][0] == made[0]
+
+
+@pytest.mark.parametrize(
+    "algorithm",
+    [{"kind": "maxent"}, {"kind": "maxent", "induce": {}}, {"kind": "prototype", "prototypes": 8}],
+    ids=["weights", "rules", "prototypes"],
+)
+def test_sparse_data_costs_by_its_entries(server, algorithm):
+    dataset = server.upload(costly.hashed_libsvm())
+    model = server.train(dataset["id"], **QUICK | {"algorithm": algorithm})
+    rows = [{"feature1000": 1, "feature7": 5}, {f"feature{2**24}": 1}]
+
+    answer = server.client.post(f"/v1/models/{model['id']}/explain", json={"rows": rows}).json()
+
+    assert model["sparse_features"]["count"] == 2**24
+    assert model["size"]["bytes"] < 100_000
+    assert answer["labels"] == ["0", "1"]
+    reasons = [each["contributions"][0]["columns"][0] for each in answer["explanations"]]
+    assert set(reasons) <= {"feature1000", f"feature{2**24}"}
+
+
+def test_a_wide_model_explains_its_prototypes_by_the_listed_columns(server):
+    algorithm = {"kind": "prototype", "prototypes": 2}
+    model = server.train(server.upload(costly.wide_csv())["id"], **QUICK | {"algorithm": algorithm})
+    path = f"/v1/models/{model['id']}"
+
+    answer = server.client.post(f"{path}/explain", json={"rows": costly.wide_rows(100)})
+
+    assert len(answer.content) < 100 * 20_000
+    prototypes = server.client.get(f"{path}/prototypes").json()["items"]
+    why = answer.json()["explanations"][0]
+    names = [each["columns"][0] for each in why["contributions"]]
+    for nearest in why["nearest"]:
+        whole = prototypes[nearest["prototype"]]["values"]
+        assert nearest["values"] == {name: whole[name] for name in names}

@@ -29,7 +29,8 @@ def column_importance(
         return {schema.names[0]: 1.0}
     sample = _sample(labels, rng)
     matrices = ensemble.encode(values.take(sample))
-    totals = np.zeros(sources.of_column.max(initial=0) + 1)
+    used = np.unique(sources.of_column)
+    totals = np.zeros(len(used))
     step = block_rows(max(matrix.size for matrix in matrices) / len(sample))
     for first in range(0, len(sample), step):
         rows = np.arange(first, min(first + step, len(sample)))
@@ -37,14 +38,14 @@ def column_importance(
         starts = [matrix[(rows - 1) % len(sample)] for matrix in matrices]
         found = attribute(ensemble, [m[rows] for m in matrices], labels[sample[rows]], starts)
         present, amounts = sources.add_up(found.columns, found.amounts)
-        totals[present] += np.abs(amounts).sum(axis=0)
+        totals[used.searchsorted(present)] += np.abs(amounts).sum(axis=0)
 
     shares: dict[str, float] = defaultdict(float, dict.fromkeys(schema.names, 0.0))
     whole = totals.sum()
-    for source in np.flatnonzero(totals).tolist():
-        names = sources.names(source)
+    for place in np.flatnonzero(totals).tolist():
+        names = sources.names(int(used[place]))
         for name in names:
-            shares[name] += float(totals[source] / whole) / len(names)
+            shares[name] += float(totals[place] / whole) / len(names)
     ranked, named = sorted(shares, key=lambda name: -shares[name]), set(schema.names)
     unlisted = set([name for name in ranked if name not in named][LISTED_SPARSE_COLUMNS:])
     return {name: round(shares[name], 6) for name in ranked if name not in unlisted}

@@ -43,7 +43,7 @@ def list_weights(classifier: Classifier, offset: int, limit: int) -> list[dict[s
     weighed = classifier.classes[-linear.weights.shape[1] :]
     return [
         {
-            "feature": classifier.encoding.columns[position // len(weighed)].text,
+            "feature": classifier.encoding.column(position // len(weighed)).text,
             "label": weighed[position % len(weighed)],
             "weight": float(linear.weights.flat[position]),
             **dict(zip(_FIGURES, measured, strict=True)),

@@ -44,11 +44,17 @@ class _Block:
         rows, (member, *others) = range(len(self._values)), self._classifier.members
         if others or member.weight != 1:
             return [{"method": "members"} | self._margin(row) for row in rows]
+        margins = list(map(self._margin, rows))
+        listed = [
+            [name for entry in margin["contributions"] for name in entry["columns"]]
+            for margin in margins
+        ]
+        contest, classes = self._shares.contests[0], self._classifier.classes
         evidence = member.structure.evidence(
-            self._matrices[0], self._shares.contests[0], member.encoding, self._classifier.classes
+            self._matrices[0], contest, member.encoding, classes, listed
         )
         method = {"method": member.structure.method}
-        return [method | self._margin(row) | evidence[row] for row in rows]
+        return [method | margins[row] | evidence[row] for row in rows]
 
     def _margin(self, row: int) -> dict[str, Any]:
         amounts = self._by_source[row]
@@ -73,12 +79,12 @@ class _Block:
         if len(names) == 1:
             entry["value"] = self._sources.value(source, self._values, row)
         if self._sources.is_text(source):
-            shares, features = self._shares, self._classifier.encoding.columns
+            shares, describe = self._shares, self._classifier.encoding.column
             in_text = self._sources.of_column[shares.columns] == source
             in_text &= shares.encoded[row] != 0
             columns, amounts = shares.columns[in_text], shares.amounts[row, in_text]
             entry["terms"] = [
-                {"feature": features[columns[term]].text, "contribution": float(amounts[term])}
+                {"feature": describe(columns[term]).text, "contribution": float(amounts[term])}
                 for term in largest(amounts, LISTED_TERMS)[0]
             ]
         return entry

@@ -37,7 +37,7 @@ class Sources:
             if isinstance(part, TextTerms):
                 self.of_column[span] = named[part.name]
             elif isinstance(part, SparseNumbers):
-                self.of_column[span] = np.arange(self._first_sparse, self._first_joint)
+                self.of_column[span] = self._first_sparse + part.positions
             else:
                 self.of_column[span] = [number(column.sources) for column in part.columns]
         self._joint = list(joint)

@@ -70,6 +70,10 @@ class Part(Tagged, ABC):
     def encode(self, values: Values) -> Matrix:
         """(rows, width), in float32."""
 
+    def column(self, place: int) -> EncodedColumn:
+        """One of `columns`. A wide part describes it alone."""
+        return self.columns[place]
+
     def training_block(self, rows: TrainingRows) -> Matrix | None:
         """What a learner sees of the rows that the part was fitted on, if `encode` would leak."""
         return None

@@ -1,5 +1,6 @@
 """The fitted encoding: parts side by side, from typed values to one matrix."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,6 +47,11 @@ class Encoding:
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
         return tuple(column for part in self.parts for column in part.columns)
+
+    def column(self, position: int) -> EncodedColumn:
+        """One of `columns`, without describing the others."""
+        part, span = self.spans[bisect(self.spans, position, key=lambda each: each[1].stop)]
+        return part.column(position - span.start)
 
     def with_part(self, part: Part) -> "Encoding":
         return Encoding((*self.parts, part))
@@ -116,17 +122,20 @@ class Encoding:
             return np.arange(self.width)
         positions = np.full(self.width, -1)
         theirs: dict[EncodedColumn, int] = {}
-        sparse_start = None
+        their_block = None
         for part, span in other.spans:
             if isinstance(part, SparseNumbers):
-                sparse_start = span.start
+                their_block = part.positions, span.start
             else:
                 theirs.update(zip(part.columns, range(span.start, span.stop), strict=True))
         for part, span in self.spans:
             if not isinstance(part, SparseNumbers):
                 positions[span] = [theirs.get(column, -1) for column in part.columns]
-            elif sparse_start is not None:
-                positions[span] = sparse_start + np.arange(part.width)
+            elif their_block is not None:
+                known, start = their_block
+                places = np.searchsorted(known, part.positions)
+                is_shared = known.take(places, mode="clip") == part.positions
+                positions[span] = np.where(is_shared, start + places, -1)
         return positions
 
     def _encode(self, values: Values) -> Matrix:

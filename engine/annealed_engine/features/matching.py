@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from annealed_engine.columns.values import MISSING, Values, fold
 from annealed_engine.features.conditions import NUMBER_SOURCES, SEARCHES, Condition
 from annealed_engine.features.terms import split_words
-from annealed_engine.numerics.arrays import Flags, Sparse
+from annealed_engine.numerics.arrays import Flags, Sparse, take_columns
 
 _FEW_ROWS = 64
 
@@ -66,7 +66,9 @@ class _NumberTests:
 
     def run(self, values: Values) -> Flags:
         if self._is_sparse and values.sparse is not None:
-            cells = values.sparse[:, [each.position for each in self._conditions]].toarray().T
+            positions = [each.position for each in self._conditions]
+            columns, places = np.unique(positions, return_inverse=True)
+            cells = take_columns(values.sparse, columns).toarray().T[places]
         else:
             cells = values.numbers.T[[values.positions[name] for name in self._names]]
         # Values are rounded as the cells were, or 0.1 in float32 would not equal 0.1.

@@ -1,18 +1,17 @@
 """A table's sparse block of numbers, scaled but never centred, so that it stays sparse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from annealed_engine.columns.schema import Schema
+from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.numbers import SCALED_LIMIT, UNSCALED_LIMIT
-from annealed_engine.numerics.arrays import Floats, Sparse
+from annealed_engine.numerics.arrays import Floats, Indices, Sparse, occupied_columns, take_columns
 from annealed_engine.numerics.graph import Node
 from annealed_engine.options import Scaling
 
@@ -29,43 +28,64 @@ class SparseNumbers(Part):
     start: int
     """The number in the name of the first column."""
     kind: Literal["sparse"] = "sparse"
+    kept: Indices | None = None
+    """The block's columns that are encoded, ascending, if not all of them are."""
+
+    def __post_init__(self) -> None:
+        kept = self.kept
+        if kept is not None and (kept.shape != self.factor.shape or (np.diff(kept) <= 0).any()):
+            raise ValueError("the kept columns must ascend, and have one factor each")
 
     @property
     def width(self) -> int:
         return len(self.factor)
 
-    @cached_property
+    @property
+    def positions(self) -> Indices:
+        """Where each encoded column stands in the block."""
+        return np.arange(self.width) if self.kept is None else self.kept
+
+    @property
     def columns(self) -> tuple[EncodedColumn, ...]:
-        names = map(self._name, range(self.width))
-        return tuple(EncodedColumn((name,), name) for name in names)
+        return tuple(map(self.column, range(self.width)))
+
+    def column(self, place: int) -> EncodedColumn:
+        name = self._name(place)
+        return EncodedColumn((name,), name)
 
     def encode(self, values: Values) -> Sparse:
-        block = _block(values)
+        block = _block(values) if self.kept is None else take_columns(_block(values), self.kept)
         scaled = np.nan_to_num(block.data * self.factor[block.indices], copy=False)
         entries = scaled.clip(-self.limit, self.limit, out=scaled).astype(np.float32, copy=False)
         return Sparse((entries, block.indices, block.indptr), shape=(len(values), self.width))
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
-        yield (inputs.sparse(range(self.width)) * self.factor).clip(-self.limit, self.limit)
+        yield (inputs.sparse(self.positions.tolist()) * self.factor).clip(-self.limit, self.limit)
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         """Only the columns in which some row is large: the block may be a million wide."""
         largest = np.sort(np.argsort(-np.abs(block).max(axis=0))[:_DECODED_ENTRIES])
         return {
-            self._name(position): (block[:, position] / self.factor[position]).tolist()
-            for position in largest.tolist()
+            self._name(place): (block[:, place] / self.factor[place]).tolist()
+            for place in largest.tolist()
         }
 
-    @cached_property
-    def _name(self) -> Callable[[int], str]:
-        return Schema((), self.width, self.start).sparse_name
+    def _name(self, place: int) -> str:
+        position = place if self.kept is None else int(self.kept[place])
+        return f"{SPARSE_PREFIX}{self.start + position}"
 
 
 def fit_sparse(values: Values, start: int, scaling: Scaling) -> SparseNumbers:
-    block = _block(values)
+    """A block that is mostly empty columns, as hashed features are, keeps only the others."""
+    block, kept = _block(values), None
     fill = block.nnz / len(values)
+    if 2 * len(occupied := occupied_columns(block)) < block.shape[1]:
+        # Learners need a column, even of rows that have no entry.
+        kept = occupied.astype(np.int32) if len(occupied) else np.zeros(1, np.int32)
+        block = take_columns(block, kept)
     if scaling == "none":
-        return SparseNumbers(np.ones(block.shape[1], dtype=np.float32), UNSCALED_LIMIT, fill, start)
+        factor = np.ones(block.shape[1], dtype=np.float32)
+        return SparseNumbers(factor, UNSCALED_LIMIT, fill, start, kept=kept)
     largest = np.zeros(block.shape[1], dtype=block.dtype)
     np.fmax.at(largest, block.indices, np.abs(block.data))
     # Columns that are already small, as in TF-IDF, keep their relative sizes.
@@ -73,7 +93,7 @@ def fit_sparse(values: Values, start: int, scaling: Scaling) -> SparseNumbers:
     if scaling == "shared":
         spread[:] = spread.max()
     factor = np.maximum(1 / spread, np.finfo(np.float32).tiny).astype(np.float32)
-    return SparseNumbers(factor, SCALED_LIMIT, fill, start)
+    return SparseNumbers(factor, SCALED_LIMIT, fill, start, kept=kept)
 
 
 def _block(values: Values) -> Sparse:

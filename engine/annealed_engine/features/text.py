@@ -55,8 +55,10 @@ class TextTerms(Part):
 
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
-        sources = (self.name,)
-        return tuple(EncodedColumn(sources, self._describe(term)) for term in self.terms)
+        return tuple(map(self.column, range(self.width)))
+
+    def column(self, place: int) -> EncodedColumn:
+        return EncodedColumn((self.name,), self._describe(self.terms[place]))
 
     def _describe(self, term: str) -> str:
         if term.startswith(FRAGMENT):

@@ -54,5 +54,25 @@ Allocate: TypeAlias = Callable[[tuple[int, ...], DTypeLike], NDArray[Any]]
 """Like `numpy.zeros`; a caller short of memory supplies one that maps large arrays from disk."""
 
 
+def occupied_columns(matrix: Sparse) -> Indices:
+    """The columns that hold an entry, in order, at a cost by entries however wide the matrix is."""
+    if matrix.shape[1] > matrix.nnz:
+        return np.unique(matrix.indices)
+    is_occupied = np.zeros(matrix.shape[1], bool)
+    is_occupied[matrix.indices] = True
+    return np.flatnonzero(is_occupied)
+
+
+def take_columns(matrix: Sparse, columns: Indices) -> Sparse:
+    """`matrix[:, columns]` for ascending columns. SciPy's own way costs by the matrix's width."""
+    if matrix.shape[1] <= matrix.nnz or not len(columns):
+        return matrix[:, columns]
+    places = np.searchsorted(columns, matrix.indices).astype(matrix.indices.dtype)
+    is_kept = columns.take(places, mode="clip") == matrix.indices
+    ends = np.append(0, np.cumsum(is_kept)).astype(matrix.indptr.dtype)
+    entries = matrix.data[is_kept], places[is_kept], ends[matrix.indptr]
+    return Sparse(entries, shape=(matrix.shape[0], len(columns)))
+
+
 def as_dense(matrix: Matrix) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())

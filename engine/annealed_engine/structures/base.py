@@ -78,9 +78,17 @@ class Structure(Tagged, ABC):
         return amounts
 
     def evidence(
-        self, matrix: Matrix, contest: Contest, encoding: Encoding, classes: Sequence[str]
+        self,
+        matrix: Matrix,
+        contest: Contest,
+        encoding: Encoding,
+        classes: Sequence[str],
+        listed: Sequence[Sequence[str]],
     ) -> list[dict[str, Any]]:
-        """What each row's explanation shows beside the contributions, if this is the one member."""
+        """What each row's explanation shows beside the contributions, if this is the one member.
+
+        `listed` holds, for each row, the user's columns that its contributions name.
+        """
         return [{} for _ in contest.cells]
 
     def graph(self, row: Node) -> Node:

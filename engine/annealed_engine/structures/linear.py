@@ -7,7 +7,7 @@ A feature fᵢ is an encoded column paired with a class, and `weights` holds the
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -96,11 +96,16 @@ class Linear(Structure):
         return paths.under(self._weights_by_class, contest)
 
     def evidence(
-        self, matrix: Matrix, contest: Contest, encoding: Encoding, classes: Sequence[str]
+        self,
+        matrix: Matrix,
+        contest: Contest,
+        encoding: Encoding,
+        classes: Sequence[str],
+        listed: Sequence[Sequence[str]],
     ) -> list[dict[str, Any]]:
         """The terms of the label's own score."""
         start, baselines = self.reference(matrix, contest)
-        paths, features, found = Paths.between(start, matrix), encoding.columns, []
+        paths, describe, found = Paths.between(start, matrix), cache(encoding.column), []
         for row, cell, baseline in zip(paths.end, contest.cells, baselines, strict=True):
             weights = self._weights_by_class[paths.columns, cell].astype(np.float64)
             intercept = float(self.bias[cell])
@@ -109,12 +114,12 @@ class Linear(Structure):
                 weights -= self._weights_by_class[paths.columns, 1 - cell]
                 intercept = float(baseline)
             amounts = row * weights
-            listed, others = largest(amounts, LISTED)
-            terms = paths.columns[listed].tolist(), row[listed].tolist(), weights[listed].tolist()
+            top, others = largest(amounts, LISTED)
+            terms = paths.columns[top].tolist(), row[top].tolist(), weights[top].tolist()
             fired = [
                 {
-                    "feature": features[column].text,
-                    "columns": list(features[column].sources),
+                    "feature": describe(column).text,
+                    "columns": list(describe(column).sources),
                     "value": value,
                     "weight": weight,
                     "contribution": value * weight,

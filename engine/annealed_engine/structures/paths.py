@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse, as_dense
+from annealed_engine.numerics.arrays import (
+    Doubles,
+    Floats,
+    Indices,
+    Matrix,
+    Sparse,
+    as_dense,
+    take_columns,
+)
 
 _BLOCK_VALUES = 1 << 19
 _BLOCK_ROWS = 128
@@ -62,7 +70,8 @@ class Paths:
         if isinstance(start, np.ndarray) or isinstance(end, np.ndarray):
             return cls(np.arange(end.shape[1]), _dense(start), _dense(end), end.shape[1])
         columns = np.union1d(start.indices, end.indices)
-        return cls(columns, _dense(start[:, columns]), _dense(end[:, columns]), end.shape[1])
+        first, last = take_columns(start, columns), take_columns(end, columns)
+        return cls(columns, _dense(first), _dense(last), end.shape[1])
 
     def under(self, weights: Floats, contest: Contest) -> Doubles:
         """The contributions where scores are linear, with weights (width, cells)."""

@@ -16,7 +16,7 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
 from annealed_engine.structures.centred import Centred
-from annealed_engine.structures.paths import Contest, Paths
+from annealed_engine.structures.paths import LISTED, Contest, Paths
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,12 @@ class Prototypes(Centred):
         return paths.under(self._linear[0], contest)
 
     def evidence(
-        self, matrix: Matrix, contest: Contest, encoding: Encoding, classes: Sequence[str]
+        self,
+        matrix: Matrix,
+        contest: Contest,
+        encoding: Encoding,
+        classes: Sequence[str],
+        listed: Sequence[Sequence[str]],
     ) -> list[dict[str, Any]]:
         """The two prototypes that compete, and how far the row is from any."""
         pairs = np.column_stack([contest.cells, contest.rivals])
@@ -83,7 +88,7 @@ class Prototypes(Centred):
                     {
                         "label": classes[self.cell_classes[cell]],
                         "prototype": cell,
-                        "values": decoded[cell],
+                        "values": _shorten(decoded[cell], listed[row]),
                         "distance": float(distances[row, cell]),
                         "support": int(self.support[cell]),
                     }
@@ -97,6 +102,13 @@ class Prototypes(Centred):
     def graph(self, row: Node) -> Node:
         weights, bias = self._linear
         return row @ weights + bias
+
+
+def _shorten(values: dict[str, Any], listed: Sequence[str]) -> dict[str, Any]:
+    """Of a wide table, only the listed columns: every row would repeat all the others."""
+    if len(values) <= LISTED:
+        return values
+    return {name: values[name] for name in listed if name in values}
 
 
 def _share_below(distances: Floats, quantiles: Floats) -> Doubles:

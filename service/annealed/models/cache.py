@@ -10,9 +10,12 @@ from annealed.models.names import Entry
 from annealed.store.backend import Backend, current_backend
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export import native
+from annealed_engine.features.sparse import SparseNumbers
 
 P = ParamSpec("P")
 T = TypeVar("T")
+# For each of the user's columns, each encoded column that has a name or a term, and each sparse one.
+_READING_BYTES, _NAME_BYTES, _INDEX_BYTES = 1500, 300, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +29,16 @@ class Loaded:
 def load(backend: Backend, entry: Entry) -> Loaded:
     file = backend.storage.read(entry.file_key)
     classifier = native.load(file)
-    # Half-precision arrays double on loading, and scoring may derive a second copy. Terms and
-    # categories are compressed in the file, but are strings and dictionary entries here.
-    return Loaded(entry, classifier, 4 * len(file) + 300 * classifier.encoding.width + 50_000)
+    return Loaded(entry, classifier, estimate_bytes(classifier, len(file)))
+
+
+def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
+    """The memory that a model holds once it has predicted and explained."""
+    # Half-precision arrays double on loading, and scoring may derive a second copy.
+    total = 50_000 + 4 * file_bytes + _READING_BYTES * len(classifier.schema.columns)
+    for part in classifier.encoding.parts:
+        total += part.width * (_INDEX_BYTES if isinstance(part, SparseNumbers) else _NAME_BYTES)
+    return total
 
 
 class Cache:

@@ -68,7 +68,8 @@ class _AnnealedLearner(Learner[OptionsT]):
         return EncodingStyle(options.scaling or "standard", max_terms=most, min_count=2)
 
     def check(self, options: OptionsT, schema: Schema, classes: tuple[str, ...]) -> None:
-        width = len(schema.columns) + schema.sparse_width
+        # How much of a sparse block is used shows only once it is encoded.
+        width = len(schema.columns) + min(schema.sparse_width, 1)
         _check_size(self._count(options, len(classes)) or 1, width)
 
     def fit(

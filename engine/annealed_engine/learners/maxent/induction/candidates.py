@@ -20,7 +20,7 @@ from annealed_engine.features.terms import Corpus
 from annealed_engine.features.text import count_rows_holding
 from annealed_engine.learners.maxent.induction.gains import Found, Gain, largest
 from annealed_engine.learners.maxent.induction.number_bins import NumberBins
-from annealed_engine.numerics.arrays import Floats, Indices, Sparse
+from annealed_engine.numerics.arrays import Floats, Indices, Sparse, occupied_columns, take_columns
 
 _PRICE_OF_MEMBER = 1.5
 _MAX_ATOMS = 100_000
@@ -174,11 +174,12 @@ def _words(column: Column, strings: Strings) -> _Atoms:
 
 
 def _positive_entries(schema: Schema, block: Sparse) -> _Atoms:
-    positive = Sparse(block > 0, dtype=np.float32)
+    occupied = occupied_columns(block)
+    positive = Sparse(take_columns(block, occupied) > 0, dtype=np.float32)
     kept = _commonest(count_rows_holding(positive))
 
     def condition(place: int) -> Condition:
-        position = int(kept[place])
+        position = int(occupied[kept[place]])
         return Condition(schema.sparse_name(position), "sparse", ">", (0.0,), position=position)
 
     return _Atoms(positive[:, kept], condition)
