@@ -1,10 +1,13 @@
 """Inputs that cost little to send and could cost much to answer, for tests and benchmarks."""
 
 import gzip
+import io
 import socket
+import zipfile
 
 import httpx
 import numpy as np
+import orjson
 
 QUICK = {"algorithm": {"kind": "maxent"}, "validation": {"method": "none"}}
 
@@ -46,6 +49,22 @@ def long_gzip(megabytes=300):
     """Under a megabyte that takes many seconds to read: one gzip member, again and again."""
     rows = gzip.compress(b"12.5,some words,2026-01-02,a\n" * 36_000)
     return gzip.compress(b"x,note,day,label\n") + rows * megabytes
+
+
+def edited_model(file, edit):
+    """A native file, after `edit` has changed its manifest in place."""
+    edited = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(file)) as old, zipfile.ZipFile(edited, "w") as new:
+        manifest = orjson.loads(old.read("manifest.json"))
+        edit(manifest)
+        new.writestr("manifest.json", orjson.dumps(manifest), zipfile.ZIP_DEFLATED)
+        new.writestr("arrays.bin", old.read("arrays.bin"))
+    return edited.getvalue()
+
+
+def swollen_model(file, values=13_000_000):
+    """Some 40 kB, whose manifest unpacks to a thousand times that."""
+    return edited_model(file, lambda manifest: manifest["content"].update(classes=[{}] * values))
 
 
 def begin_upload(server, content):

@@ -1,12 +1,9 @@
-import io
-import zipfile
-
 import numpy as np
-import orjson
 import pytest
 
 from annealed_engine.errors import InvalidModelFile
 from annealed_engine.export import archive, native
+from tests.costly import edited_model
 from tests.engine.tables import blobs, predicted, trained
 
 ROW = {"x": 1, "y": None, "colour": "red", "note": "a fine ripe one", "day": "2026-02-03"}
@@ -26,16 +23,6 @@ def data():
     return native.dump(mixed_model("maxent"))
 
 
-def rewritten(data, change):
-    file = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(file, "w") as new:
-        manifest = orjson.loads(old.read("manifest.json"))
-        change(manifest)
-        new.writestr("manifest.json", orjson.dumps(manifest))
-        new.writestr("arrays.bin", old.read("arrays.bin"))
-    return file.getvalue()
-
-
 @pytest.mark.parametrize("kind", ["maxent", "prototype", "rbf", "mlp"])
 def test_a_loaded_model_is_the_model_that_was_saved(kind):
     model = mixed_model(kind)
@@ -48,7 +35,7 @@ def test_a_loaded_model_is_the_model_that_was_saved(kind):
 
 def test_a_newer_format_is_refused_by_name(data):
     with pytest.raises(InvalidModelFile, match="format version 3"):
-        native.load(rewritten(data, lambda manifest: manifest.update(version=3)))
+        native.load(edited_model(data, lambda manifest: manifest.update(version=3)))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +54,7 @@ def test_a_newer_format_is_refused_by_name(data):
 )
 def test_a_manifest_that_does_not_hold_together_is_refused(data, change):
     with pytest.raises(InvalidModelFile):
-        native.load(rewritten(data, change))
+        native.load(edited_model(data, change))
 
 
 def test_damage_anywhere_is_refused_or_harmless(data):

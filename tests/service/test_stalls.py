@@ -10,8 +10,10 @@ from annealed.settings import MEBIBYTE
 from tests import costly
 from tests.costly import QUICK, begin_upload, connect
 from tests.server import wait_until
+from tests.stored.write import HERE
 
 CAP = 250 * MEBIBYTE
+MODELS = HERE / "models-1"
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
 
 
@@ -30,13 +32,11 @@ def server(make_server):
 
 
 def is_answered_by(pool, server, send):
-    """Whether that pool's process worked longer than the HTTP process on a few such requests."""
-    processes = [*server.children(f"pool-1-{pool}"), *server.children("http")]
-    before = [process.cpu_times().user for process in processes]
-    for _ in range(5):
-        send()
-    pool_s, loop_s = (p.cpu_times().user - s for p, s in zip(processes, before, strict=True))
-    return pool_s > loop_s
+    """Whether the request woke that pool's process."""
+    (process,) = server.children(f"pool-1-{pool}")
+    before = process.num_ctx_switches()
+    send()
+    return process.num_ctx_switches() != before
 
 
 def test_costs_for_many_classes_are_read_off_the_loop(server):
@@ -48,6 +48,7 @@ def test_costs_for_many_classes_are_read_off_the_loop(server):
         body = {"rows": [{"x": x} for x in range(0, 300, 30)], "decision": {"costs": costs}}
         return server.client.post(f"/v1/models/{model['id']}/predict", json=body).json()["labels"]
 
+    assert not is_answered_by("predictions", server, lambda: predict(None))
     assert predict(costs) == predict(exact)
     assert is_answered_by("predictions", server, lambda: predict(costs))
 
@@ -172,3 +173,27 @@ def test_a_wide_model_explains_its_prototypes_by_the_listed_columns(server):
     for nearest in why["nearest"]:
         whole = prototypes[nearest["prototype"]]["values"]
         assert nearest["values"] == {name: whole[name] for name in names}
+
+
+@pytest.mark.parametrize("values", [500_000, 13_000_000])
+def test_a_model_file_that_unpacks_out_of_proportion_is_refused_unread(server, values):
+    file = costly.swollen_model((MODELS / "maxent.annealed").read_bytes(), values)
+
+    refusal = server.client.post("/v1/models", files={"file": file}).json()
+
+    assert len(file) < 60_000
+    assert refusal["code"] == "invalid_model_file"
+    assert "unpacks to" in refusal["detail"]
+
+
+def test_a_fault_of_ours_gives_the_id_under_which_the_log_has_its_cause(start_server):
+    server = start_server(environment={"ANNEALED_STORAGE_URL": "", "ANNEALED_WORKERS": 1})
+    dataset = server.upload("x,label\n1,a\n2,b")
+    (file,) = server.data_dir.rglob("*.parquet")
+    file.write_bytes(b"no longer Parquet")
+
+    response = server.client.get(f"/v1/datasets/{dataset['id']}/rows")
+
+    (record,) = server.records("pool call failed")
+    assert response.status_code == 500
+    assert response.json()["request_id"] == response.headers["X-Request-ID"] == record["request_id"]

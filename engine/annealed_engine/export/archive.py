@@ -9,7 +9,6 @@ array is kept as float16 when that loses nothing.
 import io
 import math
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
@@ -25,6 +24,10 @@ Upgrade: TypeAlias = Callable[[Any], None]
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.bin"
 MAX_UNPACKED_BYTES = {_MANIFEST: 128 << 20, _ARRAYS: 2 << 30}
 _ALIGNMENT = 8
+# What a foreign manifest may hold, outright and for each byte of its file. A value takes hundreds
+# of bytes to check. The most repetitive of real models have under one value and 25 bytes a byte.
+_FREE_VALUES, _VALUES_PER_BYTE = 20_000, 3
+_FREE_BYTES, _BYTES_PER_BYTE = 4 << 20, 200
 _LAYOUT = TypeAdapter(list[tuple[Literal["<f2", "<f4", "<f8", "<i4", "|b1"], list[NonNegativeInt]]])
 
 
@@ -60,30 +63,25 @@ class Archive(Generic[T]):
                     member.write(bytes(-array.nbytes % _ALIGNMENT))
         return file.getvalue()
 
-    def load(self, data: bytes) -> T:
+    def load(self, data: bytes, *, is_foreign: bool = False) -> T:
+        """A file that `is_foreign` is refused if it would take memory out of all proportion."""
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                if is_foreign:
+                    _check_proportion(archive, len(data))
                 manifest = orjson.loads(_read(archive, _MANIFEST))
                 self._check_format(manifest)
                 arrays = _split(_read(archive, _ARRAYS), manifest["arrays"])
             for upgrade in self._upgrades[manifest["version"] - 1 :]:
                 upgrade(manifest["content"])
             return self._adapter.validate_python(manifest["content"], context=arrays)
-        except InvalidModelFile:
+        except (InvalidModelFile, MemoryError):
             raise
         except ValidationError as error:
-            fault = error.errors()[0]
+            fault = error.errors(include_url=False, include_context=False, include_input=False)[0]
             raise damaged(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
-        # What zipfile, zlib, orjson and NumPy raise for bytes that are not what they claim.
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            LookupError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
+        # Bytes that are not what they claim can make any reader raise anything.
+        except Exception as error:
             raise damaged(str(error)) from error
 
     def _check_format(self, manifest: dict[str, Any]) -> None:
@@ -112,6 +110,15 @@ def _narrow(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype == np.float32 and survives(array.flat[:256]) and survives(array):
         return array.astype(np.float16)
     return array
+
+
+def _check_proportion(archive: zipfile.ZipFile, file_bytes: int) -> None:
+    unpacked = archive.getinfo(_MANIFEST).file_size
+    if unpacked > _FREE_BYTES + _BYTES_PER_BYTE * file_bytes:
+        raise damaged(f"a file of {file_bytes:,} bytes unpacks to {unpacked:,}")
+    values = sum(map(_read(archive, _MANIFEST).count, b",[{"))
+    if values > _FREE_VALUES + _VALUES_PER_BYTE * file_bytes:
+        raise damaged(f"a file of {file_bytes:,} bytes unpacks to {values:,} values")
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -1,12 +1,15 @@
 """The native model file: a classifier in an archive."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.errors import EngineError
+from annealed_engine.errors import InvalidModelFile
 from annealed_engine.export.archive import Archive, damaged
+from annealed_engine.numerics.arrays import Floats
 
 FORMAT_VERSION = 2
 
@@ -25,14 +28,27 @@ def dump(classifier: Classifier) -> bytes:
     return _ARCHIVE.dump(classifier)
 
 
-def load(data: bytes) -> Classifier:
-    classifier = _ARCHIVE.load(data)
+def load(data: bytes, *, is_foreign: bool = False) -> Classifier:
+    """A file that `is_foreign` is refused if it would take memory out of all proportion."""
+    classifier = _ARCHIVE.load(data, is_foreign=is_foreign)
     # Each piece has checked itself; only a prediction shows that they fit together.
-    try:
+    with blaming_the_file():
         blank = classifier.schema.parse_rows([{}], absent="missing")
-        probabilities = classifier.predict(blank).probabilities
-    except (EngineError, LookupError, ValueError) as error:
-        raise damaged(f"its parts do not fit together ({error})") from error
-    if not np.isfinite(probabilities).all():
-        raise damaged("it holds numbers that are not finite")
+        check_finite(classifier.predict(blank).probabilities)
     return classifier
+
+
+@contextmanager
+def blaming_the_file() -> Iterator[None]:
+    """Report whatever goes wrong in a first use of a loaded model as damage to its file."""
+    try:
+        yield
+    except (InvalidModelFile, MemoryError):
+        raise
+    except Exception as error:
+        raise damaged(f"its parts do not fit together ({error})") from error
+
+
+def check_finite(numbers: Floats) -> None:
+    if not np.isfinite(numbers).all():
+        raise damaged("it holds numbers that are not finite")

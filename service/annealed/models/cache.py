@@ -14,7 +14,7 @@ from annealed_engine.features.sparse import SparseNumbers
 
 P = ParamSpec("P")
 T = TypeVar("T")
-# For each of the user's columns, each encoded column that has a name or a term, and each sparse one.
+# Measured, for a column of the user's, an encoded column with a name, and a sparse one.
 _READING_BYTES, _NAME_BYTES, _INDEX_BYTES = 1500, 300, 16
 
 

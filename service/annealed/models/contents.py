@@ -7,6 +7,7 @@ import numpy as np
 from annealed.models.cache import Loaded
 from annealed.models.schemas import ExportFormat, Json
 from annealed.store.pagination import Paging
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.schema import Column, ColumnType
 from annealed_engine.explanations.listings import list_prototypes, list_weights
@@ -44,9 +45,7 @@ def row_schema(model: Loaded) -> Json:
             levels = [level for level in vocabulary.levels if level is not None]
             properties[vocabulary.name]["examples"] = levels[:LISTED_CATEGORIES]
 
-    # Just above the origin lie each number's centre, and the commonest categories and words.
-    (typical,) = encoding.decode(np.full((1, encoding.width), 1e-12, np.float32))
-    example = {column.name: _example(column, typical) for column in schema.columns}
+    example = typical_row(model.classifier)
     document = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"A row for {model.entry.name}@{model.entry.version}",
@@ -59,6 +58,13 @@ def row_schema(model: Loaded) -> Json:
         document["patternProperties"] = {f"^{SPARSE_PREFIX}[0-9]+$": _PROPERTIES["numeric"]}
         example[schema.sparse_name(0)] = 1
     return document
+
+
+def typical_row(classifier: Classifier) -> Json:
+    # Just above the origin lie each number's centre, and the commonest categories and words.
+    encoding = classifier.encoding
+    (typical,) = encoding.decode(np.full((1, encoding.width), 1e-12, np.float32))
+    return {column.name: _example(column, typical) for column in classifier.schema.columns}
 
 
 def _example(column: Column, typical: Json) -> Any:

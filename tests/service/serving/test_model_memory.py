@@ -1,0 +1,87 @@
+"""What a model file may do to the process that loads it."""
+
+import gc
+import json
+import tracemalloc
+from contextlib import suppress
+from functools import partial, reduce
+from operator import getitem
+
+import numpy as np
+import pytest
+from scipy.sparse import random_array
+
+from annealed.models.cache import estimate_bytes
+from annealed.models.contents import typical_row
+from annealed.models.importing import read_file
+from annealed_engine.columns.inference.memory import as_source
+from annealed_engine.errors import EngineError, InvalidModelFile
+from annealed_engine.explanations import explain
+from annealed_engine.export import native
+from annealed_engine.settings import TrainingSettings
+from annealed_engine.training import Study, train
+from tests.costly import QUICK, edited_model
+from tests.stored.write import HERE
+
+MODELS = HERE / "models-1"
+WRONG = [None, -1, 2**63, 1e308, "size", [], {}]
+
+
+def list_places(value, place=()):
+    """The way to each value of a manifest, and to the first few of a list."""
+    inner = value.items() if isinstance(value, dict) else ()
+    for key, each in enumerate(value[:4]) if isinstance(value, list) else inner:
+        yield (*place, key)
+        yield from list_places(each, (*place, key))
+
+
+def replace_at(place, value, manifest):
+    reduce(getitem, place[:-1], manifest)[place[-1]] = value
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["maxent", "prototype", "rules"])
+def test_a_file_with_any_value_wrong_is_refused_or_works(name):
+    file = native.dump(native.load((MODELS / f"{name}.annealed").read_bytes()))
+    rows = json.loads((MODELS / "expected.json").read_text())["rows"][:5]
+    places, refused = [], 0
+    edited_model(file, lambda manifest: places.extend(list_places(manifest)))
+    for place in places:
+        for value in WRONG:
+            try:
+                classifier = read_file(edited_model(file, partial(replace_at, place, value)))
+            except InvalidModelFile:
+                refused += 1
+                continue
+            with suppress(EngineError):
+                values = classifier.schema.parse_rows(rows, absent="missing")
+                assert np.isfinite([why["margin"] for why in explain(classifier, values)]).all()
+    assert 0 < refused < len(places) * len(WRONG)
+
+
+def wide_table(kind):
+    rng = np.random.default_rng(0)
+    if kind == "sparse":
+        return {}, random_array((40, 50_000), density=0.03, rng=rng).tocsr()
+    if kind == "text":
+        return {
+            "note": [" ".join(map("w{}".format, rng.integers(999, size=99))) for _ in range(40)]
+        }, None
+    return {f"x{n}": rng.choice(list(kind), 40).tolist() for n in range(500)}, None
+
+
+@pytest.mark.parametrize("kind", ["sparse", "text", "123", "uvw"])
+def test_the_cache_counts_what_a_wide_model_holds(kind):
+    cells, block = wide_table(kind)
+    source = as_source(cells | {"label": ["a", "b"] * 20}, block)
+    file = native.dump(train(Study(source, TrainingSettings(target="label", **QUICK))).classifier)
+    read_file(file)  # so that what is built once for all models is not counted
+
+    tracemalloc.start()
+    classifier = native.load(file)
+    explain(classifier, classifier.schema.parse_rows([typical_row(classifier) | {"feature3": 1}]))
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+
+    assert held <= estimate_bytes(classifier, len(file)) <= 4 * held
