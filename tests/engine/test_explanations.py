@@ -6,6 +6,7 @@ from scipy.sparse import random_array
 
 from annealed_engine.explanations import explain
 from annealed_engine.settings import Decision
+from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import LISTED, Contest, Paths
 from tests.engine.fitted import ALGORITHMS, EVERYTHING, MIXED, NUMERIC, as_rows, fit, fitted, table
 
@@ -138,3 +139,13 @@ def test_importance_puts_the_columns_that_matter_first(name):
     importance = fitted(name, NUMERIC).importance
     assert set(list(importance)[:2]) == {"width", "height"}
     assert sum(importance.values()) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["mlp", "rbf"])
+@pytest.mark.parametrize("columns", [NUMERIC, EVERYTHING])
+def test_contributions_by_substitution_add_up_too(name, columns, monkeypatch):
+    classifier = fitted(name, columns)
+    monkeypatch.setattr(
+        type(classifier.members[0].structure), "contributions", Structure.contributions
+    )
+    assert_adds_up(classifier, classifier.schema.parse_rows(ROWS[:5]))

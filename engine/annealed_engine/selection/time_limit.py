@@ -32,5 +32,5 @@ class TimeLimit:
         return OutOfTime(
             "time_limit_too_short",
             f"The time limit ended after {spent:.3g} s, before the model had learned anything. "
-            f"This table needs a time_limit_s of about {needed:,}, or none.",
+            f"Give a time_limit_s of about {needed:,}, which should be ample, or none.",
         )
