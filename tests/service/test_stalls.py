@@ -55,7 +55,7 @@ def test_costs_for_many_classes_are_read_off_the_loop(server):
 
 def test_a_body_full_of_faults_is_described_off_the_loop(server):
     def submit():
-        return server.client.post("/v1/jobs", json=costly.faulty_job(20_000))
+        return server.client.post("/v1/jobs", json=costly.faulty_job(120_000))
 
     assert submit().json()["detail"].startswith("algorithm.kinds.0: ")
     assert is_answered_by("jobs", server, submit)

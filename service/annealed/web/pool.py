@@ -240,4 +240,7 @@ def _answer(settings: Settings, identifier: str | None, work: Callable[[], objec
         refusal = translate(error)
         if refusal is None:
             log.exception("pool call failed")
-        return _Outcome(error=refusal or internal_error())
+            return _Outcome(error=internal_error())
+        # Dask teaches pickle to take an error's causes along, and one may hold the whole request.
+        refusal.__cause__ = refusal.__context__ = None
+        return _Outcome(error=refusal.with_traceback(None))
