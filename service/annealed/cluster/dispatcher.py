@@ -75,7 +75,7 @@ class Dispatcher:
             with suppress(Exception):
                 await asyncio.wait_for(client.close(), CLOSE_TIMEOUT_S)
 
-    def _submit(self, job_id: str, generation: int) -> Future[None]:
+    def _submit(self, job_id: str, generation: int) -> "Future[None]":
         assert self._client is not None
         future: Future[None] = self._client.submit(
             tasks.run_job,
@@ -89,7 +89,7 @@ class Dispatcher:
         future.add_done_callback(partial(self._report_end, asyncio.get_running_loop()))
         return future
 
-    def _report_end(self, loop: asyncio.AbstractEventLoop, _: Future[None]) -> None:
+    def _report_end(self, loop: asyncio.AbstractEventLoop, _: "Future[None]") -> None:
         """From a thread of Dask's, which may come to it after the loop has closed."""
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(self._on_task_end)

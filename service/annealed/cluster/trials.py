@@ -141,7 +141,7 @@ class _Round:
             if answer is None:
                 return
 
-    def _submit(self, index: int) -> Future[bytes | None]:
+    def _submit(self, index: int) -> "Future[bytes | None]":
         trial = pickle.dumps((self._trials[index], len(self._waiting) + 1))
         future: Future[bytes | None] = _client().submit(
             tasks.run_trial,
