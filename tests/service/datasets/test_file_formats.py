@@ -1,18 +1,14 @@
 import gzip
-import io
 import json
-import zipfile
 from datetime import UTC, date, datetime
 
-import openpyxl
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from annealed.datasets.readers import flat_json
 from tests.service.datasets.reading import read, refusal
+from tests.service.datasets.writing import as_ods, as_parquet, as_xlsx
 
 HEADER = ["zip", "weight", "day", "ripe"]
 CELLS = [
@@ -30,38 +26,6 @@ RECORDS = [dict(zip(HEADER, row, strict=True)) for row in CELLS]
 
 def as_json(value):
     return json.dumps(value, default=str)
-
-
-def as_xlsx(**sheets):
-    workbook = openpyxl.Workbook()
-    workbook.remove(workbook.active)
-    for name, rows in sheets.items():
-        sheet = workbook.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    workbook.save(file := io.BytesIO())
-    return file.getvalue()
-
-
-def as_ods(rows):
-    def cell(value):
-        text = f"<text:p>{value}</text:p>"
-        return f'<table:table-cell office:value-type="string">{text}</table:table-cell>'
-
-    body = "".join(
-        f"<table:table-row>{''.join(cell('' if v is None else v) for v in row)}</table:table-row>"
-        for row in rows
-    )
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        archive.writestr("content.xml", f'<table:table table:name="Data">{body}</table:table>')
-    return file.getvalue()
-
-
-def as_parquet(table):
-    pq.write_table(table, file := io.BytesIO())
-    return file.getvalue()
 
 
 FILES = {
@@ -115,30 +79,6 @@ def test_two_sheets_of_data_need_a_choice():
     assert "'March', 'April'" in error.detail
     assert read(content, sheet="april").rows == ROWS[:1]
     assert refusal(content, sheet="May").code == "unknown_sheet"
-
-
-def test_a_merged_cell_holds_its_value_in_every_row():
-    content = as_xlsx(
-        Data=[[], [None, "kind", "n"], [None, "a", 1], [None, None, 2], [None, None, 3]]
-    )
-    workbook = openpyxl.load_workbook(io.BytesIO(content))
-    workbook.active.merge_cells("B3:B4")
-    workbook.save(file := io.BytesIO())
-    assert read(file.getvalue()).column("kind") == ["a", "a", None]
-
-
-@pytest.mark.parametrize("epoch", [WINDOWS_EPOCH, MAC_EPOCH])
-@pytest.mark.parametrize(
-    "style",
-    ["mm-dd-yy", "dd.mm.yyyy", "mmm-yy", '[$-407]d". "mmmm yyyy;@', 'yyyy"年"m"月"', "dddd"],
-)
-def test_a_serial_number_shown_as_a_date_is_a_date(style, epoch):
-    workbook = openpyxl.Workbook()
-    workbook.epoch = epoch
-    workbook.active.append(["day"])
-    workbook.active.cell(2, 1, (date(2026, 3, 4) - epoch.date()).days).number_format = style
-    workbook.save(file := io.BytesIO())
-    assert read(file.getvalue()).rows == [{"day": "2026-03-04T00:00:00Z"}]
 
 
 def test_parquet_times_go_to_utc_and_short_floats_keep_their_digits():

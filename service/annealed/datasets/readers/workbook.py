@@ -1,9 +1,11 @@
 """Excel and OpenDocument workbooks."""
 
-import re
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
@@ -16,133 +18,184 @@ from python_calamine import (
     CalamineSheet,
     CalamineWorkbook,
     CellError,
-    MergedCellsNotLoaded,
     MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
 
-from annealed.datasets.readers.base import RawTable, Row, check_width, in_batches, no_rows
+from annealed.datasets.readers.base import (
+    Batch,
+    RawTable,
+    Row,
+    check_width,
+    column_names,
+    in_batches,
+    no_rows,
+    rows_equal_to,
+)
 from annealed.datasets.readers.header import is_quantity
 from annealed.datasets.readers.layout import HEAD_ROWS, filled, find_layout
+from annealed.datasets.readers.markup import UNSAVED, Markup, Override, ods_markup, xlsx_markup
 from annealed.datasets.readers.packing import check_unpacked
 from annealed.datasets.schemas import DatasetOptions
-from annealed.errors import Invalid
+from annealed.errors import Invalid, TooLarge
 from annealed.settings import Settings
 from annealed_engine.columns.bulk import as_arrow
 from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.errors import Notice
 
-_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,8})"')
-_BYTES_PER_CELL = 8
+_SPARE_PLACES = 2_000_000
+_PLACES_PER_CELL = 100
+"""calamine takes 32 bytes for every place up to a sheet's last cell, filled or not."""
+_BYTES_PER_PLACE = 8
 _NOTES_SHARE = 0.1
+"""A sheet of words is taken for notes if it is this much smaller than the largest."""
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sheet:
+    cells: CalamineSheet
+    overrides: Sequence[Override]
+
+    @classmethod
+    def load(cls, workbook: CalamineWorkbook, name: str, markup: Markup) -> "_Sheet":
+        with suppress(MergedCellsNotSupported):
+            cells = workbook.get_sheet_by_name(name, load_merged_cells=True)
+            merged = [
+                Override(top, end, left) for (top, left), (end, _) in cells.merged_cell_ranges
+            ]
+            return cls(cells, markup.overrides + merged)
+        return cls(workbook.get_sheet_by_name(name, load_merged_cells=False), markup.overrides)
+
+    def head(self, skipped: int = 0) -> list[Row]:
+        return [list(map(_text, row)) for row in islice(self.rows(), skipped + HEAD_ROWS)]
+
+    def rows(self) -> Iterator[list[Any]]:
+        """The rows from the top, without the empty columns on their left."""
+        if self.cells.start is None:
+            return
+        left, width = self.cells.start[1], self.cells.width
+        by_top = defaultdict(list)
+        for override in self.overrides:
+            if 0 <= override.column - left < width:
+                by_top[override.top].append(override)
+        current: dict[int, tuple[int, object]] = {}
+        rows: Iterator[Any] = self.cells.iter_rows(preserve_errors=True)
+        for number, cells in enumerate(rows):
+            row = cells[-width:]
+            for _, bottom, column, text in by_top.get(number, ()):
+                row[column - left] = text or row[column - left]
+                current[column - left] = bottom, row[column - left]
+            for place, (bottom, value) in current.items():
+                if number <= bottom:
+                    row[place] = value
+            yield row
 
 
 def read_workbook(path: Path, options: DatasetOptions, settings: Settings) -> RawTable:
     try:
-        _check_size(path, settings)
-        with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
-        sheet, passed_over = _choose_sheet(workbook, options.sheet)
-    except (CalamineError, zipfile.BadZipFile) as error:
+        sheets, hidden = _load_sheets(path, options.sheet, settings)
+    except _DAMAGE as error:
         raise Invalid(
             "malformed_file",
             f"The file cannot be opened as an xlsx, xls or ods workbook ({error}). "
             "Remove any password, and take a CSV file out of its zip archive.",
         ) from None
-    check_width(sheet.width, settings)
-    layout = find_layout(_head(sheet, options.skip_rows or 0), options)
-    rows = islice(_rows(sheet), layout.first_data_row, None)
+    sheet, notes = _choose_sheet(sheets)
+    check_width(sheet.cells.width, settings)
+    layout = find_layout(sheet.head(options.skip_rows or 0), options)
+    rows = islice(sheet.rows(), layout.first_data_row, None)
     filled_rows = (row for row in rows if row.count("") < len(row))
     table = layout.table(in_batches(filled_rows, _as_column))
-    table.read_as["sheet"] = sheet.name
-    if passed_over:
-        detail = f"Read the sheet {quote(sheet.name)}, and took {listing(passed_over)} for notes."
-        table.notices.append(Notice("skipped_sheets", detail))
+    if any(override.text == UNSAVED for override in sheet.overrides):
+        table.batches = _calculated(table.batches, table.header)
+    table.read_as["sheet"] = name = sheet.cells.name
+    for names, what in (notes, "taken for notes"), (hidden, "hidden"):
+        if names:
+            detail = f"Read the sheet {quote(name)}. These were {what}: {listing(names)}."
+            table.notices.append(Notice("skipped_sheets", f"{detail} See the option sheet."))
     return table
 
 
-def _check_size(path: Path, settings: Settings) -> None:
-    """A sheet is loaded whole, with a place for each cell up to its last, however far off."""
-    if not zipfile.is_zipfile(path):
-        check_unpacked(path.stat().st_size, settings, "max_document_bytes")
-        return
-    with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-        check_unpacked(sum(member.file_size for member in members), settings, "max_document_bytes")
-        for member in members:
-            if member.filename.startswith("xl/worksheets/") and not member.flag_bits & 1:
-                with archive.open(member) as content:
-                    last = _LAST_CELL.search(content.read(4096))
-                if last:
-                    width = sum((c - 64) * 26**p for p, c in enumerate(reversed(last[1])))
-                    size = width * int(last[2]) * _BYTES_PER_CELL
-                    check_unpacked(size, settings, "max_document_bytes")
-
-
-def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> tuple[CalamineSheet, list[str]]:
-    """The one sheet of data, and any small tables of words that were passed over for it."""
+def _load_sheets(
+    path: Path, name: str | None, settings: Settings
+) -> tuple[list[_Sheet], list[str]]:
+    """The sheet of this name, or else the visible ones and the names of the hidden ones."""
+    check_unpacked(_unpacked_size(path), settings, "max_document_bytes")
+    # calamine loads all the sheets of an ods file as it opens it, but those of xlsx on request.
+    markup = _checked(ods_markup(path), settings)
+    with path.open("rb") as file:
+        workbook = CalamineWorkbook.from_filelike(file)
     listed = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    if name is not None:
-        names = [sheet.name for sheet in listed]
-        if not (match := match_names([name], names)):
-            detail = f"There is no sheet {quote(name)}. The sheets are {listing(names)}."
-            raise Invalid("unknown_sheet", detail)
-        return _load(workbook, match[name]), []
-    visible = [sheet for sheet in listed if sheet.visible == SheetVisibleEnum.Visible]
-    sheets = [_load(workbook, sheet.name) for sheet in visible or listed]
-    heads = {sheet: _head(sheet) for sheet in sheets if sheet.height}
+    names = [sheet.name for sheet in listed]
+    if name is None:
+        wanted = [s.name for s in listed if s.visible == SheetVisibleEnum.Visible] or names
+    elif not (wanted := list(match_names([name], names).values())):
+        detail = f"There is no sheet {quote(name)}. The sheets are {listing(names)}."
+        raise Invalid("unknown_sheet", detail)
+    markup |= _checked(xlsx_markup(path, wanted), settings)
+    sheets = [_Sheet.load(workbook, each, markup.get(each, Markup())) for each in wanted]
+    return sheets, [each for each in names if each not in wanted and name is None]
+
+
+def _unpacked_size(path: Path) -> int:
+    if not zipfile.is_zipfile(path):
+        return path.stat().st_size
+    with zipfile.ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
+def _checked(sheets: dict[str, Markup], settings: Settings) -> dict[str, Markup]:
+    """Refuse sheets whose cells are spread so far that loading would cost far more than they do."""
+    places = cells = 0
+    for name, sheet in sheets.items():
+        places, cells = places + sheet.height * sheet.width, cells + sheet.cells
+        if places > _SPARE_PLACES + _PLACES_PER_CELL * cells:
+            raise TooLarge(
+                "unpacked_too_large",
+                f"The sheet {quote(name)} spreads {sheet.cells:,} cells over {sheet.height:,} rows "
+                f"and {sheet.width:,} columns. Delete the stray cells far from its table.",
+            )
+    check_unpacked(places * _BYTES_PER_PLACE, settings, "max_document_bytes")
+    return sheets
+
+
+def _choose_sheet(sheets: Iterable[_Sheet]) -> tuple[_Sheet, list[str]]:
+    """The one sheet of data, and any small tables of words that were passed over for it."""
+    heads = {sheet: sheet.head() for sheet in sheets if sheet.cells.height}
     tables = [sheet for sheet, head in heads.items() if sum(filled(row) > 1 for row in head) > 1]
-    if not (candidates := tables or list(heads)):
+    sizes = {sheet: sheet.cells.height * sheet.cells.width for sheet in tables or heads}
+    if not sizes:
         raise no_rows()
-    largest = max(sheet.height * sheet.width for sheet in candidates)
 
-    def is_notes(sheet: CalamineSheet) -> bool:
+    def is_notes(sheet: _Sheet) -> bool:
         rows_of_numbers = sum(any(map(is_quantity, row[:50])) for row in heads[sheet])
-        is_small = sheet.height * sheet.width < _NOTES_SHARE * largest
-        return is_small and 2 * rows_of_numbers < min(sheet.height, HEAD_ROWS)
+        is_small = sizes[sheet] < _NOTES_SHARE * max(sizes.values())
+        return is_small and 2 * rows_of_numbers < min(sheet.cells.height, HEAD_ROWS)
 
-    data = [sheet for sheet in candidates if not is_notes(sheet)]
+    data = [sheet for sheet in sizes if not is_notes(sheet)]
     if len(data) > 1:
         raise Invalid(
             "ambiguous_sheet",
-            f"The sheets {listing([sheet.name for sheet in data])} each hold a table. "
+            f"The sheets {listing([sheet.cells.name for sheet in data])} each hold a table. "
             'Choose one with the option "sheet".',
         )
-    return data[0], [sheet.name for sheet in tables if sheet is not data[0]]
+    return data[0], [sheet.cells.name for sheet in tables if sheet is not data[0]]
 
 
-def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
-    try:
-        return workbook.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:
-        return workbook.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _head(sheet: CalamineSheet, skipped: int = 0) -> list[Row]:
-    return [list(map(_text, row)) for row in islice(_rows(sheet), skipped + HEAD_ROWS)]
-
-
-def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
-    """The rows from the top. A cell merged with those below it holds its value in each."""
-    if sheet.start is None:
-        return
-    merged_down: dict[int, list[tuple[int, int]]] = {}
-    with suppress(MergedCellsNotLoaded, MergedCellsNotSupported):
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-            if 0 <= left - sheet.start[1] < sheet.width:
-                merged_down.setdefault(top, []).append((left - sheet.start[1], bottom))
-    carried: dict[int, tuple[int, object]] = {}
-    width = sheet.width
-    rows: Iterator[Any] = sheet.iter_rows(preserve_errors=True)
-    for number, cells in enumerate(rows):
-        row = cells[-width:]
-        for place, (bottom, value) in carried.items():
-            if number <= bottom:
-                row[place] = value
-        carried |= {place: (bottom, row[place]) for place, bottom in merged_down.get(number, ())}
-        yield row
+def _calculated(batches: Iterable[Batch], header: Row) -> Iterator[Batch]:
+    """The batches, unless a formula among their cells or names has no saved value."""
+    for batch in batches:
+        for name, cells in zip(column_names(header), batch.columns, strict=True):
+            if name == UNSAVED or len(rows_equal_to([UNSAVED], [cells])):
+                raise Invalid(
+                    "unsupported_column",
+                    f"Column {quote(name)} has formulas whose values were never saved. Open the "
+                    "workbook in a spreadsheet program, and save it again.",
+                )
+        yield batch
 
 
 def _as_column(cells: list[Any]) -> pa.Array:
