@@ -41,6 +41,8 @@ def as_arrow(cells: Cells) -> pa.Array:
         cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
+    if pa.types.is_float16(cells.type):
+        cells = cells.cast(pa.float32())
     if pa.types.is_duration(cells.type):
         # In seconds, since one frame may count in microseconds and the next in nanoseconds.
         cells = pc.divide(
@@ -58,7 +60,9 @@ def as_text(cells: pa.Array) -> pa.StringArray:
         return cells
     if pa.types.is_nested(cells.type):
         raise TypeError("a list or an object is not a single value")
-    if pa.types.is_time(cells.type):
+    if cells.type == pa.time64("ns"):
+        cells = cells.cast(pa.time64("us"), safe=False)
+    if pa.types.is_time(cells.type) or cells.type == pa.uuid():
         return pa.array([cell_text(cell) or None for cell in cells.to_pylist()], pa.string())
     if pa.types.is_timestamp(cells.type):
         cells = cells.cast(pa.timestamp(cells.type.unit))

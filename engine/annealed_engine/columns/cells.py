@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import date, time
 from decimal import Decimal
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def cell_text(cell: object) -> str:
         if cell.is_integer() and math.fabs(cell) <= _EXACT_INTEGERS:
             return str(int(cell))
         return "" if math.isnan(cell) else str(cell)
-    if isinstance(cell, int | np.integer | Decimal):
+    if isinstance(cell, int | np.integer | Decimal | UUID):
         return str(cell)
     if isinstance(cell, date | time):
         return "" if cell != cell else cell.isoformat()

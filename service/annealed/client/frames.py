@@ -53,13 +53,33 @@ def is_flat(table: pa.Table) -> bool:
 def as_rows(table: pa.Table) -> Iterator[Json]:
     names = table.column_names
     for batch in table.to_batches(max_chunksize=_ROWS_AT_ONCE):
-        for row in zip(*(widened(each).to_pylist() for each in batch.columns), strict=True):
+        columns = (widened(each).to_pylist(maps_as_pydicts="lossy") for each in batch.columns)
+        for row in zip(*columns, strict=True):
             yield dict(zip(names, row, strict=True))
 
 
 def widened(cells: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
     """A float32 means its shortest digits, as it does in an upload: 0.1, not 0.10000000149."""
-    return cells.cast(pa.string()).cast(pa.float64()) if cells.type == pa.float32() else cells
+    steps = [_retyped(cells.type, floats) for floats in (pa.float32(), pa.string(), pa.float64())]
+    for step in steps if steps[-1] != cells.type else ():
+        cells = cells.cast(step, safe=False)
+    return cells
+
+
+def _retyped(kind: pa.DataType, floats: pa.DataType) -> pa.DataType:
+    """The type with `floats` for short ones, and without the nanoseconds that Python lacks."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_retyped(field.type, floats)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _retyped(kind.item_type, floats))
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        items = _retyped(kind.value_type, floats)
+        return kind if items == kind.value_type else pa.large_list(items)
+    if getattr(kind, "unit", None) == "ns":
+        if pa.types.is_timestamp(kind):
+            return pa.timestamp("us", kind.tz)
+        return pa.time64("us") if pa.types.is_time(kind) else pa.duration("us")
+    return floats if kind in (pa.float16(), pa.float32()) else kind
 
 
 def _pandas_columns(frame: Any) -> Iterator[tuple[str, pa.Array]]:
@@ -96,7 +116,7 @@ def _portable(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         return cells.cast(pa.large_string())
     if any(is_type(cells.type) for is_type in _SENT_AS_THEY_ARE):
         return cells
-    return _texts(cells.to_pylist())
+    return _texts(widened(cells).to_pylist())
 
 
 def _texts(values: Iterable[Any]) -> pa.Array:

@@ -1,6 +1,7 @@
 """Reading a file as an upload does, without a server."""
 
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -35,7 +36,9 @@ class Read:
         return [row[name] for row in self.rows]
 
 
-def read(content, limits=None, **options):
+@contextmanager
+def ingested(content, limits=None, **options):
+    """What is known of the stored table, and the path of its file."""
     settings = SETTINGS.model_copy(update=limits)
     options = DatasetOptions(**options)
     with tempfile.TemporaryDirectory() as name:
@@ -43,7 +46,11 @@ def read(content, limits=None, **options):
         upload, target = folder / "upload", folder / "stored"
         upload.write_bytes(content.encode() if isinstance(content, str) else content)
         with open_table(upload, folder, options, settings) as raw:
-            table = ingest(raw, options, target, settings)
+            yield ingest(raw, options, target, settings), target
+
+
+def read(content, limits=None, **options):
+    with ingested(content, limits, **options) as (table, target):
         source = StoredSource(
             partial(target.open, "rb"),
             {column["name"]: column["field"] for column in table.columns},

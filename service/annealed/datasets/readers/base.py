@@ -23,6 +23,7 @@ Row: TypeAlias = Sequence[str]
 
 _BATCH_CELLS = 500_000
 _FEWEST_BATCH_ROWS = 300
+"""For wide tables, since each column of a batch has a fixed cost."""
 _BATCH_CHARACTERS = 16 * MEBIBYTE
 _INVISIBLE = re.compile("[\x00-\x1f\ufeff]")
 
@@ -49,9 +50,12 @@ class RawTable:
     """The types that the file itself declares, by position."""
 
 
+def batch_rows(width: int) -> int:
+    return max(_BATCH_CELLS // max(width, 1), _FEWEST_BATCH_ROWS)
+
+
 def is_full_batch(rows: int, width: int, characters: int) -> bool:
-    is_long = rows >= _FEWEST_BATCH_ROWS and rows * width >= _BATCH_CELLS
-    return is_long or characters >= _BATCH_CHARACTERS
+    return rows >= batch_rows(width) or characters >= _BATCH_CHARACTERS
 
 
 def count_characters(cells: Iterable[object]) -> int:
@@ -105,7 +109,10 @@ def as_cells(values: Cells, name: str) -> pa.Array:
     try:
         return as_arrow(values)
     except (pa.ArrowException, TypeError):
-        detail = f"Column {quote(name)} holds values that are not numbers, text or dates."
+        kind = getattr(values, "type", "values")
+        detail = (
+            f"Column {quote(name)} holds {kind}, which cannot be read as numbers, text or dates."
+        )
         raise Invalid("unsupported_column", detail) from None
 
 

@@ -1,68 +1,170 @@
-"""Parquet files."""
+"""Parquet files.
 
+A few bytes can stand for a long text in every row, or for millions of list items. So the footer
+and the dictionaries decide how many rows are decoded at once.
+"""
+
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from annealed.datasets.readers.base import Batch, RawTable, as_cells, check_width
+from annealed.datasets.readers.nested import flat_columns
 from annealed.datasets.readers.packing import check_unpacked
-from annealed.datasets.readers.records import read_records
+from annealed.datasets.readers.records import record_batch, spooled
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
+from annealed_engine.columns.names import quote
 
 _BATCH_CELLS = 1_000_000
 _FEWEST_ROWS = 1000
-_BATCH_BYTES = 32 * MEBIBYTE
+"""In a wide table's batch, since each column of a batch has a fixed cost."""
+_MOST_ROWS = 2**16
+_BATCH_BYTES = 16 * MEBIBYTE
+_PREFIXED_ROWS = 32
+"""How many are decoded at once where each text may repeat the one before it at no cost."""
 _PANDAS_INDEX = "__index_level_0__"
+_UNSUPPORTED = ("BSON", "GEOGRAPHY", "GEOMETRY", "INTERVAL", "VARIANT")
+_VARIANT = re.compile(r"group field_id=\S+ (.*) \((Variant)\(\d+\)\) \{")
+"""Arrow shows the type of a group of columns only as it prints the schema."""
 
 
 def read_parquet(path: Path, folder: Path, settings: Settings) -> RawTable:
-    try:
-        metadata = pq.read_metadata(path)
-        schema = metadata.schema.to_arrow_schema()
-    except (pa.ArrowException, OSError) as error:
-        raise _damaged(error) from None
-    check_width(len(schema), settings)
-    size = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
-    check_unpacked(max(size, metadata.num_rows * len(schema)), settings)
-    by_bytes = _BATCH_BYTES * metadata.num_rows // max(size, 1)
-    by_cells = max(_BATCH_CELLS // max(len(schema), 1), _FEWEST_ROWS)
-    batch_rows = max(min(by_cells, by_bytes, 2**16), 64)
+    with _refusing_damage(), _open(path) as file:
+        metadata, schema = file.metadata, file.schema_arrow
+    check_width(metadata.num_columns, settings)
+    _check_types(metadata.schema)
+    # pandas puts a nameless index last in Parquet, but first in any other file.
+    places = sorted(range(len(schema)), key=lambda n: schema.field(n).name != _PANDAS_INDEX)
 
     def batches() -> Iterator[pa.RecordBatch]:
         unpacked = 0
-        try:
-            with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
-                for batch in file.iter_batches(batch_rows, use_threads=False):
+        with _refusing_damage():
+            for rows in _gathered(path, *_batch_rows(path, metadata, settings)):
+                for batch in _flattened(rows.select(places), settings):
                     check_unpacked(unpacked := unpacked + batch.nbytes, settings)
                     yield batch
-        except (pa.ArrowException, OSError) as error:
-            raise _damaged(error) from None
 
-    def records() -> Iterator[dict[str, Any]]:
-        for batch in batches():
-            yield from batch.to_pylist()
-
-    if any(pa.types.is_nested(field.type) for field in schema):
-        return _with_categories(read_records(records(), folder, settings), schema)
-    # pandas puts a nameless index last in Parquet, but first in any other file.
-    places = sorted(range(len(schema)), key=lambda n: schema.field(n).name != _PANDAS_INDEX)
-    names = [schema.field(place).name for place in places]
-    header = ["" if name == _PANDAS_INDEX else name for name in names]
-    cells = (Batch(list(map(as_cells, batch.select(places).columns, names))) for batch in batches())
-    return _with_categories(RawTable(header, cells), schema)
-
-
-def _with_categories(table: RawTable, schema: pa.Schema) -> RawTable:
-    """A frame's categorical columns stay so, even where their values look like numbers."""
+    if any(pa.types.is_nested(getattr(kind, "storage_type", kind)) for kind in schema.types):
+        table = spooled(batches(), folder, settings)
+    else:
+        table = RawTable(
+            [schema.field(n).name for n in places], (Batch(b.columns) for b in batches())
+        )
+    # A frame's categorical columns stay so, even where their values look like numbers.
     declared = {field.name for field in schema if pa.types.is_dictionary(field.type)}
     table.types |= {n: "categorical" for n, name in enumerate(table.header) if name in declared}
+    table.header = ["" if name == _PANDAS_INDEX else name for name in table.header]
     return table
 
 
-def _damaged(error: Exception) -> Invalid:
-    reason = str(error).rpartition("': ")[2]
-    return Invalid("malformed_file", f"The file cannot be read as Parquet: {reason}")
+def _open(path: Path, **options: object) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        path,
+        pre_buffer=False,
+        buffer_size=2**16,
+        coerce_int96_timestamp_unit="us",  # Nanoseconds would overflow past the year 2262.
+        **options,
+    )
+
+
+def _check_types(schema: pq.ParquetSchema) -> None:
+    columns = map(schema.column, range(len(schema)))
+    kinds = [(column.path, str(column.logical_type).partition("(")[0]) for column in columns]
+    for name, kind in kinds + _VARIANT.findall(str(schema)):
+        if kind.upper() in _UNSUPPORTED:
+            raise Invalid(
+                "unsupported_column",
+                f"Column {quote(name)} has the Parquet type {kind.upper()}, which cannot be read. "
+                "Leave it out, or write it as numbers, text or a struct.",
+            )
+
+
+def _batch_rows(path: Path, metadata: pq.FileMetaData, settings: Settings) -> tuple[int, int]:
+    """How many rows can safely be decoded at once, and how many should make a batch."""
+    size, row_cells, step = 0, 1, _MOST_ROWS
+    columns = list(map(metadata.schema.column, range(metadata.num_columns)))
+    texts = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
+    with _open(path, read_dictionary=texts, arrow_extensions_enabled=False) as encoded:
+        for number in range(metadata.num_row_groups):
+            group = metadata.row_group(number)
+            chunks, rows = list(map(group.column, range(len(columns)))), max(group.num_rows, 1)
+            row_cells = max(row_cells, sum(chunk.num_values for chunk in chunks) // rows)
+            check_width(row_cells, settings)
+            decoded = group.total_byte_size
+            check_unpacked(size := size + max(decoded, rows * row_cells), settings)
+            for column, chunk in zip(columns, chunks, strict=True):
+                longest = max(column.length, 0)
+                if "DELTA_BYTE_ARRAY" in chunk.encodings:
+                    step = min(step, _PREFIXED_ROWS)
+                elif chunk.physical_type == "BYTE_ARRAY" and _is_indexed(chunk):
+                    longest = _longest_entry(encoded, number, column.path)
+                decoded += longest * chunk.num_values
+            step = min(step, _BATCH_BYTES * rows // max(decoded, 1))
+    rows = min(max(_BATCH_CELLS // row_cells, _FEWEST_ROWS), _MOST_ROWS)
+    return max(min(step, rows), 1), rows
+
+
+def _is_indexed(chunk: pq.ColumnChunkMetaData) -> bool:
+    encodings = " ".join(chunk.encodings)
+    return "DICTIONARY" in encodings and "DELTA" not in encodings
+
+
+def _longest_entry(encoded: pq.ParquetFile, group: int, column: str) -> int:
+    """The bytes of the longest text in a column's dictionary, which comes with its first value."""
+    for batch in encoded.iter_batches(_FEWEST_ROWS, [group], [column], use_threads=False):
+        cells = batch.column(0)
+        while pa.types.is_nested(cells.type):
+            cells = cells.field(0) if isinstance(cells, pa.StructArray) else cells.values
+        if not isinstance(cells, pa.DictionaryArray):
+            break
+        if len(cells.dictionary):
+            return int(pc.max(pc.binary_length(cells.dictionary)).as_py())
+    return 0
+
+
+def _gathered(path: Path, step: int, rows: int) -> Iterator[pa.Table]:
+    """The file in tables of at most `rows` rows and about `_BATCH_BYTES`, read `step` at a time."""
+    held, count, size = [], 0, 0
+    with _open(path) as file:
+        for batch in file.iter_batches(step, use_threads=False):
+            held.append(batch)
+            count, size = count + len(batch), size + batch.get_total_buffer_size()
+            if count + step > rows or size >= _BATCH_BYTES:
+                yield pa.Table.from_batches(held)
+                held, count, size = [], 0, 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _flattened(rows: pa.Table, settings: Settings) -> Iterator[pa.RecordBatch]:
+    """The rows as columns of single values; in halves, where those would be too large."""
+    columns, size = [], 0
+    for outer, chunks in zip(rows.column_names, rows.columns, strict=True):
+        for name, cells in flat_columns(outer, chunks.combine_chunks(), settings):
+            columns.append((name, cells))
+            size += cells.nbytes
+            if isinstance(cells, pa.DictionaryArray):
+                size += pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0
+            if size > 4 * _BATCH_BYTES and len(rows) > 1:
+                columns.clear()
+                yield from _flattened(rows[: len(rows) // 2], settings)
+                yield from _flattened(rows[len(rows) // 2 :], settings)
+                return
+    yield record_batch([(name, as_cells(cells, name)) for name, cells in columns], len(rows))
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        reason = str(error).rpartition("': ")[2]
+        raise Invalid("malformed_file", f"The file cannot be read as Parquet: {reason}") from None

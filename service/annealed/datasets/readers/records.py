@@ -1,5 +1,6 @@
 """JSON and JSON Lines, and any other rows that come as objects."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from annealed.datasets.readers.base import (
     RawTable,
     Row,
     as_cells,
+    batch_rows,
     check_width,
     count_characters,
     half_a_surrogate,
@@ -47,7 +49,7 @@ def read_json(file: IO[str], folder: Path, options: DatasetOptions, settings: Se
     if len(head) == 1 and isinstance(head[0], dict) and not scanner.is_list:
         return _read_document(head[0], folder, settings)
     try:
-        return _spooled(flat_batches(file, head, is_list=scanner.is_list), folder, settings)
+        return spooled(flat_batches(file, head, is_list=scanner.is_list), folder, settings)
     except NotFlat:
         return read_records(Scanner(file, settings).values(), folder, settings)
 
@@ -99,16 +101,19 @@ def _checked(rows: Iterable[Any], width: int | None) -> Iterator[Sequence[Any]]:
 
 
 def read_records(records: Iterable[Any], folder: Path, settings: Settings) -> RawTable:
-    return _spooled(_record_batches(records, settings), folder, settings)
+    return spooled(_record_batches(records, settings), folder, settings)
 
 
-def _spooled(batches: Iterable[pa.RecordBatch], folder: Path, settings: Settings) -> RawTable:
-    """The last row may bring a new column, so the batches wait in `folder` until it is read."""
+def spooled(batches: Iterable[pa.RecordBatch], folder: Path, settings: Settings) -> RawTable:
+    """A table of batches whose columns differ, which wait in `folder` until the last is read."""
     names: dict[str, None] = {}
     spool, counts = str(folder / "records"), []
     with pa.OSFile(spool, "wb") as file:
         for batch in batches:
-            names |= dict.fromkeys(batch.schema.names)
+            for name, count in Counter(batch.schema.names).items():
+                if count > 1:
+                    raise Invalid("invalid_rows", f"The rows have two values for {quote(name)}.")
+                names[name] = None
             check_width(len(names), settings)
             with pa.ipc.new_stream(file, batch.schema) as stream:
                 stream.write_batch(batch)
@@ -120,7 +125,10 @@ def _spooled(batches: Iterable[pa.RecordBatch], folder: Path, settings: Settings
                 (batch,) = pa.ipc.open_stream(file)
                 found = dict(zip(batch.schema.names, batch.columns, strict=True))
                 absent = pa.nulls(count, pa.string())
-                yield Batch([found.get(name, absent) for name in names])
+                # The batch was sized for its own columns, which may be far fewer.
+                step = count if len(names) <= 2 * len(found) else batch_rows(len(names))
+                for start in range(0, count, step):
+                    yield Batch([found.get(name, absent).slice(start, step) for name in names])
 
     return RawTable(list(names), widened())
 
@@ -142,11 +150,17 @@ def _record_batches(records: Iterable[Any], settings: Settings) -> Iterator[pa.R
 
 def _as_batch(records: Sequence[dict[str, Any]], names: Iterable[str]) -> pa.RecordBatch:
     try:
-        columns = {name: as_cells([r.get(name) for r in records], name) for name in names}
-        blank = pa.array([{}] * len(records), pa.struct([]))
-        return pa.record_batch(columns) if columns else pa.RecordBatch.from_struct_array(blank)
+        columns = [(name, as_cells([r.get(name) for r in records], name)) for name in names]
+        return record_batch(columns, len(records))
     except UnicodeEncodeError:
         raise half_a_surrogate() from None
+
+
+def record_batch(columns: Sequence[tuple[str, pa.Array]], rows: int) -> pa.RecordBatch:
+    """A batch that keeps its number of rows even if it has no columns."""
+    if not columns:
+        return pa.RecordBatch.from_struct_array(pa.array([{}] * rows, pa.struct([])))
+    return pa.record_batch([cells for _, cells in columns], [name for name, _ in columns])
 
 
 def _flattened(record: object, number: int, settings: Settings) -> dict[str, Any]:
