@@ -52,6 +52,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     class_weight: str | Mapping[Any, float] | None = None
     weight_column: str | None = None
     optimize: str | None = None
+    positive_class: Any = None
     time_limit_s: float | None = None
     random_state: int | np.random.RandomState | None = 0
     threads: int = 1
@@ -165,6 +166,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "class_weight": _by_label(self.class_weight),
                 "weight_column": self.weight_column,
                 "optimize": self.optimize,
+                "positive_class": np.asarray(self.positive_class).item(),
                 "time_limit_s": self.time_limit_s,
                 "seed": seed if isinstance(seed, Integral) else _draw_seed(seed),
             }

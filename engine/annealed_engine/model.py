@@ -49,6 +49,10 @@ class Model:
         return list(self.classifier.classes)
 
     @property
+    def positive_class(self) -> str | None:
+        return self.classifier.positive_class
+
+    @property
     def features(self) -> list[str]:
         schema = self.classifier.schema
         return [*schema.names, *map(schema.sparse_name, range(schema.sparse_width))]

@@ -87,6 +87,9 @@ class TrainingSettings(Options):
     class_weight: Literal["balanced"] | ClassWeights | None = None
     weight_column: str | None = Field(None, description="The column of row weights.")
     optimize: CriterionName | None = Field(None, description="What validation chooses by.")
+    positive_class: bool | int | float | str | None = Field(
+        None, description="Of two classes, the one that is looked for. By default the rarer."
+    )
     seed: int = Field(0, ge=0, lt=2**32)
     time_limit_s: float | None = Field(None, gt=0, le=30 * 86_400)
 

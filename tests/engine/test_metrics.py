@@ -32,7 +32,8 @@ def names(class_count):
 def test_metrics_agree_with_scikit_learn(class_count, weighted):
     labels, decisions, probabilities, classes = forecasts(class_count)
     weights = np.random.default_rng(1).integers(0, 9, 600).astype("f4") / 4 if weighted else None
-    found = measure(labels, decisions, probabilities, classes, weights=weights)
+    positive = 1 if class_count == 2 else None
+    found = measure(labels, decisions, probabilities, classes, weights=weights, positive=positive)
 
     how = {"sample_weight": weights}
     scores = probabilities[:, 1] if class_count == 2 else probabilities
@@ -48,7 +49,7 @@ def test_metrics_agree_with_scikit_learn(class_count, weighted):
     }
     assert {key: found[key] for key in expected} == pytest.approx(expected, abs=1e-6)
     assert macro_f1(labels, decisions, weights) == found["macro_f1"]
-    assert average_precision(labels, probabilities, weights) == found["average_precision"]
+    assert average_precision(labels, probabilities, weights, positive) == found["average_precision"]
     np.testing.assert_allclose(
         found["confusion_matrix"]["counts"], reference.confusion_matrix(labels, decisions, **how)
     )
@@ -70,7 +71,7 @@ def test_the_interval_is_wilsons():
 
 def test_each_point_of_a_curve_is_what_its_threshold_gives():
     labels, decisions, probabilities, classes = forecasts(2)
-    found = measure(labels, decisions, probabilities, classes)
+    found = measure(labels, decisions, probabilities, classes, positive=1)
 
     curve = found["precision_recall"][0]
     assert curve["label"] == found["positive_class"] == classes[1]

@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import EngineError
+from annealed_engine.export import native
+from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.settings import Validation
 from annealed_engine.training import train
 from tests.engine.tables import blobs, codes, study_of, trained
@@ -209,3 +214,30 @@ def test_repeated_noise_is_no_leak(visit):
 
 def test_a_leak_is_found_among_repeated_rows():
     assert "possible_leak" in codes(trained(repeated(blobs(60, gap=20), 3)))
+
+
+@pytest.mark.parametrize(("asked", "positive"), [(None, "yes"), ("No", "no")])
+def test_the_positive_class_is_the_models_whatever_rows_measure_it(asked, positive):
+    second = blobs(seed=1, share=0.9)
+    outcome = trained(
+        blobs(share=0.2), second=second, validation={"dataset_id": "other"}, positive_class=asked
+    )
+    classifier = native.load(native.dump(outcome.classifier))
+    evaluations = [evaluate(classifier, as_source(blobs(share=share)))[0] for share in (0.1, 0.9)]
+    for metrics in (*outcome.metrics.values(), *evaluations):
+        (own,) = [each for each in metrics["per_class"] if each["label"] == positive]
+        assert metrics["positive_class"] == positive
+        assert metrics["average_precision"] == own["average_precision"]
+
+
+@pytest.mark.parametrize("kind", ["maxent", "prototype", "rbf", "mlp"])
+@pytest.mark.parametrize(("share", "rarer"), [(0.25, "yes"), (0.75, "no")])
+def test_a_file_that_names_no_positive_class_gets_the_rarer(kind, share, rarer):
+    settings = {"algorithm": {"kind": kind}, "validation": {"method": "none"}}
+    classifier = trained(blobs(share=share), **settings).classifier
+    assert native.load(native.dump(replace(classifier, positive=None))).positive_class == rarer
+
+
+def test_a_positive_class_needs_two_classes():
+    with pytest.raises(EngineError, match="needs two classes"):
+        study_of(blobs() | {"label": list("abc") * 100}, positive_class="a")

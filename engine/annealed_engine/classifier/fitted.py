@@ -50,6 +50,8 @@ class Classifier:
     """With every open option settled."""
     summary: dict[str, Any] = field(default_factory=dict)
     importance: dict[str, float] = field(default_factory=dict)
+    positive: int | None = None
+    """Of two classes, the position of the one that is looked for."""
 
     def __post_init__(self) -> None:
         count = len(self.classes)
@@ -57,12 +59,18 @@ class Classifier:
             raise ValueError("the calibration needs one bias per class")
         if self.decision_costs is not None and self.decision_costs.shape != (count, count):
             raise ValueError("the costs need one row and one column per class")
+        if self.positive is not None and not 0 <= self.positive < count == 2:
+            raise ValueError("the positive class must be one of two")
         if len(self.ensemble.absent) == count:
             raise ValueError("no class has a cell")
 
     @property
     def kind(self) -> str:
         return self.algorithm.kind
+
+    @property
+    def positive_class(self) -> str | None:
+        return None if self.positive is None else self.classes[self.positive]
 
     @property
     def size(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,16 @@ def load(data: bytes, *, is_foreign: bool = False) -> Classifier:
     with blaming_the_file():
         blank = classifier.schema.parse_rows([{}], absent="missing")
         check_finite(classifier.predict(blank).probabilities)
+        if classifier.positive is None and len(classifier.classes) == 2:
+            return replace(classifier, positive=_likely_rarer(classifier))
     return classifier
+
+
+def _likely_rarer(classifier: Classifier) -> int:
+    """Format 1 named no positive class. The rarer is the less probable for an average row."""
+    centres = [np.zeros((1, each.encoding.width), np.float32) for each in classifier.members]
+    ((first, second),) = classifier.conclude(classifier.ensemble.scores(centres), None)[1]
+    return int(second <= first)
 
 
 @contextmanager

@@ -48,25 +48,28 @@ class Forecasts:
     labels: Indices
     probabilities: Floats
     mass: Doubles
+    positive: int | None
+    """Of two classes, the one whose ranking is reported. Otherwise all are averaged."""
 
     @classmethod
-    def of(cls, labels: Indices, probabilities: Floats, mass: Doubles) -> "Forecasts":
+    def of(
+        cls, labels: Indices, probabilities: Floats, mass: Doubles, positive: int | None
+    ) -> "Forecasts":
         counted = (labels >= 0) & (mass > 0)
         if counted.all():
-            return cls(labels, probabilities, mass)
-        return cls(labels[counted], probabilities[counted], mass[counted])
+            return cls(labels, probabilities, mass, positive)
+        return cls(labels[counted], probabilities[counted], mass[counted], positive)
 
     def summary(self, classes: Sequence[str]) -> dict[str, Any]:
         calibration_error, reliability = self._reliability()
         rarest = sorted(self._rankings, key=lambda index: self._support[index])[:CURVE_CLASSES]
-        positive = self._positive_class
         return {
             "log_loss": self._mean(-np.log(np.maximum(self._of_truth, _SMALLEST_PROBABILITY))),
             "brier_score": self._brier_score(),
             "calibration_error": calibration_error,
             "auc": self._over_classes("auc"),
             "average_precision": self.average_precision,
-            "positive_class": None if positive is None else classes[positive],
+            "positive_class": None if self.positive is None else classes[self.positive],
             "reliability": reliability,
             "precision_recall": [
                 {"label": classes[index], **self._rankings[index].curve} for index in rarest
@@ -91,10 +94,6 @@ class Forecasts:
     def _of_truth(self) -> Doubles:
         return self.probabilities[np.arange(len(self.labels)), self.labels].astype(np.float64)
 
-    @property
-    def _positive_class(self) -> int | None:
-        return int(self._support[1] <= self._support[0]) if len(self._support) == 2 else None
-
     @cached_property
     def _rankings(self) -> dict[int, "_Ranking"]:
         present = np.flatnonzero(self._support).tolist()
@@ -109,7 +108,7 @@ class Forecasts:
         values = [
             getattr(ranking, metric)
             for index, ranking in self._rankings.items()
-            if self._positive_class in (None, index)
+            if self.positive in (None, index)
         ]
         return ratio(sum(values), len(values))
 

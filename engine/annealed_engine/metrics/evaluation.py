@@ -44,7 +44,14 @@ def evaluate(
             unknown = classifier.encoding.unknown(values)
             unknown_values += {name: len(found) for name, found in unknown}
 
-    metrics = measure(labels.codes, decisions, probabilities, classifier.classes, costs=costs)
+    metrics = measure(
+        labels.codes,
+        decisions,
+        probabilities,
+        classifier.classes,
+        costs=costs,
+        positive=classifier.positive,
+    )
     notices = [*labels.notices]
     if count := np.count_nonzero(labels.codes == UNKNOWN_CLASS):
         notices.append(

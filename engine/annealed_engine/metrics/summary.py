@@ -31,11 +31,13 @@ def measure(
     *,
     costs: Floats | None = None,
     weights: Floats | None = None,
+    positive: int | None = None,
 ) -> dict[str, Any]:
     """Every metric; one that these rows leave undefined is `None`.
 
     `labels` index `classes`, or are `UNLABELLED` or `UNKNOWN_CLASS`. `decisions` index them too,
-    and are negative where the model abstained. `costs` is (true, predicted).
+    and are negative where the model abstained. `costs` is (true, predicted). `auc` and
+    `average_precision` are those of the class `positive`, or else the mean over the classes.
     """
     mass = _mass(labels, weights)
     labelled, known = labels != UNLABELLED, labels >= 0
@@ -47,7 +49,7 @@ def measure(
     confidence = probabilities[np.arange(len(decisions)), decisions]
     is_right = decisions == truth
     coverage = ratio(mass[answered].sum(), mass[labelled].sum())
-    forecasts = Forecasts.of(labels, probabilities, mass)
+    forecasts = Forecasts.of(labels, probabilities, mass, positive)
     return {
         "rows": int(labelled.sum()),
         "unlabelled_rows": int((~labelled).sum()),
@@ -79,10 +81,13 @@ def macro_f1(labels: Indices, decisions: Indices, weights: Floats | None = None)
 
 
 def average_precision(
-    labels: Indices, probabilities: Floats, weights: Floats | None = None
+    labels: Indices,
+    probabilities: Floats,
+    weights: Floats | None = None,
+    positive: int | None = None,
 ) -> float | None:
-    """That of the rarer of two classes, or the mean over more."""
-    return Forecasts.of(labels, probabilities, _mass(labels, weights)).average_precision
+    """That of the class `positive`, or else the mean over the classes."""
+    return Forecasts.of(labels, probabilities, _mass(labels, weights), positive).average_precision
 
 
 def _mass(labels: Indices, weights: Floats | None) -> Doubles:

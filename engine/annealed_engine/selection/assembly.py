@@ -32,6 +32,7 @@ def assemble(
         settings=study.settings,
         algorithm=options,
         summary=fit.summary,
+        positive=study.criterion.positive,
     )
 
 

@@ -10,6 +10,7 @@ can be averaged over some of the parts alone.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -51,6 +52,7 @@ class Judge:
     parts: Indices
     costs: Floats
     """With the class weights in them."""
+    positive: int | None = None
 
     def __call__(self, decisions: Indices, probabilities: Floats) -> Losses:
         labels = self.labels
@@ -64,7 +66,9 @@ class Judge:
         if self.criterion == "macro_f1":
             criterion = self._shortfall(macro_f1, decisions)
         elif self.criterion == "average_precision":
-            criterion = self._shortfall(average_precision, probabilities)
+            criterion = self._shortfall(
+                partial(average_precision, positive=self.positive), probabilities
+            )
         else:
             criterion = means[self.criterion]
         return Losses(criterion, brier, means["error"].value, means["log_loss"].value)

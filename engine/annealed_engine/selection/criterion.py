@@ -10,7 +10,8 @@ from annealed_engine.classifier.costs import (
     class_weights,
     cost_matrix,
 )
-from annealed_engine.learners.classes import unit_costs
+from annealed_engine.errors import InvalidSettings
+from annealed_engine.learners.classes import find_classes, unit_costs
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.selection.examples import LabelledRows
@@ -43,6 +44,7 @@ class Criterion:
         self._rarities = balancing_weights(rows.labels, rows.weights, len(rows.classes))
         self._has_costs = self.costs is not None or self.class_weights is not None
         totals = np.bincount(rows.labels, rows.weights)
+        self.positive = _choose_positive(settings.positive_class, rows)
         is_skewed = totals.max() >= SKEWED_SHARE * totals.sum()
         self.name: CriterionName = settings.optimize or (
             "cost" if self._has_costs else "log_loss" if is_skewed else "error"
@@ -67,3 +69,16 @@ class Criterion:
         if tuning is not None and (tuning.rarity_exponent or tuning.decides_by_probabilities):
             return self._rarities[:, None] ** tuning.rarity_exponent * self.weighted_costs
         return None
+
+
+def _choose_positive(asked: object, rows: LabelledRows) -> int | None:
+    """The class that is asked for, or else the rarer of two; the second, if they tie."""
+    if len(rows.classes) != 2:
+        if asked is not None:
+            detail = f"positive_class needs two classes, and there are {len(rows.classes):,}."
+            raise InvalidSettings("option_does_not_apply", detail)
+        return None
+    if asked is not None:
+        return find_classes([asked], rows.classes, "positive_class")[0]
+    first, second = np.bincount(rows.labels, rows.weights)
+    return int(second <= first)

@@ -109,7 +109,12 @@ class Study:
         units = np.unique(units, return_inverse=True)[1]
         parts = np.random.default_rng(self.settings.seed).permutation(units.max() + 1) % PARTS
         return Judge(
-            self.criterion.name, labels, weights, parts[units], self.criterion.weighted_costs
+            self.criterion.name,
+            labels,
+            weights,
+            parts[units],
+            self.criterion.weighted_costs,
+            self.criterion.positive,
         )
 
     def keep_first_fold(self) -> None:

@@ -28,6 +28,7 @@ def measure_on(classifier: Classifier, examples: Examples) -> Metrics:
         classifier.classes,
         costs=classifier.cost_matrix(),
         weights=examples.weights,
+        positive=classifier.positive,
     )
 
 
@@ -41,6 +42,7 @@ def measure_validation(study: Study, decisions: Indices, probabilities: Floats) 
         study.classes,
         costs=study.criterion.costs,
         weights=weights,
+        positive=study.criterion.positive,
     )
     return metrics | {"split": study.plan.description}
 

@@ -24,6 +24,9 @@ def train(
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
     ] = None,
+    positive_class: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Of two classes. Default: the rarer.")
+    ] = None,
     like: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Reuse that model's target and settings.")
     ] = None,
@@ -44,6 +47,7 @@ def train(
         "model_name": name,
         "algorithm.kind": kind,
         "features.exclude": exclude,
+        "positive_class": positive_class,
         "like": like,
         "time_limit_s": time_limit,
         "seed": seed,

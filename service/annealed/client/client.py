@@ -34,6 +34,7 @@ class TrainOptions(TypedDict, total=False):
     class_weight: Literal["balanced"] | dict[str, float]
     labels: Json
     optimize: str
+    positive_class: str | int | bool
     like: Model | str
     promote: Json
     weight_column: str

@@ -102,6 +102,7 @@ class Model(Record):
     aliases: list[str]
     target: str
     classes: list[str]
+    positive_class: str | None = None
     features: list[Feature]
     sparse_features: SparseColumns | None = None
     settings: Json

@@ -63,6 +63,7 @@ class ListedModel(BaseModel):
 
 
 class Model(ListedModel):
+    positive_class: str | None = Field(description="Of two classes, the one that is looked for.")
     summary: Json = Field(description="What the fit reports of itself.")
     importance: dict[str, float] = Field(description="Each column's share, largest first.")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import orjson
@@ -40,12 +40,35 @@ def load_classifier(backend: Backend, file_key: str) -> Classifier:
 
 def show(backend: Backend, ref: str) -> Model:
     with backend.database.read() as session:
-        return present(find(session, ref))
+        row = find(session, ref)
+        shown = present(row)
+    if shown.positive_class is None and len(shown.classes) == 2:
+        # Imported before models named one, so only the file can say.
+        shown.positive_class = load_classifier(backend, row.file_key).positive_class
+    return shown
 
 
 def present(row: ModelRow) -> Model:
     aliases = [alias.alias for alias in row.aliases]
-    return Model(**fields_of(row, aliases, {split.split: split.whole() for split in row.splits}))
+    fields = fields_of(row, aliases, {split.split: split.whole() for split in row.splits})
+    return Model(**fields | {"positive_class": _recorded_positive_class(row)})
+
+
+def open_for_measuring(backend: Backend, model_id: str) -> Classifier:
+    """The classifier, with the positive class that the model shows."""
+    with backend.database.read() as session:
+        row = find(session, model_id)
+        positive = _recorded_positive_class(row)
+    classifier = load_classifier(backend, row.file_key)
+    if positive is None:
+        return classifier
+    return replace(classifier, positive=classifier.classes.index(positive))
+
+
+def _recorded_positive_class(row: ModelRow) -> str | None:
+    """A model of format 1 has it only in the metrics of its training rows."""
+    records = [row.description, *(each.details for each in row.splits if each.split == "train")]
+    return next(filter(None, (each.get("positive_class") for each in records)), None)
 
 
 def fields_of(row: ModelRow | Row[Any], aliases: list[str], metrics: Mapping[str, Json]) -> Json:
@@ -126,6 +149,7 @@ def _describe(classifier: Classifier) -> Json:
     return {
         "target": classifier.settings.target,
         "classes": classifier.classes,
+        "positive_class": classifier.positive_class,
         "features": [{"name": column.name, "type": column.type} for column in schema.columns],
         "sparse_features": sparse,
         "settings": classifier.settings.model_dump(mode="json"),

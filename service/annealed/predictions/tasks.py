@@ -69,8 +69,8 @@ PREDICT = JobKind("predict", _StoredBatch, predict)
 
 def _open(backend: Backend, model_id: str, dataset_id: str) -> tuple[Classifier, TableSource]:
     with backend.database.read() as session:
-        model, dataset = models.find(session, model_id), datasets.find(session, dataset_id)
-    return models.load_classifier(backend, model.file_key), datasets.open_source(backend, dataset)
+        dataset = datasets.find(session, dataset_id)
+    return models.open_for_measuring(backend, model_id), datasets.open_source(backend, dataset)
 
 
 def _ids(attempt: Attempt) -> dict[str, str]:

@@ -102,7 +102,10 @@ class Comparison:
             if true in known
         }
         terms = {"costs": known_costs, "labels": candidate.settings.labels}
-        return replace(classifier, settings=classifier.settings.model_copy(update=terms))
+        settings = classifier.settings.model_copy(update=terms)
+        if classifier.classes != candidate.classes:
+            return replace(classifier, settings=settings)
+        return replace(classifier, settings=settings, positive=candidate.positive)
 
     def _measure_on_shared_classes(self, *pair: Classifier) -> list[Json]:
         """On the rows of the classes that both know, as if neither knew another."""
@@ -116,7 +119,8 @@ class Comparison:
         def narrowed(classifier: Classifier) -> Classifier:
             is_shared = [label in shared for label in classifier.classes]
             bias = np.where(is_shared, classifier.calibration.bias, np.float32(_NEVER))
-            return replace(classifier, calibration=replace(classifier.calibration, bias=bias))
+            calibration = replace(classifier.calibration, bias=bias)
+            return replace(classifier, calibration=calibration, positive=None)
 
         return [self._measure(narrowed(each), skipped) for each in pair]
 

@@ -1,12 +1,15 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 
 import jsonschema_rs
 import pytest
 
+from annealed.models import service
 from annealed.models.names import name_from
 from annealed_engine.export import native
+from tests.engine.tables import blobs, trained
 from tests.orchard import CLASSES, NUMERIC, as_csv, fruit, import_model, quick, refusal
 
 ROW = fruit(1, seed=9)[0]
@@ -117,7 +120,10 @@ def test_models_are_listed_by_dataset_and_best_first(server, client, name):
     whole = client.get(f"/v1/models/{equal}").json()
     for split, figures in item.pop("metrics").items():
         assert figures.items() <= whole["metrics"][split].items()
-    assert item == {key: whole[key] for key in whole.keys() - {"metrics", "summary", "importance"}}
+    assert item == {
+        key: whole[key]
+        for key in whole.keys() - {"metrics", "summary", "importance", "positive_class"}
+    }
     assert refusal(client.get("/v1/models?sort=error&after=x")) == (422, "invalid_cursor")
 
 
@@ -188,3 +194,14 @@ def test_what_cannot_be_exported_is_refused(client, mixed_model):
     response = client.get(f"/v1/models/{mixed_model['id']}/export", params={"format": "c"})
     assert response.status_code == 422
     assert "colour" in response.json()["detail"] or "note" in response.json()["detail"]
+
+
+def test_a_model_that_recorded_its_positive_class_only_in_metrics_keeps_it(backend):
+    classifier = trained(blobs(share=0.2), validation={"method": "none"}).classifier
+    unnamed = replace(classifier, positive=None)
+    for name, metrics in (("trained", {"train": {"positive_class": "no"}}), ("imported", None)):
+        with service.saving(backend, unnamed) as saved, backend.database.write() as session:
+            saved.register(session, name, metrics=metrics)
+    for name, positive in (("trained", "no"), ("imported", "yes")):
+        assert service.show(backend, name).positive_class == positive
+        assert service.open_for_measuring(backend, name).positive_class == positive
