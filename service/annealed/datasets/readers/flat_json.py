@@ -18,6 +18,7 @@ BLOCK_CHARACTERS = 4 * MEBIBYTE
 _TYPES = {int: pa.float64(), float: pa.float64(), bool: pa.bool_(), str: pa.string()}
 _BETWEEN_ITEMS = re.compile(r"\}\s*,\s*\{")
 _LAST_OF_A_LIST = re.compile(r"(?s).*\}\s*,")
+_BARE_NULL = re.compile(r"(?:^|\})\s*null")
 _EXACT_INTEGERS = 2**53
 
 
@@ -87,6 +88,9 @@ def _parse(lines: str, row: pa.Schema) -> pa.RecordBatch:
     except pa.ArrowException:
         raise NotFlat from None
     if not len(table) or any(map(_is_inexact, table.columns)):
+        raise NotFlat
+    # Before version 27, Arrow reads a bare `null` as a row of nulls.
+    if all(column.null_count for column in table.columns) and _BARE_NULL.search(lines):
         raise NotFlat
     return table.combine_chunks().to_batches()[0]
 
