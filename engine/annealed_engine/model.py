@@ -23,6 +23,8 @@ from annealed_engine.settings import Decision
 
 
 class Answer(NamedTuple):
+    """A model's labels and probabilities for some rows."""
+
     labels: list[str | None]
     """`None` where the model abstained."""
     probabilities: Floats

@@ -282,3 +282,9 @@ def test_macro_f1_moves_the_decision_toward_a_rare_class():
     }
     assert scores["macro_f1"]["macro_f1"] > scores["error"]["macro_f1"] + 0.04
     assert scores["macro_f1"]["calibration_error"] < 0.02
+
+
+@pytest.mark.parametrize("kind", ["maxent", "prototype", "rbf", "mlp"])
+def test_max_terms_is_refused_where_there_are_no_terms(kind):
+    with pytest.raises(InvalidSettings, match="max_terms"):
+        trained(blobs(), algorithm={"kind": kind, "max_terms": 5})

@@ -24,6 +24,8 @@ _LOG_SHARPNESS_RANGE = 12.0
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
+    """The factor on the class scores, and the bias of each, that make them log probabilities."""
+
     sharpness: float
     bias: Floats
 

@@ -30,6 +30,8 @@ _BLOCK_ROWS = 2048
 
 
 class Prediction(NamedTuple):
+    """A classifier's answer for some rows."""
+
     decisions: Indices
     """Positions in `classes`, or `ABSTAINED`."""
     probabilities: Floats
@@ -38,6 +40,8 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
+    """A fitted model: from typed values to calibrated probabilities and a decision."""
+
     schema: Schema
     members: Members
     classes: tuple[str, ...]
@@ -141,7 +145,7 @@ class Classifier:
 
     def scores(self, values: Values) -> Floats:
         """(rows, classes), before calibration."""
-        return self.ensemble.scores(self.ensemble.encode(values))
+        return self.ensemble.score_values(values)
 
     def conclude(self, scores: Floats, costs: Floats | None) -> tuple[Indices, Floats]:
         """Decisions and calibrated probabilities, from the scores of the classes."""

@@ -23,6 +23,8 @@ from annealed_engine.structures.pooling import Pooling
 
 @dataclass(frozen=True, eq=False)
 class Member:
+    """One term of a classifier's score."""
+
     encoding: Encoding
     structure: Structure
     weight: float = 1.0
@@ -72,6 +74,12 @@ class Ensemble:
         for member in range(1, len(matrices)):
             total = total + self._term(member, matrices[member])
         return total
+
+    def score_values(self, values: Values) -> Floats:
+        """`scores` of `encode`, by a shorter way for one member."""
+        if len(self.members) == 1:
+            return self._term(0, self.encoding.transform(values))
+        return self.scores(self.encode(values))
 
     def columns_of(self, member: int) -> Indices:
         """Where each of a member's encoded columns stands in `encoding`."""

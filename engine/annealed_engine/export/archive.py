@@ -32,6 +32,8 @@ _LAYOUT = TypeAdapter(list[tuple[Literal["<f2", "<f4", "<f8", "<i4", "|b1"], lis
 
 
 class Archive(Generic[T]):
+    """Writes and reads one type of value, under a format's name and version."""
+
     def __init__(
         self, content: type[T], name: str, version: int, upgrades: Sequence[Upgrade] = ()
     ) -> None:

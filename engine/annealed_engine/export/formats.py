@@ -11,6 +11,8 @@ from annealed_engine.export.onnx import to_onnx
 
 @dataclass(frozen=True)
 class Format:
+    """A file format, and the function that writes a classifier in it."""
+
     suffix: str
     write: Callable[[Classifier, str], bytes]
     """It is given the model's name, and raises `CannotExport` unless it can be faithful."""

@@ -23,6 +23,8 @@ MAX_SPARSE_COLUMNS = 10_000
 
 @dataclass(frozen=True)
 class Program:
+    """The outputs of a classifier's graph, and the order of its numeric inputs."""
+
     number_names: tuple[str, ...]
     """The columns of the graph's `numbers`, in order."""
     decision: Node

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.columns.schema import Schema
+from annealed_engine.errors import InvalidSettings
 from annealed_engine.features.base import Part, TrainingRows
 from annealed_engine.features.categories import MAX_CATEGORIES, fit_categories
 from annealed_engine.features.dates import fit_dates
@@ -98,6 +99,15 @@ def fit_encoding(rows: TrainingRows, style: EncodingStyle) -> Encoding:
     if style.encoders and rows.schema.sparse_width:
         parts.append(fit_sparse(rows.values, rows.schema.sparse_start, style.scaling))
     return Encoding(tuple(parts))
+
+
+def check_max_terms(max_terms: int | None, schema: Schema) -> None:
+    """Refuse a limit that the user gave, if there is nothing for it to limit."""
+    if max_terms and not schema.words:
+        raise InvalidSettings(
+            "option_does_not_apply",
+            "algorithm.max_terms limits text and categorical columns, and there are none.",
+        )
 
 
 def _most_terms(asked: int, names: Sequence[str], rows: TrainingRows) -> int:

@@ -19,6 +19,8 @@ from annealed_engine.numerics.blocks import BLOCK_VALUES
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
+    """Fitted parts, whose blocks lie side by side in one matrix."""
+
     parts: tuple[Part, ...]
 
     @cached_property
@@ -96,7 +98,7 @@ class Encoding:
         if not self.is_dense:
             pieces = list(map(_as_sparse, blocks))
             return pieces[0] if len(pieces) == 1 else sparse.hstack(pieces, format="csr")
-        dense = list(map(as_dense, blocks))
+        dense = [as_dense(block) for block in blocks]
         if len(dense) == 1:
             return np.ascontiguousarray(dense[0])
         return np.concatenate(dense or [np.empty((row_count, 0), np.float32)], axis=1)

@@ -133,6 +133,8 @@ class Feedback(Generic[OptionsT]):
 
 @dataclass(frozen=True)
 class Proposal(Generic[OptionsT]):
+    """Settled options that a learner wants tried."""
+
     options: OptionsT
     after: Feedback[OptionsT] | None = None
     """The trial whose fit, fold by fold, is the warm start."""

@@ -27,6 +27,8 @@ Operand: TypeAlias = "Node | ArrayLike"
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A vector that is computed for each row, from other nodes."""
+
     operation: Operation
     inputs: tuple["Node", ...]
     width: int

@@ -18,10 +18,13 @@ from annealed_engine.selection.trials import TrialResult, score_fold
 from annealed_engine.settings import LearnerOptions
 
 _CHOICES = 5
+"""Each fifth of the held-out rows is predicted by the choice of the other four."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One set of options, with its fit on each fold and its losses on the held-out rows."""
+
     number: int
     options: LearnerOptions
     fits: tuple[Fit, ...]

@@ -10,6 +10,8 @@ from annealed_engine.selection.candidates import Candidate
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
+    """The search's finished rounds, and the final fit so far."""
+
     candidates: tuple[Candidate, ...] = ()
     final: Fit | None = None
     """The fit on every row, as far as it had come."""

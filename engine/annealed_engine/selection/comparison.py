@@ -21,11 +21,14 @@ from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.settings import CriterionName
 
 PARTS = 20
+"""Enough for a steady standard error, and few enough to work out a metric once for each."""
 _LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
+    """A loss, with its jackknife pseudo-value for each part of the rows."""
+
     value: float
     by_part: Doubles
 
@@ -36,6 +39,8 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Losses:
+    """What a judge measures of one candidate."""
+
     criterion: Estimate
     brier: Estimate
     error: float

@@ -33,6 +33,8 @@ class Tuning:
 
 
 class Criterion:
+    """The loss that a search chooses by, with the costs and class weights behind it."""
+
     def __init__(self, settings: TrainingSettings, rows: LabelledRows) -> None:
         self.costs = cost_matrix(settings.costs, rows.classes)
         self.class_weights = class_weights(

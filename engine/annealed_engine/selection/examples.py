@@ -23,6 +23,8 @@ _LEAST_WEIGHT, _MOST_WEIGHT = 1e-12, 1e12
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """Typed values, with their labels and row weights."""
+
     values: Values
     labels: Indices
     weights: Floats | None

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from annealed_engine.errors import Declined, InvalidSettings
+from annealed_engine.errors import Declined
 from annealed_engine.learners.base import Proposal
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.candidates import Candidate
@@ -16,6 +16,8 @@ _UNACCEPTABLE = 1e20
 
 
 class Lane:
+    """One learner's line of proposals, and the candidates that came of it."""
+
     def __init__(self, study: Study, options: LearnerOptions) -> None:
         self._max_bytes = study.max_bytes
         self.problem = study.problem(options, fold=0)
@@ -50,11 +52,6 @@ def starting_options(study: Study) -> list[LearnerOptions]:
     """The options, still open, of each lane that suits the table."""
     algorithm = study.settings.algorithm
     lanes = _auto_lanes(algorithm) if isinstance(algorithm, AutoOptions) else [algorithm]
-    if getattr(algorithm, "max_terms", None) and not study.schema.words:
-        raise InvalidSettings(
-            "option_does_not_apply",
-            "algorithm.max_terms limits text and categorical columns, and there are none.",
-        )
     suited, refusals = [], []
     for options in lanes:
         try:

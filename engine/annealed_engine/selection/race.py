@@ -15,12 +15,16 @@ from annealed_engine.selection.study import AUTO_SEARCH_ROWS, Study
 _FIELD_SIZES = ((0.75, 1), (0.5, 2), (0.3, 3))
 """Once this share of the budget is spent, this many lanes go on."""
 _SHARE_OF_TIME_LIMIT = 0.65
+"""A little less than the search is allowed, since forecasts are rough."""
 _NEGLIGIBLE_SHARE = 0.015
 """A trial that takes less than this share of the budget is run whatever its lane's place."""
 _HOPELESS = math.log(2)
+"""A lane that is heading for twice the leader's loss is dropped."""
 
 
 class Race:
+    """Decides, round by round, which lanes the budget can still afford."""
+
     def __init__(self, study: Study, problem: Problem) -> None:
         """Forecasts go by `problem`, one fold with its columns encoded."""
         limit, rows = study.settings.time_limit_s, min(len(study.examples), AUTO_SEARCH_ROWS)
@@ -76,12 +80,13 @@ def _default_budget(rows: int) -> float:
 
 
 def _merit(candidate: Candidate) -> float:
-    """Lower is better. In logs, so that differences are ratios; the Brier score steadies it."""
+    """The mean of the logs of the criterion and of the steadier Brier score; lower is better."""
     estimates = candidate.losses.criterion, candidate.losses.brier
     return sum(math.log(each.value + each.standard_error + 1e-4) for each in estimates) / 2
 
 
 def _projected_merit(lane: Lane) -> float:
+    """A lane's best merit, less what its last two candidates gained, if it has more to try."""
     merits = [_merit(each) for each in lane.candidates]
     if lane.proposal is None:
         return min(merits)

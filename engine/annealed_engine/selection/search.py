@@ -23,6 +23,8 @@ _TYPICAL_ROUNDS = 7
 
 @dataclass(frozen=True)
 class Findings:
+    """A search's candidates, and whether the clock ended it."""
+
     candidates: list[Candidate]
     ran_out_of_time: bool
 
@@ -35,7 +37,10 @@ def search(
     save: Callable[[list[Candidate]], None],
     last_deadline: float | None,
 ) -> Findings:
-    """`known` are the candidates of an interrupted search, which are replayed, not refitted."""
+    """Try the lanes' proposals until they, the budget or the time run out.
+
+    `known` are the candidates of an interrupted search, which are replayed, not refitted.
+    """
     everyone = [Lane(study, options) for options in starting_options(study)]
     admit = Race(study, everyone[0].problem).admit if study.is_auto else _admit_all
     candidates: list[Candidate] = []

@@ -28,10 +28,14 @@ from annealed_engine.selection.validation import Plan, plan_splits
 from annealed_engine.settings import AutoOptions, LearnerOptions, TrainingSettings
 
 AUTO_SEARCH_ROWS = 100_000
+"""`auto` searches on at most this many rows, which bounds its cost. The refit takes them all."""
 _CACHED_VALUES = 50_000_000
+"""About 200 MB of encoded folds are kept between trials."""
 
 
 class Study:
+    """One job's labelled rows, their splits, and the problem that each split poses."""
+
     def __init__(
         self,
         source: TableSource,

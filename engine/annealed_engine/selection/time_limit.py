@@ -14,6 +14,8 @@ _JOB_PER_ENCODING = 4
 
 @dataclass(frozen=True)
 class TimeLimit:
+    """The seconds that a job may take, if they are limited, and when it began."""
+
     seconds: float | None
     started: float
     """On the clock of `time.monotonic`."""

@@ -14,6 +14,8 @@ from annealed_engine.structures.pooling import Pooling
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """One candidate's options, to be fitted on one fold."""
+
     candidate: int
     fold: int
     options: LearnerOptions
@@ -25,6 +27,8 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class TrialResult:
+    """A trial's fit, and its scores for the fold's held-out rows."""
+
     fit: Fit
     scored: ScoredRows
     seconds: float

@@ -8,6 +8,8 @@ from annealed_engine.numerics.arrays import Floats, Indices
 
 
 class Pooling:
+    """Turns the scores of cells into those of classes."""
+
     def __init__(self, cell_classes: Indices, class_count: int) -> None:
         counts = np.bincount(cell_classes, minlength=class_count)
         self.is_needed = not np.array_equal(cell_classes, np.arange(class_count))

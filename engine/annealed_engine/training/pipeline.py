@@ -43,6 +43,8 @@ _OUT_OF_TIME = Notice(
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """What a job delivers: the model, its metrics, its trace and any warnings."""
+
     classifier: Classifier
     metrics: dict[str, report.Metrics | None]
     trace: dict[str, Any]
@@ -71,8 +73,9 @@ def train(
     save_checkpoint: SaveCheckpoint | None = None,
     count_threads: Callable[[], int] | None = None,
 ) -> Outcome:
-    """`save_checkpoint` is often offered a maker of a checkpoint, and calls it when it likes.
+    """Train the study's classifier, and measure it.
 
+    `save_checkpoint` is often offered a maker of a checkpoint, and calls it when it likes.
     `count_threads` is asked before each stage, for a caller whose share of the cores changes.
     """
     _check(study)

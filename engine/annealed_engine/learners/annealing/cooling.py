@@ -39,6 +39,8 @@ _TINY_TABLE = 180
 
 @dataclass(frozen=True, eq=False)
 class State(Generic[StructureT]):
+    """A structure, with what was measured of it on the sample."""
+
     structure: StructureT
     condition: Condition
 

@@ -19,6 +19,7 @@ from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReaso
 from annealed_engine.numerics.blocks import block_threads
 
 _GRACE_STEPS = 12
+"""The steps that a cold start may take after its deadline."""
 _SHORTEN_FROM = 200
 """The number of parameters from which half precision saves enough to be worth trying."""
 

@@ -12,11 +12,14 @@ from annealed_engine.structures.metric import MetricForm
 CentredScaling: TypeAlias = Literal["standard", "rank", "shared"]
 
 _GLANCE_ROWS = 2_000
+"""The sample on which the shapes of columns are judged."""
 _ALIKE_FROM_COLUMNS = 8
 _ALIKE_RANGES = 3.0
 _SQUASHED = 0.01
 _NOTABLE_KURTOSIS, _HEAVY_KURTOSIS = 5.0, 50.0
+"""From the first, ranks are tried, and from the second preferred. A normal column has 3."""
 _ROWS_PER_COLUMN_FOR_FULL, _ROWS_PER_COLUMN_TO_TRY_FULL = 200, 10
+"""A full metric has the square of the columns to fit, and so needs many rows for each."""
 _FEWEST_TERMS, MOST_TERMS = 100, 4_000
 _FEWEST_OPEN_UNITS, _FEWEST_LIMITED_UNITS = 8, 4
 _HALF_PRECISION_BYTES = 2

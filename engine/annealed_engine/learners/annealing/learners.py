@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import Declined, InvalidSettings
-from annealed_engine.features.encoders import EncodingStyle
+from annealed_engine.features.encoders import EncodingStyle, check_max_terms
 from annealed_engine.learners.annealing import heuristics, schedule
 from annealed_engine.learners.annealing.cooling import Design
 from annealed_engine.learners.annealing.fitting import fit_annealed
@@ -37,10 +37,12 @@ from annealed_engine.learners.climbing import (
 )
 
 _ROWS_PER_PARAMETER_TO_GROW = 20
+"""Growth places prototypes by the training error, which few rows would let it overfit."""
 _FEW_ROWS, _MANY_ROWS = 900, 5_000
 _MINIBATCH_ROWS = 12_000
 """Beyond this, annealing makes fewer passes the more rows there are."""
 _NOISY_ERROR = 0.08
+"""Above this training error the classes overlap, and more restraint is tried before less."""
 _DEARER = 0.02
 """The relative gain that a larger model must bring, and the loss that a smaller one may."""
 
@@ -68,6 +70,7 @@ class _AnnealedLearner(Learner[OptionsT]):
         return EncodingStyle(options.scaling or "standard", max_terms=most, min_count=2)
 
     def check(self, options: OptionsT, schema: Schema, classes: tuple[str, ...]) -> None:
+        check_max_terms(options.max_terms, schema)
         # How much of a sparse block is used shows only once it is encoded.
         width = len(schema.columns) + min(schema.sparse_width, 1)
         _check_size(self._count(options, len(classes)) or 1, width)
@@ -151,6 +154,8 @@ class _AnnealedLearner(Learner[OptionsT]):
 
 
 class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
+    """Nearest prototypes under a learned metric."""
+
     options = PrototypeOptions
     _design = PrototypeDesign
     _size, _size_factor = "prototypes", 3.0
@@ -218,6 +223,8 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
 
 
 class RbfLearner(_AnnealedLearner[RbfOptions]):
+    """A network of radial basis functions."""
+
     options = RbfOptions
     _design = RbfDesign
     _size_factor = 2.5
@@ -242,6 +249,8 @@ class RbfLearner(_AnnealedLearner[RbfOptions]):
 
 
 class MlpLearner(_AnnealedLearner[MlpOptions]):
+    """A perceptron with one hidden layer."""
+
     options = MlpOptions
     _design = MlpDesign
     _cost_factor = 0.5

@@ -17,6 +17,8 @@ _ROWS_PER_COLUMN = 10
 
 
 class MlpDesign(Design[Mlp]):
+    """How a perceptron is seeded, resized and readied for descent."""
+
     makes = Mlp
 
     def __init__(self, data: TrainingSet, options: MlpOptions) -> None:

@@ -21,6 +21,8 @@ from annealed_engine.structures.mlp import Mlp, activate
 
 
 class MlpNetwork:
+    """A perceptron's scores and penalty, with their gradients."""
+
     def __init__(self, mlp: Mlp, *, ridge: float, reach: float) -> None:
         self._mlp, self._ridge = mlp, ridge
         self.breadth = mlp.units + len(mlp.bias)

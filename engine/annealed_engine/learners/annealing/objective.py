@@ -47,6 +47,8 @@ class BlockMapper:
 
 
 class Objective(Generic[Fitted]):
+    """The function that descent minimises at one temperature."""
+
     def __init__(
         self, network: Network[Fitted], loss: Loss, rows: Rows, mapper: BlockMapper
     ) -> None:

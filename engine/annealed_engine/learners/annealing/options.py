@@ -40,6 +40,8 @@ class Schedule(Options):
 
 
 class AnnealingOptions(KindOptions):
+    """What the kinds that anneal have in common."""
+
     regularization: Annotated[float, Field(ge=0, le=1e6)] | None = None
     """The weight of the penalty against the cost summed over the rows."""
     schedule: Schedule | None = None

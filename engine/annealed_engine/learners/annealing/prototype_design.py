@@ -31,6 +31,8 @@ _QUANTILES = 51
 
 
 class PrototypeDesign(Design[Prototypes]):
+    """How prototypes are seeded, resized, exchanged and readied for descent."""
+
     makes = Prototypes
 
     def __init__(self, data: TrainingSet, options: PrototypeOptions) -> None:

@@ -39,6 +39,8 @@ class Restraints(NamedTuple):
 
 
 class PrototypeNetwork:
+    """Prototypes' scores and penalty, with their gradients."""
+
     def __init__(self, prototypes: Prototypes, restraints: Restraints, reach: float) -> None:
         self._prototypes, self._restraints = prototypes, restraints
         self.breadth = prototypes.units

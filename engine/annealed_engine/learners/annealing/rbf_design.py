@@ -18,6 +18,8 @@ _RIDGE = 0.03
 
 
 class RbfDesign(Design[Rbf]):
+    """How radial units are seeded, resized and readied for descent."""
+
     makes = Rbf
 
     def __init__(self, data: TrainingSet, options: RbfOptions) -> None:

@@ -41,6 +41,8 @@ _FAINTEST_EXPONENT = LOWEST_EXPONENT / 2
 
 
 class RbfNetwork:
+    """A radial network's scores and penalty, with their gradients."""
+
     def __init__(self, rbf: Rbf, anchors: Floats, *, ridge: float, deviation: float) -> None:
         self._rbf, self._anchors, self._ridge = rbf, anchors, ridge
         self._centre_spring = _CENTRE_SPRING / (deviation**2 * max(rbf.width, 1))

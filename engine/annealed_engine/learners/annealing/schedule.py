@@ -14,6 +14,8 @@ _COOLING_STRIDE = 0.35
 
 
 class Stage(NamedTuple):
+    """One step of a schedule: a descent at one temperature, or an exchange of units."""
+
     beta: float | None
     """None for cross-entropy, which comes before the first temperature."""
     iterations: int

@@ -9,13 +9,17 @@ from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, as_dense
 
 SAMPLE_ROWS = 20_000
+"""Enough to measure an error rate to about a third of a percentage point."""
 _SAMPLE_VALUES = 2**23
 _FEWEST_SAMPLE_ROWS = 4_000
 _MOSTLY = 0.9
+"""A column is bounded if more than this share of it is not zero."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """Encoded rows with their labels and weights."""
+
     matrix: Matrix
     labels: Indices
     weights: Floats
@@ -67,6 +71,8 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
+    """The rows and the costs that one fit anneals on."""
+
     rows: Rows
     sample: Rows
     """Stands for `rows` in everything but descent: seeding, growth and the trace."""

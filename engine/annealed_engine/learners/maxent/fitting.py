@@ -32,6 +32,8 @@ _TRACED_RULES = 64
 
 
 class Fitting:
+    """One maximum-entropy fit in progress, with its trace."""
+
     def __init__(
         self,
         problem: Problem,

@@ -1,7 +1,7 @@
 """Maximum entropy as a `Learner`."""
 
 from annealed_engine.columns.schema import Schema
-from annealed_engine.features.encoders import DEFAULT_ENCODERS, EncodingStyle
+from annealed_engine.features.encoders import DEFAULT_ENCODERS, EncodingStyle, check_max_terms
 from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
 from annealed_engine.learners.maxent import path
 from annealed_engine.learners.maxent.fitting import Fitting
@@ -34,6 +34,7 @@ class MaxEntLearner(Learner[MaxEntOptions]):
         return seconds + max(_rule_count(options) - inherited, 0) * per_rule
 
     def check(self, options: MaxEntOptions, schema: Schema, classes: tuple[str, ...]) -> None:
+        check_max_terms(options.max_terms, schema)
         read_indicators(options.indicators, schema, classes)
 
     def settle(self, options: MaxEntOptions, problem: Problem) -> MaxEntOptions:

@@ -42,6 +42,8 @@ class Effort:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    """The weights at which the solver stopped, and why it did."""
+
     table: Floats
     """(width + 1, weighed classes): the weights, then the intercepts."""
     iterations: int
