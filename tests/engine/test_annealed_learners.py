@@ -349,3 +349,14 @@ def test_one_wild_cell_does_not_squash_its_column(rows):
 def test_growth_never_gives_a_class_more_than_its_share():
     outcome = fitted(wall_cells(), prototypes_per_class=2, growth=True)
     assert np.bincount(outcome.classifier.members[0].structure.cell_classes).max() == 2
+
+
+@pytest.mark.parametrize("kind", ["prototype", "rbf", "mlp"])
+def test_a_few_more_rows_change_the_default_penalty_little(kind):
+    def penalty(rows):
+        study = study_of(blobs(rows), algorithm={"kind": kind})
+        options = study.settings.algorithm
+        return LEARNERS[kind].settle(options, study.problem(options)).regularization
+
+    penalties = [penalty(rows) for rows in np.geomspace(500, 12_000, 40).astype(int)]
+    assert np.abs(np.diff(np.log(penalties))).max() < np.log(1.5)

@@ -38,7 +38,10 @@ from annealed_engine.learners.climbing import (
 
 _ROWS_PER_PARAMETER_TO_GROW = 20
 """Growth places prototypes by the training error, which few rows would let it overfit."""
-_FEW_ROWS, _MANY_ROWS = 900, 5_000
+_MANY_ROWS = 5_000
+"""From here on, the search tries sizes before penalties."""
+_PENALTY_ROWS, _TINY_ROWS = (2_500, 10_000), (600, 1_350)
+"""Default penalties ease off over these spans, so that one more row changes little."""
 _MINIBATCH_ROWS = 12_000
 """Beyond this, annealing makes fewer passes the more rows there are."""
 _NOISY_ERROR = 0.08
@@ -185,7 +188,7 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         schema = problem.schema
         columns = min(len(schema.columns) + schema.sparse_width, 40)
         # A tiny table needs restraint however few its columns.
-        freedom = max(columns, 10) if len(problem.labels) < _FEW_ROWS else columns
+        freedom = _blend(len(problem.labels), _TINY_ROWS, max(columns, 10), columns)
         defaults: dict[str, Any] = {
             "metric": heuristics.metrics(problem)[0],
             "start": "clusters",
@@ -277,8 +280,14 @@ class MlpLearner(_AnnealedLearner[MlpOptions]):
 def _penalty(problem: Problem, on_few_rows: float, on_many: float) -> float:
     """A default regularization, which is less for classes of a mere handful of rows."""
     rows = len(problem.labels)
-    usual = on_few_rows if rows < _MANY_ROWS else on_many
+    usual = _blend(rows, _PENALTY_ROWS, on_few_rows, on_many)
     return round_roughly(usual * min(rows / len(problem.classes) / 50, 1))
+
+
+def _blend(rows: int, span: tuple[int, int], first: float, last: float) -> float:
+    """`first` up to the span's start and `last` from its end; between them, a power law."""
+    share = min(max(math.log(rows / span[0], span[1] / span[0]), 0), 1)
+    return float(first ** (1 - share) * last**share)
 
 
 def _may_skip_annealing(asked: AnnealingOptions) -> bool:
