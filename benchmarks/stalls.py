@@ -122,6 +122,7 @@ def list_cases(server):
     rows = {"rows": costly.wide_rows(1000)}
     yield "explaining 1,000 rows of 2,000 columns", {200}, post(f"{wide}/explain", rows)
     yield "40 prototypes of 2,000 columns", {200}, lambda: client.get(f"{wide}/prototypes")
+    yield "the OpenAPI document", {200}, lambda: client.get("/openapi.json")
     for _ in range(WIDE_DATASETS):
         server.upload(costly.wide_csv(rows=4))
     yield "listing datasets of 2,000 columns", {200}, lambda: client.get("/v1/datasets")

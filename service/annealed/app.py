@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import Depends, FastAPI
+from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp
 
 from annealed import errors
@@ -71,8 +72,7 @@ def create_api(runtime: Runtime) -> FastAPI:
         lifespan=lambda _: runtime.running(),
         generate_unique_id_function=lambda route: route.name,
         servers=[{"url": root_path}] if root_path else None,
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
     )
     app.state.runtime = runtime
     app.state.catalogue = Catalogue(runtime)
@@ -88,6 +88,8 @@ def create_api(runtime: Runtime) -> FastAPI:
     app.include_router(monitoring.router, responses=COMMON_ERRORS)
     app.include_router(console.pages)
     app.openapi = cache(partial(_complete, app.openapi))  # type: ignore[method-assign]
+    # FastAPI's own route would build the document on the event loop, for a few tenths of a second.
+    app.add_route("/openapi.json", lambda _: JSONResponse(app.openapi()), include_in_schema=False)
     return app
 
 

@@ -15,6 +15,7 @@ from annealed.datasets.schemas import (
 )
 from annealed.datasets.uploads import receive_json, receive_upload
 from annealed.errors import Busy, Conflict, UnsupportedMediaType
+from annealed.store.backend import with_backend
 from annealed.store.pagination import Page
 from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
 from annealed.web.problems import responses
@@ -78,12 +79,12 @@ async def create_dataset(
 @router.get("", response_model=Page[Dataset], responses=responses(Busy))
 async def list_datasets(runtime: RuntimeDep, paging: PagingDep) -> Response:
     """Newest first. A page of wide datasets ends before `limit`."""
-    return await runtime.job_pool.respond(service.list_page, paging)
+    return await runtime.job_pool.respond(with_backend, service.list_page, paging)
 
 
 @router.get("/{dataset_id}", response_model=Dataset, responses=responses(Busy))
 async def get_dataset(dataset_id: str, runtime: RuntimeDep) -> Response:
-    return await runtime.job_pool.respond(service.show, dataset_id)
+    return await runtime.job_pool.respond(with_backend, service.show, dataset_id)
 
 
 @router.get("/{dataset_id}/rows", response_model=Page[dict[str, Any]], responses=responses(Busy))

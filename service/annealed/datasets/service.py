@@ -17,7 +17,7 @@ from annealed.errors import Invalid, NotFound
 from annealed.jobs.service import refuse_if_pinned
 from annealed.settings import Settings
 from annealed.store import idempotency, storage
-from annealed.store.backend import Backend, current_backend
+from annealed.store.backend import Backend
 from annealed.store.pagination import Page, Paging, paginate
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.labels import find_column
@@ -53,17 +53,16 @@ def check_class_count(source: TableSource, target: str, settings: Settings) -> N
         )
 
 
-def show(dataset_id: str) -> Dataset:
-    """In a process of the pool, since a wide dataset takes a while."""
-    with current_backend().database.read() as session:
+def show(backend: Backend, dataset_id: str) -> Dataset:
+    with backend.database.read() as session:
         return present(find(session, dataset_id))
 
 
-def list_page(paging: Paging) -> Page[Dataset]:
-    """In a process of the pool: a page, which ends early if its datasets are wide."""
+def list_page(backend: Backend, paging: Paging) -> Page[Dataset]:
+    """A page, which ends early if its datasets are wide."""
     width = func.json_array_length(DatasetRow.columns).label("width")
     widths: Select[Any] = select(Bundle("dataset", DatasetRow.id, width))
-    with current_backend().database.read() as session:
+    with backend.database.read() as session:
         found = paginate(session, widths, DatasetRow.id, paging, attrgetter("width")).items
         fitting = bisect(list(accumulate(found)), MAX_LISTED_COLUMNS)
         shortened = replace(paging, limit=max(fitting, 1))

@@ -1,16 +1,17 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header
+from fastapi import APIRouter, Header, Response
 from fastapi.responses import StreamingResponse
 
-from annealed.errors import Conflict, Invalid
+from annealed.errors import Busy, Conflict, Invalid
 from annealed.jobs import service
 from annealed.jobs.events import stream_events
 from annealed.jobs.queue import QueueDep
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import Status
 from annealed.jobs.submission import Wait, await_job
+from annealed.store.backend import with_backend
 from annealed.store.pagination import Page
 from annealed.web.dependencies import PagingDep, RuntimeDep
 from annealed.web.json_route import JsonRoute
@@ -31,18 +32,18 @@ _EVENTS: dict[int | str, dict[str, Any]] = {
 }
 
 
-@router.get("")
+@router.get("", response_model=Page[Job], responses=responses(Busy))
 async def list_jobs(
     runtime: RuntimeDep,
     queue: QueueDep,
     paging: PagingDep,
     status: Status | None = None,
     type: str | None = None,
-) -> Page[Job]:
+) -> Response:
     """Jobs, newest first."""
     if type is not None and type not in queue.job_types:
         raise Invalid("invalid_request", f"type: give one of {listing(list(queue.job_types))}.")
-    page = await asyncio.to_thread(service.list_jobs, runtime, paging, status, type)
+    page = await runtime.job_pool.respond(with_backend, service.list_jobs, paging, status, type)
     await runtime.snapshots.refresh()
     return page
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from annealed.models.cache import Loaded
 from annealed.models.schemas import ExportFormat, Json
-from annealed.store.pagination import Paging
+from annealed.store.pagination import Page, Paging
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.schema import Column, ColumnType
@@ -24,16 +24,14 @@ _PROPERTIES: dict[ColumnType, Json] = {
 _PLAIN_EXAMPLES = {"numeric": 0, "datetime": "2000-01-01"}
 
 
-def prototypes(model: Loaded, paging: Paging) -> tuple[list[Json], int]:
-    """One page, and how many there are in all."""
+def prototypes(model: Loaded, paging: Paging) -> Page[Json]:
     listed = list_prototypes(model.classifier)
-    return listed[paging.offset : paging.offset + paging.limit], len(listed)
+    return paging.page_at_offset(listed[paging.offset :][: paging.limit], len(listed))
 
 
-def weights(model: Loaded, paging: Paging) -> tuple[list[Json], int]:
-    """One page, and a count past its end if there are more."""
+def weights(model: Loaded, paging: Paging) -> Page[Json]:
     listed = list_weights(model.classifier, paging.offset, paging.limit + 1)
-    return listed[: paging.limit], paging.offset + len(listed)
+    return paging.page_at_offset(listed[: paging.limit], paging.offset + len(listed))
 
 
 def row_schema(model: Loaded) -> Json:

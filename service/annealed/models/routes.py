@@ -1,7 +1,6 @@
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from annealed.datasets.uploads import receive_upload
@@ -22,6 +21,7 @@ from annealed.models.schemas import (
     Sort,
     Weight,
 )
+from annealed.store.backend import with_backend
 from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import Page
 from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
@@ -46,8 +46,8 @@ _FORM = {
 }
 
 
-@router.get("", response_model=Page[ListedModel])
-def list_models(
+@router.get("", response_model=Page[ListedModel], responses=_IN_POOL)
+async def list_models(
     runtime: RuntimeDep,
     paging: PagingDep,
     name: str | None = None,
@@ -57,8 +57,9 @@ def list_models(
     ] = "created",
 ) -> Response:
     """Every version."""
-    page = listing.list_page(runtime, paging, name=name, dataset_id=dataset_id, sort=sort)
-    return Response(orjson.dumps(page, option=orjson.OPT_UTC_Z), media_type="application/json")
+    return await runtime.job_pool.respond(
+        with_backend, listing.list_page, paging, name=name, dataset_id=dataset_id, sort=sort
+    )
 
 
 @router.post(
@@ -116,30 +117,28 @@ def get_trace(ref: Ref, runtime: RuntimeDep) -> Response:
     return Response(service.read_trace(runtime, ref), media_type="application/json")
 
 
-@router.get("/{ref}/schema", responses=_IN_POOL)
-async def get_row_schema(ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep) -> Json:
+@router.get("/{ref}/schema", response_model=Json, responses=_IN_POOL)
+async def get_row_schema(ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep) -> Response:
     """The JSON Schema of a row to predict, with an example."""
     entry = await catalogue.resolve(ref)
-    return await runtime.prediction_pool.run(with_model, entry, contents.row_schema)
+    return await runtime.prediction_pool.respond(with_model, entry, contents.row_schema)
 
 
 @router.get("/{ref}/prototypes", response_model=Page[Prototype], responses=_IN_POOL)
 async def list_prototypes(
     ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep, paging: PagingDep
-) -> Any:
+) -> Response:
     entry = await catalogue.resolve(ref)
-    found = await runtime.prediction_pool.run(with_model, entry, contents.prototypes, paging)
-    return dict(paging.page_at_offset(*found))
+    return await runtime.prediction_pool.respond(with_model, entry, contents.prototypes, paging)
 
 
 @router.get("/{ref}/weights", response_model=Page[Weight], responses=_IN_POOL)
 async def list_weights(
     ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep, paging: PagingDep
-) -> Any:
+) -> Response:
     """The features of a maximum-entropy model, largest effect first."""
     entry = await catalogue.resolve(ref)
-    found = await runtime.prediction_pool.run(with_model, entry, contents.weights, paging)
-    return dict(paging.page_at_offset(*found))
+    return await runtime.prediction_pool.respond(with_model, entry, contents.weights, paging)
 
 
 @router.get(

@@ -1,5 +1,8 @@
 """What every process shares with the others: settings, database and storage."""
 
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
 from annealed.settings import Settings
 from annealed.store import folders
 from annealed.store.database import Database
@@ -17,6 +20,8 @@ class Backend:
         self.database.close()
 
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _current: Backend | None = None
 
 
@@ -25,6 +30,13 @@ def connect(settings: Settings) -> Backend:
     global _current
     _current = Backend(settings)
     return _current
+
+
+def with_backend(
+    work: Callable[Concatenate[Backend, P], T], *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """In a process of the pool: call `work` with that process's backend."""
+    return work(current_backend(), *args, **kwargs)
 
 
 def current_backend() -> Backend:

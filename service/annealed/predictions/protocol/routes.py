@@ -1,8 +1,9 @@
 from importlib import metadata
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header
+from fastapi import APIRouter, Header, Response
 
+from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
 from annealed.predictions.fast_path import answered_by
 from annealed.predictions.protocol import inference
@@ -52,17 +53,20 @@ async def check_server_ready(runtime: RuntimeDep) -> Readiness:
     return Readiness()
 
 
-@router.get("/models/{name}")
-async def describe_model(name: str, catalogue: CatalogueDep) -> ModelMetadata:
+@router.get("/models/{name}", response_model=ModelMetadata)
+async def describe_model(name: str, runtime: RuntimeDep, catalogue: CatalogueDep) -> Response:
     """`name` is any reference to a model."""
-    model = await catalogue.get(name)
-    return inference.describe(model, catalogue.versions(model.entry.name))
+    entry = await catalogue.resolve(name)
+    versions = catalogue.versions(entry.name)
+    return await runtime.prediction_pool.respond(with_model, entry, inference.describe, versions)
 
 
-@router.get("/models/{name}/versions/{version}")
-async def describe_version(name: str, version: str, catalogue: CatalogueDep) -> ModelMetadata:
+@router.get("/models/{name}/versions/{version}", response_model=ModelMetadata)
+async def describe_version(
+    name: str, version: str, runtime: RuntimeDep, catalogue: CatalogueDep
+) -> Response:
     """`version` is a number, an alias or `latest`."""
-    return await describe_model(f"{name}@{version}", catalogue)
+    return await describe_model(f"{name}@{version}", runtime, catalogue)
 
 
 @router.get("/models/{name}/ready")
