@@ -21,6 +21,10 @@ HEADER, _, BODY = TABLE.partition("\n")
         "Source:,census,,\n",
         "Total,25,8,\n,,,\nSource: census,,,\n",
         "Total (4 states),25,,\nAverage,6.25,2,\n",
+        ",25,8,\n",
+        "All states,25,8,\n",
+        "Total,25,8,-\n",
+        "Exported:,2026-03-31,,\nNotes,,,\n,In thousands,,\n",
         "Subtotal,25,8,\nGrand total,25,8,\n",
     ],
 )
@@ -37,6 +41,8 @@ def test_totals_and_notes_are_no_rows(foot, block, monkeypatch):
     [
         f"{TABLE}District of Columbia,,,\n",
         f"{TABLE}Total,3,1.5,a\n",
+        f"{TABLE}Utah,9,,\n",
+        "text,stars,label\nfine,4,\ngood,5,\nTotal waste,1,\n",
         "film,year\nUp,2009\nHeat,1995\nTotal Recall,1990\n",
         "sex,n\nMale,1\nTotal,3\nMale,2\nTotal,4\n",
         "text,label\nit came late,bad\nall is well,good\nwould not buy this again,\n",
@@ -59,6 +65,7 @@ def test_notes_can_be_brought_back_and_stand_only_at_the_foot():
         "Some notes,,,\nwritten,across,the,top\n,more,,\n",
         "written,across,the,top\n",
         "Year:,2026,Rows:,4\nBy:,Ann,Pages:,1\n",
+        "Sales,by,state,2026,final,draft\n",
         "Sales,Sales,Sales,Sales\n",
     ],
 )
@@ -72,11 +79,17 @@ def test_a_last_row_cut_short_is_no_note(last):
     assert "line 4:" in refusal(f"n,name,label\n1,Bob,a\n2,Cy,b\n{last}\n").detail
 
 
+def test_of_two_rows_of_names_the_lower_is_the_header_unless_it_is_terse():
+    body = "5,1.5,a\n7,2.5,b\n9,0.5,a\n4,1,b\n"
+    assert "price" in read(f"sales,this,year\ncount,price,sold\n{body}").types
+    assert "price" in read(f"count,price,sold\npcs,$,y/n\n{body}").types
+
+
 def test_a_wide_title_is_told_from_a_header_over_one_column_of_numbers():
     assert list(read("Report:,Churn\nkg,label\n1,a\n2,b\n3,a\n").types) == ["kg", "label"]
 
 
-@pytest.mark.parametrize("first", ["Utah,<LOD,<LOD,a", "Utah,<LOD,>max,c", "Utah,n.d.,trace,"])
+@pytest.mark.parametrize("first", ["Utah,<LOD,<LOD,a", "Utah,<LOD,>max,c", "Utah,BDL,n.d.,c"])
 def test_a_first_row_of_words_for_numbers_is_data(first):
     assert len(read(f"{HEADER}\n{first}\n{BODY}").rows) == 5
 

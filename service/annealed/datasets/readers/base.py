@@ -87,18 +87,19 @@ def in_batches(
         yield batch()
 
 
-def trimmed(cells: pa.Array) -> pa.StringArray:
-    return pc.utf8_trim_whitespace(as_text(cells)).fill_null("")
-
-
 def rows_equal_to(wanted: Row, columns: Sequence[pa.Array]) -> np.ndarray:
     rows = np.arange(len(columns[0]))
     for name, column in zip(wanted, columns, strict=True):
-        cells = trimmed(column if len(rows) == len(column) else column.take(rows))
+        cells = as_text(column if len(rows) == len(column) else column.take(rows))
+        cells = pc.utf8_trim_whitespace(cells).fill_null("")
         rows = rows[pc.equal(cells, name).to_numpy(zero_copy_only=False)]
         if not len(rows):
             break
     return rows
+
+
+def filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
 
 
 def shown(row: Row) -> str:

@@ -71,6 +71,7 @@ class Delimited:
         has_header = options.header is not False
         if has_header and leaves_out_row_names(dialect, head[skipped:], rows[skipped:]):
             rows[skipped] = ["", *rows[skipped]]
+            options = options.model_copy(update={"header": True})
         return cls(file, settings, dialect, find_layout(rows, options))
 
     def batches(self) -> Iterator[Batch]:

@@ -1,21 +1,30 @@
 """The rows at the foot of a table that are no data: totals and notes."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from functools import cached_property
+from itertools import islice
+from statistics import median_high
 
-from annealed.datasets.readers.base import Batch, RawTable, Row, rows_equal_to, shown, trimmed
+import numpy as np
+import pyarrow as pa
+
+from annealed.datasets.readers.base import Batch, RawTable, Row, filled, rows_equal_to, shown
 from annealed.datasets.readers.header import is_quantity
+from annealed_engine.columns.bulk import read_quantities
+from annealed_engine.columns.cells import cell_text, read_quantity
 from annealed_engine.columns.names import listing
+from annealed_engine.columns.reading import Column
 from annealed_engine.errors import Notice
 
 MOST_FOOT_ROWS = 50
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|合計|合计):?")
-_SUMMARY = re.compile(rf"{_TOTAL.pattern}|(.* )?totals?\b.*|(average|mean|count|min|max):?")
+_SUMMARY = re.compile(rf"{_TOTAL.pattern}|(\w+ )?totals?( \w+| \(.*\))?|average|mean|count|min|max")
 """These may also be titles or grades, so they mark totals only in a row with gaps."""
-_NOTE = re.compile(r"(?i)[*†‡©]|(note|source|quelle|fuente|fonte|nota)s? ?:")
+_NOTE = re.compile(r"(?i)[*†‡©`]|(note|source|quelle|fuente|fonte|nota)s? ?(:|$)")
 
 
 @dataclass(frozen=True)
@@ -23,21 +32,40 @@ class Foot:
     """The test of totals and notes, which compares them with the table's first rows."""
 
     totals_row: bool | None
-    most_words: int | None
-    """In the first cell of a row of data; None if no row has a second cell."""
+    head: Sequence[Row]
 
-    @classmethod
-    def of(cls, head: Sequence[Row], totals_row: bool | None) -> "Foot":
-        firsts = (row[0] for row in head if any(row[1:]) and not _NOTE.match(row[0]))
-        return cls(totals_row, max(map(_count_words, firsts), default=None))
+    @cached_property
+    def _full_rows(self) -> list[Row]:
+        """The rows that fill as many cells as is usual, and at least two."""
+        usual = median_high([filled(row) for row in self.head if filled(row) > 1] or [2])
+        return [row for row in self.head if filled(row) >= usual]
+
+    def _has_gaps(self, row: Row) -> bool:
+        return filled(row) < min(map(filled, self._full_rows), default=0)
 
     def is_note(self, row: Row) -> bool:
-        """Whether it is a lone cell that is marked as a note, or far wordier than those above."""
-        if self.totals_row is False or self.most_words is None:
+        """Whether it is marked as a note, or is a lone cell far wordier than those above it."""
+        if self.totals_row is False or not any(row) or not self._has_gaps(row):
             return False
-        if any(row[1:]):
-            return bool(_NOTE.fullmatch(row[0]))
-        return _count_words(row[0]) > max(2 * self.most_words, 1) or bool(_NOTE.match(row[0]))
+        place, cell = next((place, cell) for place, cell in enumerate(row) if cell)
+        if filled(row) > 1:
+            return cell.endswith(":")
+        above = (_count_words(other[place]) for other in self._full_rows if place < len(other))
+        # Squared, so that two words stand out among codes, but no sentence does among sentences.
+        return _count_words(cell) > max([1, *above]) ** 2 or bool(_NOTE.match(cell))
+
+    def _is_totals(self, row: Row, above: Sequence[pa.Array]) -> bool:
+        """Whether it holds numbers and formulas, which are sums or follow a word for a total."""
+        words = [
+            place for place, cell in enumerate(row) if _count_words(cell) and cell[0] not in "=-"
+        ]
+        if self.totals_row is False or len(words) > 1 or filled(row) == len(words):
+            return False
+        has_gaps = self._has_gaps(row)
+        for place in words:
+            if (_SUMMARY if has_gaps else _TOTAL).fullmatch(row[place]):
+                return not len(rows_equal_to([row[place]], [above[place]]))
+        return has_gaps and any(map(_is_sum, row, above))
 
     def skip(self, batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
         """The batches without the foot, which may begin in the last but one."""
@@ -46,11 +74,7 @@ class Foot:
             held.append(batch)
             if len(held) > 2:
                 yield held.popleft()
-
-        def is_foot(row: Row) -> bool:
-            return self.is_note(row) or (self.totals_row is not False and _is_totals(row, held))
-
-        foot = list(islice(takewhile(is_foot, _rows_upward(held)), MOST_FOOT_ROWS))
+        foot = list(islice(self._rows_upward(held), MOST_FOOT_ROWS))
         if foot and self.totals_row is None:
             skipped = listing(list(map(shown, reversed(foot))), 3)
             detail = f"Skipped below the table: {skipped}. See the option totals_row."
@@ -63,23 +87,25 @@ class Foot:
                 yield Batch([column[:left] for column in columns])
             left -= len(columns[0])
 
+    def _rows_upward(self, batches: Sequence[Batch]) -> Iterator[Row]:
+        """The rows of the foot, from the last."""
+        for columns, _ in reversed(batches):
+            for end in reversed(range(len(columns[0]))):
+                row = [cell_text(column[end].as_py()) for column in columns]
+                if not (self.is_note(row) or self._is_totals(row, [c[:end] for c in columns])):
+                    return
+                yield row
+
 
 def _count_words(cell: str) -> int:
     return 0 if is_quantity(cell) else len(cell.split())
 
 
-def _rows_upward(batches: Sequence[Batch]) -> Iterator[Row]:
-    for columns, _ in reversed(batches):
-        for row in reversed(range(len(columns[0]))):
-            yield [trimmed(column[row : row + 1])[0].as_py() for column in columns]
-
-
-def _is_totals(row: Row, batches: Iterable[Batch]) -> bool:
-    """Whether a word for a total, which no other row has, stands before numbers or formulas."""
-    place, *others = [place for place, cell in enumerate(row) if cell] or [0]
-    return (
-        bool(others)
-        and (_TOTAL if all(row) else _SUMMARY).fullmatch(row[place]) is not None
-        and all(is_quantity(row[other]) or row[other][0] == "=" for other in others)
-        and sum(len(rows_equal_to([row[place]], [b.columns[place]])) for b in batches) == 1
-    )
+def _is_sum(cell: str, above: pa.Array) -> bool:
+    """Whether it is the sum of the cells above, which must be too many for that to be chance."""
+    column = Column("", "numeric")
+    if not math.isfinite(total := read_quantity(cell, column)):
+        return False
+    values = read_quantities(above, column)
+    terms = values[np.isfinite(values) & (values != 0)]
+    return len(set(terms.tolist())) > 2 and total > terms.max() and math.isclose(total, terms.sum())

@@ -18,8 +18,8 @@ _COLUMNS_COMPARED = 60
 _VALUES_JUDGED = 40
 _UNLIKELY = 0.02
 """A first row is a header if a row of data would look so unlike the rest this seldom."""
-_BOUNDS = ("<", ">", "≤", "≥")
-"""These open a value out of range, as `<LOD`, but also the name of a range, as `<18`."""
+_UNMEASURED = re.compile(r"(?i)[<>≤≥].*|n\.?d\.?|b[dq]l|b?lo[dq]|trace|unknown|missing|pending")
+"""What stands in place of a number, as `<LOD` does. It may also be a name, as `<18` is."""
 _ANSWERS = frozenset({"yes", "no", "true", "false"})
 _USUAL_NAME = re.compile(
     r"(?i:(^|[ _])(id|name|label|class|target|category|type|kind|group|status|outcome|result|value"
@@ -39,9 +39,10 @@ def could_name(name: str, cell: str) -> bool:
     return bool((_ROW_NUMBER_NAME if cell.isdecimal() else _USUAL_NAME).search(name))
 
 
-def name_score(row: Row) -> int:
-    """How many different names a row could give, with the usual ones counted twice."""
-    names = {cell for cell in row if cell and not cell.endswith(":") and not is_quantity(cell)}
+def name_score(row: Row, below: Sequence[Row]) -> int:
+    """How many different names a row could give the columns below, usual ones counted twice."""
+    cells = (cell for cell, values in _columns(row, below) if cell and values)
+    names = {cell for cell in cells if not cell.endswith(":") and not is_quantity(cell)}
     return len(names) + sum(1 for name in names if _USUAL_NAME.search(name))
 
 
@@ -70,7 +71,7 @@ def judge(row: Row, below: Sequence[Row]) -> Verdict:
     """Whether a row is a header. A name is unlike the values below it, and never among them."""
     unlike = alike = recurring = fresh = surprising = sentences = terse = 0
     for cell, values in _columns(row, below):
-        if not cell or not values or (cell.startswith(_BOUNDS) and cell not in values):
+        if not cell or not values or (_UNMEASURED.fullmatch(cell) and cell not in values):
             continue
         if _holds_quantities(values):
             is_value = is_quantity(cell) or kind_of(cell) == "missing" or cell in values
@@ -150,7 +151,7 @@ def words_over_quantities(row: Row, below: Sequence[Row]) -> int | None:
     """How many columns of numbers or dates the row has words over; None if it holds any data."""
     words = 0
     for cell, values in _columns(row, below):
-        if cell and (is_quantity(cell) or cell.startswith(_BOUNDS) or cell in values):
+        if cell and (is_quantity(cell) or _UNMEASURED.fullmatch(cell) or cell in values):
             return None
         words += _holds_quantities(values) and kind_of(cell) == "word"
     return words

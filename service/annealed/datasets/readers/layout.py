@@ -11,7 +11,15 @@ from functools import cache
 
 import numpy as np
 
-from annealed.datasets.readers.base import Batch, RawTable, Row, no_rows, rows_equal_to, shown
+from annealed.datasets.readers.base import (
+    Batch,
+    RawTable,
+    Row,
+    filled,
+    no_rows,
+    rows_equal_to,
+    shown,
+)
 from annealed.datasets.readers.foot import Foot
 from annealed.datasets.readers.header import (
     Verdict,
@@ -54,10 +62,6 @@ class Layout:
         return table
 
 
-def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
-
-
 def find_layout(head: Sequence[Row], options: DatasetOptions) -> Layout:
     """Judge by the first rows, blank ones included."""
     rows = [list(map(str.strip, row)) for row in head]
@@ -85,7 +89,7 @@ def find_layout(head: Sequence[Row], options: DatasetOptions) -> Layout:
         detail = f"Skipped below the header: {skipped}. See the option units_row."
         notices.append(Notice("skipped_rows", detail))
     return Layout(
-        start, has_header, units_rows, header, Foot.of(below, options.totals_row), tuple(notices)
+        start, has_header, units_rows, header, Foot(options.totals_row, below), tuple(notices)
     )
 
 
@@ -130,8 +134,10 @@ def _below_notes(rows: Sequence[Row], start: int) -> int:
             continue
         if (words := words_over_quantities(row, rows[index + 1 :])) is None:
             break
-        gain = name_score(row) - name_score(rows[start])
-        if gain > 0 and gain + words > 2 and judge(row, rows[index + 1 :]) == "surely":
+        gain = name_score(row, rows[index + 1 :]) - name_score(rows[start], rows[index + 1 :])
+        # Of two rows that score alike the lower is the header, unless it is as terse as units are.
+        is_better = gain > 0 or (gain == 0 and all(len(c) > 2 and c[0].isalpha() for c in row if c))
+        if is_better and (words > 1 or gain > 1) and judge(row, rows[index + 1 :]) == "surely":
             start = index
     return start
 

@@ -29,12 +29,13 @@ from annealed.datasets.readers.base import (
     Row,
     check_width,
     column_names,
+    filled,
     in_batches,
     no_rows,
     rows_equal_to,
 )
 from annealed.datasets.readers.header import is_quantity
-from annealed.datasets.readers.layout import HEAD_ROWS, filled, find_layout
+from annealed.datasets.readers.layout import HEAD_ROWS, find_layout
 from annealed.datasets.readers.markup import UNSAVED, Markup, Override, ods_markup, xlsx_markup
 from annealed.datasets.readers.packing import check_unpacked
 from annealed.datasets.schemas import DatasetOptions
