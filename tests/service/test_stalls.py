@@ -4,6 +4,7 @@ import select
 import time
 from contextlib import ExitStack, suppress
 
+import orjson
 import pytest
 
 from annealed.settings import MEBIBYTE
@@ -39,14 +40,19 @@ def is_answered_by(pool, server, send):
     return process.num_ctx_switches() != before
 
 
-def test_costs_for_many_classes_are_read_off_the_loop(server):
+@pytest.fixture(scope="module")
+def many_classes(server):
     model = server.train(server.upload(costly.many_classes_csv())["id"], **QUICK)
+    return f"/v1/models/{model['id']}"
+
+
+def test_costs_for_many_classes_are_read_off_the_loop(server, many_classes):
     costs = costly.loosely_spelled_costs()
     exact = {true.lower(): {p.lower(): c for p, c in row.items()} for true, row in costs.items()}
 
     def predict(costs):
         body = {"rows": [{"x": x} for x in range(0, 300, 30)], "decision": {"costs": costs}}
-        return server.client.post(f"/v1/models/{model['id']}/predict", json=body).json()["labels"]
+        return server.client.post(f"{many_classes}/predict", json=body).json()["labels"]
 
     assert not is_answered_by("predictions", server, lambda: predict(None))
     assert predict(costs) == predict(exact)
@@ -197,3 +203,15 @@ def test_a_fault_of_ours_gives_the_id_under_which_the_log_has_its_cause(start_se
     (record,) = server.records("pool call failed")
     assert response.status_code == 500
     assert response.json()["request_id"] == response.headers["X-Request-ID"] == record["request_id"]
+
+
+@pytest.mark.parametrize("then", ["keep-alive", "close"])
+def test_an_answer_that_is_never_read_is_given_up(server, many_classes, then):
+    (process,) = server.children("http")
+    body = orjson.dumps({"rows": [[1]] * 10_000, "columns": ["x"]})
+    head = f"Host: localhost\r\nConnection: {then}\r\nContent-Length: {len(body)}\r\n\r\n"
+    with connect(server) as connection:
+        connection.sendall(f"POST {many_classes}/predict HTTP/1.1\r\n{head}".encode() + body)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        ours = connection.getsockname()
+        wait_until(lambda: all(each.raddr != ours for each in process.net_connections()), 30)
