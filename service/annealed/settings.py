@@ -14,8 +14,8 @@ from annealed.resources import count_cores, measure_total_memory
 MEBIBYTE = 1024**2
 GIBIBYTE = 1024**3
 
-PoolName = Literal["uploads", "jobs", "predictions"]
-"""Each HTTP process has these pools, so that neither a job nor a prediction waits for an upload."""
+PoolName = Literal["uploads", "quick", "predictions"]
+"""Each HTTP process has these pools, so that neither a job, a list nor a prediction waits for an upload."""
 
 MAX_DEFAULT_WORKERS = 8
 WORKERS_MEMORY_SHARE = 0.8

@@ -64,7 +64,7 @@ def test_a_body_full_of_faults_is_described_off_the_loop(server):
         return server.client.post("/v1/jobs", json=costly.faulty_job(120_000))
 
     assert submit().json()["detail"].startswith("algorithm.kinds.0: ")
-    assert is_answered_by("jobs", server, submit)
+    assert is_answered_by("quick", server, submit)
 
 
 def test_uploads_whose_clients_have_gone_are_stopped_and_leave_nothing(server):

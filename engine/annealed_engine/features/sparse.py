@@ -16,6 +16,7 @@ from annealed_engine.numerics.graph import Node
 from annealed_engine.options import Scaling
 
 _DECODED_ENTRIES = 50
+"""How many of a prototype's sparse columns are shown: about as many as one would read."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,10 +68,10 @@ async def create_dataset(
     """Upload a file, send rows as JSON, or join datasets. A file's format is told by content."""
     if request.headers.get("content-type", "").lower().startswith("application/json"):
         async with receive_json(request, runtime) as path:
-            response = await runtime.pool.respond(tasks.create_from_json, path, key)
+            response = await runtime.upload_pool.respond(tasks.create_from_json, path, key)
     else:
         async with receive_upload(request, runtime, UploadFields.model_fields) as upload:
-            response = await runtime.pool.respond(tasks.create_from_file, upload, key)
+            response = await runtime.upload_pool.respond(tasks.create_from_file, upload, key)
     response.status_code = HTTPStatus.CREATED
     return response
 
@@ -79,18 +79,18 @@ async def create_dataset(
 @router.get("", response_model=Page[Dataset], responses=responses(Busy))
 async def list_datasets(runtime: RuntimeDep, paging: PagingDep) -> Response:
     """Newest first. A page of wide datasets ends before `limit`."""
-    return await runtime.job_pool.respond(with_backend, service.list_page, paging)
+    return await runtime.quick_pool.respond(with_backend, service.list_page, paging)
 
 
 @router.get("/{dataset_id}", response_model=Dataset, responses=responses(Busy))
 async def get_dataset(dataset_id: str, runtime: RuntimeDep) -> Response:
-    return await runtime.job_pool.respond(with_backend, service.show, dataset_id)
+    return await runtime.quick_pool.respond(with_backend, service.show, dataset_id)
 
 
 @router.get("/{dataset_id}/rows", response_model=Page[dict[str, Any]], responses=responses(Busy))
 async def list_dataset_rows(dataset_id: str, runtime: RuntimeDep, paging: PagingDep) -> Response:
     """Objects by column name, with numbers as numbers, dates in UTC and `null` where missing."""
-    page = await runtime.job_pool.run(tasks.list_rows, dataset_id, paging)
+    page = await runtime.quick_pool.run(tasks.list_rows, dataset_id, paging)
     return Response(page, media_type="application/json")
 
 

@@ -19,6 +19,7 @@ from annealed_engine.columns.names import quote
 
 _FILE = "file"
 _MAX_FIELD_BYTES = 4 * MEBIBYTE
+"""Enough for options that name every column of the widest table."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Upload:
 
 
 class _Form:
-    """Takes the parser's events: the file goes to disk, and the few other fields to memory."""
+    """A form as it is parsed: the file goes to disk, and the few other fields to memory."""
 
     def __init__(self, file: BinaryIO, accepted: Collection[str]) -> None:
         self._file = file

@@ -43,7 +43,7 @@ async def list_jobs(
     """Jobs, newest first."""
     if type is not None and type not in queue.job_types:
         raise Invalid("invalid_request", f"type: give one of {listing(list(queue.job_types))}.")
-    page = await runtime.job_pool.respond(with_backend, service.list_jobs, paging, status, type)
+    page = await runtime.quick_pool.respond(with_backend, service.list_jobs, paging, status, type)
     await runtime.snapshots.refresh()
     return page
 

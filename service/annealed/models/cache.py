@@ -20,6 +20,8 @@ _READING_BYTES, _NAME_BYTES, _INDEX_BYTES = 1500, 300, 16
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
+    """A model in memory, with its place in the registry."""
+
     entry: Entry
     classifier: Classifier
     bytes: int
@@ -42,7 +44,7 @@ def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
 
 
 class Cache:
-    """Drops the least recently used first. The newest stays, even if it alone passes the bound."""
+    """The most recently used models. The newest stays, even if it alone passes the bound."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes

@@ -57,7 +57,7 @@ async def list_models(
     ] = "created",
 ) -> Response:
     """Every version."""
-    return await runtime.job_pool.respond(
+    return await runtime.quick_pool.respond(
         with_backend, listing.list_page, paging, name=name, dataset_id=dataset_id, sort=sort
     )
 
@@ -77,7 +77,7 @@ async def upload_model(
     async with receive_upload(request, runtime, ["name"]) as upload:
         name, default = validated(ImportFields, upload.fields).name, name_from(upload.filename)
         call = Idempotency.of("models", key, upload.digest.encode(), (name or default).encode())
-        model = await runtime.pool.run(import_model, upload.path, name, default, call)
+        model = await runtime.upload_pool.run(import_model, upload.path, name, default, call)
     await runtime.snapshots.refresh()
     response.headers["Location"] = f"/v1/models/{model.id}"
     return model
@@ -154,7 +154,7 @@ async def export_model(
     if format == "native":
         content = await asyncio.to_thread(runtime.storage.read, entry.file_key)
     else:
-        content = await runtime.pool.run(with_model, entry, contents.translate, format)
+        content = await runtime.upload_pool.run(with_model, entry, contents.translate, format)
     filename = f"{entry.name}.{FORMATS[format].suffix}"
     headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
     return Response(content, headers=headers, media_type=FORMATS[format].media_type)

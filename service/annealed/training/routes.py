@@ -13,4 +13,4 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"], route_class=JsonRoute)
 @router.post("", **STARTS_JOB)
 async def train(runtime: RuntimeDep, request: TrainingRequest, submission: SubmissionDep) -> Job:
     """Train a model. What can be seen to be wrong now is a 422, and makes no job."""
-    return await submission.start(lambda: runtime.job_pool.run(plan_job, request))
+    return await submission.start(lambda: runtime.quick_pool.run(plan_job, request))

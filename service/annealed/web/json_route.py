@@ -29,7 +29,7 @@ class JsonRoute(APIRoute):
             request = _JsonRequest(request.scope, request.receive)
             if self.body_field and len(body := await request.body()) > MAX_LOOP_VALIDATION_BYTES:
                 kind = self.body_field.field_info.annotation
-                await request.app.state.runtime.job_pool.run(_check, kind, body)
+                await request.app.state.runtime.quick_pool.run(_check, kind, body)
             return await handle(request)
 
         return handle_strictly

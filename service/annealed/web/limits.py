@@ -1,4 +1,4 @@
-"""Refuses a body that is too large, before it is read whenever its length is declared."""
+"""The limit on a body's size, applied before it is read whenever its length is declared."""
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -7,7 +7,7 @@ from annealed.settings import MEBIBYTE, Settings
 from annealed.web.problems import problem_response
 
 MAX_SETTINGS_BYTES = MEBIBYTE
-"""For every body that holds no rows or file. These are parsed on the event loop."""
+"""For every body that holds no rows or file. Once found valid, it is parsed on the event loop."""
 ROWS_PATH_ENDINGS = ("/predict", "/explain", "/infer")
 
 

@@ -29,6 +29,7 @@ from annealed.web.probe import Probe
 
 log = structlog.get_logger()
 THREADS = 32
+"""These mostly wait, for SQL or S3, so their number need not follow the cores."""
 SWEEP_INTERVAL_S = 1
 FORGET_INTERVAL_S = 3600
 
@@ -36,11 +37,13 @@ Channels: TypeAlias = Mapping[PoolName, Sequence[socket.socket]]
 
 
 class Runtime(Backend):
+    """A backend, with the pools, snapshots and background work of an HTTP process."""
+
     def __init__(self, settings: Settings, channels: Channels) -> None:
         super().__init__(settings)
         max_waiting = settings.max_waiting_requests
-        self.pool = Pool(channels.get("uploads", ()), max_waiting, settings)
-        self.job_pool = Pool(channels.get("jobs", ()), settings.max_queued_jobs, settings)
+        self.upload_pool = Pool(channels.get("uploads", ()), max_waiting, settings)
+        self.quick_pool = Pool(channels.get("quick", ()), settings.max_queued_jobs, settings)
         """For short calls, which should not wait for an upload: checking a job, reading a page."""
         self.prediction_pool = Pool(channels.get("predictions", ()), max_waiting, settings)
         self.snapshots = snapshots.Snapshots(self.database)
@@ -65,7 +68,6 @@ class Runtime(Backend):
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        # These threads mostly wait, for SQL or S3, so their number need not follow the cores.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         # Without the keys' snapshot no request could be checked, so none is taken before it.
         await self.snapshots.refresh()

@@ -17,7 +17,9 @@ from annealed.store.database import Database, Revision
 
 T = TypeVar("T")
 POLL_INTERVAL_S = 0.25
+"""Well within the second in which every process is promised to follow an alias."""
 MISS_INTERVAL_S = 0.02
+"""However many unknown keys and names arrive, they cost 50 queries a second."""
 
 
 class Snapshot(Generic[T]):
