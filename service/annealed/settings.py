@@ -15,7 +15,7 @@ MEBIBYTE = 1024**2
 GIBIBYTE = 1024**3
 
 PoolName = Literal["uploads", "quick", "predictions"]
-"""Each HTTP process has these pools, so that neither a job, a list nor a prediction waits for an upload."""
+"""Each HTTP process has these pools, so that no short call or prediction waits for an upload."""
 
 MAX_DEFAULT_WORKERS = 8
 WORKERS_MEMORY_SHARE = 0.8

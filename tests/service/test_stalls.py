@@ -137,6 +137,8 @@ def test_a_head_without_end_is_refused(server):
 
 
 def test_a_page_of_wide_datasets_ends_early_and_loses_none(server):
+    # PostgreSQL cannot give this character as text, though it is in the JSON that is measured.
+    server.client.post("/v1/datasets", json={"rows": [{"x": "a\0b"}] * 2}).raise_for_status()
     made = [server.upload(costly.wide_csv(4000, rows=4)) for _ in range(3)]
 
     first = server.client.get("/v1/datasets").json()

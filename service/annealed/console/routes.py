@@ -82,4 +82,4 @@ def list_samples(paging: PagingDep) -> Page[Sample]:
 @samples.get("/{name}", response_class=CsvResponse)
 async def download_sample(name: SampleName, runtime: RuntimeDep) -> CsvResponse:
     """The sample as CSV, ready for `POST /v1/datasets`."""
-    return CsvResponse(await runtime.upload_pool.run(sample_csv, name))
+    return CsvResponse(await runtime.quick_pool.run(sample_csv, name))
