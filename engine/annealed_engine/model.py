@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from scipy.sparse import csr_array, issparse
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.frames import frame_names, is_frame, named_table
+from annealed_engine.columns.frames import frame_names, is_frame, named_table, with_named_index
 from annealed_engine.columns.schema import Absent
 from annealed_engine.columns.table import Table
 from annealed_engine.columns.values import Values
@@ -112,7 +112,8 @@ class Model:
         if issparse(rows) and schema.sparse_width and columns is None:
             table = Table({}, csr_array(rows), sparse_start=schema.sparse_start)
         elif is_frame(rows):
-            table = named_table(rows, columns or frame_names(rows))
+            frame = rows if columns else with_named_index(rows)
+            table = named_table(frame, columns or frame_names(frame))
         elif getattr(rows, "ndim", None) == 2:
             table = named_table(rows, columns or self.features)
         else:

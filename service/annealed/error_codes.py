@@ -74,6 +74,7 @@ ERROR_CODES = (
     "name_too_long",
     "newer_model_format",
     "no_data",
+    "multilabel_target",
     "no_features",
     "no_labels",
     "not_a_backup",

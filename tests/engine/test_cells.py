@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from annealed_engine.columns.dates import read_date, write_date
 from annealed_engine.columns.numbers import read_number
 from annealed_engine.columns.schema import Column, Reading, Schema
-from annealed_engine.columns.table import Table
+from annealed_engine.columns.table import Profile, Table
 from annealed_engine.errors import InvalidData
 
 POINT, COMMA = Reading(), Reading(decimal=",")
@@ -33,7 +33,15 @@ MIXED = Schema((Column("x", "numeric"), Column("Town", "categorical"), Column("y
         ("1,234", GROUPED_POINT, 1234),
         ("1,234", COMMA, 1.234),
         ("1.234", GROUPED_COMMA, 1234),
-        ("1.234", COMMA, 1.234),
+        ("1.234", COMMA, 1234),
+        ("1,234", POINT, 1234),
+        ("<0.5", POINT, 0.25),
+        ("> 1,200.5", POINT, 1200.5),
+        ("65+", POINT, 65),
+        ("US$5", Reading(unit="$"), 5),
+        ("¥900", Reading(unit="$"), math.inf),
+        ("1:02:15", Reading(unit=":"), 3735),
+        ("14:30", POINT, math.inf),
         ("12,34,567.5", POINT, 1234567.5),
         ("1'234.5", POINT, 1234.5),
         ("1 234,50 €", POINT, 1234.5),
@@ -42,7 +50,7 @@ MIXED = Schema((Column("x", "numeric"), Column("Town", "categorical"), Column("y
         ("3.5-", POINT, -3.5),
         ("７.５", POINT, 7.5),
         ("7.1%", POINT, 0.071),
-        *((text, POINT, math.inf) for text in ("1,234", "1_0", "1,2,3", "(1", "--1", "inf", "0x1")),
+        *((text, POINT, math.inf) for text in ("1_0", "1,2,3", "(1", "--1", "inf", "0x1")),
     ],
 )
 def test_numbers(text, reading, value):
@@ -87,7 +95,11 @@ def parsed_every_way(column, cells):
         lambda problems: schema.parse(Table({"x": cells}), problems=problems),
         lambda problems: schema.parse(Table({"x": pa.array(["", *cells])[1:]}), problems=problems),
     ):
-        values = parse(problems := {})
+        try:
+            values = parse(problems := {})
+        except InvalidData as error:
+            yield error.detail
+            continue
         yield repr((values.numbers + 0).tolist()), sorted(problems)
 
 
@@ -165,7 +177,7 @@ def test_a_bad_number_is_named_by_row_and_column(cell, good_rows):
 
 
 def test_a_table_is_read_by_its_own_conventions_but_not_its_own_strays():
-    own = Column("x", "numeric", Reading(decimal=",", stray=("oops",)))
+    own = Profile("x", "numeric", Reading(decimal=",", stray=("oops",)))
     table = Table({"x": pa.array(["1,234", "oops"])}, columns={"x": own}, first_row=10)
     values = Schema((Column("x", "numeric", GROUPED_POINT),)).parse(table, problems=(bad := {}))
     assert values.numbers[0, 0] == 1.234

@@ -39,7 +39,8 @@ def choose(cells, name="x", **features):
     [
         (["1", 2.5, None, "NA"], "numeric"),
         (["007", "12"], "categorical"),
-        (["01.5", "007"], "numeric"),
+        (["01.5", "12.5", "107.0"], "numeric"),
+        (["038.11", "38.11", "250.0"], "categorical"),
         ([True, False], "categorical"),
         (["1", "2", "3", "more"] * 50, "categorical"),
         (["40-49", "50-59"], "categorical"),

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.costs import cost_matrix
 from annealed_engine.classifier.members import Ensemble, Members
+from annealed_engine.classifier.ranges import Finding, Ranges
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
@@ -56,6 +57,7 @@ class Classifier:
     importance: dict[str, float] = field(default_factory=dict)
     positive: int | None = None
     """Of two classes, the position of the one that is looked for."""
+    ranges: Ranges | None = None
 
     def __post_init__(self) -> None:
         count = len(self.classes)
@@ -65,6 +67,8 @@ class Classifier:
             raise ValueError("the costs need one row and one column per class")
         if self.positive is not None and not 0 <= self.positive < count == 2:
             raise ValueError("the positive class must be one of two")
+        if self.ranges is not None and self.ranges.low.shape != (len(self.schema.quantities),):
+            raise ValueError("the ranges need one bound per numeric or datetime column")
         if len(self.ensemble.absent) == count:
             raise ValueError("no class has a cell")
 
@@ -119,17 +123,23 @@ class Classifier:
         if decision is not None and decision.min_confidence:
             confidence = probabilities[np.arange(len(decisions)), decisions]
             decisions[confidence < decision.min_confidence] = ABSTAINED
-        notices = [
-            _unknown(name, rows) for name, rows in self.encoding.unknown(values) if len(rows)
-        ]
+        notices = [each.notice(_name_rows(rows)) for each, rows in self.findings(values)]
         return Prediction(decisions, probabilities, notices)
+
+    def findings(self, values: Values) -> list[tuple[Finding, Indices]]:
+        """What is strange in the values, and in which rows."""
+        unknown = self.encoding.unknown(values)
+        found = [(Finding("unknown_value", name), rows) for name, rows in unknown if len(rows)]
+        if self.ranges is not None:
+            found += [pair for pair in self.ranges.check(self.schema, values) if len(pair[1])]
+        return found
 
     def predict_apart(self, values: Values, parts: Sequence[slice]) -> list[Prediction] | None:
         """For each part, to the last bit, what `predict` gives; `None` if that would be a notice.
 
         Only the products are taken apart, since a product's rounding depends on its shape.
         """
-        if any(len(rows) for _, rows in self.encoding.unknown(values)):
+        if self.findings(values):
             return None
         matrices = self.ensemble.encode(values)
         scores = np.concatenate([self.ensemble.scores([m[p] for m in matrices]) for p in parts])
@@ -181,9 +191,5 @@ class Classifier:
         return bias[:, None] if bias.any() else None
 
 
-def _unknown(name: str, rows: Indices) -> Notice:
-    return Notice(
-        "unknown_value",
-        f"Column {name!r} holds a value that the model does not know, and which adds no evidence, "
-        f"in {'row' if len(rows) == 1 else 'rows'} {listing((rows + 1).tolist())}.",
-    )
+def _name_rows(rows: Indices) -> str:
+    return f"{'row' if len(rows) == 1 else 'rows'} {listing((rows + 1).tolist())}"

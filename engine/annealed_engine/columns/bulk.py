@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annealed_engine.columns.cells import Cells, cell_text, is_numbers, read_quantity
-from annealed_engine.columns.dates import layout_of
+from annealed_engine.columns.dates import count_to_seconds, layout_of
 from annealed_engine.columns.numbers import missing_numbers, read_number
 from annealed_engine.columns.reading import UNREADABLE, Column, Reading
 from annealed_engine.columns.shapes import distinct, group_by_shape, shapes_of, text_buffers
-from annealed_engine.numerics.arrays import Doubles, Indices
+from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
 _PLAIN_CHARACTERS = "01.,-+eE"
 FEW_CELLS = 16
@@ -62,11 +62,15 @@ def as_text(cells: pa.Array) -> pa.StringArray:
         raise TypeError("a list or an object is not a single value")
     if cells.type == pa.time64("ns"):
         cells = cells.cast(pa.time64("us"), safe=False)
-    if pa.types.is_time(cells.type) or cells.type == pa.uuid():
+    zone = getattr(cells.type, "tz", None)
+    if zone not in (None, "UTC"):
+        cells = cells.cast(pa.timestamp("us", zone), safe=False)
+    if pa.types.is_time(cells.type) or cells.type == pa.uuid() or zone not in (None, "UTC"):
         return pa.array([cell_text(cell) or None for cell in cells.to_pylist()], pa.string())
-    if pa.types.is_timestamp(cells.type):
-        cells = cells.cast(pa.timestamp(cells.type.unit))
-    elif pa.types.is_floating(cells.type):
+    if zone:
+        naive = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
+        return pc.binary_join_element_wise(naive, "Z", "")
+    if pa.types.is_floating(cells.type):
         # Arrow would write a whole number of eleven digits with an exponent.
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))
         integers = pc.if_else(whole, cells, None).cast(pa.int64(), safe=False).cast(pa.string())
@@ -78,25 +82,34 @@ def read_quantities(cells: Cells, column: Column) -> Doubles:
     if is_numbers(cells) and column.takes_numbers:
         return np.asarray(cells, np.float64)
     array = as_arrow(cells)
-    if column.type == "datetime":
+    if isinstance(getattr(cells, "type", None), pa.Decimal128Type):
+        array = pa.array(cast_to_floats(array), from_pandas=True)
+    values: Doubles
+    if epoch := column.reading.epoch:
+        values = count_to_seconds(_plain_numbers(as_text(array), column.reading), epoch)
+    elif column.type == "datetime":
         values = _dates_by_layout(as_text(array), column.reading)
     elif holds_numbers(array):
         values = cast_to_floats(array)
     else:
         values = _plain_numbers(array, column.reading)
     if column.reading.missing:
-        words = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(array)))
-        declared = pc.is_in(words, pa.array(column.reading.missing_words, pa.string()))
-        is_missing = declared.to_numpy(zero_copy_only=False)
+        is_missing = declared_missing(pc.utf8_trim_whitespace(as_text(array)), column.reading)
         if column.type == "numeric":
             is_missing |= np.isin(values, missing_numbers(column.reading))
         values = np.where(is_missing, np.nan, values)
     rest = np.flatnonzero(~np.isfinite(values))
-    if len(rest) > array.null_count:
+    if len(rest) > array.null_count or epoch:
         others, codes = distinct(array.take(rest))
         values = np.array(values)
         values[rest] = np.array([read_quantity(cell, column) for cell in others])[codes]
     return values
+
+
+def declared_missing(texts: pa.StringArray, reading: Reading) -> Flags:
+    """Which of the trimmed cells are among the reading's own words for a missing value."""
+    found = pc.is_in(pc.utf8_lower(texts), pa.array(reading.missing_words, pa.string()))
+    return np.asarray(found)
 
 
 def cast_to_floats(cells: pa.Array) -> Doubles:
@@ -111,7 +124,7 @@ def cast_to_floats(cells: pa.Array) -> Doubles:
 def _plain_numbers(texts: pa.StringArray, reading: Reading) -> Doubles:
     """The cells that need no more than Arrow's own parser; the others are NaN."""
     pointed = _commas_to_points(texts) if reading.decimal == "," else texts
-    if not reading.grouped:
+    if not reading.grouped and (reading.decimal == "." or ord(".") not in text_buffers(texts)[1]):
         with suppress(pa.ArrowInvalid):
             return cast_to_floats(pointed)
     shapes, codes = distinct(shapes_of(texts))
@@ -144,7 +157,7 @@ def _dates_by_layout(texts: pa.StringArray, reading: Reading) -> Doubles:
     for shape, rows in group_by_shape(texts):
         if len(rows) > FEW_CELLS and shape.isascii() and (layout := layout_of(shape)):
             digits = partial(_digits, content, starts[rows].astype(np.intp))
-            values[rows] = layout.seconds(digits, reading.date_order)
+            values[rows] = layout.seconds(digits, reading)
     values[values == UNREADABLE] = np.nan
     return values
 

@@ -11,9 +11,10 @@ from uuid import UUID
 import numpy as np
 
 from annealed_engine.columns.dates import read_date
-from annealed_engine.columns.numbers import missing_numbers, read_number
-from annealed_engine.columns.reading import NO_CATEGORY, UNREADABLE, Column, Reading
-from annealed_engine.columns.values import MISSING, fold
+from annealed_engine.columns.numbers import missing_numbers, read_number, spell
+from annealed_engine.columns.reading import UNREADABLE, Column, Reading
+from annealed_engine.columns.values import MISSING, Strings, fold, loosen
+from annealed_engine.numerics.arrays import Indices
 
 Cells: TypeAlias = Any
 """A column as it arrived: a sequence of plain values, a NumPy array or an Arrow array."""
@@ -86,8 +87,8 @@ def read_quantity(cell: object, column: Column) -> float:
     if column.type == "datetime":
         return read_date(text, column.reading)
     reading = column.reading
-    if isinstance(cell, float) and not reading.lacks_quantity(text):
-        number = cell
+    if isinstance(cell, float | np.floating | Decimal) and not reading.is_missing(text, "numeric"):
+        number = float(text)
     else:
         number = read_number(text, reading)
     return math.nan if reading.missing and number in missing_numbers(reading) else number
@@ -95,35 +96,46 @@ def read_quantity(cell: object, column: Column) -> float:
 
 def read_label(text: str, reading: Reading) -> str:
     """A label as written, except that `1.0` is `1`; empty if it is missing."""
-    if text in NO_CATEGORY or (reading.missing and text.lower() in reading.missing_words):
+    if reading.is_missing(text, "categorical"):
         return ""
     if reading.grouped or (reading.decimal == "," and "," in text):
-        number = read_number(text, reading)
-        if math.isfinite(number):
-            return cell_text(number)
+        spelling = spell(text)
+        if spelling and not spelling.is_limit and math.isfinite(n := read_number(text, reading)):
+            return cell_text(n)
     if "." in text and (match := _FRACTION.fullmatch(text)) and not match[2].strip("0"):
-        return "" if match[1] in reading.missing_words else match[1]
+        if match[1] in reading.missing_words:
+            return ""
+        return text if reading.keeps_zeros and len(match[2]) > 1 else match[1]
     return text
 
 
 def read_category(text: str, reading: Reading) -> str:
-    """Like a label, but `1.50` must also meet the JSON number 1.5, and `TRUE` a boolean."""
+    """Like a label, but `1.50` must also meet the JSON number 1.5, and `TRUE` a boolean.
+
+    Given training's spellings, `3` also meets `03`, unless another category claims it too.
+    """
     text = read_label(text, reading)
     if _TINY_OR_HUGE.fullmatch(text) and Decimal(usual := cell_text(float(text))) == Decimal(text):
-        return usual
-    if text.endswith("0") and _FRACTION.fullmatch(text):
-        return text.rstrip("0")
-    return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
+        text = usual
+    elif text.endswith("0") and not reading.keeps_zeros and _FRACTION.fullmatch(text):
+        text = text.rstrip("0")
+    elif text in ("True", "TRUE", "False", "FALSE"):
+        text = text.lower()
+    if reading.spellings is None:
+        return text
+    if claims := reading.claims.get(loose := loosen(text)):
+        return claims[0] if len(claims) == 1 else text
+    return loose if reading.keeps_case or loose != fold(text) else text
 
 
 class Levels:
     """Numbers the distinct values of a categorical or text column in order of appearance."""
 
     def __init__(self, column: Column) -> None:
-        self._is_text = column.type == "text"
+        self._is_text, self._keeps_case = column.type == "text", column.reading.keeps_case
         self._codes: dict[str, int] = {}
         self._by_spelling: dict[str, int] = {}
-        self.levels: list[str] = []
+        self._levels: list[str] = []
 
     def code(self, cell: object, reading: Reading) -> int:
         """Every cell of the column must come with the same `reading`."""
@@ -133,15 +145,15 @@ class Levels:
             code = self._by_spelling[text] = self._read(text.strip(), reading)
         return code
 
+    def strings(self, codes: Indices) -> Strings:
+        return Strings(codes, self._levels, {}, self._keeps_case)
+
     def _read(self, text: str, reading: Reading) -> int:
-        if not self._is_text:
-            text = read_category(text, reading)
-        elif reading.missing and text.lower() in reading.missing_words:
+        level = text if self._is_text else read_category(text, reading)
+        if not level or (self._is_text and reading.is_missing(text, "text")):
             return MISSING
-        if not text:
-            return MISSING
-        key = text if self._is_text else fold(text)
-        code = self._codes.setdefault(key, len(self.levels))
-        if code == len(self.levels):
-            self.levels.append(text)
+        key = level if self._is_text or self._keeps_case else fold(level)
+        code = self._codes.setdefault(key, len(self._levels))
+        if code == len(self._levels):
+            self._levels.append(level)
         return code

@@ -12,7 +12,8 @@ from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from typing import Any
 
-from annealed_engine.columns.reading import UNREADABLE, DateOrder, Reading
+from annealed_engine.columns.numbers import read_number
+from annealed_engine.columns.reading import OFFSET, UNREADABLE, DateOrder, Epoch, Reading
 
 _MONTH_NAMES = (
     # English, German, French, Spanish, Italian, Portuguese and Dutch
@@ -49,7 +50,7 @@ _CLOCK = (
     r"(?:\s?(?P<half>[ap])\.?m\.?)?"
 )
 _ZONE = (
-    rf" ?(?:(?P<zone>{'|'.join(_ZONE_HOURS)})|(?:z|utc|gmt)?"
+    rf" ?(?:(?P<zone>{'|'.join(_ZONE_HOURS)})|(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d|(?<=[ct].)\d):?(?P<zone_minute>\d\d)?"
     r"(?: [a-z]{3,4}| \([a-z ]+\))?)?)"
 )
@@ -67,7 +68,7 @@ _DATES = (
 )
 _SPELLINGS = (
     *(rf"{_WEEKDAY}{date}(?:(?:[t:]|,? +| at ){_CLOCK}{_ZONE})?" for date in _DATES),
-    rf"{_DATES[-1]}t(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d){_ZONE}",
+    rf"{_DATES[-1]}t?(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d){_ZONE}",
     rf"{_WEEKDAY}{_NAME} +{_DAY} {_CLOCK}{_ZONE} (?P<year>\d{{4}})",
     r"(?P<year>\d{4})-(?P<month>\d\d)",
     rf"{_NAME}[- ](?P<year>\d{{4}})",
@@ -77,7 +78,16 @@ _SPELLINGS = (
 SAME_DIGITS = str.maketrans("023456789", "1" * 9)
 LONGEST_QUANTITY = 80
 _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - UTC is implied throughout
-_DAY_SECONDS = 86_400
+_EARLIEST, _LATEST = -62_135_596_800, 253_402_300_799
+DAY_SECONDS = 86_400
+EPOCHS = {
+    "serial": (1 / DAY_SECONDS, 25_569),
+    "s": (1, 0),
+    "ms": (1e3, 0),
+    "us": (1e6, 0),
+    "ns": (1e9, 0),
+}
+"""How far each count goes in a second, and where it stood when 1970 began."""
 
 
 @dataclass(frozen=True)
@@ -91,50 +101,56 @@ class Layout:
     """The offset of a zone that is given by name."""
     west: bool
     dotted: bool
+    zone: str | None
+    """`OFFSET`, or empty for a local time. `None` for UTC or a bare day, which suit any column."""
 
     @property
     def needs_order(self) -> bool:
         return "first" in self.spans
 
-    def seconds(self, digits: Callable[[int, int], Any], order: DateOrder | None) -> Any:
+    def seconds(self, digits: Callable[[int, int], Any], reading: Reading) -> Any:
         """The moment, or `UNREADABLE`; `digits(start, stop)` gives the number written there."""
         fields = {name: digits(*span) for name, span in self.spans.items()}
-        if order is not None or not self.needs_order:
-            return self._moment(fields, order)
-        day_first, month_first = self._moment(fields, "dmy"), self._moment(fields, "mdy")
+        if reading.date_order is not None or not self.needs_order:
+            return self._moment(fields, reading.date_order, reading)
+        if reading.strict:
+            return UNREADABLE
+        day_first = self._moment(fields, "dmy", reading)
         if self.dotted:
             return day_first
+        month_first = self._moment(fields, "mdy", reading)
         settled = (day_first == month_first) | (month_first == UNREADABLE)
         return _pick(settled, day_first, _pick(day_first == UNREADABLE, month_first, UNREADABLE))
 
-    def _moment(self, fields: dict[str, Any], order: DateOrder | None) -> Any:
+    def _moment(self, fields: dict[str, Any], order: DateOrder | None, reading: Reading) -> Any:
         year, month = fields.get("year", 1970), fields.get("month", self.month)
         day = fields.get("day", 1)
-        short_year = self._width("year") == 2
         if self.needs_order:
             day, month = fields["first"], fields["middle"]
             if order == "mdy":
                 day, month = month, day
             elif order == "ymd":
-                day, year = year, day
-        if short_year:
-            year = year + 1900 + 100 * (year < 69)
+                day, year = year * (self.width("first") == self.width("year")), day
+        if self.width("year") == 2:
+            year = reading.first_year + (year - reading.first_year) % 100
         hour, minute, second = (fields.get(name, 0) for name in ("hour", "minute", "second"))
         zone_hour, zone_minute = fields.get("zone_hour", 0), fields.get("zone_minute", 0)
         days = _days(year, month, day)
         valid = (year > 0) & (month > 0) & (month <= 12) & (day > 0)
         valid = valid & (days < _days(year, month + 1, 1)) & (minute < 60) & (second <= 60)
-        # Without a date, 25:10 is a duration.
+        # Timetables count on past midnight, to 25:10.
         last_hour = 12 if self.half else 24 if "year" in self.spans else 99
         valid = valid & (hour <= last_hour) & (zone_hour < 24)
         if self.half:
             hour = hour % 12 + (12 if self.half == "p" else 0)
         offset = (zone_hour * 60 + zone_minute) * (-1 if self.west else 1) + self.zone_hours * 60
-        whole = days * _DAY_SECONDS + (hour * 60 + minute - offset) * 60 + second
-        fraction = fields.get("fraction", 0) / 10 ** self._width("fraction")
+        if reading.unit is not None and self.zone not in (None, reading.unit):
+            valid = valid & (offset == 0) & (self.zone == OFFSET)
+        whole = days * DAY_SECONDS + (hour * 60 + minute - offset) * 60 + second
+        fraction = fields.get("fraction", 0) / 10 ** self.width("fraction")
         return _pick(valid, whole + fraction, UNREADABLE)
 
-    def _width(self, field: str) -> int:
+    def width(self, field: str) -> int:
         start, stop = self.spans.get(field, (0, 0))
         return stop - start
 
@@ -168,7 +184,9 @@ def _find_layout(shape: str) -> Layout | None:
             spans = {name: match.span(name) for name, text in found.items() if text.isdigit()}
             zone_hours = _ZONE_HOURS.get(found.get("zone", ""), 0)
             west, dotted = found.get("sign") == "-", found.get("mark") == "."
-            return Layout(spans, month, found.get("half"), zone_hours, west, dotted)
+            is_local = "hour" in found and "utc" not in found
+            zone = OFFSET if zone_hours or "sign" in found else "" if is_local else None
+            return Layout(spans, month, found.get("half"), zone_hours, west, dotted, zone)
     return None
 
 
@@ -181,15 +199,24 @@ def layout_of(text: str) -> Layout | None:
 
 def read_date(text: str, reading: Reading) -> float:
     """The moment that trimmed text names."""
-    if reading.lacks_quantity(text):
+    if reading.is_missing(text, "datetime"):
         return math.nan
+    if reading.epoch and math.isfinite(count := read_number(text, reading)):
+        return float(count_to_seconds(count, reading.epoch))
     layout = layout_of(text)
     if layout is None:
         return UNREADABLE
-    return float(layout.seconds(lambda start, stop: int(text[start:stop]), reading.date_order))
+    return float(layout.seconds(lambda start, stop: int(text[start:stop]), reading))
+
+
+def count_to_seconds(count: Any, epoch: Epoch) -> Any:
+    """The moment that a number, or each of an array, stands for."""
+    per_second, origin = EPOCHS[epoch]
+    # A spreadsheet's fraction of a day misses the whole second by a few microseconds.
+    seconds = ((count - origin) / per_second * 1000 + 0.5) // 1 / 1000
+    return _pick((seconds >= _EARLIEST) & (seconds <= _LATEST), seconds, UNREADABLE)
 
 
 def write_date(seconds: float) -> str:
     """RFC 3339 in UTC, which `read_date` reads back."""
-    earliest, latest = -62_135_596_800, 253_402_300_799
-    return f"{(_EPOCH + timedelta(seconds=min(max(seconds, earliest), latest))).isoformat()}Z"
+    return f"{(_EPOCH + timedelta(seconds=min(max(seconds, _EARLIEST), _LATEST))).isoformat()}Z"

@@ -15,6 +15,13 @@ def is_frame(rows: object) -> bool:
     return hasattr(rows, "columns")
 
 
+def with_named_index(frame: Any) -> Any:
+    """A pandas frame with the named levels of its index as columns, as the client uploads it."""
+    levels = getattr(getattr(frame, "index", None), "names", ())
+    named = [name for name in levels if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
 def frame_names(frame: Any) -> list[str]:
     return list(map(str, getattr(frame, "column_names", frame.columns)))
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from annealed_engine.columns.cells import cell_text, read_category, read_label
+from annealed_engine.columns.cells import read_label
+from annealed_engine.columns.loading import read_spellings
 from annealed_engine.columns.names import listing, match_names, quote, suggestion
 from annealed_engine.columns.options import LabelOptions
-from annealed_engine.columns.parsing import distinct_cells
 from annealed_engine.columns.reading import NO_QUANTITY, Reading
 from annealed_engine.columns.table import Profile, TableSource
-from annealed_engine.columns.values import fold
+from annealed_engine.columns.values import fold, group_by, loosen
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
 from annealed_engine.numerics.arrays import Indices
 
@@ -52,15 +52,20 @@ def read_labels(
     """Read the target; `classes` are those of an existing model, or else are found here."""
     options = options or LabelOptions()
     column = find_column(source, target)
-    written, codes = _written_labels(source, column)
-    counts = np.bincount(codes, minlength=len(written)).tolist()
+    cells, codes = read_spellings(source, column.name)
+    reading = replace(column.reading, stray=())
+    kept = _as_written(cells, options) if classes is None else set(classes)
+    written = [cell if cell in kept else read_label(cell, reading) for cell in cells]
     no_label = {"", *(word.strip() for word in options.missing or ())}
     if column.type == "numeric":
-        no_label |= {label for label in written if label.lower() in NO_QUANTITY}
+        no_label |= {label for label in written if reading.is_missing(label, "numeric")} - kept
     if options.case == "fold":
         folded = set(map(fold, no_label))
         no_label |= {label for label in written if fold(label) in folded}
-    found = Counter({w: n for w, n in zip(written, counts, strict=True) if w not in no_label})
+    found: Counter[str] = Counter()
+    for label, count in zip(written, np.bincount(codes).tolist(), strict=True):
+        if label not in no_label:
+            found[label] += count
     if classes is None:
         meanings = _settle(found, column.name, options)
         classes = sorted(set(meanings.values()))
@@ -80,20 +85,17 @@ def read_labels(
     notices = []
     if skipped := len(codes) - found.total():
         detail = f"Skipped {skipped:,} of {len(codes):,} rows, which have no label."
+        if "?" in cells and "?" not in classes:
+            detail += ' To make a class of ?, train with "labels": {"missing": []}.'
         notices.append(Notice("unlabelled_rows", detail))
     return Labels(tuple(classes), np.array(lookup, np.int32)[codes], tuple(notices))
 
 
-def _written_labels(source: TableSource, column: Profile) -> tuple[list[str], Indices]:
-    reading = replace(column.reading, stray=())
-    positions: dict[str, int] = {}
-    codes = [np.zeros(0, np.int32)]
-    for table in source.batches([column.name], sparse=False):
-        cells, spread = distinct_cells(table.cells[column.name])
-        labels = (read_label(cell_text(cell), reading) for cell in cells)
-        lookup = [positions.setdefault(label, len(positions)) for label in labels]
-        codes.append(np.array(lookup, np.int32)[spread])
-    return list(positions), np.concatenate(codes)
+def _as_written(cells: Sequence[str], options: LabelOptions) -> set[str]:
+    """The labels that need no reading: `250.0` beside `250.00`, and `?` if none is missing."""
+    dotted = group_by(lambda cell: read_label(cell, Reading()), (c for c in cells if "." in c))
+    kept = {cell for spellings in dotted.values() if len(spellings) > 1 for cell in spellings}
+    return kept.union(c for c in cells if c.lower() in NO_QUANTITY and options.missing == ())
 
 
 def _settle(found: Counter[str], target: str, options: LabelOptions) -> dict[str, str]:
@@ -132,8 +134,8 @@ def _recognise(
     """The known class that each label spells, or else the label itself."""
 
     def key(label: str) -> str:
-        plain = read_category(label.removeprefix("+") if label[1:].isdigit() else label, Reading())
-        return unicodedata.normalize("NFC", plain) if options.case == "keep" else fold(plain)
+        keeps_case = options.case == "keep" and loosen(label) == fold(label)
+        return unicodedata.normalize("NFC", label) if keeps_case else loosen(label)
 
     keys = Counter(map(key, classes))
     by_key = {key(name): name for name in classes if keys[key(name)] == 1}

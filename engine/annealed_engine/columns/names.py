@@ -1,12 +1,14 @@
 """Finding columns by name, and naming things in messages."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable
 
-from annealed_engine.columns.values import fold
+from annealed_engine.columns.values import fold, group_by
 
 SPARSE_PREFIX = "feature"
 _LONGEST_QUOTE = 60
+_INVISIBLE = re.compile("[\x00-\x1f\ufeff]")
 
 
 def quote(value: object) -> str:
@@ -24,19 +26,21 @@ def match_names(wanted: Collection[str], offered: Iterable[str]) -> dict[str, st
     spare = dict.fromkeys(offered)
     matches = {name: name for name in wanted if name in spare}
     if len(matches) < len(wanted):
-        askers = _by_key(name for name in wanted if name not in matches)
-        candidates = _by_key(name for name in spare if name not in matches)
+        askers = group_by(_key, (name for name in wanted if name not in matches))
+        candidates = group_by(_key, (name for name in spare if name not in matches))
         for key, names in askers.items():
             if len(names) == len(candidates.get(key, ())) == 1:
                 matches[names[0]] = candidates[key][0]
     return matches
 
 
-def _by_key(names: Iterable[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(fold(name), []).append(name)
-    return groups
+def tidy_name(name: str) -> str:
+    """A column's name on one line, as a dataset holds it."""
+    return _INVISIBLE.sub("", " ".join(name.split()))
+
+
+def _key(name: str) -> str:
+    return fold(tidy_name(name))
 
 
 def suggestion(name: str, offered: Collection[str]) -> str:

@@ -1,23 +1,35 @@
-"""Numbers as people write them: `1.5`, `1,5`, `1 234,50 €`, `($1,200)`, `12%`."""
+"""Numbers as people write them: `1.5`, `1,5`, `1 234,50 €`, `($1,200)`, `12%`, `<0.5`."""
 
 import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from annealed_engine.columns.reading import UNREADABLE, DecimalMark, Reading
+from annealed_engine.columns.reading import DURATION, UNREADABLE, DecimalMark, Reading
 
 _CURRENCY = (
     r"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\$|[¢£¤¥₠-₿￥円元원฿]|(?:kr|руб|грн|Rs)\.?|zł|Kč|Ft|lei|TL"
     r"|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|NZD|CNY|SEK|NOK|DKK|PLN|CZK|HUF|RUB|BRL|MXN|ZAR)"
 )
 _THOUSANDS_BY_COMMA = frozenset({"$", "US$", "£", "¥", "￥", "₹", "₩", "円", "元", "원"})
+_SAME_UNITS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "円": "¥", "kr.": "kr"}
+_SAME_UNITS |= {
+    "￥": "¥",
+    "INR": "₹",
+    "PLN": "zł",
+    "CZK": "Kč",
+    "HUF": "Ft",
+    "BRL": "R$",
+    "원": "₩",
+}
+SPAN_OF_TIME = re.compile(r"([0-9]{1,6})(?::([0-5][0-9]))?:([0-5][0-9](?:[.,][0-9]+)?)")
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY})\s*-|-\s*({_CURRENCY})")
 _DECORATED = re.compile(
+    r"(?:(?P<bound>[<>]=?|[≤≥])\s*)?"
     rf"(?P<open>\()?(?P<sign>[-+−])?(?:(?P<before>{_CURRENCY})\s*(?P<inner>[-+−(])?)?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,'’ \xa0\u202f\u2009]*[0-9])?\.?)"
     rf"(?:[eE](?P<exponent>[-+]?[0-9]{{1,4}}))?(?:\s*(?P<after>%|{_CURRENCY}))?"
-    r"(?P<close>\))?(?P<trailing>-)?"
+    r"(?P<close>\))?(?P<trailing>-)?(?P<or_more>\+)?"
 )
 _SPACERS = r"'’ \xa0\u202f\u2009"
 _DIGITS: dict[DecimalMark, re.Pattern[str]] = {
@@ -42,6 +54,8 @@ class Spelling(NamedTuple):
     by_comma: float | None
     unit: str
     """The currency or percent sign, if any."""
+    is_limit: bool = False
+    """Whether it only bounds the value, as `<0.5` and `65+` do."""
 
 
 def spell(text: str) -> Spelling | None:
@@ -49,8 +63,12 @@ def spell(text: str) -> Spelling | None:
     match = _DECORATED.fullmatch(text) if len(text) < _LONGEST else None
     if match is None:
         zero = _ACCOUNTING_ZERO.fullmatch(text)
-        return Spelling(0.0, 0.0, zero[1] or zero[2]) if zero else None
-    opening, sign, before, inner, digits, exponent, after, closing, trailing = match.groups()
+        return (
+            Spelling(0.0, 0.0, _SAME_UNITS.get(unit := zero[1] or zero[2], unit)) if zero else None
+        )
+    bound, opening, sign, before, inner, digits, exponent, after, closing, trailing, or_more = (
+        match.groups()
+    )
     signs = [mark for mark in (opening, sign, inner, trailing) if mark]
     if len(signs) > 1 or ("(" in signs) != bool(closing):
         return None
@@ -62,7 +80,9 @@ def spell(text: str) -> Spelling | None:
         parts = _DIGITS[mark].fullmatch(digits)
         if parts is None:
             return None
-        return float(f"{minus}0{_NOT_A_DIGIT.sub('', parts[1])}.{parts[2] or ''}e{power}")
+        value = float(f"{minus}0{_NOT_A_DIGIT.sub('', parts[1])}.{parts[2] or ''}e{power}")
+        # Half the limit is the usual stand-in for a value too small to detect.
+        return value / 2 if bound == "<" and value > 0 else value
 
     by_point, by_comma = worth("."), worth(",")
     if by_point is None and by_comma is None:
@@ -70,34 +90,33 @@ def spell(text: str) -> Spelling | None:
     unit = after or before or ""
     if by_point is not None and "," in digits and unit in _THOUSANDS_BY_COMMA:
         by_comma = None
-    return Spelling(by_point, by_comma, unit)
+    return Spelling(by_point, by_comma, _SAME_UNITS.get(unit, unit), bool(bound or or_more))
 
 
 def read_number(text: str, reading: Reading) -> float:
-    """The value of trimmed text. Only `1,234` and `1.234` need the reading to settle them."""
-    if reading.lacks_quantity(text):
+    """The value of trimmed text. Only `1,234` and `1.234` need the decimal mark to settle them."""
+    if reading.is_missing(text, "numeric"):
         return math.nan
-    if not text.strip("0123456789.-+eE") and not (reading.grouped and reading.decimal == ","):
+    if not text.strip("0123456789.-+eE") and (reading.decimal == "." or "." not in text):
         try:
             return float(text)
         except ValueError:
             pass
+    if reading.unit == DURATION and (span := SPAN_OF_TIME.fullmatch(text)):
+        minutes = int(span[1]) * 60 + int(span[2]) if span[2] else int(span[1])
+        return minutes * 60 + float(span[3].replace(",", "."))
     spelling = spell(text)
-    if spelling is None:
+    if spelling is None or (reading.unit is not None and spelling.unit not in ("", reading.unit)):
         return UNREADABLE
-    by_point, by_comma, _ = spelling
-    if by_point is None or by_comma is None or by_point == by_comma:
-        return next(value for value in (by_point, by_comma) if value is not None)
-    if reading.grouped or reading.decimal in text:
-        return by_point if reading.decimal == "." else by_comma
-    # Nothing has grouped thousands so far. A lone point is then the decimal point that programs
-    # write everywhere, but a lone comma could be either.
-    return by_point if "." in text else UNREADABLE
+    own, other = spelling[:2] if reading.decimal == "." else spelling[1::-1]
+    if own is not None:
+        return own
+    return UNREADABLE if reading.strict or other is None else other
 
 
 @lru_cache
 def missing_numbers(reading: Reading) -> tuple[float, ...]:
     """The values of the numerals declared missing, since a file may hold -999 as -999.00."""
-    marks = Reading(reading.decimal, reading.grouped)
+    marks = Reading(reading.decimal)
     numerals = filter(_NUMERAL.fullmatch, map(str.strip, reading.missing))
     return tuple(filter(math.isfinite, (read_number(numeral, marks) for numeral in numerals)))

@@ -1,6 +1,7 @@
 """Cells to values a column at a time, and what becomes of those that cannot be read."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from types import NoneType
 from typing import TypeAlias
@@ -11,10 +12,10 @@ from annealed_engine.columns.cells import Cells, Levels, is_numbers, read_quanti
 from annealed_engine.columns.dates import layout_of
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.numbers import spell
-from annealed_engine.columns.reading import Column
-from annealed_engine.columns.values import MISSING
+from annealed_engine.columns.reading import OFFSET, Column
+from annealed_engine.columns.values import MISSING, Strings
 from annealed_engine.errors import InvalidData
-from annealed_engine.numerics.arrays import Doubles, Indices
+from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
 Problems: TypeAlias = dict[int, str]
 """What is wrong with each bad row, by its position among the rows that were parsed."""
@@ -52,8 +53,8 @@ def _fault(column: Column, cell: object) -> str:
         return f"{quote(cell)} is not a date or time such as 2026-03-31 or 2026-03-31T14:30:00Z."
     if column.type != "numeric":
         return f"{quote(cell)} is not text, a number or a boolean."
-    if "," in text and spell(text):
-        return f"the comma in {quote(cell)} may mark decimals or thousands. Write 1234 or 1.234."
+    if (unit := column.reading.unit) and (found := spell(text)) and found.unit not in ("", unit):
+        return f"{quote(cell)} is in {found.unit}, but the model was trained on another unit."
     return f"{quote(cell)} is not a finite number."
 
 
@@ -63,25 +64,43 @@ def _one_by_one(cells: Cells) -> bool:
     )
 
 
-def parse_quantities(cells: Cells, column: Column, complaints: Complaints) -> Doubles:
+def cell_at(cells: Cells, row: int) -> object:
+    cell = cells[row]
+    return cell.item() if isinstance(cell, np.generic) else getattr(cell, "as_py", lambda: cell)()
+
+
+def read_column(cells: Cells, column: Column) -> Doubles:
+    """The values of a numeric or datetime column, infinite where a cell is unreadable."""
     if is_numbers(cells) and column.takes_numbers:
-        values: Doubles = cells.astype(np.float64, copy=False)
-    elif _one_by_one(cells):
-        values = np.array([read_quantity(cell, column) for cell in cells], np.float64)
-    else:
+        return np.asarray(cells, np.float64)
+    if not _one_by_one(cells):
         from annealed_engine.columns.bulk import read_quantities
 
-        try:
-            values = read_quantities(cells, column)
-        except TypeError:
-            values = np.array([read_quantity(cell, column) for cell in cells], np.float64)
+        with suppress(TypeError):
+            return read_quantities(cells, column)
+    return np.array([read_quantity(cell, column) for cell in cells], np.float64)
+
+
+def parse_quantities(
+    cells: Cells,
+    column: Column,
+    complaints: Complaints,
+    other_units: dict[str, Flags] | None = None,
+) -> Doubles:
+    """Read a column and complain of its bad cells.
+
+    A cell with a unit where training had none, or a time whose offset is unlike training's, is
+    read as it stands and noted in `other_units`.
+    """
+    values = read_column(cells, column)
     unreadable = np.isinf(values)
     if not unreadable.any():
         return values
+    if other_units is not None and column.reading.unit in ("", OFFSET):
+        values = read_column(cells, column.read_by(unit=None))
+        other_units[column.name], unreadable = unreadable & np.isfinite(values), np.isinf(values)
     for row in np.flatnonzero(unreadable).tolist():
-        cell = cells[row]
-        plain = cell.item() if isinstance(cell, np.generic) else cell
-        complaints.add(row, column, cell.as_py() if hasattr(cell, "as_py") else plain)
+        complaints.add(row, column, cell_at(cells, row))
     return np.where(unreadable, np.nan, values)
 
 
@@ -102,7 +121,7 @@ def distinct_cells(cells: Cells) -> tuple[Sequence[object], Indices | slice]:
         return cells, slice(None)
 
 
-def parse_codes(cells: Cells, column: Column, levels: Levels, complaints: Complaints) -> Indices:
+def parse_codes(cells: Cells, column: Column, levels: Levels, complaints: Complaints) -> Strings:
     cells, spread = distinct_cells(cells)
     codes = []
     for cell in cells:
@@ -111,4 +130,4 @@ def parse_codes(cells: Cells, column: Column, levels: Levels, complaints: Compla
         except TypeError:
             complaints.add(len(codes), column, cell)
             codes.append(MISSING)
-    return np.array(codes, np.int32)[spread]
+    return levels.strings(np.array(codes, np.int32)[spread])

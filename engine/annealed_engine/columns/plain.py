@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annealed_engine.columns.bulk import FEW_CELLS, as_arrow, as_text, cast_to_floats, holds_numbers
-from annealed_engine.columns.inference.evidence import DIGITS_OF_A_CODE
 from annealed_engine.columns.reading import NO_QUANTITY
 from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.numerics.arrays import Doubles, Flags
 
+DIGITS_OF_A_CODE = 16
+"""A float would lose some of so many digits."""
 _ZERO, _NINE, _MINUS, _POINT = b"09-."
 _GAPS = pa.array([case(word) for word in NO_QUANTITY for case in (str.lower, str.upper)])
 _DIGITS_OF_INT16 = 4

@@ -7,13 +7,23 @@ which `NaN` is a missing value and an infinity is a cell that could not be read.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+from annealed_engine.columns.values import group_by, loosen
 
 ColumnType: TypeAlias = Literal["numeric", "categorical", "text", "datetime"]
 DecimalMark: TypeAlias = Literal[".", ","]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+Convention: TypeAlias = DecimalMark | DateOrder
+Epoch: TypeAlias = Literal["serial", "s", "ms", "us", "ns"]
 
+CONVENTIONS: dict[str, tuple[Convention, ...]] = {
+    "numeric": (".", ","),
+    "datetime": ("dmy", "mdy", "ymd"),
+}
 UNREADABLE = math.inf
+DURATION, OFFSET = ":", "offset"
+"""The units of numbers such as `1:02:15`, and of times such as `14:00-08:00`."""
 
 NO_CATEGORY = frozenset({"", "?", "nan", "NaN", "NAN", "#N/A"})
 """Missing outside text columns. Letter case counts, since Nan is a name."""
@@ -27,20 +37,42 @@ class Reading:
 
     decimal: DecimalMark = "."
     grouped: bool = False
-    """Whether the other mark separates thousands."""
+    """Whether the other mark was seen to separate thousands."""
     date_order: DateOrder | None = None
     missing: tuple[str, ...] = ()
     """Further words for a missing value, as the user declared them."""
     stray: tuple[str, ...] = ()
     """The few words that were found among the numbers or dates, and are taken as missing."""
+    unit: str | None = None
+    """The only unit that a cell may carry: empty for none, and `None` for any."""
+    first_year: int = 1969
+    """The first of the hundred years that a year of two digits can mean."""
+    epoch: Epoch | None = None
+    """What a date that is a bare number counts: a spreadsheet's days, or time since 1970."""
+    keeps_case: bool = False
+    keeps_zeros: bool = False
+    """Whether `3.1` and `3.10` are different categories."""
+    spellings: tuple[str, ...] | None = None
+    """Training's categories that are not in their loosest spelling, or that share it."""
+    strict: bool = False
+    """Whether a cell that follows another convention is unreadable, though it is clear alone."""
 
     @cached_property
     def missing_words(self) -> frozenset[str]:
         return frozenset(word.strip().lower() for word in self.missing + self.stray)
 
-    def lacks_quantity(self, text: str) -> bool:
-        word = text.lower()
-        return word in NO_QUANTITY or word in self.missing_words
+    @cached_property
+    def claims(self) -> dict[str, list[str]]:
+        """The `spellings`, by their loosest one."""
+        return group_by(loosen, self.spellings or ())
+
+    def is_missing(self, text: str, kind: ColumnType) -> bool:
+        """Whether trimmed text is a missing value in a column of this type."""
+        if not text or (self.missing_words and text.lower() in self.missing_words):
+            return True
+        if kind == "categorical":
+            return text in NO_CATEGORY
+        return kind != "text" and text.lower() in NO_QUANTITY
 
 
 @dataclass(frozen=True)
@@ -52,7 +84,7 @@ class Column:
     @property
     def is_quantity(self) -> bool:
         """Whether its values are floats, as those of numbers and dates are."""
-        return self.type in ("numeric", "datetime")
+        return self.type in CONVENTIONS
 
     @property
     def takes_numbers(self) -> bool:
@@ -64,18 +96,16 @@ class Column:
         """Whether text such as 1.234 is worth what any program would take it for."""
         return self.takes_numbers and self.reading.decimal == "."
 
-    def as_found_in(self, own: "Column | None") -> "Column":
-        """A model's column, read by the conventions of a table's `own` column of that name.
+    @property
+    def convention(self) -> Convention | None:
+        return self.reading.decimal if self.type == "numeric" else self.reading.date_order
 
-        The table knows best how it spells numbers and dates. Its stray words are not adopted:
-        to the model they are unreadable.
-        """
-        if own is None or own.reading == self.reading:
-            return self
-        reading = replace(
-            own.reading if own.is_quantity else self.reading,
-            date_order=own.reading.date_order or self.reading.date_order,
-            missing=self.reading.missing + own.reading.missing,
-            stray=self.reading.stray,
-        )
-        return Column(self.name, self.type, reading)
+    @cached_property
+    def strictly(self) -> "Column":
+        return self.read_by(strict=True)
+
+    def read_by(self, convention: Convention | None = None, **changes: Any) -> "Column":
+        """The column under another convention, or with other `changes` to its reading."""
+        if convention is not None:
+            changes["decimal" if self.type == "numeric" else "date_order"] = convention
+        return Column(self.name, self.type, replace(self.reading, **changes))

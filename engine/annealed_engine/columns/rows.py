@@ -13,19 +13,20 @@ import numpy as np
 
 from annealed_engine.columns.binding import Absent, ColumnSet
 from annealed_engine.columns.cells import Levels, flatten, is_number, read_quantity
+from annealed_engine.columns.conventions import reread
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.parsing import Complaints, Problems, parse_codes
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.sparse import block_of_rows
-from annealed_engine.columns.values import Strings, Values
+from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData
-from annealed_engine.numerics.arrays import Doubles, Sparse
+from annealed_engine.numerics.arrays import Doubles, Flags, Sparse
 
 _Getter: TypeAlias = Callable[[Any], tuple[Any, ...]]
 
 _OBJECTS = frozenset({dict})
 _DEEPEST_ROW = 200
-_STRICT = Complaints(of_request=True)
+_RAISING = Complaints(of_request=True)
 
 
 class RowParser:
@@ -40,8 +41,10 @@ class RowParser:
         columns: Sequence[str] | None,
         absent: Absent,
         problems: Problems | None,
+        *,
+        strict: bool,
     ) -> Values:
-        complaints = _STRICT if problems is None else Complaints(problems, of_request=True)
+        complaints = _RAISING if problems is None else Complaints(problems, of_request=True)
         _check_rows(rows, columns)
         if columns is None:
             arranged, getters = rows, self._by_name
@@ -54,32 +57,31 @@ class RowParser:
             quantities, words = [list(map(get, arranged)) if get else () for get in getters]
         strings = {}
         for column, cells in zip_longest(self._schema.words, zip(*words, strict=True)):
-            known = Levels(column)
-            codes = parse_codes(cells or (), column, known, complaints)
-            strings[column.name] = Strings(codes, known.levels)
+            strings[column.name] = parse_codes(cells or (), column, Levels(column), complaints)
         block: Sparse | None = None
         if self._schema.sparse_width:
             block = block_of_rows(self._schema, rows, columns, absent, complaints)
-        numbers = self._numbers(quantities, complaints).reshape(
-            len(rows), len(self._schema.quantities)
-        )
-        return Values(numbers, self._schema.positions, strings, block)
+        other_units: dict[str, Flags] = {}
+        if (numbers := self._numbers(quantities)) is None:
+            if strict:
+                raise InvalidData(
+                    "invalid_value", "A cell does not follow the model's conventions."
+                )
+            by_column = list(zip(*quantities, strict=True))
+            values, other_units = reread(by_column, [c for c, _ in self._as_sent], complaints)
+            numbers = np.column_stack(values)
+        numbers = numbers.reshape(len(rows), len(self._schema.quantities))
+        return Values(numbers, self._schema.positions, strings, block, other_units)
 
-    def _numbers(self, rows: Sequence[tuple[Any, ...]], complaints: Complaints) -> Doubles:
+    def _numbers(self, rows: Sequence[tuple[Any, ...]]) -> Doubles | None:
+        """The rows end to end, if the model's own conventions read every cell."""
         if self._all_as_sent and (numbers := self._pack(rows)) is not None:
             return numbers
-        cells = list(chain.from_iterable(rows))
         values = [
             cell if as_sent and is_number(cell) else read_quantity(cell, column)
-            for cell, (column, as_sent) in zip(cells, cycle(self._as_sent))
+            for cell, (column, as_sent) in zip(chain.from_iterable(rows), cycle(self._as_sent))
         ]
-        numbers = np.array(values, np.float64)
-        if math.inf in values or -math.inf in values:
-            for position in np.flatnonzero(np.isinf(numbers)).tolist():
-                row, place = divmod(position, len(self._schema.quantities))
-                complaints.add(row, self._schema.quantities[place], cells[position])
-                numbers[position] = np.nan
-        return numbers
+        return None if math.inf in values or -math.inf in values else np.array(values, np.float64)
 
     def _pack(self, rows: Sequence[tuple[Any, ...]]) -> Doubles | None:
         """The rows, if they hold nothing but finite numbers and nulls.
@@ -119,7 +121,7 @@ class RowParser:
     @cached_property
     def _as_sent(self) -> list[tuple[Column, bool]]:
         """Each quantity, and whether a JSON number sent for it needs no reading."""
-        return [(column, column.takes_numbers) for column in self._schema.quantities]
+        return [(column.strictly, column.takes_numbers) for column in self._schema.quantities]
 
     @cached_property
     def _all_as_sent(self) -> bool:
@@ -161,7 +163,7 @@ class RowParser:
                 row = flatten(row, _DEEPEST_ROW) | row
             row = row | {n: None for n in self._nested if n not in row and _is_cut_short(n, row)}
             if (keys := tuple(row)) not in bindings:
-                bindings[keys] = self._schema.bind(keys, absent, _STRICT.place(position))
+                bindings[keys] = self._schema.bind(keys, absent, _RAISING.place(position))
             bound = bindings[keys]
             renamed.append({name: row.get(bound.get(name)) for name in self._schema.names})
         return renamed
@@ -198,4 +200,4 @@ def _check_rows(rows: Sequence[Any], columns: Sequence[str] | None) -> None:
             fault = f'has {len(row)} values, but "columns" names {len(columns)}'
         else:
             continue
-        raise InvalidData("invalid_rows", f"{_STRICT.place(position)} {fault}.")
+        raise InvalidData("invalid_rows", f"{_RAISING.place(position)} {fault}.")

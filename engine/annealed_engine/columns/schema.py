@@ -10,14 +10,20 @@ from numpy.typing import NDArray
 
 from annealed_engine.columns.binding import Absent, ColumnSet
 from annealed_engine.columns.cells import Levels
+from annealed_engine.columns.conventions import as_found_in, reread
 from annealed_engine.columns.names import match_names
-from annealed_engine.columns.parsing import Complaints, Problems, parse_codes, parse_quantities
+from annealed_engine.columns.parsing import (
+    Complaints,
+    Problems,
+    parse_codes,
+    read_column,
+)
 from annealed_engine.columns.reading import Column, ColumnType, Reading
 from annealed_engine.columns.rows import RowParser
 from annealed_engine.columns.sparse import block_of_table, check_names
-from annealed_engine.columns.table import Table, TableSource
-from annealed_engine.columns.values import Strings, Values, copy_columns
-from annealed_engine.numerics.arrays import Doubles, Sparse
+from annealed_engine.columns.table import Profile, Table, TableSource
+from annealed_engine.columns.values import Values, copy_columns
+from annealed_engine.numerics.arrays import Doubles, Flags, Sparse
 
 __all__ = ["Absent", "Column", "ColumnType", "Problems", "Reading", "Schema"]
 
@@ -43,10 +49,15 @@ class Schema(ColumnSet):
             names += [name for name in own if self.sparse_position(name) is not None]
         numbers = {
             bound[column.name]
-            for column in self.quantities
-            if column.name in bound and column.as_found_in(own[bound[column.name]]).reads_plainly
+            for column in self._as_found_in(own, bound)
+            if column.name in bound and column.reads_plainly
         }
         return source.batches(names, sparse=self.sparse_width > 0, numbers=numbers - set(keep))
+
+    def _as_found_in(self, own: Mapping[str, Profile], bound: Mapping[str, str]) -> list[Column]:
+        """The quantities and then the words, each with its reading in a table of `own` columns."""
+        columns = self.quantities + self.words
+        return as_found_in(columns, [own.get(bound.get(column.name, "")) for column in columns])
 
     def parse(
         self,
@@ -63,15 +74,13 @@ class Schema(ColumnSet):
         """
         bound = self.bind(table.cells, absent)
         complaints = Complaints(problems, table.first_row)
-
-        def find(column: Column) -> tuple[Any, Column]:
-            if (name := bound.get(column.name)) is None:
-                return [None] * len(table), column
-            return table.cells[name], column.as_found_in(table.columns.get(name))
-
+        columns = self._as_found_in(table.columns, bound)
+        absent_cells = [None] * len(table) if len(bound) < len(columns) else None
+        cells = [table.cells[bound[c.name]] if c.name in bound else absent_cells for c in columns]
+        count = len(self.quantities)
         numbers = np.empty((len(table), len(self.quantities))) if out is None else out
         places = {bound[name]: place for name, place in self.positions.items() if name in bound}
-        unread = dict(enumerate(self.quantities))
+        unread = dict(enumerate(columns[:count]))
         for matrix in table.numbers:
             pairs = [
                 (own, places[name]) for name, own in matrix.positions.items() if name in places
@@ -80,16 +89,21 @@ class Schema(ColumnSet):
             for _, place in pairs:
                 del unread[place]
         by_column = np.empty((len(unread), len(table)))
-        for values, column in zip(by_column, unread.values(), strict=True):
-            values[:] = parse_quantities(*find(column), complaints)
+        for values, (place, column) in zip(by_column, unread.items(), strict=True):
+            values[:] = read_column(cells[place], column)
+        other_units: dict[str, Flags] = {}
+        if np.isinf(by_column).any():
+            unsettled = [cells[place] for place in unread]
+            by_column[:], other_units = reread(unsettled, list(unread.values()), complaints)
         copy_columns(by_column.T, numbers, list(enumerate(unread)))
-        strings = {}
-        for column in self.words:
-            known = Levels(column) if levels is None else levels[column.name]
-            codes = parse_codes(*find(column), known, complaints)
-            strings[column.name] = Strings(codes, known.levels)
+        strings = {
+            each.name: parse_codes(
+                own, each, levels[each.name] if levels else Levels(each), complaints
+            )
+            for own, each in zip(cells[count:], columns[count:], strict=True)
+        }
         block = block_of_table(self, table, absent, complaints) if self.sparse_width else None
-        return Values(numbers, self.positions, strings, block)
+        return Values(numbers, self.positions, strings, block, other_units)
 
     def parse_rows(
         self,
@@ -98,9 +112,13 @@ class Schema(ColumnSet):
         columns: Sequence[str] | None = None,
         absent: Absent = "error",
         problems: Problems | None = None,
+        strict: bool = False,
     ) -> Values:
-        """Parse a request's rows: objects, or lists in the order of `columns`."""
-        return self._row_parser.parse(rows, columns, absent, problems)
+        """Parse a request's rows: objects, or lists in the order of `columns`.
+
+        If `strict`, no row sways another: a cell that the model's conventions fail on is refused.
+        """
+        return self._row_parser.parse(rows, columns, absent, problems, strict=strict)
 
     def parse_matrix(self, matrix: NDArray[Any]) -> Values:
         """Parse (rows, columns) of numbers in the order of `names`, then the sparse columns."""

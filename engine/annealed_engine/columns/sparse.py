@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from annealed_engine.columns.binding import Absent, ColumnSet
 from annealed_engine.columns.cells import is_number, read_quantity
+from annealed_engine.columns.conventions import as_found_in
 from annealed_engine.columns.names import listing, sparse_number
 from annealed_engine.columns.parsing import Complaints, parse_quantities
 from annealed_engine.columns.reading import Column
@@ -37,8 +38,8 @@ def block_of_table(
     parts = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
     for name, cells in table.cells.items():
         if (position := schema.sparse_position(name)) is not None:
-            column = Column(name, "numeric").as_found_in(table.columns.get(name))
-            values = parse_quantities(cells, column, complaints)
+            (column,) = as_found_in([Column(name, "numeric")], [table.columns.get(name)])
+            values = parse_quantities(cells, column.read_by(strict=False), complaints)
             rows = np.flatnonzero(values)
             parts.append((rows, np.full(len(rows), position), values[rows]))
     rows, positions, values = map(np.concatenate, zip(*parts, strict=True))

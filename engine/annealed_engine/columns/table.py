@@ -5,38 +5,14 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from annealed_engine.columns.cells import Cells
-from annealed_engine.columns.reading import Column
+from annealed_engine.columns.reading import Column, Convention
 from annealed_engine.columns.values import Values
+from annealed_engine.errors import Notice
 from annealed_engine.numerics.arrays import Sparse
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 STRIP = 100
 """How many columns of a wide table are worked on together."""
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Rows that have not been parsed: named cells, and at most one sparse block of numbers."""
-
-    cells: Mapping[str, Cells]
-    sparse: Sparse | None = None
-    columns: Mapping[str, Column] = field(default_factory=dict)
-    """The table's own types and readings, where they are known."""
-    first_row: int = 0
-    """How many rows of the whole come before these."""
-    sparse_start: int = 1
-    """The number in the name of the sparse block's first column."""
-    row_count: int | None = None
-    """Needed only where there may be neither cells nor a block to count."""
-    numbers: Sequence[Values] = ()
-    """Matrices that some of the cells are columns of, and that need no reading."""
-
-    def __len__(self) -> int:
-        if self.row_count is not None:
-            return self.row_count
-        if self.sparse is not None:
-            return int(self.sparse.shape[0])
-        return len(next(iter(self.cells.values()), ()))
 
 
 @dataclass(frozen=True)
@@ -55,6 +31,39 @@ class Profile(Column):
     """Whether every value is a whole number."""
     consecutive: bool = False
     """Whether each row holds one more than the row before."""
+    allows: tuple[Convention, ...] = ()
+    """The conventions that fit its cells. Empty if no cell depends on one."""
+    doubt: Notice | None = None
+    """Why numbers or dates were left unread, as categories, for a model's convention to settle."""
+    declared: bool = False
+    """Whether its type was given, by the user or by the file."""
+    respelled: bool = True
+    """Whether a value may have several spellings, or one that is not its loosest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows that have not been parsed: named cells, and at most one sparse block of numbers."""
+
+    cells: Mapping[str, Cells]
+    sparse: Sparse | None = None
+    columns: Mapping[str, Profile] = field(default_factory=dict)
+    """The table's own types and readings, where they are known."""
+    first_row: int = 0
+    """How many rows of the whole come before these."""
+    sparse_start: int = 1
+    """The number in the name of the sparse block's first column."""
+    row_count: int | None = None
+    """Needed only where there may be neither cells nor a block to count."""
+    numbers: Sequence[Values] = ()
+    """Matrices that some of the cells are columns of, and that need no reading."""
+
+    def __len__(self) -> int:
+        if self.row_count is not None:
+            return self.row_count
+        if self.sparse is not None:
+            return int(self.sparse.shape[0])
+        return len(next(iter(self.cells.values()), ()))
 
 
 class TableSource(Protocol):

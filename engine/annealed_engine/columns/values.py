@@ -1,16 +1,20 @@
 """Typed values: what parsing makes of cells, and what encoding starts from."""
 
+import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.numerics.arrays import Allocate, Indices, Sparse
+from annealed_engine.numerics.arrays import Allocate, Flags, Indices, Sparse
 
 MISSING = -1
+_NUMERAL = re.compile(r"(?:\+|(-))?0*([0-9]+)(?:[.,]([0-9]*?)0*)?")
+_LONGEST_NUMERAL = 40
+_BOOLEANS = {"true": "1", "false": "0"}
 
 
 def fold(text: str) -> str:
@@ -18,6 +22,28 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower().strip()
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
+
+
+def loosen(text: str) -> str:
+    """The loosest spelling of a category, in which `03` is `3` and `True` is `1`."""
+    text = fold(text)
+    if len(text) <= _LONGEST_NUMERAL and (match := _NUMERAL.fullmatch(text)):
+        return f"{match[1] or ''}{match[2]}.{match[3] or ''}".rstrip(".")
+    return _BOOLEANS.get(text, text)
+
+
+def group_by(key: Callable[[str], str], texts: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        groups.setdefault(key(text), []).append(text)
+    return groups
+
+
+def odd_spellings(levels: Iterable[str], *, keeps_case: bool) -> tuple[str, ...]:
+    """The categories that are not in their loosest spelling, or that share it with another."""
+    same = str if keeps_case else fold
+    groups = group_by(loosen, {same(level): level for level in sorted(levels)}.values()).items()
+    return tuple(each for loose, own in groups for each in own if own[1:] or same(each) != loose)
 
 
 def copy_columns(
@@ -36,16 +62,17 @@ def copy_columns(
 class Strings:
     """A categorical or text column: row `i` holds `levels[codes[i]]`, or nothing if `MISSING`.
 
-    The levels of a categorical column differ under `fold`. A level need not occur in any row,
-    since every subset of the rows shares the levels and what has been `derived` from them.
+    The levels of a categorical column differ under `fold`, unless it `keeps_case`. A level need
+    not occur in any row, since subsets of the rows share the levels and what is `derived` of them.
     """
 
     codes: Indices
     levels: Sequence[str]
     derived: dict[object, Any] = field(default_factory=dict)
+    keeps_case: bool = False
 
     def take(self, rows: Indices | slice) -> "Strings":
-        return Strings(self.codes[rows], self.levels, self.derived)
+        return Strings(self.codes[rows], self.levels, self.derived, self.keeps_case)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +87,8 @@ class Values:
     positions: Mapping[str, int]
     strings: Mapping[str, Strings] = field(default_factory=dict)
     sparse: Sparse | None = None
+    other_units: Mapping[str, Flags] = field(default_factory=dict)
+    """By column, the rows that have a unit or offset which training lacked, or lack its offset."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -86,4 +115,5 @@ class Values:
             self.positions,
             {name: column.take(rows) for name, column in self.strings.items()},
             None if self.sparse is None else self.sparse[rows],
+            {name: flags[rows] for name, flags in self.other_units.items()},
         )

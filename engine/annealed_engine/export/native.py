@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.values import odd_spellings
 from annealed_engine.errors import InvalidModelFile
 from annealed_engine.export.archive import Archive, damaged
 from annealed_engine.numerics.arrays import Floats
@@ -20,6 +21,16 @@ def _as_one_member(content: Any) -> None:
     parts = content["encoding"]["parts"]
     member = {"parts": list(range(len(parts))), "structure": content["structure"], "weight": 1}
     content["members"] = {"parts": parts, "each": [member]}
+    _with_spellings(content)
+
+
+def _with_spellings(content: Any) -> None:
+    """Format 1 kept the spellings of categories in their vocabularies alone."""
+    columns = {column["name"]: column for column in content["schema"]["columns"]}
+    for part in content["encoding"]["parts"]:
+        for each in part.get("vocabularies", ()):
+            levels = filter(None, each["levels"])
+            columns[each["name"]]["reading"]["spellings"] = odd_spellings(levels, keeps_case=False)
 
 
 _ARCHIVE = Archive(Classifier, "annealed-model", FORMAT_VERSION, [_as_one_member])

@@ -15,7 +15,7 @@ from annealed_engine.numerics.graph import Node
 FEATURES, LABEL, PROBABILITIES = "features", "label", "probabilities"
 
 # The oldest that match strings by pattern; onnxruntime has them from 1.17.
-_OPSETS = {"": 20, "ai.onnx.ml": 2}
+_OPSETS = {"": 20}
 _IR_VERSION = 9
 _ELEMENTWISE = {
     "add": "Add",
@@ -108,16 +108,6 @@ class _Writer:
             case "numbers":
                 names = (self._input_names[name] for name in self._program.number_names)
                 return self.add("Concat", *names, axis=1)
-            case "look_up":
-                column, table = detail
-                return self.add(
-                    "LabelEncoder",
-                    self._input_names[column],
-                    domain="ai.onnx.ml",
-                    keys_strings=list(table),
-                    values_int64s=list(table.values()),
-                    default_int64=-1,
-                )
             case "matches":
                 column, pattern = detail
                 return self.add("RegexFullMatch", self._input_names[column], pattern=pattern)

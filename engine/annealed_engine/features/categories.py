@@ -32,12 +32,13 @@ class Vocabulary:
         """Each level's position, then that of a missing value; and whether any is unknown."""
         located: tuple[Indices, bool] | None = column.derived.get(self)
         if located is None:
-            known = self._positions
+            spelt, folded = self._positions
+            known = {} if column.keeps_case else folded
             positions = [
-                known[level] if level in known else known.get(fold(level), _NOWHERE)
+                spelt[level] if level in spelt else known.get(fold(level), _NOWHERE)
                 for level in column.levels
             ]
-            table = np.array([*positions, known.get(None, _NOWHERE)], dtype=np.int32)
+            table = np.array([*positions, spelt.get(None, _NOWHERE)], dtype=np.int32)
             located = column.derived[self] = table, _NOWHERE in positions
         return located
 
@@ -47,9 +48,10 @@ class Vocabulary:
         return self.locate(column)[0][column.codes]
 
     @cached_property
-    def _positions(self) -> dict[str | None, int]:
+    def _positions(self) -> tuple[dict[str | None, int], dict[str, int]]:
+        """By a level's own spelling, and by its folded one."""
         spelt = {level: position for position, level in enumerate(self.levels)}
-        return {fold(level): position for level, position in spelt.items() if level} | spelt
+        return spelt, {fold(level): position for level, position in spelt.items() if level}
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,14 @@ import numpy as np
 from annealed_engine.columns.cells import read_quantity
 from annealed_engine.columns.reading import NO_CATEGORY, Column
 from annealed_engine.columns.schema import Schema
-from annealed_engine.columns.values import MISSING, Strings, fold
+from annealed_engine.columns.values import MISSING, Strings, fold, loosen
 from annealed_engine.numerics import graph
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.numerics.graph import Node
 
+_SPACE = r"[\s\v\pZ]*"
+_MOST_ALTERNATIVES = 2000
+"""RE2 refuses a pattern that needs too much memory."""
 _WHOLE = re.compile(r"-?[0-9]+")
 _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 
@@ -42,29 +45,57 @@ class Inputs:
     ) -> Node:
         """What `locate` gives for the column's value, or -1 if that is none of `levels`."""
         offered, column = self._parse(name, [level for level in levels if level is not None])
-        return graph.look_up(name, dict(zip(offered, locate(column).tolist(), strict=True)))
+        answers = locate(column).tolist()
+        spellings: dict[int, list[str]] = {}
+        for spelling, code, answer in zip(offered, column.codes.tolist(), answers, strict=True):
+            if code != MISSING and answer >= 0:
+                spellings.setdefault(answer + 1, []).append(spelling)
+        # A table would need every spelling. A pattern for each binary digit of the answer does not.
+        total = graph.zero(np.int64) - 1
+        for digit in (1 << place for place in range(max(spellings, default=0).bit_length())):
+            if words := [
+                word for number, own in spellings.items() if number & digit for word in own
+            ]:
+                total += self._is_spelled(name, words).cast(np.int64) * digit
+        return total.unless(self.is_missing(name), answers[offered.index("")])
 
     def is_missing(self, name: str) -> Node:
         offered, column = self._parse(name, ())
-        missing = (column.codes == MISSING).astype(int).tolist()
-        return graph.look_up(name, dict(zip(offered, missing, strict=True))).compare("==", 1)
+        words = [word for word, code in zip(offered, column.codes, strict=True) if code == MISSING]
+        declared = _any_of(sorted(self._words[name].reading.missing_words))
+        return graph.matches(name, f"{_SPACE}(?:{_any_of(words)}|(?i:{declared})){_SPACE}")
 
     def is_among(self, name: str, levels: Sequence[str]) -> Node:
-        """By a pattern, since a rule need not spell a category as the training rows did."""
         offered, column = self._parse(name, levels)
-        wanted = set(map(fold, levels))
+        key = str if column.keeps_case else fold
+        wanted = set(map(key, levels))
         same = [
             spelling
             for spelling, code in zip(offered, column.codes.tolist(), strict=True)
-            if code != MISSING and fold(column.levels[code]) in wanted
+            if code != MISSING and key(column.levels[code]) in wanted
         ]
-        return graph.matches(name, rf"(?i)\s*{_any_of(same)}\s*")
+        return self._is_spelled(name, same)
+
+    def _is_spelled(self, name: str, words: list[str]) -> Node:
+        """Whether the value is one of these but for outer spaces and, as a rule, letter case."""
+        flags = ""
+        if not self._words[name].reading.keeps_case:
+            flags, words = "(?i)", [word.lower() if word.isascii() else word for word in words]
+        words = sorted(set(words))
+        starts = range(0, len(words) or 1, _MOST_ALTERNATIVES)
+        patterns = (_any_of(words[start : start + _MOST_ALTERNATIVES]) for start in starts)
+        first, *rest = (graph.matches(name, f"{flags}{_SPACE}{each}{_SPACE}") for each in patterns)
+        return (
+            sum((each.cast(np.int64) for each in rest), first.cast(np.int64)).compare(">", 0)
+            if rest
+            else first
+        )
 
     def contains(self, name: str, fragment: str) -> Node:
         return graph.matches(name, f"(?is).*{_any_form(fragment)}.*")
 
     def starts_with(self, name: str, prefix: str) -> Node:
-        return graph.matches(name, rf"(?is)\s*{_any_form(prefix)}.*")
+        return graph.matches(name, f"(?is){_SPACE}{_any_form(prefix)}.*")
 
     @cached_property
     def _numbers(self) -> Node:
@@ -90,11 +121,13 @@ def _sentinels(column: Column) -> list[float]:
 
 
 def _spellings(word: str) -> list[str]:
-    cases = [word, word.lower(), word.upper(), word.capitalize(), word.title()]
-    if _WHOLE.fullmatch(word):
-        cases += [f"{word}.0", f"{word}.00"]
-    elif _FRACTION.fullmatch(word):
-        cases += [f"{word}0", f"{word}00"]
+    loose = loosen(word)
+    cases = [word, loose, word.lower(), word.upper(), word.capitalize(), word.title()]
+    if _WHOLE.fullmatch(loose):
+        cases += [f"{loose}.0", f"{loose}.00", *map(loose.zfill, range(2, 6))]
+        cases += {"0": ["false", "False", "FALSE"], "1": ["true", "True", "TRUE"]}.get(loose, [])
+    elif _FRACTION.fullmatch(loose):
+        cases += [f"{loose}0", f"{loose}00", loose.replace(".", ",")]
     return [*cases, unicodedata.normalize("NFC", word), unicodedata.normalize("NFD", word)]
 
 

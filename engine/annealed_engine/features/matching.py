@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.columns.values import MISSING, Values, fold
+from annealed_engine.columns.values import MISSING, Strings, Values, fold
 from annealed_engine.features.conditions import NUMBER_SOURCES, SEARCHES, Condition
 from annealed_engine.features.terms import split_words
 from annealed_engine.numerics.arrays import Flags, Sparse, take_columns
@@ -96,6 +96,10 @@ class _StringTests:
             by_string = self._places[each.op if each.op in SEARCHES else "=="]
             for string in each.strings:
                 by_string.setdefault(fold(string), []).append(place)
+        self._spelt: dict[str, list[int]] = {}
+        for place, each in enumerate(conditions):
+            for string in () if each.op in SEARCHES else each.strings:
+                self._spelt.setdefault(string, []).append(place)
         self._prefix_lengths = {len(prefix) for prefix in self._places["starts_with"]}
 
     def run(self, values: Values) -> Flags:
@@ -103,13 +107,11 @@ class _StringTests:
         met = np.zeros((len(self._if_missing), len(values)), bool)
         if len(values) <= _FEW_ROWS:
             for row, code in enumerate(column.codes.tolist()):
-                if code != MISSING and (places := self._matches(column.levels[code])):
+                if code != MISSING and (places := self._matches(column, code)):
                     met[places, row] = True
         else:
             codes, lines = np.unique(column.codes, return_inverse=True)
-            matches = [
-                [] if code < 0 else self._matches(column.levels[code]) for code in codes.tolist()
-            ]
+            matches = [[] if code < 0 else self._matches(column, code) for code in codes.tolist()]
             starts = np.cumsum([0, *map(len, matches)])
             entries = np.ones(starts[-1], bool), [*chain.from_iterable(matches)], starts
             rows, found = Sparse(entries, shape=(len(codes), len(met)))[lines].nonzero()
@@ -120,9 +122,12 @@ class _StringTests:
             met[self._if_missing] = is_missing
         return met
 
-    def _matches(self, level: str) -> list[int]:
+    def _matches(self, column: Strings, code: int) -> list[int]:
+        level = column.levels[code]
         folded, places = fold(level), self._places
-        found = [*places["=="].get(folded, ())]
+        found = [
+            *(self._spelt.get(level, ()) if column.keeps_case else places["=="].get(folded, ()))
+        ]
         for length in self._prefix_lengths:
             found += places["starts_with"].get(folded[:length], ())
         for substring, more in places["contains"].items():

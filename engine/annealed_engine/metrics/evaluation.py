@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.classifier.ranges import Finding
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_labels
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.table import TableSource
@@ -34,15 +35,14 @@ def evaluate(
 
     decisions = np.empty(source.row_count, dtype=np.intp)
     probabilities = np.empty((source.row_count, len(classifier.classes)), dtype=np.float32)
-    unknown_values: Counter[str] = Counter()
+    findings: Counter[Finding] = Counter()
     for table in schema.batches(source):
         check_cancelled()
         values = schema.parse(table)
         rows = slice(table.first_row, table.first_row + len(table))
         decisions[rows], probabilities[rows], notices = classifier.predict(values, decision)
         if notices:
-            unknown = classifier.encoding.unknown(values)
-            unknown_values += {name: len(found) for name, found in unknown}
+            findings += {each: len(found) for each, found in classifier.findings(values)}
 
     metrics = measure(
         labels.codes,
@@ -61,15 +61,8 @@ def evaluate(
                 f"{metrics['rows']:,}. Retrain on data that holds the class.",
             )
         )
-    return metrics, notices + unknown_value_notices(unknown_values, source.row_count)
+    return metrics, notices + counted_notices(findings, source.row_count)
 
 
-def unknown_value_notices(counts: Counter[str], row_count: int) -> list[Notice]:
-    return [
-        Notice(
-            "unknown_value",
-            f"Column {quote(name)} holds a value that the model does not know, and which adds no "
-            f"evidence, in {count:,} of {row_count:,} rows.",
-        )
-        for name, count in counts.items()
-    ]
+def counted_notices(findings: Counter[Finding], row_count: int) -> list[Notice]:
+    return [each.notice(f"{count:,} of {row_count:,} rows") for each, count in findings.items()]

@@ -4,7 +4,7 @@ Each node is a vector. Where two meet element by element, one of width 1 stands 
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -19,7 +19,7 @@ Comparison: TypeAlias = Literal["<", "<=", ">", ">=", "=="]
 Elementwise: TypeAlias = Arithmetic | Comparison | Literal["exp", "tanh", "is_nan", "where", "cast"]
 Operation: TypeAlias = (
     Elementwise
-    | Literal["numbers", "look_up", "matches", "zero", "constant"]
+    | Literal["numbers", "matches", "zero", "constant"]
     | Literal["take", "repeat", "join", "product", "reduce", "argmax"]
 )
 Operand: TypeAlias = "Node | ArrayLike"
@@ -104,11 +104,6 @@ class Node:
 def numbers(width: int) -> Node:
     """The row's numeric columns, NaN where missing."""
     return Node("numbers", (), width, np.dtype(np.float64))
-
-
-def look_up(column: str, table: Mapping[str, int]) -> Node:
-    """What the table gives for a categorical column's value, or -1."""
-    return Node("look_up", (), 1, np.dtype(np.int64), (column, table))
 
 
 def matches(column: str, pattern: str) -> Node:

@@ -33,6 +33,7 @@ def assemble(
         algorithm=options,
         summary=fit.summary,
         positive=study.criterion.positive,
+        ranges=study.ranges.among(study.schema, schema),
     )
 
 

@@ -139,7 +139,8 @@ def _features_of(
     for column in like.schema.quantities:
         found = offered[bound[column.name]]
         if (
-            found.type != column.type
+            not found.is_quantity
+            and not found.doubt
             and found.distinct
             and column.name not in settings.features.types
         ):

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.classifier.ranges import Ranges
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import Notice
 from annealed_engine.features.base import TrainingRows
@@ -69,6 +70,10 @@ class Study:
     @cached_property
     def examples(self) -> Examples:
         return self.labelled.read(self.schema, self.allocate)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges.of(self.schema, self.examples.values)
 
     @cached_property
     def identities(self) -> Indices:

@@ -114,7 +114,8 @@ def _portable(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         return cells.cast(pa.float32())
     if pa.types.is_string_view(cells.type):
         return cells.cast(pa.large_string())
-    if any(is_type(cells.type) for is_type in _SENT_AS_THEY_ARE):
+    has_offset = getattr(cells.type, "tz", None) not in (None, "UTC")
+    if not has_offset and any(is_type(cells.type) for is_type in _SENT_AS_THEY_ARE):
         return cells
     return _texts(widened(cells).to_pylist())
 

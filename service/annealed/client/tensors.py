@@ -58,8 +58,11 @@ def _as_column(cells: pa.ChunkedArray) -> Column:
     if pa.types.is_integer(cells.type) and cells.null_count:
         with suppress(pa.ArrowInvalid):  # Those that a float would round go as text.
             cells = cells.cast(pa.float64())
-    elif pa.types.is_timestamp(cells.type):
-        cells = cells.cast(pa.timestamp(cells.type.unit))  # An upload keeps UTC and no zone.
+    elif pa.types.is_decimal(cells.type) and cells.type.scale > 0:
+        cells = cells.cast(pa.string()).cast(pa.float64())  # As text, 2.125 might be thousands.
+    elif getattr(cells.type, "tz", None):
+        naive = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
+        cells = pc.binary_join_element_wise(naive, "Z", "")
     if cells.type == pa.float64() or (pa.types.is_integer(cells.type) and not cells.null_count):
         numbers: NDArray[Any] = cells.to_numpy()
         return np.ascontiguousarray(numbers, numbers.dtype.newbyteorder("<"))

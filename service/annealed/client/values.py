@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Collection, Mapping
 from datetime import date, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 import orjson
@@ -21,6 +22,8 @@ def json_value(value: Any, nan: Callable[[], None] = lambda: None) -> Any:
     if isinstance(value, float):
         # Infinity goes as text, for the server to refuse by name.
         return float(value) if math.isfinite(value) else nan() if math.isnan(value) else str(value)
+    if isinstance(value, Decimal) and Decimal(repr(float(value))) == value != value.to_integral():
+        return float(value)  # As text, 2.125 might be thousands.
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, date | time):

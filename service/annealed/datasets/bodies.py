@@ -20,7 +20,7 @@ _NAMELESS = re.compile(r"column\d+")
 
 
 def read_csv_body(body: bytes, settings: Settings, features: Collection[str] = ()) -> Table:
-    """The cells as text, for the model's own readings to parse, so that no row sways another.
+    """The cells as text, for the model to parse.
 
     A row of empty cells is kept, since its sender expects an answer in its place. A body may go
     without a header if the model's `features` came from a file that had none.

@@ -12,11 +12,11 @@ from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid
 from annealed.store.backend import Backend
-from annealed_engine.columns.bulk import as_text, read_quantities
+from annealed_engine.columns.bulk import as_text, declared_missing, read_quantities
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.columns.numbers import missing_numbers
-from annealed_engine.columns.reading import Column
+from annealed_engine.columns.reading import DURATION, Column
 from annealed_engine.columns.schema import Absent
 from annealed_engine.columns.table import Table
 
@@ -38,9 +38,20 @@ def concatenate(backend: Backend, parts: Sequence[DatasetRow], absent: Absent) -
                 'To leave those cells empty, say "absent": "missing".',
             )
 
+    # A part that leaves its convention in doubt is read by that of another.
+    profiles = [{column.name: column for column in source.columns} for source in sources]
+    settled = {
+        name: columns[own]
+        for columns, match in zip(profiles, matches, strict=True)
+        for name, own in match.items()
+        if columns[own].allows
+    }
+
     def batches() -> Iterator[Batch]:
-        for source, match in zip(sources, matches, strict=True):
-            columns = {column.name: column for column in source.columns}
+        for source, match, columns in zip(sources, matches, profiles, strict=True):
+            for name, own in match.items():
+                if columns[own].doubt:
+                    columns[own] = settled.get(name, columns[own])
             for table in source.batches(list(match.values())):
                 cells = [
                     _in_plain_spelling(table.cells[match[name]], columns[match[name]])
@@ -73,21 +84,23 @@ def _in_plain_spelling(texts: pa.StringArray, column: Column) -> pa.StringArray:
     """Rewrite what only this part's own reading explains, since the others may read otherwise."""
     reading = column.reading
     if reading.missing:
-        declared = pa.array([word.strip().lower() for word in reading.missing])
-        texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), declared), None, texts)
+        texts = pc.if_else(pa.array(declared_missing(texts, reading)), None, texts)
         if column.type == "numeric":
             as_numbers = replace(column, reading=replace(reading, missing=()))
             is_missing = np.isin(read_quantities(texts, as_numbers), missing_numbers(reading))
             texts = pc.if_else(pa.array(is_missing), None, texts)
-    if not column.is_quantity or not (
-        reading.decimal == "," or reading.grouped or reading.date_order
-    ):
+    is_local = reading.decimal == "," or reading.grouped or reading.date_order or reading.epoch
+    if not column.is_quantity or not is_local:
         return texts
     values = read_quantities(texts, column)
     known = pa.array(values, mask=~np.isfinite(values))
     if column.type == "numeric":
-        return pc.coalesce(as_text(known), texts)
-    dates = [None if value is None else write_date(value) for value in known.to_pylist()]
+        plain = as_text(known)
+        if reading.unit not in (None, "", "%", DURATION):
+            plain = pc.binary_join_element_wise(plain, reading.unit, " ")
+        return pc.coalesce(plain, texts)
+    zone = "" if reading.unit == "" else "Z"
+    dates = [None if each is None else write_date(each)[:-1] + zone for each in known.to_pylist()]
     return pc.coalesce(pa.array(dates, pa.string()), texts)
 
 

@@ -57,9 +57,11 @@ def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Setti
     with ThreadPoolExecutor(_THREADS) as threads:
         # Threads would only contend for the interpreter over the short columns of a wide table.
         each: Map = threads.map if len(names) <= 2 * STRIP else map
-        survey = Survey(ReadingOptions(**given | {"types": types}), raw.lone_point, each)
+        delimiter = raw.read_as.get("delimiter")
+        survey = Survey(ReadingOptions(**given | {"types": types}), delimiter, each)
         with closing(StoredWriter(target)) as writer:
             numbers = _store(raw.batches, names, survey, writer, each, settings)
+            writer.blank_rows = raw.blank_rows
         stored = StoredSource(lambda: target.open("rb"), fields, survey.row_count)
         with stored.open_file() as file:
             profiles = survey.profiles(partial(stored.read, stored.parquet(file)))

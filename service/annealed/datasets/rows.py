@@ -10,7 +10,7 @@ from annealed_engine.columns.bulk import read_quantities
 from annealed_engine.columns.cells import read_category
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.names import SPARSE_PREFIX
-from annealed_engine.columns.reading import NO_CATEGORY, Column
+from annealed_engine.columns.reading import Column
 
 
 def read_rows(source: StoredSource, span: range) -> list[dict[str, Any]]:
@@ -38,13 +38,10 @@ def _json_values(texts: pa.StringArray, column: Column) -> list[Any]:
         return [write(value) if math.isfinite(value) else None for value in values]
 
     def word(text: str | None) -> str | None:
-        if text is None or text.lower() in column.reading.missing_words:
+        if text is None or column.reading.is_missing(text, column.type):
             return None
-        if column.type == "text":
-            return text
-        if text in NO_CATEGORY:
-            return None
-        return read_category(text, column.reading) if text.lower() in ("true", "false") else text
+        is_boolean = column.type == "categorical" and text.lower() in ("true", "false")
+        return read_category(text, column.reading) if is_boolean else text
 
     return list(map(word, texts.to_pylist()))
 

@@ -8,8 +8,8 @@ numbers lie side by side in matrices, with one row of bytes to a row of the tabl
     strip0, ...       the matrix of each strip of columns
     numbers, values   each row's column numbers and values in the sparse block, if there is one
 
-The footer lists the columns and the number type of each matrix. Fields are named by position, so
-a user's column name is never more than a value.
+The footer lists the columns and the number type of each matrix, and where the upload had blank
+rows. Fields are named by position, so a user's column name is never more than a value.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -32,7 +32,7 @@ from annealed_engine.columns.table import STRIP, Profile, Table
 from annealed_engine.columns.values import Values
 
 _SPARSE_FIELDS = ("numbers", "values")
-_FOOTER_KEY = b"matrices"
+_FOOTER_KEY, _BLANKS_KEY = b"matrices", b"blank_rows"
 
 
 class _Matrix(NamedTuple):
@@ -51,6 +51,7 @@ class StoredWriter:
         self._path = path
         self._parquet: pq.ParquetWriter | None = None
         self._matrices: list[list[tuple[Any, ...]]] = []
+        self.blank_rows: Sequence[int] = ()
 
     def write(
         self,
@@ -95,7 +96,8 @@ class StoredWriter:
 
     def close(self) -> None:
         if self._parquet is not None:
-            self._parquet.add_key_value_metadata({_FOOTER_KEY: orjson.dumps(self._matrices)})
+            footer = {_FOOTER_KEY: self._matrices, _BLANKS_KEY: self.blank_rows}
+            self._parquet.add_key_value_metadata({k: orjson.dumps(v) for k, v in footer.items()})
             self._parquet.close()
 
 
@@ -179,6 +181,12 @@ class StoredSource:
                 row_count=last - first,
                 numbers=blocks,
             )
+
+    @cached_property
+    def blank_rows(self) -> list[int]:
+        """For each blank row of the upload, how many stored rows come before it."""
+        places = orjson.loads(self._footer.metadata.get(_BLANKS_KEY, b"[]"))
+        return [place for place in places if place <= self.row_count]
 
     @cached_property
     def _footer(self) -> pq.FileMetaData:

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from annealed.predictions.schemas import BatchRequest
 from annealed_engine.classifier.fitted import ABSTAINED, Classifier
+from annealed_engine.classifier.ranges import Finding
 from annealed_engine.columns.schema import Problems
 from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import Notice
-from annealed_engine.metrics.evaluation import unknown_value_notices
+from annealed_engine.metrics.evaluation import counted_notices
 
 BLOCK_PROBABILITIES = 2_000_000
 
@@ -25,7 +26,7 @@ class Scorer:
         self._classifier, self._source, self._request = classifier, source, request
         self._reports_errors = request.on_error == "report"
         self._labels = pa.array(classifier.classes, pa.string())
-        self._unknown: Counter[str] = Counter()
+        self._findings: Counter[Finding] = Counter()
         self.failed_rows = 0
 
     def write(self, path: Path, report: Callable[[float], None]) -> None:
@@ -47,7 +48,7 @@ class Scorer:
 
     def notices(self) -> list[Notice]:
         rows = self._source.row_count
-        notices = unknown_value_notices(self._unknown, rows)
+        notices = counted_notices(self._findings, rows)
         if self.failed_rows:
             detail = f"{self.failed_rows:,} of {rows:,} rows could not be read; see their `error`."
             notices.append(Notice("failed_rows", detail))
@@ -79,12 +80,10 @@ class Scorer:
 
     def _score(self, values: Values, errors: NDArray[np.object_] | None) -> list[pa.Array]:
         decisions, probabilities, notices = self._classifier.predict(values, self._request.decision)
-        if notices:
-            unknown = self._classifier.encoding.unknown(values)
-            self._unknown += {name: len(rows) for name, rows in unknown}
-        failed = None
-        if errors is not None:
-            failed = errors.astype(bool)
+        failed = None if errors is None else errors.astype(bool)
+        for finding, rows in self._classifier.findings(values) if notices else ():
+            self._findings += {finding: len(rows if failed is None else rows[~failed[rows]])}
+        if failed is not None:
             decisions[failed] = ABSTAINED
         columns = [self._labels.take(pa.array(decisions, mask=decisions == ABSTAINED))]
         columns += [pa.array(column, mask=failed) for column in probabilities.T.copy()]

@@ -47,7 +47,7 @@ def predict_together(model: Loaded, calls: Sequence[Call]) -> list[Answer] | Non
             ends.append(len(rows))
         whole = calls[0]._replace(body=b"".join([call.body for call in calls]))
         admit(classifier, whole, len(rows))
-        values = classifier.schema.parse_rows(rows)
+        values = classifier.schema.parse_rows(rows, strict=True)
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
     predictions = score(model, values, calls=list(map(slice, ends, ends[1:])))

@@ -5,6 +5,8 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from annealed.datasets import service as datasets
+from annealed.datasets.blanks import WithBlankRows
+from annealed.datasets.stored import StoredSource
 from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind
 from annealed.models import service as models
@@ -14,7 +16,6 @@ from annealed.predictions.schemas import BatchRequest, EvaluationRequest
 from annealed.predictions.tables import BatchRow
 from annealed.store.backend import Backend
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.table import TableSource
 from annealed_engine.metrics import evaluation
 
 
@@ -44,7 +45,8 @@ def evaluate(attempt: Attempt, request: _StoredEvaluation) -> None:
 
 
 def predict(attempt: Attempt, request: _StoredBatch) -> None:
-    classifier, source = _open(attempt.backend, request.model_id, request.dataset_id)
+    classifier, stored = _open(attempt.backend, request.model_id, request.dataset_id)
+    source = WithBlankRows(stored)
     scorer = Scorer(classifier, source, request)
 
     def commit(session: Session) -> dict[str, Any]:
@@ -67,10 +69,10 @@ EVALUATE = JobKind("evaluate", _StoredEvaluation, evaluate)
 PREDICT = JobKind("predict", _StoredBatch, predict)
 
 
-def _open(backend: Backend, model_id: str, dataset_id: str) -> tuple[Classifier, TableSource]:
+def _open(backend: Backend, model_id: str, dataset_id: str) -> tuple[Classifier, StoredSource]:
     with backend.database.read() as session:
         dataset = datasets.find(session, dataset_id)
-    return models.open_for_measuring(backend, model_id), datasets.open_source(backend, dataset)
+    return models.open_for_measuring(backend, model_id), StoredSource.of(backend, dataset)
 
 
 def _ids(attempt: Attempt) -> dict[str, str]:

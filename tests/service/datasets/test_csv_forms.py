@@ -218,7 +218,7 @@ def test_a_single_column_keeps_its_times_whole_and_counts_its_gaps():
         ("2026. 3. 25.", "2026-03-25T00:00:00Z"),
         ("25. März 2026", "2026-03-25T00:00:00Z"),
         ("25 de diciembre de 2026", "2026-12-25T00:00:00Z"),
-        ("25:10:00", "1970-01-02T01:10:00Z"),
+        ("25:10:00", 90_600),
     ],
 )
 def test_amounts_and_times_as_programs_write_them(cell, value):
@@ -244,18 +244,18 @@ def test_unquoted_text_between_tabs_keeps_its_quotes_and_its_rows():
 @pytest.mark.parametrize(
     ("content", "code", "option", "settled"),
     [
-        ('x,y\n"1,234",a\n"2,500",b\n', "ambiguous_number", {"decimal": "."}, 1234),
-        ('x,y\n"1,234",a\n"2,500",b\n', "ambiguous_number", {"decimal": {"x": ","}}, 1.234),
+        ("x;y\n1,234;a\n2,500;b\n", "ambiguous_number", {"decimal": "."}, 1234),
+        ("x;y\n1,234;a\n2,500;b\n", "ambiguous_number", {"decimal": {"x": ","}}, 1.234),
         ("x;y\n1.234;a\n950;b\n", "ambiguous_number", {"decimal": ","}, 1234),
         ("x,y\n03/04/2026,a\n", "ambiguous_date", {"date_order": "dmy"}, "2026-04-03T00:00:00Z"),
         ("x,y\n03/04/2026,a\n", "ambiguous_date", {"date_order": "mdy"}, "2026-03-04T00:00:00Z"),
     ],
 )
-def test_ambiguity_is_refused_until_an_option_settles_it(content, code, option, settled):
-    error = refusal(content)
-    assert error.code == code
-    assert "'x'" in error.detail
-    assert next(iter(option)) in error.detail
+def test_a_column_with_two_readings_stays_unread_until_an_option_settles_it(
+    content, code, option, settled
+):
+    unread = read(content)
+    assert (unread.warnings, unread.types["x"]) == ([code], "categorical")
     assert read(content, **option).rows[0]["x"] == settled
 
 

@@ -1,24 +1,30 @@
 """Which columns are features, and whether the target can be classes."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cache
 
-from annealed_engine.columns.labels import (
-    find_column,
-)
+import numpy as np
+
+from annealed_engine.columns.inference.dependence import predicts, spelled_apart
+from annealed_engine.columns.labels import find_column
+from annealed_engine.columns.loading import read_spellings, read_values
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.options import FeatureOptions
 from annealed_engine.columns.reading import NO_CATEGORY, NO_QUANTITY, Column, ColumnType
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import Profile, TableSource
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
+from annealed_engine.numerics.arrays import Indices
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|guid|key|index|idx|row|rowid|serial|no|nr|number)\.?$)"
     r"|(?i:^id[\W_]|^unnamed: \d+$|^#$|^(user|customer|client|order|case|patient|item)id$)"
     r"|[a-z](Id|ID|No|Number)$"
 )
+_MOST_CODES = 200
+"""More different numbers than this are amounts, however they are spelled."""
 _LEFT_OUT = {
     "constant_columns": "hold one value throughout",
     "counter_columns": "count the rows",
@@ -44,6 +50,9 @@ def choose_features(
             f"features.include names {listing(sorted(clash))}, which is excluded or is the target.",
         )
     _check_target(label, types.get(label.name), source.row_count)
+    if label.name not in types and not label.declared and not label.is_quantity:
+        _refuse_tag_lists(label.name, read_spellings(source, label.name)[0])
+    labels = cache(lambda: _label_codes(source, label))
     barred = {
         label.name,
         *excluded,
@@ -58,12 +67,28 @@ def choose_features(
         column.name: reason
         for column in candidates
         if not included
+        and not column.doubt
         and (reason := _uselessness(column, source.row_count))
         and (column.name not in types or reason == "constant_columns")
     }
+    ordered = [c.name for c in candidates if c.name in reasons and _predicts(source, c, labels)]
     if len(reasons) == len(candidates) and not source.sparse_width:
         # With nothing else to learn from, a column that counts upward is meant as a measurement.
         reasons = {name: why for name, why in reasons.items() if why != "counter_columns"}
+    has_commas = {c.convention for c in source.columns if c.type == "numeric" and c.allows} == {","}
+    columns = []
+    for profile in candidates:
+        is_varied = profile.respelled and reasons.get(profile.name) == "constant_columns"
+        if profile.name in reasons and profile.name not in ordered and not is_varied:
+            continue
+        column = _typed(source, profile, types.get(profile.name), labels)
+        if is_varied and not (column.reading.keeps_case or column.reading.keeps_zeros):
+            continue
+        reasons.pop(profile.name, None)
+        takes_commas = (
+            has_commas and column.type == "numeric" and profile.whole and not profile.allows
+        )
+        columns.append(column.read_by(",") if takes_commas else column)
     notices = [
         Notice(
             code, f"Left out because they {why}: {listing(names, 20)}. features.include keeps them."
@@ -71,9 +96,12 @@ def choose_features(
         for code, why in _LEFT_OUT.items()
         if (names := [name for name, reason in reasons.items() if reason == code])
     ]
-    columns = [
-        _typed(source, c, types.get(c.name, c.type)) for c in candidates if c.name not in reasons
-    ]
+    if ordered:
+        detail = (
+            f"{listing(ordered)} may only number the rows, but was kept since it predicts the "
+            "label. If that is just the order of the file, leave it out with features.exclude."
+        )
+        notices.append(Notice("possible_row_order", detail))
     notices += [
         Notice("stray_words", f"Read as missing in {quote(c.name)}: {listing(c.reading.stray, 5)}.")
         for c in columns
@@ -109,6 +137,40 @@ def _check_target(label: Profile, declared: ColumnType | None, row_count: int) -
         )
 
 
+def _refuse_tag_lists(target: str, labels: list[str]) -> None:
+    """In lists, unlike in `Billing|Refund` or `Yes, often`, a later part elsewhere comes first."""
+    for separator in ";,|":
+        parts = [[part.strip(" '\"[]{}") for part in each.split(separator)] for each in labels]
+        firsts = {each[0] for each in parts}
+        lists = [each for each in parts if len(set(each)) > 1 and all(each)]
+        shared = [each for each in lists if not firsts.isdisjoint(each[1:])]
+        if shared and 2 * len(shared) >= len(lists):
+            raise InvalidData(
+                "multilabel_target",
+                f"The target {quote(target)} holds lists of tags, such as "
+                f"{quote(separator.join(shared[0]))}, but a model gives each row one class. "
+                "Train a model for each tag or, if each list is a class, make the target "
+                "categorical in features.types.",
+            )
+
+
+def _label_codes(source: TableSource, target: Profile) -> Indices:
+    """A number for each row's label as it is written, and -1 where there is none."""
+    cells, codes = read_spellings(source, target.name)
+    is_missing = np.array([target.reading.is_missing(cell, target.type) for cell in cells])
+    return np.where(is_missing[codes], -1, codes)
+
+
+def _predicts(source: TableSource, column: Profile, labels: Callable[[], Indices]) -> bool:
+    """Whether numbers that look like an identifier are worth keeping after all."""
+    if column.type != "numeric" or column.distinct < 2:
+        return False
+    values = read_values(source, Schema((column,))).column(column.name)
+    # An `id` in the order of a file that was sorted by its label predicts it, and means nothing.
+    is_file_order = _IDENTIFIER_NAME.search(column.name) and (np.diff(values) > 0).all()
+    return not is_file_order and predicts(values, labels())
+
+
 def _uselessness(column: Profile, row_count: int) -> str | None:
     present = row_count - column.missing
     # One value and blanks, such as a ticked box, still tell rows apart.
@@ -129,14 +191,26 @@ def _uselessness(column: Profile, row_count: int) -> str | None:
     return "identifier_columns" if named and present >= 10 else None
 
 
-def _typed(source: TableSource, column: Profile, wanted: ColumnType) -> Column:
-    reading = column.reading
-    if wanted != column.type and wanted in ("numeric", "datetime"):
+def _typed(
+    source: TableSource, profile: Profile, wanted: ColumnType | None, labels: Callable[[], Indices]
+) -> Column:
+    """The column as the model will read it, with the type that was asked for or else its own."""
+    if profile.doubt and wanted not in ("categorical", "text"):
+        raise InvalidData(profile.doubt.code, profile.doubt.detail)
+    kind, reading = wanted or profile.type, profile.reading
+    if kind != profile.type and kind in ("numeric", "datetime"):
         # Arrow's kernels are slow to import, and prediction does without them.
         from annealed_engine.columns.inference.survey import reprofile
 
-        reading = reprofile(source, column, wanted).reading
-    elif wanted != column.type and column.is_quantity:
-        words = sorted(NO_QUANTITY - NO_CATEGORY) if column.missing else ()
-        reading = replace(reading, missing=(*reading.missing, *words), stray=())
-    return Column(column.name, wanted, reading)
+        return _typed(source, reprofile(source, profile, kind), None, labels)
+    if kind != profile.type and profile.is_quantity:
+        words = sorted(NO_QUANTITY - NO_CATEGORY) if profile.missing else ()
+        reading = replace(reading, missing=(*reading.missing, *words), stray=(), epoch=None)
+    column = Column(profile.name, kind, reading)
+    if kind == "categorical":
+        is_plain = profile.type == kind and not profile.respelled
+        return column.read_by(spellings=()) if is_plain else spelled_apart(source, column, labels)
+    is_open = kind == "numeric" and not (wanted or profile.declared)
+    if is_open and profile.respelled and profile.distinct <= _MOST_CODES:
+        return spelled_apart(source, column, labels)
+    return column

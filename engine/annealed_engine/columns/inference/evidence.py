@@ -1,7 +1,7 @@
 """The first pass over a column: how its cells are spelled, which decides how to read them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -10,52 +10,84 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from annealed_engine.columns.bulk import holds_numbers, read_quantities
-from annealed_engine.columns.dates import LONGEST_QUANTITY, SAME_DIGITS, layout_of
-from annealed_engine.columns.numbers import spell
-from annealed_engine.columns.reading import NO_QUANTITY, Column, DateOrder, DecimalMark, Reading
-from annealed_engine.columns.shapes import shapes_of, text_buffers
+from annealed_engine.columns.bulk import declared_missing, holds_numbers, read_quantities
+from annealed_engine.columns.conventions import read_each_way, ruled_out
+from annealed_engine.columns.dates import DAY_SECONDS, LONGEST_QUANTITY, SAME_DIGITS, layout_of
+from annealed_engine.columns.numbers import SPAN_OF_TIME, spell
+from annealed_engine.columns.plain import DIGITS_OF_A_CODE
+from annealed_engine.columns.reading import Column, Convention, DecimalMark, Reading
+from annealed_engine.columns.shapes import distinct, shapes_of, text_buffers
 
 Kind: TypeAlias = Literal["missing", "number", "code", "date", "word"]
+Trait: TypeAlias = Literal[
+    "bare",  # 15, with no unit
+    "limit",  # <0.5, 65+
+    "grouped",  # 1,234.5
+    "padded",  # 038.11
+    "odd_sign",  # 1-, (2)
+    "listed",  # 1,2
+    "long_list",  # 1,2,4
+    "lettered",  # V45, 2A
+    "clock",  # 14:30
+    "duration",  # 125:30, 1:23.4
+    "ordered",  # 03/04/2026
+    "short_year",  # 4 Mar 26
+]
 
-DIGITS_OF_A_CODE = 16
 _CODE = re.compile(rf"0[01]+|[01]{{{DIGITS_OF_A_CODE},}}|\+[01]{{9,}}")
 """Digits that are no quantity: with a leading zero, too many for a float, or a phone number."""
+_TRAITS: dict[Trait, str] = {
+    "grouped": r".*(\.\d{3},|,\d{3}\.|(\.\d{3}){2}|(,\d{3}){2}).*",
+    "padded": r"0\d[\d.]*",
+    "odd_sign": r"\d+-|\(\d+\)",
+    "listed": r"1,11?",
+    "long_list": r"11?(,11?){2,}",
+    "lettered": r"[A-Z]{1,2}\d[\d.]*|\d+[AC-JLN-Z]",  # 5K, 5M and 5B are amounts
+    "clock": r"\d\d?:\d\d(:\d\d(\.\d+)?)?",
+}
+_PLAIN = re.compile(r"\d+(?:\.(\d+))?")
 _MOST_WORDS = 1000
+_LAST_OPTION = 12
+"""Of a list of ticked boxes. Larger numbers after a comma are likelier to be cents."""
+_NO_REAL_YEAR = 1600
+_SHORT_YEARS = Column("", "datetime", Reading(first_year=_NO_REAL_YEAR))
 
 
 class _Form(NamedTuple):
     kind: Kind
-    proves: DecimalMark | None = None
-    """The only decimal mark under which it is a number."""
+    traits: tuple[Trait, ...] = ()
+    unit: str | None = None
+    rules_out: DecimalMark | None = None
     doubtful: DecimalMark | None = None
     """The mark in `1,234` or `1.234`, which may part decimals or thousands."""
-    groups: bool = False
-    unit: str = ""
-    needs_order: bool = False
-
-
-_WORD = _Form("word")
 
 
 @lru_cache(maxsize=16_384)
 def _form_of(shape: str) -> _Form:
     shape = shape.strip()
-    if shape.lower() in NO_QUANTITY:
+    if Reading().is_missing(shape, "numeric"):
         return _Form("missing")
+    traits = [trait for trait, pattern in _TRAITS.items() if re.fullmatch(pattern, shape)]
     if _CODE.fullmatch(shape):
-        return _Form("code")
+        return _Form("code", tuple(traits))
     if spelling := spell(shape):
-        by_point, by_comma, unit = spelling
+        by_point, by_comma, unit, is_limit = spelling
+        traits += ["limit"] if is_limit else ["bare"] if not unit and (by_point or by_comma) else []
+        form = _Form("word" if is_limit else "number", tuple(traits), unit or None)
         if by_point is None or by_comma is None:
-            mark: DecimalMark = "," if by_point is None else "."
-            return _Form("number", mark, groups=("." if mark == "," else ",") in shape, unit=unit)
-        if by_point != by_comma:
-            return _Form("number", doubtful="," if "," in shape else ".", unit=unit)
-        return _Form("number", unit=unit)
+            return form._replace(rules_out="." if by_point is None else ",")
+        return (
+            form if by_point == by_comma else form._replace(doubtful="," if "," in shape else ".")
+        )
     if layout := layout_of(shape):
-        return _Form("date", needs_order=layout.needs_order)
-    return _WORD
+        traits += ["ordered"] if layout.needs_order else []
+        traits += ["short_year"] if layout.width("year") == 2 else []
+        return _Form("date", tuple(traits), layout.zone)
+    return (
+        _Form("date", ("duration",))
+        if SPAN_OF_TIME.fullmatch(shape)
+        else _Form("word", tuple(traits))
+    )
 
 
 def kind_of(cell: str) -> Kind:
@@ -65,31 +97,41 @@ def kind_of(cell: str) -> Kind:
 
 class Evidence:
     def __init__(self, missing: tuple[str, ...] = ()) -> None:
-        self.missing = missing
+        self.reading = Reading(missing=missing)
         self.counts: Counter[Kind] = Counter()
+        self.traits: Counter[Trait] = Counter()
         self.words: set[str] = set()
         """The shapes of cells that are neither numbers nor dates."""
         self.wordy = False
         """Whether there are so many of those that the column can only be words."""
-        self.marks: set[DecimalMark] = set()
-        self.doubtful: dict[DecimalMark, str] = {}
-        """A cell for each mark that was seen in a doubtful place."""
-        self.groups = False
-        self.units: set[str] = set()
-        self.orders: dict[DateOrder, str] = {}
-        """A cell for each order that some date allows alone."""
-        self.doubtful_date: str | None = None
+        self.units: dict[Kind, set[str]] = defaultdict(set)
+        self.against: dict[Convention, str] = {}
+        """A cell for each convention that is ruled out."""
+        self.doubtful: dict[str, str] = {}
+        """A cell with two readings for each decimal mark, and for `date`."""
+        self.sizes: Counter[tuple[int, int]] = Counter()
+        """How many plain numbers have each length and count of decimals."""
+        self.has_idle_zero = False
+        """Whether some fraction ends in 0, which no program that holds it as a number writes."""
+        self.lists_ascend = True
+        """Whether cells such as `1,4` could all be ticked boxes, and `list_ends` their last."""
+        self.list_ends: set[int] = set()
+        self.short_years: dict[Convention, set[int]] = defaultdict(set)
 
     def add(self, cells: pa.Array | NDArray[Any]) -> None:
         if isinstance(cells, np.ndarray):
-            self.counts["number"] += len(cells) - int(np.count_nonzero(cells != cells))
+            self._add_numbers(len(cells) - int(np.count_nonzero(cells != cells)))
         elif holds_numbers(cells) or self._is_more_of_the_same(cells):
-            self.counts["number"] += len(cells) - cells.null_count
+            self._add_numbers(len(cells) - cells.null_count)
         elif not self.wordy and len(cells):
-            if self.missing:
-                declared = pa.array(Reading(missing=self.missing).missing_words, pa.string())
-                cells = cells.filter(pc.invert(pc.is_in(pc.utf8_lower(cells), declared)))
-            self._add_texts(cells)
+            is_declared = self.reading.missing
+            self._add_texts(
+                cells.filter(~declared_missing(cells, self.reading)) if is_declared else cells
+            )
+
+    def _add_numbers(self, count: int) -> None:
+        self.counts["number"] += count
+        self.traits["bare"] += count
 
     def _is_more_of_the_same(self, texts: pa.StringArray) -> bool:
         """Whether a column of decimals goes on with cells that could not change its reading.
@@ -98,52 +140,60 @@ class Evidence:
         to be a stray when the column is parsed.
         """
         is_plain = self.counts["number"] and self.counts.keys() <= {"number", "missing"}
-        if not is_plain or self.missing or self.marks != {"."}:
+        if not is_plain or self.reading.missing or self.against.keys() != {","}:
             return False
         _, content = text_buffers(texts)
         return bool(len(content) and content.min() >= ord("-") and content.max() <= ord("9"))
 
     def _add_texts(self, texts: pa.StringArray) -> None:
-        shapes = shapes_of(texts)
-        tally = pc.value_counts(shapes)
-        forms: dict[_Form, str] = {}
-        for shape, count in zip(
-            tally.field(0).to_pylist(), tally.field(1).to_pylist(), strict=True
-        ):
-            form = _form_of(shape) if len(shape) <= LONGEST_QUANTITY else _WORD
+        shapes, codes = distinct(shapes_of(texts))
+        counts = np.bincount(codes).tolist()
+        zero_ended = np.bincount(codes, np.asarray(pc.ends_with(texts, "0").fill_null(False)))
+        traits: Counter[Trait] = Counter()
+        for code, (shape, count) in enumerate(zip(shapes, counts, strict=True)):
+            form = _form_of(shape) if len(shape) <= LONGEST_QUANTITY else _Form("word")
             self.counts[form.kind] += count
-            forms[form] = shape
-            if form.kind == "word":
+            for trait in form.traits:
+                traits[trait] += count
+            if form.unit is not None:
+                self.units["date" if form.kind == "date" else "number"].add(form.unit)
+            if form.rules_out and form.rules_out not in self.against:
+                self.against[form.rules_out] = texts[int((codes == code).argmax())].as_py()
+            if form.doubtful and form.doubtful not in self.doubtful:
+                self.doubtful[form.doubtful] = texts[int((codes == code).argmax())].as_py()
+            if form.kind == "word" and "limit" not in form.traits:
                 self.words.add(shape[:LONGEST_QUANTITY])
                 if len(self.words) > _MOST_WORDS:
                     self.wordy, self.words = True, set()
                     return
-        for form, shape in forms.items():
-            self.units.add(form.unit)
-            self.groups |= form.groups
-            if form.proves:
-                self.marks.add(form.proves)
-            elif form.doubtful and form.doubtful not in self.doubtful:
-                self.doubtful[form.doubtful] = texts[pc.index(shapes, shape).as_py()].as_py()
-        if any(form.needs_order for form in forms):
-            self._add_dates(pc.unique(texts))
+            elif plain := _PLAIN.fullmatch(shape):
+                self.sizes[len(shape), len(plain[1] or "")] += count
+                self.has_idle_zero |= bool(plain[1] and zero_ended[code])
+            elif "," in shape and "listed" not in form.traits:
+                self.lists_ascend = False
+        self.traits += traits
+        if traits["listed"] and self.lists_ascend:
+            self._add_lists(pc.unique(texts.filter(pc.match_substring_regex(texts, r"^\d,\d\d?$"))))
+        if traits.keys() & {"ordered", "short_year", "clock"}:
+            self._add_dates(pc.unique(texts), traits)
 
-    def _add_dates(self, texts: pa.StringArray) -> None:
-        def read(order: DateOrder | None) -> np.ndarray:
-            return read_quantities(texts, Column("", "datetime", Reading(date_order=order)))
+    def _add_lists(self, texts: pa.StringArray) -> None:
+        for first, last in (map(int, text.split(",")) for text in texts.to_pylist()):
+            self.lists_ascend &= first < last <= _LAST_OPTION
+            self.list_ends.add(last)
 
-        day_first, month_first = np.isfinite(read("dmy")), np.isfinite(read("mdy"))
-        neither = ~day_first & ~month_first
-        proofs: dict[DateOrder, np.ndarray] = {
-            "dmy": day_first & ~month_first,
-            "mdy": month_first & ~day_first,
-        }
-        if neither.sum() > len(texts) / 10:
-            proofs["ymd"] = neither & np.isfinite(read("ymd"))
-        for order, proof in proofs.items():
-            if proof.any():
-                self.orders.setdefault(order, texts[int(proof.argmax())].as_py())
-        if not self.orders and self.doubtful_date is None:
-            doubtful = day_first & np.isinf(read(None))
+    def _add_dates(self, texts: pa.StringArray, traits: Counter[Trait]) -> None:
+        ways = read_each_way(texts, _SHORT_YEARS)
+        self.against = ruled_out(texts, ways) | self.against
+        for order, seconds in ways.items():
+            years = seconds[np.isfinite(seconds)].astype("M8[s]").astype("M8[Y]").astype(int) + 1970
+            years = np.unique(years) - _NO_REAL_YEAR
+            self.short_years[order].update(years[(years >= 0) & (years < 100)].tolist())
+        is_date = np.isfinite(ways["dmy"])
+        if traits["clock"] and (ways["dmy"][is_date] > DAY_SECONDS).any():
+            self.traits["duration"] += traits["clock"]
+            self.traits["clock"] -= traits["clock"]
+        if not self.against.keys() & {"dmy", "mdy"} and "date" not in self.doubtful:
+            doubtful = is_date & np.isinf(read_quantities(texts, _SHORT_YEARS))
             if doubtful.any():
-                self.doubtful_date = texts[int(doubtful.argmax())].as_py()
+                self.doubtful["date"] = texts[int(doubtful.argmax())].as_py()

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from annealed_engine.columns.bulk import as_arrow, as_text, read_quantities
+from annealed_engine.columns.bulk import as_arrow, as_text, declared_missing, read_quantities
 from annealed_engine.columns.cells import Cells, cell_text, read_category
-from annealed_engine.columns.reading import NO_CATEGORY, Column
+from annealed_engine.columns.reading import NO_CATEGORY
 from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.columns.table import QUANTILES, Profile
-from annealed_engine.columns.values import fold
+from annealed_engine.columns.values import fold, loosen
 from annealed_engine.numerics.arrays import Doubles
 
 MOST_STRAYS = 200
@@ -97,7 +97,7 @@ def _run_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
 
 
 class QuantitySummary:
-    def __init__(self, column: Column, row_count: int, capacity: int) -> None:
+    def __init__(self, column: Profile, row_count: int, capacity: int) -> None:
         self.column = column
         self.strays: Counter[str] = Counter()
         self.first_stray_row = 0
@@ -150,17 +150,14 @@ class QuantitySummary:
             self.strays.update(map(str.strip, as_text(as_arrow(cells.take(rows))).to_pylist()))
 
     def profile(self) -> Profile:
-        name, kind, reading = self.column.name, self.column.type, self.column.reading
-        if self.strays:
-            reading = replace(reading, stray=tuple(sorted(self.strays)))
+        reading = replace(self.column.reading, stray=tuple(sorted(self.strays)))
         if not self._present:
-            return Profile(name, kind, reading, missing=self._rows)
+            return replace(self.column, reading=reading, missing=self._rows)
         ordered = np.sort(np.concatenate(self._sample)) if self._sample[1:] else self._sample[0]
         top = self._tally.most_common(_FREQUENT_SHOWN) if self._tally else ()
-        return Profile(
-            name,
-            kind,
-            reading,
+        return replace(
+            self.column,
+            reading=reading,
             missing=self._rows - self._present,
             distinct=self._distinct.count(self._present),
             minimum=self._minimum,
@@ -180,9 +177,8 @@ def _quantile(ordered: Doubles, share: float) -> float:
 
 
 class WordSummary:
-    def __init__(self, column: Column, capacity: int, *, settled: bool) -> None:
+    def __init__(self, column: Profile, capacity: int) -> None:
         self.column = column
-        self._settled = settled
         self._rows = self._blank = self._placeholders = 0
         self._distinct = DistinctCount(capacity)
         self._tracked = max(capacity // 64, _FEWEST_TRACKED)
@@ -193,10 +189,9 @@ class WordSummary:
     def add(self, cells: Cells) -> None:
         tally = pc.value_counts(pc.utf8_trim_whitespace(as_text(as_arrow(cells))))
         texts, counts = tally.field(0), tally.field(1).to_numpy()
-        blank = pc.fill_null(pc.equal(texts, ""), True)
-        if declared := self.column.reading.missing_words:
-            blank = pc.or_(blank, pc.is_in(pc.utf8_lower(texts), pa.array(declared, pa.string())))
-        absent = blank.to_numpy(zero_copy_only=False)
+        absent = np.asarray(pc.fill_null(pc.equal(texts, ""), True))
+        if self.column.reading.missing:
+            absent = absent | declared_missing(texts, self.column.reading)
         placeholder = pc.is_in(texts, pa.array(NO_CATEGORY)).to_numpy(zero_copy_only=False)
         self._rows += len(cells)
         self._blank += int(counts[absent].sum())
@@ -222,7 +217,7 @@ class WordSummary:
             self._frequent = Counter(dict(self._frequent.most_common(self._tracked)))
 
     def profile(self) -> Profile:
-        name, reading = self.column.name, self.column.reading
+        column, reading = self.column, self.column.reading
         present = self._rows - self._blank - self._placeholders
         spellings: dict[str, str] = {}
         merged: Counter[str] = Counter()
@@ -231,11 +226,17 @@ class WordSummary:
             merged[spellings.setdefault(fold(category), category)] += count
         present -= merged.pop("", 0)  # such as -999.0, where -999 is declared missing
         distinct = len(merged) if self._complete else self._distinct.count(present)
-        frequent = tuple(merged.most_common(_FREQUENT_SHOWN))
-        if self.column.type == "text" or (not self._settled and self._is_prose(distinct, present)):
-            return Profile(name, "text", reading, self._blank, distinct, frequent=frequent)
-        missing = self._rows - present
-        return Profile(name, "categorical", reading, missing, distinct, frequent=frequent)
+        is_loosest = len(merged) == len(self._frequent) and all(loosen(s) == s for s in spellings)
+        is_open = not column.declared and not column.doubt
+        is_text = column.type == "text" or (is_open and self._is_prose(distinct, present))
+        return replace(
+            column,
+            type="text" if is_text else "categorical",
+            missing=self._blank if is_text else self._rows - present,
+            distinct=distinct,
+            frequent=tuple(merged.most_common(_FREQUENT_SHOWN)),
+            respelled=not (self._complete and is_loosest),
+        )
 
     def _is_prose(self, distinct: int, present: int) -> bool:
         """The longer the values, the less variety it takes for their words to matter more.

@@ -4,7 +4,8 @@ A `Survey` sees the table twice. The spellings of the first pass settle the read
 second pass parses by them, so a profile describes exactly the values that training will get.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -12,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from annealed_engine.columns.cells import Cells, is_numbers
-from annealed_engine.columns.inference.conventions import Conventions, LonePoint
+from annealed_engine.columns.inference.calendar import as_dates, year_of
 from annealed_engine.columns.inference.evidence import Evidence
 from annealed_engine.columns.inference.summaries import MOST_STRAYS, QuantitySummary, WordSummary
+from annealed_engine.columns.inference.types import Types, has_lettered_codes
 from annealed_engine.columns.names import listing, quote, suggestion
 from annealed_engine.columns.options import ReadingOptions, for_column
-from annealed_engine.columns.reading import Column, ColumnType, Reading
+from annealed_engine.columns.reading import ColumnType
 from annealed_engine.columns.table import STRIP, Profile, Table, TableSource
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
 
@@ -29,18 +31,21 @@ Batches: TypeAlias = Callable[..., Iterable[Table]]
 _SUMMARY_VALUES = 4_000_000
 """How many values the summaries of one strip of columns may keep between them."""
 _LONG_BATCH_BYTES = 4 * 2**20
-_SAME_UNITS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "円": "¥", "kr.": "kr"}
+_FEW_VALUES = 10
+"""So few whole numbers are categories, if anything but numbers stands among them."""
 
 
 class Survey:
+    """Profiles a table. `delimiter` is that of the text file that it came from, if any."""
+
     def __init__(
         self,
         options: ReadingOptions | None = None,
-        lone_point: LonePoint = "decimal",
+        delimiter: str | None = None,
         each: Map = map,
     ) -> None:
         self._options = options or ReadingOptions()
-        self._lone_point = lone_point
+        self._delimiter = delimiter
         self._each = each
         self._evidence: dict[str, Evidence] = {}
         self.row_count = 0
@@ -58,19 +63,49 @@ class Survey:
     def profiles(self, batches: Batches) -> list[Profile]:
         """Finish with a second pass; `batches` gives the same rows again."""
         self._check_names()
-        conventions = Conventions(self._evidence, self._options, self._lone_point)
-        columns = list(map(conventions.column, self._evidence))
-        profiles, doubted = {}, []
-        for summary in self._summarise(columns, batches):
-            profiles[summary.column.name] = profile = summary.profile()
-            if isinstance(summary, QuantitySummary) and not self._accept(summary, profile):
-                reading = Reading(missing=profile.reading.missing)
-                doubted.append(Column(profile.name, "categorical", reading))
-        for summary in self._summarise(doubted, batches):
-            profiles[summary.column.name] = summary.profile()
+        types = Types(self._evidence, self._options, self._delimiter)
+        columns, profiles = list(map(types.column, self._evidence)), {}
+        while columns:
+            again = []
+            for summary in self._summarise(columns, batches):
+                profiles[summary.column.name] = profile = summary.profile()
+                if isinstance(summary, QuantitySummary):
+                    again.append(self._revise(summary, profile))
+            columns = list(filter(None, again))
         for profile in profiles.values():
             self._check_mixtures(profile)
-        return list(profiles.values())
+        self._check_options(profiles.values())
+        return [self._completed(profile) for profile in profiles.values()]
+
+    def _completed(self, profile: Profile) -> Profile:
+        evidence = self._evidence[profile.name]
+        if profile.type == "numeric":
+            decimals = {places for _, places in evidence.sizes if places}
+            return replace(profile, respelled=evidence.has_idle_zero and len(decimals) > 1)
+        if profile.type == "datetime" and profile.quantiles and not evidence.traits["short_year"]:
+            # A later year of two digits is the one nearest to these.
+            first_year = year_of(profile.quantiles[2]) - 49
+            return replace(profile, reading=replace(profile.reading, first_year=first_year))
+        return profile
+
+    def _check_options(self, profiles: Collection[Profile]) -> None:
+        for option, kind in ("decimal", "numeric"), ("date_order", "datetime"):
+            given = getattr(self._options, option)
+            # A column with no value yet may be of any type, and a serial number has a fraction.
+            takers = {
+                p.name for p in profiles if p.type == kind or p.reading.epoch or not p.distinct
+            }
+            if isinstance(given, dict) and (others := sorted(given.keys() - takers)):
+                fault = f"{listing(others)} is of another type"
+            elif given and not takers:
+                fault = "the table has none"
+            else:
+                continue
+            raise InvalidSettings(
+                "option_does_not_apply",
+                f"The option {option} applies to {kind} columns, but {fault}. "
+                "The option types sets a column's type.",
+            )
 
     def _check_names(self) -> None:
         for option in ReadingOptions.model_fields:
@@ -84,7 +119,7 @@ class Survey:
                     )
 
     def _summarise(
-        self, columns: Sequence[Column], batches: Batches
+        self, columns: Sequence[Profile], batches: Batches
     ) -> Iterator[QuantitySummary | WordSummary]:
         """A strip of columns at a time, so that those of a wide table can come in long batches."""
         capacity = min(_SUMMARY_VALUES // min(len(self._evidence) or 1, STRIP), 2**18)
@@ -92,7 +127,7 @@ class Survey:
             summaries = [
                 QuantitySummary(column, self.row_count, capacity)
                 if column.is_quantity
-                else WordSummary(column, capacity, settled=self._is_declared(column.name))
+                else WordSummary(column, capacity)
                 for column in columns[start : start + STRIP]
             ]
             names = [summary.column.name for summary in summaries]
@@ -101,48 +136,76 @@ class Survey:
                 list(self._each(_summarise, summaries, cells))
             yield from summaries
 
-    def _is_declared(self, name: str) -> bool:
-        return name in (self._options.types or ())
+    def _revise(self, summary: QuantitySummary, profile: Profile) -> Profile | None:
+        """The column under another type, if its values belie the one that its spellings gave."""
+        column, evidence = summary.column, self._evidence[profile.name]
+        wants_dates = (self._options.types or {}).get(column.name) == "datetime"
+        were_numbers = column.type == "datetime" and not evidence.counts["date"]
+        if were_numbers and not wants_dates and any(map(str.isdigit, summary.strays)):
+            return replace(column, type="numeric", declared=True)  # as 20251299 is no date
+        if not column.declared and self._holds_codes(profile, summary.strays):
+            keeps_zeros = has_lettered_codes(evidence)
+            return Profile(
+                column.name, "categorical", replace(evidence.reading, keeps_zeros=keeps_zeros)
+            )
+        may_be_dates = column.type == "numeric" and (
+            wants_dates or not (column.declared or column.reading.unit != "")
+        )
+        if may_be_dates and (changes := as_dates(profile, declared=wants_dates)) is not None:
+            reading = replace(column.reading, **changes)
+            return replace(column, type="datetime", reading=reading, allows=())
+        if summary.strays:
+            self._report_strays(summary, profile)
+        return None
 
-    def _accept(self, summary: QuantitySummary, profile: Profile) -> bool:
-        """Whether a column stays numbers or dates in spite of its stray words, if it has any."""
-        strays = summary.strays
+    def _holds_codes(self, profile: Profile, strays: Collection[str]) -> bool:
+        """1, 2, 3 and "more" are categories; 1.5, 2.25, 3.1 and "unknown" are not."""
+        evidence = self._evidence[profile.name]
+        has_fractions = profile.type == "datetime" or bool(evidence.against or evidence.doubtful)
+        is_whole = profile.type == "numeric" and (profile.whole or not has_fractions)
+        is_few = is_whole and profile.distinct <= _FEW_VALUES
         if not strays:
-            return True
+            is_small = max(abs(profile.minimum or 0), abs(profile.maximum or 0)) <= _FEW_VALUES
+            is_grades = is_whole and is_small and evidence.traits["odd_sign"]
+            return bool(is_grades or (is_few and evidence.traits["limit"]))
+        # Codes recur or are mostly whole, unlike the readings of a meter that also reports E01.
+        fractions = sum(count for (_, places), count in evidence.sizes.items() if places > 2)
+        is_coded = profile.type == "numeric" and has_lettered_codes(evidence) and not fractions
+        is_scant = len(strays) > MOST_STRAYS or profile.distinct < 3 * len(strays)
+        return is_few or is_coded or is_scant
+
+    def _report_strays(self, summary: QuantitySummary, profile: Profile) -> None:
+        strays = summary.strays
         what = "numbers" if profile.type == "numeric" else "dates"
         found = (
             f"Column {quote(profile.name)} holds {what}, but also {listing(strays, 5)}, "
             f"first in row {summary.first_stray_row + 1}."
         )
-        if self._is_declared(profile.name):
-            if len(strays) > MOST_STRAYS or not profile.distinct:
-                raise InvalidData("invalid_value", f"{found} It cannot be {profile.type}.")
-        else:
-            # 1, 2, 3 and "more" are categories; 1.5, 2.25, 3.1 and "unknown" are not.
-            is_codes = profile.type == "numeric" and profile.whole
-            needed = max(11 if is_codes else 3, 3 * len(strays))
-            if len(strays) > MOST_STRAYS or profile.distinct < needed:
-                return False
-        self.notices.append(
-            Notice(
-                "stray_words",
-                f"{found} Those cells, {strays.total():,} in all, are read as missing. "
-                "To keep them as values, make the column categorical with the option types.",
-            )
+        if len(strays) > MOST_STRAYS or not profile.distinct:
+            raise InvalidData("invalid_value", f"{found} It cannot be {profile.type}.")
+        detail = (
+            f"{found} Those cells, {strays.total():,} in all, are read as missing. "
+            "To keep them as values, make the column categorical with the option types."
         )
-        return True
+        self.notices.append(Notice("stray_words", detail))
 
     def _check_mixtures(self, profile: Profile) -> None:
         evidence = self._evidence[profile.name]
         counts = evidence.counts
-        if self._is_declared(profile.name):
+        if profile.doubt:
+            self.notices.append(profile.doubt)
+        if profile.type == "datetime" and len(evidence.units["date"]) > 1:
+            detail = f"Column {quote(profile.name)} has times with an offset, and times without."
+            self.notices.append(Notice("mixed_offsets", f"{detail} Those are taken as UTC."))
+        if profile.declared or profile.doubt:
             return
-        units = {_SAME_UNITS.get(unit, unit) for unit in evidence.units if unit}
-        if profile.type == "numeric" and len(units) > 1:
+        if profile.type == "numeric" and profile.reading.unit is None:
+            units = sorted(evidence.units["number"])
+            bare = " with bare numbers" if len(units) == 1 else ""
             raise InvalidData(
                 "mixed_units",
-                f"Column {quote(profile.name)} mixes the units {listing(sorted(units))}. Convert "
-                "them, or give the option types: numeric drops the units, categorical keeps them.",
+                f"Column {quote(profile.name)} mixes {listing(units)}{bare}. Convert them, or give "
+                "the option types: numeric reads each as it stands, categorical keeps the units.",
             )
         is_mostly_quantities = max(counts["number"], counts["date"]) > counts["word"]
         is_varied = profile.type == "categorical" and profile.distinct > 50

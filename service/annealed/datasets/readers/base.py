@@ -1,6 +1,5 @@
 """What every reader gives, and the refusals that they share."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import length_hint
@@ -14,8 +13,7 @@ from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
 from annealed_engine.columns.bulk import as_arrow, as_text
 from annealed_engine.columns.cells import Cells
-from annealed_engine.columns.inference.conventions import LonePoint
-from annealed_engine.columns.names import quote
+from annealed_engine.columns.names import quote, tidy_name
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.errors import Notice
 
@@ -25,7 +23,6 @@ _BATCH_CELLS = 500_000
 _FEWEST_BATCH_ROWS = 300
 """For wide tables, since each column of a batch has a fixed cost."""
 _BATCH_CHARACTERS = 16 * MEBIBYTE
-_INVISIBLE = re.compile("[\x00-\x1f\ufeff]")
 
 
 class Batch(NamedTuple):
@@ -45,7 +42,8 @@ class RawTable:
     read_as: dict[str, Any] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     """Like `read_as`, complete only once the batches have been read."""
-    lone_point: LonePoint = "decimal"
+    blank_rows: list[int] = field(default_factory=list)
+    """For each row that was skipped for having no value, how many were kept before it."""
     types: dict[int, ColumnType] = field(default_factory=dict)
     """The types that the file itself declares, by position."""
 
@@ -119,7 +117,7 @@ def as_cells(values: Cells, name: str) -> pa.Array:
 
 def column_names(header: Row) -> list[str]:
     """Distinct, tidy names: `column3` where there is none, and `x_2` for a second `x`."""
-    tidied = [_INVISIBLE.sub("", " ".join(name.split())) for name in header]
+    tidied = list(map(tidy_name, header))
     taken = set(tidied)
     names: dict[str, None] = {}
     copies: dict[str, int] = {}

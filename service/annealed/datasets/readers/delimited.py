@@ -103,6 +103,10 @@ class Delimited:
         # Wide tables get larger blocks, since each column of a block has a fixed cost.
         size = BLOCK_CHARACTERS * min(1 + len(self.layout.header) // 500, 3)
         pieces = [self.file.read(size)]
+        if len(pieces[0]) < size:
+            # Empty lines at the end are no rows, even in a table of one column.
+            text = pieces[0].rstrip("\n")
+            return text and f"{text}\n"
         longest = longest_line(self.settings)
         quotes = self._count_quotes(pieces[0])
         while len(pieces) < _MOST_LINES_IN_A_CELL and (line := self.file.readline(longest)):
@@ -195,7 +199,6 @@ def read_delimited(file: IO[str], options: DatasetOptions, settings: Settings) -
     table.read_as |= {"delimiter": text.dialect.delimiter, "quote": text.dialect.quote}
     if text.dialect.backslashes:
         table.read_as["backslashes"] = True
-    table.lone_point = "unknown" if text.dialect.delimiter == ";" else "likely_decimal"
     return table
 
 

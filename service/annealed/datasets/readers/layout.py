@@ -157,16 +157,19 @@ def _has_header(row: Row, below: Sequence[Row]) -> bool:
 
 def _data_rows(batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
     """Without blank rows, or the header again where files were joined end to end."""
-    unwanted: dict[str, Row] = {"Rows with no value in any column": [""] * len(table.header)}
+    blank, passed = "Rows with no value in any column", 0
+    unwanted: dict[str, Row] = {blank: [""] * len(table.header)}
     if filled(table.header) > 1:
         unwanted["Rows that repeat the header"] = table.header
     counts: Counter[str] = Counter()
     for columns, _ in batches:
         kept = np.ones(len(columns[0]), np.bool_)
-        for what, cells in unwanted.items():
-            rows = rows_equal_to(cells, columns)
+        found = {what: rows_equal_to(cells, columns) for what, cells in unwanted.items()}
+        for what, rows in found.items():
             kept[rows] = False
             counts[what] += len(rows)
+        table.blank_rows += (passed + kept.cumsum()[found[blank]]).tolist()
+        passed += int(kept.sum())
         if kept.any():
             yield Batch(columns if kept.all() else [column.filter(kept) for column in columns])
     for what, count in (+counts).items():

@@ -87,9 +87,12 @@ def _as_numbers(data: list[Any], datatype: Datatype) -> Elements:
         return data
     code = "d" if datatype.startswith("FP") else "q"
     try:
-        return np.frombuffer(struct.Struct(f"{len(data)}{code}").pack(*data), code)
+        numbers = np.frombuffer(struct.Struct(f"{len(data)}{code}").pack(*data), code)
     except struct.error:
         return data
+    # `struct` takes a boolean for 0 or 1.
+    may_be_boolean = ((numbers == 0) | (numbers == 1)).any()
+    return data if may_be_boolean and bool in set(map(type, data)) else numbers
 
 
 def _unpack(tensor: RequestInput, content: memoryview) -> Elements:
