@@ -147,7 +147,7 @@ def test_a_second_dataset_validates():
 @pytest.mark.parametrize(
     ("estimator", "labels", "message"),
     [
-        (quick(), np.array(["a", "?", "b"])[y], r"\?.*no label"),
+        (quick(), np.array(["a", " ", "b"])[y], "no label"),
         (quick(), np.array(["1", "1.0", "2"])[y], "another class"),
         (quick(l2=-1), y, "l2"),
         (quick(threads=0), y, "threads"),

@@ -39,10 +39,12 @@ def allowed(column: Column, against: Mapping[Convention, str], advice: str) -> l
     if left := [each for each in CONVENTIONS[column.type] if each not in against]:
         return left
     cells = listing(dict.fromkeys(against.values()))
-    code, fault = "ambiguous_date", "put day and month in different orders"
-    if column.type == "numeric":
-        code, fault = "ambiguous_number", "have different decimal marks"
-    raise InvalidData(code, f"In column {quote(column.name)}, {cells} {fault}. {advice}")
+    is_numeric = column.type == "numeric"
+    fault = (
+        "have different decimal marks" if is_numeric else "put day and month in different orders"
+    )
+    detail = f"In column {quote(column.name)}, {cells} {fault}. {advice}"
+    raise InvalidData("ambiguous_number" if is_numeric else "ambiguous_date", detail)
 
 
 def proved(allows: Sequence[Convention]) -> Convention | None:
