@@ -51,7 +51,7 @@ def test_values_are_scikit_learns_sublinear_tf_idf():
         ("", {"ngram_range": (1, 2)}),
         (FRAGMENT, {"analyzer": "char_wb", "ngram_range": (2, 5)}),
     ]:
-        peer = TfidfVectorizer(sublinear_tf=True, **options)
+        peer = TfidfVectorizer(sublinear_tf=True, min_df=2, **options)
         expected = peer.fit_transform(texts).toarray()
         ours = [found.pop(mark + term) for term in peer.get_feature_names_out()]
         np.testing.assert_allclose(np.transpose(ours), expected, atol=1e-6)
@@ -71,7 +71,7 @@ def test_training_and_prediction_encode_alike_in_blocks_of_any_size(monkeypatch)
 def test_long_texts_weigh_rare_terms_more():
     def rare_over_common(length):
         filler = " ".join(f"{number * 7919:x}" for number in range(1, length))
-        part = fit_text("note", column([f"rare common {filler}", f"common {filler}"]))
+        part = fit_text("note", column([f"rare common {filler}", f"common {filler}"] * 2))
         return part.idf[part.terms.index("rare")] / part.idf[part.terms.index("common")]
 
     assert rare_over_common(400) == pytest.approx(rare_over_common(3) ** 2)
@@ -111,7 +111,7 @@ def test_fragments_count_alone_in_a_column_whose_words_never_repeat():
 
 def test_a_column_with_no_text_has_no_terms():
     part = fit_text("note", column([None, None]))
-    assert encoded(part, ["anything"]).shape == (1, 0)
+    assert not encoded(part, ["anything", "\t"]).any()
 
 
 @pytest.mark.parametrize(

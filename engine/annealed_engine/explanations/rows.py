@@ -13,6 +13,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.values import Values
 from annealed_engine.explanations.attribution import attribute
 from annealed_engine.explanations.sources import Sources
+from annealed_engine.features.redaction import RedactedEncoding
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.settings import Decision
 from annealed_engine.structures.paths import LISTED, block_rows, largest
@@ -21,19 +22,31 @@ LISTED_TERMS = 10
 
 
 def explain(
-    classifier: Classifier, values: Values, decision: Decision | None = None
+    classifier: Classifier,
+    values: Values,
+    decision: Decision | None = None,
+    *,
+    redact: bool = False,
 ) -> list[dict[str, Any]]:
-    """One explanation per row, of the label that it gets or, but for `min_confidence`, would."""
+    """One explanation per row, of the label that it gets or, but for `min_confidence`, would.
+
+    With `redact`, it quotes no training value or term that fewer than five rows hold.
+    """
     costs = None if decision is None else Decision(costs=decision.costs)
     decisions = classifier.predict(values, costs).decisions
     explanations = []
     for rows in values.slices(block_rows(classifier.encoding.width / 8)):
-        explanations += _Block(classifier, values.take(rows), decisions[rows]).explain()
+        explanations += _Block(classifier, values.take(rows), decisions[rows], redact).explain()
     return explanations
 
 
 class _Block:
-    def __init__(self, classifier: Classifier, values: Values, decisions: Indices) -> None:
+    def __init__(
+        self, classifier: Classifier, values: Values, decisions: Indices, redact: bool
+    ) -> None:
+        self._encoding = (
+            RedactedEncoding(classifier.encoding.parts) if redact else classifier.encoding
+        )
         self._classifier, self._values, self._decisions = classifier, values, decisions
         self._sources = Sources.of(classifier)
         self._matrices = classifier.ensemble.encode(values)
@@ -51,7 +64,7 @@ class _Block:
         ]
         contest, classes = self._shares.contests[0], self._classifier.classes
         evidence = member.structure.evidence(
-            self._matrices[0], contest, member.encoding, classes, listed
+            self._matrices[0], contest, self._encoding, classes, listed
         )
         method = {"method": member.structure.method}
         return [method | margins[row] | evidence[row] for row in rows]
@@ -79,7 +92,7 @@ class _Block:
         if len(names) == 1:
             entry["value"] = self._sources.value(source, self._values, row)
         if self._sources.is_text(source):
-            shares, describe = self._shares, self._classifier.encoding.column
+            shares, describe = self._shares, self._encoding.column
             in_text = self._sources.of_column[shares.columns] == source
             in_text &= shares.encoded[row] != 0
             columns, amounts = shares.columns[in_text], shares.amounts[row, in_text]

@@ -20,6 +20,8 @@ from annealed_engine.numerics.tagged import Tagged
 # A dense product does about ten times as many multiplications a second as a sparse one.
 _DENSE_WIDTH = 64
 _DENSE_SHARE = 0.1
+MIN_COMMON_ROWS = 5
+"""A value or term is common if this many training rows hold it. No other may be disclosed."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,14 @@ class Part(Tagged, ABC):
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         """The nearest values, in the user's columns and units, to each row of `block`."""
+        return {}
+
+    def is_common(self, place: int) -> bool:
+        """Whether the description of a column is known to quote only common values."""
+        return False
+
+    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
+        """`decode`, with no value that a few training rows alone may hold."""
         return {}
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:

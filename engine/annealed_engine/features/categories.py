@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
-from annealed_engine.features.base import EncodedColumn, Part, is_dense
+from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part, is_dense
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
@@ -27,6 +27,8 @@ class Vocabulary:
 
     name: str
     levels: tuple[str | None, ...]
+    common: int = 0
+    """How many of the levels are known to be common."""
 
     def locate(self, column: Strings) -> tuple[Indices, bool]:
         """Each level's position, then that of a missing value; and whether any is unknown."""
@@ -114,6 +116,20 @@ class Categories(Part):
             for each, share in zip(self.vocabularies, shares, strict=True)
         }
 
+    def is_common(self, place: int) -> bool:
+        column = int(self.offsets.searchsorted(place, "right")) - 1
+        each, position = self.vocabularies[column], int(place - self.offsets[column])
+        return position < each.common or each.levels[position] is None
+
+    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
+        shares = np.split(block, self.offsets[1:-1], axis=1)
+        decoded = self.decode(block)
+        return {
+            each.name: decoded[each.name]
+            for each, share in zip(self.vocabularies, shares, strict=True)
+            if (share.argmax(axis=1) < each.common).all()
+        }
+
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
         for each in self.vocabularies:
             column = values.strings[each.name]
@@ -134,6 +150,7 @@ def fit_categories(
         present = np.flatnonzero(counts >= min(min_count, counts.max())).tolist()
         present.sort(key=lambda code: (-counts[code], levels[code] or ""))
         kept = present[:max_categories]
-        return Vocabulary(name, tuple(levels[code] for code in kept))
+        common = int(np.count_nonzero(counts[kept] >= MIN_COMMON_ROWS))
+        return Vocabulary(name, tuple(levels[code] for code in kept), common)
 
     return Categories(tuple(map(fit, names)))

@@ -129,6 +129,20 @@ class Dates(Part):
             for trend, seconds in zip(trends, self.numbers.decode(block).values(), strict=False)
         }
 
+    def is_common(self, place: int) -> bool:
+        return True
+
+    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
+        """Less the dates at either end of the training range, which are single rows'."""
+        decoded = self.numbers.decode_common(block)
+        return {
+            trend.name: [None if each is None else _spell(each, trend) for each in seconds]
+            for name, trend in zip(self.numbers.names, self.aspects, strict=False)
+            if isinstance(trend, Trend)
+            and (seconds := decoded.get(name))
+            and all(each is None or trend.first < each < trend.last for each in seconds)
+        }
+
 
 def fit_dates(names: Sequence[str], values: Values) -> Dates:
     trends = [_fit_trend(name, values) for name in names]

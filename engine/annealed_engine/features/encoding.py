@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +22,8 @@ class Encoding:
     """Fitted parts, whose blocks lie side by side in one matrix."""
 
     parts: tuple[Part, ...]
+    min_support: ClassVar[int] = 0
+    """The fewest training rows that a point must stand for, for its values to be shown."""
 
     @cached_property
     def spans(self) -> tuple[tuple[Part, slice], ...]:
@@ -53,7 +55,7 @@ class Encoding:
     def column(self, position: int) -> EncodedColumn:
         """One of `columns`, without describing the others."""
         part, span = self.spans[bisect(self.spans, position, key=lambda each: each[1].stop)]
-        return part.column(position - span.start)
+        return self._describe(part, position - span.start)
 
     def with_part(self, part: Part) -> "Encoding":
         return Encoding((*self.parts, part))
@@ -107,7 +109,7 @@ class Encoding:
         """Points of the encoded space, as rows in the user's columns and units."""
         columns: dict[str, list[Any]] = {}
         for part, span in self.spans:
-            columns |= part.decode(points[:, span])
+            columns |= self._decode(part, points[:, span])
         return [{name: cells[row] for name, cells in columns.items()} for row in range(len(points))]
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
@@ -139,6 +141,12 @@ class Encoding:
                 is_shared = known.take(places, mode="clip") == part.positions
                 positions[span] = np.where(is_shared, start + places, -1)
         return positions
+
+    def _describe(self, part: Part, place: int) -> EncodedColumn:
+        return part.column(place)
+
+    def _decode(self, part: Part, block: Floats) -> dict[str, list[Any]]:
+        return part.decode(block)
 
     def _encode(self, values: Values) -> Matrix:
         return self.join([part.encode(values) for part in self.parts], len(values))

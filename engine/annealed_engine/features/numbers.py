@@ -6,6 +6,7 @@ Under rank scaling x is first replaced by its quantile. A missing
 value becomes the centre, and sets a flag if its column had missing values in training.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from annealed_engine.columns.values import Values
-from annealed_engine.features.base import EncodedColumn, Part
+from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.ranks import Ranks, fit_ranks
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
@@ -47,6 +48,8 @@ class Numbers(Part):
     limit: float
     ranks: Ranks | None = None
     kind: Literal["numbers"] = "numbers"
+    scarce: Indices | None = None
+    """The columns with too few values to average. If `None`, any flagged one may be such."""
 
     def __post_init__(self) -> None:
         if not self.centre.shape == self.factor.shape == (len(self.names),):
@@ -115,6 +118,33 @@ class Numbers(Part):
         decoded[absent_rows, self.flagged[flags]] = None
         return dict(zip(self.names, decoded.T.tolist(), strict=True))
 
+    def is_common(self, place: int) -> bool:
+        return True
+
+    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
+        """Rounded to a tenth of each column's deviation or finer, since a median is a row's."""
+        count = len(self.names)
+        spreads = np.divide(1, self.factor, out=np.zeros(count), where=self.factor > 0)
+        if self.ranks is not None:
+            # Beyond the deciles, a quantile may stand for the one extreme row.
+            deciles = np.array([[0.1], [0.9]]).repeat(count, axis=1)
+            spreads = np.ptp(self.ranks.invert(deciles), axis=0) / _CORE_DEVIATIONS
+            inner = block[:, :count].clip(*(deciles - self.centre) * self.factor)
+            block = np.hstack([inner, block[:, count:]])
+        scarce = set((self.flagged if self.scarce is None else self.scarce).tolist())
+        decoded = zip(self.decode(block).items(), spreads.tolist(), strict=True)
+        return {
+            name: [_rounded(number, spread) for number in numbers]
+            for position, ((name, numbers), spread) in enumerate(decoded)
+            if position not in scarce
+        }
+
+
+def _rounded(number: float | None, spread: float) -> float | None:
+    if number is None or not 0 < spread < math.inf:
+        return number
+    return round(number, 1 - math.floor(math.log10(spread)))
+
 
 def fit_numbers(names: Sequence[str], values: Values, scaling: Scaling) -> Numbers:
     names = tuple(names)
@@ -134,7 +164,8 @@ def fit_numbers(names: Sequence[str], values: Values, scaling: Scaling) -> Numbe
         if scaling == "shared" and varies.any():
             spread = np.full(len(names), np.hypot.reduce(spread) / np.sqrt(varies.sum()))
         factor = np.divide(1, spread, out=np.zeros(len(names)), where=varies)
-    return Numbers(names, centre, factor, np.flatnonzero(count < len(values)), limit, ranks)
+    flagged, scarce = np.flatnonzero(count < len(values)), np.flatnonzero(count < MIN_COMMON_ROWS)
+    return Numbers(names, centre, factor, flagged, limit, ranks, scarce=scarce)
 
 
 def _select(values: Values, names: tuple[str, ...]) -> Any:

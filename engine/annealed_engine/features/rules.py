@@ -55,6 +55,8 @@ class Rules(Part):
     seen: tuple[SeenCategories, ...] = ()
     """For warning of unseen categories, where no other part would."""
     kind: Literal["rules"] = "rules"
+    rare: Indices | None = None
+    """The rules that quote a value of few training rows; `None` if they were not counted."""
 
     def __post_init__(self) -> None:
         if not all(self.rules):
@@ -75,6 +77,9 @@ class Rules(Part):
             EncodedColumn(tuple(dict.fromkeys(each.column for each in rule)), describe(rule))
             for rule in self.rules
         )
+
+    def is_common(self, place: int) -> bool:
+        return self.rare is not None and place not in self.rare
 
     def encode(self, values: Values) -> Matrix:
         if is_dense(self.width, self.fill):

@@ -54,6 +54,9 @@ class SparseNumbers(Part):
         name = self._name(place)
         return EncodedColumn((name,), name)
 
+    def is_common(self, place: int) -> bool:
+        return True
+
     def encode(self, values: Values) -> Sparse:
         block = _block(values) if self.kept is None else take_columns(_block(values), self.kept)
         scaled = np.nan_to_num(block.data * self.factor[block.indices], copy=False)

@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from annealed_engine.columns.values import MISSING, Strings, Values
-from annealed_engine.features.base import EncodedColumn, Part
+from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
 from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
@@ -40,6 +40,8 @@ class TextTerms(Part):
     """Whether fragments count only beside a known word. In names or codes they count alone."""
     fill: float
     kind: Literal["text"] = "text"
+    common_idf: float | None = None
+    """The highest `idf` of a common term, if that was recorded."""
 
     def __post_init__(self) -> None:
         if self.idf.shape != (self.width,) or not np.all((self.idf >= 1) & (self.idf < 1_000)):
@@ -99,6 +101,19 @@ class TextTerms(Part):
             ]
         }
 
+    def is_common(self, place: int) -> bool:
+        return bool(self._common[place])
+
+    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
+        return self.decode(block * self._common)
+
+    @cached_property
+    def _common(self) -> Flags:
+        if self.common_idf is not None:
+            return self.idf <= np.float32(self.common_idf)
+        # Each step down in inverse frequency is at least one more row.
+        return np.isin(self.idf, np.unique(self.idf)[: 1 - MIN_COMMON_ROWS])
+
     def _weigh(self, column: Strings) -> tuple[Counts, Flags]:
         """The rows' TF-IDF values, and which rows hold anything known."""
         if Corpus in column.derived:
@@ -155,9 +170,11 @@ def fit_text(
     counts = corpus.counts(strings.codes)
     frequencies = count_rows_holding(counts)
     limit = DEFAULT_MAX_TERMS if max_terms is None else max_terms
-    # Terms of a single row cannot be ranked, so they are kept only if there is room for them all.
-    has_room = np.count_nonzero(frequencies) <= limit or frequencies.max() == 1
-    kept = np.flatnonzero(frequencies > (0 if has_room else 1))
+    # A term of a single row teaches little, and may be a person's name.
+    kept = np.flatnonzero(frequencies > 1)
+    if not len(kept):
+        # Learners need a column, so there is one for a term that no text holds.
+        return TextTerms(name, (FRAGMENT,), np.ones(1, np.float32), 0, 0, needs_word=False, fill=0)
     kept = kept[np.argsort(-frequencies[kept], kind="stable")[: max(limit, DEFAULT_MAX_TERMS)]]
     if labels is not None and len(kept) > limit:
         kept = kept[np.argsort(-_information(counts[:, kept], labels), kind="stable")]
@@ -167,19 +184,21 @@ def fit_text(
 
     words = kept[: sizes[_WORD]]
     is_shared_word = np.zeros(len(frequencies), np.float32)
-    is_shared_word[words[frequencies[words] > 1]] = 1
+    is_shared_word[words] = 1
     is_written = np.diff(counts.indptr) > 0
     novel = np.count_nonzero(is_written & (counts @ is_shared_word == 0))
     rows, written = len(strings.codes), max(int(np.count_nonzero(is_written)), 1)
     power = np.interp(counts.nnz / written, _SHORT_AND_LONG, (1, 2))
+    idf = ((1 + np.log((1 + rows) / (1 + frequencies[kept]))) ** power).astype(np.float32)
     return TextTerms(
         name,
         corpus.vocabulary(kept),
-        idf=((1 + np.log((1 + rows) / (1 + frequencies[kept]))) ** power).astype(np.float32),
+        idf=idf,
         words_end=len(words),
         fragments_start=len(kept) - int(sizes[_FRAGMENT]),
         needs_word=bool(novel <= _NOVEL_SHARE * written),
         fill=float(frequencies[kept].sum() / max(rows, 1)),
+        common_idf=float(idf[frequencies[kept] >= MIN_COMMON_ROWS].max(initial=0)),
     )
 
 

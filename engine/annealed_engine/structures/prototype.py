@@ -78,8 +78,11 @@ class Prototypes(Centred):
         """The two prototypes that compete, and how far the row is from any."""
         pairs = np.column_stack([contest.cells, contest.rivals])
         shown = np.unique(pairs).tolist()
-        decode = encoding.decode
-        decoded = {cell: decode(self.centres[[cell]])[0] for cell in shown}
+        decoded = {
+            cell: encoding.decode(self.centres[[cell]])[0]
+            for cell in shown
+            if self.support[cell] >= encoding.min_support
+        }
         distances = self.distances(matrix)
         unusualness = _share_below(distances.min(axis=1), self.distance_quantiles)
         return [
@@ -88,7 +91,7 @@ class Prototypes(Centred):
                     {
                         "label": classes[self.cell_classes[cell]],
                         "prototype": cell,
-                        "values": _shorten(decoded[cell], listed[row]),
+                        "values": _shorten(decoded.get(cell, {}), listed[row]),
                         "distance": float(distances[row, cell]),
                         "support": int(self.support[cell]),
                     }

@@ -1,4 +1,7 @@
-"""Who may call what. As bare ASGI, it refuses a request before any of its body is read."""
+"""Who may call what. As bare ASGI, it refuses a request before any of its body is read.
+
+It leaves the caller's role in the request's scope.
+"""
 
 import re
 from collections.abc import Awaitable
@@ -40,18 +43,21 @@ class Access:
         headers = dict(scope["headers"])
         keyring = self._keyring.value
         if not (keyring.is_locked or self._has_configured_key):
+            scope["role"] = "admin"
             return _check_local(headers.get(b"host", b""), headers.get(b"origin"))
         needed = required_role(scope["method"], scope["path"])
         if needed is None:
             return None
-        return _check_key(keyring, headers.get(b"authorization", b""), needed)
+        return _check_key(scope, keyring, headers.get(b"authorization", b""), needed)
 
 
-def _check_key(keyring: Keyring, authorization: bytes, needed: Role) -> ServiceError | None:
+def _check_key(
+    scope: Scope, keyring: Keyring, authorization: bytes, needed: Role
+) -> ServiceError | None:
     scheme, _, token = authorization.partition(b" ")
     if scheme.lower() != b"bearer":
         return Unauthorized("unauthorized", "Send a key in the header Authorization: Bearer KEY.")
-    role = keyring.roles.get(digest(token.strip()))
+    role = scope["role"] = keyring.roles.get(digest(token.strip()))
     if role is None:
         return Unauthorized("unauthorized", "The key is unknown or has been revoked.")
     if RANK[role] < RANK[needed]:

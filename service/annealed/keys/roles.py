@@ -1,8 +1,9 @@
 """The roles, and the one that each path needs."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 Role = Literal["predict", "train", "admin"]
 """Each may do all that those before it may."""
@@ -12,6 +13,11 @@ RANK: dict[Role, int] = {role: rank for rank, role in enumerate(get_args(Role))}
 _PREDICTING = re.compile(r"/v1/models/[^/]+/(predict|explain|schema)|/v2/models/.+|/metrics")
 _DESCRIBING_MODELS = re.compile(r"/v1/models(/[^/]+)?")
 _PUBLIC = re.compile(r"/(healthz|readyz|docs|openapi\.json|console/.+|v2|v2/health/(live|ready))?")
+
+
+def may_see_rows(scope: Mapping[str, Any]) -> bool:
+    """Whether a request's key may read the data, and so learn of single training rows."""
+    return scope.get("role") in ("train", "admin")
 
 
 @lru_cache(maxsize=256)

@@ -13,6 +13,7 @@ from annealed_engine.columns.schema import Column, ColumnType
 from annealed_engine.explanations.listings import list_prototypes, list_weights
 from annealed_engine.export.formats import FORMATS
 from annealed_engine.features.categories import Categories
+from annealed_engine.features.redaction import RedactedEncoding
 
 LISTED_CATEGORIES = 100
 _PROPERTIES: dict[ColumnType, Json] = {
@@ -34,16 +35,17 @@ def weights(model: Loaded, paging: Paging) -> Page[Json]:
     return paging.page_at_offset(listed[: paging.limit], paging.offset + len(listed))
 
 
-def row_schema(model: Loaded) -> Json:
+def row_schema(model: Loaded, redact: bool) -> Json:
     """The JSON Schema of one row of a request, with a typical row as its example."""
     schema, encoding = model.classifier.schema, model.classifier.encoding
     properties = {column.name: dict(_PROPERTIES[column.type]) for column in schema.columns}
     for part in encoding.parts:
         for vocabulary in part.vocabularies if isinstance(part, Categories) else ():
-            levels = [level for level in vocabulary.levels if level is not None]
+            shown = vocabulary.levels[: vocabulary.common if redact else None]
+            levels = [level for level in shown if level is not None]
             properties[vocabulary.name]["examples"] = levels[:LISTED_CATEGORIES]
 
-    example = typical_row(model.classifier)
+    example = typical_row(model.classifier, redact)
     document = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"A row for {model.entry.name}@{model.entry.version}",
@@ -58,9 +60,9 @@ def row_schema(model: Loaded) -> Json:
     return document
 
 
-def typical_row(classifier: Classifier) -> Json:
+def typical_row(classifier: Classifier, redact: bool = False) -> Json:
     # Just above the origin lie each number's centre, and the commonest categories and words.
-    encoding = classifier.encoding
+    encoding = RedactedEncoding(classifier.encoding.parts) if redact else classifier.encoding
     (typical,) = encoding.decode(np.full((1, encoding.width), 1e-12, np.float32))
     return {column.name: _example(column, typical) for column in classifier.schema.columns}
 

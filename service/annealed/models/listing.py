@@ -8,6 +8,7 @@ from typing import Any, get_args
 from sqlalchemy import ColumnElement, Select, func, select, tuple_
 from sqlalchemy.orm import Bundle, Session
 
+from annealed.models.redaction import redact
 from annealed.models.schemas import Json, ListedModel, Score, Sort
 from annealed.models.service import fields_of
 from annealed.models.tables import EVALUATION, HEADLINE_METRICS, AliasRow, MetricsRow, ModelRow
@@ -19,7 +20,13 @@ _UNMEASURED = 1e300
 
 
 def list_page(
-    backend: Backend, paging: Paging, *, name: str | None, dataset_id: str | None, sort: Sort
+    backend: Backend,
+    paging: Paging,
+    *,
+    name: str | None,
+    dataset_id: str | None,
+    sort: Sort,
+    is_redacted: bool,
 ) -> Json:
     """The fields of a `Page[ListedModel]`."""
     wanted = ((ModelRow.name, name), (ModelRow.dataset_id, dataset_id))
@@ -30,7 +37,8 @@ def list_page(
             ids, cursor = _newest(session, paging, filters)
         else:
             ids, cursor = _best(session, paging, filters, sort)
-        return {"items": _read(session, ids), "next": cursor}
+        items = _read(session, ids)
+    return {"items": list(map(redact, items)) if is_redacted else items, "next": cursor}
 
 
 def _newest(

@@ -5,11 +5,13 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from annealed.datasets.uploads import receive_upload
 from annealed.errors import Busy, Conflict, UnsupportedMediaType
+from annealed.keys.roles import may_see_rows
 from annealed.models import contents, listing, service
 from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
 from annealed.models.importing import import_model
 from annealed.models.names import AliasName, ModelName, name_from
+from annealed.models.redaction import redact
 from annealed.models.schemas import (
     AliasTarget,
     ExportFormat,
@@ -48,6 +50,7 @@ _FORM = {
 
 @router.get("", response_model=Page[ListedModel], responses=_IN_POOL)
 async def list_models(
+    request: Request,
     runtime: RuntimeDep,
     paging: PagingDep,
     name: str | None = None,
@@ -58,7 +61,13 @@ async def list_models(
 ) -> Response:
     """Every version."""
     return await runtime.quick_pool.respond(
-        with_backend, listing.list_page, paging, name=name, dataset_id=dataset_id, sort=sort
+        with_backend,
+        listing.list_page,
+        paging,
+        name=name,
+        dataset_id=dataset_id,
+        sort=sort,
+        is_redacted=not may_see_rows(request.scope),
     )
 
 
@@ -84,8 +93,9 @@ async def upload_model(
 
 
 @router.get("/{ref}")
-def get_model(ref: Ref, runtime: RuntimeDep) -> Model:
-    return service.show(runtime, ref)
+def get_model(ref: Ref, request: Request, runtime: RuntimeDep) -> Model:
+    model = service.show(runtime, ref)
+    return model if may_see_rows(request.scope) else Model(**redact(model.model_dump()))
 
 
 @router.delete("/{ref}", status_code=204, responses=responses(Conflict))
@@ -118,10 +128,15 @@ def get_trace(ref: Ref, runtime: RuntimeDep) -> Response:
 
 
 @router.get("/{ref}/schema", response_model=Json, responses=_IN_POOL)
-async def get_row_schema(ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep) -> Response:
+async def get_row_schema(
+    ref: Ref, request: Request, runtime: RuntimeDep, catalogue: CatalogueDep
+) -> Response:
     """The JSON Schema of a row to predict, with an example."""
     entry = await catalogue.resolve(ref)
-    return await runtime.prediction_pool.respond(with_model, entry, contents.row_schema)
+    is_redacted = not may_see_rows(request.scope)
+    return await runtime.prediction_pool.respond(
+        with_model, entry, contents.row_schema, is_redacted
+    )
 
 
 @router.get("/{ref}/prototypes", response_model=Page[Prototype], responses=_IN_POOL)

@@ -29,6 +29,7 @@ class Call(NamedTuple):
     query: bytes
     max_rows: int
     is_on_loop: bool
+    may_see_rows: bool = False
 
 
 class Answer(NamedTuple):

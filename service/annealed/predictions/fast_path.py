@@ -16,6 +16,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from annealed.errors import NotFound, ServiceError, UnsupportedMediaType
+from annealed.keys.roles import may_see_rows
 from annealed.models.cache import with_model
 from annealed.models.catalogue import Catalogue
 from annealed.predictions import rows
@@ -84,7 +85,7 @@ class PredictFastPath:
         if headers.get(b"content-encoding", b"identity") != b"identity":
             raise UnsupportedMediaType("compressed_body", "Send the body without Content-Encoding.")
         body, has_more = await _receive_some(receive)
-        call = Call(body, headers, scope["query_string"], self._max_rows, True)
+        call = Call(body, headers, scope["query_string"], self._max_rows, True, may_see_rows(scope))
         if has_more:
             with self._runtime.storage.scratch() as folder:
                 async with _spooled(body, receive, folder / "body") as spool:

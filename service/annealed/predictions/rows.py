@@ -61,7 +61,9 @@ def explain(model: Loaded, call: Call) -> Answer:
     values, options = _read(model.classifier, limited)
     (prediction,) = score(model, values, options.decision)
     answer = _present(model, prediction, options)
-    answer["explanations"] = explanations.explain(model.classifier, values, options.decision)
+    answer["explanations"] = explanations.explain(
+        model.classifier, values, options.decision, redact=not call.may_see_rows
+    )
     return _render(answer, options)
 
 

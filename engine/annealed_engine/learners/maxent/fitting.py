@@ -9,6 +9,7 @@ import numpy as np
 from annealed_engine.errors import Notice
 from annealed_engine.features.conditions import Rule, describe
 from annealed_engine.features.encoding import Encoding
+from annealed_engine.features.rare_rules import find_rare_rules
 from annealed_engine.features.rules import Rules, SeenCategories
 from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReason
 from annealed_engine.learners.maxent.audit import audit
@@ -181,7 +182,9 @@ class Fitting:
         tested = (each for rule in rules for each in rule if each.source == "categorical")
         unwatched = () if self._options.has_columns else sorted({each.column for each in tested})
         seen = tuple(SeenCategories.among(name, problem.values.strings[name]) for name in unwatched)
-        return problem.encoding.with_part(Rules(rules, seen))
+        return problem.encoding.with_part(
+            Rules(rules, seen, rare=find_rare_rules(rules, problem.values))
+        )
 
     def _fit(self, induced: Sequence[Rule], table: Floats, reason: StopReason) -> Fit:
         linear = _linear(table, self._class_count)

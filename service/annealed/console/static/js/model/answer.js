@@ -38,7 +38,7 @@ function nearestPrototypes({ nearest, contributions }, classes) {
   const names = contributions
     .slice(0, 4)
     .flatMap(({ columns }) => columns)
-    .filter((name) => Object.hasOwn(nearest[0].values, name));
+    .filter((name) => nearest.every(({ values }) => Object.hasOwn(values, name)));
   const columns = [
     { title: "Class", cell: ({ label }) => classLabel(label, classes) },
     ...[...new Set(names)].map((name) => ({
