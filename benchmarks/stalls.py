@@ -63,7 +63,7 @@ def repetitive_parquet(rows=1000, length=900_000):
 
 
 def list_cases(server):
-    """Each case's name, the statuses that it may get, and a function that sends it."""
+    """Each case's name, the status or error code that it should get, and what sends it."""
     client = server.client
 
     def post(path, body):
@@ -96,36 +96,40 @@ def list_cases(server):
 
     many = train(costly.many_classes_csv())
     decision = {"costs": costly.loosely_spelled_costs()}
-    yield "18,000 costs", {200}, post(f"{many}/predict", {"rows": [{"x": 1}], "decision": decision})
+    yield "18,000 costs", 200, post(f"{many}/predict", {"rows": [{"x": 1}], "decision": decision})
     rows = {"rows": [[1]] * 30_000, "columns": ["x"]}
-    yield "9 million probabilities", {200}, post(f"{many}/predict", rows)
+    yield "9 million probabilities", 200, post(f"{many}/predict", rows)
     faulty = {"rows": [], "columns": [0] * 100_000}
-    yield "100,000 faults in a prediction", {422}, post(f"{many}/predict", faulty)
-    yield "50,000 faults in a job", {422}, post("/v1/jobs", costly.faulty_job(50_000))
+    yield "100,000 faults in a prediction", "invalid_request", post(f"{many}/predict", faulty)
+    yield "50,000 faults in a job", "invalid_request", post("/v1/jobs", costly.faulty_job(50_000))
     options = orjson.dumps({"missing": [0] * 50_000}).decode()
-    yield "50,000 faults in an upload's options", {422}, upload("x\n1", options=options)
-    yield "an upload behind 6 abandoned ones", {201}, abandon_uploads
-    yield "500 idle connections", {200}, idle
+    yield "50,000 faults in an upload's options", "invalid_request", upload("x\n1", options=options)
+    yield "an upload behind 6 abandoned ones", 201, abandon_uploads
+    yield "500 idle connections", 200, idle
     yield (
         "a workbook with far cells",
-        {201, 422},
+        "unpacked_too_large",
         upload(far_workbook(), options='{"sheet": "Sheet"}'),
     )
-    yield "Parquet that unpacks to 900 MB", {201, 422}, upload(repetitive_parquet())
+    yield "Parquet that unpacks to 900 MB", 201, upload(repetitive_parquet())
 
     file = client.get(f"{many}/export").content
-    yield "a model file that swells", {422}, upload(costly.swollen_model(file), "/v1/models")
-    yield "a truncated model file", {422}, upload(file[:-100], "/v1/models")
-    yield "16 million sparse columns", {200}, train_and_explain_sparse
+    yield (
+        "a model file that swells",
+        "invalid_model_file",
+        upload(costly.swollen_model(file), "/v1/models"),
+    )
+    yield "a truncated model file", "invalid_model_file", upload(file[:-100], "/v1/models")
+    yield "16 million sparse columns", 200, train_and_explain_sparse
 
     wide = train(costly.wide_csv(), kind="prototype", prototypes=40)
     rows = {"rows": costly.wide_rows(1000)}
-    yield "explaining 1,000 rows of 2,000 columns", {200}, post(f"{wide}/explain", rows)
-    yield "40 prototypes of 2,000 columns", {200}, lambda: client.get(f"{wide}/prototypes")
-    yield "the OpenAPI document", {200}, lambda: client.get("/openapi.json")
+    yield "explaining 1,000 rows of 2,000 columns", 200, post(f"{wide}/explain", rows)
+    yield "40 prototypes of 2,000 columns", 200, lambda: client.get(f"{wide}/prototypes")
+    yield "the OpenAPI document", 200, lambda: client.get("/openapi.json")
     for _ in range(WIDE_DATASETS):
         server.upload(costly.wide_csv(rows=4))
-    yield "listing datasets of 2,000 columns", {200}, lambda: client.get("/v1/datasets")
+    yield "listing datasets of 2,000 columns", 200, lambda: client.get("/v1/datasets")
 
 
 def main() -> None:
@@ -143,16 +147,17 @@ def main() -> None:
         poller = context.Process(target=poll_health, args=(server.port, slowest_s, is_polling))
         poller.start()
         stack.callback(poller.kill)
-        for name, statuses, send in list_cases(server):
+        for name, expected, send in list_cases(server):
             slowest_s.value, started_at = 0, time.perf_counter()
-            status = send().status_code
+            response = send()
             elapsed_s = time.perf_counter() - started_at
+            answer = response.status_code if response.is_success else response.json()["code"]
             # A check that is still waiting belongs to this case.
             is_polling.clear()
-            is_met = is_polling.wait(10) and slowest_s.value <= MAX_WAIT_S and status in statuses
+            is_met = is_polling.wait(10) and slowest_s.value <= MAX_WAIT_S and answer == expected
             wait_ms = f"{1000 * slowest_s.value:.0f}"
-            rows.append([name, status, f"{elapsed_s:.2f}", wait_ms, "yes" if is_met else "NO"])
-    print(table(["case", "status", "time, s", "slowest /healthz, ms", "met"], rows))
+            rows.append([name, answer, f"{elapsed_s:.2f}", wait_ms, "yes" if is_met else "NO"])
+    print(table(["case", "answer", "time, s", "slowest /healthz, ms", "met"], rows))
     if missed := [row[0] for row in rows if row[-1] == "NO"]:
         sys.exit(f"Missed: {'; '.join(missed)}.")
 
