@@ -34,6 +34,8 @@ _THREADS = 2
 
 @dataclass(frozen=True)
 class Ingested:
+    """What is known of a table once it has been stored."""
+
     row_count: int
     columns: list[dict[str, Any]]
     sparse_width: int

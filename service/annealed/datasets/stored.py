@@ -47,6 +47,8 @@ def field_name(position: int) -> str:
 
 
 class StoredWriter:
+    """Writes a dataset's file, one row group at a time."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._parquet: pq.ParquetWriter | None = None

@@ -21,6 +21,7 @@ from annealed_engine.columns.table import STRIP
 Tidied: TypeAlias = tuple[pa.Array, PlainNumbers | None]
 
 _FEW_ROWS = 4000
+"""Up to here the fixed cost of each column outweighs that of its cells."""
 
 
 def tidy(

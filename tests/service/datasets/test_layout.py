@@ -3,8 +3,11 @@
 import pytest
 
 from annealed.datasets.readers import delimited
+from annealed.datasets.readers.formats import open_table
+from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
-from tests.service.datasets.reading import read, refusal
+from tests.service.datasets.reading import SETTINGS, read, refusal
+from tests.service.datasets.writing import as_xlsx
 
 TABLE = "state,n,price,label\nAlabama,5,1.5,a\nAlaska,7,2.5,b\nNew York,9,0.5,a\nOhio,4,3.5,b\n"
 ROWS = read(TABLE).rows
@@ -51,6 +54,19 @@ def test_totals_and_notes_are_no_rows(foot, block, monkeypatch):
 )
 def test_a_last_row_of_data_is_kept(content):
     assert len(read(content).rows) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "write", ["\n".join, lambda lines: as_xlsx(S=[x.split(",") for x in lines])]
+)
+def test_a_blank_row_keeps_its_place_in_the_table_but_not_at_its_foot(write, tmp_path):
+    content = write(["x,y", "1,a", ",", "2,b", "3,a", ",", "Total,6", ",", "Source: census,"])
+    (path := tmp_path / "upload").write_bytes(
+        content if isinstance(content, bytes) else content.encode()
+    )
+    with open_table(path, tmp_path, DatasetOptions(), SETTINGS) as table:
+        assert sum(len(batch.columns[0]) for batch in table.batches) == 3
+        assert table.blank_rows == [1]
 
 
 def test_notes_can_be_brought_back_and_stand_only_at_the_foot():

@@ -97,6 +97,12 @@ def test_formulas_outside_the_table_need_no_value():
     assert read(as_xlsx(Data=rows, Notes=[["=1+1"]])).column("n") == [1, 2, 4]
 
 
+def test_formulas_that_show_nothing_below_the_table_are_no_rows():
+    content = as_xlsx(Data=[["x", "y"], [1, 2], [3, 4], [None, "=A4"]])
+    table = read(rewritten(content, '<c r="B4">.*?</c>', '<c r="B4" t="str"><f>A4</f><v></v></c>'))
+    assert (table.column("x"), table.warnings) == ([1, 3], [])
+
+
 def test_cells_need_not_give_their_places():
     content = rewritten(formatted([2134, 501], "00000"), r' r="\w+"', "")
     assert read(content).column("x") == ["02134", "00501"]

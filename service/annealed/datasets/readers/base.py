@@ -20,6 +20,7 @@ from annealed_engine.errors import Notice
 Row: TypeAlias = Sequence[str]
 
 _BATCH_CELLS = 500_000
+"""A batch becomes a stored row group, which is the least that a reader must fetch."""
 _FEWEST_BATCH_ROWS = 300
 """For wide tables, since each column of a batch has a fixed cost."""
 _BATCH_CHARACTERS = 16 * MEBIBYTE

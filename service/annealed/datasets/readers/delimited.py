@@ -37,6 +37,7 @@ from annealed_engine.columns.bulk import as_arrow
 
 BLOCK_CHARACTERS = 4 * MEBIBYTE
 _MOST_LINES_IN_A_CELL = 1000
+"""How far a block is extended to close a quote, before the slower parser takes over."""
 _HEAD_CHARACTERS = MEBIBYTE // 2
 _SNIFFED_CHARACTERS = 100_000
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")

@@ -21,6 +21,8 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Dialect:
+    """The delimiter and the rules of quoting."""
+
     delimiter: str
     quote: str
     backslashes: bool = False
@@ -49,7 +51,7 @@ class Dialect:
         )
 
     def lines_read(self, lines: Sequence[str]) -> int:
-        """How far it gets before a fault in the quoting."""
+        """The number of lines before the first fault in the quoting."""
         reader, count = self.reader(lines), 0
         try:
             for _ in reader:

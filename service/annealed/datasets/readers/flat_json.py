@@ -27,7 +27,7 @@ class NotFlat(Exception):
 
 
 def flat_batches(file: IO[str], head: Sequence[Any], *, is_list: bool) -> Iterator[pa.RecordBatch]:
-    """`head` is the first values, whose keys and types must do for all the rest."""
+    """The file's rows in batches. The keys and types of its `head` must do for all the rest."""
     row = _row_type(head)
     file.seek(0)
     if not is_list:
@@ -57,7 +57,7 @@ def _row_type(head: Sequence[Any]) -> pa.Schema:
 
 
 def _items_of_list(file: IO[str]) -> Iterator[str]:
-    """Cut after the last `},` of each block."""
+    """The text of the list's items in blocks, each cut at its last `},`."""
     held = file.read(BLOCK_CHARACTERS).lstrip().removeprefix("[")
     while more := file.read(BLOCK_CHARACTERS):
         if not (items := _LAST_OF_A_LIST.match(held)):

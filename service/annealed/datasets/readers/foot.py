@@ -70,8 +70,10 @@ class Foot:
     def skip(self, batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
         """The batches without the foot, which may begin in the last but one."""
         held: deque[Batch] = deque()
+        rows = 0
         for batch in batches:
             held.append(batch)
+            rows += len(batch.columns[0])
             if len(held) > 2:
                 yield held.popleft()
         foot = list(islice(self._rows_upward(held), MOST_FOOT_ROWS))
@@ -81,6 +83,7 @@ class Foot:
             table.notices.append(Notice("skipped_rows", detail))
         if count := len(foot) or bool(self.totals_row):
             table.read_as["totals_row"] = True
+            table.blank_rows = [place for place in table.blank_rows if place < rows - count]
         left = sum(len(batch.columns[0]) for batch in held) - count
         for columns, _ in held:
             if left > 0:

@@ -16,6 +16,7 @@ Verdict: TypeAlias = Literal["surely", "likely", "presumably", "unclear", "no"]
 
 _COLUMNS_COMPARED = 60
 _VALUES_JUDGED = 40
+"""Enough to tell numbers from words, and few enough to try every row above a table."""
 _UNLIKELY = 0.02
 """A first row is a header if a row of data would look so unlike the rest this seldom."""
 _UNMEASURED = re.compile(r"(?i)[<>≤≥].*|n\.?d\.?|b[dq]l|b?lo[dq]|trace|unknown|missing|pending")
@@ -104,7 +105,7 @@ def judge(row: Row, below: Sequence[Row]) -> Verdict:
 
 
 def reads_like_names(row: Row, below: Sequence[Row]) -> bool:
-    """For a table with no numbers and few repeats: whether the words themselves tell a header."""
+    """Whether the words themselves tell a header, in a table with no numbers and few repeats."""
     chance = 1.0
     for cell, values in _columns(row, below):
         styles = set(map(_style, values))
@@ -125,7 +126,7 @@ def _style(cell: str) -> tuple[bool, ...]:
 
 
 def _seen_once(values: Sequence[str]) -> int:
-    """Their share of the values is about the chance that the next one would be new."""
+    """How many values occur once. Their share is about the chance that the next would be new."""
     return list(Counter(values).values()).count(1)
 
 

@@ -36,11 +36,14 @@ from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice
 
 HEAD_ROWS = 200
+"""The first rows, by which the layout is judged."""
 _MOST_TITLE_ROWS = 50
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Which rows of a grid are titles, names, units and foot."""
+
     skip_rows: int
     has_header: bool
     units_rows: int
@@ -63,7 +66,7 @@ class Layout:
 
 
 def find_layout(head: Sequence[Row], options: DatasetOptions) -> Layout:
-    """Judge by the first rows, blank ones included."""
+    """The layout that the first rows show. `head` includes the blank ones."""
     rows = [list(map(str.strip, row)) for row in head]
     start = (
         _below_notes(rows, _find_start(rows)) if options.skip_rows is None else options.skip_rows
@@ -156,7 +159,7 @@ def _has_header(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _data_rows(batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
-    """Without blank rows, or the header again where files were joined end to end."""
+    """The batches without blank rows, or the header again where files were joined end to end."""
     blank, passed = "Rows with no value in any column", 0
     unwanted: dict[str, Row] = {blank: [""] * len(table.header)}
     if filled(table.header) > 1:

@@ -39,6 +39,8 @@ class Override(NamedTuple):
 
 @dataclass
 class Markup:
+    """A sheet's extent from A1, and the corrections to its values."""
+
     cells: int = 0
     """How many hold a value."""
     height: int = 0

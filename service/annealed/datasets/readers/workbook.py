@@ -50,6 +50,7 @@ _SPARE_PLACES = 2_000_000
 _PLACES_PER_CELL = 100
 """calamine takes 32 bytes for every place up to a sheet's last cell, filled or not."""
 _BYTES_PER_PLACE = 8
+"""What a place counts towards the limit on a document's bytes."""
 _NOTES_SHARE = 0.1
 """A sheet of words is taken for notes if it is this much smaller than the largest."""
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError)
@@ -57,6 +58,8 @@ _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ValueError, 
 
 @dataclass(frozen=True, eq=False)
 class _Sheet:
+    """A sheet's values, with the corrections that its markup and merged cells call for."""
+
     cells: CalamineSheet
     overrides: Sequence[Override]
 
@@ -108,8 +111,7 @@ def read_workbook(path: Path, options: DatasetOptions, settings: Settings) -> Ra
     check_width(sheet.cells.width, settings)
     layout = find_layout(sheet.head(options.skip_rows or 0), options)
     rows = islice(sheet.rows(), layout.first_data_row, None)
-    filled_rows = (row for row in rows if row.count("") < len(row))
-    table = layout.table(in_batches(filled_rows, _as_column))
+    table = layout.table(in_batches(_to_last_value(rows), _as_column))
     if any(override.text == UNSAVED for override in sheet.overrides):
         table.batches = _calculated(table.batches, table.header)
     table.read_as["sheet"] = name = sheet.cells.name
@@ -184,6 +186,17 @@ def _choose_sheet(sheets: Iterable[_Sheet]) -> tuple[_Sheet, list[str]]:
             'Choose one with the option "sheet".',
         )
     return data[0], [sheet.cells.name for sheet in tables if sheet is not data[0]]
+
+
+def _to_last_value(rows: Iterable[list[Any]]) -> Iterator[list[Any]]:
+    """The rows without the blank ones at their end, such as formulas filled far down leave."""
+    blanks = 0
+    for row in rows:
+        if row.count("") == len(row):
+            blanks += 1
+        else:
+            yield from [*[[""] * len(row)] * blanks, row] if blanks else (row,)
+            blanks = 0
 
 
 def _calculated(batches: Iterable[Batch], header: Row) -> Iterator[Batch]:
