@@ -10,11 +10,15 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import pytest
 
+from annealed.cluster.certificates import write_certificates
 from annealed.errors import NotFound, Refused, Unavailable
 from annealed.settings import MEBIBYTE, Settings
-from annealed.store import backup, places
+from annealed.store import backup
 from annealed.store.backend import Backend
+from annealed.store.bucket import PROBE_KEY, S3_BODY_ATTEMPTS, S3_CONFIG, S3_PART_BYTES, Bucket
 from annealed.store.migration import prepare
+from annealed.store.storage import choose_place
+from tests.backends import free_ports
 from tests.journey import QUICKLY, predict_bananas, train_bananas
 from tests.s3_proxy import Request, S3Proxy
 from tests.server import Server, refusal_of
@@ -67,9 +71,9 @@ def store(backend, content):
 def test_a_read_that_fails_once_is_repeated(backend, proxy, fault, monkeypatch):
     key = store(backend, content := os.urandom(5000))
     proxy.fail(fault, is_ranged_read, times=1)
-    monkeypatch.setitem(places.S3_CONFIG, "read_timeout", 2)
+    monkeypatch.setitem(S3_CONFIG, "read_timeout", 2)
 
-    with places.choose_place(backend.settings).open(key) as file:
+    with choose_place(backend.settings).open(key) as file:
         assert file.read() == content
     assert proxy.failed == 1
 
@@ -97,7 +101,7 @@ def test_a_job_outlasts_reads_that_fail(server, proxy):
         lambda request: (
             is_ranged_read(request) and len(server.records("job started")) > has_started
         ),
-        times=places.S3_BODY_ATTEMPTS,
+        times=S3_BODY_ATTEMPTS,
     )
 
     assert server.finish(server.submit(dataset_id, **QUICKLY))["attempt"] == 2
@@ -128,12 +132,12 @@ def test_the_check_for_readiness_stores_nothing_and_sees_a_key_that_may_only_rea
 ):
     place = backend.storage.place
     place.check()
-    assert not place.filesystem.exists(place.locate(places.PROBE_KEY))
+    assert not place.filesystem.exists(place.locate(PROBE_KEY))
 
     for name, value in s3.read_only.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(Refused, match="PutObject"):
-        places.Bucket(place.root).check()
+        Bucket(place.root).check()
 
 
 @pytest.mark.parametrize(
@@ -152,6 +156,16 @@ def test_a_service_with_a_wrong_secret_says_so_and_does_not_start(s3, tmp_path):
     )
 
 
+def test_a_worker_that_may_only_read_does_not_join_the_cluster(s3, tmp_path):
+    write_certificates(tmp_path / "tls")
+    cluster = {
+        "ANNEALED_SCHEDULER": f"tls://127.0.0.1:{free_ports(1)[0]}",
+        "ANNEALED_TLS_DIR": tmp_path / "tls",
+        "ANNEALED_STORAGE_URL": s3.new_storage(),
+    }
+    assert "PutObject" in refusal_of(tmp_path, "worker", **s3.environment | s3.read_only | cluster)
+
+
 def test_a_few_rows_of_a_large_table_fetch_little_of_it(server, proxy):
     numbers = np.random.default_rng(0).integers(10**12, size=(400_000, 8))
     rows = "\n".join(",".join(map(str, row)) for row in numbers.tolist())
@@ -167,7 +181,7 @@ def test_a_few_rows_of_a_large_table_fetch_little_of_it(server, proxy):
 def test_a_large_file_is_stored_in_bounded_memory(s3, tmp_path, monkeypatch):
     for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
-    bucket = places.choose_place(Settings(storage_url=s3.new_storage()))
+    bucket = choose_place(Settings(storage_url=s3.new_storage()))
     bucket.prepare()
     with (path := tmp_path / "large").open("wb") as file:
         file.truncate(150 * MEBIBYTE)
@@ -187,14 +201,14 @@ def test_a_large_file_is_stored_in_bounded_memory(s3, tmp_path, monkeypatch):
 def test_a_new_bucket_is_made_in_the_configured_region(proxy, monkeypatch, region, is_named):
     monkeypatch.setenv("AWS_DEFAULT_REGION", region)
     name = f"new-{secrets.token_hex(4)}"
-    places.Bucket(name).prepare()
+    Bucket(name).prepare()
 
     (body,) = [body for *request, _, body in proxy.seen if request == ["PUT", f"/{name}"]]
     assert (f"<LocationConstraint>{region}<".encode() in body) == is_named
 
 
 def test_requests_stay_under_the_prefix_and_carry_no_optional_checksum(backend, proxy):
-    backend.storage.read(store(backend, bytes(2 * places.S3_PART_BYTES + 1)))
+    backend.storage.read(store(backend, bytes(2 * S3_PART_BYTES + 1)))
     backend.storage.place.check()
 
     prefix = backend.storage.place.root.partition("/")[2]
@@ -212,3 +226,10 @@ def test_a_backup_goes_on_past_a_file_whose_content_the_store_has_lost(backend, 
 
     assert [line.split()[0] for line in copied.missing] == [lost]
     assert (tmp_path / "backup/files" / whole).read_bytes() == b"whole"
+
+
+def test_a_bucket_that_is_gone_or_misnamed_is_a_refusal(proxy):
+    with pytest.raises(Refused, match="NoSuchBucket"):
+        Bucket("absent").check()
+    with pytest.raises(Refused, match="ParamValidationError"):
+        Bucket("not a name").prepare()

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from annealed.errors import Invalid
+from annealed.errors import Invalid, Refused
 from annealed.jobs.tables import JobRow
 from annealed.settings import Settings
 from annealed.store.database import Database, Revision, microseconds_of, new_id, now
@@ -64,3 +64,9 @@ def test_ids_sort_by_time():
     ids = [new_id() for _ in range(100)]
 
     assert list(map(microseconds_of, sorted(ids))) == list(map(microseconds_of, ids))
+
+
+def test_a_file_that_is_no_database_is_named_as_such(tmp_path):
+    (tmp_path / "annealed.db").write_text("something else" * 100)
+    with pytest.raises(Refused, match="not a database"):
+        Database(Settings(data_dir=tmp_path)).check()

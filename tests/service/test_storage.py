@@ -1,10 +1,11 @@
+import errno
 import os
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import select, update
 
-from annealed.errors import NotFound, Unavailable
+from annealed.errors import NotFound, Refused, Unavailable
 from annealed.store.database import now
 from annealed.store.storage import StoredFile, discard
 from tests.service.job_helpers import list_keys
@@ -84,3 +85,9 @@ def test_the_sweeper_takes_only_scratch_folders_that_nobody_holds(backend):
         backend.storage.sweep()
 
         assert list(held.parent.iterdir()) == [held]
+
+
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EROFS])
+def test_a_folder_that_takes_no_writes_is_a_refusal(backend, number):
+    with pytest.raises(Refused, match="mode and mount"), backend.storage.draft("things", ".bin"):
+        raise OSError(number, os.strerror(number))

@@ -57,7 +57,7 @@ def _forget_keys() -> None:
 
 
 def choose_server_options(settings: Settings) -> dict[str, Any]:
-    """For the scheduler and its workers alike."""
+    """Dask's options for the scheduler and its workers alike."""
     return {
         "protocol": "tls",
         "security": credentials(settings),

@@ -23,6 +23,8 @@ JobTask: TypeAlias = tuple[str, int]
 
 
 class Dispatcher:
+    """Keeps one Dask task submitted for each job that should run."""
+
     def __init__(self, settings: Settings, on_task_end: Callable[[], None]) -> None:
         self._settings = settings
         connection.configure(settings)
@@ -90,6 +92,6 @@ class Dispatcher:
         return future
 
     def _report_end(self, loop: asyncio.AbstractEventLoop, _: "Future[None]") -> None:
-        """From a thread of Dask's, which may come to it after the loop has closed."""
+        """Tell the loop that a task ended. Dask's thread may call this after the loop closed."""
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(self._on_task_end)

@@ -52,6 +52,8 @@ class BorrowedTrial:
 
 
 class Helper:
+    """The part of a worker that runs borrowed trials, and keeps their job's rows in between."""
+
     def __init__(
         self, backend: Backend, slot: WorkerSlot, kinds: Mapping[str, JobKind[Any]]
     ) -> None:

@@ -30,7 +30,7 @@ class JobWorker(internals.ExitingWorker):
 
 
 def _await_tables(database: Database) -> None:
-    """A worker that joined the cluster with the wrong database would take jobs and run none."""
+    """Wait for the tables: on the wrong database, a worker would take jobs and run none."""
 
     def has_tables() -> bool:
         with database.read() as session:

@@ -124,7 +124,7 @@ def _prepare_store(settings: Settings) -> None:
 
 
 def _is_sqlite_blocked(settings: Settings) -> bool:
-    """PostgreSQL takes the write lock from a frozen process. On SQLite only killing it does."""
+    """Whether SQLite's write lock is stuck. PostgreSQL takes its own back from a frozen child."""
     from annealed.store.database import Database
 
     with closing(Database(settings)) as database:

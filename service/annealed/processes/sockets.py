@@ -13,7 +13,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def raise_open_file_limit() -> None:
-    """The usual limit of 1,024 open files is too few for the children of a large machine."""
+    """Allow all the open files that the system does: 1,024 are too few for a large machine."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports no maximum, and refuses that as a limit
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

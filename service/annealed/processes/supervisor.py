@@ -54,6 +54,8 @@ class Child:
 
 
 class Supervisor:
+    """The parent of every process of a command."""
+
     def __init__(
         self, settings: Settings, preload: Sequence[str], is_blocked: Callable[[], bool]
     ) -> None:

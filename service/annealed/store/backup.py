@@ -35,6 +35,8 @@ TABLES = [
 
 @dataclass(frozen=True)
 class Copied:
+    """What a backup or a restore did."""
+
     rows: int
     files: int
     missing: list[str]
@@ -108,8 +110,9 @@ def _require_empty(session: Session) -> None:
 
 
 def _copy(source: Backend, target: Backend) -> Copied:
-    """Stored files never change, but a running service may delete one that is yet to be copied.
+    """Copy every row and file into an empty backend.
 
+    Stored files never change, but a running service may delete one that is yet to be copied.
     Then the copy starts again from a later moment, and keeps the files that it has. A file that is
     still wanted and fails a second time is missing. The rows that refer to it are copied anyway.
     """

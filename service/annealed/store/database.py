@@ -41,6 +41,7 @@ from annealed.settings import Settings
 
 SQLITE_FILE = "annealed.db"
 LOCK_TIMEOUT_S = 15
+"""How long a writer waits for its turn. Half of it is how long one may hold the lock idly."""
 POSTGRES_WRITE_LOCK = int.from_bytes(b"annealed")
 POSTGRES_CONNECTION = {
     "connect_timeout": 3,
@@ -88,7 +89,7 @@ def microseconds_of(row_id: str) -> int:
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """SQLite forgets a time's zone, and PostgreSQL answers in the session's."""
+    """A time in UTC. SQLite forgets a time's zone, and PostgreSQL answers in the session's."""
 
     impl = DateTime(timezone=True)
     cache_ok = True
@@ -136,6 +137,8 @@ def mark_changed(session: Session) -> None:
 
 
 class Database:
+    """The service's database, which hands out read and write transactions."""
+
     def __init__(self, settings: Settings) -> None:
         url = _choose_url(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"

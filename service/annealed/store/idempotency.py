@@ -25,7 +25,10 @@ class IdempotencyRecord(Base):
 
 @dataclass(frozen=True)
 class Idempotency:
-    """Call `recall`, then `remember`, in the write transaction that makes the resource."""
+    """A call's key and the fingerprint of its request.
+
+    Call `recall`, then `remember`, in the write transaction that makes the resource.
+    """
 
     scope: str
     key: str | None

@@ -17,22 +17,21 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+import fsspec
 from sqlalchemy import String, bindparam, delete, insert, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from annealed.errors import (
-    DiskFull,
-    Unavailable,
-    disk_full,
-    is_disk_full,
-)
+from annealed.errors import DiskFull, Invalid, Unavailable, translate
 from annealed.settings import Settings
 from annealed.store import folders
+from annealed.store.bucket import Bucket
 from annealed.store.database import Base, Database, new_id, now
-from annealed.store.places import Folder, Place, choose_place
+from annealed.store.places import Folder, Place, find_disk_refusal
 
 
 class StoredFile(Base):
+    """The row of a file: being written, referred to, or waiting for the sweeper."""
+
     __tablename__ = "files"
 
     key: Mapped[str] = mapped_column(primary_key=True)
@@ -73,6 +72,8 @@ class Draft:
 
 
 class Storage:
+    """The stored files of a service, and its scratch space."""
+
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
         self._abandoned_after = timedelta(seconds=settings.abandoned_after_s)
@@ -82,7 +83,7 @@ class Storage:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A private temporary folder in the data folder, removed even if the process is killed."""
-        with _reporting_full_disk(), self._scratch.folder() as folder:
+        with _translating_disk_errors(), self._scratch.folder() as folder:
             yield folder
 
     @contextmanager
@@ -107,7 +108,7 @@ class Storage:
         with self._database.write() as session:
             rows = [{"key": key, "state": "pending"} for key in keys]
             session.connection().execute(insert(StoredFile), rows)
-        with _reporting_full_disk(), ExitStack() as stack:
+        with _translating_disk_errors(), ExitStack() as stack:
             stack.callback(self._drop_unless_kept, keys)
             stack.enter_context(self._keeping_alive(keys))
             paths = stack.enter_context(self.staging(keys))
@@ -181,11 +182,21 @@ class Storage:
             done.set()
 
 
+def choose_place(settings: Settings) -> Place:
+    url = settings.storage_url or str(settings.data_dir / "files")
+    protocol, root = fsspec.core.split_protocol(url)
+    if protocol == "s3":
+        return Bucket(root)
+    if protocol in (None, "file"):
+        return Folder(Path(root))
+    raise Invalid("invalid_setting", "ANNEALED_STORAGE_URL must be a folder or s3://BUCKET/PREFIX.")
+
+
 @contextmanager
-def _reporting_full_disk() -> Iterator[None]:
+def _translating_disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if is_disk_full(error):
-            raise disk_full() from error
+        if known := translate(error) or find_disk_refusal(error):
+            raise known from error
         raise

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from annealed.errors import Unavailable
 
 TIMEOUT_S = 0.9
+"""Under the one second that Kubernetes gives a probe by default."""
 
 
 class Probe:
-    """Callers share the check in flight, so a dependency that hangs holds only one thread."""
+    """A check of one dependency. Callers share the one in flight, so a hang holds one thread."""
 
     def __init__(self, name: str, check: Callable[[], None]) -> None:
         self._name = name
