@@ -13,7 +13,7 @@ from annealed_engine.columns.names import quote
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidData, Notice
 from annealed_engine.metrics.summary import measure
-from annealed_engine.numerics.arrays import Flags
+from annealed_engine.numerics.arrays import Flags, Floats
 from annealed_engine.settings import Decision
 
 
@@ -23,6 +23,7 @@ def evaluate(
     decision: Decision | None = None,
     check_cancelled: Callable[[], None] = lambda: None,
     skipped: Flags | None = None,
+    weights: Floats | None = None,
 ) -> tuple[dict[str, Any], list[Notice]]:
     """The metrics, and what the user should know of the rows."""
     schema, settings = classifier.schema, classifier.settings
@@ -50,6 +51,7 @@ def evaluate(
         probabilities,
         classifier.classes,
         costs=costs,
+        weights=weights,
         positive=classifier.positive,
     )
     notices = [*labels.notices]

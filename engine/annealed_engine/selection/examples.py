@@ -68,7 +68,7 @@ class LabelledRows:
             notices.append(Notice("unknown_classes", detail))
         weights = None
         if settings.weight_column is not None:
-            weights = _read_weights(source, settings.weight_column, counts)
+            weights = read_weights(source, settings.weight_column, counts)
             # Sums of smaller weights would vanish in float32.
             counts &= weights >= _LEAST_WEIGHT
         rows = np.flatnonzero(counts)
@@ -172,7 +172,7 @@ def _read_quantity(source: TableSource, name: str, setting: str) -> Doubles:
     return read_values(source, schema).column(column.name).astype(np.float64)
 
 
-def _read_weights(source: TableSource, name: str, labelled: Flags) -> Doubles:
+def read_weights(source: TableSource, name: str, labelled: Flags) -> Doubles:
     weights = _read_quantity(source, name, "weight_column")
     bad_rows = np.flatnonzero(labelled & ~((weights >= 0) & (weights <= _MOST_WEIGHT)))
     if len(bad_rows):

@@ -9,11 +9,12 @@ import numpy as np
 from annealed.errors import Invalid
 from annealed.models.schemas import Json, Metric, Score
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.labels import UNKNOWN_CLASS, read_labels
-from annealed_engine.columns.names import listing
+from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_labels
+from annealed_engine.columns.names import listing, match_names
 from annealed_engine.columns.table import TableSource
 from annealed_engine.metrics.evaluation import evaluate
-from annealed_engine.numerics.arrays import Flags
+from annealed_engine.numerics.arrays import Flags, Floats
+from annealed_engine.selection.examples import read_weights
 from annealed_engine.selection.study import Study
 from annealed_engine.settings import Costs
 
@@ -52,11 +53,12 @@ class Comparison:
         self._source = source
         self._skipped = skipped
         self._check_cancelled = check_cancelled
+        self._weights = _read_row_weights(study, source)
 
     def decide(self, incumbent: Classifier | None, ref: str, asked: Metric | None) -> Verdict:
         """`ref` names the incumbent. Only a metric that was `asked` for decides alone."""
         candidate, metric = self._candidate, asked or _optimised_metric(self._study)
-        own = self._measure(candidate, self._skipped)
+        own, _ = evaluate(candidate, self._source, None, self._check_cancelled, self._skipped)
         if own["unknown_class_rows"] == own["rows"]:
             # With labels spelt another way both versions get every row wrong, which is not a tie.
             detail = f"No row of the dataset has one of the classes {listing(candidate.classes)}."
@@ -64,6 +66,7 @@ class Comparison:
         ours, costs = own, candidate.settings.costs
         if asked is None and metric == "mean_cost" and candidate.settings.class_weight:
             costs = _weighted_costs(self._study)
+        if costs is not candidate.settings.costs or self._weights is not None:
             ours = self._measure(self._judged_alike(candidate, costs), self._skipped)
         if incumbent is None:
             return Verdict(True, "No version had the alias.", metric, ours[metric], None, own)
@@ -75,6 +78,8 @@ class Comparison:
         if is_undefined or ours["unknown_class_rows"] != theirs["unknown_class_rows"]:
             metric = "error"
         new, old = ours[metric], theirs[metric]
+        if new is None:
+            return Verdict(False, "No labelled row of the dataset has any weight.")
         wins = new >= old if metric in get_args(Score) else new <= old
         reason = (
             f"Its {metric} on {ours['rows']:,} rows is {new:.4g}, "
@@ -91,7 +96,8 @@ class Comparison:
         return Verdict(wins, reason, metric, new, old, own)
 
     def _measure(self, classifier: Classifier, skipped: Flags) -> Json:
-        return evaluate(classifier, self._source, None, self._check_cancelled, skipped)[0]
+        check_cancelled, weights = self._check_cancelled, self._weights
+        return evaluate(classifier, self._source, None, check_cancelled, skipped, weights)[0]
 
     def _judged_alike(self, classifier: Classifier, costs: Costs | None) -> Classifier:
         """It decides as it does today, but is measured on the candidate's terms."""
@@ -123,6 +129,16 @@ class Comparison:
             return replace(classifier, calibration=calibration, positive=None)
 
         return [self._measure(narrowed(each), skipped) for each in pair]
+
+
+def _read_row_weights(study: Study, source: TableSource) -> Floats | None:
+    """Those of the job's `weight_column`, if it has one and this table has it too."""
+    settings, name = study.settings, study.settings.weight_column
+    if name is None or not match_names([name], [column.name for column in source.columns]):
+        return None
+    labels = read_labels(source, settings.target, settings.labels, study.classes)
+    is_labelled = labels.codes != UNLABELLED
+    return np.where(is_labelled, read_weights(source, name, is_labelled), 0).astype(np.float32)
 
 
 def _optimised_metric(study: Study) -> Metric:

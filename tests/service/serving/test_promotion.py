@@ -166,3 +166,19 @@ def test_a_new_class_neither_excuses_nor_spoils_the_others(challenge):
     assert shuffled["candidate"]["value"] < shuffled["incumbent"]["value"]
     assert not shuffled["promoted"]
     assert challenge(skewed(1000, seed=2) + new[::2], held_out=new[1::2])["promoted"]
+
+
+def test_row_weights_count_as_they_did_in_training(server, name):
+    def weighed(rows):
+        return as_csv([row | {"w": 30 if row["label"] == "churn" else 1} for row in rows])
+
+    held_out = skewed(2000, seed=1)
+    promote = {"alias": "production", "dataset_id": server.upload(weighed(held_out))["id"]}
+    settings = {"algorithm": {"kind": "maxent", "l2": 1}, "model_name": name, "optimize": "error"}
+    server.train(server.upload(as_csv(skewed(1000, seed=2)))["id"], promote=promote, **settings)
+    dataset_id = server.upload(weighed(skewed(1000, seed=3)))["id"]
+    job = server.submit(dataset_id, promote=promote, weight_column="w", **settings)
+    verdict = server.finish(job)["result"]["promotion"]
+    churned = 30 * sum(row["label"] == "churn" for row in held_out)
+    assert verdict["incumbent"]["value"] == pytest.approx(churned / (2000 + churned * 29 / 30))
+    assert verdict["promoted"]
