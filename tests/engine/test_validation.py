@@ -3,13 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pydantic import ValidationError
+from scipy.sparse import csr_array
 
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import EngineError
 from annealed_engine.export import native
 from annealed_engine.metrics.evaluation import evaluate
-from annealed_engine.settings import Validation
-from annealed_engine.training import train
+from annealed_engine.settings import TrainingSettings, Validation
+from annealed_engine.training import Study, train
 from tests.engine.tables import blobs, codes, study_of, trained
 
 
@@ -241,3 +242,28 @@ def test_a_file_that_names_no_positive_class_gets_the_rarer(kind, share, rarer):
 def test_a_positive_class_needs_two_classes():
     with pytest.raises(EngineError, match="needs two classes"):
         study_of(blobs() | {"label": list("abc") * 100}, positive_class="a")
+
+
+@pytest.mark.parametrize("kind", ["maxent", "prototype"])
+def test_scaling_needs_something_to_scale(kind):
+    cells = {"colour": ["red", "green"] * 20, "label": ["a", "b"] * 20}
+    block = csr_array(np.random.default_rng(0).random((40, 3)))
+
+    def fit(scaling, sparse=None, like=None):
+        settings = {
+            "algorithm": {"kind": kind, "scaling": scaling},
+            "validation": {"method": "none"},
+        }
+        settings = TrainingSettings.model_validate({"target": "label", **settings})
+        return train(Study(as_source(cells, sparse), settings, like=like)).classifier
+
+    with pytest.raises(EngineError, match="numeric columns, and there are none"):
+        fit("standard")
+    with pytest.raises(EngineError, match="rank for sparse"):
+        fit("rank", block)
+    assert fit("shared", block).algorithm.scaling == "shared"
+
+    plain = fit(None)
+    assert plain.algorithm.scaling is None
+    stored = plain.settings.overruled_by({"algorithm": {"kind": kind, "scaling": "rank"}})
+    assert fit("rank", like=replace(plain, settings=stored)).settings == stored

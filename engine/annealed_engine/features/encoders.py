@@ -110,5 +110,21 @@ def check_max_terms(max_terms: int | None, schema: Schema) -> None:
         )
 
 
+def scales_anything(scaling: Scaling, schema: Schema) -> bool:
+    has_numbers = any(column.type == "numeric" for column in schema.columns)
+    return has_numbers or (schema.sparse_width > 0 and scaling != "rank")
+
+
+def check_scaling(scaling: Scaling | None, schema: Schema) -> None:
+    """Refuse a scaling that the user gave, if there is nothing for it to scale."""
+    if scaling and not scales_anything(scaling, schema):
+        raise InvalidSettings(
+            "option_does_not_apply",
+            "algorithm.scaling cannot be rank for sparse columns, whose zeros it would fill."
+            if schema.sparse_width
+            else "algorithm.scaling applies to numeric columns, and there are none.",
+        )
+
+
 def _most_terms(asked: int, names: Sequence[str], rows: TrainingRows) -> int:
     return min(asked, max(_MOST_WEIGHTS // (rows.class_count * len(names)), _FEWEST_TERMS))

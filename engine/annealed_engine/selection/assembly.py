@@ -8,6 +8,7 @@ from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.members import Member
 from annealed_engine.explanations import column_importance
+from annealed_engine.features.encoders import scales_anything
 from annealed_engine.learners.base import Fit
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.criterion import Tuning
@@ -23,6 +24,9 @@ def assemble(
         # Rules ask for the columns that they mention, and no others.
         used = {name for column in fit.encoding.columns for name in column.sources}
         schema = replace(schema, columns=tuple(c for c in schema.columns if c.name in used))
+    if (scaling := getattr(options, "scaling", None)) and not scales_anything(scaling, schema):
+        # The settled options must be fit to ask for again.
+        options = options.model_copy(update={"scaling": None})
     return Classifier(
         schema=schema,
         members=(Member(fit.encoding, fit.structure),),

@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from annealed_engine.errors import Declined
+from annealed_engine.features.encoders import check_scaling
 from annealed_engine.learners.base import Proposal
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.candidates import Candidate
@@ -52,6 +53,9 @@ def starting_options(study: Study) -> list[LearnerOptions]:
     """The options, still open, of each lane that suits the table."""
     algorithm = study.settings.algorithm
     lanes = _auto_lanes(algorithm) if isinstance(algorithm, AutoOptions) else [algorithm]
+    # What a model was once trained with stays acceptable for one like it.
+    if not study.inherits_algorithm:
+        check_scaling(getattr(algorithm, "scaling", None), study.schema)
     suited, refusals = [], []
     for options in lanes:
         try:

@@ -51,6 +51,7 @@ class Study:
         self.settings = settings
         self.allocate = allocate
         auto = settings.algorithm if isinstance(settings.algorithm, AutoOptions) else None
+        self.inherits_algorithm = like is not None and like.settings.algorithm == settings.algorithm
         self.is_auto = auto is not None
         self.max_bytes = auto.max_bytes if auto else None
         self.schema, notices = choose_schema(source, settings, like)
