@@ -33,7 +33,7 @@ def claim(backend, job_id):
 
 
 def save_checkpoint(run, content):
-    run.hasten_checkpoint(timeout=0)
+    run.request_checkpoint(timeout=0)
     run.offer_checkpoint(lambda: content)
 
 

@@ -24,7 +24,9 @@ FRAGMENT = "\t"
 """Starts a term that is part of a word; in such a term, a space is the word's edge."""
 _FRAGMENT_SIZES = (2, 3, 4, 5)
 _LONGEST_WORD = 48
+"""A longer run is a link or an encoding, and is cut so that its fragments stay few."""
 _MAX_CANDIDATES = 2_000_000
+"""Distinct terms counted in training, which bounds its memory."""
 _CACHED_WORDS = 30_000
 _CACHED_VOCABULARIES = 12
 _BLOCK_BYTES = 2**20

@@ -23,6 +23,7 @@ DEFAULT_MAX_TERMS = 200_000
 _SHORT_AND_LONG = (300, 1_500)
 """Distinct terms in a text of about 20 words, and in one of about 150."""
 _NOVEL_SHARE = 0.05
+"""If more texts than this share no word with another, the column holds names or codes."""
 _SHOWN_WORDS = 8
 _BLOCK_ROWS = 1024
 _WORD, _PUNCTUATION, _FRAGMENT = range(3)

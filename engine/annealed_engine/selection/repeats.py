@@ -16,6 +16,7 @@ from annealed_engine.selection.examples import Examples
 
 _SAMPLE_ROWS = 20_000
 _CHANCE_TWINS = 1.0
+"""Rows coincide by chance if each is expected to have this many twins."""
 _CODE_ROWS = 5
 """A value with this many rows is a category or a code. Tables are seldom copied so often."""
 _LEAK_DEVIATIONS = 4

@@ -14,6 +14,7 @@ DEFAULT_FOLDS = 5
 RARE_CLASS_ROWS = 3
 """A class with fewer distinct rows than this is never held out."""
 _MOST_HELD_OUT = 50_000
+"""So many give an error a standard error of about 0.2 points at most. The rest may train."""
 
 
 @dataclass(frozen=True, eq=False)

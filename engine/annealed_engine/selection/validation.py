@@ -15,6 +15,7 @@ from annealed_engine.selection.splits import Split
 from annealed_engine.settings import TrainingSettings, Validation
 
 FEWEST_ROWS = 20
+"""With fewer, each fold would hold out three or four rows, which can choose nothing."""
 _FEWEST_MOMENTS = 5
 _TOO_SMALL = Notice(
     "too_small_to_validate",

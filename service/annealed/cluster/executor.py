@@ -78,7 +78,7 @@ class JobExecutor:
         self._claiming.acquire()
         if attempt := self._attempt:
             if change is None:
-                attempt.hasten_checkpoint(LAST_CHECKPOINT_TIMEOUT_S)
+                attempt.request_checkpoint(LAST_CHECKPOINT_TIMEOUT_S)
             with suppress(Unavailable, DiskFull):
                 attempt.end(change or lifecycle.release)
         log.info("worker stopped", pid=os.getpid(), reason=reason)

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from annealed.settings import MEBIBYTE
 
 MAPPED_FROM_BYTES = 32 * MEBIBYTE
+"""Smaller arrays are many and short-lived, and a file for each would only cost time."""
 
 
 def allocate_in(folder: Path, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

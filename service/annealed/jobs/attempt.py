@@ -30,6 +30,7 @@ log = structlog.get_logger()
 OUTAGES = ("database_unavailable", "database_refused", "storage_unavailable", "disk_full")
 RETRY_INTERVAL_S = 0.5
 RENEWALS_PER_LEASE = 6
+"""So that a few slow or failed writes in a row do not lose the job."""
 MAX_CHECKPOINT_SHARE = 0.05
 """Checkpoints that are slow to save are spaced out, to take at most this share of the time."""
 
@@ -62,6 +63,8 @@ def wait_out_outages(
 
 
 class Attempt:
+    """One worker's turn at a job: its progress, checkpoints, lease and end."""
+
     def __init__(self, backend: Backend, job: JobRow, count_threads: Callable[..., int]) -> None:
         self.backend = backend
         self.count_threads = count_threads
@@ -128,7 +131,7 @@ class Attempt:
         self._checkpoint_due = time.monotonic() + interval
         self._checkpointed.set()
 
-    def hasten_checkpoint(self, timeout: float) -> None:
+    def request_checkpoint(self, timeout: float) -> None:
         """From another thread: have the next offer saved, and wait a little for it."""
         self._checkpointed.clear()
         self._checkpoint_due = 0

@@ -11,6 +11,7 @@ from annealed.jobs.queue import JobQueue
 from annealed.jobs.tables import EventRow
 
 KEEP_ALIVE_S = 15
+"""Well within the minute after which proxies commonly close a silent connection."""
 KEEP_ALIVE = b": waiting\n\n"
 
 

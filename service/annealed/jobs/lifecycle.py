@@ -14,7 +14,9 @@ from annealed.store import storage
 from annealed.store.database import now
 
 MAX_CRASHES = 3
+"""One or two may be bad luck. A job that kills a third worker would go on killing them."""
 MAX_OUTAGES = 10
+"""A job that meets an outage this often with no checkpoint between is likely its cause."""
 
 
 def add_event(session: Session, job: JobRow, kind: str, data: dict[str, Any]) -> None:

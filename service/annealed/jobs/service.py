@@ -27,6 +27,8 @@ Pin: TypeAlias = tuple[type[Base], str]
 
 @dataclass(frozen=True)
 class NewJob:
+    """A checked request, ready to be queued."""
+
     type: str
     request: dict[str, Any]
     pins: Sequence[Pin] = ()
@@ -35,15 +37,15 @@ class NewJob:
     """Settles what depends on other jobs, in the transaction that stores this one."""
 
 
-def screen(backend: Backend, idempotency: Idempotency) -> Job | None:
+def recall_or_admit(backend: Backend, idempotency: Idempotency) -> Job | None:
     """Before a request is examined: answer a repeated call, and refuse if the queue is full."""
     with backend.database.read() as session:
-        return _screen(backend, session, idempotency)
+        return _recall_or_admit(backend, session, idempotency)
 
 
 def submit(backend: Backend, new: NewJob, idempotency: Idempotency) -> Job:
     with backend.database.write() as session:
-        if earlier := _screen(backend, session, idempotency):
+        if earlier := _recall_or_admit(backend, session, idempotency):
             return earlier
         for table, resource_id in new.pins:
             if not session.scalar(select(exists().where(table.__table__.c.id == resource_id))):
@@ -61,7 +63,7 @@ def submit(backend: Backend, new: NewJob, idempotency: Idempotency) -> Job:
         return Job.model_validate(job)
 
 
-def _screen(backend: Backend, session: Session, idempotency: Idempotency) -> Job | None:
+def _recall_or_admit(backend: Backend, session: Session, idempotency: Idempotency) -> Job | None:
     if job_id := idempotency.recall(session):
         return Job.model_validate(_find(session, job_id))
     limit = backend.settings.max_queued_jobs

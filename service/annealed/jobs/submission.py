@@ -49,6 +49,8 @@ async def await_job(queue: JobQueue, job: Job, seconds: float) -> Job:
 
 @dataclass(frozen=True)
 class Submission:
+    """One call that starts a job."""
+
     queue: JobQueue
     request: Request
     response: Response
@@ -61,7 +63,7 @@ class Submission:
         body = orjson.dumps(await self.request.json(), option=orjson.OPT_SORT_KEYS)
         call = Idempotency.of("jobs", self.key, self.request.scope["path"].encode(), body)
         async with self.queue.submitting:
-            job = await asyncio.to_thread(service.screen, self.queue.runtime, call)
+            job = await asyncio.to_thread(service.recall_or_admit, self.queue.runtime, call)
         if job is None:
             new = await prepare()
             async with self.queue.submitting:

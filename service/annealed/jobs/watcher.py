@@ -42,6 +42,8 @@ class _Waiter:
 
 
 class Watcher:
+    """Polls the jobs that callers are waiting for, and wakes those callers."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiters: set[_Waiter] = set()

@@ -1,4 +1,4 @@
-"""Loaded models, kept by id within a bound on their bytes."""
+"""LoadedModel models, kept by id within a bound on their bytes."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _READING_BYTES, _NAME_BYTES, _INDEX_BYTES = 1500, 300, 16
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
+class LoadedModel:
     """A model in memory, with its place in the registry."""
 
     entry: Entry
@@ -28,10 +28,10 @@ class Loaded:
     """An estimate of the memory that it holds."""
 
 
-def load(backend: Backend, entry: Entry) -> Loaded:
+def load(backend: Backend, entry: Entry) -> LoadedModel:
     file = backend.storage.read(entry.file_key)
     classifier = native.load(file)
-    return Loaded(entry, classifier, estimate_bytes(classifier, len(file)))
+    return LoadedModel(entry, classifier, estimate_bytes(classifier, len(file)))
 
 
 def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
@@ -48,19 +48,19 @@ class Cache:
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        self._models: OrderedDict[str, Loaded] = OrderedDict()
+        self._models: OrderedDict[str, LoadedModel] = OrderedDict()
         self.bytes = 0
 
     def ids(self) -> list[str]:
         return list(self._models)
 
-    def get(self, model_id: str) -> Loaded | None:
+    def get(self, model_id: str) -> LoadedModel | None:
         model = self._models.get(model_id)
         if model is not None:
             self._models.move_to_end(model_id)
         return model
 
-    def add(self, model: Loaded) -> Loaded:
+    def add(self, model: LoadedModel) -> LoadedModel:
         self._models[model.entry.id] = model
         self.bytes += model.bytes
         while self.bytes > self._max_bytes and len(self._models) > 1:
@@ -77,7 +77,7 @@ def _pool_cache() -> Cache:
 
 
 def with_model(
-    entry: Entry, work: Callable[Concatenate[Loaded, P], T], *args: P.args, **kwargs: P.kwargs
+    entry: Entry, work: Callable[Concatenate[LoadedModel, P], T], *args: P.args, **kwargs: P.kwargs
 ) -> T:
     """In a process of the pool: call `work` with the model, which that process then keeps."""
     models = _pool_cache()

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from annealed.errors import NotFound
-from annealed.models.cache import Cache, Loaded, load
+from annealed.models.cache import Cache, LoadedModel, load
 from annealed.models.names import Entry, unknown_model
 from annealed.models.references import AllReferences
 from annealed.web.runtime import Runtime
@@ -19,7 +19,7 @@ class Catalogue:
         self._runtime = runtime
         self._refs = runtime.snapshots.register(AllReferences().read)
         self._cache = Cache(runtime.settings.model_cache_bytes)
-        self._loading: dict[str, asyncio.Task[Loaded]] = {}
+        self._loading: dict[str, asyncio.Task[LoadedModel]] = {}
         runtime.every(FORGET_INTERVAL_S, self._forget_deleted)
 
     async def resolve(self, ref: str) -> Entry:
@@ -32,12 +32,12 @@ class Catalogue:
     def versions(self, name: str) -> list[int]:
         return sorted({entry.version for entry in self._refs.value.values() if entry.name == name})
 
-    def at_hand(self, ref: str) -> Loaded | None:
+    def get_if_loaded(self, ref: str) -> LoadedModel | None:
         """The model, if that takes no waiting."""
         entry = self._refs.value.get(ref)
         return entry and self._cache.get(entry.id)
 
-    async def get(self, ref: str) -> Loaded:
+    async def get(self, ref: str) -> LoadedModel:
         while True:
             entry = await self.resolve(ref)
             try:
@@ -51,8 +51,8 @@ class Catalogue:
         await self._runtime.snapshots.refresh_on_miss()
         return self._refs.value.get(ref) != entry
 
-    async def _load_once(self, entry: Entry) -> Loaded:
-        async def load_and_keep() -> Loaded:
+    async def _load_once(self, entry: Entry) -> LoadedModel:
+        async def load_and_keep() -> LoadedModel:
             try:
                 return self._cache.add(await asyncio.to_thread(load, self._runtime, entry))
             finally:

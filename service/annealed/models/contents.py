@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from annealed.models.cache import Loaded
+from annealed.models.cache import LoadedModel
 from annealed.models.schemas import ExportFormat, Json
 from annealed.store.pagination import Page, Paging
 from annealed_engine.classifier.fitted import Classifier
@@ -25,17 +25,17 @@ _PROPERTIES: dict[ColumnType, Json] = {
 _PLAIN_EXAMPLES = {"numeric": 0, "datetime": "2000-01-01"}
 
 
-def prototypes(model: Loaded, paging: Paging) -> Page[Json]:
+def prototypes(model: LoadedModel, paging: Paging) -> Page[Json]:
     listed = list_prototypes(model.classifier)
     return paging.page_at_offset(listed[paging.offset :][: paging.limit], len(listed))
 
 
-def weights(model: Loaded, paging: Paging) -> Page[Json]:
+def weights(model: LoadedModel, paging: Paging) -> Page[Json]:
     listed = list_weights(model.classifier, paging.offset, paging.limit + 1)
     return paging.page_at_offset(listed[: paging.limit], paging.offset + len(listed))
 
 
-def row_schema(model: Loaded, redact: bool) -> Json:
+def row_schema(model: LoadedModel, redact: bool) -> Json:
     """The JSON Schema of one row of a request, with a typical row as its example."""
     schema, encoding = model.classifier.schema, model.classifier.encoding
     properties = {column.name: dict(_PROPERTIES[column.type]) for column in schema.columns}
@@ -72,5 +72,5 @@ def _example(column: Column, typical: Json) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def translate(model: Loaded, format: ExportFormat) -> bytes:
+def translate(model: LoadedModel, format: ExportFormat) -> bytes:
     return FORMATS[format].write(model.classifier, model.entry.name)

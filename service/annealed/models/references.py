@@ -7,6 +7,7 @@ from annealed.models.names import LATEST, PRODUCTION, Entry
 from annealed.models.tables import AliasRow, ModelRow
 
 _MOST_IDS_IN_A_QUERY = 500
+"""Each is a bound parameter, and databases limit those."""
 
 
 def references_to(session: Session, name: str) -> dict[str, Entry]:

@@ -6,19 +6,20 @@ halves a call's cost. No call waits for others to arrive, and none gets a differ
 
 import asyncio
 
-from annealed.models.cache import Loaded
+from annealed.models.cache import LoadedModel
 from annealed.predictions import rows
 from annealed.predictions.calls import Answer, Call
 from annealed.web.monitoring import count_predictions
 
 MAX_BATCHED_BYTES = 4096
+"""A larger call has rows enough to spread its own overhead."""
 
 
 class MicroBatcher:
     def __init__(self) -> None:
-        self._waiting: dict[Loaded, list[tuple[Call, asyncio.Future[Answer | None]]]] = {}
+        self._waiting: dict[LoadedModel, list[tuple[Call, asyncio.Future[Answer | None]]]] = {}
 
-    def join(self, model: Loaded, call: Call) -> asyncio.Future[Answer | None]:
+    def join(self, model: LoadedModel, call: Call) -> asyncio.Future[Answer | None]:
         """The answer, or `None` if the call has to be made by itself."""
         loop = asyncio.get_running_loop()
         if model not in self._waiting:
@@ -28,7 +29,7 @@ class MicroBatcher:
         self._waiting[model].append((call, future))
         return future
 
-    def _answer(self, model: Loaded) -> None:
+    def _answer(self, model: LoadedModel) -> None:
         calls, futures = zip(*self._waiting.pop(model), strict=True)
         answers = None
         try:

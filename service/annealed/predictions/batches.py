@@ -19,9 +19,12 @@ from annealed_engine.errors import Notice
 from annealed_engine.metrics.evaluation import counted_notices
 
 BLOCK_PROBABILITIES = 2_000_000
+"""Bounds the memory of a block, however many classes the model has."""
 
 
 class Scorer:
+    """Writes one batch's result, and counts what is to be warned of."""
+
     def __init__(self, classifier: Classifier, source: TableSource, request: BatchRequest) -> None:
         self._classifier, self._source, self._request = classifier, source, request
         self._reports_errors = request.on_error == "report"

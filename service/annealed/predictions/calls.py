@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 from annealed.errors import TooLarge
-from annealed.models.cache import Loaded
+from annealed.models.cache import LoadedModel
 from annealed.predictions.options import DEFAULTS
 from annealed.predictions.schemas import PredictionOptions
 from annealed_engine.classifier.fitted import Classifier
@@ -24,6 +24,8 @@ _PAIR_OF_CLASSES_US = 0.01
 
 
 class Call(NamedTuple):
+    """An online request, as far as its handler needs it."""
+
     body: bytes
     headers: dict[bytes, bytes]
     query: bytes
@@ -33,25 +35,29 @@ class Call(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """A response, and how many rows it answers."""
+
     body: bytes
     headers: Headers
     rows: int
 
 
-Handler: TypeAlias = Callable[[Loaded, Call], Answer]
+Handler: TypeAlias = Callable[[LoadedModel, Call], Answer]
 
 
 class TooSlowForLoop(Exception):
     """The call is to be made again in a process of the pool."""
 
 
-def answer_in_pool(model: Loaded, handler: Handler, call: Call, spool: Path | None) -> Answer:
+def answer_in_pool(model: LoadedModel, handler: Handler, call: Call, spool: Path | None) -> Answer:
     """`spool` is a file that holds the body, if that was too large to go with the call."""
     body = call.body if spool is None else spool.read_bytes()
     return handler(model, call._replace(body=body, is_on_loop=False))
 
 
 class _CostEstimate(NamedTuple):
+    """What calls to one model cost: microseconds for each row, and for each byte of the body."""
+
     max_rows: int
     row_us: float
     byte_us: float

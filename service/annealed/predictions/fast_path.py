@@ -80,7 +80,7 @@ class PredictFastPath:
         return await send({"type": "http.response.body", "body": answer.body})
 
     async def _answer(self, handler: Handler, ref: str, scope: Scope, receive: Receive) -> Answer:
-        model = self._catalogue.at_hand(ref) or await self._catalogue.get(ref)
+        model = self._catalogue.get_if_loaded(ref) or await self._catalogue.get(ref)
         headers = dict(scope["headers"])
         if headers.get(b"content-encoding", b"identity") != b"identity":
             raise UnsupportedMediaType("compressed_body", "Send the body without Content-Encoding.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from annealed.datasets.bodies import read_csv_body
 from annealed.errors import Invalid, ServiceError
-from annealed.models.cache import Loaded
+from annealed.models.cache import LoadedModel
 from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit
 from annealed.predictions.options import DEFAULTS, rank_classes, read_options, split_query
 from annealed.predictions.protocol import tensors
@@ -24,15 +24,16 @@ from annealed_engine.errors import EngineError
 from annealed_engine.numerics.arrays import Floats
 
 MAX_EXPLAINED_ROWS = 1000
+"""An explanation takes kilobytes, where a prediction takes a few bytes."""
 
 
-def predict(model: Loaded, call: Call) -> Answer:
+def predict(model: LoadedModel, call: Call) -> Answer:
     values, options = _read(model.classifier, call)
     (prediction,) = score(model, values, options.decision)
     return _render(_present(model, prediction, options), options)
 
 
-def predict_together(model: Loaded, calls: Sequence[Call]) -> list[Answer] | None:
+def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] | None:
     """What `predict` gives for each, unless one has options or earns an error or a warning."""
     classifier, rows, ends = model.classifier, [], [0]
     # Whether a sparse row is refused depends on the other rows of its request.
@@ -54,7 +55,7 @@ def predict_together(model: Loaded, calls: Sequence[Call]) -> list[Answer] | Non
     return [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions] or None
 
 
-def explain(model: Loaded, call: Call) -> Answer:
+def explain(model: LoadedModel, call: Call) -> Answer:
     if call.is_on_loop:
         raise TooSlowForLoop
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
@@ -116,7 +117,9 @@ def _read_csv(classifier: Classifier, call: Call) -> tuple[Values, PredictionOpt
     return classifier.schema.parse(table, absent=options.absent), options
 
 
-def _present(model: Loaded, prediction: Prediction, options: PredictionOptions) -> dict[str, Any]:
+def _present(
+    model: LoadedModel, prediction: Prediction, options: PredictionOptions
+) -> dict[str, Any]:
     entry, classes = model.entry, model.classifier.classes
     decisions, probabilities, notices = prediction
     answer = {

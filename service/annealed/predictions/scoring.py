@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from annealed.models.cache import Loaded
+from annealed.models.cache import LoadedModel
 from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.columns.values import Values
 from annealed_engine.settings import Decision
 
 
 def score(
-    model: Loaded,
+    model: LoadedModel,
     values: Values,
     decision: Decision | None = None,
     *,

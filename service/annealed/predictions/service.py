@@ -8,7 +8,7 @@ from annealed.datasets.tables import DatasetRow
 from annealed.errors import NotFound
 from annealed.jobs.service import NewJob
 from annealed.models import service as models
-from annealed.models.cache import Loaded
+from annealed.models.cache import LoadedModel
 from annealed.models.tables import EVALUATION, MetricsRow, ModelRow
 from annealed.predictions.schemas import Batch, BatchRequest, Evaluation, EvaluationRequest
 from annealed.predictions.tables import BatchRow
@@ -19,7 +19,7 @@ from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import quote
 
 
-def plan_job(model: Loaded, request: EvaluationRequest | BatchRequest) -> NewJob:
+def plan_job(model: LoadedModel, request: EvaluationRequest | BatchRequest) -> NewJob:
     """In a process of the pool: refuse what can be seen to be wrong without reading a row."""
     backend, classifier = current_backend(), model.classifier
     with backend.database.read() as session:

@@ -30,6 +30,8 @@ _NEVER = -1e30
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether the new version wins, and by which figures."""
+
     wins: bool
     reason: str
     metric: Metric | None = None
@@ -40,6 +42,8 @@ class Verdict:
 
 
 class Comparison:
+    """Measures a candidate, and any incumbent, on the rows of a table that are not skipped."""
+
     def __init__(
         self,
         study: Study,

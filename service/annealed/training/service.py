@@ -27,20 +27,20 @@ def plan_job(request: TrainingRequest) -> NewJob:
     backend = current_backend()
     with backend.database.read() as session:
         dataset = datasets.find(session, request.dataset_id)
-        pattern = None if request.like is None else models.find(session, request.like)
-    like = None if pattern is None else models.load_classifier(backend, pattern.file_key)
+        like_row = None if request.like is None else models.find(session, request.like)
+    like = None if like_row is None else models.load_classifier(backend, like_row.file_key)
     settings = _choose_settings(request, like)
-    default_name = pattern.name if pattern else name_from(dataset.name)
+    default_name = like_row.name if like_row else name_from(dataset.name)
     seen = list_seen(dataset.id, settings)
-    if pattern is not None and "validation" not in request.changes:
-        _require_inherited_dataset(backend, pattern, settings.validation.dataset_id)
+    if like_row is not None and "validation" not in request.changes:
+        _require_inherited_dataset(backend, like_row, settings.validation.dataset_id)
 
     source, *second = _open_sources(backend, seen)
     datasets.check_class_count(source, settings.target, backend.settings)
     study = check(source, settings, validation_source=next(iter(second), None), like=like)
     pins: list[Pin] = [(DatasetRow, dataset_id) for dataset_id in seen]
-    if pattern is not None:
-        pins.append((ModelRow, pattern.id))
+    if like_row is not None:
+        pins.append((ModelRow, like_row.id))
     if request.promote is not None:
         with backend.database.read() as session:
             name = request.model_name or choose_name(session, settings.target, None, default_name)
@@ -49,7 +49,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
 
     stored = {
         "dataset_id": dataset.id,
-        "like": pattern and pattern.id,
+        "like": like_row and like_row.id,
         "promote": request.promote and request.promote.model_dump(mode="json"),
         **settings.model_dump(mode="json"),
     }
@@ -62,8 +62,8 @@ def open_study(backend: Backend, request: TrainingRequest, allocate: Allocate) -
     like = None
     if request.like is not None:
         with backend.database.read() as session:
-            pattern = models.find(session, request.like)
-        like = models.load_classifier(backend, pattern.file_key)
+            like_row = models.find(session, request.like)
+        like = models.load_classifier(backend, like_row.file_key)
     source, *second = _open_sources(backend, list_seen(request.dataset_id, settings))
     validation_source = next(iter(second), None)
     return Study(
@@ -87,12 +87,14 @@ def _choose_settings(request: TrainingRequest, like: Classifier | None) -> Train
         raise Invalid("invalid_request", f"like: with that model's settings, {reason}.") from None
 
 
-def _require_inherited_dataset(backend: Backend, pattern: ModelRow, dataset_id: str | None) -> None:
+def _require_inherited_dataset(
+    backend: Backend, like_row: ModelRow, dataset_id: str | None
+) -> None:
     with backend.database.read() as session:
         if dataset_id is not None and session.get(DatasetRow, dataset_id) is None:
             raise Invalid(
                 "invalid_request",
-                f"like: {pattern.ref} was validated on the dataset {dataset_id}, which is not "
+                f"like: {like_row.ref} was validated on the dataset {dataset_id}, which is not "
                 "here. Give validation anew.",
             )
 

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from annealed.models.cache import Cache, Loaded
+from annealed.models.cache import Cache, LoadedModel
 from annealed.models.names import Entry
 from tests.orchard import as_csv, fruit, import_model, quick, refusal
 from tests.server import wait_until
@@ -120,8 +120,8 @@ def test_metrics_add_up_over_processes(replicas, name):
 def test_the_cache_drops_the_least_recently_used():
     cache = Cache(max_bytes=100)
     for model_id in "abc":
-        cache.add(Loaded(Entry(model_id, "name", 1, "key"), None, bytes=40))
+        cache.add(LoadedModel(Entry(model_id, "name", 1, "key"), None, bytes=40))
         cache.get("a")
     assert (cache.ids(), cache.bytes) == (["c", "a"], 80)
-    cache.add(Loaded(Entry("huge", "name", 1, "key"), None, bytes=500))
+    cache.add(LoadedModel(Entry("huge", "name", 1, "key"), None, bytes=500))
     assert cache.ids() == ["huge"]

@@ -12,6 +12,7 @@ from annealed.web.validation import MAX_LOOP_VALIDATION_BYTES
 
 JSON_LENGTH = b"inference-header-content-length"
 _MAX_INPUTS_ON_LOOP = 200
+"""Checking the descriptions of more tensors would hold up the event loop."""
 _JSON = [(b"content-type", b"application/json")]
 
 

@@ -7,7 +7,7 @@ import orjson
 from numpy.typing import NDArray
 
 from annealed.errors import Invalid
-from annealed.models.cache import Loaded
+from annealed.models.cache import LoadedModel
 from annealed.predictions.calls import Answer, Call
 from annealed.predictions.options import merged, rank_classes, read_options, split_query
 from annealed.predictions.protocol import tensors
@@ -33,7 +33,7 @@ _PLAIN_OUTPUTS = [RequestOutput(name="label"), RequestOutput(name="probabilities
 _TOP_OUTPUTS = [RequestOutput(name="label"), *(RequestOutput(name=name) for name in _TOP)]
 
 
-def describe(model: Loaded, versions: Sequence[int]) -> ModelMetadata:
+def describe(model: LoadedModel, versions: Sequence[int]) -> ModelMetadata:
     schema, classes = model.classifier.schema, model.classifier.classes
     inputs = [
         TensorMetadata(
@@ -56,7 +56,7 @@ def describe(model: Loaded, versions: Sequence[int]) -> ModelMetadata:
     )
 
 
-def infer(model: Loaded, call: Call) -> Answer:
+def infer(model: LoadedModel, call: Call) -> Answer:
     fields, binary = split_body(call)
     request = validated(InferenceRequest, fields)
     options = _read_options(request, fields, call.query)
@@ -93,7 +93,7 @@ def _choose_outputs(request: InferenceRequest, top_k: int | None) -> list[Reques
 
 
 def _respond(
-    model: Loaded,
+    model: LoadedModel,
     request: InferenceRequest,
     arrays: Sequence[tuple[RequestOutput, NDArray[Any]]],
     prediction: Prediction,

@@ -28,7 +28,7 @@ def read_inputs(
     options: PredictionOptions,
 ) -> Values:
     schema, first, absent = classifier.schema, inputs[0], options.absent
-    contents = list(tensors.share_out(inputs, binary))
+    contents = list(tensors.split_binary(inputs, binary))
     if len(inputs) == 1 and first.shape[1:] == [matrix_width(schema)]:
         texts = first.shape[1] if first.datatype == "BYTES" else 0
         admit(classifier, call, first.shape[0], texts, options)

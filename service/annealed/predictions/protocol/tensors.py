@@ -43,7 +43,7 @@ def refusal(tensor: RequestInput, fault: str) -> Invalid:
     return Invalid("invalid_tensor", f"The input {quote(tensor.name)} {fault}.")
 
 
-def share_out(inputs: Sequence[RequestInput], binary: memoryview) -> Iterator[memoryview | None]:
+def split_binary(inputs: Sequence[RequestInput], binary: memoryview) -> Iterator[memoryview | None]:
     """Each input's turn in the `binary` part of a body, or `None` if it has `data` instead."""
     for tensor in inputs:
         size = tensor.parameters.binary_data_size if tensor.parameters else None
