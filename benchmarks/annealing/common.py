@@ -112,7 +112,7 @@ def settle(study: Study) -> tuple[Any, Problem]:
 
 
 def try_out(table: Table, study: Study, fit: Fit) -> Trained:
-    classifier = assemble(study, fit, settle(study)[0])
+    classifier = assemble(study, [(fit, 1.0)], settle(study)[0])
     return Trained(classifier, table.error(decide(classifier, table.test)))
 
 

@@ -208,12 +208,16 @@ class RBFClassifier(_Annealed):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MLPClassifier(_Annealed):
-    """A perceptron with one hidden layer, trained by annealing."""
+    """A perceptron trained by annealing: of one hidden layer, or a tabular network of `layers`."""
 
     _kind = "mlp"
 
     units: int | None = None
     activation: str | None = None
+    layers: int | None = None
+    dropout: float | None = None
+    passes: int | None = None
+    interactions: bool | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -13,27 +13,44 @@ from annealed_engine.options import KindOptions, Options
 if TYPE_CHECKING:
     Kind: TypeAlias = str
 else:
-    Kind = Literal[*LEARNERS]
+    Kind = Literal[*LEARNERS, "committee"]
 CriterionName: TypeAlias = Literal["error", "cost", "log_loss", "macro_f1", "average_precision"]
 Costs: TypeAlias = dict[str, dict[str, Annotated[float, Field(ge=0, le=1e12)]]]
 ClassWeights: TypeAlias = dict[str, Annotated[float, Field(gt=0, le=1e12)]]
 
 
+if TYPE_CHECKING:
+    LearnerOptions: TypeAlias = KindOptions
+else:
+    _ANY_LEARNER = reduce(or_, (learner.options for learner in LEARNERS.values()))
+    LearnerOptions = Annotated[_ANY_LEARNER, Field(discriminator="kind")]
+
+
 class AutoOptions(Options):
-    """Search over every kind of model, and keep the smallest of the best."""
+    """Search over every kind of model, and keep the best."""
 
     kind: Literal["auto"] = "auto"
     kinds: tuple[Kind, ...] = Field(tuple(LEARNERS), min_length=1)
     max_bytes: int | None = Field(None, gt=0, description="The most that the model file may take.")
 
 
+class CommitteeOptions(KindOptions):
+    """Several models, pooled by weights that held-out rows settle."""
+
+    kind: Literal["committee"] = "committee"
+    members: tuple[LearnerOptions, ...] | None = Field(
+        None, min_length=1, max_length=16, description="The models to try; by default every kind."
+    )
+
+
 if TYPE_CHECKING:
-    LearnerOptions: TypeAlias = KindOptions
+    ModelOptions: TypeAlias = KindOptions
     Algorithm: TypeAlias = AutoOptions | KindOptions
 else:
-    _ANY_KIND = reduce(or_, (learner.options for learner in LEARNERS.values()))
-    LearnerOptions = Annotated[_ANY_KIND, Field(discriminator="kind")]
-    Algorithm = Annotated[AutoOptions | _ANY_KIND, Field(discriminator="kind")]
+    ModelOptions = Annotated[_ANY_LEARNER | CommitteeOptions, Field(discriminator="kind")]
+    Algorithm = Annotated[
+        AutoOptions | _ANY_LEARNER | CommitteeOptions, Field(discriminator="kind")
+    ]
 
 _METHODS_TAKING = {
     "fraction": ("holdout",),

@@ -58,7 +58,7 @@ class Bench:
         return self.learner.fit(self.study.problem(options), options, Context(**context), start)
 
     def file(self, fit):
-        return native.dump(assemble(self.study, fit, self.options))
+        return native.dump(assemble(self.study, [(fit, 1.0)], self.options))
 
 
 def wall_cells(rows=1_000, seed=0):

@@ -13,9 +13,10 @@ from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
 from annealed_engine.selection.candidates import assess, predict_unchosen
 from annealed_engine.selection.comparison import Estimate, Losses, choose
-from annealed_engine.selection.lanes import Lane, starting_options
+from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.race import Race
-from annealed_engine.selection.trials import TrialResult, run_trial, score_fold
+from annealed_engine.selection.study import OPEN
+from annealed_engine.selection.trials import Trial, TrialResult, run_trial, score_fold
 from annealed_engine.settings import Decision
 from annealed_engine.training import train
 from tests.engine.tables import blobs, codes, predicted, study_of, trained
@@ -43,7 +44,7 @@ def searched():
 def test_auto_tries_every_kind_and_finds_a_curved_boundary(searched):
     outcome, _, steps = searched
     candidates = outcome.trace["candidates"]
-    assert {each["kind"] for each in candidates} == {"maxent", "prototype", "rbf", "mlp"}
+    assert {each["kind"] for each in candidates} == {"maxent", "trees", "prototype", "rbf", "mlp"}
     assert [each["kind"] for each in candidates if each["chosen"]] == [outcome.classifier.kind]
     assert outcome.metrics["validation"]["error"] < 0.08
     assert outcome.metrics["train"]["rows"] == 300
@@ -112,7 +113,9 @@ def test_on_random_labels_the_reported_error_stays_at_chance_however_many_compet
                 model.encoding, replace(model.members[0].structure, weights=weights), "converged"
             )
             results = [TrialResult(fit, score_fold(study, fit, fold), 0.0) for fold in range(2)]
-            candidates.append(assess(study, number, model.algorithm, results))
+            candidates.append(
+                assess(study, Trial(number, 0, 0, model.algorithm, OPEN, None, 0, None), results)
+            )
         winners.append(choose(candidates).losses.error)
         reported.append(np.mean(predict_unchosen(study, candidates)[0] != study.judge.labels))
     assert np.mean(winners) < 0.44
@@ -130,6 +133,7 @@ def test_auto_reports_chance_on_random_labels():
 class Contender:
     bytes: int
     errors: np.ndarray
+    is_favoured: bool = False
 
     @property
     def losses(self):
@@ -149,7 +153,7 @@ def test_calibration_recovers_the_temperature_and_the_tilt():
     labels = (softmax(logits).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1).clip(max=2)
     scores = 4 * (logits + np.float32([1, 0, -1]))
     rows = ScoredRows(scores, labels, np.ones(20_000, np.float32))
-    calibration = fit_calibration([rows], 3, fit_bias=True)
+    calibration = fit_calibration(rows, fit_bias=True)
     assert calibration.sharpness == pytest.approx(0.25, rel=0.05)
     np.testing.assert_allclose(calibration.bias, [-1, 0, 1], atol=0.06)
 
@@ -267,10 +271,10 @@ def test_a_model_of_rules_asks_only_for_their_columns():
 
 def test_a_tight_time_limit_still_tries_more_than_a_line():
     study = study_of(ring(3000), algorithm=AUTO, time_limit_s=0.1)
-    lanes = [Lane(study, options) for options in starting_options(study)]
+    lanes = [Lane(study, *lane, OPEN) for lane in enumerate(study.portfolio.lanes(study.classes))]
     assert [lane.proposal.options.kind for lane in Race(study, lanes[0].problem).admit(lanes)] == [
         "maxent",
-        "mlp",
+        "trees",
     ]
 
 

@@ -6,14 +6,14 @@ The bias undoes the tilt that costs or class weights give the scores. Without th
 so that calibration never reorders the classes.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.lbfgs import Vector, minimize
-from annealed_engine.numerics.softmax import softmax_in_place
+from annealed_engine.numerics.softmax import exponentiate, softmax_in_place
 
 _MOST_SCORES = 1_000_000
 # Gaussian priors keep the fit finite when the held-out rows are few or all right.
@@ -33,6 +33,21 @@ class Calibration:
     def identity(cls, class_count: int) -> "Calibration":
         return cls(1.0, np.zeros(class_count, dtype=np.float32))
 
+    def apply(self, scores: Floats) -> Floats:
+        """Probabilities. A row's are the same to the last bit, whatever rows come with it."""
+        # Laid out (classes, rows), since NumPy reduces a short last axis slowly.
+        shares = np.multiply(scores.T, self.sharpness, order="C")
+        if self._has_bias:
+            shares += self.bias[:, None]
+        exponentiate(shares, axis=0)
+        # `reduce` adds the classes in turn, but those of a lone row in pairs.
+        shares /= np.add.accumulate(shares)[-1] if len(scores) == 1 else np.add.reduce(shares)
+        return np.ascontiguousarray(shares.T)
+
+    @cached_property
+    def _has_bias(self) -> bool:
+        return bool(self.bias.any())
+
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
@@ -44,13 +59,10 @@ class ScoredRows:
     weights: Floats
 
 
-def fit_calibration(
-    folds: Sequence[ScoredRows], class_count: int, *, fit_bias: bool
-) -> Calibration:
-    stride = sum(len(fold.labels) for fold in folds) * class_count // _MOST_SCORES + 1
-    likelihoods = [_Likelihood(fold, stride, class_count) for fold in folds]
-    rows = sum(len(each.weights) for each in likelihoods)
-    total_weight = sum(float(each.weights.sum()) for each in likelihoods)
+def fit_calibration(scored: ScoredRows, *, fit_bias: bool) -> Calibration:
+    class_count = scored.scores.shape[1]
+    likelihood = _Likelihood(scored)
+    rows, total_weight = len(likelihood.weights), float(likelihood.weights.sum())
     if not total_weight:
         return Calibration.identity(class_count)
     variances = np.array([_LOG_SHARPNESS_VARIANCE, *[_BIAS_VARIANCE] * class_count])
@@ -62,10 +74,9 @@ def fit_calibration(
     def objective(point: Vector) -> tuple[float, Vector]:
         gradient = point / variances / rows
         value = float(point @ gradient) / 2
-        for likelihood in likelihoods:
-            loss, slope = likelihood(unpack(point))
-            value += loss / total_weight
-            gradient += slope / total_weight
+        loss, slope = likelihood(unpack(point))
+        value += loss / total_weight
+        gradient += slope / total_weight
         gradient[1:] *= fit_bias
         return value, gradient
 
@@ -74,23 +85,23 @@ def fit_calibration(
 
 
 class _Likelihood:
-    """The summed negative log likelihood of one fold, over scores laid out (classes, rows)."""
+    """The summed negative log likelihood, over scores laid out (classes, rows)."""
 
-    def __init__(self, fold: ScoredRows, stride: int, class_count: int) -> None:
-        self._classes = np.flatnonzero((fold.scores[:1] != -np.inf).any(axis=0))
-        usable = np.flatnonzero(np.isin(fold.labels, self._classes))[::stride]
-        scores = fold.scores[usable].T[self._classes]
-        self.weights = fold.weights[usable]
-        self._scores = np.ascontiguousarray(scores - scores.max(axis=0))
-        self._truth = np.searchsorted(self._classes, fold.labels[usable]), np.arange(len(usable))
-        self._class_count = class_count
+    def __init__(self, scored: ScoredRows) -> None:
+        own = scored.scores[np.arange(len(scored.labels)), scored.labels]
+        usable = np.flatnonzero(own != -np.inf)[:: scored.scores.size // _MOST_SCORES + 1]
+        scores = np.ascontiguousarray(scored.scores[usable].T)
+        self.weights = scored.weights[usable]
+        self._scores = scores - scores.max(axis=0)
+        self._finite = np.where(scores == -np.inf, 0, self._scores)
+        self._truth = scored.labels[usable], np.arange(len(usable))
 
     def __call__(self, calibration: Calibration) -> tuple[float, Vector]:
         """The value, and its gradient in the log of the sharpness and in the bias."""
-        shares = self._scores * calibration.sharpness + calibration.bias[self._classes, None]
+        shares = self._scores * calibration.sharpness + calibration.bias[:, None]
         of_truth = shares[self._truth]
         losses = softmax_in_place(shares, axis=0) - of_truth
         shares[self._truth] -= 1
-        by_sharpness = calibration.sharpness * np.einsum("cr,cr->r", shares, self._scores)
-        by_bias = np.bincount(self._classes, shares @ self.weights, self._class_count)
-        return float(losses @ self.weights), np.append(by_sharpness @ self.weights, by_bias)
+        by_sharpness = calibration.sharpness * np.einsum("cr,cr->r", shares, self._finite)
+        gradient = np.append(by_sharpness @ self.weights, shares @ self.weights)
+        return float(losses @ self.weights), gradient

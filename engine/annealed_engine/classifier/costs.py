@@ -53,3 +53,11 @@ def balancing_weights(labels: Indices, row_weights: Floats | None, class_count: 
     weights, present = np.ones(class_count, dtype=np.float32), totals > 0
     weights[present] = totals[present].mean() / totals[present]
     return weights
+
+
+def decide(scores: Floats, probabilities: Floats, costs: Floats | None) -> Indices:
+    """The class of least expected cost or, without costs, of the highest score."""
+    if costs is not None:
+        scores = np.where(scores == -np.inf, scores, -(probabilities @ costs))
+    decisions: Indices = scores.argmax(axis=1)
+    return decisions

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.classifier.calibration import Calibration
-from annealed_engine.classifier.costs import cost_matrix
+from annealed_engine.classifier.costs import cost_matrix, decide
 from annealed_engine.classifier.members import Ensemble, Members
 from annealed_engine.classifier.ranges import Finding, Ranges
 from annealed_engine.columns.names import listing
@@ -22,8 +22,7 @@ from annealed_engine.errors import Notice
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
-from annealed_engine.numerics.softmax import exponentiate
-from annealed_engine.settings import Decision, LearnerOptions, TrainingSettings
+from annealed_engine.settings import Decision, ModelOptions, TrainingSettings
 from annealed_engine.structures.base import Structure
 
 ABSTAINED = -1
@@ -51,7 +50,7 @@ class Classifier:
     """If set, the decision has the least expected cost; otherwise it has the highest score."""
     settings: TrainingSettings
     """As the user asked."""
-    algorithm: LearnerOptions
+    algorithm: ModelOptions
     """With every open option settled."""
     summary: dict[str, Any] = field(default_factory=dict)
     importance: dict[str, float] = field(default_factory=dict)
@@ -143,9 +142,9 @@ class Classifier:
             return None
         matrices = self.ensemble.encode(values)
         scores = np.concatenate([self.ensemble.scores([m[p] for m in matrices]) for p in parts])
-        shares = self._calibrate(scores)
+        shares = self.calibration.apply(scores)
         return [
-            Prediction(self._decide(scores[p], shares[p], self.decision_costs), shares[p], [])
+            Prediction(decide(scores[p], shares[p], self.decision_costs), shares[p], [])
             for p in parts
         ]
 
@@ -159,36 +158,13 @@ class Classifier:
 
     def conclude(self, scores: Floats, costs: Floats | None) -> tuple[Indices, Floats]:
         """Decisions and calibrated probabilities, from the scores of the classes."""
-        probabilities = self._calibrate(scores)
-        return self._decide(scores, probabilities, costs), probabilities
-
-    def _calibrate(self, scores: Floats) -> Floats:
-        """A row's result is the same to the last bit, whatever rows come with it."""
-        # Laid out (classes, rows), since NumPy reduces a short last axis slowly.
-        shares = np.multiply(scores.T, self.calibration.sharpness, order="C")
-        if self._bias is not None:
-            shares += self._bias
-        exponentiate(shares, axis=0)
-        # `reduce` adds the classes in turn, but those of a lone row in pairs.
-        shares /= np.add.accumulate(shares)[-1] if len(scores) == 1 else np.add.reduce(shares)
-        return np.ascontiguousarray(shares.T)
-
-    def _decide(self, scores: Floats, probabilities: Floats, costs: Floats | None) -> Indices:
-        if costs is not None:
-            scores = -(probabilities @ costs)
-            scores[:, self.ensemble.absent] = -np.inf
-        decisions: Indices = scores.argmax(axis=1)
-        return decisions
+        probabilities = self.calibration.apply(scores)
+        return decide(scores, probabilities, costs), probabilities
 
     @cached_property
     def _labels(self) -> NDArray[np.object_]:
         """`ABSTAINED` finds the last."""
         return np.array([*self.classes, None], object)
-
-    @cached_property
-    def _bias(self) -> Floats | None:
-        bias = self.calibration.bias
-        return bias[:, None] if bias.any() else None
 
 
 def _name_rows(rows: Indices) -> str:

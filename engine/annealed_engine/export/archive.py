@@ -2,14 +2,16 @@
 
 An archive is a zip of two members. `manifest.json` holds the format's name and version, the type
 and shape of each array, and the value, in which every array is replaced by its position in that
-list. `arrays.bin` holds the arrays in order, little-endian, each padded to eight bytes. A float32
-array is kept as float16 when that loses nothing.
+list. `arrays.bin` holds the arrays in order, little-endian, each padded to eight bytes. An array is
+kept in a narrower type when that loses nothing: an int32 in two bytes or one, and a float32 as
+float16 or as "bytes", which are signed bytes and then a power of two for each run of the last axis.
 """
 
 import io
 import math
 import zipfile
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,17 +20,21 @@ from numpy.typing import NDArray
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
 from annealed_engine.errors import InvalidModelFile
+from annealed_engine.numerics.precision import byte_precision, from_bytes, to_bytes
 
 T = TypeVar("T")
 Upgrade: TypeAlias = Callable[[Any], None]
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.bin"
 MAX_UNPACKED_BYTES = {_MANIFEST: 128 << 20, _ARRAYS: 2 << 30}
 _ALIGNMENT = 8
+_NARROWER = {"<f4": ("<f2",), "<i4": ("|i1", "<i2")}
+_WIDER = {narrow: wide for wide, narrower in _NARROWER.items() for narrow in narrower}
 # What a foreign manifest may hold, outright and for each byte of its file. A value takes hundreds
 # of bytes to check. The most repetitive of real models have under one value and 25 bytes a byte.
 _FREE_VALUES, _VALUES_PER_BYTE = 20_000, 3
 _FREE_BYTES, _BYTES_PER_BYTE = 4 << 20, 200
-_LAYOUT = TypeAdapter(list[tuple[Literal["<f2", "<f4", "<f8", "<i4", "|b1"], list[NonNegativeInt]]])
+_Type: TypeAlias = Literal["<f2", "<f4", "<f8", "|i1", "<i2", "<i4", "|b1", "bytes"]
+_LAYOUT = TypeAdapter(list[tuple[_Type, list[NonNegativeInt]]])
 
 
 class Archive(Generic[T]):
@@ -46,11 +52,13 @@ class Archive(Generic[T]):
     def dump(self, value: T) -> bytes:
         arrays: list[NDArray[Any]] = []
         content = self._adapter.dump_python(value, mode="json", context=arrays)
-        arrays = list(map(_narrow, arrays))
+        narrowed = list(map(_narrow, arrays))
         manifest = {
             "format": self._name,
             "version": self._version,
-            "arrays": [(array.dtype.str, array.shape) for array in arrays],
+            "arrays": [
+                (type, array.shape) for (type, _), array in zip(narrowed, arrays, strict=True)
+            ],
             "content": content,
         }
         file = io.BytesIO()
@@ -60,9 +68,9 @@ class Archive(Generic[T]):
                 zipfile.ZipInfo(_MANIFEST), orjson.dumps(manifest), zipfile.ZIP_DEFLATED
             )
             with archive.open(zipfile.ZipInfo(_ARRAYS), "w") as member:
-                for array in arrays:
-                    member.write(array.tobytes())
-                    member.write(bytes(-array.nbytes % _ALIGNMENT))
+                for _, data in narrowed:
+                    member.write(data)
+                    member.write(bytes(-len(data) % _ALIGNMENT))
         return file.getvalue()
 
     def load(self, data: bytes, *, is_foreign: bool = False) -> T:
@@ -103,15 +111,20 @@ def damaged(cause: str) -> InvalidModelFile:
     )
 
 
-def _narrow(array: NDArray[Any]) -> NDArray[Any]:
-    def survives(values: NDArray[Any]) -> bool:
-        with np.errstate(over="ignore"):
-            return np.array_equal(values.astype(np.float16), values)
+def _narrow(array: NDArray[Any]) -> tuple[str, bytes]:
+    """The narrowest type that holds the array, and the array in it."""
 
-    # Casting is slow, and the first values nearly always settle the question.
-    if array.dtype == np.float32 and survives(array.flat[:256]) and survives(array):
-        return array.astype(np.float16)
-    return array
+    def survives(rounding: Callable[[Any], NDArray[Any]]) -> bool:
+        # Rounding is slow, and the first values nearly always settle the question.
+        with np.errstate(all="ignore"):
+            return all(np.array_equal(rounding(each), each) for each in (array[:8], array))
+
+    if array.dtype == np.float32 and array.ndim > 1 and survives(byte_precision):
+        return "bytes", b"".join(each.tobytes() for each in to_bytes(array))
+    for narrower in _NARROWER.get(array.dtype.str, ()):
+        if survives(methodcaller("astype", narrower)):
+            return narrower, array.astype(narrower).tobytes()
+    return array.dtype.str, array.tobytes()
 
 
 def _check_proportion(archive: zipfile.ZipFile, file_bytes: int) -> None:
@@ -140,8 +153,17 @@ def _read(archive: zipfile.ZipFile, name: str) -> bytes:
 
 def _split(data: bytes, layout: object) -> list[NDArray[Any]]:
     arrays, offset = [], 0
-    for dtype, shape in _LAYOUT.validate_python(layout):
+
+    def take(dtype: str, shape: list[int]) -> NDArray[Any]:
+        nonlocal offset
         array = np.frombuffer(data, dtype, min(math.prod(shape), len(data)), offset).reshape(shape)
-        offset += array.nbytes + -array.nbytes % _ALIGNMENT
-        arrays.append(array.astype(np.float32) if dtype == "<f2" else array)
+        offset += array.nbytes
+        return array
+
+    for dtype, shape in _LAYOUT.validate_python(layout):
+        if dtype == "bytes":
+            arrays.append(from_bytes(take("|i1", shape), take("|i1", [*shape[:-1], 1])))
+        else:
+            arrays.append(take(dtype, shape).astype(_WIDER.get(dtype, dtype), copy=False))
+        offset += -offset % _ALIGNMENT
     return arrays

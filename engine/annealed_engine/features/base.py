@@ -44,6 +44,14 @@ class TrainingRows:
     seed: int = 0
     check_time: Callable[[float], None] = lambda _: None
     """For long work to call between chunks, with the share of it that is done. It may raise."""
+    units: Indices | None = None
+    """Per row; the rows of one unit are copies, or one group, and tell nothing of each other."""
+
+    @property
+    def known_labels(self) -> Indices:
+        if self.labels is None:
+            raise TypeError("this encoder needs labels")
+        return self.labels
 
 
 class Part(Tagged, ABC):
@@ -79,6 +87,10 @@ class Part(Tagged, ABC):
     def training_block(self, rows: TrainingRows) -> Matrix | None:
         """What a learner sees of the rows that the part was fitted on, if `encode` would leak."""
         return None
+
+    def for_fold(self, rows: TrainingRows) -> "Part":
+        """The same columns, with whatever came from labels taken from these rows alone."""
+        return self
 
     @property
     def row_microseconds(self) -> float:

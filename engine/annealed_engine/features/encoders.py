@@ -28,14 +28,14 @@ _FEWEST_TERMS = 2_000
 
 @dataclass(frozen=True)
 class Assignment:
-    """An encoder, and the columns that it gets: all those of a type, or those named."""
+    """An encoder, and the columns that it gets: those of a type, those named, or else all."""
 
     encoder: Encoder
-    columns: ColumnType | tuple[str, ...]
+    columns: ColumnType | tuple[str, ...] | None = None
     without: tuple[str, ...] = ()
 
     def names(self, schema: Schema) -> list[str]:
-        wanted = self.columns
+        wanted = schema.names if self.columns is None else self.columns
         return [
             column.name
             for column in schema.columns

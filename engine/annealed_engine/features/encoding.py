@@ -60,6 +60,9 @@ class Encoding:
     def with_part(self, part: Part) -> "Encoding":
         return Encoding((*self.parts, part))
 
+    def for_fold(self, rows: TrainingRows) -> "Encoding":
+        return Encoding(tuple(part.for_fold(rows) for part in self.parts))
+
     def transform(
         self,
         values: Values,

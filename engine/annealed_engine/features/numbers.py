@@ -146,7 +146,10 @@ def _rounded(number: float | None, spread: float) -> float | None:
     return round(number, 1 - math.floor(math.log10(spread)))
 
 
-def fit_numbers(names: Sequence[str], values: Values, scaling: Scaling) -> Numbers:
+def fit_numbers(
+    names: Sequence[str], values: Values, scaling: Scaling, *, robust: bool = False
+) -> Numbers:
+    """`robust` centres on the median, and lets a long tail widen the scale only a little."""
     names = tuple(names)
     ranks = fit_ranks(names, values) if scaling == "rank" else None
     count, centre, spread = _moments(names, values, ranks)
@@ -156,7 +159,10 @@ def fit_numbers(names: Sequence[str], values: Values, scaling: Scaling) -> Numbe
         median, core_spread = _core(names, values)
         swamped = (core_spread > 0) & (core_spread < spread / _SWAMPED_RATIO)
         centre[swamped], spread[swamped] = median[swamped], core_spread[swamped]
-        limit = SWAMPED_LIMIT if swamped.any() else limit
+        limit = SWAMPED_LIMIT if swamped.any() and not robust else limit
+        if robust:
+            centre = np.where(np.isnan(median), centre, median)
+            spread = np.where(core_spread > 0, np.fmax(core_spread, spread / 4), spread)
     varies = spread > 0
     if scaling == "none":
         centre, factor = np.zeros(len(names)), np.ones(len(names))

@@ -1,8 +1,8 @@
 """The contract between a learner and the search that drives it.
 
-A learner does two things. `fit` is mathematics: every option is settled, and no held-out row is
-in sight. `propose` is strategy: a generator that yields options to try, each warm-started from an
-earlier trial, and is told how each did. The search owns the splits, so it can run folds and
+A learner does two things. `fit` is mathematics: every option is settled, and it learns from no
+held-out row. `propose` is strategy: a generator that yields options to try, each warm-started from
+an earlier trial, and is told how each did. The search owns the splits, so it can run folds and
 learners side by side, and can allow for every choice that was made when it reports an error.
 """
 
@@ -21,13 +21,16 @@ from annealed_engine.errors import Notice
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import EncodingStyle
 from annealed_engine.features.encoding import Encoding
+from annealed_engine.learners.stopping import StoppingRows
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix
-from annealed_engine.options import KindOptions
+from annealed_engine.options import KindOptions, settled
 from annealed_engine.structures.base import Structure
 
 OptionsT = TypeVar("OptionsT", bound=KindOptions)
 Step: TypeAlias = dict[str, Any]
 """One entry of a trace, as plain JSON values; its `phase` says what the other keys are."""
+UNACCEPTABLE = 1e20
+"""A loss that turns a learner back from options that are too dear or too large."""
 StopReason: TypeAlias = Literal["converged", "cooled", "iteration_limit", "time_limit", "paused"]
 
 
@@ -51,10 +54,19 @@ class Problem:
     """Whether validation looks at probabilities, and not at decisions."""
     seed: int = 0
     check_time: Callable[[float], None] = lambda _: None
-    """As in `TrainingRows`."""
+    """As in `TrainingRows`, like `units`."""
+    units: Indices | None = None
+    stopping_rows: StoppingRows | None = None
+    """Held-out rows, by which a learner that `stops_early` may choose the length of its fit."""
+    targets: Floats | None = None
+    """(rows, classes): a teacher's probabilities, to be learned in place of the labels."""
+    spare_bytes: int = 0
+    """What `max_bytes` leaves for the structure."""
 
     @cached_property
     def matrix(self) -> Matrix:
+        if self.targets is not None:
+            return self.encoding.transform(self.values, self.allocate, self.check_time)
         rows = TrainingRows(
             self.schema,
             self.values,
@@ -63,8 +75,19 @@ class Problem:
             self.weights,
             self.seed,
             self.check_time,
+            self.units,
         )
         return self.encoding.training_matrix(rows, self.allocate)
+
+    @cached_property
+    def stopping_matrix(self) -> Matrix:
+        return self.encoding.transform(settled(self.stopping_rows).values, self.allocate)
+
+    def targets_by_class(self) -> Floats:
+        """(classes, rows): what the probabilities should be."""
+        if self.targets is not None:
+            return self.targets.T
+        return np.asarray(self.labels == np.arange(len(self.classes))[:, None], np.float32)
 
     @property
     def row_multiplications(self) -> float:
@@ -153,6 +176,26 @@ class Learner(ABC, Generic[OptionsT]):
     def auto_lanes(self) -> Sequence[OptionsT]:
         """The open options that a search over kinds starts from, the cheapest first."""
         return [self.options.model_validate({})]
+
+    def small_lanes(self) -> Sequence[OptionsT]:
+        """The open options that a search under `max_bytes` starts from."""
+        return self.auto_lanes()
+
+    def can_be_taught(self, options: OptionsT) -> bool:
+        """Whether a fit would learn from `Problem.targets`, and gain by it."""
+        return self.stops_early(options)
+
+    def stops_early(self, options: OptionsT) -> bool:
+        """Whether `Problem.stopping_rows` end the fit. A committee adds such fits up over folds."""
+        return False
+
+    def with_length(self, options: OptionsT, fits: Sequence[Fit]) -> OptionsT:
+        """Options that go on as long as these fits did, for a fit without stopping rows."""
+        return options
+
+    def add_up(self, structures: Sequence[Structure]) -> Structure:
+        """One structure for the sum of several that stopped early, all over one encoding."""
+        raise NotImplementedError
 
     def style(self, options: OptionsT) -> EncodingStyle:
         """How columns are to be encoded under these options, open or settled."""

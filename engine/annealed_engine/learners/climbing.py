@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeAlias
 
-from annealed_engine.learners.base import Feedback, OptionsT, Proposal
+from annealed_engine.learners.base import UNACCEPTABLE, Feedback, OptionsT, Proposal, Proposals
 
 Attempts: TypeAlias = Generator[Proposal[OptionsT], Feedback[OptionsT], bool]
 """Proposals that end by saying whether any of them paid."""
@@ -75,6 +75,13 @@ class Climber(Generic[OptionsT]):
         """Take an option through `values` for as long as each pays, unless the user gave it."""
         is_open = getattr(self.asked, name) is None
         return self.follow(({name: value} for value in values if is_open), margin)
+
+    def shrink(self, name: str, values: Iterable[Any]) -> Proposals[OptionsT]:
+        """Take an open option through `values` until the search accepts the model's size."""
+        for value in values if getattr(self.asked, name) is None else ():
+            if self.best.loss < UNACCEPTABLE:
+                break
+            self.best = yield Proposal(self.options.model_copy(update={name: value}))
 
     def choose(self, name: str, values: Iterable[Any]) -> Attempts[OptionsT]:
         """Try each of `values` for an open option."""

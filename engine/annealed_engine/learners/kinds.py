@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from annealed_engine.learners.annealing.learners import MlpLearner, PrototypeLearner, RbfLearner
+from annealed_engine.learners.annealing.layered_learner import LayeredMlpLearner
+from annealed_engine.learners.annealing.learners import PrototypeLearner, RbfLearner
 from annealed_engine.learners.base import Learner
 from annealed_engine.learners.maxent.learner import MaxEntLearner
+from annealed_engine.learners.trees.learner import TreeLearner
 
 # The cheapest and safest is first, since that is the model if time allows no other.
 LEARNERS: dict[str, Learner[Any]] = {
     "maxent": MaxEntLearner(),
-    "mlp": MlpLearner(),
+    "trees": TreeLearner(),
+    "mlp": LayeredMlpLearner(),
     "prototype": PrototypeLearner(),
     "rbf": RbfLearner(),
 }

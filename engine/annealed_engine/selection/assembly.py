@@ -1,6 +1,8 @@
-"""From a fit to the classifier that is delivered."""
+"""From fits to the classifier that is delivered."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,14 +15,16 @@ from annealed_engine.learners.base import Fit
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.study import Study
-from annealed_engine.settings import LearnerOptions
+from annealed_engine.settings import ModelOptions
+
+Weighted: TypeAlias = tuple[Fit, float]
 
 
 def assemble(
-    study: Study, fit: Fit, options: LearnerOptions, tuning: Tuning | None = None
+    study: Study, parts: Sequence[Weighted], options: ModelOptions, tuning: Tuning | None = None
 ) -> Classifier:
-    schema = study.schema
-    if not LEARNERS[options.kind].style(options).encoders:
+    schema, fit = study.schema, parts[0][0]
+    if options.kind in LEARNERS and not LEARNERS[options.kind].style(options).encoders:
         # Rules ask for the columns that they mention, and no others.
         used = {name for column in fit.encoding.columns for name in column.sources}
         schema = replace(schema, columns=tuple(c for c in schema.columns if c.name in used))
@@ -29,13 +33,13 @@ def assemble(
         options = options.model_copy(update={"scaling": None})
     return Classifier(
         schema=schema,
-        members=(Member(fit.encoding, fit.structure),),
+        members=tuple(Member(fit.encoding, fit.structure, weight) for fit, weight in parts),
         classes=study.classes,
         calibration=tuning.calibration if tuning else Calibration.identity(len(study.classes)),
         decision_costs=study.criterion.decision_costs(options.kind, tuning),
         settings=study.settings,
         algorithm=options,
-        summary=fit.summary,
+        summary=fit.summary if options.kind in LEARNERS else {},
         positive=study.criterion.positive,
         ranges=study.ranges.among(study.schema, schema),
     )

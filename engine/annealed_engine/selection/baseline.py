@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from annealed_engine.classifier.calibration import Calibration, fit_calibration
+from annealed_engine.classifier.calibration import Calibration, ScoredRows, fit_calibration
 from annealed_engine.numerics.arrays import Floats, Indices
-from annealed_engine.selection.candidates import Candidate, conclude_folds
+from annealed_engine.selection.candidates import Candidate, conclude
 from annealed_engine.selection.comparison import Estimate, Judge, Losses
 from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.study import Study
-from annealed_engine.selection.trials import score_fold
 
 _FAINT = 1e-3
 """Scores that are scaled by this still rank the rows, and cost no log loss to speak of."""
@@ -45,10 +44,11 @@ def anchor_to_shares(study: Study, winner: Candidate, rivals: int) -> tuple[Tuni
     A bias for each class may be all that it lacked. It must then gain more than the best of so
     many rivals would by luck, which is about the log of their number, in nats.
     """
-    scored = [score_fold(study, fit, fold) for fold, fit in enumerate(winner.fits)]
-    biased = fit_calibration(scored, len(study.classes), fit_bias=True)
+    scores = winner.held_out_scores(study)
+    scored = ScoredRows(scores, study.judge.labels, study.judge.weights)
+    biased = fit_calibration(scored, fit_bias=True)
     tuning = replace(winner.tuning, calibration=biased, decides_by_probabilities=True)
-    losses = study.judge(*conclude_folds(study, winner.options, winner.fits, tuning, scored))
+    losses = study.judge(*conclude(study, winner.options.kind, tuning, scores))
     gain = (judge_shares(study.judge).log_loss - losses.log_loss) * len(study.judge.labels)
     if gain > 2 + math.log(rivals):
         return tuning, True

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 
 from annealed_engine.classifier.calibration import ScoredRows, fit_calibration
+from annealed_engine.classifier.costs import decide
 from annealed_engine.export import native
 from annealed_engine.learners.base import Feedback, Fit
-from annealed_engine.numerics.arrays import Floats, Indices
-from annealed_engine.selection.assembly import assemble, with_importance
+from annealed_engine.numerics.arrays import Flags, Floats, Indices
+from annealed_engine.selection.assembly import Weighted, assemble, with_importance
 from annealed_engine.selection.comparison import Losses, choose
 from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.study import Study
-from annealed_engine.selection.trials import TrialResult, score_fold
-from annealed_engine.settings import LearnerOptions
-
-_CHOICES = 5
-"""Each fifth of the held-out rows is predicted by the choice of the other four."""
+from annealed_engine.selection.trials import Trial, TrialResult, score_fold
+from annealed_engine.settings import ModelOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +24,32 @@ class Candidate:
     """One set of options, with its fit on each fold and its losses on the held-out rows."""
 
     number: int
-    options: LearnerOptions
+    lane: int
+    options: ModelOptions
     fits: tuple[Fit, ...]
+    """One for each of the study's folds."""
     tuning: Tuning
     losses: Losses
     bytes: int
     seconds: float
+    is_taught: bool = False
+
+    @property
+    def units(self) -> int:
+        return self.fits[0].structure.units
+
+    @property
+    def is_favoured(self) -> bool:
+        return False
+
+    def on_fold(self, place: int) -> list[Weighted]:
+        """What was fitted on one of the study's folds."""
+        return [(self.fits[place], 1.0)]
+
+    def held_out_scores(self, study: Study) -> Floats:
+        """(held-out rows of every fold, classes)."""
+        pairs = zip(self.fits, study.folds, strict=True)
+        return np.concatenate([score_fold(study, fit, fold) for fit, fold in pairs])
 
     @property
     def feedback(self) -> Feedback[Any]:
@@ -41,7 +59,7 @@ class Candidate:
             loss=self.losses.criterion.value,
             standard_error=self.losses.criterion.standard_error,
             log_loss=self.losses.log_loss,
-            units=self.fits[0].structure.units,
+            units=self.units,
             summary=self.fits[0].summary,
         )
 
@@ -58,38 +76,49 @@ class Candidate:
             "standard_error": self.losses.criterion.standard_error,
             "error": self.losses.error,
             "log_loss": self.losses.log_loss,
-            "units": self.fits[0].structure.units,
+            "units": self.units,
             "bytes": self.bytes,
             "seconds": round(self.seconds, 3),
+            "distilled": self.is_taught,
         }
 
 
-def assess(
-    study: Study, number: int, options: LearnerOptions, results: Sequence[TrialResult]
-) -> Candidate:
-    fits, scored = tuple(each.fit for each in results), [each.scored for each in results]
-    is_biased = study.criterion.biases_scores(options.kind)
-    calibration = fit_calibration(scored, len(study.classes), fit_bias=is_biased)
-    losses = {
-        tuning: study.judge(*conclude_folds(study, options, fits, tuning, scored))
-        for tuning in (
-            Tuning(calibration, exponent) for exponent in study.criterion.rarity_exponents
-        )
-    }
-    tuning = min(losses, key=lambda each: losses[each].criterion.value)
-    classifier = assemble(study, fits[0], options, tuning)
-    if study.max_bytes is not None:
+def assess(study: Study, trial: Trial, results: Sequence[TrialResult]) -> Candidate:
+    """From the results of this trial, and of its fellows on the other folds."""
+    options, fits = trial.options, tuple(each.fit for each in results)
+    tuning, losses = tune(study, options.kind, np.concatenate([each.scores for each in results]))
+    classifier = assemble(study, [(fits[0], 1.0)], options, tuning)
+    if trial.brief.max_bytes is not None:
         # Measured whole, a candidate within the limit can always be the model that is delivered.
         classifier = with_importance(study, classifier)
     return Candidate(
-        number=number,
+        number=trial.candidate,
+        lane=trial.lane,
         options=options,
         fits=fits,
         tuning=tuning,
-        losses=losses[tuning],
+        losses=losses,
         bytes=len(native.dump(classifier)),
         seconds=sum(each.seconds for each in results),
+        is_taught=trial.brief.teaches(options),
     )
+
+
+def tune(study: Study, kind: str, scores: Floats) -> tuple[Tuning, Losses]:
+    """The best tuning of these scores for the held-out rows, and their losses under it."""
+    judge, criterion = study.judge, study.criterion
+    scored = ScoredRows(scores, judge.labels, judge.weights)
+    calibration = fit_calibration(scored, fit_bias=criterion.biases_scores(kind))
+    tunings = [Tuning(calibration, exponent) for exponent in criterion.rarity_exponents]
+    judged = [(each, judge(*conclude(study, kind, each, scores))) for each in tunings]
+    return min(judged, key=lambda each: each[1].criterion.value)
+
+
+def conclude(study: Study, kind: str, tuning: Tuning, scores: Floats) -> tuple[Indices, Floats]:
+    """Decisions and probabilities, as a classifier with this tuning would give them."""
+    probabilities = tuning.calibration.apply(scores)
+    costs = study.criterion.decision_costs(kind, tuning)
+    return decide(scores, probabilities, costs), probabilities
 
 
 def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Indices, Floats]:
@@ -99,45 +128,26 @@ def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Ind
     candidates there were. These predictions measure the whole procedure, choice included.
     """
     judge = study.judge
-    parts = np.arange(judge.part_count)
-    served: dict[Candidate, list[int]] = {}
-    for turn in range(min(_CHOICES, len(parts))):
-        mine = parts % _CHOICES == turn
-        winner = choose(
-            candidates, parts[~mine] if len(parts) > 1 else parts, by_size=study.is_auto
-        )
-        served.setdefault(winner, []).extend(parts[mine])
+    served: dict[Candidate, Flags] = {}
+    for inside, outside in judge.turns():
+        winner = choose(candidates, outside, by_size=study.portfolio.prefers_small)
+        served[winner] = served.get(winner, inside) | inside
     decisions = np.zeros(len(judge.labels), dtype=np.intp)
     probabilities = np.zeros((len(judge.labels), len(study.classes)), dtype=np.float32)
-    for winner, own_parts in served.items():
-        scored = [score_fold(study, fit, fold) for fold, fit in enumerate(winner.fits)]
-        own = conclude_folds(study, winner.options, winner.fits, winner.tuning, scored)
-        rows = np.isin(judge.parts, own_parts)
-        decisions[rows], probabilities[rows] = own[0][rows], own[1][rows]
+    for winner, parts in served.items():
+        rows = parts[judge.parts]
+        scores = winner.held_out_scores(study)[rows]
+        decisions[rows], probabilities[rows] = conclude(
+            study, winner.options.kind, winner.tuning, scores
+        )
     return decisions, probabilities
 
 
 def size_frontier(candidates: Sequence[Candidate]) -> list[dict[str, Any]]:
-    """Error against size: the candidates that no smaller one beats."""
+    """Error against size: the candidates that no smaller one beats, and any committee."""
     frontier: list[Candidate] = []
     for each in sorted(candidates, key=lambda each: (each.bytes, each.losses.error)):
-        if not frontier or each.losses.error < frontier[-1].losses.error:
+        if not frontier or each.is_favoured or each.losses.error < frontier[-1].losses.error:
             frontier.append(each)
     shown = ("number", "kind", "units", "bytes", "error")
     return [{key: entry[key] for key in shown} for entry in map(Candidate.describe, frontier)]
-
-
-def conclude_folds(
-    study: Study,
-    options: LearnerOptions,
-    fits: Sequence[Fit],
-    tuning: Tuning,
-    scored: Sequence[ScoredRows],
-) -> tuple[Indices, Floats]:
-    """Decisions and probabilities for the held-out rows of every fold, end to end."""
-    by_fold = []
-    for fit, rows in zip(fits, scored, strict=True):
-        classifier = assemble(study, fit, options, tuning)
-        by_fold.append(classifier.conclude(rows.scores, classifier.decision_costs))
-    decisions, probabilities = zip(*by_fold, strict=True)
-    return np.concatenate(decisions), np.concatenate(probabilities)

@@ -30,4 +30,4 @@ class Checkpoint:
             return Checkpoint()
 
 
-_ARCHIVE = Archive(Checkpoint, "annealed-checkpoint", 1)
+_ARCHIVE = Archive(Checkpoint, "annealed-checkpoint", 2)

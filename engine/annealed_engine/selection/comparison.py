@@ -8,7 +8,7 @@ so that any metric, a sum over rows or not, has a standard error, paired between
 can be averaged over some of the parts alone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -22,6 +22,12 @@ from annealed_engine.settings import CriterionName
 
 PARTS = 20
 """Enough for a steady standard error, and few enough to work out a metric once for each."""
+_TURNS = 5
+"""Each fifth of the held-out rows is predicted by the choices of the other four."""
+_ADDED_UP = 0.985
+"""A committee's loss with its folds added up is about this share of theirs."""
+_FLAWLESS = 0.002
+"""Below this Brier score there is nothing left for a committee to add."""
 _LEAST_PROBABILITY = 1e-15
 
 
@@ -82,6 +88,13 @@ class Judge:
     def part_count(self) -> int:
         return int(self.parts.max()) + 1
 
+    def turns(self) -> Iterator[tuple[Flags, Flags]]:
+        """Parts to judge, each with the others, on which to make choices for them."""
+        parts = np.arange(self.part_count)
+        for turn in range(min(_TURNS, len(parts))):
+            inside = parts % _TURNS == turn
+            yield inside, ~inside if len(parts) > 1 else inside
+
     def _mean(self, by_row: NDArray[Any]) -> Estimate:
         losses = np.bincount(self.parts, by_row * self.weights.astype(np.float64))
         masses = np.bincount(self.parts, self.weights)
@@ -117,20 +130,33 @@ class Contender(Protocol):
     @property
     def bytes(self) -> int: ...
 
+    @property
+    def is_favoured(self) -> bool:
+        """Whether it is a committee, whose folds do better added up than held-out rows show."""
+
 
 C = TypeVar("C", bound=Contender)
 
 
 def choose(
-    contenders: Sequence[C], parts: Indices | slice = slice(None), *, by_size: bool = True
+    contenders: Sequence[C], parts: Flags | slice = slice(None), *, by_size: bool = True
 ) -> C:
     """The best or, `by_size`, the smallest of those that tie with it; judged on `parts` alone.
 
     An error rate on few rows ties almost anything. So ties by the criterion are compared by the
     Brier score, which is far steadier, before size decides.
     """
-    tied = _ties(contenders, lambda each: each.losses.criterion.by_part[parts])
-    tied = _ties(tied, lambda each: each.losses.brier.by_part[parts])
+    tied = list(contenders)
+    is_favouring = min(each.losses.brier.value for each in contenders) > _FLAWLESS
+    for name in ("criterion", "brier"):
+        by_part = {
+            each: getattr(each.losses, name).by_part[parts]
+            * (_ADDED_UP if is_favouring and each.is_favoured else 1)
+            for each in tied
+        }
+        tied = _ties(tied, by_part.__getitem__)
+    if is_favouring:
+        tied = [each for each in tied if each.is_favoured] or tied
     # Files within a few percent differ only in how their settings happen to be spelt.
     small_enough = 1.05 * min(each.bytes for each in tied) if by_size else np.inf
     smallest = [each for each in tied if each.bytes <= small_enough]

@@ -35,7 +35,7 @@ class Tuning:
 class Criterion:
     """The loss that a search chooses by, with the costs and class weights behind it."""
 
-    def __init__(self, settings: TrainingSettings, rows: LabelledRows) -> None:
+    def __init__(self, settings: TrainingSettings, rows: LabelledRows, may_pool: bool) -> None:
         self.costs = cost_matrix(settings.costs, rows.classes)
         self.class_weights = class_weights(
             settings.class_weight, rows.classes, rows.labels, rows.weights
@@ -49,7 +49,7 @@ class Criterion:
         self.positive = _choose_positive(settings.positive_class, rows)
         is_skewed = totals.max() >= SKEWED_SHARE * totals.sum()
         self.name: CriterionName = settings.optimize or (
-            "cost" if self._has_costs else "log_loss" if is_skewed else "error"
+            "cost" if self._has_costs else "log_loss" if is_skewed or may_pool else "error"
         )
 
     @property
@@ -59,13 +59,16 @@ class Criterion:
         return (0.0, 0.25, 0.5, 0.75, 1.0) if is_open else (0.0,)
 
     def biases_scores(self, kind: str) -> bool:
-        """Whether costs or class weights enter a fit of this kind."""
-        fits_costs = self.costs is not None and LEARNERS[kind].fits_costs
+        """Whether costs or class weights enter a fit of this kind, or of a committee's member."""
+        fits_costs = self.costs is not None and (kind not in LEARNERS or LEARNERS[kind].fits_costs)
         return fits_costs or self.class_weights is not None
 
     def decision_costs(self, kind: str, tuning: Tuning | None) -> Floats | None:
         """The costs that a classifier decides by, unless it takes the highest score."""
-        if self.costs is not None and not LEARNERS[kind].fits_costs:
+        if kind not in LEARNERS and self._has_costs and tuning is not None:
+            # A committee's members heed the costs in different ways.
+            return self.weighted_costs
+        if self.costs is not None and kind in LEARNERS and not LEARNERS[kind].fits_costs:
             # Calibration takes the class weights out of the probabilities, so the costs bear them.
             return self.costs if tuning is None else self.weighted_costs
         if tuning is not None and (tuning.rarity_exponent or tuning.decides_by_probabilities):

@@ -8,9 +8,11 @@ import math
 
 from annealed_engine.learners.base import Problem
 from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.selection.baseline import judge_shares
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.lanes import Lane
-from annealed_engine.selection.study import AUTO_SEARCH_ROWS, Study
+from annealed_engine.selection.study import Study
+from annealed_engine.selection.validation import SEARCH_ROWS
 
 _FIELD_SIZES = ((0.75, 1), (0.5, 2), (0.3, 3))
 """Once this share of the budget is spent, this many lanes go on."""
@@ -20,6 +22,10 @@ _NEGLIGIBLE_SHARE = 0.015
 """A trial that takes less than this share of the budget is run whatever its lane's place."""
 _HOPELESS = math.log(2)
 """A lane that is heading for twice the leader's loss is dropped."""
+_NOISY_SHARE, _CLEAN_LOSS = 0.04, 0.22
+"""Beside core lanes, the others get from this share of the budget to all of it: all, if the best
+log loss is at most this share of that of a guess. Noise leaves little for a search to find."""
+_LEAST_BUDGET = 1.0
 
 
 class Race:
@@ -27,24 +33,34 @@ class Race:
 
     def __init__(self, study: Study, problem: Problem) -> None:
         """Forecasts go by `problem`, one fold with its columns encoded."""
-        limit, rows = study.settings.time_limit_s, min(len(study.examples), AUTO_SEARCH_ROWS)
-        self._budget = _default_budget(rows) if limit is None else _SHARE_OF_TIME_LIMIT * limit
+        self._whole_budget = self._budget = budget_of(study)
         self._problem = problem
-        self._folds = len(study.held_out)
+        self._folds = len(study.folds)
         self._spent = 0.0
+        self._guess = judge_shares(study.judge).log_loss
         # The first lane starts whatever it costs, since there must be a model. Under a time limit
         # so does the second, since the clock will stop it and half a network may beat a line.
-        self._sure_starters = 1 if limit is None else 2
+        self._sure_starters = 1 if study.settings.time_limit_s is None else 2
 
     def admit(self, lanes: list[Lane]) -> list[Lane]:
         """The lanes that run in the next round, each with a proposal that can be afforded."""
-        is_first_round = not any(lane.candidates for lane in lanes)
-        field = lanes if is_first_round else self._field(lanes)
-        running = sum(lane.proposal is not None for lane in field)
-        most = (self._budget - self._spent) / max(running, 1)
-        for lane in field[self._sure_starters :] if is_first_round else field:
-            while lane.proposal is not None and self._cost(lane) > most:
-                lane.decline()
+        core = [lane for lane in lanes if lane.is_core]
+        if not any(lane.candidates for lane in lanes):
+            # Core lanes go first, outside the budget, to show what is left to find.
+            field = list(dict.fromkeys([lanes[0], *core])) if core else lanes
+            self._decline_dear(field[self._sure_starters :], 1 if core else len(field))
+            admitted = [lane for lane in field if lane.proposal is not None]
+            self._spent += 0 if core else sum(map(self._cost, admitted))
+            return admitted
+        if any(lane.candidates for lane in core):
+            best = min(each.losses.log_loss for lane in lanes for each in lane.candidates)
+            share = min((_CLEAN_LOSS * self._guess / max(best, 1e-9)) ** 3, 1)
+            least = min(_LEAST_BUDGET, self._whole_budget)
+            self._budget = max(max(share, _NOISY_SHARE) * self._whole_budget, least)
+        if newcomers := self._admit_newcomers(lanes):
+            return newcomers
+        field = self._field(lanes)
+        self._decline_dear(field, sum(lane.proposal is not None for lane in field))
         admitted = [
             lane
             for lane in lanes
@@ -53,6 +69,20 @@ class Race:
         ]
         self._spent += sum(map(self._cost, admitted))
         return admitted
+
+    def _admit_newcomers(self, lanes: list[Lane]) -> list[Lane]:
+        """The lanes that have waited for the core, cheapest first while the budget lasts."""
+        waiting = [lane for lane in lanes if not lane.candidates]
+        for lane in sorted(waiting, key=self._cost):
+            self._decline_dear([lane], 1)
+            self._spent += self._cost(lane)
+        return [lane for lane in waiting if lane.proposal is not None]
+
+    def _decline_dear(self, lanes: list[Lane], sharing: int) -> None:
+        most = (self._budget - self._spent) / max(sharing, 1)
+        for lane in lanes:
+            while lane.proposal is not None and self._cost(lane) > most:
+                lane.decline()
 
     def _field(self, lanes: list[Lane]) -> list[Lane]:
         """A lane that has finished keeps its place, so that a clear winner ends the race early."""
@@ -74,9 +104,11 @@ class Race:
         return self._folds * learner.forecast(lane.proposal, self._problem)
 
 
-def _default_budget(rows: int) -> float:
+def budget_of(study: Study) -> float:
     """Nominal seconds: 7 up to 1,000 rows, and then growing more slowly than the rows."""
-    return float(7.0 * max(rows / 1_000, 1) ** 0.65)
+    if (limit := study.settings.time_limit_s) is not None:
+        return _SHARE_OF_TIME_LIMIT * limit
+    return float(7.0 * max(min(len(study.examples), SEARCH_ROWS) / 1_000, 1) ** 0.65)
 
 
 def _merit(candidate: Candidate) -> float:

@@ -1,17 +1,19 @@
 """Runs lanes in rounds. A round fits one proposal of every lane on every fold, side by side."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.baseline import has_learned
 from annealed_engine.selection.candidates import Candidate, assess
-from annealed_engine.selection.lanes import Lane, starting_options
+from annealed_engine.selection.committee import Committee, form_committee
+from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.race import Race
-from annealed_engine.selection.study import Study
-from annealed_engine.selection.trials import Trial, TrialResult
+from annealed_engine.selection.study import OPEN, Brief, Study
+from annealed_engine.selection.trials import Trial, TrialResult, score_fold
+from annealed_engine.settings import LearnerOptions
 
 MapTrials: TypeAlias = Callable[[Sequence[Trial]], Sequence[TrialResult | None]]
 """Runs `run_trial` on each trial, anywhere, and gives the results in order."""
@@ -21,106 +23,188 @@ SEARCH_SHARE = 0.85
 _TYPICAL_ROUNDS = 7
 
 
-@dataclass(frozen=True)
-class Findings:
-    """A search's candidates, and whether the clock ended it."""
+class Search:
+    """Tries the lanes' proposals until they, the budget or the time run out."""
 
-    candidates: list[Candidate]
-    ran_out_of_time: bool
+    def __init__(
+        self,
+        study: Study,
+        context: Context,
+        map_trials: MapTrials,
+        known: Sequence[Candidate],
+        save: Callable[[], None],
+    ) -> None:
+        """`known` are the `fitted` of an interrupted search, which are replayed, not refitted."""
+        self._study, self._context, self._map_trials = study, context, map_trials
+        self._known, self._save = known, save
+        self._rounds = 0
+        self.candidates: list[Candidate] = []
+        """All that competed, each at the place of its number."""
+        self.fitted: list[Candidate] = []
+        """All that took trials, in order."""
+        self.ran_out_of_time = False
 
+    def race(
+        self, briefs: Mapping[int, Brief], deadline: float | None, last_deadline: float | None
+    ) -> list[Candidate]:
+        """The candidates of every lane, under a brief for each of the study's folds."""
+        study, first, brief = self._study, len(self.candidates), briefs[self._study.folds[0]]
+        starts = study.portfolio.lanes(study.classes, is_small=brief.max_bytes is not None)
+        everyone = [Lane(study, number, options, brief) for number, options in enumerate(starts)]
+        admit = (
+            Race(study, everyone[0].problem).admit if study.portfolio.spans_kinds else _admit_all
+        )
+        while lanes := admit(everyone):
+            trials, is_first = self._trials(lanes, briefs, deadline), len(self.candidates) == first
+            if (
+                found := self._replay([each.options for each in trials[:: len(study.folds)]])
+            ) is None:
+                if is_first:
+                    # There must be a model, so the first trial may use the time of the refit too.
+                    trials[0] = replace(trials[0], deadline=_on_shared_clock(last_deadline))
+                found = self._run_round(trials, is_first, deadline)
+            self.candidates += found
+            if len(found) < len(lanes) or any(each.was_cut_short for each in found):
+                self.ran_out_of_time = True
+                break
+            self._keep(found)
+            for lane, candidate in zip(lanes, found, strict=True):
+                lane.advance(candidate)
+            if self.ran_out_of_time:
+                break
+        return self.candidates[first:]
 
-def search(
-    study: Study,
-    context: Context,
-    map_trials: MapTrials,
-    known: Sequence[Candidate],
-    save: Callable[[list[Candidate]], None],
-    last_deadline: float | None,
-) -> Findings:
-    """Try the lanes' proposals until they, the budget or the time run out.
+    def pool(self, candidates: Sequence[Candidate]) -> Committee:
+        committee = form_committee(self._study, candidates, len(self.candidates))
+        self.candidates.append(committee)
+        self._announce(committee)
+        return committee
 
-    `known` are the candidates of an interrupted search, which are replayed, not refitted.
-    """
-    everyone = [Lane(study, options) for options in starting_options(study)]
-    admit = Race(study, everyone[0].problem).admit if study.is_auto else _admit_all
-    candidates: list[Candidate] = []
-    rounds = 0
-    while lanes := admit(everyone):
-        progress = SEARCH_SHARE * rounds / (rounds + _TYPICAL_ROUNDS / 2)
-        first = len(candidates)
-        found = _replay(lanes, known[first:])
-        if found is None:
-            known = ()
-            if candidates and not context.has_time():
-                return Findings(candidates, ran_out_of_time=True)
-            trials = _trials(lanes, candidates, len(study.held_out), progress, context.deadline)
-            if not candidates:
-                # There must be a model, so the first trial may use the time of the refit too.
-                trials[0] = replace(trials[0], deadline=_on_shared_clock(last_deadline))
-            results = map_trials(trials)
-            found = _assess_round(study, context, trials, results)
-            if not candidates and not found:
-                study.keep_first_fold()
-                found = _assess_round(study, context, trials[:1], results[:1])
-                return Findings(found, ran_out_of_time=True)
-            for candidate in found:
-                context.report({"phase": "candidate", "progress": progress} | candidate.describe())
-        candidates += found
-        if len(found) < len(lanes) or any(each.was_cut_short for each in found):
-            return Findings(candidates, ran_out_of_time=True)
-        save(candidates)
-        for lane, candidate in zip(lanes, found, strict=True):
-            lane.advance(candidate)
-        rounds += 1
-    return Findings(candidates, ran_out_of_time=False)
+    def complete(
+        self, committee: Committee, folds: Sequence[int], deadline: float | None
+    ) -> Committee:
+        """The committee with its members fitted on these folds, or as many as time allows."""
+        study, members = self._study, committee.members
+        if any(each.was_cut_short for each in members) or list(folds) == list(study.folds):
+            return committee
+        searched = study.folds
+        study.use_folds(folds)
+        if (completed := self._replay([each.options for each in members])) is None:
+            study.use_folds(searched)
+            completed = self._fit_more_folds(members, folds, deadline)
+        if not completed:
+            return committee
+        if list(study.folds) == list(folds):
+            self._keep(completed)
+        return form_committee(study, completed, committee.number)
+
+    def _fit_more_folds(
+        self, members: Sequence[Candidate], folds: Sequence[int], deadline: float | None
+    ) -> list[Candidate]:
+        study = self._study
+        results: dict[tuple[int, int], TrialResult | None] = {
+            (each.number, fold): TrialResult(fit, score_fold(study, fit, fold), each.seconds)
+            for each in members
+            for fit, fold in zip(each.fits, study.folds, strict=True)
+        }
+        firsts = [self._trial(each.number, each.lane, each.options, deadline) for each in members]
+        # Fold by fold, so that those which finish in time are whole.
+        missing = [fold for fold in folds if fold not in study.folds]
+        trials = [replace(each, fold=fold, is_watched=False) for fold in missing for each in firsts]
+        for trial, result in zip(trials, self._map_trials(trials), strict=True):
+            results[trial.candidate, trial.fold] = result
+        whole = {key: each for key, each in results.items() if each and not each.fit.was_cut_short}
+        done = [fold for fold in folds if all((each.number, fold) in whole for each in members)]
+        self.ran_out_of_time |= len(done) < len(folds)
+        if not set(done) - set(study.folds):
+            return []
+        study.use_folds(done)
+        return [
+            assess(study, each, [whole[each.candidate, fold] for fold in done]) for each in firsts
+        ]
+
+    def _trials(
+        self, lanes: list[Lane], briefs: Mapping[int, Brief], deadline: float | None
+    ) -> list[Trial]:
+        trials = []
+        for number, lane in enumerate(lanes, start=len(self.candidates)):
+            assert lane.proposal is not None
+            first = self._trial(number, lane.number, lane.proposal.options, deadline)
+            before = lane.proposal.after and self.candidates[lane.proposal.after.number]
+            for place, fold in enumerate(self._study.folds):
+                start = before.fits[place] if before else None
+                trials.append(
+                    replace(first, fold=fold, brief=briefs[fold], start=start, is_watched=not place)
+                )
+        return trials
+
+    def _trial(
+        self, number: int, lane: int, options: LearnerOptions, deadline: float | None
+    ) -> Trial:
+        return Trial(
+            number, lane, 0, options, OPEN, None, self._progress, _on_shared_clock(deadline)
+        )
+
+    def _run_round(
+        self, trials: list[Trial], is_first: bool, deadline: float | None
+    ) -> list[Candidate]:
+        self._context.check_cancelled()
+        if not is_first and deadline is not None and time.monotonic() >= deadline:
+            return []
+        results = self._map_trials(trials)
+        found = self._assess_round(trials, results)
+        if is_first and not found:
+            self._study.use_folds(self._study.folds[:1])
+            self.ran_out_of_time = True
+            found = self._assess_round(trials[:1], results[:1])
+        for candidate in found:
+            self._announce(candidate)
+        return found
+
+    def _assess_round(
+        self, trials: list[Trial], results: Sequence[TrialResult | None]
+    ) -> list[Candidate]:
+        """The round's candidates, less those that time left unfit to be judged."""
+        study, folds = self._study, len(self._study.folds)
+        found: list[Candidate] = []
+        for first in range(0, len(trials), folds):
+            finished = [each for each in results[first : first + folds] if each is not None]
+            is_cut_short = any(each.fit.was_cut_short for each in finished)
+            # Folds that stopped at different points describe no one model.
+            if len(finished) == folds and (folds == 1 or not is_cut_short):
+                self._context.check_cancelled()
+                trial = replace(trials[first], candidate=trials[0].candidate + len(found))
+                candidate = assess(study, trial, finished)
+                if not is_cut_short or has_learned(study.judge, candidate.losses):
+                    found.append(candidate)
+        return found
+
+    def _replay(self, proposed: list[LearnerOptions]) -> list[Candidate] | None:
+        found = list(self._known[len(self.fitted) :][: len(proposed)])
+        folds = len(self._study.folds)
+        if [(each.options, len(each.fits)) for each in found] == [(x, folds) for x in proposed]:
+            return found
+        self._known = ()
+        return None
+
+    def _keep(self, found: list[Candidate]) -> None:
+        self._rounds += 1
+        self.fitted += found
+        self._save()
+
+    def _announce(self, candidate: Candidate) -> None:
+        self._context.report(
+            {"phase": "candidate", "progress": self._progress} | candidate.describe()
+        )
+
+    @property
+    def _progress(self) -> float:
+        return SEARCH_SHARE * self._rounds / (self._rounds + _TYPICAL_ROUNDS / 2)
 
 
 def _admit_all(lanes: list[Lane]) -> list[Lane]:
     return [lane for lane in lanes if lane.proposal is not None]
 
 
-def _replay(lanes: list[Lane], known: Sequence[Candidate]) -> list[Candidate] | None:
-    found = list(known[: len(lanes)])
-    proposed = [lane.proposal and lane.proposal.options for lane in lanes]
-    return found if [each.options for each in found] == proposed else None
-
-
-def _trials(
-    lanes: list[Lane], earlier: list[Candidate], folds: int, progress: float, until: float | None
-) -> list[Trial]:
-    proposals = [lane.proposal for lane in lanes if lane.proposal is not None]
-    return [
-        Trial(
-            candidate=number,
-            fold=fold,
-            options=proposal.options,
-            start=earlier[proposal.after.number].fits[fold] if proposal.after else None,
-            progress=progress,
-            deadline=_on_shared_clock(until),
-        )
-        for number, proposal in enumerate(proposals, start=len(earlier))
-        for fold in range(folds)
-    ]
-
-
 def _on_shared_clock(deadline: float | None) -> float | None:
     return deadline and deadline - time.monotonic() + time.time()
-
-
-def _assess_round(
-    study: Study, context: Context, trials: list[Trial], results: Sequence[TrialResult | None]
-) -> list[Candidate]:
-    """The round's candidates, less those that time left unfit to be judged."""
-    folds = len(study.held_out)
-    found: list[Candidate] = []
-    for first in range(0, len(trials), folds):
-        finished = [each for each in results[first : first + folds] if each is not None]
-        is_cut_short = any(each.fit.was_cut_short for each in finished)
-        # Folds that stopped at different points describe no one model.
-        if len(finished) == folds and (folds == 1 or not is_cut_short):
-            context.check_cancelled()
-            number = trials[0].candidate + len(found)
-            candidate = assess(study, number, trials[first].options, finished)
-            if not is_cut_short or has_learned(study.judge, candidate.losses):
-                found.append(candidate)
-    return found

@@ -1,192 +1,175 @@
-"""One job's rows and splits, and the problem that each fold poses.
+"""A study: one job's rows and splits, and the problem that each fold poses to a learner.
 
-A study follows from the table and the settings alone, so every worker can build the same one
-and be sent nothing but small trials.
+It follows from the table and the settings alone, so every worker can build the same one and be
+sent nothing but trials.
 """
 
-import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.classifier.ranges import Ranges
-from annealed_engine.columns.table import TableSource
-from annealed_engine.errors import Notice
+from annealed_engine.columns.schema import Schema
+from annealed_engine.export.archive import Archive
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import EncodingStyle, fit_encoding
+from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.base import Problem
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.numerics.arrays import Allocate, Indices
-from annealed_engine.selection.comparison import PARTS, Judge
-from annealed_engine.selection.criterion import Criterion
-from annealed_engine.selection.examples import Examples, LabelledRows, choose_schema
-from annealed_engine.selection.repeats import identify_rows, without_copies
-from annealed_engine.selection.splits import thinned
-from annealed_engine.selection.time_limit import TimeLimit
-from annealed_engine.selection.validation import Plan, plan_splits
-from annealed_engine.settings import AutoOptions, LearnerOptions, TrainingSettings
+from annealed_engine.learners.stopping import StoppingRows
+from annealed_engine.numerics.arrays import Indices
+from annealed_engine.selection.distillation import taught
+from annealed_engine.selection.examples import Examples
+from annealed_engine.selection.folds import Folds
+from annealed_engine.settings import LearnerOptions
 
-AUTO_SEARCH_ROWS = 100_000
-"""`auto` searches on at most this many rows, which bounds its cost. The refit takes them all."""
 _CACHED_VALUES = 50_000_000
 """About 200 MB of encoded folds are kept between trials."""
+_SIZES = Archive(tuple[Schema, Encoding], "sizes", 1)
+_OTHER_BYTES, _OTHER_BYTES_PER_COLUMN = 700, 10
+"""Roughly what a file holds beside its schema, its encoding and its structure."""
+_VOCABULARY_SHARE, _BYTES_PER_LEVEL = 0.6, 5
 
 
-class Study:
-    """One job's labelled rows, their splits, and the problem that each split poses."""
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """What one stage of a search asks of a fit, beside its options."""
 
-    def __init__(
-        self,
-        source: TableSource,
-        settings: TrainingSettings,
-        *,
-        validation_source: TableSource | None = None,
-        like: Classifier | None = None,
-        allocate: Allocate = np.zeros,
-    ) -> None:
-        """Check the settings against the table. The features are read only when first needed."""
-        self.time_limit = TimeLimit(settings.time_limit_s, time.monotonic())
-        self.settings = settings
-        self.allocate = allocate
-        auto = settings.algorithm if isinstance(settings.algorithm, AutoOptions) else None
-        self.inherits_algorithm = like is not None and like.settings.algorithm == settings.algorithm
-        self.is_auto = auto is not None
-        self.max_bytes = auto.max_bytes if auto else None
-        self.schema, notices = choose_schema(source, settings, like)
-        self.labelled = labelled = LabelledRows.of(source, settings)
-        self.classes = labelled.classes
-        self.criterion = Criterion(settings, labelled)
-        self.notices = [*notices, *labelled.notices]
-        self.second: LabelledRows | None = None
-        if settings.validation.implied_method == "dataset":
-            if validation_source is None:
-                raise ValueError("the validation method 'dataset' needs a validation source")
-            self.schema.check_fits(validation_source, "The validation dataset")
-            self.second = LabelledRows.of(validation_source, settings, self.classes)
-            self.notices += self.second.notices
-        self._problems: dict[tuple[int | None, EncodingStyle], Problem] = {}
+    max_bytes: int | None = None
+    teacher: Classifier | None = None
+
+    def teaches(self, options: LearnerOptions) -> bool:
+        return self.teacher is not None and LEARNERS[options.kind].can_be_taught(options)
+
+
+OPEN = Brief()
+
+
+class Study(Folds):
+    """A job's folds as problems: encoded as a learner wants them, within a size, taught or not."""
 
     @cached_property
-    def examples(self) -> Examples:
-        return self.labelled.read(self.schema, self.allocate)
+    def _problems(self) -> dict[tuple[object, ...], Problem]:
+        return {}
 
     @cached_property
-    def ranges(self) -> Ranges:
-        return Ranges.of(self.schema, self.examples.values)
+    def _layouts(self) -> dict[EncodingStyle, Encoding]:
+        return {}
 
-    @cached_property
-    def identities(self) -> Indices:
-        return identify_rows(self.schema, self.examples.values)
-
-    @cached_property
-    def plan(self) -> Plan:
-        validation = self.settings.validation
-        if validation.implied_method in ("none", "dataset"):
-            description: dict[str, object] = {"method": validation.implied_method}
-            notices = self._fresh_rows[1] if self._fresh_rows else []
-            return Plan([], np.zeros(0, np.intp), description, notices)
-        plan = plan_splits(self.labelled, self.identities, validation, self.settings.seed)
-        if not self.is_auto:
-            return plan
-        rng, labels = np.random.default_rng(self.settings.seed), self.labelled.labels
-        return replace(
-            plan, splits=[thinned(s, labels, AUTO_SEARCH_ROWS, rng) for s in plan.splits]
-        )
-
-    @cached_property
-    def held_out(self) -> list[Examples]:
-        """One entry per fold; none if nothing is held out."""
-        if self._fresh_rows is not None:
-            return [self._fresh_rows[0]]
-        return [self.examples.take(split.held_out, self.allocate) for split in self.plan.splits]
-
-    @cached_property
-    def _fresh_rows(self) -> tuple[Examples, list[Notice]] | None:
-        if self.second is None:
-            return None
-        rows = self.second.read(self.schema, self.allocate)
-        return without_copies(self.schema, rows, self.examples)
-
-    @cached_property
-    def judge(self) -> Judge:
-        labels = np.concatenate([each.labels for each in self.held_out])
-        weights = np.concatenate([each.row_weights for each in self.held_out])
-        units = np.arange(len(labels))
-        if self.second is None:
-            units = np.concatenate([self.plan.units[split.held_out] for split in self.plan.splits])
-        units = np.unique(units, return_inverse=True)[1]
-        parts = np.random.default_rng(self.settings.seed).permutation(units.max() + 1) % PARTS
-        return Judge(
-            self.criterion.name,
-            labels,
-            weights,
-            parts[units],
-            self.criterion.weighted_costs,
-            self.criterion.positive,
-        )
-
-    def keep_first_fold(self) -> None:
-        """Validate on the first fold alone from now on, for want of time for the others."""
-        if len(self.plan.splits) > 1:
-            self.held_out, splits = self.held_out[:1], self.plan.splits[:1]
-            fraction = len(splits[0].held_out) / len(self.examples)
-            description = self.plan.description | {"method": "holdout", "fraction": fraction}
-            del description["folds"]
-            self.plan = replace(self.plan, splits=splits, description=description)
-            vars(self).pop("judge", None)
-
-    def problem(self, options: LearnerOptions, fold: int | None = None) -> Problem:
+    def problem(
+        self, options: LearnerOptions, fold: int | None = None, brief: Brief = OPEN
+    ) -> Problem:
         """The training side of a fold or, without one, every row."""
-        if self.second is not None:
-            fold = None
-        key = fold, LEARNERS[options.kind].style(options)
+        style = self._style(options, brief.max_bytes)
+        is_shared = fold is not None and brief.max_bytes is None and self.adds_up(options)
+        is_taught = brief.teaches(options)
+        key = fold, style, brief.max_bytes, is_shared, is_taught
         if key not in self._problems:
             if sum(map(_value_count, self._problems.values())) > _CACHED_VALUES:
                 self._problems.clear()
-            self._problems[key] = self.problem_on(self._training_side(fold), options)
+            rows = self._rows(*self._training_side(fold))
+            encoding = (
+                self.layout(options).for_fold(rows) if is_shared else fit_encoding(rows, style)
+            )
+            problem = self._problem(rows, encoding, brief.max_bytes)
+            if is_taught and brief.teacher is not None:
+                problem = taught(problem, brief.teacher, self.criterion.class_weights)
+            elif fold is not None:
+                held_out = self.held_out(fold)
+                stopping = StoppingRows(held_out.values, held_out.labels, held_out.row_weights)
+                if self.criterion.class_weights is not None:
+                    weights = stopping.weights * self.criterion.class_weights[stopping.labels]
+                    stopping = replace(stopping, weights=weights)
+                problem = replace(problem, stopping_rows=stopping)
+            self._problems[key] = problem
         return self._problems[key]
 
-    def _training_side(self, fold: int | None) -> Examples:
-        if fold is None:
-            return self.examples
-        if fold == 0:
-            return self._first_training_side
-        return self.examples.take(self.plan.splits[fold].training, self.allocate)
+    def problem_on(self, chosen: Indices, options: LearnerOptions) -> Problem:
+        """Some of the rows, with no stopping rows and no teacher."""
+        rows = self._rows(self.examples.take(chosen, self.allocate), chosen)
+        return self._problem(rows, fit_encoding(rows, self._style(options, None)), None)
+
+    def adds_up(self, options: LearnerOptions) -> bool:
+        """Whether the fits of the final folds, added up, take the place of a fit on every row."""
+        return bool(self.plan.final) and self.portfolio.is_core(options)
+
+    def layout(self, options: LearnerOptions) -> Encoding:
+        """The encoding of every row. Core fits take its columns, so that they can be added up."""
+        style = self._style(options, None)
+        if style not in self._layouts:
+            self._layouts[style] = fit_encoding(self._rows(*self._training_side(None)), style)
+        return self._layouts[style]
+
+    def release(self) -> None:
+        """Free the matrices."""
+        self._problems.clear()
+
+    def _style(self, options: LearnerOptions, max_bytes: int | None) -> EncodingStyle:
+        learner = LEARNERS[options.kind]
+        style = learner.style(options)
+        if self.portfolio.is_core(options):
+            encoders = tuple(each for each in style.encoders if each.columns != "text")
+            style = replace(style, encoders=encoders)
+        if max_bytes is not None and learner.stops_early(options) and not style.max_terms:
+            style = replace(style, max_terms=self._affordable_levels(max_bytes))
+        return style
+
+    def _affordable_levels(self, max_bytes: int) -> int | None:
+        """The most categories or terms a column may keep, unless all fit."""
+        strings = self.examples.values.strings.values()
+        counts = sorted(len(column.levels) for column in strings)
+        room = int(_VOCABULARY_SHARE * max_bytes) // (_BYTES_PER_LEVEL + len(self.classes))
+        for smaller, count in enumerate(counts):
+            if count > (share := room // (len(counts) - smaller)):
+                return max(share, 1)
+            room -= count
+        return None
+
+    def _training_side(self, fold: int | None) -> tuple[Examples, Indices | slice]:
+        if fold is None or self.second is not None:
+            return self.examples, slice(None)
+        chosen = self.plan.splits[fold].training
+        return self._first_side if fold == 0 else self.examples.take(chosen, self.allocate), chosen
 
     @cached_property
-    def _first_training_side(self) -> Examples:
+    def _first_side(self) -> Examples:
         """Kept, since every lane holds on to it, and would otherwise hold a copy of its own."""
         return self.examples.take(self.plan.splits[0].training, self.allocate)
 
-    def problem_on(self, examples: Examples, options: LearnerOptions) -> Problem:
+    def _rows(self, examples: Examples, chosen: Indices | slice) -> TrainingRows:
         weights = examples.weights
         if self.criterion.class_weights is not None:
             weights = examples.row_weights * self.criterion.class_weights[examples.labels]
-        seed, check_time = self.settings.seed, self.time_limit.check
-        rows = TrainingRows(
+        return TrainingRows(
             self.schema,
             examples.values,
             examples.labels,
             len(self.classes),
             weights,
-            seed,
-            check_time,
+            self.settings.seed,
+            self.time_limit.check,
+            self.plan.units[chosen] if len(self.plan.units) else None,
         )
+
+    def _problem(self, rows: TrainingRows, encoding: Encoding, max_bytes: int | None) -> Problem:
+        spare_bytes = 0
+        if max_bytes is not None:
+            others = _OTHER_BYTES + _OTHER_BYTES_PER_COLUMN * len(self.schema.columns)
+            spare_bytes = max_bytes - others - len(_SIZES.dump((self.schema, encoding)))
         return Problem(
             schema=self.schema,
-            values=examples.values,
-            encoding=fit_encoding(rows, LEARNERS[options.kind].style(options)),
-            labels=examples.labels,
+            values=rows.values,
+            encoding=encoding,
+            labels=rows.known_labels,
             classes=self.classes,
-            weights=weights,
+            weights=rows.weights,
             costs=self.criterion.costs,
             allocate=self.allocate,
-            max_bytes=self.max_bytes,
+            max_bytes=max_bytes,
+            spare_bytes=max(spare_bytes, 0),
             judged_by_probabilities=self.criterion.name in ("log_loss", "average_precision"),
-            seed=seed,
-            check_time=check_time,
+            seed=rows.seed,
+            check_time=rows.check_time,
+            units=rows.units,
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from annealed_engine.errors import OutOfTime
 
-SEARCH_ENDS, FITTING_ENDS = 0.7, 0.92
+TEACHER_ENDS, SEARCH_ENDS, FOLDS_END, FITTING_ENDS = 0.3, 0.7, 0.82, 0.92
 """Shares of the limit by which each stage must end; the rest is for measuring."""
 _JOB_PER_ENCODING = 4
 """A search with one candidate, its refit and its measuring take a few times the first encoding."""

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
-from annealed_engine.classifier.calibration import ScoredRows
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.selection.study import Study
+from annealed_engine.numerics.arrays import Floats
+from annealed_engine.selection.study import Brief, Study
 from annealed_engine.settings import LearnerOptions
 from annealed_engine.structures.pooling import Pooling
 
@@ -17,12 +17,16 @@ class Trial:
     """One candidate's options, to be fitted on one fold."""
 
     candidate: int
+    lane: int
     fold: int
     options: LearnerOptions
+    brief: Brief
     start: Fit | None
     progress: float
     deadline: float | None
     """On the clock of `time.time`, which is the one that machines share."""
+    is_watched: bool = True
+    """Whether its steps are reported; those of one fold stand for all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,8 @@ class TrialResult:
     """A trial's fit, and its scores for the fold's held-out rows."""
 
     fit: Fit
-    scored: ScoredRows
+    scores: Floats
+    """(held-out rows, classes)."""
     seconds: float
 
 
@@ -42,21 +47,23 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
         return None
 
     def report(step: Step) -> None:
-        if trial.fold == 0:
+        if trial.is_watched:
             context.report(step | {"candidate": trial.candidate, "progress": trial.progress})
 
-    inner = Context(study.settings.seed, context.threads, deadline, context.check_cancelled, report)
+    # Fits that will be added up gain by differing.
+    seed = study.settings.seed + trial.fold * study.portfolio.is_core(trial.options)
+    inner = Context(seed, context.threads, deadline, context.check_cancelled, report)
     try:
-        problem = study.problem(trial.options, trial.fold)
+        problem = study.problem(trial.options, trial.fold, trial.brief)
         fit = LEARNERS[trial.options.kind].fit(problem, trial.options, inner, trial.start)
     except OutOfTime:
         return None
     return TrialResult(fit, score_fold(study, fit, trial.fold), time.monotonic() - began)
 
 
-def score_fold(study: Study, fit: Fit, fold: int) -> ScoredRows:
+def score_fold(study: Study, fit: Fit, fold: int) -> Floats:
     """A fit's class scores for the rows that a fold holds out."""
-    rows = study.held_out[fold]
+    rows = study.held_out(fold)
     scores = fit.structure.scores(fit.encoding.transform(rows.values, study.allocate))
     pooling = Pooling(fit.structure.cell_classes, len(study.classes))
-    return ScoredRows(pooling(scores), rows.labels, rows.row_weights)
+    return pooling(scores)

@@ -1,6 +1,8 @@
 """From the user's validation settings to splits of the rows."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +18,12 @@ from annealed_engine.settings import TrainingSettings, Validation
 
 FEWEST_ROWS = 20
 """With fewer, each fold would hold out three or four rows, which can choose nothing."""
+SEARCH_ROWS = 100_000
+"""The most that a search over kinds trains on."""
+_LARGE_FRACTION = 0.1
+_FEWEST_FINAL_FOLDS = 3
+_SEARCH_HELD_OUT, _SEARCH_MINORITY = 1_500, 150
+"""So many held-out rows, and so many outside the commonest class, tell a committee's members."""
 _FEWEST_MOMENTS = 5
 _TOO_SMALL = Notice(
     "too_small_to_validate",
@@ -31,6 +39,10 @@ class Plan:
     """Per row; the rows of one unit are never on both sides."""
     description: dict[str, object]
     notices: list[Notice]
+    searched: int = 0
+    """If not zero, a search uses so many of the splits, and leaves the rest to a committee."""
+    final: Sequence[int] = ()
+    """The splits whose fits, added up, stand in for a fit on every row."""
 
 
 def plan_splits(
@@ -61,6 +73,31 @@ def plan_splits(
     description |= {"folds": len(made)} if method == "folds" else {"fraction": fraction}
     description |= validation.model_dump(include={"group_by", "order_by"}, exclude_none=True)
     return Plan(made, units, description, _unscored_classes(labelled, made))
+
+
+def plan_search(
+    labelled: LabelledRows, identities: Indices, validation: Validation, seed: int, pools: bool
+) -> Plan:
+    """The splits of a search over kinds, which `pools` fits on several of them or does not."""
+    labels, rng = labelled.labels, np.random.default_rng(seed)
+    is_open = validation.implied_method == "auto" and validation.order_by is None
+    is_large = len(labels) > SEARCH_ROWS
+    if pools and is_open:
+        fraction = min(splits.default_fraction(len(labels)), _LARGE_FRACTION)
+        suited = {"fraction": fraction} if is_large else {"folds": splits.DEFAULT_FOLDS}
+        validation = validation.model_copy(update=suited)
+    plan = plan_splits(labelled, identities, validation, seed)
+    made = [splits.thinned(split, labels, SEARCH_ROWS, rng) for split in plan.splits]
+    if not (pools and made) or validation.order_by:
+        return replace(plan, splits=made)
+    if is_large and is_open:
+        return replace(plan, splits=made + plan.splits, searched=1, final=(1,))
+    if is_large or len(made) < _FEWEST_FINAL_FOLDS:
+        return replace(plan, splits=made)
+    minority = len(labels) - np.bincount(labels).max()
+    needed = max(_SEARCH_HELD_OUT / len(labels), _SEARCH_MINORITY / minority)
+    searched = min(math.ceil(needed * len(made)), len(made)) if is_open else len(made)
+    return replace(plan, searched=searched, final=range(len(made)))
 
 
 def stricter_validations(

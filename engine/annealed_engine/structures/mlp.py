@@ -1,26 +1,72 @@
-"""A perceptron with one hidden layer: s = f(x U + c) V + b.
+"""A perceptron: s = f(... f(f(x U + c) W_1 + c_1) ...) V + b.
 
-U: `hidden_weights`    c: `hidden_bias`    f: `activation`    V: `weights`    b: `bias`
+U: `hidden_weights`    c: `hidden_bias`    f: `activation`    W, c: `inner`    V: `weights`
+b: `bias`
+
+The units of a layer fall into heads, and an inner layer joins units of one head only. That is how
+one structure holds the sum of several networks.
 """
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
-from annealed_engine.numerics.graph import Node
+from annealed_engine.numerics.graph import Node, join
+from annealed_engine.numerics.precision import byte_precision
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
 
 Activation: TypeAlias = Literal["tanh", "relu"]
 
 
-def activate(inputs: Floats, activation: Activation) -> Floats:
+def activate(inputs: NDArray[Any], activation: Activation) -> NDArray[Any]:
     """Apply the activation in place."""
     if activation == "tanh":
-        return np.tanh(inputs, out=inputs)
-    return np.maximum(inputs, 0, out=inputs)
+        np.tanh(inputs, out=inputs)
+    else:
+        np.maximum(inputs, 0, out=inputs)
+    return inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    weights: Floats
+    """(heads, units of a head, units of a head)."""
+    bias: Floats
+    """(heads, units of a head)."""
+
+    def fits(self, units: int) -> bool:
+        is_square = self.bias.ndim == 2 and self.weights.shape == (*self.bias.shape, self.width)
+        return is_square and self.bias.size == units
+
+    @property
+    def width(self) -> int:
+        return int(self.bias.shape[1])
+
+    def forward(self, outputs: NDArray[Any]) -> NDArray[Any]:
+        """The inputs of this layer's units; both arrays are (rows, units)."""
+        inputs = self._by_head(outputs, self.weights)
+        inputs += self.bias.ravel()
+        return inputs
+
+    def backward(self, slopes: Doubles) -> Doubles:
+        return self._by_head(slopes, self.weights.transpose(0, 2, 1))
+
+    def graph(self, outputs: Node) -> Node:
+        heads = np.arange(self.bias.size).reshape(self.bias.shape)
+        products = [outputs.take(own) @ w for own, w in zip(heads, self.weights, strict=True)]
+        return join(products) + self.bias
+
+    def _by_head(self, values: NDArray[Any], weights: Floats) -> NDArray[Any]:
+        shape = len(values), *self.bias.shape
+        products = np.empty(shape, values.dtype)
+        np.matmul(values.reshape(shape).swapaxes(0, 1), weights, out=products.swapaxes(0, 1))
+        return products.reshape(values.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,22 +74,45 @@ class Mlp(Structure):
     method = "integrated_gradients"
 
     hidden_weights: Floats
-    """(width, units)."""
+    """(width, units of a layer)."""
     hidden_bias: Floats
     activation: Activation
     weights: Floats
-    """(units, cells)."""
+    """(units of a layer, cells)."""
     bias: Floats
     cell_classes: Indices
+    inner: tuple[Layer, ...] = ()
     kind: Literal["mlp"] = "mlp"
 
     def __post_init__(self) -> None:
         if not (
             self.hidden_weights.ndim == self.weights.ndim == 2
-            and self.hidden_bias.shape == self.hidden_weights.shape[1:] == (self.units,)
+            and self.hidden_bias.shape == self.hidden_weights.shape[1:] == self.weights.shape[:1]
             and self.bias.shape == self.cell_classes.shape == self.weights.shape[1:]
+            and all(layer.fits(len(self.weights)) for layer in self.inner)
         ):
             raise ValueError("the perceptron's arrays do not match in shape")
+
+    @classmethod
+    def sum_of(cls, terms: Sequence["Mlp"]) -> "Mlp":
+        """One structure whose scores are the sum of those of `terms`, which have one shape."""
+        inner = tuple(
+            Layer(np.vstack([each.weights for each in row]), np.vstack([each.bias for each in row]))
+            for row in zip(*(each.inner for each in terms), strict=True)
+        )
+        return replace(
+            terms[0],
+            hidden_weights=np.hstack([each.hidden_weights for each in terms]),
+            hidden_bias=np.concatenate([each.hidden_bias for each in terms]),
+            inner=inner,
+            weights=np.vstack([each.weights for each in terms]),
+            bias=np.sum([each.bias for each in terms], axis=0),
+        )
+
+    def in_bytes(self) -> "Mlp":
+        """With the largest arrays rounded to one byte a weight."""
+        inner = tuple(replace(each, weights=byte_precision(each.weights)) for each in self.inner)
+        return replace(self, hidden_weights=byte_precision(self.hidden_weights), inner=inner)
 
     @property
     def width(self) -> int:
@@ -51,38 +120,63 @@ class Mlp(Structure):
 
     @property
     def units(self) -> int:
-        return len(self.weights)
+        return len(self.weights) * (1 + len(self.inner))
 
     @property
     def parameter_count(self) -> int:
-        return self.hidden_weights.size + self.hidden_bias.size + self.weights.size + self.bias.size
+        matrices = self.hidden_weights, *(each.weights for each in self.inner), self.weights
+        return sum(each.size for each in matrices) + self.units + self.bias.size
 
     def activations(self, matrix: Matrix) -> Floats:
-        """(rows, units)."""
+        """(rows, units of the last layer)."""
         inputs: Floats = matrix @ self.hidden_weights
         inputs += self.hidden_bias
+        for layer in self.inner:
+            inputs = layer.forward(activate(inputs, self.activation))
         return activate(inputs, self.activation)
 
     def scores(self, matrix: Matrix) -> Floats:
         return self.activations(matrix) @ self.weights + self.bias
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
-        """A unit's input is linear along the path, so its mean slope is that of the chord."""
+        """Each unit's slope is that of its chord, as in DeepLIFT (Shrikumar et al., 2017).
+
+        With one layer a unit's input is linear along the path, so that is its mean slope there.
+        """
         weights = self.hidden_weights[paths.columns].astype(np.float64)
-        first, last = (
-            paths.start @ weights + self.hidden_bias,
-            paths.end @ weights + self.hidden_bias,
-        )
+        first, last = (points @ weights + self.hidden_bias for points in (paths.start, paths.end))
+        chords = [self._chords(first, last)]
+        for layer in self.inner:
+            first, last = (layer.forward(activate(each, self.activation)) for each in (first, last))
+            chords.append(self._chords(first, last))
+        slopes = chords.pop() * contest.lead(self.weights.T)
+        for layer in reversed(self.inner):
+            slopes = chords.pop() * layer.backward(slopes)
+        return np.asarray((paths.end - paths.start) * (slopes @ weights.T))
+
+    def evidence(
+        self,
+        matrix: Matrix,
+        contest: Contest,
+        encoding: Encoding,
+        classes: Sequence[str],
+        listed: Sequence[Sequence[str]],
+    ) -> list[dict[str, Any]]:
+        return [{"method": "deep_lift"} if self.inner else {} for _ in contest.cells]
+
+    def graph(self, row: Node) -> Node:
+        def units(inputs: Node) -> Node:
+            return inputs.apply("tanh") if self.activation == "tanh" else inputs.combine("max", 0)
+
+        outputs = units(row @ self.hidden_weights + self.hidden_bias)
+        for layer in self.inner:
+            outputs = units(layer.graph(outputs))
+        return outputs @ self.weights + self.bias
+
+    def _chords(self, first: Doubles, last: Doubles) -> Doubles:
         if self.activation == "tanh":
             rise, tangent = np.tanh(last) - np.tanh(first), 1 - np.tanh(first) ** 2
         else:
             rise, tangent = np.maximum(last, 0) - np.maximum(first, 0), np.heaviside(first, 0)
         run = last - first
-        chords = np.divide(rise, run, out=tangent, where=np.abs(run) > NEGLIGIBLE)
-        slopes: Doubles = (chords * contest.lead(self.weights.T)) @ weights.T
-        return (paths.end - paths.start) * slopes
-
-    def graph(self, row: Node) -> Node:
-        hidden = row @ self.hidden_weights + self.hidden_bias
-        units = hidden.apply("tanh") if self.activation == "tanh" else hidden.combine("max", 0)
-        return units @ self.weights + self.bias
+        return np.asarray(np.divide(rise, run, out=tangent, where=np.abs(run) > NEGLIGIBLE))

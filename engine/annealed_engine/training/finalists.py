@@ -1,19 +1,22 @@
 """The fits that may be delivered, and the checks that each has learned something."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import Notice
-from annealed_engine.learners.base import Fit
-from annealed_engine.selection.assembly import assemble
+from annealed_engine.learners.base import Learner
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.selection.assembly import Weighted, assemble
 from annealed_engine.selection.baseline import anchor_to_shares, has_learned, judge_shares
-from annealed_engine.selection.candidates import Candidate, conclude_folds, predict_unchosen
+from annealed_engine.selection.candidates import Candidate, conclude, predict_unchosen
+from annealed_engine.selection.committee import Committee
 from annealed_engine.selection.comparison import PARTS, Judge
 from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.study import Study
-from annealed_engine.selection.trials import score_fold
-from annealed_engine.settings import LearnerOptions
+from annealed_engine.settings import CommitteeOptions, ModelOptions
 from annealed_engine.training import report
 
 _NOTHING_LEARNED = Notice(
@@ -25,14 +28,19 @@ _NOTHING_LEARNED = Notice(
 
 @dataclass(frozen=True, eq=False)
 class Finalist:
-    """A fit, with the tuning and the metrics that validation gave it, if there was any."""
+    """Weighted fits, with the tuning and the metrics that validation gave them, if any."""
 
-    fit: Fit
-    options: LearnerOptions
+    parts: Sequence[Weighted]
+    options: ModelOptions
     tuning: Tuning | None = None
     candidate: Candidate | None = None
     validation: report.Metrics | None = None
     notices: tuple[Notice, ...] = ()
+    has_every_row: bool = True
+    """Whether no row was held out of the model as a whole."""
+
+    def assemble(self, study: Study) -> Classifier:
+        return assemble(study, self.parts, self.options, self.tuning)
 
 
 def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> Finalist:
@@ -42,19 +50,34 @@ def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> 
     worst = max(study.judge(*predictions).log_loss, winner.losses.log_loss)
     if worst > judge_shares(study.judge).log_loss:
         tuning, counts = anchor_to_shares(study, winner, len(field))
-        scored = [score_fold(study, fit, fold) for fold, fit in enumerate(winner.fits)]
-        predictions = conclude_folds(study, winner.options, winner.fits, tuning, scored)
+        predictions = conclude(study, winner.options.kind, tuning, winner.held_out_scores(study))
     metrics = report.measure_validation(study, *predictions)
     notices = () if counts else (_NOTHING_LEARNED,)
-    return Finalist(winner.fits[0], winner.options, tuning, winner, metrics, notices)
+    parts, options = winner.on_fold(0), with_length(winner)
+    return Finalist(parts, options, tuning, winner, metrics, notices, study.second is not None)
 
 
-def fits_own_rows(study: Study, fit: Fit, options: LearnerOptions) -> bool:
-    """Whether a fit beats the class shares on its training rows, weighed as in the fit."""
+def with_length(candidate: Candidate) -> ModelOptions:
+    """A candidate's options, with the number of trees or passes at which its fits stopped."""
+    if isinstance(candidate, Committee):
+        return CommitteeOptions(members=tuple(map(with_length, candidate.members)))
+    learner: Learner[ModelOptions] = LEARNERS[candidate.options.kind]
+    return learner.with_length(candidate.options, candidate.fits)
+
+
+def add_up_folds(study: Study, member: Candidate, weight: float) -> Weighted:
+    """A core member's fits on every fold as one, over the encoding of every row."""
+    total = LEARNERS[member.options.kind].add_up([fit.structure for fit in member.fits])
+    fit = replace(member.fits[0], encoding=study.layout(member.options), structure=total)
+    return fit, weight / len(member.fits)
+
+
+def fits_own_rows(study: Study, model: Finalist) -> bool:
+    """Whether a model beats the class shares on its training rows, weighed as in the fit."""
     rows, criterion = study.examples, study.criterion
     weights = rows.row_weights
     if criterion.class_weights is not None:
         weights = weights * criterion.class_weights[rows.labels]
     parts = np.arange(len(rows)) % PARTS
     judge = Judge("log_loss", rows.labels, weights, parts, criterion.weighted_costs)
-    return has_learned(judge, judge(*assemble(study, fit, options).predict(rows.values)[:2]))
+    return has_learned(judge, judge(*model.assemble(study).predict(rows.values)[:2]))

@@ -83,6 +83,16 @@ class Design(ABC, Generic[StructureT]):
     def shorten(self, structure: StructureT) -> StructureT:
         """Round the largest arrays to half precision, in which a file can then keep them."""
 
+    def descend(
+        self, objective: Objective[StructureT], stage: Stage, rng: np.random.Generator
+    ) -> StructureT:
+        """The structure at the end of one stage."""
+        return objective.structure(descend(objective, stage, rng))
+
+    def summary(self) -> dict[str, int]:
+        """What the last stage adds to its step of the trace."""
+        return {}
+
     def confine(self, structure: StructureT) -> StructureT:
         """Bring what users will read within the range of the data."""
         return structure
@@ -163,4 +173,4 @@ def _settle(
     rng: np.random.Generator,
 ) -> State[StructureT]:
     objective = objective_at(stage.beta, state, design, mapper, rng)
-    return assess(objective.structure(descend(objective, stage, rng)), design, mapper)
+    return assess(design.descend(objective, stage, rng), design, mapper)

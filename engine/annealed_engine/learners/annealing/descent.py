@@ -28,6 +28,27 @@ _PAIR_WORK = 2**25
 """Enough work to keep two threads busy for far longer than it takes to wake them."""
 
 
+class Adam:
+    """The running moments of the gradient."""
+
+    def __init__(self, point: Floats) -> None:
+        self._mean, self._square = np.zeros((2, len(point)), point.dtype)
+        self._steps = 0
+
+    def direction(self, gradient: Floats) -> Floats:
+        """Overwrite `gradient` with the step to take against it, at a rate of one."""
+        self._steps += 1
+        self._mean *= _MOMENTUM
+        self._mean += gradient
+        self._square *= _SMOOTHING
+        self._square += np.square(gradient, out=gradient)
+        change = np.sqrt(self._square, out=gradient)
+        change += 1e-8
+        np.divide(self._mean, change, out=change)
+        change *= (1 - _MOMENTUM) * math.sqrt((1 - _SMOOTHING**self._steps) / (1 - _SMOOTHING))
+        return change
+
+
 def descend(objective: Objective[object], stage: Stage, rng: np.random.Generator) -> Floats:
     """The best point reached from `objective.start`."""
     batch_size = _batch_size(objective.rows)
@@ -85,7 +106,7 @@ def _descend_in_batches(
     )
     batch = next(batches)
     point = objective.start.copy()
-    mean, square = np.zeros((2, len(point)), point.dtype)
+    adam = Adam(point)
     for step in range(steps):
         if not objective.mapper.keep_going():
             break
@@ -93,15 +114,8 @@ def _descend_in_batches(
         # The next rows are fetched by the threads that would otherwise wait for this update.
         batch = next(batches)
         _, gradient = pending()
-        mean *= _MOMENTUM
-        mean += gradient
-        square *= _SMOOTHING
-        square += np.square(gradient, out=gradient)
-        unbias = (1 - _MOMENTUM) * math.sqrt((1 - _SMOOTHING ** (step + 1)) / (1 - _SMOOTHING))
-        change = np.sqrt(square, out=gradient)
-        change += 1e-8
-        np.divide(mean, change, out=change)
+        change = adam.direction(gradient)
         change *= objective.scales
-        change *= _RATE * stage.stride * unbias * (1 - step / steps)
+        change *= _RATE * stage.stride * (1 - step / steps)
         point -= change
     return point

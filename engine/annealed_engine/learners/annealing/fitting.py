@@ -54,6 +54,7 @@ def fit_annealed(
             rng,
             problem.weights,
             problem.costs,
+            problem.targets,
         )
         design, camera = make_design(data, options), Camera.of(problem)
         origin = _begin(design, problem, options, start, rng)
@@ -70,7 +71,7 @@ def fit_annealed(
         reason: StopReason = "cooled" if options.schedule else "iteration_limit"
         states = anneal(design, state, origin.stages, mapper, seed, done=len(trace))
         for stage, state in states:
-            step = _describe(stage, state, design.count_units(state.structure))
+            step = _describe(stage, state, design.count_units(state.structure)) | design.summary()
             if camera is not None:
                 step["snapshot"] = camera.picture(state.structure)
             trace += (step,)
@@ -149,4 +150,5 @@ def _describe(stage: Stage, state: State[StructureT], units: int) -> Step:
 
 
 def _summarise(trace: tuple[Step, ...]) -> dict[str, Any]:
-    return {name: trace[-1].get(name) for name in ("beta", "entropy", "expected_error")}
+    summary = {name: trace[-1].get(name) for name in ("beta", "entropy", "expected_error")}
+    return summary | {name: trace[0][name] for name in {"passes"} & trace[0].keys()}

@@ -13,7 +13,7 @@ Scores are laid out (cells, rows), and are overwritten.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from scipy.sparse import csr_array
 from annealed_engine.learners.annealing.training_set import mean_error_costs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.softmax import shift
+
+Truth: TypeAlias = NDArray[Any]
+"""Labels (rows,), or a teacher's probabilities (rows, true classes)."""
 
 _LOWEST_POOLED_EXPONENT = -60.0
 _FEW_CLASSES = 12
@@ -45,6 +48,7 @@ class Cells:
         self, cell_classes: Indices, costs: Floats, pooling_sharpness: float = 1.0
     ) -> None:
         classes, self._groups = np.unique(cell_classes, return_inverse=True)
+        self.classes = classes
         self.cell_classes, self._pooling_sharpness = cell_classes, pooling_sharpness
         self.costs = np.ascontiguousarray(costs[:, classes].T)
         """(classes that have a cell, true classes)."""
@@ -83,7 +87,7 @@ class Cells:
 class Loss(Protocol):
     cells: Cells
 
-    def __call__(self, scores: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
+    def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
         """The weighted sum of the rows' losses, and its gradient in the scores."""
 
 
@@ -94,7 +98,7 @@ class FreeEnergy:
         self.cells = cells
         self._temperature, self._cross_entropy_weight = 1 / beta, cross_entropy_weight
 
-    def __call__(self, scores: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
+    def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
         odds = self.cells.odds(scores)
         extra = None
         if self._cross_entropy_weight:
@@ -102,7 +106,8 @@ class FreeEnergy:
         energies, masses, total, to_cells = odds
         # The logarithms lack the row's normaliser, which cancels in the gradient.
         energies *= self._temperature
-        energies += self.cells.costs.take(labels, axis=1)
+        costs = self.cells.costs
+        energies += costs.take(labels, axis=1) if labels.ndim == 1 else costs @ labels.T
         expected = _dot_by_row(masses, energies) / total
         energies -= expected
         energies *= masses
@@ -120,15 +125,20 @@ class CrossEntropy:
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
 
-    def __call__(self, scores: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
+    def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
         odds = self.cells.odds(scores)
         value, gradient = _cross_entropy(odds, self.cells, labels, weights)
         return value, odds.to_cells(gradient)
 
 
 def _cross_entropy(
-    odds: Odds, cells: Cells, labels: Indices, weights: Floats
+    odds: Odds, cells: Cells, labels: Truth, weights: Floats
 ) -> tuple[float, Floats]:
+    if labels.ndim == 2:
+        wanted = (labels * cells.mean_error_costs).T[cells.classes] * weights
+        weights = wanted.sum(axis=0)
+        value = _weighted_sum(np.log(odds.total), weights) - float(np.vdot(wanted, odds.logs))
+        return value, odds.masses * (weights / odds.total) - wanted
     own, weights = cells.own(labels), weights * cells.mean_error_costs[labels]
     gradient = odds.masses * (weights / odds.total)
     gradient.put(own, gradient.take(own) - weights)

@@ -22,7 +22,6 @@ from annealed_engine.learners.annealing.options import (
     PrototypeOptions,
     RbfOptions,
     Schedule,
-    settled,
 )
 from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
 from annealed_engine.learners.annealing.rbf_design import RbfDesign
@@ -35,6 +34,7 @@ from annealed_engine.learners.climbing import (
     rescaled,
     round_roughly,
 )
+from annealed_engine.options import settled
 
 _ROWS_PER_PARAMETER_TO_GROW = 20
 """Growth places prototypes by the training error, which few rows would let it overfit."""
@@ -76,12 +76,12 @@ class _AnnealedLearner(Learner[OptionsT]):
         check_max_terms(options.max_terms, schema)
         # How much of a sparse block is used shows only once it is encoded.
         width = len(schema.columns) + min(schema.sparse_width, 1)
-        _check_size(self._count(options, len(classes)) or 1, width)
+        check_size(self._count(options, len(classes)) or 1, width)
 
     def fit(
         self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
     ) -> Fit:
-        _check_size(settled(self._count(options, len(problem.classes))), problem.encoding.width)
+        check_size(settled(self._count(options, len(problem.classes))), problem.encoding.width)
         return fit_annealed(self._design, problem, options, context, start)
 
     def forecast(self, proposal: Proposal[OptionsT], problem: Problem) -> float:
@@ -299,7 +299,7 @@ def _with_preset(options: PrototypeOptions) -> PrototypeOptions:
     return options.model_copy(update=PAPER_PRESET) if options.preset else options
 
 
-def _check_size(units: int, width: int) -> None:
+def check_size(units: int, width: int) -> None:
     if units * width > MAX_PARAMETERS:
         raise Declined(
             "model_too_large",

@@ -7,10 +7,12 @@ import numpy as np
 
 from annealed_engine.learners.annealing.cooling import Design, State
 from annealed_engine.learners.annealing.mlp_network import MlpNetwork
-from annealed_engine.learners.annealing.network import half_precision, take_columns
-from annealed_engine.learners.annealing.options import MlpOptions, settled
+from annealed_engine.learners.annealing.network import take_columns
+from annealed_engine.learners.annealing.options import MlpOptions
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Indices
+from annealed_engine.numerics.precision import half_precision
+from annealed_engine.options import settled
 from annealed_engine.structures.mlp import Mlp
 
 _ROWS_PER_COLUMN = 10

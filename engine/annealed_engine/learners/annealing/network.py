@@ -65,8 +65,3 @@ def take_columns(values: Floats, positions: Indices, fill: Floats | float = 0.0)
     """`values[..., positions]`, with `fill` wherever a position is -1."""
     padded = np.concatenate([values, np.zeros((*values.shape[:-1], 1), values.dtype)], axis=-1)
     return np.where(positions >= 0, padded.take(positions, axis=-1), fill)
-
-
-def half_precision(values: Floats) -> Floats:
-    largest = np.finfo(np.float16).max
-    return values.clip(-largest, largest).astype(np.float16).astype(np.float32)

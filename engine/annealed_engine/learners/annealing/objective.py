@@ -111,7 +111,8 @@ class Objective(Generic[Fitted]):
             rows = take(block)
             with np.errstate(over="ignore", invalid="ignore"):  # Each thread has its own.
                 scores, pull_back = sweep.score(rows.matrix)
-                value, gradient = self.loss(scores, rows.labels, rows.weights)
+                truth = rows.labels if rows.targets is None else rows.targets
+                value, gradient = self.loss(scores, truth, rows.weights)
                 return value, *pull_back(gradient)
 
         visited = self.mapper.map(visit, blocks)

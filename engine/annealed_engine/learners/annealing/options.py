@@ -15,14 +15,6 @@ MAX_RADIAL_UNITS = 2_000
 
 Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_UNITS)]
 Beta: TypeAlias = Annotated[float, Field(ge=1e-3, le=MAX_BETA)]
-Choice = TypeVar("Choice")
-
-
-def settled(choice: Choice | None) -> Choice:
-    """An option's value, where it can no longer be open."""
-    if choice is None:
-        raise TypeError("an option was left open; settle the options before fitting")
-    return choice
 
 
 class Schedule(Options):
@@ -106,8 +98,24 @@ class RbfOptions(AnnealingOptions):
 
 
 class MlpOptions(AnnealingOptions):
-    """A perceptron with one hidden layer."""
+    """A perceptron. With `layers` it is a tabular network, on ramps and target statistics."""
 
     kind: Literal["mlp"] = "mlp"
     units: Count | None = None
+    """In each hidden layer."""
     activation: Activation | None = None
+    layers: Annotated[int, Field(ge=1, le=8)] | None = None
+    dropout: Annotated[float, Field(ge=0, le=0.9)] | None = None
+    passes: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """Over the rows, under cross-entropy. Left out, they stop where the held-out rows do best."""
+    interactions: bool | None = None
+    """Whether pairs of categories, and numbers that are codes, get target statistics."""
+
+    @model_validator(mode="after")
+    def _check_layers_agree(self) -> Self:
+        if self.layers and self.scaling:
+            raise ValueError("scaling has no use with layers, which take each number as ramps")
+        for name in () if self.layers else ("dropout", "passes", "interactions"):
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} applies only with layers")
+        return self

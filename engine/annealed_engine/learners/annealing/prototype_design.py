@@ -9,14 +9,16 @@ import numpy as np
 
 from annealed_engine.learners.annealing import clusters, growth, metric_learning
 from annealed_engine.learners.annealing.cooling import Design, State
-from annealed_engine.learners.annealing.network import half_precision, squared_norm
+from annealed_engine.learners.annealing.network import squared_norm
 from annealed_engine.learners.annealing.objective import BlockMapper
-from annealed_engine.learners.annealing.options import PrototypeOptions, settled
+from annealed_engine.learners.annealing.options import PrototypeOptions
 from annealed_engine.learners.annealing.prototype_network import PrototypeNetwork, Restraints
 from annealed_engine.learners.annealing.schedule import Exchanges
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import row_blocks
+from annealed_engine.numerics.precision import half_precision
+from annealed_engine.options import settled
 from annealed_engine.structures.prototype import Prototypes
 
 _POOLING_SHARPNESS = 2.0

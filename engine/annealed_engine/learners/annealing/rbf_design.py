@@ -6,11 +6,12 @@ import numpy as np
 
 from annealed_engine.learners.annealing import clusters, metric_learning
 from annealed_engine.learners.annealing.cooling import Design, State
-from annealed_engine.learners.annealing.network import half_precision
-from annealed_engine.learners.annealing.options import RbfOptions, settled
+from annealed_engine.learners.annealing.options import RbfOptions
 from annealed_engine.learners.annealing.rbf_network import RbfNetwork
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Indices
+from annealed_engine.numerics.precision import half_precision
+from annealed_engine.options import settled
 from annealed_engine.structures.rbf import Rbf
 
 _RIDGE = 0.03

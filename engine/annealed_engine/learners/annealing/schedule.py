@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from annealed_engine.learners.annealing.options import Schedule, settled
+from annealed_engine.learners.annealing.options import Schedule
+from annealed_engine.options import settled
 
 FROM_CENTROID = Schedule(beta_start=0.5, beta_end=32, factor=1.4)
 PAPER = Schedule(beta_start=0.5, beta_end=32, factor=1.2)

@@ -1,6 +1,6 @@
 """A problem as annealing sees it: weighted rows, costs on a fixed scale, and a small sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,8 @@ class Rows:
     labels: Indices
     weights: Floats
     """Each row's share of a mean."""
+    targets: Floats | None = None
+    """(rows, classes): a teacher's probabilities, which a loss takes in place of the labels."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -33,7 +35,8 @@ class Rows:
             matrix = self.matrix.take(rows, axis=0)  # Several times faster than indexing.
         else:
             matrix = self.matrix[rows]
-        return Rows(matrix, self.labels[rows], self.weights[rows])
+        targets = None if self.targets is None else self.targets[rows]
+        return Rows(matrix, self.labels[rows], self.weights[rows], targets)
 
     def points(self, rows: Indices) -> Floats:
         """A few rows, dense."""
@@ -66,7 +69,7 @@ class Rows:
         kept = self.take(np.concatenate(chosen))
         masses = np.bincount(self.labels, self.weights)[kept.labels]
         weights = kept.weights * masses / np.bincount(kept.labels, kept.weights)[kept.labels]
-        return Rows(kept.matrix, kept.labels, weights.astype(np.float32))
+        return replace(kept, weights=weights.astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +91,10 @@ class TrainingSet:
         rng: np.random.Generator,
         weights: Floats | None = None,
         costs: Floats | None = None,
+        targets: Floats | None = None,
     ) -> "TrainingSet":
         shares = np.ones(len(labels)) if weights is None else weights.astype(np.float64)
-        rows = Rows(matrix, labels, (shares / shares.sum()).astype(np.float32))
+        rows = Rows(matrix, labels, (shares / shares.sum()).astype(np.float32), targets)
         regrets = (unit_costs(class_count) if costs is None else costs).astype(np.float64)
         regrets = regrets - regrets.min(axis=1, keepdims=True)
         typical = np.bincount(labels, rows.weights, class_count) @ mean_error_costs(regrets)

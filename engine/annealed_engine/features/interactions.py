@@ -1,0 +1,120 @@
+"""Finds the pairs of categories, and the numbers that are codes, whose statistics would pay.
+
+A grouping pays if the residuals r of an additive model agree within its groups g:
+
+    agreement = sum_g (sum over distinct rows i, j of g of r_i r_j) / (n_g + m)
+
+By chance that is zero on average, with a variance that is known.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annealed_engine.features.base import TrainingRows
+from annealed_engine.features.categories import Vocabulary
+from annealed_engine.features.keys import UNKNOWN, Key, NumberCodes, level_count, locate
+from annealed_engine.features.statistics import JointStatistics, blank_table, summarised_classes
+from annealed_engine.numerics.arrays import Doubles, Indices
+
+_SAMPLE_ROWS = 20_000
+_MOST_COLUMNS = 100
+_MOST_PAIRED = 24
+"""Pairs grow with the square of the columns, so only those that tell most are paired."""
+_MOST_GROUPINGS = 10
+_MOST_COMBINATIONS = 2**31 // (_MOST_GROUPINGS + 1)
+"""A file numbers the combinations of all groupings in 32 bits."""
+_MOST_GROUPS = 50_000
+_DEVIATIONS = 4.0
+"""Among a few hundred groupings, chance seldom goes this far."""
+_PRIOR_ROWS = 4
+_SMOOTH_BINS = 16
+"""A number is a code if its values tell more than this many quantile bins do."""
+
+
+class _Agreement(NamedTuple):
+    amount: float
+    deviations: float
+
+
+def fit_joint_statistics(
+    vocabularies: Sequence[Vocabulary], quantities: Sequence[str], rows: TrainingRows
+) -> JointStatistics | None:
+    sample = _sample(rows)
+    values, labels = rows.values.take(sample), rows.known_labels[sample]
+    residuals = (labels == summarised_classes(rows)[:, None]).astype(np.float64)
+    residuals -= residuals.mean(axis=1, keepdims=True)
+
+    keys: list[Key] = [each for each in vocabularies[:_MOST_COLUMNS] if level_count(each) > 1]
+    levels = {key: locate(key, values) + 1 for key in keys}
+    quantities = quantities[:_MOST_COLUMNS]
+    bins = [_quantile_bins(values.column(name)) for name in quantities]
+    few_levels = [levels[key] for key in keys if level_count(key) <= _SMOOTH_BINS]
+    plain = _backfit(residuals, bins + few_levels)
+
+    found: dict[tuple[Key, Key], _Agreement] = {}
+    for name in quantities:
+        if _SMOOTH_BINS < level_count(NumberCodes.of(name, values)) < len(sample) / 2:
+            key = NumberCodes.of(name, rows.values)
+            own = locate(key, values) + 1
+            if (agreement := _agreement(own, plain)).deviations > _DEVIATIONS:
+                found[key, key], levels[key] = agreement, own
+    paired = sorted(levels, key=lambda key: -_agreement(levels[key], residuals).amount)
+    additive = _backfit(plain, list(levels.values()))
+    for first, second in combinations(paired[:_MOST_PAIRED], 2):
+        if level_count(first) * level_count(second) <= _MOST_COMBINATIONS:
+            both = levels[first].astype(np.int64) * (level_count(second) + 1) + levels[second]
+            if (agreement := _agreement(both, additive)).deviations > _DEVIATIONS:
+                found[first, second] = agreement
+    chosen = sorted(found, key=lambda pair: -found[pair].amount)[:_MOST_GROUPINGS]
+    return _estimate(chosen, rows) if chosen else None
+
+
+def _estimate(pairs: list[tuple[Key, Key]], rows: TrainingRows) -> JointStatistics:
+    keys = list(dict.fromkeys(key for pair in pairs for key in pair))
+    places = np.array([[keys.index(key) for key in pair] for pair in pairs])
+    part = JointStatistics(*blank_table(rows), tuple(keys), places, np.zeros(0, np.intp))
+    combined = part.combine(rows.values)
+    codes, sizes = np.unique(combined[combined != UNKNOWN], return_counts=True)
+    codes = np.sort(codes[np.argsort(-sizes, kind="stable")[: _MOST_GROUPS * len(pairs)]])
+    return replace(part, codes=codes).estimated(rows, len(codes))
+
+
+def _sample(rows: TrainingRows) -> Indices:
+    """One row of each unit, since copies agree whatever they are grouped by."""
+    units = np.arange(len(rows.values)) if rows.units is None else rows.units
+    firsts = np.sort(np.unique(units, return_index=True)[1])
+    return firsts[:: (len(firsts) - 1) // _SAMPLE_ROWS + 1]
+
+
+def _quantile_bins(numbers: NDArray[np.floating]) -> Indices:
+    ordered = np.sort(numbers)
+    edges = np.unique(ordered[np.arange(_SMOOTH_BINS) * len(ordered) // _SMOOTH_BINS])
+    return edges.searchsorted(numbers)
+
+
+def _backfit(residuals: Doubles, groupings: Sequence[Indices]) -> Doubles:
+    """What is left after two damped rounds of taking out each grouping's shrunken means."""
+    residuals = residuals.copy()
+    for groups in [*groupings, *groupings]:
+        shares = 0.7 / (np.bincount(groups) + 2 * _PRIOR_ROWS)
+        for own in residuals:
+            own -= (np.bincount(groups, own) * shares)[groups]
+    return residuals
+
+
+def _agreement(groups: Indices, residuals: Doubles) -> _Agreement:
+    if groups.max() > 4 * len(groups):
+        groups = np.unique(groups, return_inverse=True)[1]
+    shares = 1 / (np.bincount(groups) + _PRIOR_ROWS)
+    amount = variance = 0.0
+    for own in residuals:
+        square = own * own
+        sums, squares, fourths = (np.bincount(groups, x) for x in (own, square, square * square))
+        amount += float((sums * sums - squares) @ shares)
+        variance += 2 * float((squares * squares - fourths) @ (shares * shares))
+    return _Agreement(amount, amount / np.sqrt(max(variance, 1e-12)))

@@ -1,0 +1,51 @@
+"""Keys: the columns by whose values rows are grouped for target statistics."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from annealed_engine.columns.values import Values
+from annealed_engine.features.categories import Vocabulary
+from annealed_engine.numerics.arrays import Floats, Indices
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class NumberCodes:
+    """A numeric or datetime column whose values name things, as a store number or a day does."""
+
+    name: str
+    numbers: Floats
+    """Ascending. In single precision, so that a value is the same key by every route."""
+
+    @classmethod
+    def of(cls, name: str, values: Values) -> "NumberCodes":
+        numbers = np.unique(_single(values, name))
+        return cls(name, numbers[np.isfinite(numbers)])
+
+
+Key: TypeAlias = Vocabulary | NumberCodes
+
+
+def level_count(key: Key) -> int:
+    return len(key.levels if isinstance(key, Vocabulary) else key.numbers)
+
+
+def locate(key: Key, values: Values) -> Indices:
+    """Each row's position among the key's levels, or `UNKNOWN`."""
+    if isinstance(key, Vocabulary):
+        return key.positions(values.strings[key.name])
+    return find(key.numbers, _single(values, key.name))
+
+
+def find(ascending: Floats | Indices, wanted: Floats | Indices) -> Indices:
+    """The position of each wanted value, or `UNKNOWN`."""
+    places = ascending.searchsorted(wanted)
+    return np.where(ascending.take(places, mode="clip") == wanted, places, UNKNOWN)
+
+
+def _single(values: Values, name: str) -> Floats:
+    with np.errstate(over="ignore"):
+        return values.column(name).astype(np.float32)

@@ -1,0 +1,273 @@
+"""Target statistics (Micci-Barreca, 2001): what the training rows of a group say of each class.
+
+    p = (sum of y in the group + m * prior) / (rows in the group + m)        y: 1 for the class
+
+A group gives logit(p) - logit(prior) for each class, and the logarithm of its size. One that
+training never saw gives zeros. A learner would trust a statistic that holds the row's own label,
+so its training block takes each row's statistics from the other inner folds alone.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from annealed_engine.columns.values import Values
+from annealed_engine.features.base import EncodedColumn, Part, TrainingRows
+from annealed_engine.features.categories import Categories, Vocabulary
+from annealed_engine.features.keys import UNKNOWN, Key, find, level_count, locate
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
+
+MOST_CLASSES = 8
+"""Only the commonest classes get a statistic, since a group has few rows of the others."""
+_PRIOR_ROWS = 5
+_INNER_FOLDS = 10
+_STEP, _LIMIT = 1 / 16, 127 / 16
+"""Statistics are rounded to what one byte holds; they are far less certain than that."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Statistics(Part):
+    """Several groupings of the rows, whose groups stand end to end in one table."""
+
+    classes: Indices
+    """Those that have a statistic."""
+    sizes: Indices
+    """(groups,), in training rows."""
+    log_odds: Floats
+    """(classes, groups)."""
+
+    def __post_init__(self) -> None:
+        if self.log_odds.shape != (len(self.classes), *self.sizes.shape) or np.any(self.sizes < 0):
+            raise ValueError("every group needs a size, and a statistic for each class")
+
+    @property
+    @abstractmethod
+    def groupings(self) -> Sequence[tuple[str, ...]]:
+        """The columns that make each grouping."""
+
+    @abstractmethod
+    def groups(self, values: Values) -> Indices:
+        """(groupings, rows): positions in the table, or `UNKNOWN`."""
+
+    @property
+    def fill(self) -> float:
+        return self.width
+
+    def estimated(self, rows: TrainingRows, group_count: int) -> Self:
+        """The part with its table filled from these rows."""
+        groups = self.groups(rows.values)
+        sizes = np.bincount(groups[groups != UNKNOWN], minlength=group_count)
+        return replace(self, sizes=sizes, log_odds=self._estimate(rows, groups, group_count))
+
+    def for_fold(self, rows: TrainingRows) -> Self:
+        # Sizes hold no label, so they stay those of all rows, less the row that is looked up.
+        log_odds = self._estimate(rows, self.groups(rows.values), len(self.sizes))
+        return replace(self, sizes=np.maximum(self.sizes - 1, 0), log_odds=log_odds)
+
+    def _estimate(self, rows: TrainingRows, groups: Indices, count: int) -> Floats:
+        masses, prior = _masses(rows, self.classes)
+        totals = sum((_tally(each + 1, masses, count + 1) for each in groups), np.zeros((1, 1)))
+        return _log_odds(np.broadcast_to(totals, (len(masses), count + 1))[:, 1:], prior)
+
+    def _look_up(self, groups: Indices) -> Floats:
+        found: Floats = self.table.take(groups.T, axis=0)
+        return found.reshape(groups.shape[1], len(groups) * self.table.shape[1])
+
+    def _cross_fit(self, rows: TrainingRows, groups: Indices) -> Floats:
+        masses, prior = _masses(rows, self.classes)
+        units = np.arange(groups.shape[1]) if rows.units is None else rows.units
+        folds = np.random.default_rng(rows.seed).integers(_INNER_FOLDS, size=units.max() + 1)[units]
+        # A part made `for_fold` has left each row out of the sizes already.
+        counted = np.bincount(groups[groups != UNKNOWN], minlength=len(self.sizes))
+        others = np.append(self.sizes - np.array_equal(counted, self.sizes), 0)
+        block = np.empty((groups.shape[1], len(groups), len(self.classes) + 1), np.float32)
+        for grouping, own in enumerate(groups):
+            present, places = np.unique(own, return_inverse=True)
+            cells = places * _INNER_FOLDS + folds
+            inside = _tally(cells, masses, len(present) * _INNER_FOLDS)
+            inside = inside.reshape(len(masses), len(present), _INNER_FOLDS)
+            outside = (inside.sum(axis=2, keepdims=True) - inside) * (present != UNKNOWN)[:, None]
+            log_odds = _log_odds(outside.reshape(len(masses), -1), prior)
+            block[:, grouping, :-1] = log_odds.T[cells]
+            block[:, grouping, -1] = _log_size(others[own])
+        return block.reshape(len(block), -1)
+
+    @cached_property
+    def table(self) -> Floats:
+        """(groups + 1, classes + 1), with the size last in a row, and zeros for `UNKNOWN`."""
+        known = np.column_stack([self.log_odds.T, _log_size(self.sizes)])
+        return np.pad(known, ((0, 1), (0, 0)))
+
+    def _statistic_columns(self) -> list[EncodedColumn]:
+        figures = [*(f"odds of class {each + 1}" for each in self.classes.tolist()), "frequency"]
+        return [
+            EncodedColumn(names, f"{' and '.join(names)}: {figure}")
+            for names in self.groupings
+            for figure in figures
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryStatistics(_Statistics):
+    """A 0/1 column for the commonest categories, then statistics of the columns that have many."""
+
+    vocabularies: tuple[Vocabulary, ...]
+    indicators: Indices
+    """(vocabularies,): how many of the first levels get a 0/1 column."""
+    summarised: Indices
+    """The vocabularies that get statistics."""
+    kind: Literal["category_statistics"] = "category_statistics"
+
+    @cached_property
+    def groupings(self) -> list[tuple[str, ...]]:
+        return [(self.vocabularies[each].name,) for each in self.summarised.tolist()]
+
+    @cached_property
+    def width(self) -> int:
+        return int(self.indicators.sum()) + len(self.summarised) * (len(self.classes) + 1)
+
+    @property
+    def row_microseconds(self) -> float:
+        return 0.3 * len(self.vocabularies) + 0.002 * self.width
+
+    @cached_property
+    def columns(self) -> tuple[EncodedColumn, ...]:
+        pairs = zip(self.vocabularies, self.indicators.tolist(), strict=True)
+        common = Categories(tuple(replace(each, levels=each.levels[:n]) for each, n in pairs))
+        return (*common.columns, *self._statistic_columns())
+
+    def groups(self, values: Values) -> Indices:
+        return self._groups(self._positions(values))
+
+    def encode(self, values: Values) -> Floats:
+        positions = self._positions(values)
+        return self._join(positions, self._look_up(self._groups(positions)))
+
+    def training_block(self, rows: TrainingRows) -> Floats:
+        positions = self._positions(rows.values)
+        return self._join(positions, self._cross_fit(rows, self._groups(positions)))
+
+    def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
+        return Categories(self.vocabularies).unknown(values)
+
+    def _positions(self, values: Values) -> Indices:
+        return np.array([locate(each, values) for each in self.vocabularies])
+
+    def _groups(self, positions: Indices) -> Indices:
+        own = positions[self.summarised]
+        return np.where(own == UNKNOWN, UNKNOWN, own + self.firsts[:-1, None])
+
+    def _join(self, positions: Indices, statistics: Floats) -> Floats:
+        owners, levels = self._indicated
+        ones = positions.T.take(owners, axis=1) == levels
+        return np.concatenate([ones, statistics], axis=1, dtype=np.float32)
+
+    @cached_property
+    def firsts(self) -> Indices:
+        """Where each grouping starts in the table, and lastly the table's length."""
+        return np.cumsum([0, *(level_count(self.vocabularies[each]) for each in self.summarised)])
+
+    @cached_property
+    def _indicated(self) -> tuple[Indices, Indices]:
+        """The vocabulary and the level of each 0/1 column."""
+        levels = np.concatenate([np.arange(count, dtype=np.int32) for count in self.indicators])
+        return np.repeat(np.arange(len(self.indicators)), self.indicators), levels
+
+
+@dataclass(frozen=True, eq=False)
+class JointStatistics(_Statistics):
+    """Statistics of pairs of columns. A number that is a code is paired with itself."""
+
+    keys: tuple[Key, ...]
+    pairs: Indices
+    """(groupings, 2), positions in `keys`."""
+    codes: Indices
+    """(groups,), ascending: the combinations that training saw, as `combine` numbers them."""
+    kind: Literal["joint_statistics"] = "joint_statistics"
+
+    @cached_property
+    def groupings(self) -> list[tuple[str, ...]]:
+        return [tuple(dict.fromkeys(self.keys[key].name for key in pair)) for pair in self.pairs]
+
+    @property
+    def width(self) -> int:
+        return len(self.pairs) * (len(self.classes) + 1)
+
+    @property
+    def row_microseconds(self) -> float:
+        return 0.3 * len(self.keys) + 0.1 * len(self.pairs)
+
+    @cached_property
+    def columns(self) -> tuple[EncodedColumn, ...]:
+        return tuple(self._statistic_columns())
+
+    def combine(self, values: Values) -> Indices:
+        """(groupings, rows): a number for each combination of levels, or `UNKNOWN`."""
+        first, second = np.array([locate(key, values) for key in self.keys])[self.pairs.T]
+        strides, starts = self.numbering
+        return np.where((first | second) < 0, UNKNOWN, first * strides + second + starts)
+
+    def groups(self, values: Values) -> Indices:
+        return find(self._wide_codes, self.combine(values))
+
+    def encode(self, values: Values) -> Floats:
+        return self._look_up(self.groups(values))
+
+    def training_block(self, rows: TrainingRows) -> Floats:
+        return self._cross_fit(rows, self.groups(rows.values))
+
+    @cached_property
+    def numbering(self) -> tuple[Indices, Indices]:
+        """(groupings, 1) each: what the first key's level is multiplied by, and what is added."""
+        first, second = np.array([level_count(key) for key in self.keys])[self.pairs.T]
+        is_pair = self.pairs[:, 0] != self.pairs[:, 1]
+        spans = np.where(is_pair, first * second, second)
+        return (second * is_pair)[:, None], (np.cumsum(spans) - spans)[:, None]
+
+    @cached_property
+    def _wide_codes(self) -> Indices:
+        return self.codes.astype(np.int64)
+
+
+def summarised_classes(rows: TrainingRows) -> Indices:
+    """Of two classes the second, and of more the commonest."""
+    if rows.class_count == 2:
+        return np.array([1])
+    counts = np.bincount(rows.known_labels, minlength=rows.class_count)
+    return np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
+
+
+def blank_table(rows: TrainingRows) -> tuple[Indices, Indices, Floats]:
+    """The first three fields of a part that is yet to be `estimated`."""
+    classes = summarised_classes(rows)
+    return classes, np.zeros(0, np.intp), np.zeros((len(classes), 0), np.float32)
+
+
+def _masses(rows: TrainingRows, classes: Indices) -> tuple[Floats, Doubles]:
+    """(classes + 1, rows): each row's weight in each class and in all; and the classes' priors."""
+    masses = np.ones((len(classes) + 1, len(rows.values)), np.float32)
+    masses[:-1] = rows.known_labels == classes[:, None]
+    if rows.weights is not None:
+        masses *= rows.weights / rows.weights.mean()
+    totals = masses.sum(axis=1, dtype=np.float64)
+    return masses, ((totals[:-1] + 0.5) / (totals[-1] + 1))[:, None]
+
+
+def _tally(groups: Indices, masses: Floats, count: int) -> Doubles:
+    return np.array([np.bincount(groups, each, count) for each in masses])
+
+
+def _log_odds(totals: Doubles, prior: Doubles) -> Floats:
+    inside = np.maximum(totals[:-1], 0) + _PRIOR_ROWS * prior
+    outside = np.maximum(totals[-1] - totals[:-1], 0) + _PRIOR_ROWS * (1 - prior)
+    exact = np.log(inside / outside * ((1 - prior) / prior))
+    return np.asarray(np.rint(exact.clip(-_LIMIT, _LIMIT) / _STEP) * _STEP, np.float32)
+
+
+def _log_size(sizes: Indices) -> Floats:
+    """Halved, to spread about as far as the log odds do."""
+    return (np.log1p(sizes) / 2).astype(np.float32)

@@ -1,0 +1,86 @@
+"""How a perceptron with `layers` is started, and trained at each temperature."""
+
+import math
+from itertools import islice
+
+import numpy as np
+
+from annealed_engine.learners.annealing.averaging import averaged_passes
+from annealed_engine.learners.annealing.cooling import Design, State
+from annealed_engine.learners.annealing.layered_network import LayeredNetwork
+from annealed_engine.learners.annealing.objective import Objective
+from annealed_engine.learners.annealing.options import MlpOptions
+from annealed_engine.learners.annealing.schedule import Stage
+from annealed_engine.learners.annealing.training_set import TrainingSet
+from annealed_engine.learners.base import Problem
+from annealed_engine.learners.stopping import EarlyStopping
+from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.options import settled
+from annealed_engine.structures.mlp import Layer, Mlp
+
+MOST_PASSES = 80
+_PATIENCE = 4
+_PASSES_PER_TEMPERATURE = 2
+
+
+class LayeredDesign(Design[Mlp]):
+    makes = Mlp
+
+    def __init__(self, problem: Problem, data: TrainingSet, options: MlpOptions) -> None:
+        self.data, self._problem, self._options = data, problem, options
+        self._passes = 0
+
+    def seed(self, rng: np.random.Generator) -> Mlp:
+        data, units = self.data, settled(self._options.units)
+
+        def draw(deviation: float, *shape: int) -> Floats:
+            return rng.standard_normal(shape, np.float32) * np.float32(deviation)
+
+        first = draw(0.6 / math.sqrt(data.spread), data.rows.width, units)
+        first[data.variances == 0] = 0
+        inner = tuple(
+            Layer(draw(units**-0.5, 1, units, units), np.zeros((1, units), np.float32))
+            for _ in range(settled(self._options.layers) - 1)
+        )
+        last = draw(0.3 * units**-0.5, units, len(data.classes))
+        activation = settled(self._options.activation)
+        return Mlp(
+            first, -data.mean @ first, activation, last, data.log_priors, data.classes, inner
+        )
+
+    def translate(self, structure: Mlp, positions: Indices) -> Mlp:
+        return structure
+
+    def adapt(self, structure: Mlp, rng: np.random.Generator) -> None:
+        """None: a network that was stopped early would overfit if it went on."""
+
+    def network(self, state: State[Mlp], rng: np.random.Generator) -> LayeredNetwork:
+        return LayeredNetwork(state.structure, self.data.mean, settled(self._options.dropout), rng)
+
+    def descend(self, objective: Objective[Mlp], stage: Stage, rng: np.random.Generator) -> Mlp:
+        options, stopping_rows = self._options, self._problem.stopping_rows
+        self._passes = _PASSES_PER_TEMPERATURE
+        means = averaged_passes(objective, stage.stride, settled(options.regularization), rng)
+        if stage.beta is not None:
+            *_, last = islice(means, _PASSES_PER_TEMPERATURE)
+            return objective.structure(last)
+        if options.passes or stopping_rows is None:
+            self._passes = settled(options.passes)
+            *_, last = islice(means, self._passes)
+            return objective.structure(last)
+        stopping = EarlyStopping(stopping_rows, self.data.classes, _PATIENCE)
+        best = objective.structure(objective.start)
+        for count, mean in enumerate(islice(means, MOST_PASSES), start=1):
+            mlp = objective.structure(mean)
+            is_done = stopping.observe(count, mlp.scores(self._problem.stopping_matrix).T)
+            if stopping.best_count == count:
+                best, self._passes = mlp, count
+            if is_done:
+                break
+        return best
+
+    def summary(self) -> dict[str, int]:
+        return {"passes": self._passes}
+
+    def shorten(self, structure: Mlp) -> Mlp:
+        return structure.in_bytes()

@@ -1,0 +1,117 @@
+"""The perceptron as a `Learner`: with `layers` a tabular network, and without them the paper's."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, cast
+
+from annealed_engine.features.encoders import EncodingStyle
+from annealed_engine.features.tabular import tabular_style
+from annealed_engine.learners.annealing import schedule
+from annealed_engine.learners.annealing.fitting import fit_annealed
+from annealed_engine.learners.annealing.layered_design import LayeredDesign
+from annealed_engine.learners.annealing.learners import MlpLearner, check_size
+from annealed_engine.learners.annealing.options import MlpOptions
+from annealed_engine.learners.base import Context, Fit, Problem, Proposal, Proposals
+from annealed_engine.learners.climbing import Climber, ladder
+from annealed_engine.options import settled
+from annealed_engine.structures.base import Structure
+from annealed_engine.structures.mlp import Mlp
+
+_USUAL = {"units": 64, "activation": "relu", "regularization": 0.5, "dropout": 0.15}
+_TAUGHT = {"regularization": 0.05, "dropout": 0.0, "passes": 12}
+"""A teacher's answers hold no noise to guard against."""
+_UNVALIDATED_PASSES = 12
+_SLOW_PASSES = 20
+"""A network that goes on gaining for so long is too small, or held back too much."""
+_MOST_UNITS = 512
+
+
+class LayeredMlpLearner(MlpLearner):
+    def auto_lanes(self) -> list[MlpOptions]:
+        return [MlpOptions(), MlpOptions(layers=3)]
+
+    def small_lanes(self) -> list[MlpOptions]:
+        return [MlpOptions(), MlpOptions(layers=2, interactions=False)]
+
+    def stops_early(self, options: MlpOptions) -> bool:
+        return options.layers is not None
+
+    def style(self, options: MlpOptions) -> EncodingStyle:
+        if options.layers is None:
+            return super().style(options)
+        return tabular_style(
+            ramps=True, interactions=options.interactions is not False, max_terms=options.max_terms
+        )
+
+    def with_length(self, options: MlpOptions, fits: Sequence[Fit]) -> MlpOptions:
+        if options.layers is None:
+            return options
+        mean = sum(fit.summary["passes"] for fit in fits) / len(fits)
+        return options.completed_by({"passes": max(round(mean), 1)})
+
+    def add_up(self, structures: Sequence[Structure]) -> Structure:
+        return Mlp.sum_of(cast(Sequence[Mlp], structures)).in_bytes()
+
+    def settle(self, options: MlpOptions, problem: Problem) -> MlpOptions:
+        if options.layers is None:
+            return super().settle(options, problem)
+        defaults: dict[str, Any] = _USUAL | {"interactions": True, "anneal": bool(options.schedule)}
+        if problem.stopping_rows is None:
+            defaults |= {"passes": _UNVALIDATED_PASSES} if problem.targets is None else _TAUGHT
+        if problem.max_bytes is not None:
+            defaults["units"] = _affordable_units(options.layers, problem)
+        options = options.completed_by(defaults)
+        return _annealed(options, problem) if options.anneal else options
+
+    def forecast(self, proposal: Proposal[MlpOptions], problem: Problem) -> float:
+        if (options := proposal.options).layers is None:
+            return super().forecast(proposal, problem)
+        # The constants are rough fits to measured times.
+        schema, units = problem.schema, settled(options.units)
+        width = min(15 * len(schema.columns), 1_000) + problem.encoding.width * bool(
+            schema.sparse_width
+        )
+        per_row = 1.5e-6 + units * (width + options.layers * units + len(problem.classes)) * 1.2e-10
+        return 0.03 + (options.passes or 16) * len(problem.labels) * per_row
+
+    def propose(self, options: MlpOptions, problem: Problem) -> Proposals[MlpOptions]:
+        if options.layers is None:
+            yield from super().propose(options, problem)
+            return
+        climber = Climber(options, (yield Proposal(self.settle(options, problem))))
+        first = climber.options
+        if problem.max_bytes is not None:
+            yield from climber.shrink("units", ladder(settled(first.units), 0.8, 2))
+            return
+        if climber.best.summary["passes"] >= _SLOW_PASSES:
+            yield from climber.climb("units", ladder(settled(first.units), 2.5, _MOST_UNITS))
+            yield from climber.climb("regularization", [settled(first.regularization) / 5])
+        else:
+            yield from climber.climb("dropout", [0.3])
+        if options.anneal is None and not first.anneal and not problem.judged_by_probabilities:
+            cooled = _annealed(climber.options, problem)
+            yield from climber.follow([{"anneal": True, "schedule": cooled.schedule}])
+
+    def fit(
+        self, problem: Problem, options: MlpOptions, context: Context, start: Fit | None = None
+    ) -> Fit:
+        if options.layers is None:
+            return super().fit(problem, options, context, start)
+        units = settled(options.units)
+        check_size(units, problem.encoding.width + (options.layers - 1) * units)
+        return fit_annealed(partial(LayeredDesign, problem), problem, options, context, start)
+
+
+def _annealed(options: MlpOptions, problem: Problem) -> MlpOptions:
+    usual = schedule.from_clusters(len(problem.classes))
+    return options.model_copy(update={"schedule": schedule.complete(options.schedule, usual)})
+
+
+def _affordable_units(layers: int, problem: Problem) -> int:
+    """At a byte a weight, but for the biases and the last layer, which take four."""
+    width, classes = problem.encoding.width, len(problem.classes)
+    for units in range(min(_MOST_UNITS, 128), 2, -1):
+        weights = (width + (layers - 1) * units) * (units + 1) + 4 * units * (layers + classes)
+        if weights <= problem.spare_bytes:
+            return units
+    return 2

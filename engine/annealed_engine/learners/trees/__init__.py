@@ -1,0 +1,1 @@
+"""Boosted trees: maximum entropy over indicator features that trees choose."""

@@ -1,0 +1,89 @@
+"""Encoded columns cut into bins, whose edges are the thresholds that a tree may ask about."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse, as_dense
+
+MOST_BINS = 128
+_SAMPLE_ROWS = 50_000
+_MOST_SPARSE_COLUMNS = 1_000
+_GATHERED_COLUMNS = 16
+_OFF_CENTRE = np.float32(0.4871)
+"""An edge halfway between 2 and 4 would leave rounding to decide which way a later 3 goes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    columns: Indices
+    """The encoded columns that vary."""
+    edges: Floats
+    """(columns, most bins - 1), filled up with infinity."""
+    variety: Floats
+    """(columns,): the share of rows outside the fullest bin."""
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Bins":
+        rows = matrix.shape[0]
+        sample = matrix[:: rows // _SAMPLE_ROWS + 1]
+        columns = np.arange(matrix.shape[1]) if isinstance(sample, np.ndarray) else _fullest(sample)
+        # The search over a leaf's bins should cost less than the pass over its rows.
+        most = int(np.clip(np.sqrt(rows) * 0.75, 24, MOST_BINS))
+        edges = np.full((len(columns), most - 1), np.inf, np.float32)
+        variety = np.zeros(len(columns), np.float32)
+        for place, numbers in enumerate(_each_column(sample, columns)):
+            ordered = np.sort(numbers)
+            own = _edges(ordered, most)
+            edges[place, : len(own)] = own
+            sizes = np.diff([0, *ordered.searchsorted(own, "right"), len(ordered)])
+            variety[place] = 1 - sizes.max() / len(ordered)
+        varies = variety > 0
+        return cls(columns[varies], edges[varies], variety[varies])
+
+    @property
+    def counts(self) -> Indices:
+        counts: Indices = np.isfinite(self.edges).sum(axis=1) + 1
+        return counts
+
+    def apply(self, matrices: Sequence[Matrix]) -> NDArray[np.uint8]:
+        """(columns, rows of all the matrices)."""
+        ends = np.cumsum([matrix.shape[0] for matrix in matrices])
+        binned = np.zeros((len(self.columns), ends[-1]), np.uint8)
+        for matrix, block in zip(matrices, np.split(binned, ends[:-1], axis=1), strict=True):
+            for place, numbers in enumerate(_each_column(matrix, self.columns)):
+                # Comparing with each edge in turn is vectorised, which a binary search is not.
+                for edge in self.edges[place][np.isfinite(self.edges[place])]:
+                    block[place] += (numbers > edge).view(np.uint8)
+        return binned
+
+
+def _each_column(matrix: Matrix, columns: Indices) -> Iterator[Floats]:
+    by_column = matrix if isinstance(matrix, np.ndarray) else matrix[:, columns].tocsc()
+    places = columns if isinstance(matrix, np.ndarray) else np.arange(len(columns))
+    for start in range(0, len(columns), _GATHERED_COLUMNS):
+        block = as_dense(by_column[:, places[start : start + _GATHERED_COLUMNS]])
+        yield from np.ascontiguousarray(block.T)
+
+
+def _fullest(matrix: Sparse) -> Indices:
+    present, counts = np.unique(matrix.indices, return_counts=True)
+    return np.sort(present[np.argsort(-counts, kind="stable")[:_MOST_SPARSE_COLUMNS]])
+
+
+def _edges(ordered: Floats, most: int) -> Floats:
+    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    below = distinct[:-1]
+    if len(distinct) > most:
+        # A quarter go by the distinct values, or a column that is mostly zero would have few.
+        by_rows, by_values = most - most // 4, most // 4
+        below = np.union1d(
+            ordered[np.arange(1, by_rows) * len(ordered) // by_rows],
+            distinct[np.arange(1, by_values) * len(distinct) // by_values],
+        )
+        below = below[below < distinct[-1]]
+    above = distinct[distinct.searchsorted(below) + 1]
+    edges = below + (above - below) * _OFF_CENTRE
+    return np.asarray(np.where(edges < above, edges, below))

@@ -1,0 +1,102 @@
+"""A committee as a candidate: the best of several lanes, pooled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from annealed_engine.numerics.arrays import Doubles, Flags, Floats
+from annealed_engine.selection.assembly import Weighted
+from annealed_engine.selection.candidates import Candidate, tune
+from annealed_engine.selection.pooling import Opinions, choose_weights
+from annealed_engine.selection.study import Study
+from annealed_engine.settings import CommitteeOptions
+
+_MOST_SCORES = 400_000
+"""Of one model; so many settle a handful of weights."""
+_BEST_OF_LANE = 2
+_LOWEST_SCORE = -30.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Committee(Candidate):
+    """Its losses are those of weights, and a choice of members, made without the rows judged."""
+
+    members: tuple[Candidate, ...]
+    """The weightiest first."""
+    weights: tuple[float, ...]
+    """Of the members' own scores."""
+    pooled: Floats
+    """(held-out rows, classes)."""
+
+    def held_out_scores(self, study: Study) -> Floats:
+        return self.pooled
+
+    @property
+    def units(self) -> int:
+        return sum(member.units for member in self.members)
+
+    @property
+    def is_favoured(self) -> bool:
+        return True
+
+    def on_fold(self, place: int) -> list[Weighted]:
+        return [(each.fits[place], w) for each, w in zip(self.members, self.weights, strict=True)]
+
+
+def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -> Committee:
+    entrants = _best_of_lanes(candidates)
+    judge, scores = study.judge, np.array([each.held_out_scores(study) for each in entrants])
+    # A class that a fold's training side lacked is scored by no model.
+    is_absent = (scores == -np.inf).any(axis=0)
+    scores = np.where(is_absent, 0, scores)
+    calibrations = [each.tuning.calibration for each in entrants]
+    sharpness = np.array([each.sharpness for each in calibrations], np.float32)
+    calibrated = scores * sharpness[:, None, None] + np.array([[c.bias] for c in calibrations])
+    calibrated = np.where(is_absent, -np.inf, calibrated).transpose(0, 2, 1)
+    calibrated = np.maximum(calibrated - calibrated.max(axis=1, keepdims=True), _LOWEST_SCORE)
+    opinions = Opinions(calibrated, judge.labels, judge.weights / judge.weights.mean())
+    lanes = [each.lane for each in entrants]
+    is_core = np.array([study.portfolio.is_core(each.options) for each in entrants])
+    sizes = np.array([each.bytes for each in entrants])
+    costs = np.where(is_core, 0, np.minimum(sizes / (sizes[is_core].sum() + 1), 1)).tolist()
+
+    def weigh(rows: Flags) -> Doubles:
+        chosen = np.flatnonzero(rows)[:: scores[0].size // _MOST_SCORES + 1]
+        return choose_weights(opinions.take(chosen), lanes, costs) * sharpness
+
+    pooled = np.zeros_like(scores[0])
+    for inside, outside in judge.turns():
+        pooled[inside[judge.parts]] = np.tensordot(
+            weigh(outside[judge.parts]), scores[:, inside[judge.parts]], 1
+        )
+    pooled[is_absent] = -np.inf
+    weights = weigh(np.ones(len(pooled), bool))
+    kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    members = tuple(entrants[place] for place in kept)
+    options = CommitteeOptions(members=tuple(each.options for each in members))
+    tuning, losses = tune(study, options.kind, pooled)
+    folds = len(study.plan.final)
+    return Committee(
+        number=number,
+        lane=-1,
+        options=options,
+        fits=members[0].fits,
+        tuning=tuning,
+        losses=losses,
+        bytes=sum(each.bytes * (folds if study.adds_up(each.options) else 1) for each in members),
+        seconds=sum(each.seconds for each in members),
+        members=members,
+        weights=tuple(weights[kept].tolist()),
+        pooled=pooled,
+    )
+
+
+def _best_of_lanes(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """More than one of each, so that the luck of choosing between them is allowed for."""
+    ranked = sorted(candidates, key=lambda each: each.losses.log_loss)
+    return [
+        each
+        for lane in sorted({each.lane for each in ranked})
+        for each in [each for each in ranked if each.lane == lane][:_BEST_OF_LANE]
+    ]

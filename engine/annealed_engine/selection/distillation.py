@@ -1,0 +1,83 @@
+"""Distillation (Buciluǎ, Caruana and Niculescu-Mizil, 2006): a small model learns from a teacher.
+
+The teacher's probabilities are free of the labels' noise, and can be had for any row. So the
+student sees many more rows than the table has, each made up from two real ones.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.schema import Schema
+from annealed_engine.columns.values import Values
+from annealed_engine.learners.base import Problem
+from annealed_engine.numerics.arrays import Floats, Indices
+
+_ROWS_PER_REAL_ROW = 6
+_FEWEST_ROWS, _MOST_ROWS = 10_000, 80_000
+_MOST_VALUES = 40_000_000
+_SWAPPED_SHARE = 0.25
+"""Of a made-up row's columns, so many move towards those of another row."""
+
+
+def taught(problem: Problem, teacher: Classifier, class_weights: Floats | None) -> Problem:
+    """The problem of imitating `teacher` on these rows, and on others like them."""
+    real = len(problem.labels)
+    wanted = min(max(_ROWS_PER_REAL_ROW * real, _FEWEST_ROWS), _MOST_ROWS)
+    count = max(min(wanted, int(_MOST_VALUES / (problem.encoding.fill + 1))), real)
+    rng = np.random.default_rng([problem.seed, count])
+    origins = np.resize(np.arange(real), count)
+    values, labels = problem.values, problem.labels[origins]
+    if count > real:
+        values = _make_up(
+            problem.schema, values, origins, _partners(problem.labels, labels, rng), rng
+        )
+    targets = teacher.predict(values).probabilities
+    weights = None if problem.weights is None else problem.weights[origins]
+    if class_weights is not None and weights is not None:
+        # A row weighs what its likely classes do, and no longer what its origin's label did.
+        targets = targets * class_weights
+        weights = weights / class_weights[labels] * targets.sum(axis=1)
+        targets /= targets.sum(axis=1, keepdims=True)
+    return replace(
+        problem,
+        values=values,
+        labels=labels,
+        weights=weights,
+        targets=targets,
+        units=None,
+        stopping_rows=None,
+    )
+
+
+def _partners(real_labels: Indices, labels: Indices, rng: np.random.Generator) -> Indices:
+    """For each row a real one: as often of its own class, and so nearby, as of any."""
+    counts, by_class = np.bincount(real_labels), np.argsort(real_labels, kind="stable")
+    alike = by_class[(np.cumsum(counts) - counts)[labels] + rng.integers(counts[labels])]
+    anyone = rng.integers(len(real_labels), size=len(labels))
+    return np.where(rng.random(len(labels)) < 0.5, alike, anyone)
+
+
+def _make_up(
+    schema: Schema, real: Values, origins: Indices, partners: Indices, rng: np.random.Generator
+) -> Values:
+    """The real rows first, as they are. Text and sparse columns are those of a row's origin."""
+    rows = real.take(origins)
+
+    def swapped() -> Indices:
+        return len(real) + np.flatnonzero(rng.random(len(rows) - len(real)) < _SWAPPED_SHARE)
+
+    for own, source in zip(rows.numbers.T, real.numbers.T, strict=True):
+        # A step in rank lands on a value that the column has, be it a count, a code or a gap.
+        order = np.argsort(source, kind="stable")
+        ranks, moved = np.argsort(order), swapped()
+        start, end = ranks[origins[moved]], ranks[partners[moved]]
+        own[moved] = source[order[(start + (end - start) * rng.random(len(moved))).astype(int)]]
+    for column in schema.words:
+        if column.type == "categorical":
+            moved = swapped()
+            rows.strings[column.name].codes[moved] = real.strings[column.name].codes[
+                partners[moved]
+            ]
+    return rows

@@ -1,0 +1,137 @@
+"""One job's rows, their splits, and the judge of predictions for those that are held out."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.classifier.ranges import Ranges
+from annealed_engine.columns.table import TableSource
+from annealed_engine.errors import Notice
+from annealed_engine.features.encoders import check_scaling
+from annealed_engine.numerics.arrays import Allocate, Indices
+from annealed_engine.selection.comparison import PARTS, Judge
+from annealed_engine.selection.criterion import Criterion
+from annealed_engine.selection.examples import Examples, LabelledRows, choose_schema
+from annealed_engine.selection.portfolio import Portfolio
+from annealed_engine.selection.repeats import identify_rows, without_copies
+from annealed_engine.selection.time_limit import TimeLimit
+from annealed_engine.selection.validation import Plan, plan_search, plan_splits
+from annealed_engine.settings import AutoOptions, TrainingSettings
+
+
+class Folds:
+    """One job's labelled rows, and their splits."""
+
+    def __init__(
+        self,
+        source: TableSource,
+        settings: TrainingSettings,
+        *,
+        validation_source: TableSource | None = None,
+        like: Classifier | None = None,
+        allocate: Allocate = np.zeros,
+    ) -> None:
+        """Check the settings against the table. The features are read only when first needed."""
+        self.time_limit = TimeLimit(settings.time_limit_s, time.monotonic())
+        self.settings = settings
+        self.allocate = allocate
+        auto = settings.algorithm if isinstance(settings.algorithm, AutoOptions) else None
+        self.max_bytes = auto.max_bytes if auto else None
+        self.schema, notices = choose_schema(source, settings, like)
+        self.portfolio = Portfolio(settings.algorithm, self.schema)
+        # What a model was once trained with stays acceptable for one like it.
+        if like is None or like.settings.algorithm != settings.algorithm:
+            check_scaling(getattr(settings.algorithm, "scaling", None), self.schema)
+        self.labelled = labelled = LabelledRows.of(source, settings)
+        self.classes = labelled.classes
+        self.criterion = Criterion(settings, labelled, self.portfolio.may_pool)
+        self.notices = [*notices, *labelled.notices]
+        self.second: LabelledRows | None = None
+        if settings.validation.implied_method == "dataset":
+            if validation_source is None:
+                raise ValueError("the validation method 'dataset' needs a validation source")
+            self.schema.check_fits(validation_source, "The validation dataset")
+            self.second = LabelledRows.of(validation_source, settings, self.classes)
+            self.notices += self.second.notices
+        self._held_out: dict[int, Examples] = {}
+
+    @cached_property
+    def examples(self) -> Examples:
+        return self.labelled.read(self.schema, self.allocate)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges.of(self.schema, self.examples.values)
+
+    @cached_property
+    def identities(self) -> Indices:
+        return identify_rows(self.schema, self.examples.values)
+
+    @cached_property
+    def plan(self) -> Plan:
+        validation = self.settings.validation
+        if validation.implied_method in ("none", "dataset"):
+            description: dict[str, object] = {"method": validation.implied_method}
+            notices = self._fresh_rows[1] if self._fresh_rows else []
+            return Plan([], np.zeros(0, np.intp), description, notices)
+        arguments = self.labelled, self.identities, validation, self.settings.seed
+        if not self.portfolio.spans_kinds:
+            return plan_splits(*arguments)
+        return plan_search(*arguments, pools=self.portfolio.has_core)
+
+    @cached_property
+    def folds(self) -> Sequence[int]:
+        """Those that candidates are now fitted and judged on; none if nothing is held out."""
+        return range(1 if self.second else self.plan.searched or len(self.plan.splits))
+
+    def use_folds(self, folds: Sequence[int]) -> None:
+        self.folds = folds
+        vars(self).pop("judge", None)
+
+    def held_out(self, fold: int) -> Examples:
+        if self._fresh_rows is not None:
+            return self._fresh_rows[0]
+        if fold not in self._held_out:
+            rows = self.plan.splits[fold].held_out
+            self._held_out[fold] = self.examples.take(rows, self.allocate)
+        return self._held_out[fold]
+
+    def describe_split(self) -> dict[str, object]:
+        description, count = dict(self.plan.description), len(self.folds)
+        if description.get("folds", count) != count:
+            held_out = sum(len(self.held_out(fold)) for fold in self.folds)
+            description |= {"folds": count, "fraction": held_out / count / len(self.examples)}
+            if count == 1:
+                description |= {"method": "holdout"}
+                del description["folds"]
+        return description
+
+    @cached_property
+    def _fresh_rows(self) -> tuple[Examples, list[Notice]] | None:
+        if self.second is None:
+            return None
+        rows = self.second.read(self.schema, self.allocate)
+        return without_copies(self.schema, rows, self.examples)
+
+    @cached_property
+    def judge(self) -> Judge:
+        labels = np.concatenate([each.labels for each in map(self.held_out, self.folds)])
+        weights = np.concatenate([each.row_weights for each in map(self.held_out, self.folds)])
+        units = np.arange(len(labels))
+        if self.second is None:
+            units = np.concatenate(
+                [self.plan.units[self.plan.splits[fold].held_out] for fold in self.folds]
+            )
+        units = np.unique(units, return_inverse=True)[1]
+        parts = np.random.default_rng(self.settings.seed).permutation(units.max() + 1) % PARTS
+        return Judge(
+            self.criterion.name,
+            labels,
+            weights,
+            parts[units],
+            self.criterion.weighted_costs,
+            self.criterion.positive,
+        )

@@ -1,0 +1,69 @@
+"""The lanes that a job's `algorithm` asks for, and the part that each has in a committee."""
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+from annealed_engine.columns.schema import Schema
+from annealed_engine.errors import Declined
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.settings import Algorithm, AutoOptions, CommitteeOptions, LearnerOptions
+
+
+class Portfolio:
+    """The kinds of model that compete in a job, and whether they may be pooled."""
+
+    def __init__(self, algorithm: Algorithm, schema: Schema) -> None:
+        self._algorithm, self._schema = algorithm, schema
+        asked = algorithm.kinds if isinstance(algorithm, AutoOptions) else (algorithm.kind,)
+        self._kinds = [kind for kind in LEARNERS if kind in asked] or list(LEARNERS)
+        self.may_pool = "committee" in asked
+        self.must_pool = set(asked) == {"committee"}
+        self.spans_kinds = self.may_pool or isinstance(algorithm, AutoOptions)
+        # Under a limit on size, the user has said how small is small enough.
+        self.prefers_small = isinstance(algorithm, AutoOptions) and not algorithm.max_bytes
+        texts = sum(column.type == "text" for column in schema.columns)
+        self._has_more_than_text = len(schema.columns) + schema.sparse_width > texts
+        lanes = self._asked(is_small=False)
+        # Core members leave text to the others, since their layout must owe nothing to labels.
+        is_text_read = not texts or not all(map(_stops_early, lanes))
+        can_be_core = self._has_more_than_text and is_text_read and any(map(_stops_early, lanes))
+        self.has_core = self.may_pool and can_be_core
+
+    def is_core(self, options: LearnerOptions) -> bool:
+        """Whether a committee is built around this lane: one of trees, or of a layered network."""
+        return self.has_core and _stops_early(options)
+
+    def lanes(self, classes: tuple[str, ...], *, is_small: bool = False) -> list[LearnerOptions]:
+        """The options, still open, of each lane that suits the table; the safest is first."""
+        suited, refusals = [], []
+        for options in self._asked(is_small):
+            try:
+                LEARNERS[options.kind].check(options, self._schema, classes)
+                suited.append(options)
+            except Declined as refusal:
+                refusals.append(refusal)
+        if not suited:
+            raise refusals[0]
+        return suited
+
+    def _asked(self, is_small: bool) -> Sequence[LearnerOptions]:
+        algorithm = self._algorithm
+        if isinstance(algorithm, CommitteeOptions) and algorithm.members:
+            return algorithm.members
+        if not isinstance(algorithm, AutoOptions | CommitteeOptions):
+            return [algorithm]
+        learners = [LEARNERS[kind] for kind in self._kinds]
+        by_kind = [each.small_lanes() if is_small else each.auto_lanes() for each in learners]
+        likeliest = _in_turn([each for each in lanes if _stops_early(each)] for lanes in by_kind)
+        others = [each for each in _in_turn(by_kind) if each not in likeliest]
+        # Where text is all there is, its many rare terms suit neither trees nor layers.
+        return list(dict.fromkeys([by_kind[0][0], *likeliest * self._has_more_than_text, *others]))
+
+
+def _stops_early(options: LearnerOptions) -> bool:
+    return LEARNERS[options.kind].stops_early(options)
+
+
+def _in_turn(by_kind: Iterable[Sequence[LearnerOptions]]) -> list[LearnerOptions]:
+    """Every kind's first lane, then their second, and so on."""
+    return [lane for rank in zip_longest(*by_kind) for lane in rank if lane is not None]

@@ -1,0 +1,191 @@
+"""A sum of oblivious decision trees: s = b + sum_t leaves[t, leaf_t(x)].
+
+    leaf_t(x) = sum_l 2^l [x[column of q_tl] > threshold of q_tl]        q: `questions`
+
+A tree asks one question across each level, so its answers spell the number of the leaf, and all
+trees are scored with comparisons and one look-up.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annealed_engine.features.encoding import Encoding
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse, as_dense
+from annealed_engine.structures.base import Structure
+from annealed_engine.structures.paths import Contest, Paths
+
+MAX_DEPTH = 8
+"""A leaf's number fits a byte."""
+_BLOCK_LEAVES = 2**16
+"""So many look-ups at a time stay in cache."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Structure):
+    unit_name = "tree"
+
+    columns: Indices
+    """(distinct questions,), ascending, like `thresholds` within a column."""
+    thresholds: Floats
+    questions: Indices
+    """(trees, depth), positions among the distinct questions."""
+    leaves: Floats
+    """(trees, 2^depth * outputs). Of two cells only the second has an output."""
+    bias: Floats
+    cell_classes: Indices
+    kind: Literal["trees"] = "trees"
+
+    def __post_init__(self) -> None:
+        if not (
+            self.questions.ndim == 2
+            and self.depth <= MAX_DEPTH
+            and self.columns.shape == self.thresholds.shape == (self.columns.size,)
+            and self.bias.shape == self.cell_classes.shape == (self.bias.size,)
+            and self.leaves.shape == (self.units, 2**self.depth * self.outputs)
+        ):
+            raise ValueError("the trees' arrays do not match in shape")
+        if np.any((self.questions < 0) | (self.questions >= len(self.columns))):
+            raise ValueError("a tree asks a question that does not exist")
+        if np.any(np.diff(self.columns, prepend=0) < 0):
+            raise ValueError("the questions' columns are not in order")
+
+    @classmethod
+    def of(
+        cls, columns: Indices, thresholds: Floats, leaves: Floats, bias: Floats, classes: Indices
+    ) -> "Trees":
+        """From a column and a threshold for each level of each tree, both (trees, depth)."""
+        asked = np.rec.fromarrays([columns.ravel(), thresholds.ravel()])
+        distinct, questions = np.unique(asked, return_inverse=True)
+        return cls(
+            distinct["f0"].astype(np.int32),
+            distinct["f1"].astype(np.float32),
+            questions.reshape(columns.shape).astype(np.int32),
+            leaves,
+            bias,
+            classes,
+        )
+
+    @classmethod
+    def sum_of(cls, terms: Sequence["Trees"]) -> "Trees":
+        """One structure whose scores are the sum of those of `terms`, which have one depth."""
+        return cls.of(
+            np.concatenate([each.columns[each.questions] for each in terms]),
+            np.concatenate([each.thresholds[each.questions] for each in terms]),
+            np.concatenate([each.leaves for each in terms]),
+            np.sum([each.bias for each in terms], axis=0),
+            terms[0].cell_classes,
+        )
+
+    @property
+    def units(self) -> int:
+        return len(self.questions)
+
+    @property
+    def depth(self) -> int:
+        return int(self.questions.shape[1])
+
+    @property
+    def outputs(self) -> int:
+        return 1 if len(self.bias) == 2 else len(self.bias)
+
+    @property
+    def parameter_count(self) -> int:
+        return self.leaves.size + self.questions.size + self.bias.size
+
+    def row_microseconds(self, encoding: Encoding) -> float:
+        return self.units * (2 + self.outputs / 2) / 1_000
+
+    def scores(self, matrix: Matrix) -> Floats:
+        answers = self._answer(matrix)
+        rows = answers.shape[1]
+        sums = np.zeros(rows * self.outputs, np.float32)
+        for trees in self._blocks(rows * self.outputs):
+            places = self._firsts[trees] + self._leaf_numbers(answers, trees)
+            found = self._leaf_table.take(places, axis=0, mode="clip").reshape(len(places), -1)
+            sums += np.ones(len(found), np.float32) @ found
+        scores = np.empty((rows, len(self.bias)), np.float32)
+        scores[:] = self.bias
+        scores[:, -self.outputs :] += sums.reshape(rows, self.outputs)
+        return scores
+
+    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+        """The same substitution as any structure's, but made within each tree."""
+        rows = len(paths.end)
+        starts, ends = (self._answer(paths.matrix(each)) for each in (paths.start, paths.end))
+        by_question = np.zeros((len(self.columns), rows))
+        for trees in self._blocks(rows):
+            first, last = self._leaf_numbers(starts, trees), self._leaf_numbers(ends, trees)
+            questions, changed = self.questions[trees], first ^ last
+            forwards = questions.argsort(axis=1)
+            for order in (forwards, forwards[:, ::-1]):
+                leaf = first
+                before = self._margins(leaf, trees, contest)
+                for levels in order.T:
+                    leaf = leaf ^ (changed & (1 << levels).astype(np.uint8)[:, None])
+                    after = self._margins(leaf, trees, contest)
+                    asked = questions[np.arange(len(levels)), levels]
+                    by_question += _add_rows(after - before, asked, len(self.columns))
+                    before = after
+        # A question about a column outside the paths has one answer at both ends.
+        inside = np.isin(self.columns, paths.columns)
+        places = np.searchsorted(paths.columns, self.columns[inside])
+        return _add_rows(by_question[inside], places, len(paths.columns)).T / 2
+
+    def _answer(self, matrix: Matrix) -> NDArray[np.uint8]:
+        """(distinct questions, rows)."""
+        used, places = self._used_columns
+        by_column = np.ascontiguousarray(as_dense(matrix[:, used]).T)
+        return (by_column.take(places, axis=0) > self.thresholds[:, None]).view(np.uint8)
+
+    def _leaf_numbers(self, answers: NDArray[np.uint8], trees: slice) -> NDArray[np.uint8]:
+        """(trees, rows)."""
+        bits = answers.take(self._levels[:, trees], axis=0, mode="clip")
+        bits *= self._place_values
+        numbers: NDArray[np.uint8] = np.bitwise_or.reduce(bits, axis=0)
+        return numbers
+
+    def _margins(self, leaf: NDArray[np.uint8], trees: slice, contest: Contest) -> Floats:
+        places = self._firsts[trees] + leaf
+        values = self._leaf_table.ravel()
+        if self.outputs == 1:
+            return values.take(places) * (contest.cells - contest.rivals).astype(np.float32)
+        places *= self.outputs
+        return values.take(places + contest.cells) - values.take(places + contest.rivals)
+
+    def _blocks(self, leaves_per_tree: int) -> list[slice]:
+        step = _BLOCK_LEAVES // max(leaves_per_tree, 1) + 1
+        return [slice(start, start + step) for start in range(0, self.units, step)]
+
+    @cached_property
+    def _used_columns(self) -> tuple[Indices, Indices]:
+        return np.unique(self.columns, return_inverse=True)
+
+    @cached_property
+    def _levels(self) -> Indices:
+        return np.ascontiguousarray(self.questions.T, np.intp)
+
+    @cached_property
+    def _place_values(self) -> NDArray[np.uint8]:
+        return (1 << np.arange(self.depth)).astype(np.uint8)[:, None, None]
+
+    @cached_property
+    def _firsts(self) -> Indices:
+        """(trees, 1): where each tree starts in the table of leaves."""
+        return np.arange(self.units)[:, None] << self.depth
+
+    @cached_property
+    def _leaf_table(self) -> Floats:
+        return self.leaves.reshape(-1, self.outputs)
+
+
+def _add_rows(rows: NDArray[np.floating], groups: Indices, count: int) -> Doubles:
+    """(count, columns): the sum of the rows of each group."""
+    members = Sparse(
+        (np.ones(len(groups)), groups, np.arange(len(groups) + 1)), (len(groups), count)
+    )
+    return np.asarray(members.T @ rows)

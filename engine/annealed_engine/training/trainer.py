@@ -1,0 +1,242 @@
+"""One attempt at a job: its stages, its clock and its checkpoints."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from annealed_engine.errors import OutOfTime
+from annealed_engine.learners.base import Context, Fit, Step
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.selection.assembly import Weighted, assemble
+from annealed_engine.selection.candidates import Candidate
+from annealed_engine.selection.checkpoint import Checkpoint
+from annealed_engine.selection.committee import Committee
+from annealed_engine.selection.comparison import choose
+from annealed_engine.selection.race import budget_of
+from annealed_engine.selection.search import SEARCH_SHARE, MapTrials, Search
+from annealed_engine.selection.study import OPEN, Brief, Study
+from annealed_engine.selection.time_limit import FITTING_ENDS, FOLDS_END, SEARCH_ENDS, TEACHER_ENDS
+from annealed_engine.selection.trials import Trial, TrialResult, run_trial
+from annealed_engine.settings import CommitteeOptions, LearnerOptions
+from annealed_engine.training.finalists import (
+    Finalist,
+    add_up_folds,
+    fits_own_rows,
+    validate_winner,
+    with_length,
+)
+
+SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
+
+_FEWEST_ROWS_TO_POOL = 200
+"""With nothing held out, fewer rows are safer with a linear model."""
+
+
+class Trainer:
+    """Takes a study through its search to models that are ready to deliver."""
+
+    def __init__(
+        self,
+        study: Study,
+        context: Context,
+        resumed: Checkpoint,
+        map_trials: MapTrials | None,
+        save: SaveCheckpoint | None,
+        count_threads: Callable[[], int] | None,
+    ) -> None:
+        self._study = study
+        self._context = replace(context, seed=study.settings.seed)
+        self._paused = resumed.final
+        self._save = save or (lambda _: None)
+        self._count_threads = count_threads or (lambda: context.threads)
+        self._limit = replace(study.time_limit, started=study.time_limit.started - resumed.seconds)
+        self.search = Search(
+            study, context, map_trials or self._run_here, resumed.candidates, self._offer_checkpoint
+        )
+        self.ran_out_of_time = False
+
+    def until(self, share: float) -> Context:
+        """A silent context that ends at this share of the time limit."""
+        return Context(
+            self._context.seed,
+            self._count_threads(),
+            self._deadline(share),
+            self._context.check_cancelled,
+        )
+
+    def finalists(self) -> Iterator[Finalist]:
+        """Models, best first. One may outgrow `max_bytes`, so the caller may ask for more."""
+        study, limit = self._study, self._study.max_bytes
+        if not study.folds:
+            yield from self._unvalidated()
+        elif limit is None:
+            yield from self._deliver(self._open_field(SEARCH_ENDS), OPEN, FOLDS_END)
+        else:
+            searched, final = study.folds, Brief(limit)
+            briefs = dict.fromkeys(searched, final)
+            if study.portfolio.has_core and self._has_time_for_a_teacher():
+                field = self._open_field(TEACHER_ENDS)
+                searched, best = study.folds, choose(field, by_size=False)
+                yield (teacher := next(self._deliver([best], OPEN, TEACHER_ENDS, field)))
+                final = Brief(limit, teacher.assemble(study))
+                # A fold's student learns from that fold's teacher, who never saw its held-out rows.
+                for place, fold in enumerate(searched):
+                    own = assemble(study, best.on_fold(place), best.options, best.tuning)
+                    briefs[fold] = Brief(limit, own)
+                study.use_folds(searched)
+            field = self._race(briefs, SEARCH_ENDS)
+            yield from self._deliver(
+                [each for each in field if each.bytes <= limit], final, FOLDS_END
+            )
+
+    def _race(self, briefs: dict[int, Brief], ends: float) -> list[Candidate]:
+        field = self.search.race(briefs, self._deadline(ends), self._deadline(FITTING_ENDS))
+        if not field:
+            raise self._too_short(fold=0)
+        return field
+
+    def _open_field(self, ends: float) -> list[Candidate]:
+        """The candidates of a search with no limit on size, and any committee of them."""
+        study = self._study
+        field = self._race(dict.fromkeys(study.folds, OPEN), ends)
+        if not study.portfolio.may_pool:
+            return field
+        committee = self.search.pool(field)
+        if study.portfolio.must_pool:
+            return [committee]
+        if len(committee.members) > 1 or study.adds_up(committee.members[0].options):
+            return [*field, committee]
+        self.search.candidates.pop()
+        return field
+
+    def _deliver(
+        self,
+        field: list[Candidate],
+        brief: Brief,
+        folds_end: float,
+        rivals: Sequence[Candidate] = (),
+    ) -> Iterator[Finalist]:
+        study, remaining = self._study, list(field)
+        while remaining:
+            winner = choose(remaining, by_size=study.portfolio.prefers_small)
+            judged, searched = list(rivals or remaining), study.folds
+            remaining.remove(winner)
+            if isinstance(winner, Committee) and any(
+                study.adds_up(each.options) for each in winner.members
+            ):
+                folds = self._affordable_folds(winner)
+                winner = self.search.complete(winner, folds, self._deadline(folds_end))
+            if study.folds is not searched or isinstance(winner, Committee):
+                judged = [winner]
+            validated = validate_winner(study, winner, judged)
+            if study.second is None:
+                yield self._on_every_row(validated, winner, brief)
+            yield validated
+
+    def _on_every_row(self, validated: Finalist, winner: Candidate, brief: Brief) -> Finalist:
+        """Each member with its folds added up, or fitted again, or else as it was validated."""
+        study, is_committee = self._study, isinstance(winner, Committee)
+        members = winner.members if isinstance(winner, Committee) else (winner,)
+        parts: list[Weighted] = []
+        has_every_row = True
+        for member, (fit, weight) in zip(members, validated.parts, strict=True):
+            if is_committee and study.adds_up(member.options):
+                parts.append(add_up_folds(study, member, weight))
+                has_every_row &= len(study.folds) > 1 or list(study.folds) == list(study.plan.final)
+                continue
+            refit = None
+            # Only a whole fit shares the calibration and the metrics of another whole fit.
+            if not member.was_cut_short:
+                try:
+                    refit = self._fit_every_row(with_length(member), fit, SEARCH_SHARE, brief)
+                except OutOfTime:
+                    self.ran_out_of_time = True
+            is_whole = refit is not None and not refit.was_cut_short
+            parts.append((refit if refit and is_whole else fit, weight))
+            has_every_row &= is_whole
+        return replace(validated, parts=parts, has_every_row=has_every_row)
+
+    def _affordable_folds(self, committee: Committee) -> Sequence[int]:
+        """The final folds; fewer on a table so wide that all would take the budget twice over."""
+        study = self._study
+        if study.settings.time_limit_s is not None:
+            return study.plan.final
+        seconds = sum(self._forecast(each.options) for each in committee.members)
+        return study.plan.final[: max(int(2 * budget_of(study) / seconds), len(study.folds))]
+
+    def _has_time_for_a_teacher(self) -> bool:
+        study, limit = self._study, self._study.settings.time_limit_s
+        core = filter(study.portfolio.is_core, study.portfolio.lanes(study.classes))
+        return (
+            limit is None
+            or len(study.folds) * sum(map(self._forecast, core)) < TEACHER_ENDS * limit
+        )
+
+    def _unvalidated(self) -> Iterator[Finalist]:
+        study, portfolio = self._study, self._study.portfolio
+        brief = Brief(study.max_bytes)
+        lanes = portfolio.lanes(study.classes, is_small=study.max_bytes is not None)
+        fields: list[Sequence[LearnerOptions]] = [[options] for options in lanes]
+        pools = portfolio.must_pool or (
+            portfolio.has_core
+            and len(study.examples) >= _FEWEST_ROWS_TO_POOL
+            and not study.max_bytes
+        )
+        if pools:
+            asked = getattr(study.settings.algorithm, "members", None)
+            fields.insert(
+                0, asked or list(dict.fromkeys([lanes[0], *filter(portfolio.is_core, lanes)]))
+            )
+        for place, field in enumerate(fields):
+            members = [LEARNERS[x.kind].settle(x, study.problem(x, None, brief)) for x in field]
+            fits = [self._fit_every_row(each, None, 0.0, brief) for each in members]
+            options = (
+                CommitteeOptions(members=tuple(members)) if pools and not place else members[0]
+            )
+            model = Finalist([(fit, 1 / len(fits)) for fit in fits], options)
+            if any(fit.was_cut_short for fit in fits) and not fits_own_rows(study, model):
+                raise self._too_short(fold=None)
+            yield model
+
+    def _deadline(self, share: float) -> float | None:
+        deadlines = self._context.deadline, self._limit.deadline(share)
+        return min(filter(None, deadlines), default=None)
+
+    def _run_here(self, trials: Sequence[Trial]) -> list[TrialResult | None]:
+        context = replace(self._context, threads=self._count_threads())
+        return [run_trial(self._study, trial, context) for trial in trials]
+
+    def _forecast(self, options: LearnerOptions, fold: int | None = 0) -> float:
+        """For the first fit of a lane with these options."""
+        study, learner = self._study, LEARNERS[options.kind]
+        proposal = next(learner.propose(options, study.problem(options, fold)))
+        first = study.portfolio.lanes(study.classes)[0]
+        return learner.forecast(proposal, study.problem(first, fold))
+
+    def _too_short(self, fold: int | None) -> OutOfTime:
+        first = self._study.portfolio.lanes(self._study.classes)[0]
+        return self._limit.too_short(fit_seconds=self._forecast(first, fold))
+
+    def _fit_every_row(
+        self, options: LearnerOptions, start: Fit | None, progress: float, brief: Brief
+    ) -> Fit:
+        steps = 0
+
+        def report(step: Step) -> None:
+            nonlocal steps
+            steps += 1
+            done = progress + (0.98 - progress) * steps / (steps + 10)
+            self._context.report(step | {"progress": done})
+
+        context = replace(self.until(FITTING_ENDS), report=report, save=self._offer_checkpoint)
+        if self._paused is not None and self._paused.structure.kind == options.kind:
+            start, self._paused = self._paused, None
+        problem = self._study.problem(options, None, brief)
+        fit = LEARNERS[options.kind].fit(problem, options, context, start)
+        self.ran_out_of_time |= fit.was_cut_short
+        return fit
+
+    def _offer_checkpoint(self, make_fit: Callable[[], Fit | None] = lambda: None) -> None:
+        seconds, fitted = time.monotonic() - self._limit.started, tuple(self.search.fitted)
+        self._save(lambda: Checkpoint(fitted, make_fit(), seconds).dump())
