@@ -129,7 +129,7 @@ def test_auto_reports_chance_on_random_labels():
     assert 0.45 < outcome.metrics["validation"]["error"] < 0.6
 
 
-@dataclass
+@dataclass(eq=False)
 class Contender:
     bytes: int
     errors: np.ndarray
