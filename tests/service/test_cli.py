@@ -138,7 +138,8 @@ def test_a_failure_has_its_status_and_names_its_cause(annealed, arguments, statu
 def test_an_ambiguous_file_names_the_flag_that_settles_it(annealed, tmp_path):
     (tmp_path / "days.csv").write_text("day,label\n03/04/2026,a\n04/03/2026,b\n")
     upload = ("datasets", "upload", tmp_path / "days.csv")
-    assert "--read-as" in annealed(*upload, status=3).stderr
+    refused = annealed("train", tmp_path / "days.csv", "--target", "label", status=3)
+    assert "--read-as" in refused.stderr
     assert "datetime" in annealed(*upload, "--read-as", '{"date_order": "dmy"}').stdout
 
 

@@ -24,7 +24,7 @@ MISS_INTERVAL_S = 0.02
 
 class Snapshot(Generic[T]):
     value: T
-    """LoadedModel before the first request, and replaced whole on the event loop."""
+    """Loaded before the first request, and replaced whole on the event loop."""
 
     def __init__(self, load: Callable[[Session], T]) -> None:
         self.load = load
