@@ -45,6 +45,15 @@ ALGORITHMS = {
     "prototypes": {"kind": "prototype", "prototypes_per_class": 2, "regularization": 0},
     "ranked": {"kind": "prototype", "prototypes_per_class": 2, "scaling": "rank"},
     "network": {"kind": "mlp", "units": 3},
+    "layers": {"kind": "mlp", "layers": 2},
+    "trees": {"kind": "trees"},
+    "committee": {
+        "kind": "committee",
+        "members": [
+            {"kind": "maxent", "l2": 1, "indicators": INDICATORS},
+            {"kind": "mlp", "units": 3},
+        ],
+    },
 }
 
 
@@ -132,7 +141,7 @@ def test_no_rare_value_reaches_a_predict_key(locked, predict_key, dataset, name)
         algorithm=ALGORITHMS[name],
         features={"include": ["income", "town", "note", "born", "bonus"]},
         weight_column="weight",
-        validation={"method": "none"},
+        validation={"method": "holdout" if name == "committee" else "none"},
     )
     assert len(found_in(everything(locked.client, name, {}))) > (name != "rules")
     answers = everything(locked.client, name, predict_key)
@@ -145,6 +154,8 @@ def test_no_rare_value_reaches_a_predict_key(locked, predict_key, dataset, name)
     assert sent.status_code == 200
     if name != "rules":
         assert "leeds" in strings_in(answers)
+    if name not in ("rules", "indicators"):
+        assert (example[0]["town"], 50 < example[0]["income"] < 70) == ("Leeds", True)
     if ALGORITHMS[name]["kind"] == "prototype":
         nearest = [each for why in answers["explain"]["explanations"] for each in why["nearest"]]
         assert {(each["support"] >= 5, bool(each["values"])) for each in nearest} == {

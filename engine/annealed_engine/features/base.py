@@ -105,6 +105,10 @@ class Part(Tagged, ABC):
         """The nearest values, in the user's columns and units, to each row of `block`."""
         return {}
 
+    def categories(self, *, only_common: bool) -> dict[str, list[str]]:
+        """Those that the part knows of each column, commonest first."""
+        return {}
+
     def is_common(self, place: int) -> bool:
         """Whether the description of a column is known to quote only common values."""
         return False

@@ -116,6 +116,12 @@ class Categories(Part):
             for each, share in zip(self.vocabularies, shares, strict=True)
         }
 
+    def categories(self, *, only_common: bool) -> dict[str, list[str]]:
+        return {
+            each.name: [*filter(None, each.levels[: each.common if only_common else None])]
+            for each in self.vocabularies
+        }
+
     def is_common(self, place: int) -> bool:
         column = int(self.offsets.searchsorted(place, "right")) - 1
         each, position = self.vocabularies[column], int(place - self.offsets[column])

@@ -9,7 +9,7 @@ centre, which is also what a missing value becomes.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -69,6 +69,12 @@ class Ramps(Part):
         block *= slopes
         np.maximum(block, lows, out=block)
         return np.minimum(block, highs, out=block)
+
+    def decode(self, block: Floats) -> dict[str, list[Any]]:
+        return self.scaled.decode(block[:, : self.scaled.width])
+
+    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
+        return self.scaled.decode_common(block[:, : self.scaled.width])
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         sources, anchors, slopes, lows, highs = self._lines

@@ -11,7 +11,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -136,9 +136,22 @@ class CategoryStatistics(_Statistics):
 
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
+        return (*self._one_hot.columns, *self._statistic_columns())
+
+    @cached_property
+    def _one_hot(self) -> Categories:
+        """The 0/1 columns, which come first."""
         pairs = zip(self.vocabularies, self.indicators.tolist(), strict=True)
-        common = Categories(tuple(replace(each, levels=each.levels[:n]) for each, n in pairs))
-        return (*common.columns, *self._statistic_columns())
+        return Categories(tuple(replace(each, levels=each.levels[:n]) for each, n in pairs))
+
+    def categories(self, *, only_common: bool) -> dict[str, list[str]]:
+        return Categories(self.vocabularies).categories(only_common=only_common)
+
+    def decode(self, block: Floats) -> dict[str, list[Any]]:
+        return self._one_hot.decode(block[:, : self._one_hot.width])
+
+    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
+        return self._one_hot.decode_common(block[:, : self._one_hot.width])
 
     def groups(self, values: Values) -> Indices:
         return self._groups(self._positions(values))

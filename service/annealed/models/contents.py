@@ -12,7 +12,6 @@ from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.schema import Column, ColumnType
 from annealed_engine.explanations.listings import list_prototypes, list_weights
 from annealed_engine.export.formats import FORMATS
-from annealed_engine.features.categories import Categories
 from annealed_engine.features.redaction import RedactedEncoding
 
 LISTED_CATEGORIES = 100
@@ -40,10 +39,8 @@ def row_schema(model: LoadedModel, redact: bool) -> Json:
     schema, encoding = model.classifier.schema, model.classifier.encoding
     properties = {column.name: dict(_PROPERTIES[column.type]) for column in schema.columns}
     for part in encoding.parts:
-        for vocabulary in part.vocabularies if isinstance(part, Categories) else ():
-            shown = vocabulary.levels[: vocabulary.common if redact else None]
-            levels = [level for level in shown if level is not None]
-            properties[vocabulary.name]["examples"] = levels[:LISTED_CATEGORIES]
+        for name, levels in part.categories(only_common=redact).items():
+            properties[name]["examples"] = levels[:LISTED_CATEGORIES]
 
     example = typical_row(model.classifier, redact)
     document = {

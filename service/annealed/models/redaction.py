@@ -38,4 +38,7 @@ def redact(model: Json) -> Json:
 
 
 def _without_indicators(algorithm: Json) -> Json:
-    return {name: value for name, value in algorithm.items() if name != "indicators"}
+    kept = {name: value for name, value in algorithm.items() if name != "indicators"}
+    if members := kept.get("members"):
+        kept["members"] = list(map(_without_indicators, members))
+    return kept
