@@ -145,6 +145,12 @@ def test_a_short_year_is_read_near_the_years_of_training():
     assert write_date(schema.parse_rows([{"x": "13/01/50"}]).numbers[0, 0]).startswith("1950")
 
 
+def test_a_birth_is_judged_by_its_year_and_not_its_day():
+    born = [f"{13 + n % 15}/{1 + n % 12:02}/{(45 + 2 * n) % 100:02}" for n in range(30)]
+    model = model_of(born, ["senior"] * 9 + ["adult"] * 21)
+    assert answer(model, "1950-01-01", "15/06/50", "15/06/01")[0] == ["senior", "senior", "adult"]
+
+
 def test_a_request_is_read_by_what_it_proves_and_else_by_the_model():
     cells = {
         "a": ["20,50", "7,25"] * 5,
@@ -182,6 +188,8 @@ def test_careless_spellings_stay_one():
         f"{n:.2f}" if label == "a" else str(n) for n, label in zip(prices, labels, strict=True)
     ]
     assert features(cells, labels)[0] == "numeric"
+    versions = np.where(labels == "a", "3.1", "3.10")
+    assert features(versions, labels) == ("categorical", ["numbers_as_codes"])
 
 
 @pytest.mark.parametrize("algorithm", [LINEAR, RULES])

@@ -23,6 +23,8 @@ _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))\.([0-9]*)")
 _TINY_OR_HUGE = re.compile(r"-?(?:[1-9](?:\.[0-9]+)?e[-+][0-9]{1,3}|0\.0000[0-9]+)")
 """Floats that programs spell differently: Python's 1e-05 is Arrow's 0.00001."""
 _NESTED = frozenset({dict, list, tuple})
+_REMEMBERED = 100
+"""So many categories of a column, each of fewer characters, are read only once."""
 _EXACT_INTEGERS = 2.0**53
 
 
@@ -149,7 +151,11 @@ class Levels:
         return Strings(codes, self._levels, {}, self._keeps_case)
 
     def _read(self, text: str, reading: Reading) -> int:
-        level = text if self._is_text else read_category(text, reading)
+        level = text if self._is_text else reading.read_before.get(text)
+        if level is None:
+            level = read_category(text, reading)
+            if len(reading.read_before) < _REMEMBERED and len(text) < _REMEMBERED:
+                reading.read_before[text] = level
         if not level or (self._is_text and reading.is_missing(text, "text")):
             return MISSING
         key = level if self._is_text or self._keeps_case else fold(level)

@@ -58,9 +58,11 @@ def settle(columns: Sequence[Column], allows: Sequence[Sequence[Convention]]) ->
     Where some column overrules the model, and no other disagrees, the rest of its type follow.
     """
     pairs = list(zip(columns, allows, strict=True))
+    overruled = {each.type for each, own in pairs if each.convention not in own and proved(own)}
+    if not overruled:
+        return list(columns)
     chosen = [each.convention if each.convention in own else proved(own) for each, own in pairs]
     shown = {(each.type, c) for (each, own), c in zip(pairs, chosen, strict=True) if proved(own)}
-    overruled = {each.type for each, own in pairs if proved(own) and each.convention not in own}
     settled = []
     for (column, own), convention in zip(pairs, chosen, strict=True):
         others = [each for kind, each in shown if kind == column.type]

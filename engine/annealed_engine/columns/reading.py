@@ -66,6 +66,11 @@ class Reading:
         """The `spellings`, by their loosest one."""
         return group_by(loosen, self.spellings or ())
 
+    @cached_property
+    def read_before(self) -> dict[str, str]:
+        """What some cells were read as, since requests send the same few again and again."""
+        return {}
+
     def is_missing(self, text: str, kind: ColumnType) -> bool:
         """Whether trimmed text is a missing value in a column of this type."""
         if not text or (self.missing_words and text.lower() in self.missing_words):

@@ -151,6 +151,8 @@ def fit_dates(names: Sequence[str], values: Values) -> Dates:
         for trend in trends
         for period, seconds in _SECONDS.items()
         if trend.last - trend.first >= 0.9 * seconds
+        # Under a row a month, as with dates of birth, the day of the month only fits noise.
+        and (period != "month" or trend.last - trend.first <= len(values) * seconds)
         and np.nanstd((cycle := Cycle(trend.name, period)).phase(values)) > 0.02
     ]
     gaps = [

@@ -138,9 +138,11 @@ def _features_of(
         )
     for column in like.schema.quantities:
         found = offered[bound[column.name]]
+        # The same numbers can be dates in one dataset and not in the other.
+        may_be_either = found.is_quantity and (column.type == "numeric" or column.reading.epoch)
         if (
-            not found.is_quantity
-            and not found.doubt
+            found.type != column.type
+            and not (found.doubt or may_be_either)
             and found.distinct
             and column.name not in settings.features.types
         ):

@@ -15,7 +15,10 @@ _YEAR = 365.2425 * DAY_SECONDS
 # so that a card's expiry lies ahead and a birth behind.
 _AHEAD, _AGO = 3.0, 0.25
 _NAMES_A_DATE = re.compile(r"(?<!to )date\b|\b(dob|born|birth\w*|datum|fecha|timestamp)\b")
-_HINTS_AT_A_DATE = re.compile(r"(?<!per )\b(day|\w*time|at|on|ts|dt|when|created|updated|epoch)\b")
+_HINTS_AT_A_DATE = re.compile(
+    r"(?<!per )\b(day|\w*time|at|on|ts|dt|when|epoch|since|until|start|end|expiry|signup|seen"
+    r"|created|updated|modified|joined|opened|closed|registered)\b"
+)
 
 
 def place_years(short_years: Collection[int]) -> tuple[int, float, bool]:

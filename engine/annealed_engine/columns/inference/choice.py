@@ -76,7 +76,7 @@ def choose_features(
         # With nothing else to learn from, a column that counts upward is meant as a measurement.
         reasons = {name: why for name, why in reasons.items() if why != "counter_columns"}
     has_commas = {c.convention for c in source.columns if c.type == "numeric" and c.allows} == {","}
-    columns = []
+    columns, retyped = [], []
     for profile in candidates:
         is_varied = profile.respelled and reasons.get(profile.name) == "constant_columns"
         if profile.name in reasons and profile.name not in ordered and not is_varied:
@@ -85,6 +85,8 @@ def choose_features(
         if is_varied and not (column.reading.keeps_case or column.reading.keeps_zeros):
             continue
         reasons.pop(profile.name, None)
+        if column.type != types.get(profile.name, profile.type):
+            retyped.append(profile.name)
         takes_commas = (
             has_commas and column.type == "numeric" and profile.whole and not profile.allows
         )
@@ -96,6 +98,11 @@ def choose_features(
         for code, why in _LEFT_OUT.items()
         if (names := [name for name, reason in reasons.items() if reason == code])
     ]
+    if retyped:
+        detail = (
+            f"Read as categories, since spellings like 3.1 and 3.10 differ: {listing(retyped)}."
+        )
+        notices.append(Notice("numbers_as_codes", detail))
     if ordered:
         detail = (
             f"{listing(ordered)} may only number the rows, but was kept since it predicts the "
