@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from annealed_engine.columns.cells import Cells, cell_text, is_numbers, read_quantity
 from annealed_engine.columns.dates import count_to_seconds, layout_of
 from annealed_engine.columns.numbers import missing_numbers, read_number
-from annealed_engine.columns.reading import UNREADABLE, Column, Reading
+from annealed_engine.columns.reading import Column, Reading
 from annealed_engine.columns.shapes import distinct, group_by_shape, shapes_of, text_buffers
 from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
@@ -98,7 +98,10 @@ def read_quantities(cells: Cells, column: Column) -> Doubles:
         if column.type == "numeric":
             is_missing |= np.isin(values, missing_numbers(column.reading))
         values = np.where(is_missing, np.nan, values)
-    rest = np.flatnonzero(~np.isfinite(values))
+    # What array code found unreadable is so, unless it may be a stray word or is no count.
+    rest = np.flatnonzero(
+        ~np.isfinite(values) if epoch or column.reading.stray else np.isnan(values)
+    )
     if len(rest) > array.null_count or epoch:
         others, codes = distinct(array.take(rest))
         values = np.array(values)
@@ -158,7 +161,6 @@ def _dates_by_layout(texts: pa.StringArray, reading: Reading) -> Doubles:
         if len(rows) > FEW_CELLS and shape.isascii() and (layout := layout_of(shape)):
             digits = partial(_digits, content, starts[rows].astype(np.intp))
             values[rows] = layout.seconds(digits, reading)
-    values[values == UNREADABLE] = np.nan
     return values
 
 

@@ -145,9 +145,8 @@ def test_a_boolean_in_a_tensor_is_no_number(server, model):
 
 
 def test_a_joined_part_in_doubt_is_read_as_the_other_part_is(server):
-    parts = [
-        server.upload(f"x;day\n{row}\n")["id"] for row in ("12,50;25/03/2025", "1.250;02/11/2025")
-    ]
+    lines = "12,50;25/03/2025", "1.250;02/11/2025"
+    parts = [server.upload(f"x;day\n{line}\n")["id"] for line in lines]
     joined = server.client.post("/v1/datasets", json={"concat": parts}).json()
     rows = server.client.get(f"/v1/datasets/{joined['id']}/rows").json()["items"]
     assert rows[1] == {"x": 1250, "day": "2025-11-02T00:00:00Z"}

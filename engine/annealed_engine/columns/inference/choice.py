@@ -99,9 +99,7 @@ def choose_features(
         if (names := [name for name, reason in reasons.items() if reason == code])
     ]
     if retyped:
-        detail = (
-            f"Read as categories, since spellings like 3.1 and 3.10 differ: {listing(retyped)}."
-        )
+        detail = f"Read as categories, since their trailing zeros matter: {listing(retyped)}."
         notices.append(Notice("numbers_as_codes", detail))
     if ordered:
         detail = (

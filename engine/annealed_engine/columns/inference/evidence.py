@@ -148,7 +148,9 @@ class Evidence:
     def _add_texts(self, texts: pa.StringArray) -> None:
         shapes, codes = distinct(shapes_of(texts))
         counts = np.bincount(codes).tolist()
-        zero_ended = np.bincount(codes, np.asarray(pc.ends_with(texts, "0").fill_null(False)))
+        ends, content = text_buffers(texts)
+        last_bytes = content[ends[1:] - 1] if len(content) else np.zeros(len(codes))
+        zero_ended = np.bincount(codes, last_bytes == ord("0")).tolist()
         traits: Counter[Trait] = Counter()
         for code, (shape, count) in enumerate(zip(shapes, counts, strict=True)):
             form = _form_of(shape) if len(shape) <= LONGEST_QUANTITY else _Form("word")
@@ -171,7 +173,7 @@ class Evidence:
                 self.has_idle_zero |= bool(plain[1] and zero_ended[code])
             elif "," in shape and "listed" not in form.traits:
                 self.lists_ascend = False
-        self.traits += traits
+        self.traits.update(traits)
         if traits["listed"] and self.lists_ascend:
             self._add_lists(pc.unique(texts.filter(pc.match_substring_regex(texts, r"^\d,\d\d?$"))))
         if traits.keys() & {"ordered", "short_year", "clock"}:
