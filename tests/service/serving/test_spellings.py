@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from datetime import date, timedelta
 
 import numpy as np
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from annealed.client import Client
 from annealed_engine.model import load
 from tests.orchard import refusal, run_job
+from tests.service.serving.test_same_answers import at_once
 
 AMOUNT = "net\namount"
 NAMES = [AMOUNT, "day", "hour", "town"]
@@ -150,3 +152,11 @@ def test_a_joined_part_in_doubt_is_read_as_the_other_part_is(server):
     joined = server.client.post("/v1/datasets", json={"concat": parts}).json()
     rows = server.client.get(f"/v1/datasets/{joined['id']}/rows").json()["items"]
     assert rows[1] == {"x": 1250, "day": "2025-11-02T00:00:00Z"}
+
+
+def test_requests_that_arrive_together_prove_nothing_to_each_other(server, model):
+    path = f"/v1/models/{model['id']}/predict"
+    rows = [[amount, "2025-06-01", 3, "Dallas"] for amount in ("1.250", "120.5", "1.250")]
+    bodies = [{"rows": [dict(zip(NAMES, row, strict=True))]} for row in rows]
+    alone = [server.client.post(path, json=body).json() for body in bodies]
+    assert list(map(json.loads, at_once(server, path, bodies))) == alone
