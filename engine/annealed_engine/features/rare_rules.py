@@ -54,12 +54,13 @@ def _rare_numbers(conditions: list[Condition], cells: NDArray[Any]) -> Iterator[
 def _rare_strings(conditions: list[Condition], column: Strings) -> Iterator[Condition]:
     if not conditions:
         return
+    key = str if column.keeps_case else fold
     rows: Counter[str] = Counter()
     codes, counts = np.unique(column.codes[column.codes != MISSING], return_counts=True)
     for code, count in zip(codes.tolist(), counts.tolist(), strict=True):
-        rows[fold(column.levels[code])] += count
+        rows[key(column.levels[code])] += count
     for each in conditions:
-        if any(rows[fold(string)] < MIN_COMMON_ROWS for string in each.strings):
+        if any(rows[key(string)] < MIN_COMMON_ROWS for string in each.strings):
             yield each
 
 
