@@ -20,8 +20,14 @@ ALGORITHMS = {
     "rbf-full": {"kind": "rbf", "units": 5, "metric": "full"},
     "mlp": {"kind": "mlp", "units": 5, "activation": "tanh"},
     "mlp-relu": {"kind": "mlp", "units": 5, "activation": "relu", "scaling": "rank"},
+    "mlp-layers": {"kind": "mlp", "layers": 2, "units": 8},
+    "trees": {"kind": "trees", "trees": 20, "depth": 3},
     "maxent": {"kind": "maxent", "l2": 1},
     "rules": {"kind": "maxent", "l2": 1, "induce": {"max_features": 8}},
+}
+ALGORITHMS["committee"] = {
+    "kind": "committee",
+    "members": [ALGORITHMS[name] for name in ("maxent", "trees", "mlp-layers")],
 }
 
 
@@ -42,6 +48,21 @@ def table(row_count=300, seed=0):
         "note": [f"the parcel {n} was {moods[c]} they said" for n, c in enumerate(classes)],
         "opened": [f"2025-{rng.integers(1, 13):02}-{rng.integers(1, 29):02}" for _ in classes],
         "label": np.array(["ash", "birch", "cedar"])[classes].tolist(),
+    }
+
+
+def coded_table(row_count=1500, seed=0):
+    """Two classes that depend on a shop's number, and on a town and a trade only together."""
+    effects = np.random.default_rng(0).choice([-2.5, 2.5], (2, 150))
+    rng = np.random.default_rng(seed)
+    shop, (town, trade) = rng.integers(150, size=row_count), rng.integers(9, size=(2, row_count))
+    leaning = effects[0, shop] + effects[1, 9 * town + trade] + rng.logistic(size=row_count)
+    return {
+        "shop": (shop / 10).tolist(),
+        "town": [f"Town {each}" if each else None for each in town],
+        "noise": rng.normal(size=row_count).tolist(),
+        "trade": [f"trade {each}" for each in trade],
+        "label": np.where(leaning > 0, "yes", "no").tolist(),
     }
 
 

@@ -13,7 +13,17 @@ from annealed_engine.errors import CannotExport
 from annealed_engine.export import rounding
 from annealed_engine.export.c import to_c
 from annealed_engine.export.onnx import to_onnx
-from tests.engine.fitted import ALGORITHMS, EVERYTHING, MIXED, NUMERIC, as_rows, fit, fitted, table
+from tests.engine.fitted import (
+    ALGORITHMS,
+    EVERYTHING,
+    MIXED,
+    NUMERIC,
+    as_rows,
+    coded_table,
+    fit,
+    fitted,
+    table,
+)
 from tests.exports import run_c, run_onnx, stated_bytes
 
 AWKWARD = ['a "b" \\ */ ??/', "größe 😀\n1", "label", "v0"]
@@ -54,14 +64,73 @@ def test_every_kind_over_numbers(run, name):
     assert_faithful(run, fitted(name, NUMERIC), fresh_rows())
 
 
-@pytest.mark.parametrize("name", ["prototype-full", "rbf", "mlp", "maxent", "rules"])
+@pytest.mark.parametrize("name", ["prototype-full", "rbf", "mlp", "maxent", "rules", "committee"])
 def test_onnx_over_numbers_and_categories(name):
     assert_faithful(through_onnx, fitted(name, MIXED), fresh_rows())
 
 
 @pytest.mark.parametrize("count", [0, 1])
-def test_onnx_takes_any_number_of_rows(count):
-    assert_faithful(through_onnx, fitted("rules", MIXED), fresh_rows()[:count])
+@pytest.mark.parametrize("name", ["rules", "committee"])
+def test_onnx_takes_any_number_of_rows(name, count):
+    assert_faithful(through_onnx, fitted(name, MIXED), fresh_rows()[:count])
+
+
+def coded_committee(*columns):
+    """Validated, so that it holds the sum of its folds."""
+    features = {"include": columns, "types": {"shop": "numeric"}}
+    members = [
+        ALGORITHMS["trees"] | {"interactions": True},
+        ALGORITHMS["mlp-layers"] | {"interactions": True},
+    ]
+    algorithm = {"kind": "committee", "members": members}
+    return fit(coded_table(), algorithm, features=features, validation={"folds": 2})
+
+
+def groupings(classifier):
+    parts = classifier.encoding.parts
+    return {frozenset(names) for part in parts for names in getattr(part, "groupings", ())}
+
+
+def coded_rows():
+    rows = as_rows(coded_table(200, seed=1))
+    odd = [{"shop": shop} for shop in (None, -0.0, -1, 0.15, 0.1 + 1e-12, 999, 1e300)]
+    odd += [{"town": "elsewhere"}, {"trade": "new"}, {"trade": None}, {"town": " TOWN 3"}]
+    return [row | change for row in rows[:5] for change in odd] + rows
+
+
+def test_statistics_of_a_number_that_is_a_code(run):
+    classifier = coded_committee("shop", "noise")
+    assert groupings(classifier) == {frozenset(["shop"])}
+    assert_faithful(run, classifier, coded_rows())
+
+
+def test_onnx_over_statistics_of_categories_and_their_pairs():
+    classifier = coded_committee("shop", "noise", "town", "trade")
+    assert groupings(classifier) >= {frozenset(["town"]), frozenset(["town", "trade"])}
+    assert_faithful(through_onnx, classifier, coded_rows())
+
+
+@pytest.mark.parametrize("tolerance", [1, -1], ids=["single", "double"])
+def test_a_row_at_a_threshold_goes_the_engines_way(run, tolerance, monkeypatch):
+    monkeypatch.setattr(rounding, "_TOLERANCE_FOR_SINGLE", tolerance)
+    classifier = fitted("trees", ("width",))
+    (numbers,), trees = classifier.encoding.parts, classifier.members[0].structure
+    edges = trees.thresholds.astype(float)[:, None] * (1 + np.arange(-8, 9) * 2e-8)
+    widths = (edges / numbers.factor + numbers.centre).ravel().tolist()
+    assert_faithful(run, classifier, [{"width": width} for width in widths])
+
+
+def test_trees_that_found_nothing_to_ask(run):
+    cells = {"x": [1.0] * 39 + [2.0], "w": [1] * 39 + [0], "label": ["a", "b"] * 20}
+    classifier = fit(cells, ALGORITHMS["trees"], weight_column="w")
+    assert_faithful(run, classifier, as_rows(cells))
+
+
+def test_leaves_take_a_byte_each():
+    classifier = fit(table(), {"kind": "trees", "trees": 100}, features={"include": NUMERIC})
+    leaves = classifier.members[0].structure.leaves.size
+    assert len(to_onnx(classifier)) < 1.5 * leaves
+    assert stated_bytes(to_c(classifier, "model"), "CONSTANT") < 1.5 * leaves
 
 
 @pytest.mark.parametrize("scaling", ["standard", "rank", "shared", "none"])
@@ -85,7 +154,7 @@ def test_calibration_and_costs_are_inside(run, name):
     assert_faithful(run, tilted, fresh_rows())
 
 
-@pytest.mark.parametrize("name", ["prototype-full", "rbf-full", "mlp", "rules"])
+@pytest.mark.parametrize("name", ["prototype-full", "rbf-full", "mlp", "rules", "committee"])
 def test_double_precision(run, name, monkeypatch):
     monkeypatch.setattr(rounding, "_TOLERANCE_FOR_SINGLE", -1)
     assert "expf" not in to_c(fitted(name, NUMERIC), "model")

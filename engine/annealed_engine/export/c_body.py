@@ -5,6 +5,7 @@ the others get an array, which keeps the stack small.
 """
 
 import math
+import re
 import textwrap
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -14,10 +15,12 @@ from numpy.typing import NDArray
 
 from annealed_engine.export.program import Program
 from annealed_engine.numerics.graph import Node, count_uses
+from annealed_engine.numerics.precision import exact_bytes, narrowest
 
 Element: TypeAlias = Callable[[str], str]
 """From an expression for an index to the expression for that element."""
 
+# No integer of a program needs more than the 32 bits that a long is sure to have.
 _TYPES = {
     "float32": "float",
     "float64": "double",
@@ -25,6 +28,10 @@ _TYPES = {
     "uint8": "unsigned char",
     "uint16": "unsigned short",
     "uint32": "unsigned long",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "long",
+    "int64": "long",
 }
 # {f} is the suffix that picks the function for float.
 _ELEMENTWISE = {
@@ -47,7 +54,10 @@ _ELEMENTWISE = {
 }
 _FREE_TO_REREAD = ("numbers", "constant", "zero", "take", "is_nan")
 _LARGEST_PORTABLE_INT = 32_767
-_LINE_WIDTH = 92
+_LONG_BYTES = 8
+"""At most; sizes are stated for the machines on which they are largest."""
+_LINE = re.compile(r"(\S.{0,91})(?: |$)")
+"""As much as fits a line. `textwrap` would take seconds over a table of leaves."""
 
 
 class Body:
@@ -64,6 +74,8 @@ class Body:
         widest = max(node.width for node in self._uses)
         self._index = "int" if widest <= _LARGEST_PORTABLE_INT else "long"
 
+        if not any(node.operation == "numbers" for node in self._uses):
+            self._statements.append("(void)features;")
         probability = self._element(program.probabilities)
         self._loop(program.probabilities.width, f"probabilities[i] = {probability('i')};")
         self._statements.append(f"return {self._element(program.decision)('0')};")
@@ -92,7 +104,7 @@ class Body:
             case "constant":
                 return self._vector(detail)
             case "take":
-                positions = self._positions(detail)
+                positions = self._vector(narrowest(detail))
                 return lambda index: inputs[0](positions(index))
             case "repeat":
                 return lambda index: inputs[0](f"({index}) / {detail}")
@@ -100,6 +112,10 @@ class Body:
                 return self._join(node, inputs)
             case "product":
                 return self._product(node, inputs[0])
+            case "pick":
+                return self._pick(node, inputs[0])
+            case "find":
+                return self._find(node, inputs[0])
             case "reduce":
                 return self._reduce(node, inputs[0])
             case "argmax":
@@ -118,17 +134,46 @@ class Body:
 
     def _product(self, node: Node, element: Element) -> Element:
         """Input by input, so that each is worked out once and need not be stored."""
-        totals, weights, real = self._array(node), self._table(node.detail), _type(node.dtype)
-        weight = (
-            f"{weights}[i][j]" if node.dtype == node.detail.dtype else f"({real}){weights}[i][j]"
+        row, factor = self._rows(node)
+        first = f"const {_type(node.dtype)} input = {factor}{element('i')};"
+        return self._add_rows(node, first, f"input * {row}[j]")
+
+    def _pick(self, node: Node, element: Element) -> Element:
+        row, factor = self._rows(node)
+        first = f"const long start = {element('i')} * {node.width};"
+        return self._add_rows(node, first, f"{factor}{row}[start + j]")
+
+    def _rows(self, node: Node) -> tuple[str, str]:
+        """Row i of the node's table; and, if that is kept in bytes, the start of a product."""
+        cast = f"({_type(node.dtype)})"
+        if (short := exact_bytes(node.detail)) is None:
+            return f"{cast}{self._table(node.detail)}[i]", ""
+        return (
+            f"{cast}{self._table(short[0])}[i]",
+            f"{cast}{self._vector(short[1].ravel())('i')} * ",
         )
+
+    def _add_rows(self, node: Node, first: str, term: str) -> Element:
+        totals = self._array(node)
         self._loop(node.width, f"{totals('i')} = 0;")
-        self._loop(
-            len(node.detail),
-            f"const {real} input = {element('i')};",
-            f"{self._for('j', 0, node.width)} {totals('j')} += input * {weight};",
-        )
+        add = f"{self._for('j', 0, node.width)} {totals('j')} += {term};"
+        self._loop(len(node.detail), first, add)
         return totals
+
+    def _find(self, node: Node, element: Element) -> Element:
+        """A binary search."""
+        found, key = self._array(node), self._vector(node.detail)
+        self._loop(
+            node.width,
+            f"const {_type(node.detail.dtype)} wanted = {element('i')};",
+            f"long low = 0, high = {len(node.detail) - 1};",
+            "while (low < high) {",
+            "    const long middle = (low + high) / 2;",
+            f"    if ({key('middle')} < wanted) low = middle + 1; else high = middle;",
+            "}",
+            f"{found('i')} = {_apply('==', node, key('low'), 'wanted')} ? low : -1;",
+        )
+        return found
 
     def _reduce(self, node: Node, element: Element) -> Element:
         totals, run = self._array(node), node.inputs[0].width // node.width
@@ -149,7 +194,7 @@ class Body:
     def _array(self, node: Node) -> Element:
         name = f"v{len(self._arrays)}"
         self._arrays.append(f"{_type(node.dtype)} {name}[{node.width}];")
-        self.array_bytes += node.width * node.dtype.itemsize
+        self.array_bytes += node.width * _item_bytes(node.dtype)
         return _subscript(name)
 
     def _loop(self, count: int, *statements: str) -> None:
@@ -159,18 +204,19 @@ class Body:
     def _for(self, index: str, start: int, stop: int) -> str:
         return f"for ({self._index} {index} = {start}; {index} < {stop}; {index}++)"
 
-    def _positions(self, positions: NDArray[np.int64]) -> Element:
-        return self._vector(positions.astype(np.min_scalar_type(positions.max())))
-
     def _vector(self, values: NDArray[Any]) -> Element:
         if len(np.unique(values)) > 1:
+            if values.dtype == np.int64:
+                table = self._table(narrowest(values))
+                return lambda index: f"(long){table}[{index}]"
             return _subscript(self._table(values))
         literal = _literal(values[0])
         return lambda _: f"({literal})" if literal.startswith("-") else literal
 
     def _table(self, values: NDArray[Any]) -> str:
         def listed(row: NDArray[Any]) -> str:
-            return textwrap.fill(", ".join(map(_literal, row)), _LINE_WIDTH, break_on_hyphens=False)
+            literals = map(_literal, row) if row.dtype.kind == "f" else map(str, row.tolist())
+            return "\n".join(_LINE.findall(", ".join(literals)))
 
         key = values.dtype, values.shape, values.tobytes()
         if key in self._tables:
@@ -181,7 +227,7 @@ class Body:
         self._constants.append(
             f"static const {_type(values.dtype)} {name}{shape} = {{\n{contents}\n}};"
         )
-        self.constant_bytes += values.nbytes
+        self.constant_bytes += values.size * _item_bytes(values.dtype)
         self._tables[key] = name
         return name
 
@@ -197,6 +243,10 @@ def _subscript(array: str) -> Element:
 
 def _type(dtype: np.dtype[Any]) -> str:
     return _TYPES[dtype.name]
+
+
+def _item_bytes(dtype: np.dtype[Any]) -> int:
+    return _LONG_BYTES if _type(dtype).endswith("long") else dtype.itemsize
 
 
 def _literal(value: np.generic) -> str:

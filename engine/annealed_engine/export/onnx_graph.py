@@ -10,13 +10,18 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export.program import Program
+from annealed_engine.numerics.arrays import Floats
 from annealed_engine.numerics.graph import Node
+from annealed_engine.numerics.precision import exact_bytes, narrowest
 
 FEATURES, LABEL, PROBABILITIES = "features", "label", "probabilities"
 
+_ML = "ai.onnx.ml"
 # The oldest that match strings by pattern; onnxruntime has them from 1.17.
-_OPSETS = {"": 20}
+_OPSETS = {"": 20, _ML: 2}
 _IR_VERSION = 9
+_FEW_INTEGERS = 32
+"""More are stored in a narrow type, which saves more than its cast takes."""
 _ELEMENTWISE = {
     "add": "Add",
     "subtract": "Sub",
@@ -78,7 +83,7 @@ class _Writer:
             ]
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
-        self._written: dict[Node, str] = {}
+        self._written: dict[object, str] = {}
         taken = set(self._input_names.values())
         self._fresh_names = (name for number in count() if (name := f"v{number}") not in taken)
 
@@ -86,9 +91,11 @@ class _Writer:
         return self.add("Squeeze", self.write(self._program.decision), self.constant([1]))
 
     def write(self, node: Node) -> str:
-        if node not in self._written:
-            self._written[node] = self._translate(node, *map(self.write, node.inputs))
-        return self._written[node]
+        # Several encoders may look up one column, and patterns are long.
+        key = node.detail if node.operation == "matches" else node
+        if key not in self._written:
+            self._written[key] = self._translate(node, *map(self.write, node.inputs))
+        return self._written[key]
 
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         output = next(self._fresh_names)
@@ -96,9 +103,20 @@ class _Writer:
         return output
 
     def constant(self, values: ArrayLike, dtype: Any = np.int64) -> str:
-        name = next(self._fresh_names)
-        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
-        return name
+        """A runtime widens what is stored narrow once, when it loads the model."""
+        name, array = next(self._fresh_names), np.asarray(values, dtype)
+        stored = (
+            narrowest(array) if array.dtype.kind == "i" and array.size > _FEW_INTEGERS else array
+        )
+        self.constants.append(numpy_helper.from_array(stored, name))
+        return self._cast(name, stored.dtype, array.dtype)
+
+    def _table(self, values: Floats, dtype: np.dtype[Any]) -> str:
+        single = np.dtype(np.float32)
+        if (short := exact_bytes(values)) is None:
+            return self._cast(self.constant(values, single), single, dtype)
+        counts, factors = (self._cast(self.constant(x, x.dtype), x.dtype, dtype) for x in short)
+        return self.add("Mul", counts, factors)
 
     def _translate(self, node: Node, *inputs: str) -> str:
         detail = node.detail
@@ -118,19 +136,23 @@ class _Writer:
             case "constant":
                 return self.constant(detail, node.dtype)
             case "cast":
-                return self._cast(inputs[0], node)
+                return self._cast(inputs[0], node.inputs[0].dtype, node.dtype)
             case "take":
-                return self.add("Gather", *inputs, self.constant(detail), axis=1)
+                return self._take(inputs[0], detail)
             case "repeat":
-                positions = np.arange(node.width) // detail
-                return self.add("Gather", *inputs, self.constant(positions), axis=1)
+                return self._take(inputs[0], np.arange(node.width) // detail)
             case "join":
                 return self.add("Concat", *inputs, axis=1)
             case "product":
-                weights = self.constant(detail, np.float32)
-                if node.dtype != np.float32:
-                    weights = self._cast(weights, node)
-                return self.add("MatMul", *inputs, weights)
+                return self.add("MatMul", *inputs, self._table(detail, node.dtype))
+            case "pick":
+                return self._pick(node, *inputs)
+            case "find":
+                keys = {
+                    "keys_floats" if detail.dtype.kind == "f" else "keys_int64s": detail.tolist()
+                }
+                positions = {"values_int64s": range(len(detail)), "default_int64": -1}
+                return self.add("LabelEncoder", *inputs, domain=_ML, **keys, **positions)
             case "reduce":
                 shape = self.constant([-1, node.width, node.inputs[0].width // node.width])
                 runs = self.add("Reshape", *inputs, shape)
@@ -139,8 +161,25 @@ class _Writer:
                 return self.add("ArgMax", *inputs, axis=1)
         return self.add(_ELEMENTWISE[node.operation], *inputs)
 
-    def _cast(self, value: str, node: Node) -> str:
-        return self.add("Cast", value, to=helper.np_dtype_to_tensor_dtype(node.dtype))
+    def _take(self, value: str, positions: ArrayLike) -> str:
+        """Transposed, so that the runtime copies an element of every row at once."""
+        taken = self.add(
+            "Gather", self.add("Transpose", value, perm=[1, 0]), self.constant(positions)
+        )
+        return self.add("Transpose", taken, perm=[1, 0])
+
+    def _pick(self, node: Node, numbers: str) -> str:
+        tables, index = node.detail, node.inputs[0].dtype
+        shape = self.constant([-1, node.width])
+        runs = self.add("Reshape", self._table(tables, node.dtype), shape)
+        firsts = np.arange(len(tables)) * (tables.shape[1] // node.width)
+        picked = self.add("Gather", runs, self.add("Add", numbers, self.constant(firsts, index)))
+        return self.add("ReduceSum", picked, self.constant([1]), keepdims=0)
+
+    def _cast(self, value: str, source: np.dtype[Any], target: np.dtype[Any]) -> str:
+        if source == target:
+            return value
+        return self.add("Cast", value, to=helper.np_dtype_to_tensor_dtype(target))
 
 
 def _input_names(columns: list[str]) -> dict[str, str]:

@@ -49,6 +49,10 @@ class Vocabulary:
         # The code of a missing value, -1, picks the last entry of the table.
         return self.locate(column)[0][column.codes]
 
+    def graph(self, inputs: Inputs) -> Node:
+        """`positions` for an export."""
+        return inputs.look_up(self.name, self.levels, self.positions)
+
     @cached_property
     def _positions(self) -> tuple[dict[str | None, int], dict[str, int]]:
         """By a level's own spelling, and by its folded one."""
@@ -106,8 +110,7 @@ class Categories(Part):
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         for each in self.vocabularies:
-            position = inputs.look_up(each.name, each.levels, each.positions)
-            yield position.compare("==", np.arange(len(each.levels)))
+            yield each.graph(inputs).compare("==", np.arange(len(each.levels)))
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         shares = np.split(block, self.offsets[1:-1], axis=1)

@@ -7,7 +7,9 @@ import numpy as np
 
 from annealed_engine.columns.values import Values
 from annealed_engine.features.categories import Vocabulary
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.graph import Node
 
 UNKNOWN = -1
 
@@ -24,6 +26,10 @@ class NumberCodes:
     def of(cls, name: str, values: Values) -> "NumberCodes":
         numbers = np.unique(_single(values, name))
         return cls(name, numbers[np.isfinite(numbers)])
+
+    def graph(self, inputs: Inputs) -> Node:
+        """`locate` for an export."""
+        return inputs.numbers([self.name]).cast(np.float32).find(self.numbers)
 
 
 Key: TypeAlias = Vocabulary | NumberCodes

@@ -8,9 +8,10 @@ so its training block takes each row's statistics from the other inner folds alo
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,8 +19,10 @@ import numpy as np
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part, TrainingRows
 from annealed_engine.features.categories import Categories, Vocabulary
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.keys import UNKNOWN, Key, find, level_count, locate
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
+from annealed_engine.numerics.graph import Node, zero
 
 MOST_CLASSES = 8
 """Only the commonest classes get a statistic, since a group has few rows of the others."""
@@ -76,6 +79,13 @@ class _Statistics(Part):
     def _look_up(self, groups: Indices) -> Floats:
         found: Floats = self.table.take(groups.T, axis=0)
         return found.reshape(groups.shape[1], len(groups) * self.table.shape[1])
+
+    def _look_up_graph(self, position: Node, start: int, stop: int) -> Iterator[Node]:
+        """One grouping's columns, from a row's position among the groups from `start` to `stop`."""
+        table = self.table[[UNKNOWN, *range(start, stop)]]
+        # Apart from the sizes, the log odds fit bytes.
+        for figures in (table[:, :-1], table[:, -1:]):
+            yield (position - UNKNOWN).pick(figures.reshape(1, -1), figures.shape[1])
 
     def _cross_fit(self, rows: TrainingRows, groups: Indices) -> Floats:
         masses, prior = _masses(rows, self.classes)
@@ -164,6 +174,13 @@ class CategoryStatistics(_Statistics):
         positions = self._positions(rows.values)
         return self._join(positions, self._cross_fit(rows, self._groups(positions)))
 
+    def graph(self, inputs: Inputs) -> Iterator[Node]:
+        positions = [each.graph(inputs) for each in self.vocabularies]
+        for position, count in zip(positions, self.indicators.tolist(), strict=True):
+            yield position.compare("==", np.arange(count))
+        for place, span in zip(self.summarised, pairwise(self.firsts), strict=True):
+            yield from self._look_up_graph(positions[place], *span)
+
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
         return Categories(self.vocabularies).unknown(values)
 
@@ -232,6 +249,18 @@ class JointStatistics(_Statistics):
 
     def training_block(self, rows: TrainingRows) -> Floats:
         return self._cross_fit(rows, self.groups(rows.values))
+
+    def graph(self, inputs: Inputs) -> Iterator[Node]:
+        levels = [key.graph(inputs) for key in self.keys]
+        strides, starts = (each.ravel() for each in self.numbering)
+        spans = pairwise([*self.codes.searchsorted(starts), len(self.codes)])
+        for pair, stride, start, span in zip(self.pairs, strides, starts, spans, strict=True):
+            first, second = (levels[key] for key in pair)
+            # An unknown first level makes the code negative, unless it is the second too.
+            code = (first * stride + second).unless(second.compare("<", 0), UNKNOWN)
+            own = self.codes[slice(*span)] - start
+            position = code.find(own) if len(own) else zero(np.int64) + UNKNOWN
+            yield from self._look_up_graph(position, *span)
 
     @cached_property
     def numbering(self) -> tuple[Indices, Indices]:

@@ -20,7 +20,7 @@ Elementwise: TypeAlias = Arithmetic | Comparison | Literal["exp", "tanh", "is_na
 Operation: TypeAlias = (
     Elementwise
     | Literal["numbers", "matches", "zero", "constant"]
-    | Literal["take", "repeat", "join", "product", "reduce", "argmax"]
+    | Literal["take", "repeat", "join", "product", "pick", "find", "reduce", "argmax"]
 )
 Operand: TypeAlias = "Node | ArrayLike"
 
@@ -86,6 +86,17 @@ class Node:
     def repeat(self, times: int) -> "Node":
         """Each element so many times in a row."""
         return Node("repeat", (self,), self.width * times, self.dtype, times)
+
+    def pick(self, tables: Floats, width: int) -> "Node":
+        """The sum of one run of `width` values from each row of `tables`.
+
+        Element i is the number of the run that row i gives.
+        """
+        return Node("pick", (self,), width, tables.dtype, tables)
+
+    def find(self, ascending: NDArray[Any]) -> "Node":
+        """The position of each element in a table that is not empty, or -1."""
+        return Node("find", (self,), self.width, np.dtype(np.int64), ascending.astype(self.dtype))
 
     def reduce(self, operation: Literal["add", "min", "max"], groups: int = 1) -> "Node":
         """Fold each of so many equal runs of elements into one."""

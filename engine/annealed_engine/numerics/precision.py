@@ -1,5 +1,7 @@
 """Rounding to the short forms in which a model file can keep an array without loss."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,3 +31,18 @@ def from_bytes(counts: NDArray[np.int8], exponents: NDArray[np.int8]) -> Floats:
 
 def byte_precision(values: Floats) -> Floats:
     return from_bytes(*to_bytes(values))
+
+
+def exact_bytes(values: Floats) -> tuple[NDArray[np.int8], Floats] | None:
+    """Bytes and a factor for each row, if they give `values` back and take less room."""
+    if values.dtype != np.float32 or values.shape[-1] < 2 or not np.isfinite(values).all():
+        return None
+    counts, exponents = to_bytes(values)
+    factors = from_bytes(np.ones_like(exponents), exponents)
+    return (counts, factors) if np.array_equal(counts * factors, values) else None
+
+
+def narrowest(integers: NDArray[np.integer[Any]]) -> NDArray[np.integer[Any]]:
+    """The integers in the smallest type that holds them."""
+    low, high = int(integers.min()), int(integers.max())
+    return integers.astype(np.min_scalar_type(high if low >= 0 else min(low, -high - 1)))

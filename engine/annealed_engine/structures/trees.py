@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse, as_dense
+from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import Contest, Paths
 
@@ -135,6 +136,23 @@ class Trees(Structure):
         inside = np.isin(self.columns, paths.columns)
         places = np.searchsorted(paths.columns, self.columns[inside])
         return _add_rows(by_question[inside], places, len(paths.columns)).T / 2
+
+    def graph(self, row: Node) -> Node:
+        if not self.questions.size:
+            return zero(row.dtype) + self.scores(np.zeros((1, row.width), np.float32))
+        # In single precision whatever the export's, or a row at a threshold could go either way.
+        answers = row.take(self.columns).cast(np.float32).compare(">", self.thresholds)
+        leaf, *lower = (answers.take(level).cast(np.int32) for level in self.questions.T[::-1])
+        for bit in lower:
+            leaf = leaf * 2 + bit
+        sums = leaf.pick(self.leaves, self.outputs).cast(row.dtype)
+        return (
+            sums if self.outputs == len(self.bias) else join([zero(row.dtype), sums])
+        ) + self.bias
+
+    def probes(self, count: int, width: int, rng: np.random.Generator) -> Doubles:
+        """Rounded already, since an export rounds a row as the engine does before it asks."""
+        return super().probes(count, width, rng).astype(np.float32).astype(np.float64)
 
     def _answer(self, matrix: Matrix) -> NDArray[np.uint8]:
         """(distinct questions, rows)."""
