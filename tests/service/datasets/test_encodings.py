@@ -1,7 +1,9 @@
+import io
 from itertools import product
 
 import pytest
 
+from annealed.datasets.readers.text import describe_guess
 from annealed.errors import Invalid
 from tests.service.datasets.reading import read, refusal
 
@@ -25,18 +27,37 @@ def test_utf8_may_begin_far_into_a_file(first):
     assert read(content).rows[-1] == {"town": "Zürich", "n": 2}
 
 
-def test_a_code_page_that_begins_far_into_a_file_is_refused_with_its_line():
-    content = ("town,n\n" + "Leeds,1\n" * 30_000 + "Zürich,2\n").encode("cp1252")
+def test_a_code_page_may_begin_far_into_a_file():
+    content = "n,town\n" + "1,Leeds\n" * 30_000 + "2,Bogotá"
+    assert read(content.encode("cp1252")).rows[-1]["town"] == "Bogotá"
+
+
+def test_a_code_page_far_into_a_utf8_file_is_refused_with_its_line():
+    content = ("town,n\n" + "Köln,1\n" * 30_000).encode() + "Zürich,2\n".encode("cp1252")
     detail = refusal(content).detail
     assert "line 30002" in detail
     assert "option encoding" in detail
-    assert read(content, encoding="cp1252").rows[-1]["town"] == "Zürich"
+
+
+@pytest.mark.parametrize("rows", [6, 3000])
+@pytest.mark.parametrize(
+    "words", ["José", "café", "España Malmö", "Tromsø", "£12/h", "€40/h", "it’s", "µg", "20°C"]
+)
+def test_windows_1252_is_read_from_a_few_accents_or_signs(words, rows):
+    cells = ["Ann"] * rows + words.split()
+    assert read(table_of(cells).encode("cp1252")).column("word") == cells
+
+
+def test_the_warning_shows_the_words_as_they_were_read():
+    detail = describe_guess(io.BytesIO(table_of(["Ann", "José"]).encode("cp1252")), "cp1252").detail
+    assert "cp1252: 'José'" in detail
+    assert "option encoding" in detail
 
 
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        ("cp1250", "Wrocław Gdańsk Łódź"),
+        ("cp1250", "Wrocław Gdańsk Łódź Kraków Białystok"),
         ("cp1251", "да нет"),
         ("cp1252", "Málaga Köln Nîmes"),
         ("cp1252", "Größe Straße Müller Schäfer Königsstraße"),
@@ -60,13 +81,12 @@ def test_a_few_words_among_numbers_tell_the_code_page(encoding, words):
 @pytest.mark.parametrize(
     ("word", "encoding"),
     [
-        *product(["José", "café", "Köln", "García", "España"], ["cp1252", "mac-roman", "cp850"]),
-        *product(["£12/h", "it’s", "µg", "Tromsø"], ["cp1252"]),
-        *product(["Wrocław", "Gdańsk", "Dvořák", "Győr"], ["cp1250"]),
+        *product(["Müller Schäfer Größe"], ["mac-roman", "cp850"]),
+        *product(["Wrocław", "Dvořák"], ["cp1250"]),
         ("はい", "cp932"),
     ],
 )
-def test_one_word_is_read_rightly_or_refused(word, encoding):
+def test_one_cell_is_read_rightly_or_refused(word, encoding):
     content = table_of([word, "Ann"] * 30).encode(encoding)
     try:
         table = read(content)
@@ -76,7 +96,7 @@ def test_one_word_is_read_rightly_or_refused(word, encoding):
     assert table.column("word")[0] == word
 
 
-def test_a_tie_between_code_pages_is_refused():
-    error = refusal(table_of(["España", "Malmö"] * 30).encode("cp1252"))
+def test_an_unsure_guess_is_refused_with_both_readings():
+    error = refusal(table_of(["Győr", "Pécs"] * 30).encode("cp1250"))
     assert error.code == "ambiguous_encoding"
-    assert "option encoding" in error.detail
+    assert all(part in error.detail for part in ("Győr", "Gyõr", "option encoding"))

@@ -14,13 +14,12 @@ from annealed.datasets.readers.lvq import is_lvq, read_lvq
 from annealed.datasets.readers.packing import unpack
 from annealed.datasets.readers.parquet import read_parquet
 from annealed.datasets.readers.records import read_json
-from annealed.datasets.readers.text import lines_of, open_text
+from annealed.datasets.readers.text import describe_guess, lines_of, open_text
 from annealed.datasets.readers.workbook import read_workbook
 from annealed.datasets.schemas import DatasetOptions, Format
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
 from annealed_engine.columns.options import ReadingOptions
-from annealed_engine.errors import Notice
 
 _GZIP = b"\x1f\x8b"
 _SIGNATURES: dict[bytes, Format] = {
@@ -70,10 +69,8 @@ def open_table(
         table = _read_text(format, file, folder, options, settings)
         table.read_as |= {"format": format, "encoding": encoding}
         if options.encoding is None and not encoding.startswith("utf"):
-            detail = (
-                f"The file is not Unicode, and was read as {encoding}. See the option encoding."
-            )
-            table.notices.append(Notice("assumed_encoding", detail))
+            with path.open("rb") as again:  # the table is still reading `source`
+                table.notices.append(describe_guess(again, encoding))
         yield table
 
 

@@ -2,9 +2,11 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import filterfalse
 from typing import IO
 
 import chardet
@@ -12,6 +14,8 @@ import chardet
 from annealed.datasets.readers.base import malformed
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
+from annealed_engine.columns.names import listing
+from annealed_engine.errors import Notice
 
 _ENCODINGS = (
     *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "utf-8-sig"),
@@ -19,8 +23,12 @@ _ENCODINGS = (
     *("koi8-r", "cp874", "cp932", "euc_jp", "cp949", "gb18030", "big5"),
     *("mac-roman", "cp850", "cp866"),
 )
-_TIE = 0.006
-"""Guesses this close in confidence are a tie. Digits keep all of a table's scores below 0.1."""
+_WESTERN = "cp1252"
+_TIE, _CLEAR_LEAD = 0.01, 0.025
+"""A guess's lead in confidence over Windows-1252, by far the commonest code page: a tie goes to
+Windows-1252, a clear lead to the guess, and anything between them is refused."""
+_CELL = re.compile(rb'[^\r\n\t,;"]+')
+_CELLS_SHOWN = 5
 
 
 class _Text(io.TextIOWrapper):
@@ -46,28 +54,66 @@ def open_text(file: IO[bytes], encoding: str | None = None) -> Iterator[io.TextI
 
 
 def _detect_encoding(file: IO[bytes]) -> str:
-    start = file.read(chardet.DEFAULT_MAX_BYTES)
+    sample = file.read(chardet.DEFAULT_MAX_BYTES)
     file.seek(0)
-    with suppress(UnicodeDecodeError):
-        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(start):
+    if b"\0" not in sample:  # UTF-16 and UTF-32 are told by their zeros
+        block = _first_block_beyond_ascii(file)
+        with suppress(UnicodeDecodeError):
+            is_cut = len(block) > MEBIBYTE
+            codecs.getincrementaldecoder("utf-8")().decode(block, final=not is_cut)
             return "utf-8"
+        sample = _cells_beyond_ascii(block)
     guesses = chardet.detect_all(
-        start, ignore_threshold=True, include_encodings=_ENCODINGS, no_match_encoding=None
+        sample, ignore_threshold=True, include_encodings=_ENCODINGS, no_match_encoding=None
     )
-    least = guesses[0]["confidence"] - _TIE
-    best = [g["encoding"] for g in guesses if g["encoding"] and g["confidence"] >= least]
-    if not best:
+    scores = {codecs.lookup(g["encoding"]).name: g["confidence"] for g in guesses if g["encoding"]}
+    if not scores:
         raise Invalid(
             "unsupported_format",
             "The file is not text, a workbook or Parquet. If it is text, give the option encoding.",
         )
-    if len({start.decode(encoding, "ignore") for encoding in best}) > 1:
+    best = next(iter(scores))
+    if best.startswith("utf"):
+        return best
+    lead = scores[best] - scores.get(_WESTERN, 0)
+    western, guessed = (sample.decode(encoding, "replace") for encoding in (_WESTERN, best))
+    if western == guessed or (lead < _TIE and "\ufffd" not in western):
+        return _WESTERN
+    if lead < _CLEAR_LEAD:
         raise Invalid(
             "ambiguous_encoding",
-            "The file is not Unicode, and its words do not settle its code page. Save it as UTF-8, "
-            'or give the option encoding: "cp1252" if it is from Windows in a Western language.',
+            f"The file is not Unicode, and its words do not settle its code page: {_show(western)} "
+            f"in {_WESTERN}, or {_show(guessed)} in {best}. Give the option encoding, or save the "
+            "file as UTF-8.",
         )
-    return codecs.lookup(best[0]).name
+    return best
+
+
+def _first_block_beyond_ascii(file: IO[bytes]) -> bytes:
+    blocks = iter(lambda: file.read(chardet.DEFAULT_MAX_BYTES) + file.readline(MEBIBYTE), b"")
+    block = next(filterfalse(bytes.isascii, blocks), b"")
+    file.seek(0)
+    return block
+
+
+def _cells_beyond_ascii(block: bytes) -> bytes:
+    """The distinct cells that tell the code page. Among plain ones, chardet overlooks them."""
+    cells = dict.fromkeys(filterfalse(bytes.isascii, _CELL.findall(block)))
+    return b"".join(cell + b"\n" for cell in cells)
+
+
+def _show(cells: str) -> str:
+    return listing(cells.splitlines()[:_CELLS_SHOWN])
+
+
+def describe_guess(file: IO[bytes], encoding: str) -> Notice:
+    """The warning that a code page was guessed, with words by which the user can check it."""
+    words = _cells_beyond_ascii(_first_block_beyond_ascii(file)).decode(encoding, "replace")
+    return Notice(
+        "assumed_encoding",
+        f"The file is not Unicode, and was read as {encoding}: {_show(words)}. If those "
+        "words are wrong, give the option encoding.",
+    )
 
 
 def _line_at(file: IO[bytes], position: int) -> int:
