@@ -27,12 +27,14 @@ from annealed_engine.export import native
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
+from benchmarks.business.boosters import Booster
 from benchmarks.data import TARGET, read_frame
 from benchmarks.report import table
 
 SETS = "ripley pima vowel finnish-phonemes satimage letter shuttle titanic adult".split()  # noqa: SIM905
 MOST_SVM_ROWS = 20_000
 MISSED_POSITIVE_COST = 50
+CHANCE_PRECISION = 0.01
 
 
 class Run(NamedTuple):
@@ -128,8 +130,6 @@ def limited(arguments: argparse.Namespace) -> str:
 
 def rare(arguments: argparse.Namespace) -> str:
     """Adult with 1% positives. Test positives are down-weighted, not dropped, to cut the noise."""
-    from lightgbm import LGBMClassifier
-
     full, test = halves(arguments.data, "adult")
     positive, negative = ">50K", "<=50K"
     truth = (test[TARGET] == positive).to_numpy()
@@ -153,6 +153,10 @@ def rare(arguments: argparse.Namespace) -> str:
         fitted = encoded(model).fit(training.drop(columns=TARGET), training[TARGET])
         return fitted.predict_proba(test.drop(columns=TARGET))
 
+    def booster(library: str, training: pd.DataFrame) -> np.ndarray:
+        fitted = Booster(library, training.drop(columns=TARGET), training[TARGET])
+        return fitted.probabilities(test)
+
     test = test.astype(object).where(test.notna(), None).infer_objects()
     rows = []
     for seed in range(arguments.draws):
@@ -163,12 +167,16 @@ def rare(arguments: argparse.Namespace) -> str:
         rows.append(
             [
                 precision(ours(training).probabilities),
-                precision(peer(LGBMClassifier(verbose=-1, n_jobs=1), training)),
+                precision(booster("catboost", training)),
+                precision(booster("lightgbm", training)),
                 cost(ours(training, costs=costs).decisions == 1),
                 cost(logistic[:, 1] > 1 / (1 + MISSED_POSITIVE_COST)),
             ]
         )
-    headers = ["draw", "average precision: auto", "LightGBM", "mean cost: auto", "logistic"]
+    if np.min(rows, axis=0)[1:3].min() < 2 * CHANCE_PRECISION:
+        raise RuntimeError(f"a peer is at chance: {rows}")
+    headers = ["draw", "average precision: auto", "CatBoost", "LightGBM"]
+    headers += ["mean cost: auto", "logistic"]
     named = [*enumerate(rows, start=1), ("mean", np.mean(rows, axis=0))]
     return table(headers, [[name, *(f"{each:.3f}" for each in row)] for name, row in named])
 

@@ -4,9 +4,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from annealed_engine.columns.inference.memory import as_source
-from annealed_engine.columns.table import TableSource
-
 TARGET = "label"
 
 
@@ -22,7 +19,10 @@ def read_frame(folder: Path, name: str, split: str) -> pd.DataFrame:
     return pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={TARGET: str})
 
 
-def read_source(folder: Path, name: str, split: str) -> TableSource:
+def read_source(folder: Path, name: str, split: str):
     """As an upload would give it: cells of text, typed by the engine."""
+    # Imported here, since peers in environments of their own read frames from this module.
+    from annealed_engine.columns.inference.memory import as_source
+
     frame = pd.read_csv(find(folder, name, split), keep_default_na=False, dtype=str)
     return as_source({column: frame[column].tolist() for column in frame})

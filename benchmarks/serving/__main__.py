@@ -21,7 +21,8 @@ from annealed.settings import Settings
 from benchmarks.data import TARGET, find, read_frame
 from benchmarks.report import table
 from benchmarks.serving import bodies, load, peers, servers
-from benchmarks.serving.load import Load, Round
+from benchmarks.serving.load import Load
+from benchmarks.serving.race import Contest, race
 from tests.server import Server, wait_until
 
 WORKERS = 2
@@ -37,7 +38,6 @@ PEER_MODELS = {
     "banking77": ("text", peers.prepare_text),
 }
 ONNX, SKLEARN, MLSERVER = "FastAPI, onnxruntime", "FastAPI, scikit-learn", "MLServer, JSON"
-Contest = dict[str, Load]
 
 
 def upload(server: Server, data: Path, name: str) -> str:
@@ -98,29 +98,6 @@ def arrange(
             SKLEARN: theirs(others[name], request),
         }
     return contests, rows["satimage"]
-
-
-def race(contests: dict[str, Contest], rounds: int, seconds: int) -> str:
-    lines = []
-    for work, contest in contests.items():
-        for each in contest.values():
-            load.run(each, 1)
-        played = [[load.run(each, seconds) for each in contest.values()] for _ in range(rounds)]
-        results = dict(zip(contest, zip(*played, strict=True), strict=True))
-        rates = {name: _median(found, "rate") for name, found in results.items()}
-        others = [name for name in contest if not name.startswith("annealed")]
-        for name, found in results.items():
-            spread = f"{min(r.rate for r in found):,.0f} to {max(r.rate for r in found):,.0f}"
-            ratios = "; ".join(f"{rates[name] / rates[other]:.1f}" for other in others)
-            costs = f"{_median(found, 'p99_ms'):.1f}", f"{_median(found, 'cpu_us'):,.0f}"
-            shown = "" if name in others else ratios
-            lines.append([work, name, f"{rates[name]:,.0f}", spread, *costs, shown])
-    headers = ["work", "server", "requests/s", "range", "p99, ms", "CPU, µs", "times each peer"]
-    return table(headers, lines)
-
-
-def _median(rounds: tuple[Round, ...], figure: str) -> float:
-    return statistics.median(getattr(each, figure) for each in rounds)
 
 
 @contextmanager

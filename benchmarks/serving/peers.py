@@ -1,4 +1,4 @@
-"""The servers that a developer would otherwise write or install, each with a logistic model.
+"""The servers that a developer would otherwise write or install, with a logistic model or CatBoost.
 
 Run as `python -m benchmarks.serving.peers KIND FOLDER PORT`, this serves what `prepare_*` saved.
 """
@@ -17,8 +17,10 @@ from pydantic import BaseModel, Field, create_model
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from benchmarks.business.boosters import Booster
 
 
 class Answer(BaseModel):
@@ -53,7 +55,14 @@ def prepare_text(folder: Path, rows: pd.DataFrame, labels: pd.Series) -> None:
     _save(folder, model.fit(rows["text"], labels), rows)
 
 
-def _save(folder: Path, model: Pipeline, rows: pd.DataFrame) -> None:
+def prepare_catboost(folder: Path, rows: pd.DataFrame, labels: pd.Series) -> None:
+    booster = Booster("catboost", rows, labels)
+    if booster.preparation.dates or booster.preparation.texts:
+        raise ValueError("CatBoost's server takes only numbers and categories")
+    _save(folder, booster.model, rows[booster.preparation.numbers + booster.preparation.categories])
+
+
+def _save(folder: Path, model: object, rows: pd.DataFrame) -> None:
     joblib.dump(model, folder / "model.joblib")
     numeric = set(rows.select_dtypes("number"))
     (folder / "columns.json").write_text(json.dumps({name: name in numeric for name in rows}))
@@ -74,7 +83,7 @@ def mlserver_settings(port: int, grpc_port: int, metrics_port: int) -> dict[str,
 def build_app(kind: str, folder: Path) -> FastAPI:
     columns = json.loads((folder / "columns.json").read_text())
     fields = {
-        f"field{position}": (float if is_number else str | None, Field(alias=name))
+        f"field{position}": (float | None if is_number else str | None, Field(alias=name))
         for position, (name, is_number) in enumerate(columns.items())
     }
     request_type = create_model("Request", rows=(list[create_model("Row", **fields)], ...))
@@ -88,6 +97,22 @@ def build_app(kind: str, folder: Path) -> FastAPI:
         def score(rows):
             matrix = np.array([list(vars(row).values()) for row in rows], np.float32)
             return session.run(None, {"X": matrix})
+    elif kind == "catboost":
+        from catboost import FeaturesData
+
+        model = joblib.load(folder / "model.joblib")
+        classes, split = model.classes_, sum(columns.values())
+
+        # FeaturesData is CatBoost's quickest input. The numbers come first.
+        def score(rows):
+            cells = [list(vars(row).values()) for row in rows]
+            numbers = np.array([row[:split] for row in cells], np.float32)
+            categories = np.array([[cell or "" for cell in row[split:]] for row in cells], object)
+            features = FeaturesData(
+                *(each if each.size else None for each in (numbers, categories))
+            )
+            probabilities = model.predict_proba(features, thread_count=1)
+            return classes[probabilities.argmax(axis=1)], probabilities
     else:
         model = joblib.load(folder / "model.joblib")
 

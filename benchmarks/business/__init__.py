@@ -1,0 +1,1 @@
+"""Business tables, beside CatBoost, LightGBM and AutoGluon."""
