@@ -27,10 +27,10 @@ else:
 
 
 class AutoOptions(Options):
-    """Search over every kind of model, and keep the best."""
+    """Search over every kind of model, and keep the best one or a committee of several."""
 
     kind: Literal["auto"] = "auto"
-    kinds: tuple[Kind, ...] = Field(tuple(LEARNERS), min_length=1)
+    kinds: tuple[Kind, ...] = Field((*LEARNERS, "committee"), min_length=1)
     max_bytes: int | None = Field(None, gt=0, description="The most that the model file may take.")
 
 

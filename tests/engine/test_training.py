@@ -44,7 +44,8 @@ def searched():
 def test_auto_tries_every_kind_and_finds_a_curved_boundary(searched):
     outcome, _, steps = searched
     candidates = outcome.trace["candidates"]
-    assert {each["kind"] for each in candidates} == {"maxent", "trees", "prototype", "rbf", "mlp"}
+    kinds = {"maxent", "trees", "prototype", "rbf", "mlp", "committee"}
+    assert {each["kind"] for each in candidates} == kinds
     assert [each["kind"] for each in candidates if each["chosen"]] == [outcome.classifier.kind]
     assert outcome.metrics["validation"]["error"] < 0.08
     assert outcome.metrics["train"]["rows"] == 300

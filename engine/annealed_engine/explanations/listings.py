@@ -65,6 +65,8 @@ def _only(classifier: Classifier, wanted: type[StructureT], listed: str) -> Stru
     member, *others = classifier.members
     if others or not isinstance(member.structure, wanted):
         raise InvalidSettings(
-            "wrong_model_kind", f"A model of the kind {classifier.kind} has no {listed} to list."
+            "wrong_model_kind",
+            f"A model of the kind {classifier.kind} has no {listed} to list. For a model that "
+            f'has, train with "algorithm": {{"kind": "{wanted.kind}"}}.',
         )
     return member.structure

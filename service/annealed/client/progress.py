@@ -14,7 +14,12 @@ from rich.progress import (
 
 from annealed.client.records import JobEvent
 
-_ACTIVITIES = {"anneal": "annealing", "fit": "fitting", "induce": "finding rules"}
+_ACTIVITIES = {
+    "anneal": "annealing",
+    "boost": "growing trees",
+    "fit": "fitting",
+    "induce": "finding rules",
+}
 
 
 def with_progress_bar(events: Iterator[JobEvent]) -> Iterator[JobEvent]:

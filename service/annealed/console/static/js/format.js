@@ -37,6 +37,8 @@ export const moment = orDash((time) =>
 export const words = (name) => name.replaceAll("_", " ");
 
 export const KINDS = {
+  committee: { name: "Committee", unit: "unit" },
+  trees: { name: "Boosted trees", unit: "tree" },
   prototype: { name: "Nearest prototype", unit: "prototype" },
   rbf: { name: "RBF network", unit: "hidden unit" },
   mlp: { name: "Neural network", unit: "hidden unit" },

@@ -2,7 +2,7 @@
 
 import { get, unlessRefused } from "../api.js";
 import { h, path } from "../dom.js";
-import { cell, count, number, signed, units } from "../format.js";
+import { cell, count, KINDS, number, signed, units } from "../format.js";
 import { TrainingView } from "../train/view.js";
 import { card, classLabel, empty, link, pagedTable } from "../widgets.js";
 
@@ -55,17 +55,17 @@ async function rules(model) {
   );
 }
 
-const network = (model) =>
+const parameters = (model) =>
   card(
-    "Network",
+    KINDS[model.kind].name,
     `It has ${units(model.kind, model.size.units)} and ${count(model.size.parameters)} parameters, which mean little one by one. “Predict” explains any single answer.`,
   );
 
-const LEARNT = { prototype: prototypes, maxent: rules, rbf: network, mlp: network };
+const LEARNT = { prototype: prototypes, maxent: rules };
 
 export async function insideView(model) {
   const [learnt, trace] = await Promise.all([
-    LEARNT[model.kind](model),
+    (LEARNT[model.kind] ?? parameters)(model),
     get(path`v1/models/${model.id}/trace`).catch(unlessRefused),
   ]);
   const training = new TrainingView(model.dataset_id, model.target);
