@@ -41,6 +41,13 @@ class _Agreement(NamedTuple):
     deviations: float
 
 
+class _Within(NamedTuple):
+    """For each row, the size of its group and the mean product of two residuals in it."""
+
+    sizes: Indices
+    covariances: Doubles
+
+
 def fit_joint_statistics(
     vocabularies: Sequence[Vocabulary], quantities: Sequence[str], rows: TrainingRows
 ) -> JointStatistics | None:
@@ -65,10 +72,15 @@ def fit_joint_statistics(
                 found[key, key], levels[key] = agreement, own
     paired = sorted(levels, key=lambda key: -_agreement(levels[key], residuals).amount)
     additive = _backfit(plain, list(levels.values()))
+    within = {key: _covariances(levels[key], additive) for key in paired[:_MOST_PAIRED]}
     for first, second in combinations(paired[:_MOST_PAIRED], 2):
         if level_count(first) * level_count(second) <= _MOST_COMBINATIONS:
             both = levels[first].astype(np.int64) * (level_count(second) + 1) + levels[second]
-            if (agreement := _agreement(both, additive)).deviations > _DEVIATIONS:
+            # Fitting a column makes the residuals within its groups disagree, the more so the
+            # smaller they are. A pair is measured against the finer of its two columns.
+            is_finer = within[first].sizes <= within[second].sizes
+            expected = np.where(is_finer, within[first].covariances, within[second].covariances)
+            if (agreement := _agreement(both, additive, expected)).deviations > _DEVIATIONS:
                 found[first, second] = agreement
     chosen = sorted(found, key=lambda pair: -found[pair].amount)[:_MOST_GROUPINGS]
     return _estimate(chosen, rows) if chosen else None
@@ -107,11 +119,19 @@ def _backfit(residuals: Doubles, groupings: Sequence[Indices]) -> Doubles:
     return residuals
 
 
-def _agreement(groups: Indices, residuals: Doubles) -> _Agreement:
+def _covariances(groups: Indices, residuals: Doubles) -> _Within:
+    sizes = np.bincount(groups)
+    products = sum(np.bincount(groups, r) ** 2 - np.bincount(groups, r * r) for r in residuals)
+    return _Within(sizes[groups], (products / np.maximum(sizes * (sizes - 1), 1))[groups])
+
+
+def _agreement(groups: Indices, residuals: Doubles, expected: Doubles | None = None) -> _Agreement:
     if groups.max() > 4 * len(groups):
         groups = np.unique(groups, return_inverse=True)[1]
-    shares = 1 / (np.bincount(groups) + _PRIOR_ROWS)
-    amount = variance = 0.0
+    sizes = np.bincount(groups)
+    shares = 1 / (sizes + _PRIOR_ROWS)
+    amount = 0.0 if expected is None else -float(expected @ ((sizes - 1) * shares)[groups])
+    variance = 0.0
     for own in residuals:
         square = own * own
         sums, squares, fourths = (np.bincount(groups, x) for x in (own, square, square * square))

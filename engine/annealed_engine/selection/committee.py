@@ -59,7 +59,7 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
     lanes = [each.lane for each in entrants]
     is_core = np.array([study.portfolio.is_core(each.options) for each in entrants])
     sizes = np.array([each.bytes for each in entrants])
-    costs = np.where(is_core, 0, np.minimum(sizes / (sizes[is_core].sum() + 1), 1)).tolist()
+    costs = np.where(is_core, 0, np.clip(sizes / (sizes[is_core].sum() + 1), 0.2, 1)).tolist()
 
     def weigh(rows: Flags) -> Doubles:
         chosen = np.flatnonzero(rows)[:: scores[0].size // _MOST_SCORES + 1]

@@ -22,7 +22,7 @@ _NEGLIGIBLE_SHARE = 0.015
 """A trial that takes less than this share of the budget is run whatever its lane's place."""
 _HOPELESS = math.log(2)
 """A lane that is heading for twice the leader's loss is dropped."""
-_NOISY_SHARE, _CLEAN_LOSS = 0.04, 0.22
+_NOISY_SHARE, _CLEAN_LOSS = 0.04, 0.13
 """Beside core lanes, the others get from this share of the budget to all of it: all, if the best
 log loss is at most this share of that of a guess. Noise leaves little for a search to find."""
 _LEAST_BUDGET = 1.0
