@@ -29,8 +29,8 @@ _MOST_GROUPINGS = 10
 _MOST_COMBINATIONS = 2**31 // (_MOST_GROUPINGS + 1)
 """A file numbers the combinations of all groupings in 32 bits."""
 _MOST_GROUPS = 50_000
-_DEVIATIONS = 4.0
-"""Among a few hundred groupings, chance seldom goes this far."""
+_DEVIATIONS = 3.0
+"""Chance lets a few of some hundred groupings through, which costs less than missing real ones."""
 _PRIOR_ROWS = 4
 _SMOOTH_BINS = 16
 """A number is a code if its values tell more than this many quantile bins do."""

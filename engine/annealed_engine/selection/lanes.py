@@ -22,6 +22,12 @@ class Lane:
         self.proposal: Proposal[Any] | None = next(self._proposals)
         self.candidates: list[Candidate] = []
 
+    @property
+    def is_oversized(self) -> bool:
+        """Whether it has candidates, and none within `max_bytes`."""
+        sizes = [each.bytes for each in self.candidates]
+        return self._max_bytes is not None and min(sizes, default=0) > self._max_bytes
+
     def advance(self, candidate: Candidate) -> None:
         self.candidates.append(candidate)
         is_oversized = self._max_bytes is not None and candidate.bytes > self._max_bytes

@@ -26,6 +26,7 @@ _NOISY_SHARE, _CLEAN_LOSS = 0.04, 0.13
 """Beside core lanes, the others get from this share of the budget to all of it: all, if the best
 log loss is at most this share of that of a guess. Noise leaves little for a search to find."""
 _LEAST_BUDGET = 1.0
+_MOST_MISSES = 4
 
 
 class Race:
@@ -57,6 +58,12 @@ class Race:
             share = min((_CLEAN_LOSS * self._guess / max(best, 1e-9)) ** 3, 1)
             least = min(_LEAST_BUDGET, self._whole_budget)
             self._budget = max(max(share, _NOISY_SHARE) * self._whole_budget, least)
+        # A core lane that missed the size has a few more tries, which are cheap as they shrink.
+        missed = [
+            lane for lane in core if lane.is_oversized and len(lane.candidates) < _MOST_MISSES
+        ]
+        if retries := [lane for lane in missed if lane.proposal is not None]:
+            return retries
         if newcomers := self._admit_newcomers(lanes):
             return newcomers
         field = self._field(lanes)

@@ -25,9 +25,12 @@ from annealed_engine.settings import LearnerOptions
 _CACHED_VALUES = 50_000_000
 """About 200 MB of encoded folds are kept between trials."""
 _SIZES = Archive(tuple[Schema, Encoding], "sizes", 1)
-_OTHER_BYTES, _OTHER_BYTES_PER_COLUMN = 700, 10
+_OTHER_BYTES, _OTHER_BYTES_PER_COLUMN = 1_100, 28
 """Roughly what a file holds beside its schema, its encoding and its structure."""
+_AIMED_SHARE = 0.98
+"""Of `max_bytes`: a fit on every row comes out a little larger than those on folds."""
 _VOCABULARY_SHARE, _BYTES_PER_LEVEL = 0.6, 5
+"""What categories and terms may take of `max_bytes`, and about what the name of one takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +157,9 @@ class Study(Folds):
         spare_bytes = 0
         if max_bytes is not None:
             others = _OTHER_BYTES + _OTHER_BYTES_PER_COLUMN * len(self.schema.columns)
-            spare_bytes = max_bytes - others - len(_SIZES.dump((self.schema, encoding)))
+            spare_bytes = (
+                int(_AIMED_SHARE * max_bytes) - others - len(_SIZES.dump((self.schema, encoding)))
+            )
         return Problem(
             schema=self.schema,
             values=rows.values,

@@ -86,7 +86,9 @@ def train(
     }
     if winner is not None and not winner.was_cut_short:
         context = trainer.until(FITTING_ENDS)
-        metrics |= report.measure_stricter_splits(study, classifier, winner, context)
+        metrics |= report.measure_stricter_splits(
+            study, winner, model.options, model.tuning, context
+        )
     notices = [
         *study.notices,
         *find_leaks(study.schema, study.examples.values, study.examples.labels, study.identities),

@@ -1,21 +1,21 @@
 """A finished model's metrics, and the warnings that they call for."""
 
-from dataclasses import replace
 from typing import Any
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.classifier.members import Member
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice, OutOfTime
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.metrics.summary import measure
 from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.selection.assembly import assemble
 from annealed_engine.selection.candidates import Candidate
+from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.validation import plan_splits, stricter_validations
-from annealed_engine.settings import CommitteeOptions
+from annealed_engine.settings import CommitteeOptions, ModelOptions
 
 Metrics = dict[str, Any]
 
@@ -49,14 +49,11 @@ def measure_validation(study: Study, decisions: Indices, probabilities: Floats) 
 
 
 def measure_stricter_splits(
-    study: Study, classifier: Classifier, candidate: Candidate, context: Context
+    study: Study, winner: Candidate, options: ModelOptions, tuning: Tuning | None, context: Context
 ) -> dict[str, Metrics]:
     """The winner's options, fitted afresh on earlier rows and on other groups."""
     found = {}
-    options = classifier.algorithm
-    options = (
-        options if isinstance(options, CommitteeOptions) else CommitteeOptions(members=(options,))
-    )
+    members = options.members if isinstance(options, CommitteeOptions) else [options]
     for name, validation in stricter_validations(
         study.labelled, study.settings, study.schema
     ).items():
@@ -67,16 +64,15 @@ def measure_stricter_splits(
         try:
             fits = [
                 LEARNERS[each.kind].fit(study.problem_on(split.training, each), each, context)
-                for each in options.members or ()
+                for each in members or ()
             ]
         except OutOfTime:
             break
         if not any(fit.was_cut_short for fit in fits):
-            members = tuple(
-                Member(fit.encoding, fit.structure, weight)
-                for fit, (_, weight) in zip(fits, candidate.on_fold(0), strict=True)
-            )
-            classifier = replace(classifier, schema=study.schema, members=members)
+            parts = [
+                (fit, weight) for fit, (_, weight) in zip(fits, winner.on_fold(0), strict=True)
+            ]
+            classifier = assemble(study, parts, options, tuning)
             held_out = study.examples.take(split.held_out, study.allocate)
             found[name] = measure_on(classifier, held_out) | {"split": plan.description}
     return found

@@ -25,8 +25,9 @@ from annealed_engine.numerics.softmax import softmax
 from annealed_engine.options import settled
 from annealed_engine.structures.trees import Trees
 
-_ROW_SHARE, _MOST_ROWS = 0.7, 100_000
-"""The rows on which a tree's questions are chosen; its leaves are fitted on all."""
+_ROW_SHARE, _MOST_ROWS, _MOST_TAUGHT_ROWS = 0.7, 100_000, 12_000
+"""The rows on which a tree's questions are chosen; its leaves are fitted on all. A teacher's
+answers hold no noise, so fewer of them do."""
 _COLUMN_SHARE, _FEWEST_COLUMNS, _MANY_COLUMNS = 0.3, 3, 60
 """The columns that are tried at each level; past many, they grow only as the square root."""
 _LUCK = 0.2
@@ -106,7 +107,8 @@ class Booster:
         sampled_leaves = np.empty(self._rows, np.uint32)
         leaves = np.empty(self._binned.shape[1], np.uint8)
         terms = np.empty((2 * self._outputs, self._rows), np.float32)
-        bin_counts, share = self._bins.counts, min(_ROW_SHARE, _MOST_ROWS / self._rows)
+        most_rows = _MOST_ROWS if self._problem.targets is None else _MOST_TAUGHT_ROWS
+        bin_counts, share = self._bins.counts, min(_ROW_SHARE, most_rows / self._rows)
         columns = self._chances.sum()
         tried = max(
             round(_COLUMN_SHARE * min(columns, np.sqrt(_MANY_COLUMNS * columns))), _FEWEST_COLUMNS

@@ -100,5 +100,5 @@ def _most_trees(options: TreeOptions, problem: Problem) -> int:
     tree_bytes = (outputs << depth) + 2 * depth + 1
     if problem.max_bytes is None:
         return min(max(_OPEN_BYTES // tree_bytes, _FEWEST_TREES), _MOST_TREES)
-    # Each distinct question takes six bytes, and about one level in five asks a new one.
-    return min(max(problem.spare_bytes // (tree_bytes + round(1.5 * depth)), 1), _MOST_TREES)
+    # Each distinct question takes six bytes, and up to one level in three asks a new one.
+    return min(max(problem.spare_bytes // (tree_bytes + 2 * depth), 1), _MOST_TREES)
