@@ -27,7 +27,7 @@ _TURNS = 5
 _ADDED_UP = 0.985
 """A committee's loss with its folds added up is about this share of theirs."""
 _FLAWLESS = 0.002
-"""Below this Brier score there is nothing left for a committee to add."""
+"""With no error and this Brier score, there is nothing left for a committee to add."""
 _LEAST_PROBABILITY = 1e-15
 
 
@@ -147,7 +147,7 @@ def choose(
     Brier score, which is far steadier, before size decides.
     """
     tied = list(contenders)
-    is_favouring = min(each.losses.brier.value for each in contenders) > _FLAWLESS
+    is_favouring = all(each.losses.error or each.losses.brier.value > _FLAWLESS for each in tied)
     for name in ("criterion", "brier"):
         by_part = {
             each: getattr(each.losses, name).by_part[parts]

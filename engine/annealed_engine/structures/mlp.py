@@ -29,7 +29,7 @@ def activate(inputs: NDArray[Any], activation: Activation) -> NDArray[Any]:
     if activation == "tanh":
         np.tanh(inputs, out=inputs)
     else:
-        np.maximum(inputs, 0, out=inputs)
+        inputs.clip(0, np.inf, out=inputs)  # Several times faster than a maximum with 0.
     return inputs
 
 

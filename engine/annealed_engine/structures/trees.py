@@ -107,7 +107,7 @@ class Trees(Structure):
         sums = np.zeros(rows * self.outputs, np.float32)
         for trees in self._blocks(rows * self.outputs):
             places = self._firsts[trees] + self._leaf_numbers(answers, trees)
-            found = self._leaf_table.take(places, axis=0, mode="clip").reshape(len(places), -1)
+            found = self._leaf_table.take(places, axis=0, mode="wrap").reshape(len(places), -1)
             sums += np.ones(len(found), np.float32) @ found
         scores = np.empty((rows, len(self.bias)), np.float32)
         scores[:] = self.bias
