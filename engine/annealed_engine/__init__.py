@@ -11,16 +11,19 @@ if TYPE_CHECKING:
     from annealed_engine.errors import EngineError
     from annealed_engine.estimators import (
         AutoClassifier,
+        CommitteeClassifier,
         MaxEntClassifier,
         MLPClassifier,
         ModelWarning,
         PrototypeClassifier,
         RBFClassifier,
+        TreeClassifier,
     )
     from annealed_engine.model import Model, load
 
 __all__ = [
     "AutoClassifier",
+    "CommitteeClassifier",
     "EngineError",
     "MLPClassifier",
     "MaxEntClassifier",
@@ -28,6 +31,7 @@ __all__ = [
     "ModelWarning",
     "PrototypeClassifier",
     "RBFClassifier",
+    "TreeClassifier",
     "load",
 ]
 

@@ -239,8 +239,31 @@ class MaxEntClassifier(_Estimator):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
+class TreeClassifier(_Estimator):
+    """Gradient-boosted oblivious trees."""
+
+    _kind = "trees"
+
+    trees: int | None = None
+    depth: int | None = None
+    learning_rate: float | None = None
+    regularization: float | None = None
+    interactions: bool | None = None
+    max_terms: int | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CommitteeClassifier(_Estimator):
+    """Several models, pooled. Each of `members` is like a job's `algorithm`."""
+
+    _kind = "committee"
+
+    members: Sequence[Mapping[str, Any]] | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class AutoClassifier(_Estimator):
-    """Searches over every kind of model, and keeps the smallest of the best."""
+    """Searches over every kind of model, and keeps the best one or a committee of several."""
 
     _kind = "auto"
 

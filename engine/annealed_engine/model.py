@@ -60,6 +60,10 @@ class Model:
         return [*schema.names, *map(schema.sparse_name, range(schema.sparse_width))]
 
     @property
+    def members(self) -> list[dict[str, Any]]:
+        return native.describe_members(self.classifier, len(native.dump(self.classifier)))
+
+    @property
     def importance(self) -> dict[str, float]:
         return dict(self.classifier.importance)
 

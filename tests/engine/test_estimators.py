@@ -19,15 +19,18 @@ from sklearn.utils.estimator_checks import (
 
 from annealed_engine import (
     AutoClassifier,
+    CommitteeClassifier,
     MaxEntClassifier,
     MLPClassifier,
     ModelWarning,
     PrototypeClassifier,
     RBFClassifier,
+    TreeClassifier,
 )
 from annealed_engine.learners.annealing.options import MlpOptions, PrototypeOptions, RbfOptions
 from annealed_engine.learners.maxent.options import MaxEntOptions
-from annealed_engine.settings import AutoOptions, TrainingSettings
+from annealed_engine.learners.trees.options import TreeOptions
+from annealed_engine.settings import AutoOptions, CommitteeOptions, TrainingSettings
 from tests.engine.fitted import EVERYTHING, table
 
 pytestmark = [
@@ -40,6 +43,8 @@ OPTIONS = {
     RBFClassifier: RbfOptions,
     MLPClassifier: MlpOptions,
     MaxEntClassifier: MaxEntOptions,
+    TreeClassifier: TreeOptions,
+    CommitteeClassifier: CommitteeOptions,
     AutoClassifier: AutoOptions,
 }
 X, y = load_iris(return_X_y=True)
@@ -54,8 +59,8 @@ def quick(**parameters):
     [
         quick(),
         *(
-            pytest.param(each(), marks=[pytest.mark.slow, pytest.mark.timeout(1800)])
-            for each in OPTIONS
+            pytest.param(each, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])
+            for each in (*(estimator() for estimator in OPTIONS), MLPClassifier(layers=2))
         ),
     ],
     ids=repr,

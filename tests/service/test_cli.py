@@ -197,3 +197,18 @@ def test_a_reader_that_stops_early_is_no_error(server, model):
     ) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait(TIMEOUT_S)) == (b"", 0)
+
+
+def test_a_committees_report_lists_its_members(annealed):
+    members = [{"kind": "maxent"}, {"kind": "trees", "trees": 3}]
+    settings = json.dumps(QUICKLY | {"algorithm": {"members": members}})
+    arguments = "--target", "label", "--kind", "committee", "--settings", settings
+    report = annealed("train", BANANAS, *arguments, "--name", "pooled").stdout
+    assert "committee, 2 members" in report
+    assert "50% maxent (2 features), 50% trees (3 trees)" in report
+
+
+def test_max_bytes_reaches_auto(annealed):
+    arguments = "--target", "label", "--settings", '{"algorithm": {"kinds": ["maxent"]}}', "--json"
+    model = json.loads(annealed("train", BANANAS, *arguments, "--max-bytes", 3000).stdout)
+    assert model["settings"]["algorithm"]["max_bytes"] == 3000

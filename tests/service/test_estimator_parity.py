@@ -4,13 +4,15 @@ import pytest
 
 from annealed_engine import (
     AutoClassifier,
+    CommitteeClassifier,
     MaxEntClassifier,
     MLPClassifier,
     PrototypeClassifier,
     RBFClassifier,
+    TreeClassifier,
     load,
 )
-from tests.engine.fitted import table
+from tests.engine.fitted import ALGORITHMS, table
 
 FRAME = pd.DataFrame(table(150))
 
@@ -28,6 +30,9 @@ def dataset_id(server):
         pytest.param(RBFClassifier, "rbf", {}, marks=pytest.mark.slow),
         pytest.param(MLPClassifier, "mlp", {}, marks=pytest.mark.slow),
         (MaxEntClassifier, "maxent", {}),
+        (TreeClassifier, "trees", {}),
+        (MLPClassifier, "mlp", {"layers": 2}),
+        (CommitteeClassifier, "committee", {"members": ALGORITHMS["committee"]["members"]}),
         pytest.param(AutoClassifier, "auto", {}, marks=pytest.mark.slow),
     ],
 )
@@ -44,4 +49,5 @@ def test_an_estimator_gives_the_services_model(server, dataset_id, estimator, ki
     labels, probabilities, _ = load(file.content).predict(rows)
     assert local.predict(rows).tolist() == labels
     np.testing.assert_array_equal(local.predict_proba(rows), probabilities)
+    assert [m["weight"] for m in local.model_.members] == [m["weight"] for m in served["members"]]
     assert local.metrics_["validation"]["error"] == served["metrics"]["validation"]["error"]

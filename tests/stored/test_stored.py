@@ -51,5 +51,9 @@ def test_a_data_folder_shows_what_it_did_and_trains_again(folder, tmp_path):
             request = {"rows": expected["rows"]}
             answer = read(server.client.post(f"/v1/models/{name}/predict", json=request))
             assert_same_answer(answer["labels"], answer["probabilities"], answered)
+        model = read(server.client.get("/v1/models/maxent"))
+        assert [(each["kind"], each["size"]) for each in model["members"]] == [
+            ("maxent", model["size"])
+        ]
         dataset_id = expected["shown"]["/v1/models/maxent"]["dataset_id"]
         assert server.train(dataset_id, like="maxent")["version"] == 2

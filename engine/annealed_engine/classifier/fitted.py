@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import PositiveFloat
 
 from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.costs import cost_matrix, decide
@@ -57,6 +58,8 @@ class Classifier:
     positive: int | None = None
     """Of two classes, the position of the one that is looked for."""
     ranges: Ranges | None = None
+    shares: tuple[PositiveFloat, ...] = ()
+    """The members' weights on their calibrated scores. Their own also correct for scale."""
 
     def __post_init__(self) -> None:
         count = len(self.classes)
@@ -68,6 +71,8 @@ class Classifier:
             raise ValueError("the positive class must be one of two")
         if self.ranges is not None and self.ranges.low.shape != (len(self.schema.quantities),):
             raise ValueError("the ranges need one bound per numeric or datetime column")
+        if len(self.shares) not in (0, len(self.members)):
+            raise ValueError("every member needs a share")
         if len(self.ensemble.absent) == count:
             raise ValueError("no class has a cell")
 
@@ -85,6 +90,25 @@ class Classifier:
             "units": sum(each.structure.units for each in self.members),
             "parameters": sum(each.structure.parameter_count for each in self.members),
         }
+
+    def describe_members(self) -> list[dict[str, Any]]:
+        """Each member's kind, size and weight in the pool. The weights add up to 1."""
+        shares = self.shares or [each.weight for each in self.members]
+        settled = getattr(self.algorithm, "members", None) or [self.algorithm]
+        if len(settled) != len(self.members):
+            settled = [each.structure for each in self.members]
+        return [
+            {
+                "kind": options.kind,
+                "weight": share / sum(shares),
+                "unit": each.structure.unit_name,
+                "size": {
+                    "units": each.structure.units,
+                    "parameters": each.structure.parameter_count,
+                },
+            }
+            for each, options, share in zip(self.members, settled, shares, strict=True)
+        ]
 
     @property
     def unit_name(self) -> str:

@@ -12,6 +12,7 @@ from annealed_engine.columns.values import odd_spellings
 from annealed_engine.errors import InvalidModelFile
 from annealed_engine.export.archive import Archive, damaged
 from annealed_engine.numerics.arrays import Floats
+from annealed_engine.structures.base import Structure
 
 FORMAT_VERSION = 2
 
@@ -34,10 +35,20 @@ def _with_spellings(content: Any) -> None:
 
 
 _ARCHIVE = Archive(Classifier, "annealed-model", FORMAT_VERSION, [_as_one_member])
+_STRUCTURES = Archive[Any](Structure, "annealed-structure", 1)
 
 
 def dump(classifier: Classifier) -> bytes:
     return _ARCHIVE.dump(classifier)
+
+
+def describe_members(classifier: Classifier, file_bytes: int) -> list[dict[str, Any]]:
+    """The members with their bytes, which for one of several leave out the shared encoding."""
+    described = classifier.describe_members()
+    for member, each in zip(classifier.members, described, strict=True):
+        is_alone = len(described) == 1
+        each["size"]["bytes"] = file_bytes if is_alone else len(_STRUCTURES.dump(member.structure))
+    return described
 
 
 def load(data: bytes, *, is_foreign: bool = False) -> Classifier:

@@ -37,6 +37,12 @@ class Committee(Candidate):
         return sum(member.units for member in self.members)
 
     @property
+    def shares(self) -> tuple[float, ...]:
+        """The weights of the members' calibrated scores."""
+        pairs = zip(self.members, self.weights, strict=True)
+        return tuple(weight / float(each.tuning.calibration.sharpness) for each, weight in pairs)
+
+    @property
     def is_favoured(self) -> bool:
         return True
 

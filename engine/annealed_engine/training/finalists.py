@@ -40,7 +40,8 @@ class Finalist:
     """Whether no row was held out of the model as a whole."""
 
     def assemble(self, study: Study) -> Classifier:
-        return assemble(study, self.parts, self.options, self.tuning)
+        shares = self.candidate.shares if isinstance(self.candidate, Committee) else ()
+        return replace(assemble(study, self.parts, self.options, self.tuning), shares=shares)
 
 
 def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> Finalist:

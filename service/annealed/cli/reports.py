@@ -8,7 +8,6 @@ from annealed.cli.output import percent, print_facts, print_table
 if TYPE_CHECKING:
     from annealed.client import Dataset, Job, Model
 
-_UNITS = {"prototype": "prototype", "rbf": "unit", "mlp": "unit", "maxent": "feature"}
 _MOST_NAMES = 8
 
 
@@ -33,17 +32,20 @@ def metric_facts(metrics: dict[str, Any], rows: str) -> dict[str, object]:
 
 
 def print_model(model: "Model") -> None:
-    units = _counted(model.size.units, _UNITS.get(model.kind, "unit"))
+    units = [_counted(each.size.units, each.unit) for each in model.members]
+    made_of = units[0] if len(units) == 1 else _counted(len(units), "member")
     held_out, training = model.metrics.get("validation"), model.metrics.get("train")
     features = [feature.name for feature in model.features]
     if sparse := model.sparse_features:
         features.append(f"{sparse.first} to {sparse.last}")
     facts: dict[str, object] = {
         "Model": " ".join([model.ref, *(f"@{alias}" for alias in model.aliases)]),
-        "Kind": f"{model.kind}, {units}, {model.size.bytes:,} bytes",
-        "Classes": _some(model.classes),
-        "Features": _some(features),
+        "Kind": f"{model.kind}, {made_of}, {model.size.bytes:,} bytes",
     }
+    if [each.kind for each in model.members] != [model.kind]:
+        pairs = zip(model.members, units, strict=True)
+        facts["Members"] = ", ".join(f"{m.weight:.0%} {m.kind} ({size})" for m, size in pairs)
+    facts |= {"Classes": _some(model.classes), "Features": _some(features)}
     if held_out:
         facts |= metric_facts(held_out, "held-out rows")
     elif training:

@@ -19,7 +19,10 @@ def train(
     ] = None,
     kind: Annotated[
         str | None,
-        typer.Option(help="Such as maxent, mlp, prototype or rbf. Default: auto, which tries all."),
+        typer.Option(help="One kind of model, such as trees. Default: auto, which tries all."),
+    ] = None,
+    max_bytes: Annotated[
+        int | None, typer.Option(metavar="BYTES", help="The most that auto's model may take.")
     ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
@@ -46,6 +49,7 @@ def train(
         "target": target,
         "model_name": name,
         "algorithm.kind": kind,
+        "algorithm.max_bytes": max_bytes,
         "features.exclude": exclude,
         "positive_class": positive_class,
         "like": like,
@@ -55,6 +59,8 @@ def train(
     for field, value in flags.items():
         if value is not None:
             _put(request, field, value)
+    if max_bytes is not None:
+        request["algorithm"].setdefault("kind", "auto")
     if not request.keys() & {"target", "like"}:
         raise typer.BadParameter("name the column to predict.", param_hint="--target")
     if clashes := request.keys() & {"dataset_id", "data", "progress", "read_as"}:

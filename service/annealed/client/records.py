@@ -94,6 +94,13 @@ class Size(Record):
     bytes: int
 
 
+class Member(Record):
+    kind: str
+    weight: float
+    unit: str
+    size: Size
+
+
 class Model(Record):
     id: str
     name: str
@@ -109,6 +116,7 @@ class Model(Record):
     dataset_id: str | None
     job_id: str | None
     size: Size
+    members: list[Member] = []
     metrics: dict[str, Json | None]
     warnings: list[Notice]
     created_at: datetime

@@ -35,9 +35,16 @@ class SparseFeatures(BaseModel):
 
 
 class Size(BaseModel):
-    units: int = Field(description="Prototypes, hidden units, or rules and encoded columns.")
+    units: int = Field(description="Trees, prototypes, hidden units, or rules and encoded columns.")
     parameters: int
     bytes: int = Field(description="Of the native file.")
+
+
+class Member(BaseModel):
+    kind: str
+    weight: float = Field(description="Its share in the answer; the shares add up to 1.")
+    unit: str = Field(description="What `size.units` counts, such as `tree`.")
+    size: Size = Field(description="For one of several, `bytes` leaves out the shared encoding.")
 
 
 class ListedModel(BaseModel):
@@ -55,6 +62,7 @@ class ListedModel(BaseModel):
     dataset_id: str | None
     job_id: str | None
     size: Size
+    members: list[Member] = Field(description="The models of a committee, or else the one.")
     metrics: dict[str, Json | None] = Field(
         description="By split: `train`, `validation` and any other. Lists omit curves and tables."
     )

@@ -24,6 +24,9 @@ from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice
 from annealed_engine.export import native
 
+_EARLIER_UNITS = {"prototype": "prototype", "maxent": "feature"}
+"""For a model that was stored before descriptions listed the members."""
+
 
 def find(session: Session, ref: str) -> ModelRow:
     if is_reference(ref):
@@ -73,11 +76,14 @@ def _recorded_positive_class(row: ModelRow) -> str | None:
 
 def fields_of(row: ModelRow | Row[Any], aliases: list[str], metrics: Mapping[str, Json]) -> Json:
     shared = "id", "name", "version", "kind", "dataset_id", "job_id", "warnings", "created_at"
+    size = {"units": row.units, "parameters": row.parameters, "bytes": row.bytes}
+    unit = _EARLIER_UNITS.get(row.kind, "unit")
     return {
         **{name: getattr(row, name) for name in shared},
+        "members": [{"kind": row.kind, "weight": 1.0, "unit": unit, "size": size}],
         **row.description,
         "aliases": aliases,
-        "size": {"units": row.units, "parameters": row.parameters, "bytes": row.bytes},
+        "size": size,
         "metrics": {"train": None, "validation": None, **metrics},
     }
 
@@ -134,14 +140,14 @@ def saving(backend: Backend, classifier: Classifier, trace: Json | None = None) 
             **classifier.size,
             "bytes": len(file),
             "kind": classifier.kind,
-            "description": _describe(classifier),
+            "description": _describe(classifier, len(file)),
             "file_key": drafts[0].key,
             "trace_key": None if trace is None else drafts[1].key,
         }
         yield Saved(columns, drafts)
 
 
-def _describe(classifier: Classifier) -> Json:
+def _describe(classifier: Classifier, file_bytes: int) -> Json:
     schema, sparse = classifier.schema, None
     if count := schema.sparse_width:
         first, last = schema.sparse_name(0), schema.sparse_name(count - 1)
@@ -154,6 +160,7 @@ def _describe(classifier: Classifier) -> Json:
         "sparse_features": sparse,
         "settings": classifier.settings.model_dump(mode="json"),
         "algorithm": classifier.algorithm.model_dump(mode="json"),
+        "members": native.describe_members(classifier, file_bytes),
         "summary": classifier.summary,
         "importance": classifier.importance,
     }

@@ -168,6 +168,21 @@ def test_an_ambiguous_file_is_settled_and_a_type_corrected(page, server):
     }
 
 
+def test_a_committee_shows_its_trees_growing_and_its_members(page, server):
+    members = [{"kind": "trees", "trees": 30, "depth": 2, "regularization": 1}]
+    algorithm, validation = {"kind": "committee", "members": members}, {"folds": 2}
+    model = train_bananas(server, algorithm=algorithm, validation=validation)
+    page.goto(f"/#/jobs/{model['job_id']}")
+    expect(card(page, "Fitting").locator(".xtitle")).to_have_text("trees")
+    expect(card(page, "Candidates").locator("tr", has_text="chosen")).to_contain_text("Committee")
+    follow(page, "See the model")
+    follow(page, "Inside")
+    expect(card(page, "Members")).to_contain_text(f"{model['size']['units']} trees")
+    assert_drawn_and_inert(page)
+    follow(page, "Predict")
+    expect(page.locator(".verdict")).to_contain_text("ripe")
+
+
 def test_a_running_job_is_watched_and_cancelled(page, server):
     job = server.submit(server.upload(BANANAS.read_bytes())["id"], **SLOWLY)
     page.goto(f"/#/jobs/{job['id']}")

@@ -9,6 +9,7 @@ import pytest
 from annealed.models import service
 from annealed.models.names import name_from
 from annealed_engine.export import native
+from tests.engine.fitted import ALGORITHMS, MIXED, fit, table
 from tests.engine.tables import blobs, trained
 from tests.orchard import CLASSES, NUMERIC, as_csv, fruit, import_model, quick, refusal
 
@@ -31,6 +32,29 @@ def test_a_model_shows_what_it_is(numeric_model, dataset, native_file):
     assert numeric_model["metrics"]["train"]["error"] < 0.1
     assert numeric_model["metrics"]["validation"]["confusion_matrix"]["labels"] == CLASSES
     assert sum(numeric_model["importance"].values()) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_single_model_is_its_own_member(numeric_model):
+    (member,) = numeric_model["members"]
+    assert (member["kind"], member["weight"]) == (numeric_model["kind"], 1)
+    assert member["size"] == numeric_model["size"]
+
+
+def test_a_committee_shows_its_members_and_refuses_to_list_weights(server, client, name):
+    file = native.dump(fit(table(), ALGORITHMS["committee"], features={"include": MIXED}))
+    model = import_model(server, file, name)
+    members = model["members"]
+    assert [(each["kind"], each["unit"]) for each in members] == [
+        ("maxent", "feature"),
+        ("trees", "tree"),
+        ("mlp", "unit"),
+    ]
+    assert sum(each["weight"] for each in members) == pytest.approx(1)
+    assert sum(each["size"]["units"] for each in members) == model["size"]["units"]
+    assert 0 < sum(each["size"]["bytes"] for each in members) < model["size"]["bytes"]
+    assert client.get("/v1/models", params={"name": name}).json()["items"][0]["members"] == members
+    for listing in ("prototypes", "weights"):
+        assert refusal(client.get(f"/v1/models/{name}/{listing}")) == (422, "wrong_model_kind")
 
 
 def test_a_version_in_the_query_deletes_nothing(server, client, native_file, name):

@@ -37,7 +37,7 @@ export const moment = orDash((time) =>
 export const words = (name) => name.replaceAll("_", " ");
 
 export const KINDS = {
-  committee: { name: "Committee", unit: "unit" },
+  committee: { name: "Committee", unit: "member" },
   trees: { name: "Boosted trees", unit: "tree" },
   prototype: { name: "Nearest prototype", unit: "prototype" },
   rbf: { name: "RBF network", unit: "hidden unit" },
@@ -46,5 +46,11 @@ export const KINDS = {
 };
 
 export const units = (kind, n) => plural(n, KINDS[kind].unit);
+
+/** A committee counts its members, since their units are of different sorts. */
+export function madeOf({ kind, size, members, options, units: n }) {
+  return units(kind, kind === "committee" ? (members ?? options.members).length : (size?.units ?? n));
+}
+
 export const modelRef = (model) => `${model.name}@${model.version}`;
 export const columnCount = (model) => model.features.length + (model.sparse_features?.count ?? 0);

@@ -1,4 +1,4 @@
-// One fit as it goes: cooling for the annealed kinds, the objective for maximum entropy.
+// One fit as it goes: cooling for the annealed kinds, the objective for the others.
 
 import { plural } from "../format.js";
 import { color } from "../theme.js";
@@ -48,24 +48,29 @@ export const coolingChart = (current) =>
 const describeRound = ({ rules, added }) =>
   [plural(rules, "rule"), ...added.slice(0, 5).map((rule) => `+ ${plain(rule)}`)].join("<br>");
 
+// By a step's phase: what it is plotted against.
+const PROGRESS = {
+  fit: { xTitle: "iteration", yTitle: "objective", x: (step) => step.iteration },
+  boost: { xTitle: "trees", yTitle: "log loss", x: (step) => step.units },
+  induce: {
+    xTitle: "round of adding and pruning rules",
+    yTitle: "log loss",
+    x: (_, i) => i + 1,
+    describe: describeRound,
+  },
+};
+
 export const objectiveChart = (currentSteps) =>
   chart("The objective as the fit goes on", () => {
     const steps = currentSteps();
-    const isInduction = steps[0].phase === "induce";
-    const [xTitle, yTitle] = isInduction
-      ? ["round of adding and pruning rules", "log loss"]
-      : ["iteration", "objective"];
+    const { xTitle, yTitle, x, describe } = PROGRESS[steps[0].phase];
     const trace = line(
       yTitle,
-      steps.map((step, i) => (isInduction ? i + 1 : step.iteration)),
+      steps.map(x),
       steps.map((step) => step.log_loss ?? step.objective),
       color("cool"),
     );
-    if (isInduction)
-      Object.assign(trace, {
-        mode: "lines+markers",
-        hoverinfo: "text",
-        text: steps.map(describeRound),
-      });
+    if (describe)
+      Object.assign(trace, { mode: "lines+markers", hoverinfo: "text", text: steps.map(describe) });
     return { traces: [trace], layout: { xaxis: axis(xTitle), yaxis: axis(yTitle) } };
   });

@@ -1,6 +1,6 @@
 // The candidates that a search tried.
 
-import { bytes, KINDS, percent, units } from "../format.js";
+import { bytes, KINDS, madeOf, percent } from "../format.js";
 import { classColor, color } from "../theme.js";
 import { chart, line, logAxis, percentAxis } from "./chart.js";
 
@@ -24,7 +24,7 @@ function dots(kind, position, candidates) {
     y: own.map((candidate) => candidate.error),
     text: own.map(
       (candidate) =>
-        `${units(kind, candidate.units)}, ${bytes(candidate.bytes)}: ${percent(candidate.error)}`,
+        `${madeOf(candidate)}, ${bytes(candidate.bytes)}: ${percent(candidate.error)}`,
     ),
     hoverinfo: "text",
     mode: "markers",

@@ -2,9 +2,9 @@
 
 import { get, unlessRefused } from "../api.js";
 import { h, path } from "../dom.js";
-import { cell, count, KINDS, number, signed, units } from "../format.js";
+import { bytes, cell, count, KINDS, number, percent, signed, units } from "../format.js";
 import { TrainingView } from "../train/view.js";
-import { card, classLabel, empty, link, pagedTable } from "../widgets.js";
+import { card, classLabel, empty, link, pagedTable, table } from "../widgets.js";
 
 const MOST_COLUMNS = 24;
 
@@ -61,7 +61,21 @@ const parameters = (model) =>
     `It has ${units(model.kind, model.size.units)} and ${count(model.size.parameters)} parameters, which mean little one by one. “Predict” explains any single answer.`,
   );
 
-const LEARNT = { prototype: prototypes, maxent: rules };
+const MEMBER_COLUMNS = [
+  { title: "Kind", cell: ({ kind }) => KINDS[kind].name },
+  { title: "Weight", cell: ({ weight }) => percent(weight), style: "number" },
+  { title: "Made of", cell: ({ kind, size }) => units(kind, size.units) },
+  { title: "Size", cell: ({ size }) => bytes(size.bytes), style: "number" },
+];
+
+const members = (model) =>
+  card(
+    "Members",
+    "Their answers are pooled, with the weights that did best on held-out rows. “Predict” explains any single answer.",
+    table(MEMBER_COLUMNS, model.members),
+  );
+
+const LEARNT = { prototype: prototypes, maxent: rules, committee: members };
 
 export async function insideView(model) {
   const [learnt, trace] = await Promise.all([

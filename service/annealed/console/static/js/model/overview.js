@@ -4,7 +4,7 @@ import { get, unlessRefused } from "../api.js";
 import { calibrationChart, confusion, precisionRecallChart } from "../charts/quality.js";
 import { SIZE_CHART_EXPLAINED, sizeChart } from "../charts/search.js";
 import { h, path } from "../dom.js";
-import { bytes, count, percent, units } from "../format.js";
+import { bytes, count, madeOf, percent } from "../format.js";
 import { bars, card, classLabel, stat, table, warnings } from "../widgets.js";
 
 const MOST_COLUMNS = 10;
@@ -21,7 +21,7 @@ function headline(model, metrics) {
     ),
     stat("Baseline error", percent(metrics.baseline_error), "guessing the commonest class"),
     stat("Macro F1", percent(metrics.macro_f1), "every class counting the same"),
-    stat("Size", bytes(model.size.bytes), units(model.kind, model.size.units)),
+    stat("Size", bytes(model.size.bytes), madeOf(model)),
   );
 }
 

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h, path } from "../dom.js";
-import { bytes, columnCount, count, decimal, KINDS, moment, percent, units } from "../format.js";
+import { bytes, columnCount, count, decimal, KINDS, madeOf, moment, percent } from "../format.js";
 import { aliasBadges, link, modelLink, pageHead } from "../widgets.js";
 
 const MOST_VERSIONS = 12;
@@ -32,7 +32,7 @@ const ROWS = [
   { title: "Training error", value: (model) => model.metrics.train?.error, format: percent },
   { title: "File size", value: (model) => model.size.bytes, format: bytes, best: Math.min },
   { title: "Kind", value: (model) => KINDS[model.kind].name },
-  { title: "Made of", value: (model) => units(model.kind, model.size.units) },
+  { title: "Made of", value: madeOf },
   { title: "Target", value: (model) => model.target },
   { title: "Columns", value: columnCount, format: count },
   { title: "Dataset", value: (model) => model.dataset_id, format: dataset },

@@ -1,7 +1,7 @@
 import { get, unlessRefused, post, request } from "../api.js";
 import { fill, h, path, pause, saveFile } from "../dom.js";
 import { events } from "../events.js";
-import { bytes, count, duration, modelRef, percent, units } from "../format.js";
+import { bytes, count, duration, madeOf, modelRef, percent } from "../format.js";
 import { action, errorNotice } from "../forms.js";
 import { TrainingView } from "../train/view.js";
 import { badge, facts, link, pageHead, warnings } from "../widgets.js";
@@ -34,7 +34,7 @@ function trained(model) {
       h("h2", `${modelRef(model)} is ready`),
       h(
         "p.muted",
-        `Wrong on ${percent(metrics.error)} of ${model.metrics.validation ? "held-out" : "training"} rows, where guessing is wrong on ${percent(metrics.baseline_error)}. ${units(model.kind, model.size.units)} in ${bytes(model.size.bytes)}.`,
+        `Wrong on ${percent(metrics.error)} of ${model.metrics.validation ? "held-out" : "training"} rows, where guessing is wrong on ${percent(metrics.baseline_error)}. ${madeOf(model)} in ${bytes(model.size.bytes)}.`,
       ),
     ),
     h(

@@ -41,8 +41,11 @@ function advancedSettings({ algorithm: { kind = "auto", ...options } = {}, time_
   const extra = h("textarea.code", { rows: 4, spellcheck: "false", placeholder: '{"seed": 1}' });
   const suggestion = Object.keys(options).length ? JSON.stringify({ algorithm: options }) : "";
   extra.value = suggestion;
-  // A sample's options belong to its method.
-  const onchange = () => extra.value === suggestion && (extra.value = "");
+  function onchange() {
+    // A sample's options belong to its method.
+    if (extra.value === suggestion) extra.value = "";
+    kilobytes.disabled = method.value !== "auto";
+  }
   const method = select(METHODS, kind, { onchange });
   const name = h("input", { placeholder: "from the dataset" });
   const seconds = h("input", {
@@ -52,6 +55,8 @@ function advancedSettings({ algorithm: { kind = "auto", ...options } = {}, time_
     placeholder: "none",
     value: limit,
   });
+  const kilobytes = h("input", { type: "number", min: 1, step: "any", placeholder: "none" });
+  kilobytes.disabled = kind !== "auto";
   const goal = select(GOALS);
   const balance = select([
     ["", "As they come"],
@@ -72,6 +77,7 @@ function advancedSettings({ algorithm: { kind = "auto", ...options } = {}, time_
       field("Model name", name, "Use a name again to make its next version."),
       field("Method", method),
       field("Time limit in seconds", seconds),
+      field("Size limit in kB", kilobytes, "A small model then learns from a committee."),
       field("Aim for", goal),
       field("Rare classes", balance),
       field("Labels such as Yes and yes", letterCase),
@@ -96,7 +102,11 @@ function advancedSettings({ algorithm: { kind = "auto", ...options } = {}, time_
         optimize: goal.value || undefined,
         class_weight: balance.value || undefined,
         ...more,
-        algorithm: { kind: method.value, ...more.algorithm },
+        algorithm: {
+          kind: method.value,
+          max_bytes: (!kilobytes.disabled && Math.round(1000 * kilobytes.value)) || undefined,
+          ...more.algorithm,
+        },
         features: {
           ...more.features,
           exclude: features.exclude.concat(more.features?.exclude ?? []),

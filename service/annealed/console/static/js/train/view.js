@@ -4,7 +4,7 @@ import { firstRows } from "../api.js";
 import { coolingChart, objectiveChart } from "../charts/fitting.js";
 import { SIZE_CHART_EXPLAINED, sizeChart } from "../charts/search.js";
 import { fill, h } from "../dom.js";
-import { bytes, cell, duration, KINDS, percent, units, words } from "../format.js";
+import { bytes, cell, decimal, duration, KINDS, madeOf, percent, words } from "../format.js";
 import { badge, card, table } from "../widgets.js";
 import { Plane } from "./plane.js";
 
@@ -13,6 +13,7 @@ const FEWEST_STEPS = 4;
 
 /** The options in which a candidate differs from some other of its kind. */
 function ownOptions({ kind, options }, candidates) {
+  if (options.members) return options.members.map((member) => KINDS[member.kind].name).join(" · ");
   const rivals = candidates.filter((other) => other.kind === kind);
   const varies = ([name, value]) =>
     rivals.some((other) => JSON.stringify(other.options[name]) !== JSON.stringify(value));
@@ -25,11 +26,18 @@ function ownOptions({ kind, options }, candidates) {
 const candidateColumns = (candidates) => [
   {
     title: "Kind",
-    cell: ({ kind, chosen }) => [KINDS[kind].name, " ", chosen && badge("chosen", "good")],
+    cell: ({ kind, chosen, distilled }) => [
+      KINDS[kind].name,
+      " ",
+      distilled && badge("distilled"),
+      " ",
+      chosen && badge("chosen", "good"),
+    ],
   },
   { title: "Error", cell: (candidate) => percent(candidate.error), style: "number" },
+  { title: "Log loss", cell: (candidate) => decimal(candidate.log_loss), style: "number" },
   { title: "Size", cell: (candidate) => bytes(candidate.bytes), style: "number" },
-  { title: "Made of", cell: (candidate) => units(candidate.kind, candidate.units) },
+  { title: "Made of", cell: madeOf },
   { title: "Options", cell: (one) => h("span.muted", ownOptions(one, candidates)), style: "wrap" },
   { title: "Took", cell: (candidate) => duration(candidate.seconds), style: "number" },
 ];
@@ -125,15 +133,15 @@ export class TrainingView {
 
   #follow(steps) {
     const inPhase = (...phases) => steps.filter((step) => phases.includes(step.phase));
-    const [annealing, induction, fitting] = [
+    const [annealing, rounds, fitting] = [
       inPhase("start", "anneal", "exchange"),
-      inPhase("induce"),
+      inPhase("induce", "boost"),
       inPhase("fit"),
     ];
     // The last run stays on show until the next has enough steps to make a line.
     if (annealing.length >= Math.min(this.#annealing.length || 1, FEWEST_STEPS))
       this.#annealing = annealing;
-    else if (induction.length > 1) this.#fitting = induction;
+    else if (rounds.length > 1) this.#fitting = rounds;
     else if (fitting.length) this.#fitting = lastFit(fitting);
   }
 
