@@ -24,6 +24,7 @@ from benchmarks.data import TARGET, read_frame
 
 AUTOGLUON_S = 60
 WARM_UP_ROWS = 300
+NETWORK = {"kind": "mlp", "layers": 3, "units": 64, "dropout": 0.15, "regularization": 0.5}
 SMALLEST_PROBABILITY = 1e-15
 
 
@@ -84,6 +85,9 @@ CONTENDERS = {
     "small": partial(fit_annealed, algorithm={"kind": "auto", "max_bytes": 32_000}),
     "quick": partial(fit_annealed, time_limit_s=3),
     "rules": partial(fit_annealed, algorithm={"kind": "maxent", "induce": {"max_features": 60}}),
+    "trees": partial(fit_annealed, algorithm={"kind": "trees"}, optimize="log_loss"),
+    "network": partial(fit_annealed, algorithm=NETWORK | {"anneal": False}),
+    "cooled": partial(fit_annealed, algorithm=NETWORK | {"anneal": True}),
     "autogluon": fit_autogluon,
     "lightgbm": partial(fit_booster, "lightgbm"),
 }

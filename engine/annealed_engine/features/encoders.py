@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.columns.schema import Schema
+from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.features.base import Part, TrainingRows
 from annealed_engine.features.categories import MAX_CATEGORIES, fit_categories
@@ -99,6 +100,19 @@ def fit_encoding(rows: TrainingRows, style: EncodingStyle) -> Encoding:
     if style.encoders and rows.schema.sparse_width:
         parts.append(fit_sparse(rows.values, rows.schema.sparse_start, style.scaling))
     return Encoding(tuple(parts))
+
+
+def share_terms(schema: Schema, values: Values, total: int) -> int | None:
+    """The `max_terms` under which all columns together keep `total`, unless they have no more."""
+    counts = sorted(
+        len(values.strings[column.name].levels) if column.type == "categorical" else total + 1
+        for column in schema.words
+    )
+    for smaller, count in enumerate(counts):
+        if count > (share := total // (len(counts) - smaller)):
+            return max(share, 1)
+        total -= count
+    return None
 
 
 def check_max_terms(max_terms: int | None, schema: Schema) -> None:

@@ -96,7 +96,7 @@ def ladder(start: int, factor: float, limit: int) -> Iterator[int]:
     direction = 1 if factor > 1 else -1
     while direction * math.log(limit / start) > math.log(1.2):
         step = round(start * factor)
-        start = min(step, limit) if factor > 1 else max(step, limit)
+        start = min(max(step, start + 1), limit) if factor > 1 else max(min(step, start - 1), limit)
         yield start
 
 

@@ -11,7 +11,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.schema import Schema
 from annealed_engine.export.archive import Archive
 from annealed_engine.features.base import TrainingRows
-from annealed_engine.features.encoders import EncodingStyle, fit_encoding
+from annealed_engine.features.encoders import EncodingStyle, fit_encoding, share_terms
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.base import Problem
 from annealed_engine.learners.kinds import LEARNERS
@@ -113,19 +113,9 @@ class Study(Folds):
             encoders = tuple(each for each in style.encoders if each.columns != "text")
             style = replace(style, encoders=encoders)
         if max_bytes is not None and learner.stops_early(options) and not style.max_terms:
-            style = replace(style, max_terms=self._affordable_levels(max_bytes))
+            total = int(_VOCABULARY_SHARE * max_bytes) // (_BYTES_PER_LEVEL + len(self.classes))
+            style = replace(style, max_terms=share_terms(self.schema, self.examples.values, total))
         return style
-
-    def _affordable_levels(self, max_bytes: int) -> int | None:
-        """The most categories or terms a column may keep, unless all fit."""
-        strings = self.examples.values.strings.values()
-        counts = sorted(len(column.levels) for column in strings)
-        room = int(_VOCABULARY_SHARE * max_bytes) // (_BYTES_PER_LEVEL + len(self.classes))
-        for smaller, count in enumerate(counts):
-            if count > (share := room // (len(counts) - smaller)):
-                return max(share, 1)
-            room -= count
-        return None
 
     def _training_side(self, fold: int | None) -> tuple[Examples, Indices | slice]:
         if fold is None or self.second is not None:

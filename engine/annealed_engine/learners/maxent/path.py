@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from annealed_engine.features.encoders import share_terms
 from annealed_engine.learners.base import Feedback, Problem, Proposal, Proposals
-from annealed_engine.learners.climbing import Climber
+from annealed_engine.learners.climbing import Climber, ladder
 from annealed_engine.learners.maxent.options import MAX_PENALTY, Induction, MaxEntOptions
 
 Tried: TypeAlias = Feedback[MaxEntOptions]
@@ -29,7 +30,8 @@ _WORTHWHILE = 0.004
 """The share of the log loss that a step must save for the walk to go on."""
 _EXACT, _CLOSE, _FAIR, _ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
 _LARGE_MODEL = 100_000
-_BYTES_PER_NAME = 10
+_BYTES_PER_NAME, _BYTES_PER_COLUMN, _TERMS_SHARE = 10, 150, 0.85
+"""Rough sizes in a model file, and the share of `max_bytes` that columns and terms may take."""
 _MAX_ITERATIONS = 2_000
 
 
@@ -57,7 +59,9 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
     is_penalty_open = options.l2 is None and options.l1 is None
     first = settle(options, problem)
     if options.induce is None:
-        best = yield Proposal(first)
+        climber = Climber(options, (yield Proposal(first)))
+        yield from climber.shrink("max_terms", ladder(first.max_terms or 1, 0.6, 1))
+        best = climber.best
     else:
         most = options.induce.max_features or _MAX_OPEN_RULES
         size = _first_size(problem, most)
@@ -138,12 +142,11 @@ def _crowding(problem: Problem) -> int:
 
 def _affordable_terms(problem: Problem) -> int | None:
     """How many terms or categories a column may keep, if `max_bytes` rules out keeping all."""
+    if problem.max_bytes is None:
+        return None
     term_bytes = 4 * len(problem.classes) + _BYTES_PER_NAME
-    if problem.max_bytes is None or problem.encoding.width * term_bytes <= problem.max_bytes / 2:
-        return None
-    if not problem.schema.words:
-        return None
-    return max(problem.max_bytes // (2 * term_bytes * len(problem.schema.words)), 1)
+    room = int(_TERMS_SHARE * problem.max_bytes) - _BYTES_PER_COLUMN * len(problem.schema.columns)
+    return share_terms(problem.schema, problem.values, max(room, 0) // term_bytes)
 
 
 def _first_size(problem: Problem, most: int) -> int:
