@@ -46,6 +46,8 @@ INTERRUPT = signal.SIGUSR1
 
 client_messages: ContextVar[Receive] = ContextVar("client_messages")
 """The ASGI `receive` of the current request, which tells when its client has gone."""
+_growth: dict["_Call", int] = {}
+"""The bytes that each running call has taken, in all the pools of this HTTP process."""
 
 
 class _Outcome(NamedTuple):
@@ -118,8 +120,7 @@ class Pool:
         wanted_at = time.monotonic()
         try:
             while not (await asyncio.wait([outcome], timeout=WATCH_INTERVAL_S))[0]:
-                if call.measure_growth() > self._max_memory_bytes:
-                    raise _out_of_memory(self._max_memory_bytes)
+                self._check_memory(call)
                 if not departure.done():
                     wanted_at = time.monotonic()
                 elif time.monotonic() - wanted_at > 2 * GRACE_S:
@@ -133,7 +134,16 @@ class Pool:
             call.kill()
             raise
         finally:
+            _growth.pop(call, None)
             call.hang_up()
+
+    def _check_memory(self, call: "_Call") -> None:
+        """Calls share one limit. Past it the largest gives way, which lets the others finish."""
+        taken = _growth[call] = max(call.measure_growth(), 0)
+        if taken > self._max_memory_bytes:
+            raise _out_of_memory(self._max_memory_bytes)
+        if sum(_growth.values()) > self._max_memory_bytes and taken == max(_growth.values()):
+            raise Busy("server_busy", "Other requests hold too much memory. Try again shortly.")
 
 
 class _Call:
