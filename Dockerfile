@@ -17,7 +17,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends e2fsprogs \
     && useradd --uid 10001 --create-home annealed \
     && install --directory --owner annealed --group annealed --mode 700 /data
 COPY --from=build /opt/annealed /opt/annealed
-ENV PATH=/opt/annealed/bin:$PATH ANNEALED_DATA_DIR=/data NUMBA_CACHE_DIR=/data/numba
+ENV PATH=/opt/annealed/bin:$PATH ANNEALED_DATA_DIR=/data
 USER 10001
 VOLUME /data
 EXPOSE 8000

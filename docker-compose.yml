@@ -122,8 +122,8 @@ services:
     depends_on:
       s3-volume: { condition: service_completed_successfully }
 
-  # SeaweedFS acknowledges an S3 write before it reaches the disk, and no setting changes that. So
-  # the file system is told to write its files synchronously. New files inherit the attribute.
+  # SeaweedFS 4.18 acknowledges an S3 write before it reaches the disk, even under `fs.configure
+  # -fsync`. So the file system is told to write synchronously. New files inherit the attribute.
   s3-volume:
     build: .
     user: root

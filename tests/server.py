@@ -20,6 +20,7 @@ from tests.backends import free_ports
 
 ANNEALED = (sys.executable, "-m", "annealed")
 TIMEOUT_S = 180
+NUMBA_CACHE = Path(__file__).with_name("__pycache__") / "numba"
 
 
 def wait_until(condition, timeout=TIMEOUT_S, interval=0.05):
@@ -53,6 +54,7 @@ class Command:
             **{name: text for name, text in os.environ.items() if not name.startswith("ANNEALED_")},
             "ANNEALED_DATA_DIR": str(self.data_dir),
             "PYTHONDONTWRITEBYTECODE": "",  # or every start would compile the service again
+            "NUMBA_CACHE_DIR": str(NUMBA_CACHE),  # and the trees
             **{name: str(value) for name, value in (environment or {}).items()},
         }
         self.process = None

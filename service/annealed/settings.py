@@ -22,7 +22,7 @@ WORKERS_MEMORY_SHARE = 0.8
 SERVICE_MEMORY_BYTES = 448 * MEBIBYTE
 """What the processes hold between jobs, most of it the libraries that they share."""
 USUAL_WORKER_BYTES = 512 * MEBIBYTE
-"""The least share of a worker by default: a job's arrays, and 100 MB for the trees' compiler."""
+"""The least share of a worker by default: a job's arrays, and 50 MB for the trees' compiler."""
 LEAST_WORKER_BYTES = 256 * MEBIBYTE
 """Under a smaller limit even small jobs would fail, however idle the other workers were."""
 
@@ -68,7 +68,7 @@ class Settings(BaseSettings):
     """See `choose_worker_memory` for the default."""
 
     request_memory_bytes: int | None = Field(None, gt=0)
-    """How far one request may grow a process of a pool; by default, by half the memory."""
+    """How far the requests of an HTTP process may grow its pools; by default, half the memory."""
 
     max_upload_bytes: int = Field(10 * GIBIBYTE, gt=0)
     max_body_bytes: int = Field(64 * MEBIBYTE, gt=0)

@@ -12,11 +12,13 @@ import psutil
 import pytest
 
 from annealed.cluster import certificates
+from annealed.errors import Busy
 from annealed.resources import measure_anonymous_memory
-from annealed.settings import MEBIBYTE, Settings
+from annealed.settings import LEAST_WORKER_BYTES, MEBIBYTE, Settings
 from annealed.web.pool import Pool, answer_calls
 from tests.journey import train_bananas
 from tests.server import refusal_of, wait_until
+from tests.service.job_helpers import noisy_table
 
 
 @pytest.mark.parametrize(
@@ -100,8 +102,55 @@ def test_a_pool_process_that_dies_fails_only_the_call_that_it_was_making(tmp_pat
         asyncio.run(check(Pool([sending], 2, arguments[0])))
 
 
+def hold_memory(mebibytes, until):
+    held = b"x" * (mebibytes * MEBIBYTE)
+    wait_until(until.exists)
+    return len(held) // MEBIBYTE
+
+
+def test_calls_share_the_limit_on_memory_and_the_largest_gives_way(tmp_path):
+    settings = Settings(data_dir=tmp_path, worker_niceness=0, request_memory_bytes=100 * MEBIBYTE)
+    signal = tmp_path / "done"
+
+    async def check(first, second):
+        smaller = asyncio.create_task(first.run(hold_memory, 30, signal))
+        with pytest.raises(Busy, match="too much memory"):
+            await second.run(hold_memory, 80, signal)
+        signal.touch()
+        assert await smaller == 30
+        assert await first.run(hold_memory, 80, signal) == 80
+
+    with ExitStack() as stack:
+        pools = []
+        for _ in range(2):
+            sending, receiving = map(stack.enter_context, socket.socketpair(type=socket.SOCK_DGRAM))
+            context = multiprocessing.get_context("spawn")
+            process = context.Process(target=answer_calls, args=(settings, receiving))
+            process.start()
+            stack.callback(process.kill)
+            pools.append(Pool([sending], 0, settings))
+        asyncio.run(check(*pools))
+
+
+def test_a_default_job_fits_the_smallest_worker_and_compiles_nothing(start_server):
+    environment = {"NUMBA_CACHE_DIR": "", "ANNEALED_WORKER_MEMORY_BYTES": LEAST_WORKER_BYTES}
+    server = start_server("--workers", 1, environment=environment)
+    wait_until(lambda: server.records("worker started"))
+    compiled = set(server.data_dir.rglob("*.nbc"))
+
+    server.train(server.upload(noisy_table(200))["id"])
+    three_classes = noisy_table(200).replace(",no", ",maybe", 40)
+    server.train(server.upload(three_classes)["id"], algorithm={"kind": "trees"})
+
+    assert compiled
+    assert set(server.data_dir.rglob("*.nbc")) == compiled
+    assert not server.records("worker stopped")
+    (http,) = server.children("http")
+    assert not any("llvmlite" in mapping.path for mapping in http.memory_maps())
+
+
 def test_a_worker_is_not_charged_for_the_pages_that_it_shares(start_server):
-    limit = 100 * MEBIBYTE
+    limit = 120 * MEBIBYTE
     server = start_server("--workers", 1, environment={"ANNEALED_WORKER_MEMORY_BYTES": limit})
 
     train_bananas(server)

@@ -172,6 +172,8 @@ class Learner(ABC, Generic[OptionsT]):
     options: type[OptionsT]
     fits_costs: ClassVar[bool] = False
     """Whether costs enter the fit. If not, they are left to the classifier's decision."""
+    is_compiled: ClassVar[bool] = False
+    """Whether a process's first fit compiles or loads code. Workers make one as they start."""
 
     def auto_lanes(self) -> Sequence[OptionsT]:
         """The open options that a search over kinds starts from, the cheapest first."""

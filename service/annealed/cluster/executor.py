@@ -44,12 +44,17 @@ class JobExecutor:
         self._kinds = kinds
         self.backend = backend
         self._slot = slot
+        slot.vacate()
         self._helper = Helper(backend, slot, kinds)
         self._memory_limit = backend.settings.choose_worker_memory()
         self._inherited_bytes = measure_anonymous_memory()
+        for kind in kinds.values():
+            # A full disk cannot cache compiled code. That is for a job to report, if it lasts.
+            with suppress(OSError):
+                kind.warm_up()
+        self._idle_bytes = self._measure_own_memory()
         self._attempt: Attempt | None = None
         self._claiming = threading.Lock()
-        slot.vacate()
         # Apart, so that a database that hangs does not blind the watch on memory.
         for chore in (self._sync, self._watch):
             threading.Thread(target=_repeat, args=(chore,), daemon=True).start()
@@ -127,7 +132,10 @@ class JobExecutor:
     def _shed_memory(self) -> None:
         """What one job leaves behind must not count against the next."""
         gc.collect()
-        if self._measure_own_memory() > self._memory_limit * MAX_IDLE_MEMORY_SHARE:
+        if (
+            self._measure_own_memory() - self._idle_bytes
+            > self._memory_limit * MAX_IDLE_MEMORY_SHARE
+        ):
             self.leave("memory was not returned")
 
     def _sync(self) -> None:

@@ -30,3 +30,5 @@ class JobKind(Generic[RequestT]):
     """Does the work on a worker, and ends by calling `Attempt.succeed`."""
     open_trials: Callable[[Backend, RequestT, Allocate], TrialRunner] | None = None
     """Prepares another worker to help, if the job lends trials."""
+    warm_up: Callable[[], None] = lambda: None
+    """Loads what would slow a worker's first job, before the worker takes any."""

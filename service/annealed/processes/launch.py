@@ -52,7 +52,7 @@ def serve(settings: Settings) -> bool:
         # The HTTP processes add up their metrics through this folder.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(stack.enter_context(scratch.folder()))
         supervisor = _supervisor(
-            settings, HTTP, *([] if settings.scheduler else [SCHEDULER, WORKER])
+            settings, stack, HTTP, *([] if settings.scheduler else [SCHEDULER, WORKER])
         )
         _prepare_store(settings)
 
@@ -90,12 +90,18 @@ def work(settings: Settings) -> bool:
         except Unavailable as fault:
             if isinstance(fault, Refused):
                 raise
-    return _supervisor(settings, WORKER).run(_workers(settings))
+    with ExitStack() as stack:
+        return _supervisor(settings, stack, WORKER).run(_workers(settings))
 
 
-def _supervisor(settings: Settings, *modules: str) -> Supervisor:
+def _supervisor(settings: Settings, stack: ExitStack, *modules: str) -> Supervisor:
     # The engine splits its work over threads itself, by the share of cores that a task is given.
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
+    # Numba's own choices, the installation and the home folder, may both be read-only. This one
+    # lasts for one run, since Numba fails for good on a file that a power cut has left empty.
+    if not os.getenv("NUMBA_CACHE_DIR"):
+        cache = stack.enter_context(folders.Scratch(settings.data_dir).folder())
+        os.environ["NUMBA_CACHE_DIR"] = str(cache)
     preload = [*modules, *IMPORTED_ON_FIRST_USE, *_list_drivers(settings)]
     return Supervisor(settings, preload, is_blocked=partial(_is_sqlite_blocked, settings))
 

@@ -13,6 +13,7 @@ from annealed_engine import training
 from annealed_engine.learners.base import Context
 from annealed_engine.numerics.arrays import Allocate
 from annealed_engine.selection.trials import run_trial
+from annealed_engine.training.warm_up import warm_up
 
 
 def train(attempt: Attempt, request: TrainingRequest) -> None:
@@ -40,4 +41,4 @@ def open_trials(backend: Backend, request: TrainingRequest, allocate: Allocate) 
     return partial(run_trial, open_study(backend, request, allocate))
 
 
-TRAIN = JobKind("train", TrainingRequest, train, open_trials=open_trials)
+TRAIN = JobKind("train", TrainingRequest, train, open_trials=open_trials, warm_up=warm_up)

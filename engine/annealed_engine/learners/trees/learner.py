@@ -28,6 +28,7 @@ class TreeLearner(Learner[TreeOptions]):
     """Fits probabilities alone: costs are left to the classifier's decision."""
 
     options = TreeOptions
+    is_compiled = True
 
     def auto_lanes(self) -> list[TreeOptions]:
         return [TreeOptions(), _DEEP]
