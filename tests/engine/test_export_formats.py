@@ -83,7 +83,7 @@ def coded_committee(*columns):
         ALGORITHMS["mlp-layers"] | {"interactions": True},
     ]
     algorithm = {"kind": "committee", "members": members}
-    return fit(coded_table(), algorithm, features=features, validation={"folds": 2})
+    return fit(coded_table(), algorithm, features=features, validation={"folds": 4})
 
 
 def groupings(classifier):

@@ -68,7 +68,7 @@ class Criterion:
         if kind not in LEARNERS and self._has_costs and tuning is not None:
             # A committee's members heed the costs in different ways.
             return self.weighted_costs
-        if self.costs is not None and kind in LEARNERS and not LEARNERS[kind].fits_costs:
+        if self.costs is not None and not (kind in LEARNERS and LEARNERS[kind].fits_costs):
             # Calibration takes the class weights out of the probabilities, so the costs bear them.
             return self.costs if tuning is None else self.weighted_costs
         if tuning is not None and (tuning.rarity_exponent or tuning.decides_by_probabilities):

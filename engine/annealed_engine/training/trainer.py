@@ -190,10 +190,10 @@ class Trainer:
             )
         for place, field in enumerate(fields):
             members = [LEARNERS[x.kind].settle(x, study.problem(x, None, brief)) for x in field]
-            fits = [self._fit_every_row(each, None, 0.0, brief) for each in members]
-            options = (
-                CommitteeOptions(members=tuple(members)) if pools and not place else members[0]
-            )
+            is_pool = pools and not place
+            # With no calibration to align its members, a committee leaves costs to its decision.
+            fits = [self._fit_every_row(x, None, 0.0, brief, not is_pool) for x in members]
+            options = CommitteeOptions(members=tuple(members)) if is_pool else members[0]
             model = Finalist([(fit, 1 / len(fits)) for fit in fits], options)
             if any(fit.was_cut_short for fit in fits) and not fits_own_rows(study, model):
                 raise self._too_short(fold=None)
@@ -219,7 +219,12 @@ class Trainer:
         return self._limit.too_short(fit_seconds=self._forecast(first, fold))
 
     def _fit_every_row(
-        self, options: LearnerOptions, start: Fit | None, progress: float, brief: Brief
+        self,
+        options: LearnerOptions,
+        start: Fit | None,
+        progress: float,
+        brief: Brief,
+        with_costs: bool = True,
     ) -> Fit:
         steps = 0
 
@@ -233,6 +238,8 @@ class Trainer:
         if self._paused is not None and self._paused.structure.kind == options.kind:
             start, self._paused = self._paused, None
         problem = self._study.problem(options, None, brief)
+        if problem.costs is not None and not with_costs:
+            problem = replace(problem, costs=None)
         fit = LEARNERS[options.kind].fit(problem, options, context, start)
         self.ran_out_of_time |= fit.was_cut_short
         return fit

@@ -1,6 +1,7 @@
 """How a perceptron with `layers` is started, and trained at each temperature."""
 
 import math
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -11,7 +12,7 @@ from annealed_engine.learners.annealing.layered_network import LayeredNetwork
 from annealed_engine.learners.annealing.objective import Objective
 from annealed_engine.learners.annealing.options import MlpOptions
 from annealed_engine.learners.annealing.schedule import Stage
-from annealed_engine.learners.annealing.training_set import TrainingSet
+from annealed_engine.learners.annealing.training_set import TrainingSet, mean_error_costs
 from annealed_engine.learners.base import Problem
 from annealed_engine.learners.stopping import EarlyStopping
 from annealed_engine.numerics.arrays import Floats, Indices
@@ -68,6 +69,9 @@ class LayeredDesign(Design[Mlp]):
             self._passes = settled(options.passes)
             *_, last = islice(means, self._passes)
             return objective.structure(last)
+        # The fit weighs each row by what an error on it costs, and so must the rows that stop it.
+        weights = stopping_rows.weights * mean_error_costs(self.data.costs)[stopping_rows.labels]
+        stopping_rows = replace(stopping_rows, weights=weights)
         stopping = EarlyStopping(stopping_rows, self.data.classes, _PATIENCE)
         best = objective.structure(objective.start)
         for count, mean in enumerate(islice(means, MOST_PASSES), start=1):
