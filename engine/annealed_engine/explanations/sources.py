@@ -9,13 +9,11 @@ import numpy as np
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.values import MISSING, Values
-from annealed_engine.features.sparse import SparseNumbers
-from annealed_engine.features.text import TextTerms
 from annealed_engine.numerics.arrays import Doubles, Indices
 
 
 class Sources:
-    """Numbers what encoded columns come from: a named column, a sparse one, or several together."""
+    """An index of what encoded columns come from: a named column, a sparse one, or several."""
 
     def __init__(self, classifier: Classifier) -> None:
         self._schema = schema = classifier.schema
@@ -34,10 +32,10 @@ class Sources:
         self.of_column = np.empty(classifier.encoding.width, dtype=np.intp)
         # Text and sparse blocks are too wide to go through column by column.
         for part, span in classifier.encoding.spans:
-            if isinstance(part, TextTerms):
-                self.of_column[span] = named[part.name]
-            elif isinstance(part, SparseNumbers):
-                self.of_column[span] = self._first_sparse + part.positions
+            if part.sole_source is not None:
+                self.of_column[span] = named[part.sole_source]
+            elif (positions := part.sparse_positions) is not None:
+                self.of_column[span] = self._first_sparse + positions
             else:
                 self.of_column[span] = [number(column.sources) for column in part.columns]
         self._joint = list(joint)

@@ -80,6 +80,16 @@ class Part(Tagged, ABC):
     def encode(self, values: Values) -> Matrix:
         """(rows, width), in float32."""
 
+    @property
+    def sole_source(self) -> str | None:
+        """The one column behind all of `columns`, for a part too wide to list them."""
+        return None
+
+    @property
+    def sparse_positions(self) -> Indices | None:
+        """Where each of `columns` stands in the table's sparse block, if that is their source."""
+        return None
+
     def column(self, place: int) -> EncodedColumn:
         """One of `columns`. A wide part describes it alone."""
         return self.columns[place]

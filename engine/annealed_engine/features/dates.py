@@ -13,12 +13,12 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from annealed_engine.columns.dates import DAY_SECONDS
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part
 from annealed_engine.features.numbers import Numbers, fit_numbers
 from annealed_engine.numerics.arrays import Doubles, Floats
 
-_DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_WEEKDAY = 3
 # Gaps grow with the square of the columns, so each is paired with its next few only.
@@ -28,10 +28,10 @@ _MOST_WAVE_FACTOR = 3.0
 
 Period: TypeAlias = Literal["day", "week", "month", "year"]
 _SECONDS: dict[Period, float] = {
-    "day": _DAY,
-    "week": 7 * _DAY,
-    "month": 365.2425 / 12 * _DAY,
-    "year": 365.2425 * _DAY,
+    "day": DAY_SECONDS,
+    "week": 7 * DAY_SECONDS,
+    "month": 365.2425 / 12 * DAY_SECONDS,
+    "year": 365.2425 * DAY_SECONDS,
 }
 
 
@@ -71,7 +71,7 @@ class Cycle:
             start, end = (each.astype("datetime64[s]").astype(float) for each in (month, month + 1))
             return np.asarray((seconds - start) / np.maximum(end - start, 1))
         if self.period == "week":
-            seconds = seconds + _EPOCH_WEEKDAY * _DAY
+            seconds = seconds + _EPOCH_WEEKDAY * DAY_SECONDS
         return seconds % _SECONDS[self.period] / _SECONDS[self.period]
 
 
@@ -82,7 +82,9 @@ class Gap:
     kind: Literal["gap"] = "gap"
 
     def derive(self, values: Values) -> dict[EncodedColumn, Doubles]:
-        days = (values.column(self.end).astype(np.float64) - values.column(self.start)) / _DAY
+        days = (
+            values.column(self.end).astype(np.float64) - values.column(self.start)
+        ) / DAY_SECONDS
         return {
             EncodedColumn((self.start, self.end), f"days from {self.start} to {self.end}"): days
         }
@@ -107,8 +109,13 @@ class Dates(Part):
         return self.numbers.fill
 
     @cached_property
+    def _trends(self) -> list[Trend]:
+        """They come first among the aspects, and derive one column each."""
+        return [each for each in self.aspects if each.kind == "trend"]
+
+    @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
-        names = [each.name for each in self.aspects if isinstance(each, Trend)]
+        names = [each.name for each in self._trends]
         nothing = Values(np.empty((0, len(names))), {name: i for i, name in enumerate(names)})
         derived = [column for each in self.aspects for column in each.derive(nothing)]
         flagged = [derived[position] for position in self.numbers.flagged]
@@ -119,27 +126,25 @@ class Dates(Part):
 
     @property
     def row_microseconds(self) -> float:
-        return 8 * sum(isinstance(each, Trend) for each in self.aspects)
+        return 8 * len(self._trends)
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
-        # The trends come first, one derived column each.
-        trends = [each for each in self.aspects if isinstance(each, Trend)]
+        decoded = self.numbers.decode(block).values()
         return {
             trend.name: [None if each is None else _spell(each, trend) for each in seconds]
-            for trend, seconds in zip(trends, self.numbers.decode(block).values(), strict=False)
+            for trend, seconds in zip(self._trends, decoded, strict=False)
         }
 
     def is_common(self, place: int) -> bool:
         return True
 
     def decode_common(self, block: Floats) -> dict[str, list[Any]]:
-        """Less the dates at either end of the training range, which are single rows'."""
+        """`decode`, less the dates at either end of the training range, each one row's."""
         decoded = self.numbers.decode_common(block)
         return {
             trend.name: [None if each is None else _spell(each, trend) for each in seconds]
-            for name, trend in zip(self.numbers.names, self.aspects, strict=False)
-            if isinstance(trend, Trend)
-            and (seconds := decoded.get(name))
+            for name, trend in zip(self.numbers.names, self._trends, strict=False)
+            if (seconds := decoded.get(name))
             and all(each is None or trend.first < each < trend.last for each in seconds)
         }
 

@@ -12,7 +12,6 @@ from scipy import sparse
 
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part, TrainingRows, is_dense
-from annealed_engine.features.sparse import SparseNumbers
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
 from annealed_engine.numerics.blocks import BLOCK_VALUES
 
@@ -131,17 +130,17 @@ class Encoding:
         theirs: dict[EncodedColumn, int] = {}
         their_block = None
         for part, span in other.spans:
-            if isinstance(part, SparseNumbers):
-                their_block = part.positions, span.start
+            if (known := part.sparse_positions) is not None:
+                their_block = known, span.start
             else:
                 theirs.update(zip(part.columns, range(span.start, span.stop), strict=True))
         for part, span in self.spans:
-            if not isinstance(part, SparseNumbers):
+            if (own := part.sparse_positions) is None:
                 positions[span] = [theirs.get(column, -1) for column in part.columns]
             elif their_block is not None:
                 known, start = their_block
-                places = np.searchsorted(known, part.positions)
-                is_shared = known.take(places, mode="clip") == part.positions
+                places = np.searchsorted(known, own)
+                is_shared = known.take(places, mode="clip") == own
                 positions[span] = np.where(is_shared, start + places, -1)
         return positions
 

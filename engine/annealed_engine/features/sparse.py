@@ -42,8 +42,7 @@ class SparseNumbers(Part):
         return len(self.factor)
 
     @property
-    def positions(self) -> Indices:
-        """Where each encoded column stands in the block."""
+    def sparse_positions(self) -> Indices:
         return np.arange(self.width) if self.kept is None else self.kept
 
     @property
@@ -64,7 +63,8 @@ class SparseNumbers(Part):
         return Sparse((entries, block.indices, block.indptr), shape=(len(values), self.width))
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
-        yield (inputs.sparse(self.positions.tolist()) * self.factor).clip(-self.limit, self.limit)
+        scaled = inputs.sparse(self.sparse_positions.tolist()) * self.factor
+        yield scaled.clip(-self.limit, self.limit)
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         """Only the columns in which some row is large: the block may be a million wide."""

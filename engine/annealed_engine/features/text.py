@@ -56,6 +56,10 @@ class TextTerms(Part):
     def width(self) -> int:
         return len(self.terms)
 
+    @property
+    def sole_source(self) -> str:
+        return self.name
+
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
         return tuple(map(self.column, range(self.width)))

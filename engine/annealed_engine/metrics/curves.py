@@ -18,7 +18,7 @@ _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class ThresholdCounts:
     """A falling threshold on a score, and the mass of the rows at or above each of its steps."""
 
     thresholds: Floats
@@ -26,7 +26,7 @@ class Sweep:
     taken: Doubles
 
     @classmethod
-    def of(cls, scores: Floats, is_hit: Flags, mass: Doubles) -> "Sweep":
+    def of(cls, scores: Floats, is_hit: Flags, mass: Doubles) -> "ThresholdCounts":
         order = np.argsort(scores)[::-1]
         scores, mass = scores[order], mass[order]
         ends = np.append(np.flatnonzero(scores[1:] != scores[:-1]), len(scores) - 1)
@@ -149,17 +149,17 @@ class _Ranking:
     def of(cls, scores: Floats, is_hit: Flags, mass: Doubles) -> "_Ranking":
         # Rows below the last hit need no sorting, and with many classes that is nearly all.
         top = np.flatnonzero(scores >= scores[is_hit].min())
-        sweep = Sweep.of(scores[top], is_hit[top], mass[top])
-        precision, recall = sweep.precision, sweep.recall
+        counts = ThresholdCounts.of(scores[top], is_hit[top], mass[top])
+        precision, recall = counts.precision, counts.recall
         gained = recall - np.append(0.0, recall[:-1])
-        misses = sweep.taken - sweep.hits
+        misses = counts.taken - counts.hits
         outranking = (misses + np.append(0.0, misses[:-1])) / 2
         points = _evenly_along(recall)
         return cls(
             auc=max(1 - float(gained @ outranking / (mass @ ~is_hit)), 0.0),
             average_precision=min(float(gained @ precision), 1.0),
             curve={
-                "threshold": sweep.thresholds[points].tolist(),
+                "threshold": counts.thresholds[points].tolist(),
                 "precision": _rounded(precision[points]),
                 "recall": _rounded(recall[points]),
             },
@@ -173,13 +173,13 @@ def accuracy_by_coverage(
     counted = mass > 0
     if not counted.any():
         return {"min_confidence": [], "coverage": [], "accuracy": []}
-    sweep = Sweep.of(confidence[counted], is_right[counted], mass[counted])
-    share = sweep.taken / float(sweep.taken[-1])
+    counts = ThresholdCounts.of(confidence[counted], is_right[counted], mass[counted])
+    share = counts.taken / float(counts.taken[-1])
     points = _evenly_along(share)
     return {
-        "min_confidence": sweep.thresholds[points].tolist(),
+        "min_confidence": counts.thresholds[points].tolist(),
         "coverage": _rounded(share[points] * coverage),
-        "accuracy": _rounded(sweep.precision[points]),
+        "accuracy": _rounded(counts.precision[points]),
     }
 
 

@@ -26,7 +26,7 @@ Ending: TypeAlias = Literal["converged", "iteration_limit", "time_limit"]
 
 _SUFFICIENT_DECREASE = 1e-4
 _SUFFICIENT_FLATTENING = 0.9
-_MAX_TRIALS = 25
+_MAX_PROBES = 25
 # Sums of float32 terms cannot be compared more finely than this; slopes still can.
 _VALUE_NOISE = 2e-7
 _CALM_ITERATIONS = 2
@@ -196,7 +196,7 @@ def _search_line(
         return None
     noise = _VALUE_NOISE * abs(here.value)
     best, length, has_shrunk = None, 1.0, False
-    for _ in range(_MAX_TRIALS):
+    for _ in range(_MAX_PROBES):
         point = here.point + length * direction
         if l1 is not None:
             point[point * orthant < 0] = 0

@@ -13,13 +13,13 @@ from annealed.client.keys import Keys
 from annealed.client.models import Models, model_route
 from annealed.client.predictions import PredictOptions, Scoring
 from annealed.client.records import Dataset, Evaluation, Job, Json, Model, Predictions, TrainedModel
-from annealed.client.tables import FilePath, Frame, Row, Rows
+from annealed.client.tables import FilePath, Frame, NamedRow, Rows
 from annealed.client.transport import Transport, route, without_none
 from annealed.client.values import json_settings
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
-Data: TypeAlias = Dataset | FilePath | Frame | Iterable[Row]
+Data: TypeAlias = Dataset | FilePath | Frame | Iterable[NamedRow]
 """A stored dataset, or a path, frame or rows to upload."""
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from annealed.client.errors import BadArgument
 from annealed.client.records import Dataset, Json
-from annealed.client.tables import FilePath, Frame, Row, as_file, json_rows, rows_body
+from annealed.client.tables import FilePath, Frame, NamedRow, as_file, json_rows, rows_body
 from annealed.client.transport import Transport, route, without_none
 
 
@@ -21,7 +21,7 @@ class Datasets:
 
     def upload(
         self,
-        table: FilePath | Frame | Iterable[Row],
+        table: FilePath | Frame | Iterable[NamedRow],
         *,
         name: str | None = None,
         options: Json | None = None,

@@ -24,8 +24,8 @@ class Frame(Protocol):
 
 
 FilePath: TypeAlias = str | PathLike[str]
-Row: TypeAlias = Mapping[str, Any]
-Rows: TypeAlias = Frame | Iterable[Row] | Row
+NamedRow: TypeAlias = Mapping[str, Any]
+Rows: TypeAlias = Frame | Iterable[NamedRow] | NamedRow
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""LoadedModel models, kept by id within a bound on their bytes."""
+"""Loaded models, kept by id within a bound on their bytes."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -10,7 +10,6 @@ from annealed.models.names import Entry
 from annealed.store.backend import Backend, current_backend
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export import native
-from annealed_engine.features.sparse import SparseNumbers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,7 +38,7 @@ def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
     # Half-precision arrays double on loading, and scoring may derive a second copy.
     total = 50_000 + 4 * file_bytes + _READING_BYTES * len(classifier.schema.columns)
     for part in classifier.encoding.parts:
-        total += part.width * (_INDEX_BYTES if isinstance(part, SparseNumbers) else _NAME_BYTES)
+        total += part.width * (_NAME_BYTES if part.sparse_positions is None else _INDEX_BYTES)
     return total
 
 

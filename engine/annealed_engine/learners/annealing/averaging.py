@@ -22,16 +22,16 @@ _MEAN_PASSES = 2
 
 
 def averaged_passes(
-    objective: Objective[object], stride: float, decay: float, rng: np.random.Generator
+    objective: Objective[object], rate_factor: float, decay: float, rng: np.random.Generator
 ) -> Iterator[Floats]:
     """Yield the running mean after each pass, for as long as there is time."""
     rows, point = len(objective.rows), objective.start.copy()
     size = max(min(_USUAL_BATCH, rows // _FEWEST_BATCHES), _SMALLEST_BATCH, rows // _MOST_BATCHES)
     batch_count = max(rows // size, 1)
-    rates = objective.scales * np.float32(_RATE * stride)
+    rates = objective.scales * np.float32(_RATE * rate_factor)
     shrinkage = np.ones_like(point)
     for part in objective.unflatten(shrinkage):
-        part *= math.exp(-_RATE * stride * decay) if part.ndim == 2 else 1
+        part *= math.exp(-_RATE * rate_factor * decay) if part.ndim == 2 else 1
     adam, mean, steps = Adam(point), point.copy(), 0
     while True:
         for batch in np.array_split(rng.permutation(rows), batch_count):

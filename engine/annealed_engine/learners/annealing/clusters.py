@@ -14,7 +14,7 @@ EUCLIDEAN = Metric(np.ones(1, np.float32))
 
 _LLOYD_STEPS = 5
 _ROWS_PER_CLUSTER = 100
-_GLANCE_ROWS = 500
+_SAMPLE_ROWS = 500
 
 
 def group_means(rows: Rows, groups: Indices, fallback: Floats) -> Floats:
@@ -97,6 +97,6 @@ def share_out(data: TrainingSet, total: int) -> Indices:
 
 def scatter(rows: Rows, centres: Floats, metric: Metric = EUCLIDEAN) -> float:
     """The mean distance from a row to its nearest centre, judged from a few rows."""
-    some = rows.take(slice(None, None, len(rows) // _GLANCE_ROWS + 1))
+    some = rows.take(slice(None, None, len(rows) // _SAMPLE_ROWS + 1))
     distances = metric.distances(some.matrix, centres).min(axis=1)
     return float(np.average(distances, weights=some.weights))

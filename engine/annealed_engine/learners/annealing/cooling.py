@@ -17,9 +17,9 @@ import numpy as np
 from annealed_engine.learners.annealing.descent import descend
 from annealed_engine.learners.annealing.free_energy import (
     Cells,
-    Condition,
     CrossEntropy,
     FreeEnergy,
+    RowMeans,
     measure,
 )
 from annealed_engine.learners.annealing.network import Network
@@ -42,7 +42,7 @@ class State(Generic[StructureT]):
     """A structure, with what was measured of it on the sample."""
 
     structure: StructureT
-    condition: Condition
+    means: RowMeans
 
 
 class Design(ABC, Generic[StructureT]):
@@ -80,7 +80,7 @@ class Design(ABC, Generic[StructureT]):
         """The structure, ready for descent."""
 
     @abstractmethod
-    def shorten(self, structure: StructureT) -> StructureT:
+    def quantise(self, structure: StructureT) -> StructureT:
         """Round the largest arrays to half precision, in which a file can then keep them."""
 
     def descend(
@@ -93,7 +93,7 @@ class Design(ABC, Generic[StructureT]):
         """What the last stage adds to its step of the trace."""
         return {}
 
-    def confine(self, structure: StructureT) -> StructureT:
+    def clip_to_data(self, structure: StructureT) -> StructureT:
         """Bring what users will read within the range of the data."""
         return structure
 
@@ -119,12 +119,12 @@ def assess(
     sample = design.data.sample
     cells = Cells(structure.cell_classes, design.data.costs, design.pooling_sharpness)
 
-    def visit(block: slice) -> Condition:
+    def visit(block: slice) -> RowMeans:
         rows = sample.take(block)
         return measure(structure.scores(rows.matrix), rows.labels, rows.weights, cells)
 
     blocks = row_blocks(len(sample), structure.units)
-    return State(structure, Condition(*map(float, add_up(mapper.map(visit, blocks)))))
+    return State(structure, RowMeans(*map(float, add_up(mapper.map(visit, blocks)))))
 
 
 def objective_at(
@@ -158,7 +158,7 @@ def anneal(
         settle = partial(_settle, design=design, stage=stage, mapper=mapper, rng=rng)
         if stage.exchange:
             rival, beta = design.exchange(state, settle, rng), stage.beta or math.inf
-            if rival.condition.free_energy(beta) < state.condition.free_energy(beta):
+            if rival.means.free_energy(beta) < state.means.free_energy(beta):
                 state = rival
         else:
             state = settle(state)

@@ -116,6 +116,6 @@ def _descend_in_batches(
         _, gradient = pending()
         change = adam.direction(gradient)
         change *= objective.scales
-        change *= _RATE * stage.stride * (1 - step / steps)
+        change *= _RATE * stage.rate_factor * (1 - step / steps)
         point -= change
     return point

@@ -13,14 +13,14 @@ from annealed_engine.learners.annealing.cooling import Design, State, StructureT
 from annealed_engine.learners.annealing.objective import BlockMapper
 from annealed_engine.learners.annealing.options import AnnealingOptions, OptionsT
 from annealed_engine.learners.annealing.schedule import Stage
-from annealed_engine.learners.annealing.snapshot import Camera
+from annealed_engine.learners.annealing.snapshot import SnapshotGrid
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReason
 from annealed_engine.numerics.blocks import block_threads
 
 _GRACE_STEPS = 12
 """The steps that a cold start may take after its deadline."""
-_SHORTEN_FROM = 200
+_QUANTISE_FROM = 200
 """The number of parameters from which half precision saves enough to be worth trying."""
 
 
@@ -56,7 +56,7 @@ def fit_annealed(
             problem.costs,
             problem.targets,
         )
-        design, camera = make_design(data, options), Camera.of(problem)
+        design, grid = make_design(data, options), SnapshotGrid.of(problem)
         origin = _begin(design, problem, options, start, rng)
         state, trace = assess(origin.structure, design, mapper), origin.trace
 
@@ -72,8 +72,8 @@ def fit_annealed(
         states = anneal(design, state, origin.stages, mapper, seed, done=len(trace))
         for stage, state in states:
             step = _describe(stage, state, design.count_units(state.structure)) | design.summary()
-            if camera is not None:
-                step["snapshot"] = camera.picture(state.structure)
+            if grid is not None:
+                step["snapshot"] = grid.snapshot(state.structure)
             trace += (step,)
             context.report(step | {"progress": len(trace) / len(origin.stages)})
             if not context.has_time():
@@ -109,8 +109,8 @@ def _begin(
         ):
             translated = design.translate(structure, problem.encoding.positions_in(start.encoding))
             if (adapted := design.adapt(translated, rng)) is not None:
-                pace = schedule.WARM_START if has_same_rows else schedule.ON_MORE_ROWS
-                return _Origin(adapted, plan(pace))
+                iterations = schedule.WARM_START if has_same_rows else schedule.ON_MORE_ROWS
+                return _Origin(adapted, plan(iterations))
     return _Origin(design.seed(rng), plan(cold))
 
 
@@ -125,13 +125,13 @@ def _further(before: AnnealingOptions, options: AnnealingOptions) -> list[float]
 
 def _tidy(state: State[StructureT], design: Design[StructureT], mapper: BlockMapper) -> StructureT:
     """Make the finishing touches, each unless it harms the fit."""
-    touches = [design.confine]
-    if state.structure.parameter_count >= _SHORTEN_FROM:
-        touches.append(design.shorten)
+    touches = [design.clip_to_data]
+    if state.structure.parameter_count >= _QUANTISE_FROM:
+        touches.append(design.quantise)
     for touch in touches:
         if (structure := touch(state.structure)) is not state.structure:
             touched = assess(structure, design, mapper)
-            before, after = state.condition, touched.condition
+            before, after = state.means, touched.means
             allowance = 0.25 if after.error <= before.error else 0.02
             if after.expected_cost <= (1 + allowance) * before.expected_cost + 1e-4:
                 state = touched
@@ -144,9 +144,9 @@ def _describe(stage: Stage, state: State[StructureT], units: int) -> Step:
         step |= {
             "beta": stage.beta,
             "temperature": 1 / stage.beta,
-            "free_energy": state.condition.free_energy(stage.beta),
+            "free_energy": state.means.free_energy(stage.beta),
         }
-    return step | state.condition._asdict() | {"units": units}
+    return step | state.means._asdict() | {"units": units}
 
 
 def _summarise(trace: tuple[Step, ...]) -> dict[str, Any]:

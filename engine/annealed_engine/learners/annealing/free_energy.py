@@ -145,7 +145,7 @@ def _cross_entropy(
     return _weighted_sum(np.log(odds.total) - odds.logs.take(own), weights), gradient
 
 
-class Condition(NamedTuple):
+class RowMeans(NamedTuple):
     """Means over rows, which describe a classifier at its temperature."""
 
     entropy: float
@@ -157,7 +157,7 @@ class Condition(NamedTuple):
         return self.expected_cost - self.entropy / beta
 
 
-def measure(scores: Floats, labels: Indices, weights: Floats, cells: Cells) -> Condition:
+def measure(scores: Floats, labels: Indices, weights: Floats, cells: Cells) -> RowMeans:
     """From scores laid out (rows, cells), as a fitted structure gives them."""
     winners = cells.cell_classes[scores.argmax(axis=1)]
     logs, masses, total, _ = cells.odds(np.ascontiguousarray(scores.T))
@@ -167,7 +167,7 @@ def measure(scores: Floats, labels: Indices, weights: Floats, cells: Cells) -> C
         1 - masses.take(cells.own(labels)) / total,
         winners != labels,
     )
-    return Condition(*(_weighted_sum(values, weights) for values in by_row))
+    return RowMeans(*(_weighted_sum(values, weights) for values in by_row))
 
 
 def _dot_by_row(left: Floats, right: Floats) -> Floats:

@@ -12,7 +12,7 @@ from annealed_engine.numerics.softmax import softmax
 from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.prototype import Prototypes
 
-_RIVALS = 5
+_NEAREST = 5
 _COINCIDENT = 1e-3
 """Prototypes coincide when their distance is this small a part of the typical row's."""
 
@@ -29,7 +29,7 @@ def select(prototypes: Prototypes, kept: np.ndarray) -> Prototypes:
 
 
 @dataclass(frozen=True, eq=False)
-class _Contest:
+class _NearestCells:
     """For each row of the sample, the few prototypes that compete for it."""
 
     cells: Indices
@@ -38,8 +38,8 @@ class _Contest:
     costs: Floats
 
     @classmethod
-    def of(cls, prototypes: Prototypes, data: TrainingSet) -> "_Contest":
-        sample, rivals = data.sample, min(_RIVALS, prototypes.units)
+    def of(cls, prototypes: Prototypes, data: TrainingSet) -> "_NearestCells":
+        sample, rivals = data.sample, min(_NEAREST, prototypes.units)
         cells = np.empty((len(sample), rivals), np.intp)
         best = np.empty(cells.shape, np.float32)
         for block in row_blocks(len(sample), prototypes.units):
@@ -61,11 +61,11 @@ def split(
     Rows are grouped by the prototype that should win them and the one that takes them from it.
     A new prototype goes to the mean of a costly group, however far that is from its class's others.
     """
-    sample, contest = data.sample, _Contest.of(prototypes, data)
-    risks = contest.shares * contest.costs
-    thieves = contest.cells[np.arange(len(sample)), risks.argmax(axis=1)]
+    sample, closest = data.sample, _NearestCells.of(prototypes, data)
+    risks = closest.shares * closest.costs
+    rivals = closest.cells[np.arange(len(sample)), risks.argmax(axis=1)]
     owners = nearest(sample, prototypes.centres, prototypes.metric, prototypes.cell_classes)[0]
-    pairs, groups = np.unique(owners * prototypes.units + thieves, return_inverse=True)
+    pairs, groups = np.unique(owners * prototypes.units + rivals, return_inverse=True)
     at_risk = Rows(sample.matrix, sample.labels, sample.weights * (risks.sum(axis=1) + 1e-9))
     # The noise makes a second attempt differ from a first one that did not pay.
     claims = 2 * np.log(np.bincount(groups, at_risk.weights)) + rng.gumbel(size=len(pairs))
@@ -93,18 +93,18 @@ def split(
 
 def prune(prototypes: Prototypes, data: TrainingSet, total: int, floor: int) -> Prototypes:
     """Remove the least useful prototype until `total` remain, leaving each class `floor`."""
-    contest, weights = _Contest.of(prototypes, data), data.sample.weights
-    shares, kept = contest.shares.astype(np.float64), np.ones(prototypes.units, bool)
+    closest, weights = _NearestCells.of(prototypes, data), data.sample.weights
+    shares, kept = closest.shares.astype(np.float64), np.ones(prototypes.units, bool)
     counts = np.bincount(prototypes.cell_classes)
 
     def harms(rows: Indices | slice) -> np.ndarray:
         """By how much the cost of these rows would rise without each prototype."""
-        masses, risks = shares[rows], shares[rows] * contest.costs[rows]
+        masses, risks = shares[rows], shares[rows] * closest.costs[rows]
         mass, risk = masses.sum(axis=1, keepdims=True), risks.sum(axis=1, keepdims=True)
         # A row that has lost all its rivals counts as an error.
         rise = (risk - risks + 1e-12) / (mass - masses + 1e-12) - (risk + 1e-12) / (mass + 1e-12)
         rise *= weights[rows, None]
-        return np.bincount(contest.cells[rows].ravel(), rise.ravel(), prototypes.units)
+        return np.bincount(closest.cells[rows].ravel(), rise.ravel(), prototypes.units)
 
     harm = harms(slice(None))
     for _ in range(prototypes.units - total):
@@ -114,7 +114,7 @@ def prune(prototypes: Prototypes, data: TrainingSet, total: int, floor: int) -> 
         cell = removable[harm[removable].argmin()]
         kept[cell] = False
         counts[prototypes.cell_classes[cell]] -= 1
-        rows, places = np.divmod(np.flatnonzero(contest.cells == cell), shares.shape[1])
+        rows, places = np.divmod(np.flatnonzero(closest.cells == cell), shares.shape[1])
         harm -= harms(rows)
         shares[rows, places] = 0
         harm += harms(rows)

@@ -11,11 +11,11 @@ from annealed_engine.structures.metric import MetricForm
 
 CentredScaling: TypeAlias = Literal["standard", "rank", "shared"]
 
-_GLANCE_ROWS = 2_000
+_SAMPLE_ROWS = 2_000
 """The sample on which the shapes of columns are judged."""
 _ALIKE_FROM_COLUMNS = 8
 _ALIKE_RANGES = 3.0
-_SQUASHED = 0.01
+_LEAST_RELATIVE_DEVIATION = 0.01
 _NOTABLE_KURTOSIS, _HEAVY_KURTOSIS = 5.0, 50.0
 """From the first, ranks are tried, and from the second preferred. A normal column has 3."""
 _ROWS_PER_COLUMN_FOR_FULL, _ROWS_PER_COLUMN_TO_TRY_FULL = 200, 10
@@ -37,8 +37,8 @@ def scalings(problem: Problem) -> list[CentredScaling]:
     if not varies.any():
         return ["standard"]
     lows, ranges = lows[varies], (highs - lows)[varies]
-    glance = values.numbers[:: len(values) // _GLANCE_ROWS + 1, np.array(positions)[varies]]
-    relative = np.ma.masked_invalid((glance.astype(np.float64) / 2 - lows) / ranges)
+    sample = values.numbers[:: len(values) // _SAMPLE_ROWS + 1, np.array(positions)[varies]]
+    relative = np.ma.masked_invalid((sample.astype(np.float64) / 2 - lows) / ranges)
     squares = np.square(relative - relative.mean(axis=0))
     variances = squares.mean(axis=0).filled(0) + 1e-100
     kurtosis = np.square(squares).mean(axis=0).filled(0) / np.square(variances)
@@ -48,8 +48,11 @@ def scalings(problem: Problem) -> list[CentredScaling]:
     is_alike = ranges.max() / _ALIKE_RANGES < np.quantile(ranges, 0.2)
     if is_alike and len(ranges) >= _ALIKE_FROM_COLUMNS:
         return ["shared", "standard"] if unevenness > np.log(2) else ["shared"]
-    # An outlier that the glance missed shows as a range far beyond the deviation.
-    if kurtosis.max() > min(_HEAVY_KURTOSIS, len(glance) / 2) or variances.min() < _SQUASHED**2:
+    # An outlier that the sample missed shows as a range far beyond the deviation.
+    if (
+        kurtosis.max() > min(_HEAVY_KURTOSIS, len(sample) / 2)
+        or variances.min() < _LEAST_RELATIVE_DEVIATION**2
+    ):
         return ["rank", "standard"]
     found: list[CentredScaling] = ["standard"]
     if kurtosis.max() > _NOTABLE_KURTOSIS:

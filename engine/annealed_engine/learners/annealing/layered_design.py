@@ -61,7 +61,7 @@ class LayeredDesign(Design[Mlp]):
     def descend(self, objective: Objective[Mlp], stage: Stage, rng: np.random.Generator) -> Mlp:
         options, stopping_rows = self._options, self._problem.stopping_rows
         self._passes = _PASSES_PER_TEMPERATURE
-        means = averaged_passes(objective, stage.stride, settled(options.regularization), rng)
+        means = averaged_passes(objective, stage.rate_factor, settled(options.regularization), rng)
         if stage.beta is not None:
             *_, last = islice(means, _PASSES_PER_TEMPERATURE)
             return objective.structure(last)
@@ -86,5 +86,5 @@ class LayeredDesign(Design[Mlp]):
     def summary(self) -> dict[str, int]:
         return {"passes": self._passes}
 
-    def shorten(self, structure: Mlp) -> Mlp:
+    def quantise(self, structure: Mlp) -> Mlp:
         return structure.in_bytes()

@@ -110,7 +110,7 @@ def _annealed(options: MlpOptions, problem: Problem) -> MlpOptions:
 def _affordable_units(layers: int, problem: Problem) -> int:
     """At a byte a weight, but for the biases and the last layer, which take four."""
     width, classes = problem.encoding.width, len(problem.classes)
-    for units in range(min(_MOST_UNITS, 128), 2, -1):
+    for units in range(128, 2, -1):
         weights = (width + (layers - 1) * units) * (units + 1) + 4 * units * (layers + classes)
         if weights <= problem.spare_bytes:
             return units

@@ -25,7 +25,7 @@ class LayeredNetwork:
     def __init__(self, mlp: Mlp, mean: Floats, dropout: float, rng: np.random.Generator) -> None:
         self._mlp, self._mean, self._dropout, self._rng = mlp, mean, dropout, rng
         self._masks = np.zeros(0, np.float32)
-        self.breadth = mlp.units + len(mlp.bias)
+        self.values_per_row = mlp.units + len(mlp.bias)
         first = mlp.hidden_weights, mlp.hidden_bias + mean @ mlp.hidden_weights
         inner = (array[0] for layer in mlp.inner for array in (layer.weights, layer.bias))
         self.start = (np.ones(mlp.width, np.float32), *first, *inner, mlp.weights, mlp.bias)

@@ -46,7 +46,7 @@ _MINIBATCH_ROWS = 12_000
 """Beyond this, annealing makes fewer passes the more rows there are."""
 _NOISY_ERROR = 0.08
 """Above this training error the classes overlap, and more restraint is tried before less."""
-_DEARER = 0.02
+_SIZE_MARGIN = 0.02
 """The relative gain that a larger model must bring, and the loss that a smaller one may."""
 
 
@@ -62,11 +62,11 @@ class _AnnealedLearner(Learner[OptionsT]):
         """A value for each option of this kind that is open."""
 
     @abstractmethod
-    def _size_range(self, options: OptionsT, problem: Problem) -> tuple[int, int] | None:
-        """The sizes to search between, unless the size is given."""
+    def _size_range(self, problem: Problem) -> tuple[int, int]:
+        """The sizes to search between, where the size is open."""
 
-    @abstractmethod
-    def _choose_form(self, climber: Climber[OptionsT], problem: Problem) -> Attempts[OptionsT]: ...
+    def _choose_form(self, climber: Climber[OptionsT], problem: Problem) -> Attempts[OptionsT]:
+        return climber.choose("metric", heuristics.metrics(problem)[1:])
 
     def style(self, options: OptionsT) -> EncodingStyle:
         most = options.max_terms or heuristics.MOST_TERMS
@@ -115,7 +115,7 @@ class _AnnealedLearner(Learner[OptionsT]):
         yield from self._explore(climber, problem)
 
     def _explore(self, climber: Climber[OptionsT], problem: Problem) -> Proposals[OptionsT]:
-        sizes = self._size_range(climber.asked, problem)
+        sizes = not self._count(climber.asked, len(problem.classes)) and self._size_range(problem)
 
         def resize(factor: float, limit: int, margin: float) -> Attempts[OptionsT]:
             rungs = ladder(getattr(climber.options, self._size), factor, limit)
@@ -128,14 +128,14 @@ class _AnnealedLearner(Learner[OptionsT]):
         if not has_many_rows:
             yield from self._choose_regularization(climber, likelier=5)
             yield from self._choose_form(climber, problem)
-        has_grown = sizes and (yield from resize(self._size_factor, sizes[1], _DEARER))
+        has_grown = sizes and (yield from resize(self._size_factor, sizes[1], _SIZE_MARGIN))
         if has_many_rows:
             is_noisy = climber.best.summary["expected_error"] > _NOISY_ERROR
             yield from self._choose_regularization(climber, likelier=5 if is_noisy else 1 / 5)
             yield from self._choose_form(climber, problem)
         yield from climber.choose("scaling", heuristics.scalings(problem)[1:])
         if sizes and not has_grown:
-            yield from resize(1 / self._size_factor, sizes[0], -_DEARER)
+            yield from resize(1 / self._size_factor, sizes[0], -_SIZE_MARGIN)
         yield from self._choose_last_temperature(climber)
 
     def _choose_regularization(
@@ -194,10 +194,9 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
             "start": "clusters",
             "regularization": _penalty(problem, 0.012 * freedom, 0.002 * columns),
         }
-        if sizes := self._size_range(options, problem):
+        if not (total := self._count(options, len(problem.classes))):
             usual = max(4 * len(problem.classes), round(math.sqrt(len(problem.labels)) / 2))
-            defaults["prototypes"] = min(usual, sizes[1])
-        total = self._count(options, len(problem.classes)) or defaults["prototypes"]
+            total = defaults["prototypes"] = min(usual, self._size_range(problem)[1])
         defaults["growth"] = len(problem.labels) >= _ROWS_PER_PARAMETER_TO_GROW * total * columns
         if options.preset == "paper":
             return defaults | PAPER_PRESET | {"schedule": schedule.PAPER}
@@ -205,9 +204,7 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
             return defaults | {"schedule": schedule.FROM_CENTROID}
         return defaults
 
-    def _size_range(self, options: PrototypeOptions, problem: Problem) -> tuple[int, int] | None:
-        if options.prototypes or options.prototypes_per_class:
-            return None
+    def _size_range(self, problem: Problem) -> tuple[int, int]:
         most = min(len(problem.labels) // 6, heuristics.most_units(problem, 4), 2_000)
         return len(problem.classes), max(most, len(problem.classes))
 
@@ -219,11 +216,6 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         yield from self._explore(climber, problem)
         yield from climber.choose("growth", [True])
 
-    def _choose_form(
-        self, climber: Climber[PrototypeOptions], problem: Problem
-    ) -> Attempts[PrototypeOptions]:
-        return climber.choose("metric", heuristics.metrics(problem)[1:])
-
 
 class RbfLearner(_AnnealedLearner[RbfOptions]):
     """A network of radial basis functions."""
@@ -234,21 +226,15 @@ class RbfLearner(_AnnealedLearner[RbfOptions]):
 
     def _defaults(self, options: RbfOptions, problem: Problem) -> dict[str, Any]:
         return {
-            "units": min(128, self._most(problem)),
+            "units": min(128, self._size_range(problem)[1]),
             "metric": heuristics.metrics(problem)[0],
             "regularization": _penalty(problem, 1.0, 0.03),
         }
 
-    def _most(self, problem: Problem) -> int:
+    def _size_range(self, problem: Problem) -> tuple[int, int]:
         rows = len(problem.labels)
         by_rows = max(rows // 6, min(rows // 2 + 1, 64))
-        return min(by_rows, heuristics.most_units(problem, len(problem.classes) + 1), 800)
-
-    def _size_range(self, options: RbfOptions, problem: Problem) -> tuple[int, int] | None:
-        return None if options.units else (4, self._most(problem))
-
-    def _choose_form(self, climber: Climber[RbfOptions], problem: Problem) -> Attempts[RbfOptions]:
-        return climber.choose("metric", heuristics.metrics(problem)[1:])
+        return 4, min(by_rows, heuristics.most_units(problem, len(problem.classes) + 1), 800)
 
 
 class MlpLearner(_AnnealedLearner[MlpOptions]):
@@ -262,16 +248,13 @@ class MlpLearner(_AnnealedLearner[MlpOptions]):
     def _defaults(self, options: MlpOptions, problem: Problem) -> dict[str, Any]:
         usual = 2 ** round(math.log2(len(problem.labels)) / 2)
         return {
-            "units": min(max(usual, 8), 128, self._most(problem)),
+            "units": min(max(usual, 8), 128, self._size_range(problem)[1]),
             "activation": "relu",
             "regularization": _penalty(problem, 1.0, 0.25),
         }
 
-    def _most(self, problem: Problem) -> int:
-        return min(heuristics.most_units(problem, len(problem.classes) + 1), 512)
-
-    def _size_range(self, options: MlpOptions, problem: Problem) -> tuple[int, int] | None:
-        return None if options.units else (4, self._most(problem))
+    def _size_range(self, problem: Problem) -> tuple[int, int]:
+        return 4, min(heuristics.most_units(problem, len(problem.classes) + 1), 512)
 
     def _choose_form(self, climber: Climber[MlpOptions], problem: Problem) -> Attempts[MlpOptions]:
         return climber.choose("activation", ["tanh"])

@@ -67,10 +67,10 @@ class MlpDesign(Design[Mlp]):
         rows = self.data.rows
         ridge = settled(self._options.regularization) / len(rows)
         # A step moves every weight of a unit at once, and over many columns they add up.
-        reach = (16 / max(rows.fill, 16)) ** 0.25 / math.sqrt(self.data.spread)
-        return MlpNetwork(state.structure, ridge=ridge, reach=reach)
+        weight_scale = (16 / max(rows.fill, 16)) ** 0.25 / math.sqrt(self.data.spread)
+        return MlpNetwork(state.structure, ridge=ridge, weight_scale=weight_scale)
 
-    def shorten(self, structure: Mlp) -> Mlp:
+    def quantise(self, structure: Mlp) -> Mlp:
         return replace(
             structure,
             hidden_weights=half_precision(structure.hidden_weights),

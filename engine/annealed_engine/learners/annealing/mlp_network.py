@@ -23,12 +23,12 @@ from annealed_engine.structures.mlp import Mlp, activate
 class MlpNetwork:
     """A perceptron's scores and penalty, with their gradients."""
 
-    def __init__(self, mlp: Mlp, *, ridge: float, reach: float) -> None:
+    def __init__(self, mlp: Mlp, *, ridge: float, weight_scale: float) -> None:
         self._mlp, self._ridge = mlp, ridge
-        self.breadth = mlp.units + len(mlp.bias)
+        self.values_per_row = mlp.units + len(mlp.bias)
         self.start = mlp.hidden_weights, mlp.hidden_bias, mlp.weights, mlp.bias
         self.scales = (
-            reach,
+            weight_scale,
             0.5,
             0.75 * (root_mean_square(mlp.weights) + 2 / mlp.units**0.5),
             0.5,

@@ -27,7 +27,7 @@ class Network(Protocol[Fitted]):
     """A structure as a differentiable function of its parameters."""
 
     @property
-    def breadth(self) -> int:
+    def values_per_row(self) -> int:
         """How many values a sweep holds for each row."""
 
     @property

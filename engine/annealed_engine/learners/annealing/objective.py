@@ -25,7 +25,7 @@ from annealed_engine.numerics.blocks import (
 Pending: TypeAlias = Callable[[], tuple[float, Floats]]
 """Waits for a value and a gradient that other threads may already be working on."""
 
-_ABSURD = 1e15
+_LARGEST_VALUE = 1e15
 _PROBES, _PROBE_ROWS = 3, 500
 
 
@@ -39,9 +39,9 @@ class BlockMapper:
 
     def map(self, visit: Callable[[Block], Result], blocks: Sequence[Block]) -> Iterator[Result]:
         """A pass is never left half done for want of time, but it can be cancelled."""
-        return map(self._heed, self.map_blocks(visit, blocks))
+        return map(self._check_cancelled, self.map_blocks(visit, blocks))
 
-    def _heed(self, result: Result) -> Result:
+    def _check_cancelled(self, result: Result) -> Result:
         self.keep_going()
         return result
 
@@ -76,7 +76,7 @@ class Objective(Generic[Fitted]):
         # A line search may overshoot into overflow; it then backs off.
         with np.errstate(over="ignore", invalid="ignore"):
             value, gradient = self._begin(point, self._spans, self.rows.take)()
-        return (value, gradient) if value < _ABSURD else (math.inf, np.zeros_like(point))
+        return (value, gradient) if value < _LARGEST_VALUE else (math.inf, np.zeros_like(point))
 
     def fetch(self, batch: Indices, block_count: int) -> Iterator[Rows]:
         """A batch in blocks, weighed to stand for all the rows."""
@@ -94,13 +94,13 @@ class Objective(Generic[Fitted]):
 
     def work(self, row_count: int) -> float:
         """Roughly the multiplications for these rows, an exponential counting as fifty."""
-        return row_count * self.network.breadth * (self.rows.fill + 50)
+        return row_count * self.network.values_per_row * (self.rows.fill + 50)
 
     @cached_property
     def _spans(self) -> list[slice]:
         # Every block returns a dense gradient, so sparse rows go in longer blocks.
         sparsity = math.sqrt(max(self.rows.fill, 1) / max(self.rows.width, 1))
-        return row_blocks(len(self.rows), int(self.network.breadth * sparsity))
+        return row_blocks(len(self.rows), int(self.network.values_per_row * sparsity))
 
     def _begin(
         self, point: Floats, blocks: Sequence[Block], take: Callable[[Block], Rows]

@@ -12,7 +12,7 @@ from annealed_engine.learners.annealing.cooling import Design, State
 from annealed_engine.learners.annealing.network import squared_norm
 from annealed_engine.learners.annealing.objective import BlockMapper
 from annealed_engine.learners.annealing.options import PrototypeOptions
-from annealed_engine.learners.annealing.prototype_network import PrototypeNetwork, Restraints
+from annealed_engine.learners.annealing.prototype_network import Penalty, PrototypeNetwork
 from annealed_engine.learners.annealing.schedule import Exchanges
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Floats, Indices
@@ -92,25 +92,25 @@ class PrototypeDesign(Design[Prototypes]):
         # Coincident prototypes get the same gradient, and could never part.
         noise = rng.standard_normal(prototypes.centres.shape, np.float32)
         noise *= _JITTER * np.sqrt(data.variances)
-        shaken = replace(prototypes, centres=self.confine(prototypes).centres + noise)
-        restraints = self._restrain(replace(state, structure=shaken))
-        return PrototypeNetwork(shaken, restraints, reach=data.deviation / 2)
+        shaken = replace(prototypes, centres=self.clip_to_data(prototypes).centres + noise)
+        penalty = self._choose_penalty(replace(state, structure=shaken))
+        return PrototypeNetwork(shaken, penalty, centre_scale=data.deviation / 2)
 
-    def _restrain(self, state: State[Prototypes]) -> Restraints:
+    def _choose_penalty(self, state: State[Prototypes]) -> Penalty:
         data, prototypes = self.data, state.structure
         if self._is_paper:
-            return Restraints(0, 0, prototypes.centres, 0, data.bounds)
+            return Penalty(0, 0, prototypes.centres, 0, data.bounds)
         ridge = settled(self._options.regularization) / len(data.rows)
         ridge *= len(data.classes) / prototypes.units
         slopes = prototypes.as_linear()[0]
         shrinkage = ridge / 2 * squared_norm(slopes - slopes.mean(axis=1, keepdims=True))
         # The pull is in proportion to what it works against: the cost, which pushes prototypes
         # apart, the more freely in more columns, and the ridge, which draws them together.
-        cost, extent = state.condition.expected_cost + 1e-3, data.spread * prototypes.units
+        cost, extent = state.means.expected_cost + 1e-3, data.spread * prototypes.units
         pull = min(_PULL_PER_COLUMN * data.rows.fill, _MOST_PULL) * cost + shrinkage
         anchors = self._find_anchors(prototypes)
-        pulls = pull / extent * self._class_grips[prototypes.cell_classes, None]
-        return Restraints(ridge, pulls, anchors, _FENCE * cost / extent, data.bounds)
+        pulls = pull / extent * self._pull_factors[prototypes.cell_classes, None]
+        return Penalty(ridge, pulls, anchors, _FENCE * cost / extent, data.bounds)
 
     def _find_anchors(self, prototypes: Prototypes) -> Floats:
         """The mean of the rows that each prototype serves best within its own class.
@@ -122,7 +122,7 @@ class PrototypeDesign(Design[Prototypes]):
         return clusters.group_means(rows, groups, self._class_means[classes])
 
     @cached_property
-    def _class_grips(self) -> Floats:
+    def _pull_factors(self) -> Floats:
         """Rows that weigh next to nothing must not hold a prototype where it endangers others."""
         rows, count = self.data.rows, len(self.data.costs)
         sizes = np.maximum(np.bincount(rows.labels, minlength=count), 1)
@@ -154,12 +154,12 @@ class PrototypeDesign(Design[Prototypes]):
     def count_units(self, structure: Prototypes) -> int:
         return int(growth.distinct(structure, self.data).sum())
 
-    def confine(self, structure: Prototypes) -> Prototypes:
+    def clip_to_data(self, structure: Prototypes) -> Prototypes:
         if self._is_paper:
             return structure
         return replace(structure, centres=structure.centres.clip(*self.data.bounds))
 
-    def shorten(self, structure: Prototypes) -> Prototypes:
+    def quantise(self, structure: Prototypes) -> Prototypes:
         return replace(structure, centres=half_precision(structure.centres))
 
     def finish(self, structure: Prototypes, mapper: BlockMapper) -> Prototypes:

@@ -29,7 +29,7 @@ from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.prototype import Prototypes
 
 
-class Restraints(NamedTuple):
+class Penalty(NamedTuple):
     ridge: float
     pull: Floats | float
     """One for all, or (cells, 1)."""
@@ -41,11 +41,11 @@ class Restraints(NamedTuple):
 class PrototypeNetwork:
     """Prototypes' scores and penalty, with their gradients."""
 
-    def __init__(self, prototypes: Prototypes, restraints: Restraints, reach: float) -> None:
-        self._prototypes, self._restraints = prototypes, restraints
-        self.breadth = prototypes.units
+    def __init__(self, prototypes: Prototypes, penalty: Penalty, centre_scale: float) -> None:
+        self._prototypes, self._penalty = prototypes, penalty
+        self.values_per_row = prototypes.units
         self.start = prototypes.centres, prototypes.metric.factors
-        self.scales = reach, metric_scale(prototypes.metric)
+        self.scales = centre_scale, metric_scale(prototypes.metric)
 
     def sweep(self, parameters: Arrays) -> Sweep:
         centres, metric = parameters[0], Metric(parameters[1])
@@ -58,7 +58,7 @@ class PrototypeNetwork:
             return scores, lambda gradient: (gradient @ matrix, sum_rows(gradient))
 
         def finish(terms: Arrays) -> tuple[float, Arrays]:
-            ridge, pull, anchors, fence, bounds = self._restraints
+            ridge, pull, anchors, fence, bounds = self._penalty
             centred = slopes - slopes.sum(axis=0) / len(slopes)
             offsets, excess = centres - anchors, centres - centres.clip(*bounds)
             penalty = (

@@ -68,7 +68,7 @@ class RbfDesign(Design[Rbf]):
         ridge = _RIDGE * settled(self._options.regularization) / len(data.rows)
         return RbfNetwork(rbf, anchors, ridge=ridge, deviation=data.deviation)
 
-    def shorten(self, structure: Rbf) -> Rbf:
+    def quantise(self, structure: Rbf) -> Rbf:
         return replace(
             structure,
             centres=half_precision(structure.centres),

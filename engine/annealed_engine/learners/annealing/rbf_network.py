@@ -53,7 +53,7 @@ class RbfNetwork:
         root = np.linalg.cholesky(exact + _DAMPING * np.eye(rbf.units)).T
         self._unmix = dtrtri(root)[0].astype(np.float32)
         mixed, sharpness = (root @ rbf.weights).astype(np.float32), np.sqrt(rbf.precisions)
-        self.breadth = 2 * rbf.units + len(rbf.bias)
+        self.values_per_row = 2 * rbf.units + len(rbf.bias)
         self.start = rbf.centres, rbf.metric.factors, sharpness, mixed, rbf.bias
         self.scales: tuple[Floats | float, ...] = (
             deviation / 2,
@@ -81,7 +81,7 @@ class RbfNetwork:
             scores += bias[:, None]
 
             def pull_back(gradient: Floats) -> Arrays:
-                gradient = _without_dust(gradient)
+                gradient = _flush_to_zero(gradient)
                 by_exponents = weights @ gradient
                 by_exponents *= activations
                 return (
@@ -125,7 +125,7 @@ class RbfNetwork:
         )
 
 
-def _without_dust(gradient: Floats) -> Floats:
+def _flush_to_zero(gradient: Floats) -> Floats:
     """Round the tiniest values to zero: times a faint activation they would be denormal."""
     gradient += 1e-12
     gradient -= 1e-12

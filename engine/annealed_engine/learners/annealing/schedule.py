@@ -10,8 +10,8 @@ FROM_CENTROID = Schedule(beta_start=0.5, beta_end=32, factor=1.4)
 PAPER = Schedule(beta_start=0.5, beta_end=32, factor=1.2)
 _EXCHANGE_BETA = 6.0
 _EXCHANGE_ITERATIONS = 15
-_EXCHANGE_STRIDE = 0.5
-_COOLING_STRIDE = 0.35
+_EXCHANGE_RATE_FACTOR = 0.5
+_COOLING_RATE_FACTOR = 0.35
 
 
 class Stage(NamedTuple):
@@ -21,23 +21,23 @@ class Stage(NamedTuple):
     """None for cross-entropy, which comes before the first temperature."""
     iterations: int
     """Of L-BFGS; descent in batches takes a number of steps in proportion."""
-    stride: float = 1.0
+    rate_factor: float = 1.0
     """How boldly batches may move the parameters."""
     exchange: bool = False
     """Whether to try some of the units in other places."""
 
 
-class Pace(NamedTuple):
+class Iterations(NamedTuple):
     """Iterations for each kind of stage."""
 
     cross_entropy: int
     per_temperature: int
 
 
-COLD_START = Pace(cross_entropy=40, per_temperature=10)
-WARM_START = Pace(cross_entropy=16, per_temperature=10)
-ON_MORE_ROWS = Pace(cross_entropy=40, per_temperature=20)
-CENTROID_START = Pace(cross_entropy=0, per_temperature=25)
+COLD_START = Iterations(cross_entropy=40, per_temperature=10)
+WARM_START = Iterations(cross_entropy=16, per_temperature=10)
+ON_MORE_ROWS = Iterations(cross_entropy=40, per_temperature=20)
+CENTROID_START = Iterations(cross_entropy=0, per_temperature=25)
 
 
 class Exchanges(NamedTuple):
@@ -68,19 +68,19 @@ def betas(schedule: Schedule) -> list[float]:
     return [start * factor**step for step in range(count)] + [end]
 
 
-def cool(temperatures: list[float], pace: Pace) -> list[Stage]:
-    return [Stage(beta, pace.per_temperature, _COOLING_STRIDE) for beta in temperatures]
+def cool(temperatures: list[float], iterations: Iterations) -> list[Stage]:
+    return [Stage(beta, iterations.per_temperature, _COOLING_RATE_FACTOR) for beta in temperatures]
 
 
-def plan(schedule: Schedule | None, pace: Pace, exchanges: Exchanges) -> list[Stage]:
-    """Cross-entropy, if the pace has any, then each temperature; exchanges follow one of them."""
-    stages = [Stage(None, pace.cross_entropy)] if pace.cross_entropy else []
-    stages += cool(betas(schedule) if schedule else [], pace)
+def plan(schedule: Schedule | None, iterations: Iterations, exchanges: Exchanges) -> list[Stage]:
+    """Cross-entropy, if it has iterations, then each temperature; exchanges follow one of them."""
+    stages = [Stage(None, iterations.cross_entropy)] if iterations.cross_entropy else []
+    stages += cool(betas(schedule) if schedule else [], iterations)
     if not exchanges.rounds:
         return stages
     place = 0
-    if exchanges.are_annealed or not pace.cross_entropy:
+    if exchanges.are_annealed or not iterations.cross_entropy:
         cold = (n for n, stage in enumerate(stages) if (stage.beta or 0) >= _EXCHANGE_BETA)
         place = next(cold, len(stages) - 1)
-    exchange = Stage(stages[place].beta, _EXCHANGE_ITERATIONS, _EXCHANGE_STRIDE, exchange=True)
+    exchange = Stage(stages[place].beta, _EXCHANGE_ITERATIONS, _EXCHANGE_RATE_FACTOR, exchange=True)
     return [*stages[: place + 1], *[exchange] * exchanges.rounds, *stages[place + 1 :]]

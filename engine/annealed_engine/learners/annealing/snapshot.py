@@ -16,13 +16,13 @@ _MOST_PROTOTYPES = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Camera:
+class SnapshotGrid:
     problem: Problem
     bounds: list[list[float]]
     grid: Matrix
 
     @classmethod
-    def of(cls, problem: Problem) -> "Camera | None":
+    def of(cls, problem: Problem) -> "SnapshotGrid | None":
         schema = problem.schema
         if [column.type for column in schema.columns] != ["numeric"] * 2 or schema.sparse_width:
             return None
@@ -34,7 +34,7 @@ class Camera:
         points = Values(np.stack(axes, axis=-1).reshape(-1, 2), schema.positions)
         return cls(problem, bounds, problem.encoding.transform(points))
 
-    def picture(self, structure: Structure) -> dict[str, Any]:
+    def snapshot(self, structure: Structure) -> dict[str, Any]:
         """`regions` holds class indices: a list for each y, ascending, of one for each x."""
         names, classes = self.problem.schema.names, self.problem.classes
         winners = structure.cell_classes[structure.scores(self.grid).argmax(axis=1)]
