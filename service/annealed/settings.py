@@ -19,6 +19,7 @@ PoolName = Literal["uploads", "quick", "predictions"]
 
 MAX_DEFAULT_WORKERS = 8
 WORKERS_MEMORY_SHARE = 0.8
+"""The rest is for the HTTP processes, their pools and their caches of models."""
 SERVICE_MEMORY_BYTES = 448 * MEBIBYTE
 """What the processes hold between jobs, most of it the libraries that they share."""
 USUAL_WORKER_BYTES = 512 * MEBIBYTE

@@ -16,6 +16,7 @@ from annealed_engine.numerics.lbfgs import Vector, minimize
 from annealed_engine.numerics.softmax import exponentiate, softmax_in_place
 
 _MOST_SCORES = 1_000_000
+"""Rows beyond these are thinned: a factor and a bias for each class need no more."""
 # Gaussian priors keep the fit finite when the held-out rows are few or all right.
 _LOG_SHARPNESS_VARIANCE = 1.0
 _BIAS_VARIANCE = 16.0

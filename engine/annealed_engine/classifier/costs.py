@@ -11,6 +11,7 @@ from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.settings import ClassWeights, Costs
 
 _MOST_PRODUCT = 1e13
+"""Fits work in float32, and its range must leave room for sums and products of weights."""
 
 
 def cost_matrix(costs: Costs | None, classes: Sequence[str]) -> Floats | None:

@@ -158,7 +158,7 @@ class Classifier:
         return found
 
     def predict_apart(self, values: Values, parts: Sequence[slice]) -> list[Prediction] | None:
-        """For each part, to the last bit, what `predict` gives; `None` if that would be a notice.
+        """What `predict` gives for each part, to the last bit; `None` if that would be a notice.
 
         Only the products are taken apart, since a product's rounding depends on its shape.
         """

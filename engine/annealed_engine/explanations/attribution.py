@@ -32,7 +32,7 @@ def attribute(
     classes: Indices,
     starts: Sequence[Matrix] | None = None,
 ) -> Attribution:
-    """From each structure's own reference or, with no baseline, from each member's `starts`."""
+    """Contributions to the margin, from each structure's reference or each member's `starts`."""
     scores = ensemble.scores(matrices)
     rivals = np.where(np.arange(scores.shape[1]) == classes[:, None], -np.inf, scores).argmax(1)
     contests, baselines, shares = [], np.zeros(len(classes)), []

@@ -17,6 +17,7 @@ from annealed_engine.numerics.arrays import Indices
 from annealed_engine.structures.paths import block_rows
 
 SAMPLE_ROWS = 512
+"""Every job explains this many, which gives a mean to about a twentieth of its deviation."""
 LISTED_SPARSE_COLUMNS = 200
 
 

@@ -28,7 +28,10 @@ def list_prototypes(classifier: Classifier) -> list[dict[str, Any]]:
 
 
 def list_weights(classifier: Classifier, offset: int, limit: int) -> list[dict[str, Any]]:
-    """Largest effect first. Past the ledger's end they go by size, with no figures but weights."""
+    """A page of weights, largest effect first.
+
+    Past the ledger's end they go by size, with no figures but weights.
+    """
     linear = _only(classifier, Linear, "weights")
     page = slice(offset, offset + limit)
     positions: Indices = np.empty(0, np.int32)

@@ -116,7 +116,7 @@ class Part(Tagged, ABC):
         return {}
 
     def categories(self, *, only_common: bool) -> dict[str, list[str]]:
-        """Those that the part knows of each column, commonest first."""
+        """The categories that the part knows of each column, commonest first."""
         return {}
 
     def is_common(self, place: int) -> bool:

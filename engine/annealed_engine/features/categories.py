@@ -55,7 +55,7 @@ class Vocabulary:
 
     @cached_property
     def _positions(self) -> tuple[dict[str | None, int], dict[str, int]]:
-        """By a level's own spelling, and by its folded one."""
+        """The levels' positions by their own spelling, and by their folded one."""
         spelt = {level: position for position, level in enumerate(self.levels)}
         return spelt, {fold(level): position for level, position in spelt.items() if level}
 

@@ -37,6 +37,8 @@ _SECONDS: dict[Period, float] = {
 
 @dataclass(frozen=True)
 class Trend:
+    """A date itself, clipped to its range in training."""
+
     name: str
     first: float
     last: float
@@ -49,6 +51,8 @@ class Trend:
 
 @dataclass(frozen=True)
 class Cycle:
+    """A date's place in a period, as a sine and a cosine."""
+
     name: str
     period: Period
     kind: Literal["cycle"] = "cycle"
@@ -77,6 +81,8 @@ class Cycle:
 
 @dataclass(frozen=True)
 class Gap:
+    """The days from one date to another."""
+
     start: str
     end: str
     kind: Literal["gap"] = "gap"
@@ -110,7 +116,7 @@ class Dates(Part):
 
     @cached_property
     def _trends(self) -> list[Trend]:
-        """They come first among the aspects, and derive one column each."""
+        """The first of the aspects, which derive one column each."""
         return [each for each in self.aspects if each.kind == "trend"]
 
     @cached_property

@@ -23,20 +23,25 @@ from annealed_engine.numerics.arrays import Doubles, Indices
 
 _SAMPLE_ROWS = 20_000
 _MOST_COLUMNS = 100
+"""Of each type. With `_SAMPLE_ROWS`, this bounds the cost of the search on any table."""
 _MOST_PAIRED = 24
 """Pairs grow with the square of the columns, so only those that tell most are paired."""
 _MOST_GROUPINGS = 10
 _MOST_COMBINATIONS = 2**31 // (_MOST_GROUPINGS + 1)
 """A file numbers the combinations of all groupings in 32 bits."""
 _MOST_GROUPS = 50_000
+"""For each grouping, on average. The smallest groups are dropped, to bound the model file."""
 _DEVIATIONS = 3.0
 """Chance lets a few of some hundred groupings through, which costs less than missing real ones."""
 _PRIOR_ROWS = 4
+"""m above, which keeps tiny groups from counting as much as large ones."""
 _SMOOTH_BINS = 16
 """A number is a code if its values tell more than this many quantile bins do."""
 
 
 class _Agreement(NamedTuple):
+    """A grouping's agreement, and how many standard deviations from chance that is."""
+
     amount: float
     deviations: float
 

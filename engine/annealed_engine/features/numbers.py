@@ -31,6 +31,7 @@ _SINGLE_RANGE = 1e20
 _SINGLE_OFFSET = 8
 """Rounding a centre this many deviations from zero moves z by at most 5e-7."""
 _SWAMPED_RATIO = 64
+"""A deviation this many times that of the middle rows is put down to outliers."""
 _CORE_SAMPLE = 1_000
 _CORE_DEVIATIONS = 2.563
 """The distance between a normal distribution's first and last deciles."""

@@ -10,6 +10,7 @@ from annealed_engine.numerics.arrays import Doubles
 from annealed_engine.numerics.graph import Node, constant
 
 _KNOTS = 17
+"""Sixteen equal shares of the rows. Each column stores this many pairs of numbers."""
 _KNOT_SAMPLE = 50_000
 
 

@@ -67,7 +67,7 @@ class SparseNumbers(Part):
         yield scaled.clip(-self.limit, self.limit)
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
-        """Only the columns in which some row is large: the block may be a million wide."""
+        """The values of the columns in which some row is large: the block may be very wide."""
         largest = np.sort(np.argsort(-np.abs(block).max(axis=0))[:_DECODED_ENTRIES])
         return {
             self._name(place): (block[:, place] / self.factor[place]).tolist()
@@ -80,7 +80,7 @@ class SparseNumbers(Part):
 
 
 def fit_sparse(values: Values, start: int, scaling: Scaling) -> SparseNumbers:
-    """A block that is mostly empty columns, as hashed features are, keeps only the others."""
+    """Scale the block. If most of its columns are empty, as hashed ones are, drop those."""
     block, kept = _block(values), None
     fill = block.nnz / len(values)
     if 2 * len(occupied := occupied_columns(block)) < block.shape[1]:

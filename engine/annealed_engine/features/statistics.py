@@ -27,7 +27,9 @@ from annealed_engine.numerics.graph import Node, zero
 MOST_CLASSES = 8
 """Only the commonest classes get a statistic, since a group has few rows of the others."""
 _PRIOR_ROWS = 5
+"""A group's class shares are smoothed by this many rows of the overall shares."""
 _INNER_FOLDS = 10
+"""A training row's statistics come from the other folds, so from nine tenths of its group."""
 _STEP, _LIMIT = 1 / 16, 127 / 16
 """Statistics are rounded to what one byte holds; they are far less certain than that."""
 

@@ -20,6 +20,7 @@ from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
 DEFAULT_MAX_TERMS = 200_000
+"""For each column. Every term costs its spelling and a weight for each class."""
 _SHORT_AND_LONG = (300, 1_500)
 """Distinct terms in a text of about 20 words, and in one of about 150."""
 _NOVEL_SHARE = 0.05

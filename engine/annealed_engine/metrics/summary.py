@@ -75,7 +75,7 @@ def measure(
 
 
 def macro_f1(labels: Indices, decisions: Indices, weights: Floats | None = None) -> float | None:
-    """That one metric, for a search that asks often. Every row is labelled and answered."""
+    """Macro F1 alone, for a search that asks often. Every row is labelled and answered."""
     class_count = int(max(labels.max(), decisions.max())) + 1
     return Confusion.of(labels, decisions, _mass(labels, weights), class_count).macro_f1
 
@@ -86,7 +86,7 @@ def average_precision(
     weights: Floats | None = None,
     positive: int | None = None,
 ) -> float | None:
-    """That of the class `positive`, or else the mean over the classes."""
+    """The average precision of the class `positive`, or else its mean over the classes."""
     return Forecasts.of(labels, probabilities, _mass(labels, weights), positive).average_precision
 
 
@@ -95,7 +95,10 @@ def _mass(labels: Indices, weights: Floats | None) -> Doubles:
 
 
 def _wilson_interval(error: float | None, mass: Doubles) -> list[float] | None:
-    """At 95%. Unequal weights count as the number of equal rows with the same variance."""
+    """The 95% interval of a share.
+
+    Unequal weights count as the number of equal rows with the same variance.
+    """
     if error is None:
         return None
     rows = float(mass.sum() ** 2 / (mass @ mass))

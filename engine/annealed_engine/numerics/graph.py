@@ -66,7 +66,7 @@ class Node:
         return _elementwise(function, self.dtype, self)
 
     def exp(self) -> "Node":
-        """With the floor that scoring puts under an exponent."""
+        """The exponential, with the floor that scoring puts under an exponent."""
         return self.combine("max", LOWEST_EXPONENT).apply("exp")
 
     def is_nan(self) -> "Node":

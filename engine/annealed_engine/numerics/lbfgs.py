@@ -26,6 +26,7 @@ Ending: TypeAlias = Literal["converged", "iteration_limit", "time_limit"]
 
 _SUFFICIENT_DECREASE = 1e-4
 _SUFFICIENT_FLATTENING = 0.9
+"""The two constants of the Wolfe conditions, at their usual values for quasi-Newton methods."""
 _MAX_PROBES = 25
 # Sums of float32 terms cannot be compared more finely than this; slopes still can.
 _VALUE_NOISE = 2e-7
@@ -42,6 +43,8 @@ class Minimum:
 
 
 class _Probe(NamedTuple):
+    """A point that the line search has evaluated."""
+
     point: Vector
     value: float
     """With the L1 penalty."""

@@ -11,6 +11,8 @@ from annealed_engine.structures.metric import Metric
 
 @dataclass(frozen=True, eq=False)
 class Centred(Structure):
+    """A structure whose units are points, compared with rows under one metric."""
+
     centres: Floats
     """(units, width), in the space of the encoded rows."""
     metric: Metric

@@ -110,7 +110,7 @@ class Mlp(Structure):
         )
 
     def in_bytes(self) -> "Mlp":
-        """With the largest arrays rounded to one byte a weight."""
+        """The same network, with its largest arrays rounded to one byte a weight."""
         inner = tuple(replace(each, weights=byte_precision(each.weights)) for each in self.inner)
         return replace(self, hidden_weights=byte_precision(self.hidden_weights), inner=inner)
 

@@ -56,7 +56,7 @@ class Rbf(Centred):
         return self.activations(matrix) @ self.weights + self.bias
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
-        """A unit is exp(-(a t^2 + 2 b t + c)) along the path, a Gaussian in t."""
+        """Exact path integrals: along a path a unit is exp(-(a t^2 + 2 b t + c)), a Gaussian."""
         factors: Any = self.metric.factors.astype(np.float64)
         whole = Metric(factors)
         kept: Any = whole if whole.form == "euclidean" else Metric(factors[..., paths.columns])

@@ -59,7 +59,7 @@ class Trees(Structure):
     def of(
         cls, columns: Indices, thresholds: Floats, leaves: Floats, bias: Floats, classes: Indices
     ) -> "Trees":
-        """From a column and a threshold for each level of each tree, both (trees, depth)."""
+        """Trees from a column and a threshold for each level of each, both (trees, depth)."""
         asked = np.rec.fromarrays([columns.ravel(), thresholds.ravel()])
         distinct, questions = np.unique(asked, return_inverse=True)
         return cls(

@@ -25,6 +25,7 @@ from annealed.store.backend import Backend
 
 log = structlog.get_logger()
 TICK_S = 0.1
+"""How often memory and cancellation are checked, and so how late either may be noticed."""
 STOP_GRACE_S = 1.0
 """How long a task has to notice that it was cancelled, before its process is replaced."""
 LAST_CHECKPOINT_TIMEOUT_S = 1.0
@@ -130,7 +131,7 @@ class JobExecutor:
         return measure_anonymous_memory() - self._inherited_bytes
 
     def _shed_memory(self) -> None:
-        """What one job leaves behind must not count against the next."""
+        """Exit if the job left much memory behind, which would count against the next."""
         gc.collect()
         if (
             self._measure_own_memory() - self._idle_bytes

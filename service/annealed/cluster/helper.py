@@ -27,6 +27,8 @@ GIVE_WAY_AFTER_S = 0.3
 
 @dataclass
 class _HelpedJob:
+    """The job whose trials a worker runs, with its rows once they are read."""
+
     backend: Backend
     kinds: Mapping[str, JobKind[Any]]
     job_id: str

@@ -61,7 +61,7 @@ def count_free_workers(dask_scheduler: Scheduler) -> int:
 
 
 def list_started(keys: list[str], dask_scheduler: Scheduler) -> list[str]:
-    """Those of the tasks that are done, or have a worker to themselves."""
+    """The keys of the tasks that are done, or have a worker to themselves."""
     tasks = [task for key in keys if (task := dask_scheduler.tasks.get(key))]
     return [
         str(task.key)

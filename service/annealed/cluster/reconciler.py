@@ -22,12 +22,15 @@ from annealed.store.backend import Backend
 log = structlog.get_logger()
 POLL_INTERVAL_S = 0.25
 MAX_UNCLAIMED_TASKS = 3
+"""A job whose task ends this often without a claim is meeting workers of another database."""
 UNCLAIMED_PAUSE_S = 2
 QUEUE_WINDOW = 256
 """Dask is given only the head of the queue, so a pass costs the same however long that is."""
 
 
 class JobState(NamedTuple):
+    """What the reconciler sees of a job. If it stays the same for a lease, the worker is lost."""
+
     id: str
     status: Status
     generation: int

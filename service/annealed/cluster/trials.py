@@ -51,6 +51,8 @@ def map_trials(attempt: Attempt, study: Study, trials: Sequence[Trial]) -> list[
 
 
 class _Round:
+    """One list of trials, from when it is handed in until each has a result."""
+
     def __init__(self, attempt: Attempt, study: Study, trials: Sequence[Trial]) -> None:
         self._attempt = attempt
         self._study = study

@@ -32,7 +32,7 @@ def count_duration(session: Session, job: JobRow) -> None:
 
 
 def read_durations(session: Session) -> dict[tuple[str, str], Durations]:
-    """By type and status."""
+    """The histogram of each type and status."""
     groups: dict[tuple[str, str], list[DurationsRow]] = defaultdict(list)
     for row in session.scalars(select(DurationsRow)):
         groups[row.type, row.status].append(row)

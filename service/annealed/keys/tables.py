@@ -8,7 +8,10 @@ from annealed.store.database import Base, new_id, now
 
 
 class KeyRow(Base):
-    """A revoked key keeps its row, so that revoking the last one does not open the service."""
+    """An API key.
+
+    A revoked one keeps its row, so that revoking the last does not open the service.
+    """
 
     __tablename__ = "api_keys"
 

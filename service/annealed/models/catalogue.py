@@ -47,7 +47,10 @@ class Catalogue:
                     raise
 
     async def has_moved(self, ref: str, entry: Entry) -> bool:
-        """For when a file is gone: its version may have been deleted after losing an alias."""
+        """Whether `ref` now names another version.
+
+        Ask when a file is gone: its version may have been deleted after losing an alias.
+        """
         await self._runtime.snapshots.refresh_on_miss()
         return self._refs.value.get(ref) != entry
 

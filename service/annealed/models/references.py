@@ -15,7 +15,10 @@ def references_to(session: Session, name: str) -> dict[str, Entry]:
 
 
 class AllReferences:
-    """Reads them again and again. Versions never change, so mostly it reads only the new ones."""
+    """A reader of every id, name and alias.
+
+    Versions never change, so mostly it reads only the new ones.
+    """
 
     def __init__(self) -> None:
         self._ids: set[str] = set()

@@ -24,7 +24,7 @@ HEADLINE_METRICS = (
 
 
 class NameRow(Base):
-    """It outlives its models, so that no version is used twice."""
+    """A model's name. It outlives its models, so that no version is used twice."""
 
     __tablename__ = "model_names"
 

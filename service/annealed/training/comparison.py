@@ -104,7 +104,7 @@ class Comparison:
         return evaluate(classifier, self._source, None, check_cancelled, skipped, weights)[0]
 
     def _judged_alike(self, classifier: Classifier, costs: Costs | None) -> Classifier:
-        """It decides as it does today, but is measured on the candidate's terms."""
+        """The classifier, deciding as it does today but measured on the candidate's terms."""
         known, candidate = set(classifier.classes), self._candidate
         known_costs = {
             true: {predicted: cost for predicted, cost in row.items() if predicted in known}
@@ -118,7 +118,7 @@ class Comparison:
         return replace(classifier, settings=settings, positive=candidate.positive)
 
     def _measure_on_shared_classes(self, *pair: Classifier) -> list[Json]:
-        """On the rows of the classes that both know, as if neither knew another."""
+        """Measure both on the rows of the classes that both know, as if neither knew another."""
         shared = set(pair[0].classes) & set(pair[1].classes)
         settings = self._candidate.settings
         labels = read_labels(self._source, settings.target, settings.labels, tuple(sorted(shared)))
@@ -136,7 +136,7 @@ class Comparison:
 
 
 def _read_row_weights(study: Study, source: TableSource) -> Floats | None:
-    """Those of the job's `weight_column`, if it has one and this table has it too."""
+    """The weights in the job's `weight_column`, if it has one and this table has it too."""
     settings, name = study.settings, study.settings.weight_column
     if name is None or not match_names([name], [column.name for column in source.columns]):
         return None

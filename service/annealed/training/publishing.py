@@ -24,7 +24,10 @@ def publish(
     seen: Sequence[str],
     promote: Promote | None,
 ) -> None:
-    """`seen` holds the id of the dataset trained on, then that of any validated on."""
+    """Register the model and end the job.
+
+    `seen` holds the id of the dataset trained on, then that of any validated on.
+    """
     backend, classifier = attempt.backend, outcome.classifier
 
     def commit(session: Session, compared: promotion.Promotion | None = None) -> Json:

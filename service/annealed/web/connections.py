@@ -10,7 +10,10 @@ MAX_HEAD_BYTES = 64 * 1024
 
 
 class Connection(HttpToolsProtocol):
-    """A whole head counts as progress and a part of one does not, so none can be trickled."""
+    """One client's connection.
+
+    A whole head counts as progress and a part of one does not, so none can be trickled.
+    """
 
     _head_bytes = 0
     _unsent_bytes = 0

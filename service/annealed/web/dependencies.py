@@ -24,7 +24,10 @@ async def _paging(
 
 
 async def refuse_unknown_query(request: Request) -> None:
-    """FastAPI would ignore it, and `DELETE /v1/models/churn?version=1` would delete the latest."""
+    """Refuse an unknown parameter.
+
+    FastAPI would ignore it, and `DELETE /v1/models/churn?version=1` would delete the latest.
+    """
     if not request.query_params:
         return
     declared = get_flat_params(request.scope["route"].dependant)

@@ -56,6 +56,8 @@ class _Outcome(NamedTuple):
 
 
 class Pool:
+    """Some of those processes, and the calls that wait for them."""
+
     def __init__(
         self, channels: Sequence[socket.socket], max_waiting: int, settings: Settings
     ) -> None:

@@ -30,7 +30,7 @@ class Problem(BaseModel):
 
 
 def responses(*errors: type[ServiceError]) -> dict[int | str, dict[str, Any]]:
-    """For the `responses` of a route or router."""
+    """The documented errors of a route or router, as its `responses`."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {error.status: {"description": error.__doc__, "content": content} for error in errors}
 

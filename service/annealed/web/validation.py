@@ -18,7 +18,7 @@ MAX_LOOP_VALIDATION_BYTES = 16 * 1024
 
 
 def validated(kind: type[FieldsT], fields: object) -> FieldsT:
-    """For the bodies that FastAPI does not parse."""
+    """The checked form of a body that FastAPI does not parse."""
     try:
         return kind.model_validate(fields)
     except ValidationError as error:

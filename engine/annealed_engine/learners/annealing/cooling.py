@@ -35,6 +35,7 @@ from annealed_engine.structures.rbf import Rbf
 StructureT = TypeVar("StructureT", Prototypes, Rbf, Mlp)
 
 _TINY_TABLE = 180
+"""Up to so many rows, cross-entropy has full weight. It then fades with the square of the rows."""
 
 
 @dataclass(frozen=True, eq=False)

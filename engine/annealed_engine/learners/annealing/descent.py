@@ -19,11 +19,15 @@ _TOLERANCE = 1e-6
 
 _SMALLEST_BATCH = 256
 _SPARSE_ENTRY_COST = 8
+"""A product with a sparse entry takes as long as with about this many dense ones."""
 _FEWEST_BATCHES, _MOST_BATCHES = 20, 128
+"""Rows that make fewer batches go to L-BFGS. Rather than make more, batches grow."""
 _RATE, _MOMENTUM, _SMOOTHING = 0.2, 0.9, 0.99
+"""Adam's step, in units of `Network.scales`, and the decay of its two moments."""
 _FEWEST_STEPS, _MOST_STEPS = 8, 30
 """For each iteration that a stage asks for."""
 _CHEAP_WORK = 2e6
+"""The multiplications of a step up to which a stage takes `_MOST_STEPS`."""
 _PAIR_WORK = 2**25
 """Enough work to keep two threads busy for far longer than it takes to wake them."""
 
@@ -70,7 +74,7 @@ def descend(objective: Objective[object], stage: Stage, rng: np.random.Generator
 
 
 def _batch_size(rows: Rows) -> int | None:
-    """Large enough to outweigh a step's dense update; none if the rows make too few batches."""
+    """The rows of a batch, enough to outweigh a dense update; none if batches would be too few."""
     sparsity = max(rows.width / max(rows.fill, 1) / _SPARSE_ENTRY_COST, 1)
     size = max(_SMALLEST_BATCH * sparsity, len(rows) // _MOST_BATCHES)
     return int(size) if len(rows) >= _FEWEST_BATCHES * size else None

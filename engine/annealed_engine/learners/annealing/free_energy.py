@@ -27,6 +27,7 @@ Truth: TypeAlias = NDArray[Any]
 """Labels (rows,), or a teacher's probabilities (rows, true classes)."""
 
 _LOWEST_POOLED_EXPONENT = -60.0
+"""A floor that keeps every class's sum a normal float32, so that it can be divided by."""
 _FEW_CLASSES = 12
 """Up to so many, a dense product pools cells as fast, and lets other threads run meanwhile."""
 
@@ -158,7 +159,7 @@ class RowMeans(NamedTuple):
 
 
 def measure(scores: Floats, labels: Indices, weights: Floats, cells: Cells) -> RowMeans:
-    """From scores laid out (rows, cells), as a fitted structure gives them."""
+    """The means of a sample, from scores laid out (rows, cells) as a structure gives them."""
     winners = cells.cell_classes[scores.argmax(axis=1)]
     logs, masses, total, _ = cells.odds(np.ascontiguousarray(scores.T))
     by_row = (

@@ -13,6 +13,7 @@ from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.prototype import Prototypes
 
 _NEAREST = 5
+"""Farther prototypes are left out of a row's probabilities, so that memory stays linear in rows."""
 _COINCIDENT = 1e-3
 """Prototypes coincide when their distance is this small a part of the typical row's."""
 

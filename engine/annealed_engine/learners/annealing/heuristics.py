@@ -15,6 +15,7 @@ _SAMPLE_ROWS = 2_000
 """The sample on which the shapes of columns are judged."""
 _ALIKE_FROM_COLUMNS = 8
 _ALIKE_RANGES = 3.0
+"""Columns are alike if the widest range is under this many times their lowest quintile."""
 _LEAST_RELATIVE_DEVIATION = 0.01
 _NOTABLE_KURTOSIS, _HEAVY_KURTOSIS = 5.0, 50.0
 """From the first, ranks are tried, and from the second preferred. A normal column has 3."""
@@ -76,7 +77,7 @@ def metrics(problem: Problem) -> list[MetricForm]:
 
 
 def most_terms(problem: Problem) -> int:
-    """Every unit holds a value for every column, so rare words and categories cost dearly."""
+    """The default `max_terms`. It is low, since every unit holds a value for every term."""
     return min(max(len(problem.labels), _FEWEST_TERMS), MOST_TERMS)
 
 

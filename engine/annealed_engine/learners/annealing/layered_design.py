@@ -21,6 +21,7 @@ from annealed_engine.structures.mlp import Layer, Mlp
 
 MOST_PASSES = 80
 _PATIENCE = 4
+"""The passes without a gain on the stopping rows after which a fit ends."""
 _PASSES_PER_TEMPERATURE = 2
 
 

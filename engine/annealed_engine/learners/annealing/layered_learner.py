@@ -108,7 +108,7 @@ def _annealed(options: MlpOptions, problem: Problem) -> MlpOptions:
 
 
 def _affordable_units(layers: int, problem: Problem) -> int:
-    """At a byte a weight, but for the biases and the last layer, which take four."""
+    """The most units that fit, at a byte a weight and four for biases and the last layer."""
     width, classes = problem.encoding.width, len(problem.classes)
     for units in range(128, 2, -1):
         weights = (width + (layers - 1) * units) * (units + 1) + 4 * units * (layers + classes)

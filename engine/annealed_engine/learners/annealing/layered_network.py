@@ -17,6 +17,7 @@ from annealed_engine.structures.mlp import Layer, Mlp, activate
 _SCALE_RATE = 8.0
 """Input scales move this much faster than the weights."""
 _SCALE_PENALTY = 5e-4
+"""An L1 penalty, which turns off the inputs that do not help."""
 _MASK_VALUES = 2**16
 """Masks are cut from one random draw at random offsets, since drawing each would be slow."""
 

@@ -51,6 +51,8 @@ _SIZE_MARGIN = 0.02
 
 
 class _AnnealedLearner(Learner[OptionsT]):
+    """The search over options that the annealed kinds share."""
+
     fits_costs = True
     _design: Callable[[TrainingSet, OptionsT], Design[Any]]
     _size: ClassVar[str] = "units"

@@ -44,7 +44,10 @@ def widen(metric: Metric, form: MetricForm, data: TrainingSet, rng: np.random.Ge
 
 
 def translate(structure: CentredT, positions: Indices, data: TrainingSet) -> CentredT:
-    """In the columns of `data`. Along a new one, centres lie at its mean with the usual weight."""
+    """The structure in the columns of `data`.
+
+    Along a new one, centres lie at its mean with the usual weight.
+    """
     metric = structure.metric
     if metric.form != "euclidean":
         typical = root_mean_square(metric.factors) if metric.form == "diagonal" else 0.0

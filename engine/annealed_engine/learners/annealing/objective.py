@@ -26,6 +26,7 @@ Pending: TypeAlias = Callable[[], tuple[float, Floats]]
 """Waits for a value and a gradient that other threads may already be working on."""
 
 _LARGEST_VALUE = 1e15
+"""A larger value means that a step overshot, and its gradient may have overflowed."""
 _PROBES, _PROBE_ROWS = 3, 500
 
 
@@ -38,7 +39,7 @@ class BlockMapper:
     """It may also cancel the fit, by raising."""
 
     def map(self, visit: Callable[[Block], Result], blocks: Sequence[Block]) -> Iterator[Result]:
-        """A pass is never left half done for want of time, but it can be cancelled."""
+        """Visit each block. A pass is never cut short by time, but it can be cancelled."""
         return map(self._check_cancelled, self.map_blocks(visit, blocks))
 
     def _check_cancelled(self, result: Result) -> Result:

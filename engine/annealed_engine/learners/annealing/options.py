@@ -11,7 +11,9 @@ from annealed_engine.structures.mlp import Activation
 MAX_BETA = 1e6
 MAX_UNITS = 10_000
 MAX_PARAMETERS = 2**25
+"""128 MiB in float32, of which an optimiser holds several copies."""
 MAX_RADIAL_UNITS = 2_000
+"""Each stage factorises a matrix of units by units."""
 
 Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_UNITS)]
 Beta: TypeAlias = Annotated[float, Field(ge=1e-3, le=MAX_BETA)]

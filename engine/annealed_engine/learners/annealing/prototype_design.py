@@ -22,10 +22,13 @@ from annealed_engine.options import settled
 from annealed_engine.structures.prototype import Prototypes
 
 _POOLING_SHARPNESS = 2.0
+"""k in `free_energy`: above the paper's 1, and so closer to the nearest-prototype rule."""
 _JITTER = 0.01
 """Of a column's standard deviation."""
 _PULL_PER_COLUMN, _MOST_PULL = 0.012, 0.5
+"""The pull towards the anchors, as a share of the expected cost; see `prototype_network`."""
 _FENCE = 30.0
+"""The penalty outside a column's range, on the same scale: far stiffer than the pull."""
 _SLIGHT_WEIGHT = 1e-3
 _TINY_MODEL = 150
 _ROWS_PER_PROTOTYPE_AND_EXCHANGE = 15
@@ -123,7 +126,7 @@ class PrototypeDesign(Design[Prototypes]):
 
     @cached_property
     def _pull_factors(self) -> Floats:
-        """Rows that weigh next to nothing must not hold a prototype where it endangers others."""
+        """Each class's factor on the pull, so that rows of next to no weight hold no prototype."""
         rows, count = self.data.rows, len(self.data.costs)
         sizes = np.maximum(np.bincount(rows.labels, minlength=count), 1)
         mean_weights = np.bincount(rows.labels, rows.weights, count) / sizes
@@ -190,7 +193,7 @@ class PrototypeDesign(Design[Prototypes]):
 
 
 def _plan_exchanges(data: TrainingSet, total: int) -> Exchanges:
-    """Where prototypes are plentiful it matters little where each stands, so there are fewer.
+    """The rounds of exchange: fewer where prototypes are plentiful, and each matters little.
 
     A tiny model must give up whole clusters, and the free energy knows best which. A larger one
     need not, and cross-entropy keeps it from giving up the odd rows that probabilities rest on.

@@ -30,6 +30,8 @@ from annealed_engine.structures.prototype import Prototypes
 
 
 class Penalty(NamedTuple):
+    """The weights and the fixed points of the penalty above."""
+
     ridge: float
     pull: Floats | float
     """One for all, or (cells, 1)."""

@@ -36,6 +36,7 @@ from annealed_engine.structures.rbf import Rbf
 
 _CENTRE_SPRING, _METRIC_SPRING, _SHARPNESS_SPRING, _WEIGHT_SPRING = 30.0, 300.0, 1_000.0, 0.01
 _DAMPING = 0.08
+"""Added to the diagonal of K, which is singular where centres coincide."""
 _FAINTEST_EXPONENT = LOWEST_EXPONENT / 2
 """Activations are multiplied by small gradients, so they need more room above the denormals."""
 

@@ -9,6 +9,7 @@ from annealed_engine.options import settled
 FROM_CENTROID = Schedule(beta_start=0.5, beta_end=32, factor=1.4)
 PAPER = Schedule(beta_start=0.5, beta_end=32, factor=1.2)
 _EXCHANGE_BETA = 6.0
+"""Annealed exchanges wait for this beta, the least at which a start from clusters begins."""
 _EXCHANGE_ITERATIONS = 15
 _EXCHANGE_RATE_FACTOR = 0.5
 _COOLING_RATE_FACTOR = 0.35
@@ -41,13 +42,15 @@ CENTROID_START = Iterations(cross_entropy=0, per_temperature=25)
 
 
 class Exchanges(NamedTuple):
+    """The stages that move units: each adds some, descends, and prunes as many."""
+
     rounds: int = 0
     are_annealed: bool = False
     """Whether they come at a temperature, or already under cross-entropy."""
 
 
 def from_clusters(class_count: int) -> Schedule:
-    """It starts cold enough that entropy, up to log(classes), cannot undo the start."""
+    """The default schedule. It starts too cold for entropy, up to log(classes), to undo k-means."""
     start = max(6, round(1.8 * math.log(class_count)))
     return Schedule(beta_start=start, beta_end=4 * start, factor=2)
 

@@ -17,6 +17,8 @@ _MOST_PROTOTYPES = 200
 
 @dataclass(frozen=True, eq=False)
 class SnapshotGrid:
+    """Points that span the two columns, encoded once for all the snapshots of a fit."""
+
     problem: Problem
     bounds: list[list[float]]
     grid: Matrix
@@ -35,7 +37,10 @@ class SnapshotGrid:
         return cls(problem, bounds, problem.encoding.transform(points))
 
     def snapshot(self, structure: Structure) -> dict[str, Any]:
-        """`regions` holds class indices: a list for each y, ascending, of one for each x."""
+        """A step's `snapshot`.
+
+        `regions` holds class indices: a list for each y, ascending, of one for each x.
+        """
         names, classes = self.problem.schema.names, self.problem.classes
         winners = structure.cell_classes[structure.scores(self.grid).argmax(axis=1)]
         prototypes = []

@@ -104,7 +104,7 @@ class TrainingSet:
 
     @cached_property
     def classes(self) -> Indices:
-        """Those that have a row with some weight."""
+        """The classes that have a row with some weight."""
         return np.unique(self.sample.labels)
 
     @cached_property
@@ -156,7 +156,7 @@ class TrainingSet:
 
 
 def _order_of(labels: Indices) -> Indices:
-    """NumPy sorts narrow integers by radix, in linear time."""
+    """The stable order of the labels. NumPy sorts narrow integers by radix, in linear time."""
     return labels.astype(np.min_scalar_type(labels.max())).argsort(kind="stable")
 
 
