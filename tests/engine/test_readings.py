@@ -291,3 +291,13 @@ def test_a_stored_model_without_ranges_does_not_warn():
 def test_a_named_index_is_a_column():
     frame = pd.DataFrame({"x": [1.5, 9.5]}).set_index("x")
     assert model_of([1.5, 9.5] * 9, "ab" * 9).predict(frame).labels == ["a", "b"]
+
+
+def test_a_decimal_comma_is_not_applied_to_true_numbers():
+    rows = [{"true": 1.125, "text": "1.125"}, {"true": 2.5, "text": "2.500"}]
+    assert read(json.dumps(rows), decimal=",").rows[0] == {"true": 1.125, "text": 1125}
+
+
+def test_a_constant_column_in_doubt_blocks_nothing():
+    cells = {"exported": ["03/04/2026"] * 4, "x": [1.5, 2, 3, 4], "label": list("abab")}
+    assert choose_features(as_source(cells), "label")[0].names == ("x",)

@@ -11,7 +11,7 @@ import numpy as np
 from annealed_engine.columns.cells import Cells, cell_text
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.parsing import Complaints, cell_at, parse_quantities, read_column
-from annealed_engine.columns.reading import CONVENTIONS, Column, Convention
+from annealed_engine.columns.reading import CONVENTIONS, DOUBTS, Column, Convention
 from annealed_engine.columns.table import Profile
 from annealed_engine.errors import InvalidData
 from annealed_engine.numerics.arrays import Doubles, Flags
@@ -39,12 +39,9 @@ def allowed(column: Column, against: Mapping[Convention, str], advice: str) -> l
     if left := [each for each in CONVENTIONS[column.type] if each not in against]:
         return left
     cells = listing(dict.fromkeys(against.values()))
-    is_numeric = column.type == "numeric"
-    fault = (
-        "have different decimal marks" if is_numeric else "put day and month in different orders"
-    )
-    detail = f"In column {quote(column.name)}, {cells} {fault}. {advice}"
-    raise InvalidData("ambiguous_number" if is_numeric else "ambiguous_date", detail)
+    fault = "decimal marks" if column.type == "numeric" else "orders of day and month"
+    detail = f"In column {quote(column.name)}, {cells} have different {fault}. {advice}"
+    raise InvalidData(DOUBTS[column.type], detail)
 
 
 def proved(allows: Sequence[Convention]) -> Convention | None:

@@ -1,11 +1,17 @@
 """The settings that concern columns."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic import Field
 
+from annealed_engine.columns.names import listing, quote, suggestion
 from annealed_engine.columns.reading import ColumnType, DateOrder, DecimalMark
+from annealed_engine.columns.table import Profile
+from annealed_engine.errors import InvalidSettings
 from annealed_engine.options import Options
+
+CONVENTION_OPTIONS: dict[str, ColumnType] = {"decimal": "numeric", "date_order": "datetime"}
 
 
 class FeatureOptions(Options):
@@ -36,6 +42,33 @@ class ReadingOptions(Options):
         None, description="Further words that mean a missing value, for all columns or by column."
     )
     types: dict[str, ColumnType] | None = Field(None, description="The type of these columns.")
+
+    def check_names(self, names: Collection[str]) -> None:
+        """Refuse an option for a column that the table lacks."""
+        for option, given in self:
+            for name in given.keys() - names if isinstance(given, dict) else ():
+                raise InvalidSettings(
+                    "unknown_column",
+                    f"The option {option} names {quote(name)}, which is not a column. "
+                    f"{suggestion(name, names)}",
+                )
+
+    def check_conventions(self, columns: Collection[Profile]) -> None:
+        """Refuse a decimal mark or date order that is given for columns of other types."""
+        for option, kind in CONVENTION_OPTIONS.items():
+            given = getattr(self, option)
+            # A column with no value yet may be of any type, and a serial number has a fraction.
+            takers = {
+                c.name for c in columns if c.type == kind or c.reading.epoch or not c.distinct
+            }
+            others = sorted(given.keys() - takers) if isinstance(given, dict) else ()
+            if others or (given and not takers):
+                fault = f"{listing(others)} is of another type" if others else "the table has none"
+                raise InvalidSettings(
+                    "option_does_not_apply",
+                    f"The option {option} applies to {kind} columns, but {fault}. "
+                    "The option types sets a column's type.",
+                )
 
 
 def for_column(option: Any, name: str) -> Any:

@@ -21,6 +21,7 @@ CONVENTIONS: dict[str, tuple[Convention, ...]] = {
     "numeric": (".", ","),
     "datetime": ("dmy", "mdy", "ymd"),
 }
+DOUBTS = {"numeric": "ambiguous_number", "datetime": "ambiguous_date"}
 UNREADABLE = math.inf
 DURATION, OFFSET = ":", "offset"
 """The units of numbers such as `1:02:15`, and of times such as `14:00-08:00`."""

@@ -43,9 +43,12 @@ class Datasets:
         *,
         name: str | None = None,
         absent: Literal["error", "missing"] | None = None,
+        options: Json | None = None,
     ) -> Dataset:
-        """A new dataset with the rows of these, joined by column name."""
-        request = without_none(name=name, concat=[*map(dataset_id, datasets)], absent=absent)
+        """A new dataset with the rows of these, joined by name and read with `options`."""
+        request = without_none(
+            name=name, concat=[*map(dataset_id, datasets)], absent=absent, options=options
+        )
         return Dataset.model_validate(self._transport.create(route("datasets"), json=request))
 
     def get(self, dataset: Dataset | str) -> Dataset:

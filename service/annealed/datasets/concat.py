@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +17,15 @@ from annealed_engine.columns.bulk import as_text, declared_missing, read_quantit
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.columns.numbers import missing_numbers
-from annealed_engine.columns.reading import DURATION, Column
+from annealed_engine.columns.options import CONVENTION_OPTIONS, ReadingOptions, for_column
+from annealed_engine.columns.reading import DOUBTS, DURATION, Column, ColumnType
 from annealed_engine.columns.schema import Absent
-from annealed_engine.columns.table import Table
+from annealed_engine.columns.table import Profile, Table
 
 
-def concatenate(backend: Backend, parts: Sequence[DatasetRow], absent: Absent) -> RawTable:
+def concatenate(
+    backend: Backend, parts: Sequence[DatasetRow], absent: Absent, options: ReadingOptions
+) -> RawTable:
     sources = [StoredSource.of(backend, part) for part in parts]
     if len({source.sparse_width > 0 for source in sources}) > 1:
         raise Invalid("columns_differ", "A sparse dataset can be joined only to other sparse ones.")
@@ -38,23 +42,30 @@ def concatenate(backend: Backend, parts: Sequence[DatasetRow], absent: Absent) -
                 'To leave those cells empty, say "absent": "missing".',
             )
 
-    # A part that leaves its convention in doubt is read by that of another.
     profiles = [{column.name: column for column in source.columns} for source in sources]
-    settled = {
-        name: columns[own]
-        for columns, match in zip(profiles, matches, strict=True)
-        for name, own in match.items()
-        if columns[own].allows
-    }
+    conventions: dict[str, Any] = {option: {} for option in CONVENTION_OPTIONS}
+    respelled = set()
+    for name in names:
+        own = [
+            (p, match[name]) for p, match in zip(profiles, matches, strict=True) if name in match
+        ]
+        for option, kind in CONVENTION_OPTIONS.items():
+            given = getattr(options, option)
+            settled = _settled([columns[key] for columns, key in own], kind, given, name)
+            for (columns, key), column in zip(own, settled, strict=True):
+                columns[key] = column
+            found = {c.convention for c in settled if c.type == kind and _needs_convention(c)}
+            if len(found) > 1 or any(column.reading.epoch for column in settled):
+                respelled.add(name)
+                found = {"." if kind == "numeric" else None}
+            if convention := found.pop() if found else for_column(given, name):
+                conventions[option][name] = convention
 
     def batches() -> Iterator[Batch]:
         for source, match, columns in zip(sources, matches, profiles, strict=True):
-            for name, own in match.items():
-                if columns[own].doubt:
-                    columns[own] = settled.get(name, columns[own])
             for table in source.batches(list(match.values())):
                 cells = [
-                    _in_plain_spelling(table.cells[match[name]], columns[match[name]])
+                    _as_joined(table.cells[match[name]], columns[match[name]], name in respelled)
                     if name in match
                     else pa.nulls(len(table), pa.string())
                     for name in names
@@ -67,7 +78,35 @@ def concatenate(backend: Backend, parts: Sequence[DatasetRow], absent: Absent) -
         for place, name in enumerate(names)
         if (declared := part.read_as.get("types", {}).get(match.get(name)))
     }
-    return RawTable(names, batches(), types=types)
+    return RawTable(names, batches(), types=types, conventions=conventions)
+
+
+def _needs_convention(column: Profile) -> bool:
+    """Whether its cells could read otherwise under another. True fractions have a point."""
+    return bool(
+        column.allows or (column.type == "numeric" and column.distinct and not column.whole)
+    )
+
+
+def _settled(parts: list[Profile], kind: ColumnType, option: Any, name: str) -> list[Profile]:
+    """One column of each part. Where its convention is open, the option's or another's holds."""
+    given = for_column(option, name)
+    shown = (each.convention for each in parts if each.type == kind and each.allows)
+    if (convention := given or next(filter(None, shown), None)) is None:
+        return parts
+
+    def is_open(part: Profile) -> bool:
+        if part.doubt:
+            return part.doubt.code == DOUBTS[kind]
+        is_asked = given in part.allows or (given and part.allows and isinstance(option, dict))
+        return part.type == kind and bool(is_asked)
+
+    def read(part: Profile) -> Profile:
+        reading = Column(name, kind, part.reading).read_by(convention).reading
+        reading = replace(reading, grouped=kind == "numeric")
+        return replace(part, type=kind, reading=reading, allows=(convention,), doubt=None)
+
+    return [read(part) if is_open(part) else part for part in parts]
 
 
 def merged_missing(parts: Sequence[DatasetRow], names: Sequence[str]) -> dict[str, tuple[str, ...]]:
@@ -80,8 +119,8 @@ def merged_missing(parts: Sequence[DatasetRow], names: Sequence[str]) -> dict[st
     return {name: tuple(sorted(words)) for name, words in shared.items() if words}
 
 
-def _in_plain_spelling(texts: pa.StringArray, column: Column) -> pa.StringArray:
-    """Rewrite what only this part's own reading explains, since the others may read otherwise."""
+def _as_joined(texts: pa.StringArray, column: Column, respell: bool) -> pa.StringArray:
+    """A part's cells without its own missing words, and in plain spelling if the parts differ."""
     reading = column.reading
     if reading.missing:
         texts = pc.if_else(pa.array(declared_missing(texts, reading)), None, texts)
@@ -90,7 +129,7 @@ def _in_plain_spelling(texts: pa.StringArray, column: Column) -> pa.StringArray:
             is_missing = np.isin(read_quantities(texts, as_numbers), missing_numbers(reading))
             texts = pc.if_else(pa.array(is_missing), None, texts)
     is_local = reading.decimal == "," or reading.grouped or reading.date_order or reading.epoch
-    if not column.is_quantity or not is_local:
+    if not (respell and column.is_quantity and is_local):
         return texts
     values = read_quantities(texts, column)
     known = pa.array(values, mask=~np.isfinite(values))

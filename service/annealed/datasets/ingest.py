@@ -8,7 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from annealed.datasets.readers.base import (
+    WITH_FRACTIONS,
     Batch,
     RawTable,
     check_width,
@@ -55,18 +58,22 @@ def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Setti
         raise Invalid("name_too_long", f'{detail} If it is data, give the option "header": false.')
     fields = {name: field_name(position) for position, name in enumerate(names)}
     types = {names[place]: kind for place, kind in raw.types.items()} | (options.types or {})
+    options.check_names(names)
     given = {option: getattr(options, option) for option in ReadingOptions.model_fields}
     with ThreadPoolExecutor(_THREADS) as threads:
         # Threads would only contend for the interpreter over the short columns of a wide table.
         each: Map = threads.map if len(names) <= 2 * STRIP else map
         delimiter = raw.read_as.get("delimiter")
-        survey = Survey(ReadingOptions(**given | {"types": types}), delimiter, each)
+        survey = Survey(
+            ReadingOptions(**given | raw.conventions | {"types": types}), delimiter, each
+        )
         with closing(StoredWriter(target)) as writer:
             numbers = _store(raw.batches, names, survey, writer, each, settings)
             writer.blank_rows = raw.blank_rows
         stored = StoredSource(lambda: target.open("rb"), fields, survey.row_count)
         with stored.open_file() as file:
             profiles = survey.profiles(partial(stored.read, stored.parquet(file)))
+    options.check_conventions(profiles)
     kept, notices = _without_filler(profiles, raw.header, survey.row_count)
     if not kept:
         raise no_rows()
@@ -100,7 +107,12 @@ def _store(
                 plain.values if plain and plain.is_bare else cells
                 for cells, plain in zip(columns, plains, strict=True)
             )
-            survey.add(Table(dict(zip(names, telling, strict=True))))
+            fractional = {
+                name
+                for name, cells in zip(names, raw, strict=True)
+                if pa.types.is_floating(cells.type) or cells.type == WITH_FRACTIONS
+            }
+            survey.add(Table(dict(zip(names, telling, strict=True))), fractional)
             writer.write(columns, plains, sparse)
             if sparse is not None:
                 numbers = sparse[0].flatten().to_numpy()

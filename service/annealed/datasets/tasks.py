@@ -69,7 +69,7 @@ def create_from_json(path: Path, key: str | None) -> Dataset:
     if (rows := request.rows) is None:
         with backend.database.read() as session:
             parts = [service.find(session, part) for part in request.concat or ()]
-        raw = concatenate(backend, parts, request.absent or "error")
+        raw = concatenate(backend, parts, request.absent or "error", options)
         if options.missing is None:
             options = options.model_copy(update={"missing": merged_missing(parts, raw.header)})
         origins = sorted({origin for part in parts for origin in part.origins})

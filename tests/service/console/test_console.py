@@ -139,9 +139,8 @@ def test_an_ambiguous_file_is_settled_and_a_type_corrected(page, server):
     rows = (f"0{1 + i % 9}/04/2026,{i % 3},{i * 1.5},{i % 4},{'ab'[i % 3 == 0]}" for i in range(30))
     page.goto("/")
     drop(page, "zones.csv", "\n".join(["day,zone,leak,noise,label", *rows]))
-    expect(page.get_by_role("alert")).to_contain_text("date_order")
-    page.get_by_label("Dates").select_option("dmy")
-    press(page, "Read it again")
+    press(page, "The day comes first")
+    expect(page.get_by_label("Type of day")).to_have_value("datetime")
 
     page.get_by_label("Type of zone").select_option("categorical")
     page.get_by_label("Use leak").uncheck()

@@ -81,10 +81,13 @@ def routes(server, model, rows, delimiter):
     with Client(server.url) as client:
         yield "client", client.predict(model["id"], frame.set_index("town")).probabilities
     yield "file", load(http.get(f"{path}/export").content).predict(frame.set_index("town"))[1]
-    dataset = server.upload(text, options='{"header": true}')
+    yield "batch", batch(server, path, server.upload(text, options='{"header": true}'))
+
+
+def batch(server, path, dataset):
     job = run_job(server, f"{path}/batches", dataset_id=dataset["id"])
-    file = http.get(job["result"]["url"], params={"format": "parquet"}).content
-    yield "batch", pq.read_table(io.BytesIO(file)).to_pandas().iloc[:, 1:].to_numpy()
+    file = server.client.get(job["result"]["url"], params={"format": "parquet"}).content
+    return pq.read_table(io.BytesIO(file)).to_pandas().iloc[:, 1:].to_numpy()
 
 
 ROW = st.tuples(
@@ -160,3 +163,36 @@ def test_requests_that_arrive_together_prove_nothing_to_each_other(server, model
     bodies = [{"rows": [dict(zip(NAMES, row, strict=True))]} for row in rows]
     alone = [server.client.post(path, json=body).json() for body in bodies]
     assert list(map(json.loads, at_once(server, path, bodies))) == alone
+
+
+@pytest.mark.parametrize(
+    ("amounts", "meant"),
+    [(["1.250"], [1250]), (["2.125", "7"], [2125, 7]), ([1.125, "NA", "7,5"], [1.125, None, 7.5])],
+)
+def test_a_batch_tells_text_from_numbers_where_its_format_does(server, model, amounts, meant):
+    path, rest = f"/v1/models/{model['id']}", ["2025-06-01", 3, "Dallas"]
+    body = {"columns": NAMES, "rows": [[amount, *rest] for amount in meant]}
+    expected = server.client.post(f"{path}/predict", json=body).json()["probabilities"]
+    rows = [[amount, *rest] for amount in amounts]
+    book = io.BytesIO()
+    pd.DataFrame(rows, columns=NAMES).to_excel(book, index=False)
+    as_json = server.client.post("/v1/datasets", json=body | {"rows": rows}).json()
+    for dataset in as_json, server.upload(book.getvalue(), options='{"header": true}'):
+        np.testing.assert_allclose(batch(server, path, dataset), expected, atol=1e-5)
+
+
+def test_a_doubt_is_settled_by_a_concat_of_the_one_dataset(server):
+    text = "a;b;c;day\n1.250;1.125;1,125;03/04/2026\n2.500;2.5;2,5;04/03/2026\n"
+    with Client(server.url) as client:
+        dataset = client.datasets.concat([server.upload(text)["id"]], options={"decimal": ","})
+        assert [each.code for each in dataset.warnings] == ["ambiguous_date"]
+        dataset = client.datasets.concat([dataset], options={"date_order": "mdy"})
+        first = next(client.datasets.rows(dataset))
+    assert first == {"a": 1250, "b": 1.125, "c": 1.125, "day": "2026-03-04T00:00:00Z"}
+
+
+def test_joined_parts_keep_the_conventions_that_they_share(server):
+    lines = "12,50;25/03/2025", "7,25;26/11/2025"
+    parts = [server.upload(f"x;day\n{line}\n")["id"] for line in lines]
+    read_as = server.client.post("/v1/datasets", json={"concat": parts}).json()["read_as"]
+    assert (read_as["decimal"], read_as["date_order"]) == (",", "dmy")

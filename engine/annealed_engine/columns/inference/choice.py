@@ -67,9 +67,8 @@ def choose_features(
         column.name: reason
         for column in candidates
         if not included
-        and not column.doubt
         and (reason := _uselessness(column, source.row_count))
-        and (column.name not in types or reason == "constant_columns")
+        and (not (column.doubt or column.name in types) or reason == "constant_columns")
     }
     ordered = [c.name for c in candidates if c.name in reasons and _predicts(source, c, labels)]
     if len(reasons) == len(candidates) and not source.sparse_width:
@@ -78,7 +77,11 @@ def choose_features(
     has_commas = {c.convention for c in source.columns if c.type == "numeric" and c.allows} == {","}
     columns, retyped = [], []
     for profile in candidates:
-        is_varied = profile.respelled and reasons.get(profile.name) == "constant_columns"
+        is_varied = (
+            profile.respelled
+            and not profile.doubt
+            and reasons.get(profile.name) == "constant_columns"
+        )
         if profile.name in reasons and profile.name not in ordered and not is_varied:
             continue
         column = _typed(source, profile, types.get(profile.name), labels)

@@ -113,6 +113,8 @@ class Evidence:
         """How many plain numbers have each length and count of decimals."""
         self.has_idle_zero = False
         """Whether some fraction ends in 0, which no program that holds it as a number writes."""
+        self.has_fractions = False
+        """Whether the source held some cells as numbers, whose point needs no reading."""
         self.lists_ascend = True
         """Whether cells such as `1,4` could all be ticked boxes, and `list_ends` their last."""
         self.list_ends: set[int] = set()

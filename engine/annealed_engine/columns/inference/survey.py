@@ -4,7 +4,7 @@ A `Survey` sees the table twice. The spellings of the first pass settle the read
 second pass parses by them, so a profile describes exactly the values that training will get.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, TypeAlias
@@ -17,11 +17,11 @@ from annealed_engine.columns.inference.calendar import as_dates, year_of
 from annealed_engine.columns.inference.evidence import Evidence
 from annealed_engine.columns.inference.summaries import MOST_STRAYS, QuantitySummary, WordSummary
 from annealed_engine.columns.inference.types import Types, has_lettered_codes
-from annealed_engine.columns.names import listing, quote, suggestion
+from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.options import ReadingOptions, for_column
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.columns.table import STRIP, Profile, Table, TableSource
-from annealed_engine.errors import InvalidData, InvalidSettings, Notice
+from annealed_engine.errors import InvalidData, Notice
 
 Map: TypeAlias = Callable[..., Iterable[Any]]
 """A `map`, which may work on several columns at once."""
@@ -51,18 +51,18 @@ class Survey:
         self.row_count = 0
         self.notices: list[Notice] = []
 
-    def add(self, table: Table) -> None:
-        """Take the next rows, as arrays of text or numbers."""
+    def add(self, table: Table, fractional: Container[str] | None = None) -> None:
+        """Take the next rows. The `fractional` columns, by default all, may hold true fractions."""
         for name in table.cells:
             if name not in self._evidence:
                 self._evidence[name] = Evidence(for_column(self._options.missing, name) or ())
+            self._evidence[name].has_fractions |= fractional is None or name in fractional
         evidence = [self._evidence[name] for name in table.cells]
         list(self._each(Evidence.add, evidence, table.cells.values()))
         self.row_count += len(table)
 
     def profiles(self, batches: Batches) -> list[Profile]:
         """Finish with a second pass; `batches` gives the same rows again."""
-        self._check_names()
         types = Types(self._evidence, self._options, self._delimiter)
         columns, profiles = list(map(types.column, self._evidence)), {}
         while columns:
@@ -74,7 +74,6 @@ class Survey:
             columns = list(filter(None, again))
         for profile in profiles.values():
             self._check_mixtures(profile)
-        self._check_options(profiles.values())
         return [self._completed(profile) for profile in profiles.values()]
 
     def _completed(self, profile: Profile) -> Profile:
@@ -87,36 +86,6 @@ class Survey:
             first_year = year_of(profile.quantiles[2]) - 49
             return replace(profile, reading=replace(profile.reading, first_year=first_year))
         return profile
-
-    def _check_options(self, profiles: Collection[Profile]) -> None:
-        for option, kind in ("decimal", "numeric"), ("date_order", "datetime"):
-            given = getattr(self._options, option)
-            # A column with no value yet may be of any type, and a serial number has a fraction.
-            takers = {
-                p.name for p in profiles if p.type == kind or p.reading.epoch or not p.distinct
-            }
-            if isinstance(given, dict) and (others := sorted(given.keys() - takers)):
-                fault = f"{listing(others)} is of another type"
-            elif given and not takers:
-                fault = "the table has none"
-            else:
-                continue
-            raise InvalidSettings(
-                "option_does_not_apply",
-                f"The option {option} applies to {kind} columns, but {fault}. "
-                "The option types sets a column's type.",
-            )
-
-    def _check_names(self) -> None:
-        for option in ReadingOptions.model_fields:
-            by_column = getattr(self._options, option)
-            for name in by_column if isinstance(by_column, dict) else ():
-                if name not in self._evidence:
-                    raise InvalidSettings(
-                        "unknown_column",
-                        f"The option {option} names {quote(name)}, which is not a column. "
-                        f"{suggestion(name, self._evidence)}",
-                    )
 
     def _summarise(
         self, columns: Sequence[Profile], batches: Batches

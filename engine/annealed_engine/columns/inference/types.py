@@ -8,7 +8,7 @@ from annealed_engine.columns.inference.calendar import place_years
 from annealed_engine.columns.inference.evidence import Evidence
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.options import ReadingOptions, for_column
-from annealed_engine.columns.reading import CONVENTIONS, DURATION, ColumnType, Convention
+from annealed_engine.columns.reading import CONVENTIONS, DOUBTS, DURATION, ColumnType, Convention
 from annealed_engine.columns.table import Profile
 from annealed_engine.errors import Notice
 
@@ -84,28 +84,31 @@ class Types:
         if not evidence.lists_ascend or for_column(self._options.decimal, name):
             return False
         has_decimal_commas = self._delimiter == ";" or "," in self._shown
-        is_pairs = len(evidence.list_ends) > 1 and not has_decimal_commas
+        is_pairs = bool(evidence.list_ends - {5}) and not has_decimal_commas  # 1,5 is a half
         return is_pairs or bool(evidence.traits["long_list"] and evidence.traits["listed"])
 
     def _as_numbers(self, column: Profile, evidence: Evidence) -> Profile:
         doubtful = {mark: cell for mark, cell in evidence.doubtful.items() if mark != "date"}
         against = {mark: cell for mark, cell in evidence.against.items() if mark in ".,"}
-        if self._delimiter is None and "." in doubtful and not evidence.has_idle_zero:
+        is_pointed = evidence.has_fractions and not evidence.has_idle_zero
+        if is_pointed and "." in doubtful:
             against[","] = doubtful["."]  # It may be a true number, beside text such as "7,5".
+        clear = {"."} if is_pointed else set()
         allows: Sequence[Convention] = ()
         if decimal := for_column(self._options.decimal, column.name):
+            decimal = "." if is_pointed and "," not in doubtful else decimal
             allows = [decimal]
-        elif self._delimiter is None and len(against) == 2 and not doubtful:
+        elif self._delimiter is None and len(against) == 2 and doubtful.keys() <= clear:
             decimal = "."
         elif against or doubtful:
             allows = allowed(column, against, _ADVICE["numeric"])
             decimal = proved(allows) or self._likely_mark(doubtful)
-            if self._delimiter is None and decimal == ".":
+            if evidence.has_fractions and decimal == ".":
                 allows = ["."]
             if decimal is None:
                 mark, cell = next(iter(doubtful.items()))
                 fault = f"the {'comma' if mark == ',' else 'point'} in {quote(cell)} may mark "
-                return _in_doubt(column, "ambiguous_number", f"{fault}decimals or thousands")
+                return _in_doubt(column, f"{fault}decimals or thousands")
         grouped = any(mark != decimal for mark in doubtful) or bool(evidence.traits["grouped"])
         reading = column.read_by(decimal, grouped=grouped, unit=_unit(column, evidence)).reading
         return replace(column, reading=reading, allows=tuple(allows))
@@ -134,11 +137,11 @@ class Types:
                 _, cost, is_ahead = place_years(evidence.short_years[allows[0]])
                 if _FAR_LIKELIER * place_years(evidence.short_years["ymd"])[1] < cost:
                     if not is_ahead:
-                        return _in_doubt(column, "ambiguous_date", "the year may be first or last")
+                        return _in_doubt(column, "the year may be first or last")
                     order, allows = "ymd", ["ymd", *allows[:-1]]
             if order is None and "date" in evidence.doubtful:
                 fault = f"{quote(evidence.doubtful['date'])} may have the day or the month first"
-                return _in_doubt(column, "ambiguous_date", fault)
+                return _in_doubt(column, fault)
         zones = evidence.units["date"]
         read = column.read_by(order, unit=min(zones) if len(zones) == 1 else None)
         if years := evidence.short_years[order or "dmy"]:
@@ -171,9 +174,10 @@ def _unit(column: Profile, evidence: Evidence) -> str | None:
     return min(units) if len(units) == 1 else None
 
 
-def _in_doubt(column: Profile, code: str, fault: str) -> Profile:
+def _in_doubt(column: Profile, fault: str) -> Profile:
     detail = (
         f"In column {quote(column.name)}, {fault}, and nothing in the table settles which. A model "
-        f"reads it by its own convention, but training cannot. {_ADVICE[column.type]}"
+        f"reads it by its own convention, but training cannot. {_ADVICE[column.type]} It goes "
+        "with an upload, or with a concat of this one dataset."
     )
-    return replace(column, type="categorical", doubt=Notice(code, detail))
+    return replace(column, type="categorical", doubt=Notice(DOUBTS[column.type], detail))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
-from annealed_engine.columns.bulk import as_arrow, as_text
+from annealed_engine.columns.bulk import as_arrow, as_text, holds_numbers
 from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.names import quote, tidy_name
 from annealed_engine.columns.reading import ColumnType
@@ -19,6 +19,8 @@ from annealed_engine.errors import Notice
 
 Row: TypeAlias = Sequence[str]
 
+WITH_FRACTIONS = pa.large_string()
+"""The type of text among which true fractions were written out, whose point is beyond doubt."""
 _BATCH_CELLS = 500_000
 """A batch becomes a stored row group, which is the least that a reader must fetch."""
 _FEWEST_BATCH_ROWS = 300
@@ -47,6 +49,8 @@ class RawTable:
     """For each row that was skipped for having no value, how many were kept before it."""
     types: dict[int, ColumnType] = field(default_factory=dict)
     """The types that the file itself declares, by position."""
+    conventions: dict[str, Any] = field(default_factory=dict)
+    """The options `decimal` and `date_order`, where the source knows better than the user's."""
 
 
 def batch_rows(width: int) -> int:
@@ -105,15 +109,22 @@ def shown(row: Row) -> str:
     return ", ".join(filter(None, row))
 
 
-def as_cells(values: Cells, name: str) -> pa.Array:
+def as_cells(values: Cells, name: str = "") -> pa.Array:
     try:
-        return as_arrow(values)
+        cells = as_arrow(values)
     except (pa.ArrowException, TypeError):
         kind = getattr(values, "type", "values")
         detail = (
             f"Column {quote(name)} holds {kind}, which cannot be read as numbers, text or dates."
         )
         raise Invalid("unsupported_column", detail) from None
+    if holds_numbers(cells):
+        return cells
+    if isinstance(values, list):
+        is_mixed = any(isinstance(each, float) and not each.is_integer() for each in values)
+    else:
+        is_mixed = pa.types.is_decimal(values.type)
+    return cells.cast(WITH_FRACTIONS) if is_mixed else cells
 
 
 def column_names(header: Row) -> list[str]:

@@ -27,7 +27,6 @@ from annealed.datasets.readers.layout import HEAD_ROWS, find_layout
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
 from annealed.settings import Settings
-from annealed_engine.columns.bulk import as_arrow
 from annealed_engine.columns.cells import any_nested, cell_text, flatten
 from annealed_engine.columns.names import listing, quote
 
@@ -43,7 +42,7 @@ def read_json(file: IO[str], folder: Path, options: DatasetOptions, settings: Se
         rows = islice(
             _checked(chain(head, values), len(layout.header)), layout.first_data_row, None
         )
-        return RawTable(layout.header, in_batches(rows, as_arrow), notices=list(layout.notices))
+        return RawTable(layout.header, in_batches(rows, as_cells), notices=list(layout.notices))
     if options.header is not None:
         raise Invalid("invalid_options", "In JSON, the option header applies only to lists.")
     if len(head) == 1 and isinstance(head[0], dict) and not scanner.is_list:
@@ -82,7 +81,7 @@ def _read_document(document: dict[str, Any], folder: Path, settings: Settings) -
 
 
 def read_lists(columns: Row, rows: Iterable[Any]) -> RawTable:
-    return RawTable(columns, in_batches(_checked(rows, len(columns)), as_arrow))
+    return RawTable(columns, in_batches(_checked(rows, len(columns)), as_cells))
 
 
 def _texts(rows: Iterable[Any]) -> list[Row]:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from types import NoneType
 from typing import Any
 
 import pyarrow as pa
@@ -27,6 +26,7 @@ from annealed.datasets.readers.base import (
     Batch,
     RawTable,
     Row,
+    as_cells,
     check_width,
     column_names,
     filled,
@@ -41,7 +41,6 @@ from annealed.datasets.readers.packing import check_unpacked
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid, TooLarge
 from annealed.settings import Settings
-from annealed_engine.columns.bulk import as_arrow
 from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.errors import Notice
@@ -213,9 +212,7 @@ def _calculated(batches: Iterable[Batch], header: Row) -> Iterator[Batch]:
 
 
 def _as_column(cells: list[Any]) -> pa.Array:
-    values = [None if cell == "" else cell for cell in cells]
-    is_numbers = {float, int, NoneType}.issuperset(map(type, values))
-    return as_arrow(values if is_numbers else list(map(_text, cells)))
+    return as_cells([cell if type(cell) in (int, float) else _text(cell) or None for cell in cells])
 
 
 def _text(cell: object) -> str:

@@ -1,7 +1,7 @@
-import { firstRows, get, remove } from "../api.js";
+import { firstRows, get, post, remove } from "../api.js";
 import { h, path } from "../dom.js";
 import { cell, moment, plural } from "../format.js";
-import { deleteButton } from "../forms.js";
+import { action, deleteButton } from "../forms.js";
 import { columnChoices } from "../train/columns.js";
 import { trainForm } from "../train/form.js";
 import { readingFacts } from "../train/reading.js";
@@ -10,6 +10,30 @@ import { MODEL_COLUMNS } from "./lists.js";
 
 const PREVIEW_ROWS = 6;
 const PREVIEW_COLUMNS = 40;
+
+const READINGS = {
+  ambiguous_date: [
+    ["The day comes first", { date_order: "dmy" }],
+    ["The month comes first", { date_order: "mdy" }],
+    ["The year comes first", { date_order: "ymd" }],
+  ],
+  ambiguous_number: [
+    ["The decimal mark is a point", { decimal: "." }],
+    ["The decimal mark is a comma", { decimal: "," }],
+  ],
+};
+
+/** For each doubt that the dataset was warned of, buttons that make a settled copy of it. */
+function doubts({ id, warnings: notices }) {
+  const button = ([label, options]) =>
+    action("button", label, async () => {
+      const settled = await post("v1/datasets", { concat: [id], options });
+      location.hash = path`/datasets/${settled.id}`;
+    });
+  return Object.entries(READINGS)
+    .filter(([code]) => notices.some((notice) => notice.code === code))
+    .map(([, readings]) => h("div.row", readings.map(button)));
+}
 
 async function preview({ id, columns }) {
   const shown = columns.slice(0, PREVIEW_COLUMNS).map(({ name, type }) => ({
@@ -51,6 +75,7 @@ export async function datasetPage({ query }, id) {
       ),
     ),
     warnings(dataset.warnings),
+    ...doubts(dataset),
     h(
       "div.with-side",
       trainForm(dataset, choices, suggested),
