@@ -14,6 +14,7 @@ from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.columns.labels import read_labels
 from annealed_engine.columns.options import FeatureOptions, LabelOptions
 from annealed_engine.errors import EngineError
+from annealed_engine.export import native
 from annealed_engine.model import Model, load
 from tests.engine.fitted import fit
 from tests.exports import run_onnx
@@ -77,7 +78,17 @@ def days(*texts):
         ("timestamp", [20251231143000], ("datetime", ["2025-12-31T14:30:00Z"])),
         *(
             (name, [45658, 45673], ("numeric", [45658, 45673]))
-            for name in ("income", "steps_per_day", "sales_to_date")
+            for name in (
+                "income",
+                "steps_per_day",
+                "sales_to_date",
+                "start_balance",
+                "on_hand",
+                "full_time_pay",
+                "run_time",
+                "update_count",
+                "birth_weight",
+            )
         ),
         ("day", [1, 31], ("numeric", [1, 31])),
     ],
@@ -90,6 +101,7 @@ def test_the_likeliest_reading_is_taken(name, cells, expected):
     "cells",
     [
         ["1,2", "2,3", "1", "1,4"],
+        ["1,2", "2", "1"],
         ["1-", "2", "2-", "3"],
         ["(1)", "(2)", "3"],
         ["<5", "5", ">5"],
@@ -120,6 +132,7 @@ def test_types_makes_any_count_a_date_and_any_date_a_number():
 @pytest.mark.parametrize(
     ("cells", "options", "code"),
     [
+        (["31122025"], {"types": {"x": "datetime"}}, "invalid_value"),
         (["12%", "15"], {}, "mixed_units"),
         (["12,50", "2.5"], {}, "ambiguous_number"),
         (["1.5"], {"date_order": "dmy"}, "option_does_not_apply"),
@@ -238,7 +251,7 @@ def test_lists_of_tags_are_no_classes_unless_declared():
 def test_what_looks_like_an_identifier_is_kept_if_it_predicts():
     counts, labels = np.arange(1, 201), ["fine"] * 150 + ["worn"] * 50
     kept = "numeric", ["possible_row_order"]
-    assert features(counts, labels, "cycle") == kept
+    assert features(counts, labels, "cycle") == features(counts, labels, "cycle_no") == kept
     assert features(counts, labels, "id") == (None, ["counter_columns"])
     levels = RNG.choice(1000, 24, replace=False)
     assert features(levels, np.where(levels > 500, "hi", "lo"), "NO") == kept
@@ -301,3 +314,14 @@ def test_a_decimal_comma_is_not_applied_to_true_numbers():
 def test_a_constant_column_in_doubt_blocks_nothing():
     cells = {"exported": ["03/04/2026"] * 4, "x": [1.5, 2, 3, 4], "label": list("abab")}
     assert choose_features(as_source(cells), "label")[0].names == ("x",)
+
+
+def test_stray_words_that_the_label_tells_apart_stay_apart():
+    cells = ["<LOD"] * 20 + ["refused"] * 20 + [f"{each:.2f}" for each in np.linspace(1, 9, 160)]
+    labels = ["clean"] * 20 + ["unknown"] * 20 + ["clean"] * 60 + ["dirty"] * 100
+    model = load(native.dumps(model_of(cells, labels).classifier))
+    assert answer(model, "<lod", "refused", 8) == (["clean", "unknown", "dirty"], [])
+    table = pa.table({"x": ["<LOD", "refused", "8"] * 30})
+    assert model.predict(table).labels[:3] == ["clean", "unknown", "dirty"]
+    alike = model_of(cells, ["unknown"] * 40 + labels[40:])
+    assert not alike.classifier.schema.columns[0].reading.stand_ins

@@ -267,3 +267,10 @@ def test_scaling_needs_something_to_scale(kind):
     assert plain.algorithm.scaling is None
     stored = plain.settings.overruled_by({"algorithm": {"kind": kind, "scaling": "rank"}})
     assert fit("rank", like=replace(plain, settings=stored)).settings == stored
+
+
+def test_a_category_with_a_number_of_its_own_makes_no_copies():
+    rng, rows = np.random.default_rng(0), np.arange(240) % 24
+    cells = {"dept": [f"d{n}" for n in rows], "area": rng.random(24)[rows]}
+    outcome = trained(cells | {"label": rng.integers(2, size=24)[rows]})
+    assert outcome.metrics["validation"]["error"] == 0

@@ -96,7 +96,7 @@ def spell(text: str) -> Spelling | None:
 def read_number(text: str, reading: Reading) -> float:
     """The value of trimmed text. Only `1,234` and `1.234` need the decimal mark to settle them."""
     if reading.is_missing(text, "numeric"):
-        return math.nan
+        return dict(reading.stand_ins).get(text.lower(), math.nan) if text else math.nan
     if not text.strip("0123456789.-+eE") and (reading.decimal == "." or "." not in text):
         try:
             return float(text)

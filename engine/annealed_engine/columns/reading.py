@@ -44,6 +44,8 @@ class Reading:
     """Further words for a missing value, as the user declared them."""
     stray: tuple[str, ...] = ()
     """The few words that were found among the numbers or dates, and are taken as missing."""
+    stand_ins: tuple[tuple[str, float], ...] = ()
+    """The numbers that some of those, in lower case, are read as instead."""
     unit: str | None = None
     """The only unit that a cell may carry: empty for none, and `None` for any."""
     first_year: int = 1969

@@ -92,8 +92,8 @@ def _repeats_by_chance(schema: Schema, values: Values) -> bool:
     if schema.sparse_width or any(column.type == "text" for column in schema.columns):
         return False
     sample = values.sample(_SAMPLE_ROWS)
-    categories = _independent([column.codes for column in sample.strings.values()])
-    columns = [*sample.numbers.T, *categories]
+    categories = [column.codes for column in sample.strings.values()]
+    columns = _independent([*sample.numbers.T, *categories], categories)
     twins = float(len(values))
     for cells in columns:
         counts = np.unique(cells, return_counts=True)[1]
@@ -108,15 +108,16 @@ def _repeats_by_chance(schema: Schema, values: Values) -> bool:
     return bool(is_code or len(counts) ** 2 < len(values))
 
 
-def _independent(categories: list[Indices]) -> list[Indices]:
-    """Without those that the finest one settles, as a department settles its division."""
+def _independent(columns: list[NDArray[Any]], categories: list[Indices]) -> list[NDArray[Any]]:
+    """Without those that the finest category settles, as a department does its floor."""
     if not categories:
-        return []
+        return columns
     finest = max(categories, key=lambda codes: len(np.unique(codes)))
     _, first, levels = np.unique(finest, return_index=True, return_inverse=True)
     if len(finest) < _CODE_ROWS * len(first):
-        return categories
-    return [finest, *(codes for codes in categories if (codes[first][levels] != codes).any())]
+        return columns
+    free = (c for c in columns if not np.array_equal(c[first][levels], c, equal_nan=True))
+    return [finest, *free]
 
 
 def _hash_rows(values: Values) -> Hashes:

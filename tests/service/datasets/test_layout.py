@@ -184,3 +184,13 @@ def test_a_tiny_table_of_words_never_loses_its_first_row(content):
         assert len(read(content).rows) == content.count("\n")
     except Invalid as error:
         assert error.code == "ambiguous_header"  # noqa: PT017
+
+
+@pytest.mark.parametrize("subtotal", ["Subtotal,{},", ",{},North total", "Summe,{},"])
+def test_subtotals_within_a_table_are_skipped(subtotal):
+    lines = ["p,1.5,a", "q,2,b", subtotal.format(3.5), "r,4,a", "s,8,b", subtotal.format(12)]
+    text = "\n".join(["name,amount,label", *lines, "Total,7,", "t,1,a"])
+    table = read(text)
+    assert table.column("amount") == [1.5, 2, 4, 8, 7, 1]
+    assert table.warnings == ["skipped_rows"]
+    assert len(read(text, totals_row=False).rows) == 8

@@ -14,10 +14,15 @@ _YEAR = 365.2425 * DAY_SECONDS
 # What a year ahead and a year ago cost, beside a year of span. They balance about eight years on,
 # so that a card's expiry lies ahead and a birth behind.
 _AHEAD, _AGO = 3.0, 0.25
-_NAMES_A_DATE = re.compile(r"(?<!to )date\b|\b(dob|born|birth\w*|datum|fecha|timestamp)\b")
+# A name's last word says what it holds: `start_balance` is a balance, and `job_start` a start.
+_ZONE_OR_UNIT = r"( (utc|local|unix|s|ms|\d+))* ?$"
+_NAMES_A_DATE = re.compile(
+    rf"(?<!to )(?<!up)(date|datum)( ?(id|key))?{_ZONE_OR_UNIT}|^(date|datum|fecha)\b"
+    rf"|\b(dob|born|birth|birthday|timestamp)\b(?! [a-z]{{5}})"
+)
 _HINTS_AT_A_DATE = re.compile(
     r"(?<!per )\b(day|\w*time|at|on|ts|dt|when|epoch|since|until|start|end|expiry|signup|seen"
-    r"|created|updated|modified|joined|opened|closed|registered)\b"
+    rf"|created|update|updated|modified|joined|opened|closed|registered){_ZONE_OR_UNIT}"
 )
 
 
@@ -45,7 +50,7 @@ def as_dates(numbers: Profile, *, declared: bool) -> dict[str, Any] | None:
     low, high = numbers.minimum or 0, numbers.maximum or 0
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", numbers.name).lower()
     if declared or _NAMES_A_DATE.search(words):
-        earliest, recent, latest = 1900, 1900 if declared else 1975, 2200 if declared else 2100
+        earliest, recent, latest = 1900, 1975, 2200 if declared else 2100
     elif _HINTS_AT_A_DATE.search(words):
         earliest, recent, latest = 1990, 1990, 2050
     else:
@@ -55,10 +60,13 @@ def as_dates(numbers: Profile, *, declared: bool) -> dict[str, Any] | None:
             return {}
     for epoch, (per_second, origin) in EPOCHS.items():
         first, last = (year_of((count - origin) / per_second) for count in (low, high))
-        # Serial numbers from near zero are far likelier to be amounts than days in 1900.
-        is_amount = epoch == "serial" and first < 1910 and not declared
+        # Serials from near zero, or a `time` without a time of day, are likelier to be amounts.
+        is_dayless = first < 1910 or (numbers.whole and re.search(r"\btime$", words))
+        is_amount = epoch == "serial" and is_dayless and not declared
         # A stopwatch's readings have no time of day or weekday to give.
         is_brief = 0 < (high - low) / per_second < 60 and not declared
-        if earliest - 1 <= first and recent - 1 <= last <= latest and not (is_amount or is_brief):
+        # Any small count of seconds falls in 1970, but a day's serial number may be of any year.
+        is_recent = last >= recent - 1 or (declared and (epoch == "serial" or first < 1969))
+        if earliest - 1 <= first and last <= latest and is_recent and not (is_amount or is_brief):
             return {"epoch": epoch}
     return {} if declared else None

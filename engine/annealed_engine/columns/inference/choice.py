@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from annealed_engine.columns.inference.dependence import predicts, spelled_apart
+from annealed_engine.columns.inference.dependence import predicts, spelled_apart, with_stand_ins
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.loading import read_spellings, read_values
 from annealed_engine.columns.names import listing, quote
@@ -23,6 +23,8 @@ _IDENTIFIER_NAME = re.compile(
     r"|(?i:^id[\W_]|^unnamed: \d+$|^#$|^(user|customer|client|order|case|patient|item)id$)"
     r"|[a-z](Id|ID|No|Number)$"
 )
+_COUNT_NAME = re.compile(r"(?i:[\W_](no|nr|number)\.?$)|[a-z](No|Number)$")
+"""Such as `cycle_no`, which may count something other than the rows."""
 _MOST_CODES = 200
 """More different numbers than this are amounts, however they are spelled."""
 _LEFT_OUT = {
@@ -110,11 +112,15 @@ def choose_features(
             "label. If that is just the order of the file, leave it out with features.exclude."
         )
         notices.append(Notice("possible_row_order", detail))
-    notices += [
-        Notice("stray_words", f"Read as missing in {quote(c.name)}: {listing(c.reading.stray, 5)}.")
-        for c in columns
-        if c.reading.stray
-    ]
+    for column in columns:
+        stand_ins, name = dict(column.reading.stand_ins), quote(column.name)
+        if words := [word for word in column.reading.stray if word.lower() not in stand_ins]:
+            notices.append(
+                Notice("stray_words", f"Read as missing in {name}: {listing(words, 5)}.")
+            )
+        for word, number in stand_ins.items():
+            detail = f"Read {quote(word)} as {number:g} in {name}, since the label depends on it."
+            notices.append(Notice("stray_words", detail))
     if not columns and not source.sparse_width:
         details = ["No column is left to learn from.", *(notice.detail for notice in notices)]
         raise InvalidData("no_features", " ".join(details))
@@ -175,8 +181,8 @@ def _predicts(source: TableSource, column: Profile, labels: Callable[[], Indices
         return False
     values = read_values(source, Schema((column,))).column(column.name)
     # An `id` in the order of a file that was sorted by its label predicts it, and means nothing.
-    is_file_order = _IDENTIFIER_NAME.search(column.name) and (np.diff(values) > 0).all()
-    return not is_file_order and predicts(values, labels())
+    is_key = _IDENTIFIER_NAME.search(column.name) and not _COUNT_NAME.search(column.name)
+    return not (is_key and (np.diff(values) > 0).all()) and predicts(values, labels())
 
 
 def _uselessness(column: Profile, row_count: int) -> str | None:
@@ -220,5 +226,6 @@ def _typed(
         return column.read_by(spellings=()) if is_plain else spelled_apart(source, column, labels)
     is_open = kind == "numeric" and not (wanted or profile.declared)
     if is_open and profile.respelled and profile.distinct <= _MOST_CODES:
-        return spelled_apart(source, column, labels)
-    return column
+        column = spelled_apart(source, column, labels)
+    has_words = column.type == "numeric" and reading.stray and profile.distinct
+    return with_stand_ins(source, column, labels()) if has_words else column

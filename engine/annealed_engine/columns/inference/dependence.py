@@ -1,5 +1,6 @@
 """What the labels say of a column: whether its spellings differ, and whether it predicts at all."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from annealed_engine.columns.cells import read_category
+from annealed_engine.columns.cells import read_category, read_quantity
 from annealed_engine.columns.loading import read_spellings
 from annealed_engine.columns.reading import Column, Reading
 from annealed_engine.columns.table import TableSource
@@ -18,6 +19,7 @@ from annealed_engine.numerics.arrays import Indices
 _CONVINCING = np.log(1000)
 _LEAST_GAIN = 0.01
 """In nats a row: among very many rows, a trace of drift would otherwise convince."""
+_MOST_STAND_INS = 8
 _MOST_SPLIT_SHARE = 0.1
 """If more of a column's numbers than this have two spellings, two programs wrote them."""
 
@@ -76,3 +78,27 @@ def spelled_apart(source: TableSource, column: Column, labels: Callable[[], Indi
     levels = {read_category(cell, reading) for cell in cells}
     spellings = odd_spellings(levels, keeps_case=reading.keeps_case)
     return Column(column.name, "categorical", replace(reading, spellings=spellings))
+
+
+def with_stand_ins(source: TableSource, column: Column, labels: Indices) -> Column:
+    """The column, with a stray word read as a number where that predicts the labels better.
+
+    So `<LOD` can go below the range of the numbers, while `refused` stays missing.
+    """
+    cells, rows = read_spellings(source, column.name)
+    values = np.array([read_quantity(cell, column) for cell in cells])[rows]
+    words, used = np.array([cell.lower() for cell in cells], object), labels >= 0
+    low, high = np.nanquantile(values, [0.1, 0.9]).tolist()
+    margin = float(f"{np.nanmax(values) - np.nanmin(values) or 1:.0e}") / 2
+    ends = np.floor(np.nanmin(values) / margin) - 1, np.ceil(np.nanmax(values) / margin) + 1
+    groups = np.select([values <= low, values >= high, np.isfinite(values)], [0, 1, 2], 3)
+    found = []
+    gaps = Counter(words[rows[np.isnan(values)]].tolist())
+    strays = set(map(str.lower, column.reading.stray))
+    for word in [word for word, _ in gaps.most_common(_MOST_STAND_INS) if word in strays]:
+        moved = [np.where((words == word)[rows], end, groups) for end in (0, 1)]
+        end = int(np.argmax([_log_likelihood(each[used], labels[used]) for each in moved]))
+        if _tells_more(moved[end][used], groups[used], labels[used]):
+            groups = moved[end]
+            found.append((word, float(ends[end] * margin)))
+    return column.read_by(stand_ins=tuple(found))

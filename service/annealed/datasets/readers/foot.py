@@ -1,4 +1,4 @@
-"""The rows at the foot of a table that are no data: totals and notes."""
+"""The rows of a table that are no data: totals and notes at its foot, and subtotals within."""
 
 import math
 import re
@@ -11,19 +11,24 @@ from statistics import median_high
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from annealed.datasets.readers.base import Batch, RawTable, Row, filled, rows_equal_to, shown
 from annealed.datasets.readers.header import is_quantity
-from annealed_engine.columns.bulk import read_quantities
+from annealed_engine.columns.bulk import as_text, read_quantities
 from annealed_engine.columns.cells import cell_text, read_quantity
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.reading import Column
 from annealed_engine.errors import Notice
+from annealed_engine.numerics.arrays import Doubles
 
 MOST_FOOT_ROWS = 50
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|合計|合计):?")
 _SUMMARY = re.compile(rf"{_TOTAL.pattern}|(\w+ )?totals?( \w+| \(.*\))?|average|mean|count|min|max")
 """These may also be titles or grades, so they mark totals only in a row with gaps."""
+_NAMES_A_TOTAL = r"(?i)tota[al]|\bsum(me)?\b|gesamt|ergebnis|[合小][計计]"
+_LABEL_COLUMNS = 5
+_LONGEST_GROUP = 10_000
 _NOTE = re.compile(r"(?i)[*†‡©`]|(note|source|quelle|fuente|fonte|nota)s? ?(:|$)")
 
 
@@ -40,8 +45,18 @@ class Foot:
         usual = median_high([filled(row) for row in self.head if filled(row) > 1] or [2])
         return [row for row in self.head if filled(row) >= usual]
 
+    @cached_property
+    def _fewest_cells(self) -> int:
+        return min(map(filled, self._full_rows), default=0)
+
+    @cached_property
+    def _label_places(self) -> set[int]:
+        """The first few columns in which the first rows have words."""
+        cells = (pair for row in self.head for pair in enumerate(row[:_LABEL_COLUMNS]))
+        return {place for place, cell in cells if _count_words(cell)}
+
     def _has_gaps(self, row: Row) -> bool:
-        return filled(row) < min(map(filled, self._full_rows), default=0)
+        return filled(row) < self._fewest_cells
 
     def is_note(self, row: Row) -> bool:
         """Whether it is marked as a note, or is a lone cell far wordier than those above it."""
@@ -66,6 +81,25 @@ class Foot:
             if (_SUMMARY if has_gaps else _TOTAL).fullmatch(row[place]):
                 return not len(rows_equal_to([row[place]], [above[place]]))
         return has_gaps and any(map(_is_sum, row, above))
+
+    def subtotals(self, columns: Sequence[pa.Array]) -> Iterator[int]:
+        """The rows with gaps, whose one word is for a total, that sum the rows just above them."""
+        places = () if self.totals_row is False else self._label_places
+        named = [
+            pc.match_substring_regex(as_text(columns[n]), _NAMES_A_TOTAL)
+            for n in places
+            if n < len(columns)
+        ]
+        rows = np.flatnonzero(np.any([each.fill_null(False) for each in named], axis=0))
+        if not len(rows):
+            return
+        cells = (pc.binary_length(as_text(column.take(rows))).fill_null(0) for column in columns)
+        for end in rows[sum(np.asarray(each) > 0 for each in cells) < self._fewest_cells].tolist():
+            row = _row_at(columns, end)
+            above = (column[max(end - _LONGEST_GROUP, 0) : end] for column in columns)
+            has_one_word = sum(_count_words(cell) > 0 for cell in row) == 1
+            if has_one_word and any(map(_is_running_sum, row, above)):
+                yield end
 
     def skip(self, batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
         """The batches without the foot, which may begin in the last but one."""
@@ -94,10 +128,14 @@ class Foot:
         """The rows of the foot, from the last."""
         for columns, _ in reversed(batches):
             for end in reversed(range(len(columns[0]))):
-                row = [cell_text(column[end].as_py()) for column in columns]
+                row = _row_at(columns, end)
                 if not (self.is_note(row) or self._is_totals(row, [c[:end] for c in columns])):
                     return
                 yield row
+
+
+def _row_at(columns: Sequence[pa.Array], place: int) -> Row:
+    return [cell_text(column[place].as_py()) for column in columns]
 
 
 def _count_words(cell: str) -> int:
@@ -106,9 +144,18 @@ def _count_words(cell: str) -> int:
 
 def _is_sum(cell: str, above: pa.Array) -> bool:
     """Whether it is the sum of the cells above, which must be too many for that to be chance."""
-    column = Column("", "numeric")
-    if not math.isfinite(total := read_quantity(cell, column)):
-        return False
-    values = read_quantities(above, column)
-    terms = values[np.isfinite(values) & (values != 0)]
+    total, terms = _total_and_terms(cell, above)
     return len(set(terms.tolist())) > 2 and total > terms.max() and math.isclose(total, terms.sum())
+
+
+def _is_running_sum(cell: str, above: pa.Array) -> bool:
+    """Whether it is the sum of some of the cells just above."""
+    total, terms = _total_and_terms(cell, above)
+    return bool(np.isclose(total, terms[::-1].cumsum(), rtol=1e-9).any())
+
+
+def _total_and_terms(cell: str, above: pa.Array) -> tuple[float, Doubles]:
+    column = Column("", "numeric")
+    total = read_quantity(cell, column)
+    values = read_quantities(above if math.isfinite(total) else above[:0], column)
+    return total, values[np.isfinite(values) & (values != 0)]

@@ -61,7 +61,7 @@ class Layout:
         table = RawTable(self.header, (), read_as, list(self.notices))
         if self.units_rows:
             table.read_as["units_row"] = True
-        table.batches = self.foot.skip(_data_rows(batches, table), table)
+        table.batches = self.foot.skip(_data_rows(batches, table, self.foot), table)
         return table
 
 
@@ -158,8 +158,8 @@ def _has_header(row: Row, below: Sequence[Row]) -> bool:
     return verdict != "no"
 
 
-def _data_rows(batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
-    """The batches without blank rows, or the header again where files were joined end to end."""
+def _data_rows(batches: Iterable[Batch], table: RawTable, foot: Foot) -> Iterator[Batch]:
+    """The batches without blank rows, subtotals, or the header again where files were joined."""
     blank, passed = "Rows with no value in any column", 0
     unwanted: dict[str, Row] = {blank: [""] * len(table.header)}
     if filled(table.header) > 1:
@@ -168,6 +168,7 @@ def _data_rows(batches: Iterable[Batch], table: RawTable) -> Iterator[Batch]:
     for columns, _ in batches:
         kept = np.ones(len(columns[0]), np.bool_)
         found = {what: rows_equal_to(cells, columns) for what, cells in unwanted.items()}
+        found["Subtotals (see the option totals_row)"] = np.fromiter(foot.subtotals(columns), int)
         for what, rows in found.items():
             kept[rows] = False
             counts[what] += len(rows)
