@@ -20,7 +20,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.columns.cells import cell_text
-from annealed_engine.columns.frames import is_categorical, is_frame, named_table
+from annealed_engine.columns.frames import (
+    frame_names,
+    is_categorical,
+    is_frame,
+    named_table,
+    with_named_index,
+)
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.columns.labels import read_labels
 from annealed_engine.columns.names import listing
@@ -131,6 +137,9 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The rows in the form, sparse or named, that the first of them had."""
         if not is_frame(X):
             X = _checked_array(X, self)
+        elif not reset and frame_names(X) != self._names:
+            indexed = with_named_index(X)
+            X = indexed[self._names] if indexed is not X and {*self._names} <= {*indexed} else X
         validate_data(self, X, y, reset=reset, skip_check_array=True)
         if reset:
             self._sparse = issparse(X)

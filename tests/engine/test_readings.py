@@ -319,7 +319,7 @@ def test_a_constant_column_in_doubt_blocks_nothing():
 def test_stray_words_that_the_label_tells_apart_stay_apart():
     cells = ["<LOD"] * 20 + ["refused"] * 20 + [f"{each:.2f}" for each in np.linspace(1, 9, 160)]
     labels = ["clean"] * 20 + ["unknown"] * 20 + ["clean"] * 60 + ["dirty"] * 100
-    model = load(native.dumps(model_of(cells, labels).classifier))
+    model = load(native.dump(model_of(cells, labels).classifier))
     assert answer(model, "<lod", "refused", 8) == (["clean", "unknown", "dirty"], [])
     table = pa.table({"x": ["<LOD", "refused", "8"] * 30})
     assert model.predict(table).labels[:3] == ["clean", "unknown", "dirty"]

@@ -8,8 +8,10 @@ from annealed_engine.errors import OutOfTime
 
 TEACHER_ENDS, SEARCH_ENDS, FOLDS_END, FITTING_ENDS = 0.3, 0.7, 0.82, 0.92
 """Shares of the limit by which each stage must end; the rest is for measuring."""
-_JOB_PER_ENCODING = 4
-"""A search with one candidate, its refit and its measuring take a few times the first encoding."""
+_JOB_PER_ENCODING = 2.5
+"""A first fit needs about half as long again as the first encoding, and the rest is a margin."""
+_USEFUL_SHARE = 0.2
+"""Of a fit's forecast time: by then it has learned most of what it will."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,9 @@ class TimeLimit:
 
     def too_short(self, done: float = 1.0, fit_seconds: float = 0.0) -> OutOfTime:
         spent = time.monotonic() - self.started
-        needed = math.ceil(_JOB_PER_ENCODING * spent / done + fit_seconds / SEARCH_ENDS)
+        needed = math.ceil(_JOB_PER_ENCODING * spent / done + _USEFUL_SHARE * fit_seconds)
         return OutOfTime(
             "time_limit_too_short",
             f"The time limit ended after {spent:.3g} s, before the model had learned anything. "
-            f"Give a time_limit_s of about {needed:,}, which should be ample, or none.",
+            f"It needs a time_limit_s of about {needed:,}, and does better with more or none.",
         )

@@ -194,3 +194,4 @@ def test_subtotals_within_a_table_are_skipped(subtotal):
     assert table.column("amount") == [1.5, 2, 4, 8, 7, 1]
     assert table.warnings == ["skipped_rows"]
     assert len(read(text, totals_row=False).rows) == 8
+    assert len(read(f"{text}\nTotal,8,", totals_row=True).rows) == 6

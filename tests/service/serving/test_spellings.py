@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import warnings
 from datetime import date, timedelta
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from annealed.client import Client
+from annealed_engine.estimators import MaxEntClassifier, ModelWarning
 from annealed_engine.model import load
 from tests.orchard import refusal, run_job
 from tests.service.serving.test_same_answers import at_once
@@ -43,7 +45,7 @@ def as_csv(names, rows, delimiter=";"):
 
 
 @pytest.fixture(scope="module")
-def model(server):
+def training_rows():
     rng, rows = np.random.default_rng(0), []
     for n in range(120):
         row = (
@@ -55,12 +57,23 @@ def model(server):
         row = row if n % 3 else (*row[:3], "Dallas")
         score = row[0] / 600 + row[1].month / 3 + n % 2 + (n % 3 > 0) + rng.normal()
         rows.append([*spelled(row), "high" if score > 5 else "low"])
-    dataset = server.upload(as_csv([*NAMES, "label"], rows))
+    return rows
+
+
+@pytest.fixture(scope="module")
+def model(server, training_rows):
+    dataset = server.upload(as_csv([*NAMES, "label"], training_rows))
     quickly = {"algorithm": {"kind": "maxent", "l2": 1}, "validation": {"method": "none"}}
     return server.train(dataset["id"], model_name="spellings", **quickly)
 
 
-def routes(server, model, rows, delimiter):
+@pytest.fixture(scope="module")
+def estimator(training_rows):
+    frame = pd.DataFrame(training_rows, columns=[*NAMES, "label"])
+    return MaxEntClassifier(l2=1, validation={"method": "none"}).fit(frame[NAMES], frame["label"])
+
+
+def routes(server, model, estimator, rows, delimiter):
     """The probabilities by each route."""
     http, path = server.client, f"/v1/models/{model['id']}"
 
@@ -81,6 +94,9 @@ def routes(server, model, rows, delimiter):
     with Client(server.url) as client:
         yield "client", client.predict(model["id"], frame.set_index("town")).probabilities
     yield "file", load(http.get(f"{path}/export").content).predict(frame.set_index("town"))[1]
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):
+        shares = estimator.predict_proba(frame.set_index("town"))
+    yield "estimator", shares
     yield "batch", batch(server, path, server.upload(text, options='{"header": true}'))
 
 
@@ -108,7 +124,7 @@ ROW = st.tuples(
     delimiter=st.sampled_from(";,\t"),
 )
 def test_every_route_reads_every_spelling_alike(
-    server, model, rows, numbers, days, hours, case, delimiter
+    server, model, estimator, rows, numbers, days, hours, case, delimiter
 ):
     if numbers != "german" or days == "%m/%d/%Y":
         rows = [*rows, PROOF]
@@ -116,7 +132,7 @@ def test_every_route_reads_every_spelling_alike(
     body = {"columns": NAMES, "rows": [row or [None] * 4 for row in plain]}
     expected = server.client.post(f"/v1/models/{model['id']}/predict", json=body).json()
     cells = [spelled(row, numbers, days, hours, case) for row in rows]
-    for route, found in routes(server, model, cells, delimiter):
+    for route, found in routes(server, model, estimator, cells, delimiter):
         np.testing.assert_allclose(found, expected["probabilities"], atol=1e-5, err_msg=route)
 
 

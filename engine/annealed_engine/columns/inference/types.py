@@ -96,8 +96,8 @@ class Types:
         clear = {"."} if is_pointed else set()
         allows: Sequence[Convention] = ()
         if decimal := for_column(self._options.decimal, column.name):
-            decimal = "." if is_pointed and "," not in doubtful else decimal
-            allows = [decimal]
+            allows = ["." if is_pointed and "," not in doubtful else decimal]
+            decimal = allows[0]
         elif self._delimiter is None and len(against) == 2 and doubtful.keys() <= clear:
             decimal = "."
         elif against or doubtful:

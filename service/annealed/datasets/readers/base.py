@@ -46,7 +46,7 @@ class RawTable:
     notices: list[Notice] = field(default_factory=list)
     """Like `read_as`, complete only once the batches have been read."""
     blank_rows: list[int] = field(default_factory=list)
-    """For each row that was skipped for having no value, how many were kept before it."""
+    """For each row that was skipped as blank or a subtotal, how many were kept before it."""
     types: dict[int, ColumnType] = field(default_factory=dict)
     """The types that the file itself declares, by position."""
     conventions: dict[str, Any] = field(default_factory=dict)

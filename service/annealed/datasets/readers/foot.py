@@ -93,6 +93,9 @@ class Foot:
         rows = np.flatnonzero(np.any([each.fill_null(False) for each in named], axis=0))
         if not len(rows):
             return
+        upward = reversed(range(len(columns[0])))
+        # Those below the last full row are left to the foot.
+        rows = rows[rows < next((n for n in upward if not self._has_gaps(_row_at(columns, n))), 0)]
         cells = (pc.binary_length(as_text(column.take(rows))).fill_null(0) for column in columns)
         for end in rows[sum(np.asarray(each) > 0 for each in cells) < self._fewest_cells].tolist():
             row = _row_at(columns, end)

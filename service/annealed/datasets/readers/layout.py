@@ -161,6 +161,7 @@ def _has_header(row: Row, below: Sequence[Row]) -> bool:
 def _data_rows(batches: Iterable[Batch], table: RawTable, foot: Foot) -> Iterator[Batch]:
     """The batches without blank rows, subtotals, or the header again where files were joined."""
     blank, passed = "Rows with no value in any column", 0
+    subtotals = "Subtotals (see the option totals_row)"
     unwanted: dict[str, Row] = {blank: [""] * len(table.header)}
     if filled(table.header) > 1:
         unwanted["Rows that repeat the header"] = table.header
@@ -168,11 +169,12 @@ def _data_rows(batches: Iterable[Batch], table: RawTable, foot: Foot) -> Iterato
     for columns, _ in batches:
         kept = np.ones(len(columns[0]), np.bool_)
         found = {what: rows_equal_to(cells, columns) for what, cells in unwanted.items()}
-        found["Subtotals (see the option totals_row)"] = np.fromiter(foot.subtotals(columns), int)
+        found[subtotals] = np.fromiter(foot.subtotals(columns), int)
         for what, rows in found.items():
             kept[rows] = False
             counts[what] += len(rows)
-        table.blank_rows += (passed + kept.cumsum()[found[blank]]).tolist()
+        gaps = np.union1d(found[blank], found[subtotals])
+        table.blank_rows += (passed + kept.cumsum()[gaps]).tolist()
         passed += int(kept.sum())
         if kept.any():
             yield Batch(columns if kept.all() else [column.filter(kept) for column in columns])
