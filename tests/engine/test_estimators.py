@@ -58,9 +58,14 @@ def quick(**parameters):
     "estimator",
     [
         quick(),
+        TreeClassifier(validation="none"),
+        MLPClassifier(layers=2, validation="none"),
+        CommitteeClassifier(validation="none"),
+        # The search of `AutoClassifier` validates those three too.
         *(
-            pytest.param(each, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])
-            for each in (*(estimator() for estimator in OPTIONS), MLPClassifier(layers=2))
+            pytest.param(each(), marks=[pytest.mark.slow, pytest.mark.timeout(1800)])
+            for each in OPTIONS
+            if each not in (TreeClassifier, CommitteeClassifier)
         ),
     ],
     ids=repr,

@@ -22,6 +22,9 @@ from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
 
 Activation: TypeAlias = Literal["tanh", "relu"]
+_FEW_ROWS = 24
+"""BLAS rounds a row by its place in a product. So few are cheap to multiply one by one, which
+gives each the same bits in any order, as scikit-learn requires of an estimator."""
 
 
 def activate(inputs: NDArray[Any], activation: Activation) -> NDArray[Any]:
@@ -31,6 +34,12 @@ def activate(inputs: NDArray[Any], activation: Activation) -> NDArray[Any]:
     else:
         inputs.clip(0, np.inf, out=inputs)  # Several times faster than a maximum with 0.
     return inputs
+
+
+def _multiply(matrix: Matrix, weights: Floats) -> Floats:
+    is_few = isinstance(matrix, np.ndarray) and 1 < len(matrix) <= _FEW_ROWS
+    products: Floats = (matrix[:, None] @ weights)[:, 0] if is_few else matrix @ weights
+    return products
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +73,8 @@ class Layer:
 
     def _by_head(self, values: NDArray[Any], weights: Floats) -> NDArray[Any]:
         shape = len(values), *self.bias.shape
+        if len(values) <= _FEW_ROWS:
+            return np.asarray(values.reshape(shape)[:, :, None] @ weights).reshape(values.shape)
         products = np.empty(shape, values.dtype)
         np.matmul(values.reshape(shape).swapaxes(0, 1), weights, out=products.swapaxes(0, 1))
         return products.reshape(values.shape)
@@ -129,14 +140,14 @@ class Mlp(Structure):
 
     def activations(self, matrix: Matrix) -> Floats:
         """(rows, units of the last layer)."""
-        inputs: Floats = matrix @ self.hidden_weights
+        inputs = _multiply(matrix, self.hidden_weights)
         inputs += self.hidden_bias
         for layer in self.inner:
             inputs = layer.forward(activate(inputs, self.activation))
         return activate(inputs, self.activation)
 
     def scores(self, matrix: Matrix) -> Floats:
-        return self.activations(matrix) @ self.weights + self.bias
+        return _multiply(self.activations(matrix), self.weights) + self.bias
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
         """Each unit's slope is that of its chord, as in DeepLIFT (Shrikumar et al., 2017).
