@@ -35,10 +35,11 @@ def load(backend: Backend, entry: Entry) -> LoadedModel:
 
 def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
     """The memory that a model holds once it has predicted and explained."""
-    # Half-precision arrays double on loading, and scoring may derive a second copy.
-    total = 50_000 + 4 * file_bytes + _READING_BYTES * len(classifier.schema.columns)
+    # Arrays of bytes grow fourfold on loading, and scoring derives some copies.
+    total = 50_000 + 6 * file_bytes + _READING_BYTES * len(classifier.schema.columns)
     for part in classifier.encoding.parts:
-        total += part.width * (_NAME_BYTES if part.sparse_positions is None else _INDEX_BYTES)
+        names = max(part.width, sum(map(len, part.categories(only_common=False).values())))
+        total += names * (_NAME_BYTES if part.sparse_positions is None else _INDEX_BYTES)
     return total
 
 

@@ -70,11 +70,19 @@ def wide_table(kind):
     return {f"x{n}": rng.choice(list(kind), 40).tolist() for n in range(500)}, None
 
 
-@pytest.mark.parametrize("kind", ["sparse", "text", "123", "uvw"])
-def test_the_cache_counts_what_a_wide_model_holds(kind):
+@pytest.mark.parametrize(
+    ("kind", "algorithm"),
+    [
+        *((kind, QUICK["algorithm"]) for kind in ("sparse", "text", "123", "uvw")),
+        ("123", {"kind": "trees", "trees": 300, "depth": 8}),
+        ("123", {"kind": "mlp", "layers": 3, "units": 256}),
+    ],
+)
+def test_the_cache_counts_what_a_wide_model_holds(kind, algorithm):
     cells, block = wide_table(kind)
     source = as_source(cells | {"label": ["a", "b"] * 20}, block)
-    file = native.dump(train(Study(source, TrainingSettings(target="label", **QUICK))).classifier)
+    settings = TrainingSettings(target="label", **QUICK | {"algorithm": algorithm})
+    file = native.dump(train(Study(source, settings)).classifier)
     read_file(file)  # so that what is built once for all models is not counted
 
     tracemalloc.start()
