@@ -149,3 +149,26 @@ def test_contributions_by_substitution_add_up_too(name, columns, monkeypatch):
         type(classifier.members[0].structure), "contributions", Structure.contributions
     )
     assert_adds_up(classifier, classifier.schema.parse_rows(ROWS[:5]))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_trees_substitute_as_any_structure_does(classes):
+    cells = table()
+    cells["label"] = [label if classes == 3 else label == "ash" for label in cells["label"]]
+    classifier = fit(cells, ALGORITHMS["trees"], features={"include": MIXED})
+    trees, rng = classifier.members[0].structure, np.random.default_rng(0)
+    start, end = rng.normal(size=(2, 30, classifier.encoding.width)).astype(np.float32)
+    cell = rng.integers(classes, size=30)
+    paths, contest = Paths.between(start, end), Contest(cell, (cell + 1) % classes)
+    expected = Structure.contributions(trees, paths, contest)
+    assert expected.any()
+    np.testing.assert_allclose(trees.contributions(paths, contest), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [("trees", "substitution"), ("mlp-layers", "deep_lift"), ("committee", "members")],
+)
+def test_the_method_is_named(name, method):
+    classifier = fitted(name, NUMERIC)
+    assert explain(classifier, classifier.schema.parse_rows(ROWS[:1]))[0]["method"] == method

@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from itertools import product
 
 import numpy as np
 import pytest
@@ -19,9 +20,15 @@ ALGORITHMS = {
     "prototype": {"kind": "prototype", "prototypes": 2, "regularization": 0.1, "growth": False},
     "rbf": {"kind": "rbf", "units": 4, "regularization": 0.1, "metric": "euclidean"},
     "mlp": {"kind": "mlp", "units": 4, "regularization": 0.1, "activation": "relu"},
+    "trees": {"kind": "trees", "depth": 2, "regularization": 2, "interactions": False},
+    "layers": {"kind": "mlp", "layers": 2, "units": 8, "dropout": 0.1, "anneal": False},
     "auto": {"kind": "auto"},
 }
-VALIDATIONS = {"folds": {"folds": 2}, "holdout": {"fraction": 0.5}, "none": {"method": "none"}}
+ALGORITHMS["committee"] = {
+    "kind": "committee",
+    "members": [ALGORITHMS["trees"], ALGORITHMS["layers"]],
+}
+VALIDATIONS = [{"folds": 2}, {"fraction": 0.5}, {"method": "none"}]
 
 
 def needed(refusal):
@@ -47,11 +54,15 @@ class Clock:
         return 1_000 + self._jump * (self.readings > self._last)
 
 
-@pytest.mark.parametrize("validation", VALIDATIONS)
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("name", "validation"),
+    # Only with more folds than two does a committee add them up.
+    [*product(ALGORITHMS, VALIDATIONS), ("committee", {"folds": 4})],
+    ids=str,
+)
 def test_the_figures_hold_wherever_the_clock_runs_out(name, validation, monkeypatch):
     clock, cells, unseen = Clock(monkeypatch), blobs(800, gap=3), blobs(4_000, seed=1, gap=3)
-    settings = {"algorithm": ALGORITHMS[name], "validation": VALIDATIONS[validation]}
+    settings = {"algorithm": ALGORITHMS[name], "validation": validation}
     assert "time_limit" not in codes(trained(cells, time_limit_s=LIMIT, **settings))
     last = clock.readings
     # Stages are short at the start, and again in the refit at the end.
@@ -93,7 +104,7 @@ def test_the_limit_stops_the_counting_of_terms(monkeypatch):
 
 
 @pytest.mark.parametrize("share", [0.5, 0.25, 0.05])
-@pytest.mark.parametrize("kind", ["maxent", "prototype", "rbf", "mlp"])
+@pytest.mark.parametrize("kind", ["maxent", "prototype", "rbf", "mlp", "trees"])
 def test_a_table_with_nothing_to_learn_gives_the_class_shares(kind, share):
     cells, unseen = blobs(400, gap=0, share=share), blobs(5_000, seed=1, gap=0, share=share)
     outcome = trained(cells, algorithm={"kind": kind}, validation={"folds": 2})

@@ -22,6 +22,10 @@ class NumberCodes:
     numbers: Floats
     """Ascending. In single precision, so that a value is the same key by every route."""
 
+    def __post_init__(self) -> None:
+        if not np.all(self.numbers[:-1] < self.numbers[1:]):
+            raise ValueError("the codes of a column are not in order")
+
     @classmethod
     def of(cls, name: str, values: Values) -> "NumberCodes":
         numbers = np.unique(_single(values, name))

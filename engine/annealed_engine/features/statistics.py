@@ -46,7 +46,8 @@ class _Statistics(Part):
     """(classes, groups)."""
 
     def __post_init__(self) -> None:
-        if self.log_odds.shape != (len(self.classes), *self.sizes.shape) or np.any(self.sizes < 0):
+        is_whole = self.log_odds.shape == (*self.classes.shape, self.sizes.size)
+        if not (is_whole and np.isfinite(self.log_odds).all() and np.all(self.sizes >= 0)):
             raise ValueError("every group needs a size, and a statistic for each class")
 
     @property
@@ -133,6 +134,14 @@ class CategoryStatistics(_Statistics):
     summarised: Indices
     """The vocabularies that get statistics."""
     kind: Literal["category_statistics"] = "category_statistics"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        counts = [level_count(each) for each in self.vocabularies]
+        if self.indicators.shape != (len(counts),) or np.any(self.indicators > counts):
+            raise ValueError("a column has more indicators than categories")
+        if len(self.sizes) not in (0, self.firsts[-1]):
+            raise ValueError("every summarised category needs its statistics")
 
     @cached_property
     def groupings(self) -> list[tuple[str, ...]]:
@@ -221,6 +230,11 @@ class JointStatistics(_Statistics):
     """(groups,), ascending: the combinations that training saw, as `combine` numbers them."""
     kind: Literal["joint_statistics"] = "joint_statistics"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.sizes) not in (0, len(self.codes)) or np.any(np.diff(self.codes) <= 0):
+            raise ValueError("every combination needs its statistics, in the order of the codes")
+
     @cached_property
     def groupings(self) -> list[tuple[str, ...]]:
         return [tuple(dict.fromkeys(self.keys[key].name for key in pair)) for pair in self.pairs]
@@ -236,6 +250,10 @@ class JointStatistics(_Statistics):
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
         return tuple(self._statistic_columns())
+
+    def categories(self, *, only_common: bool) -> dict[str, list[str]]:
+        vocabularies = tuple(key for key in self.keys if isinstance(key, Vocabulary))
+        return Categories(vocabularies).categories(only_common=only_common)
 
     def combine(self, values: Values) -> Indices:
         """(groupings, rows): a number for each combination of levels, or `UNKNOWN`."""
