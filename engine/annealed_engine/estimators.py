@@ -144,7 +144,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if reset:
             self._sparse = issparse(X)
             numbered = (f"column{n + 1}" for n in range(0 if self._sparse else X.shape[1]))
-            self._names = list(getattr(self, "feature_names_in_", numbered))
+            self._names: list[str] = list(getattr(self, "feature_names_in_", numbered))
         if self._sparse:
             return Table({}, csr_array(check_array(X, accept_sparse=True, ensure_all_finite=False)))
         return named_table(X, self._names)

@@ -325,3 +325,8 @@ def test_stray_words_that_the_label_tells_apart_stay_apart():
     assert model.predict(table).labels[:3] == ["clean", "unknown", "dirty"]
     alike = model_of(cells, ["unknown"] * 40 + labels[40:])
     assert not alike.classifier.schema.columns[0].reading.stand_ins
+
+
+def test_pairs_of_tags_are_lists_though_one_tag_never_comes_first():
+    with pytest.raises(EngineError, match="lists of tags"):
+        features([1.5, 2, 3] * 4, ["a;b", "a;c", "b;c"] * 4)

@@ -165,6 +165,8 @@ def _features_of(
 
 def _read_quantity(source: TableSource, name: str, setting: str) -> Doubles:
     column = find_column(source, name, setting)
+    if column.doubt:
+        raise InvalidData(column.doubt.code, column.doubt.detail)
     if not column.is_quantity:
         raise InvalidSettings(
             "invalid_column",

@@ -195,3 +195,19 @@ def test_subtotals_within_a_table_are_skipped(subtotal):
     assert table.warnings == ["skipped_rows"]
     assert len(read(text, totals_row=False).rows) == 8
     assert len(read(f"{text}\nTotal,8,", totals_row=True).rows) == 6
+
+
+@pytest.mark.parametrize(
+    ("foot", "rows"),
+    [
+        ("Total,N/A,15,N/A", 4),
+        ("All,All,15,", 4),
+        ("Median,,3,\nStd dev,,3.1,", 4),
+        ("(1) provisional, subject to change,,", 4),
+        ("New York,E,,a", 5),
+        ("t,E,16,", 5),
+    ],
+)
+def test_a_foot_is_told_from_a_last_row_with_gaps(foot, rows):
+    text = f"name,area,amount,label\np,N,1,a\nq,S,2,b\nr,N,4,a\ns,S,8,b\n{foot}\n"
+    assert len(read(text).rows) == rows

@@ -155,9 +155,9 @@ def _refuse_tag_lists(target: str, labels: list[str]) -> None:
     """In lists, unlike in `Billing|Refund` or `Yes, often`, a later part elsewhere comes first."""
     for separator in ";,|":
         parts = [[part.strip(" '\"[]{}") for part in each.split(separator)] for each in labels]
-        firsts = {each[0] for each in parts}
         lists = [each for each in parts if len(set(each)) > 1 and all(each)]
-        shared = [each for each in lists if not firsts.isdisjoint(each[1:])]
+        tags = {each[0] for each in parts} & {part for each in lists for part in each[1:]}
+        shared = [each for each in lists if not tags.isdisjoint(each)]
         if shared and 2 * len(shared) >= len(lists):
             raise InvalidData(
                 "multilabel_target",

@@ -18,13 +18,16 @@ from annealed.datasets.readers.header import is_quantity
 from annealed_engine.columns.bulk import as_text, read_quantities
 from annealed_engine.columns.cells import cell_text, read_quantity
 from annealed_engine.columns.names import listing
-from annealed_engine.columns.reading import Column
+from annealed_engine.columns.reading import NO_QUANTITY, Column
 from annealed_engine.errors import Notice
 from annealed_engine.numerics.arrays import Doubles
 
 MOST_FOOT_ROWS = 50
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|合計|合计):?")
-_SUMMARY = re.compile(rf"{_TOTAL.pattern}|(\w+ )?totals?( \w+| \(.*\))?|average|mean|count|min|max")
+_SUMMARY = re.compile(
+    rf"{_TOTAL.pattern}|(\w+ )?totals?( \w+| \(.*\))?"
+    r"|average|avg|mean|median|std?\.? ?dev|count|min(imum)?|max(imum)?"
+)
 """These may also be titles or grades, so they mark totals only in a row with gaps."""
 _NAMES_A_TOTAL = r"(?i)tota[al]|\bsum(me)?\b|gesamt|ergebnis|[合小][計计]"
 _LABEL_COLUMNS = 5
@@ -63,7 +66,9 @@ class Foot:
         if self.totals_row is False or not any(row) or not self._has_gaps(row):
             return False
         place, cell = next((place, cell) for place, cell in enumerate(row) if cell)
-        if filled(row) > 1:
+        # A note's own commas spread it over the first few cells.
+        is_spread = 2 * filled(row) <= len(row) and all(map(_count_words, row[: filled(row)]))
+        if filled(row) > 1 and (cell.endswith(":") or not is_spread):
             return cell.endswith(":")
         above = (_count_words(other[place]) for other in self._full_rows if place < len(other))
         # Squared, so that two words stand out among codes, but no sentence does among sentences.
@@ -71,15 +76,13 @@ class Foot:
 
     def _is_totals(self, row: Row, above: Sequence[pa.Array]) -> bool:
         """Whether it holds numbers and formulas, which are sums or follow a word for a total."""
-        words = [
-            place for place, cell in enumerate(row) if _count_words(cell) and cell[0] not in "=-"
-        ]
-        if self.totals_row is False or len(words) > 1 or filled(row) == len(words):
+        row = ["" if cell.lower() in NO_QUANTITY else cell for cell in row]
+        words = [n for n, cell in enumerate(row) if _count_words(cell) and cell[0] not in "=-"]
+        if self.totals_row is False or filled(row) == len(words):
             return False
         has_gaps = self._has_gaps(row)
-        for place in words:
-            if (_SUMMARY if has_gaps else _TOTAL).fullmatch(row[place]):
-                return not len(rows_equal_to([row[place]], [above[place]]))
+        if len(words) == 1 and (_SUMMARY if has_gaps else _TOTAL).fullmatch(row[words[0]]):
+            return not len(rows_equal_to([row[words[0]]], [above[words[0]]]))
         return has_gaps and any(map(_is_sum, row, above))
 
     def subtotals(self, columns: Sequence[pa.Array]) -> Iterator[int]:
