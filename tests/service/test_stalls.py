@@ -130,9 +130,10 @@ def is_open(connection, drip):
     return False
 
 
-def test_a_head_without_end_is_refused(server):
+@pytest.mark.parametrize("end", [b"", b"\r\n\r\n"], ids=["endless", "whole"])
+def test_a_head_that_is_too_long_is_refused(server, end):
     with connect(server) as connection:
-        connection.sendall(HEALTH + b"X-Long: " + b"a" * 70_000)
+        connection.sendall(HEALTH + b"X-Long: " + b"a" * 70_000 + end)
         assert connection.recv(12) == b"HTTP/1.1 400"
 
 

@@ -26,6 +26,11 @@ class Connection(HttpToolsProtocol):
             self.send_400_response(f"The request's head has over {MAX_HEAD_BYTES:,} bytes.")
 
     def on_headers_complete(self) -> None:
+        # What was read may run on into the body, so a head that came at once is measured itself.
+        if self._head_bytes > MAX_HEAD_BYTES:
+            fields = sum(len(name) + len(value) for name, value in self.headers)
+            if len(self.url) + fields > MAX_HEAD_BYTES:
+                raise ValueError("the head is too long")  # which uvicorn answers with a 400
         self._head_bytes = self._stalled_s = 0
         super().on_headers_complete()
 
