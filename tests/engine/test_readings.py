@@ -311,6 +311,16 @@ def test_a_decimal_comma_is_not_applied_to_true_numbers():
     assert read(json.dumps(rows), decimal=",").rows[0] == {"true": 1.125, "text": 1125}
 
 
+def test_two_decimal_marks_are_refused_in_text_of_any_format():
+    assert refusal(json.dumps([{"x": "7,5"}, {"x": "2.5"}])).code == "ambiguous_number"
+    assert read(json.dumps([{"x": "7,5"}, {"x": 2.5}])).column("x") == [7.5, 2.5]
+
+
+def test_a_frame_of_text_is_read_as_its_upload_is():
+    assert as_source({"x": ["1.125", "7,5"]}).columns[0].maximum == 1125
+    assert as_source({"x": [1.125, "7,5"]}).columns[0].maximum == 7.5
+
+
 def test_a_constant_column_in_doubt_blocks_nothing():
     cells = {"exported": ["03/04/2026"] * 4, "x": [1.5, 2, 3, 4], "label": list("abab")}
     assert choose_features(as_source(cells), "label")[0].names == ("x",)

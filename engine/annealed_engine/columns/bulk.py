@@ -55,6 +55,13 @@ def holds_numbers(cells: pa.Array) -> bool:
     return isinstance(cells, pa.IntegerArray | pa.FloatingPointArray)
 
 
+def holds_fractions(cells: Cells) -> bool:
+    """Whether some cells may be true fractions, whose point needs no reading once written out."""
+    if hasattr(cells, "type"):
+        return bool(pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type))
+    return is_numbers(cells) or any(isinstance(c, float) and c % 1 > 0 for c in cells)
+
+
 def as_text(cells: pa.Array) -> pa.StringArray:
     if pa.types.is_string(cells.type):
         return cells

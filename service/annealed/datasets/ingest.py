@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import pyarrow as pa
-
 from annealed.datasets.readers.base import (
     WITH_FRACTIONS,
     Batch,
@@ -24,6 +22,7 @@ from annealed.datasets.tables import dump_profiles
 from annealed.datasets.tidying import tidy
 from annealed.errors import Invalid
 from annealed.settings import Settings
+from annealed_engine.columns.bulk import holds_fractions
 from annealed_engine.columns.inference.survey import Map, Survey
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.options import ReadingOptions
@@ -110,7 +109,7 @@ def _store(
             fractional = {
                 name
                 for name, cells in zip(names, raw, strict=True)
-                if pa.types.is_floating(cells.type) or cells.type == WITH_FRACTIONS
+                if holds_fractions(cells) or cells.type == WITH_FRACTIONS
             }
             survey.add(Table(dict(zip(names, telling, strict=True))), fractional)
             writer.write(columns, plains, sparse)

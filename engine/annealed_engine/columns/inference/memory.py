@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from annealed_engine.columns.bulk import as_arrow, holds_numbers
+from annealed_engine.columns.bulk import as_arrow, holds_fractions, holds_numbers
 from annealed_engine.columns.cells import Cells, is_numbers
 from annealed_engine.columns.inference.survey import Survey
 from annealed_engine.columns.names import quote
@@ -60,7 +60,7 @@ def as_source(
         raise InvalidData("ragged_table", "The columns differ in length.")
     table = Table({name: _as_array(name, column) for name, column in cells.items()}, block)
     survey = Survey(ReadingOptions(types=dict(types or {})))
-    survey.add(table)
+    survey.add(table, {name for name, column in cells.items() if holds_fractions(column)})
     profiles = survey.profiles(lambda *_, **__: [table])
     return _InMemory(table, profiles, len(table), 0 if block is None else block.shape[1])
 

@@ -51,12 +51,12 @@ class Survey:
         self.row_count = 0
         self.notices: list[Notice] = []
 
-    def add(self, table: Table, fractional: Container[str] | None = None) -> None:
-        """Take the next rows. The `fractional` columns, by default all, may hold true fractions."""
+    def add(self, table: Table, fractional: Container[str] = ()) -> None:
+        """Take the next rows. The `fractional` columns may hold true fractions."""
         for name in table.cells:
             if name not in self._evidence:
                 self._evidence[name] = Evidence(for_column(self._options.missing, name) or ())
-            self._evidence[name].has_fractions |= fractional is None or name in fractional
+            self._evidence[name].has_fractions |= name in fractional
         evidence = [self._evidence[name] for name in table.cells]
         list(self._each(Evidence.add, evidence, table.cells.values()))
         self.row_count += len(table)

@@ -90,17 +90,15 @@ class Types:
     def _as_numbers(self, column: Profile, evidence: Evidence) -> Profile:
         doubtful = {mark: cell for mark, cell in evidence.doubtful.items() if mark != "date"}
         against = {mark: cell for mark, cell in evidence.against.items() if mark in ".,"}
+        # No program writes an idle zero, so without one the points may all be true numbers'.
         is_pointed = evidence.has_fractions and not evidence.has_idle_zero
-        if is_pointed and "." in doubtful:
-            against[","] = doubtful["."]  # It may be a true number, beside text such as "7,5".
-        clear = {"."} if is_pointed else set()
-        allows: Sequence[Convention] = ()
-        if decimal := for_column(self._options.decimal, column.name):
-            allows = ["." if is_pointed and "," not in doubtful else decimal]
-            decimal = allows[0]
-        elif self._delimiter is None and len(against) == 2 and doubtful.keys() <= clear:
-            decimal = "."
-        elif against or doubtful:
+        decimal = for_column(self._options.decimal, column.name)
+        if is_pointed and "," not in doubtful and (decimal or doubtful or "," in against):
+            decimal = "."  # Text such as "7,5" beside them speaks for itself.
+        elif is_pointed and "." in doubtful:
+            against[","] = doubtful["."]
+        allows: Sequence[Convention] = [decimal] if decimal else ()
+        if not decimal and (against or doubtful):
             allows = allowed(column, against, _ADVICE["numeric"])
             decimal = proved(allows) or self._likely_mark(doubtful)
             if evidence.has_fractions and decimal == ".":

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
-from annealed_engine.columns.bulk import as_arrow, as_text, holds_numbers
+from annealed_engine.columns.bulk import as_arrow, as_text, holds_fractions, holds_numbers
 from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.names import quote, tidy_name
 from annealed_engine.columns.reading import ColumnType
@@ -118,12 +118,7 @@ def as_cells(values: Cells, name: str = "") -> pa.Array:
             f"Column {quote(name)} holds {kind}, which cannot be read as numbers, text or dates."
         )
         raise Invalid("unsupported_column", detail) from None
-    if holds_numbers(cells):
-        return cells
-    if isinstance(values, list):
-        is_mixed = any(isinstance(each, float) and not each.is_integer() for each in values)
-    else:
-        is_mixed = pa.types.is_decimal(values.type)
+    is_mixed = not holds_numbers(cells) and holds_fractions(values)
     return cells.cast(WITH_FRACTIONS) if is_mixed else cells
 
 
