@@ -14,7 +14,7 @@ from annealed_engine.export import native
 P = ParamSpec("P")
 T = TypeVar("T")
 # Measured, for a column of the user's, an encoded column with a name, and a sparse one.
-_READING_BYTES, _NAME_BYTES, _INDEX_BYTES = 1500, 300, 16
+_READING_BYTES, _NAME_BYTES, _INDEX_BYTES = 1800, 300, 16
 
 
 @dataclass(frozen=True, eq=False)
