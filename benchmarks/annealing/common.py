@@ -23,6 +23,7 @@ from annealed_engine.selection.assembly import assemble
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET, read_frame
+from tests.mixtures import random_mixture
 
 GENERATED_TEST_ROWS = 20_000
 MIXTURES = 10
@@ -51,7 +52,7 @@ class Table:
     @classmethod
     def mixture(cls, seed: int) -> "Table":
         rng = np.random.default_rng(seed)
-        mixture = samples.random_mixture(rng)
+        mixture = random_mixture(rng)
         return cls(*mixture.draw(4_000, rng), *mixture.draw(GENERATED_TEST_ROWS, rng))
 
     def standardised(self) -> "Table":

@@ -63,7 +63,7 @@ class Invalid(ServiceError):
 
 
 class Busy(ServiceError):
-    """Too much work is waiting. Try again after `Retry-After` seconds."""
+    """Too much work is waiting or under way. Try again after `Retry-After` seconds."""
 
     status = 429
     headers: ClassVar = {"Retry-After": "5"}
@@ -96,14 +96,12 @@ def disk_full() -> DiskFull:
     return DiskFull("disk_full", "The disk is full. Free some space and try again.")
 
 
-def is_disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
 def translate(error: BaseException) -> ServiceError | None:
     """What to tell the caller, or `None` if the error is a fault of ours."""
     if isinstance(error, ServiceError):
         return error
     if isinstance(error, EngineError):
         return Invalid(error.code, error.detail)
-    return disk_full() if is_disk_full(error) else None
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return disk_full()
+    return None

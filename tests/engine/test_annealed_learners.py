@@ -16,12 +16,13 @@ from annealed_engine.learners.annealing import descent
 from annealed_engine.learners.annealing.options import PrototypeOptions
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.samples import random_mixture, wall
+from annealed_engine.samples import wall
 from annealed_engine.selection.assembly import assemble
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from tests.engine.tables import blobs, study_of, trained
+from tests.mixtures import random_mixture
 
 KINDS = ("prototype", "rbf", "mlp")
 UNVALIDATED = {"method": "none"}

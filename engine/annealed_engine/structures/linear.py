@@ -83,10 +83,6 @@ class Linear(Structure):
         absent = len(self.bias) - self.weights.shape[1]
         return np.pad(self.weights, ((0, 0), (absent, 0))) if absent else self.weights
 
-    def as_linear(self) -> tuple[Floats, Floats]:
-        """Weights (width, classes) and bias (classes,)."""
-        return self._weights_by_class, self.bias
-
     def scores(self, matrix: Matrix) -> Floats:
         scores: Floats = matrix @ self._weights_by_class
         scores += self.bias
@@ -143,7 +139,7 @@ class Linear(Structure):
             np.add.at(
                 typical, self.ledger.positions // self.weights.shape[1], self.ledger.empirical
             )
-        weights, bias = self.as_linear()
+        weights, bias = self._weights_by_class, self.bias
         first, second = rng.choice(len(bias), (2, count))
         normals = (weights[:, first] - weights[:, second]).T.astype(np.float64)
         gaps = bias[second] - bias[first] - normals @ typical + rng.normal(size=count)

@@ -45,16 +45,13 @@ class Prototypes(Centred):
         return self.centres.size + self.metric.factors.size
 
     @cached_property
-    def _linear(self) -> tuple[Floats, Floats]:
+    def linear(self) -> tuple[Floats, Floats]:
+        """Weights (width, prototypes) and bias such that `scores` is `matrix @ weights + bias`."""
         weights = 2 * self.metric.weigh(self.centres)
         return np.ascontiguousarray(weights.T), -self.metric.lengths(self.centres)
 
-    def as_linear(self) -> tuple[Floats, Floats]:
-        """Weights (width, prototypes) and bias such that `scores` is `matrix @ weights + bias`."""
-        return self._linear
-
     def scores(self, matrix: Matrix) -> Floats:
-        weights, bias = self._linear
+        weights, bias = self.linear
         scores: Floats = matrix @ weights
         scores += bias
         return scores
@@ -65,7 +62,7 @@ class Prototypes(Centred):
         return halfway, np.zeros(len(halfway))
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
-        return paths.under(self._linear[0], contest)
+        return paths.under(self.linear[0], contest)
 
     def evidence(
         self,
@@ -103,7 +100,7 @@ class Prototypes(Centred):
         ]
 
     def graph(self, row: Node) -> Node:
-        weights, bias = self._linear
+        weights, bias = self.linear
         return row @ weights + bias
 
 

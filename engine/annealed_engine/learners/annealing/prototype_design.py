@@ -105,7 +105,7 @@ class PrototypeDesign(Design[Prototypes]):
             return Penalty(0, 0, prototypes.centres, 0, data.bounds)
         ridge = settled(self._options.regularization) / len(data.rows)
         ridge *= len(data.classes) / prototypes.units
-        slopes = prototypes.as_linear()[0]
+        slopes = prototypes.linear[0]
         shrinkage = ridge / 2 * squared_norm(slopes - slopes.mean(axis=1, keepdims=True))
         # The pull is in proportion to what it works against: the cost, which pushes prototypes
         # apart, the more freely in more columns, and the ridge, which draws them together.
