@@ -5,6 +5,7 @@ import re
 
 import annealed.errors  # noqa: F401  (defines the service's refusals)
 from annealed.error_codes import ERROR_CODES
+from annealed_engine.columns.reading import DOUBTS
 from annealed_engine.errors import Refusal
 from tests.journey import REPOSITORY
 
@@ -18,6 +19,8 @@ def names_of(kind):
 def literals(node):
     if isinstance(node, ast.IfExp):
         return literals(node.body) | literals(node.orelse)
+    if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "DOUBTS":
+        return set(DOUBTS.values())
     return {node.value} if isinstance(node, ast.Constant) else set()
 
 
