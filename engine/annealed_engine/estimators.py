@@ -203,6 +203,7 @@ class PrototypeClassifier(_Annealed):
     start: str | None = None
     growth: bool | None = None
     preset: str | None = None
+    distil: bool | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -245,6 +246,7 @@ class MaxEntClassifier(_Estimator):
     max_terms: int | None = None
     tolerance: float | None = None
     max_iterations: int | None = None
+    distil: bool | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

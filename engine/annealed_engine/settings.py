@@ -42,6 +42,12 @@ class CommitteeOptions(KindOptions):
         None, min_length=1, max_length=16, description="The models to try; by default every kind."
     )
 
+    @model_validator(mode="after")
+    def _refuse_students(self) -> Self:
+        if any(getattr(each, "distil", None) for each in self.members or ()):
+            raise ValueError("distil does not apply to a committee's members")
+        return self
+
 
 if TYPE_CHECKING:
     ModelOptions: TypeAlias = KindOptions

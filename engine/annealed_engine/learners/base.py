@@ -62,6 +62,13 @@ class Problem:
     """(rows, classes): a teacher's probabilities, to be learned in place of the labels."""
     spare_bytes: int = 0
     """What `max_bytes` leaves for the structure."""
+    untaught: "Problem | None" = None
+    """With `targets`: the problem of the real rows, which come first here, and their labels."""
+
+    @property
+    def real(self) -> "Problem":
+        """The problem without made-up rows, for whatever a model reports of its training rows."""
+        return self.untaught or self
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -186,6 +193,14 @@ class Learner(ABC, Generic[OptionsT]):
     def can_be_taught(self, options: OptionsT) -> bool:
         """Whether a fit would learn from `Problem.targets`, and gain by it."""
         return self.stops_early(options)
+
+    def gains_by_teacher(self, options: OptionsT) -> bool:
+        """Whether the model asked for is small enough to try `distil`, if that is left open."""
+        return False
+
+    def as_student(self, asked: OptionsT, best: OptionsT, problem: Problem) -> OptionsT:
+        """Settled options to learn from a teacher with, given the `best` found without one."""
+        raise NotImplementedError
 
     def stops_early(self, options: OptionsT) -> bool:
         """Whether `Problem.stopping_rows` end the fit. A committee adds such fits up over folds."""

@@ -48,8 +48,10 @@ class Criterion:
         totals = np.bincount(rows.labels, rows.weights)
         self.positive = _choose_positive(settings.positive_class, rows)
         is_skewed = totals.max() >= SKEWED_SHARE * totals.sum()
+        # The length of a list of rules is searched for by log loss, and so is chosen by it.
+        by_log_loss = is_skewed or may_pool or getattr(settings.algorithm, "induce", None)
         self.name: CriterionName = settings.optimize or (
-            "cost" if self._has_costs else "log_loss" if is_skewed or may_pool else "error"
+            "cost" if self._has_costs else "log_loss" if by_log_loss else "error"
         )
 
     @property

@@ -4,7 +4,7 @@ The teacher's probabilities are free of the labels' noise, and can be had for an
 student sees many more rows than the table has, each made up from two real ones.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,26 +14,42 @@ from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Problem
 from annealed_engine.numerics.arrays import Floats, Indices
 
-_ROWS_PER_REAL_ROW = 6
-_FEWEST_ROWS, _MOST_ROWS = 10_000, 80_000
+_MOST_ROWS = 80_000
 _MOST_VALUES = 40_000_000
-_SWAPPED_SHARE = 0.25
-"""Of a made-up row's columns, so many move towards those of another row."""
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """How many rows a student sees, and how far they and their targets stray from the real ones."""
+
+    rows_per_real_row: int
+    fewest_rows: int
+    swapped_share: float
+    """Of a made-up row's columns, so many move towards those of another row."""
+    label_share: float
+    """Of a real row's target, so much is its own label."""
+
+
+_WITHIN_BYTES = _Lesson(6, 10_000, swapped_share=0.25, label_share=0.0)
+_FEW_UNITS = _Lesson(4, 3_000, swapped_share=0.1, label_share=0.6)
+"""A few rules or prototypes have none to spare for rows unlike the real ones."""
 
 
 def taught(problem: Problem, teacher: Classifier, class_weights: Floats | None) -> Problem:
     """The problem of imitating `teacher` on these rows, and on others like them."""
     real = len(problem.labels)
-    wanted = min(max(_ROWS_PER_REAL_ROW * real, _FEWEST_ROWS), _MOST_ROWS)
+    lesson = _FEW_UNITS if problem.max_bytes is None else _WITHIN_BYTES
+    wanted = min(max(lesson.rows_per_real_row * real, lesson.fewest_rows), _MOST_ROWS)
     count = max(min(wanted, int(_MOST_VALUES / (problem.encoding.fill + 1))), real)
     rng = np.random.default_rng([problem.seed, count])
     origins = np.resize(np.arange(real), count)
     values, labels = problem.values, problem.labels[origins]
     if count > real:
-        values = _make_up(
-            problem.schema, values, origins, _partners(problem.labels, labels, rng), rng
-        )
+        partners = _partners(problem.labels, labels, rng)
+        values = _make_up(problem.schema, values, origins, partners, lesson.swapped_share, rng)
     targets = teacher.predict(values).probabilities
+    targets[:real] *= 1 - lesson.label_share
+    targets[np.arange(real), problem.labels] += lesson.label_share
     weights = None if problem.weights is None else problem.weights[origins]
     if class_weights is not None and weights is not None:
         # A row weighs what its likely classes do, and no longer what its origin's label did.
@@ -48,6 +64,7 @@ def taught(problem: Problem, teacher: Classifier, class_weights: Floats | None) 
         targets=targets,
         units=None,
         stopping_rows=None,
+        untaught=problem,
     )
 
 
@@ -60,13 +77,18 @@ def _partners(real_labels: Indices, labels: Indices, rng: np.random.Generator) -
 
 
 def _make_up(
-    schema: Schema, real: Values, origins: Indices, partners: Indices, rng: np.random.Generator
+    schema: Schema,
+    real: Values,
+    origins: Indices,
+    partners: Indices,
+    swapped_share: float,
+    rng: np.random.Generator,
 ) -> Values:
     """The real rows first, as they are. Text and sparse columns are those of a row's origin."""
     rows = real.take(origins)
 
     def swapped() -> Indices:
-        return len(real) + np.flatnonzero(rng.random(len(rows) - len(real)) < _SWAPPED_SHARE)
+        return len(real) + np.flatnonzero(rng.random(len(rows) - len(real)) < swapped_share)
 
     for own, source in zip(rows.numbers.T, real.numbers.T, strict=True):
         # A step in rank lands on a value that the column has, be it a count, a code or a gap.

@@ -14,6 +14,10 @@ class Portfolio:
 
     def __init__(self, algorithm: Algorithm, schema: Schema) -> None:
         self._algorithm, self._schema = algorithm, schema
+        self.must_distil = bool(distil := getattr(algorithm, "distil", False))
+        self.may_distil = self.must_distil or (
+            distil is None and LEARNERS[algorithm.kind].gains_by_teacher(algorithm)
+        )
         asked = algorithm.kinds if isinstance(algorithm, AutoOptions) else (algorithm.kind,)
         self._kinds = [kind for kind in LEARNERS if kind in asked] or list(LEARNERS)
         self.may_pool = "committee" in asked
@@ -31,7 +35,14 @@ class Portfolio:
 
     def is_core(self, options: LearnerOptions) -> bool:
         """Whether a committee is built around this lane: one of trees, or of a layered network."""
-        return self.has_core and _stops_early(options)
+        return (self.has_core or self.may_distil) and _stops_early(options)
+
+    def founders(self, classes: tuple[str, ...]) -> list[LearnerOptions]:
+        """The members of a committee that no search chooses: the safest lane, and the core."""
+        if self.may_distil:
+            return Portfolio(AutoOptions(), self._schema).founders(classes)
+        lanes = self.lanes(classes)
+        return list(dict.fromkeys([lanes[0], *filter(self.is_core, lanes)]))
 
     def lanes(self, classes: tuple[str, ...], *, is_small: bool = False) -> list[LearnerOptions]:
         """The options, still open, of each lane that suits the table; the safest is first."""
@@ -51,7 +62,8 @@ class Portfolio:
         if isinstance(algorithm, CommitteeOptions) and algorithm.members:
             return algorithm.members
         if not isinstance(algorithm, AutoOptions | CommitteeOptions):
-            return [algorithm]
+            # A student's options are searched for without its teacher.
+            return [algorithm.model_copy(update={"distil": None} if self.must_distil else {})]
         learners = [LEARNERS[kind] for kind in self._kinds]
         by_kind = [each.small_lanes() if is_small else each.auto_lanes() for each in learners]
         likeliest = _in_turn([each for each in lanes if _stops_early(each)] for lanes in by_kind)

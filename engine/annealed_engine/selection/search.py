@@ -74,6 +74,27 @@ class Search:
                 break
         return self.candidates[first:]
 
+    def try_out(
+        self, tried: Sequence[LearnerOptions], briefs: Mapping[int, Brief], deadline: float | None
+    ) -> list[Candidate]:
+        """One more round, with a candidate for each of these settled options; none if time ends."""
+        firsts = [
+            self._trial(len(self.candidates) + lane, lane, options, deadline)
+            for lane, options in enumerate(tried)
+        ]
+        trials = [
+            replace(first, fold=fold, brief=briefs[fold], is_watched=not place)
+            for first in firsts
+            for place, fold in enumerate(self._study.folds)
+        ]
+        found = self._replay(list(tried)) or self._run_round(trials, False, deadline)
+        self.candidates += found
+        if len(found) < len(tried) or any(each.was_cut_short for each in found):
+            self.ran_out_of_time = True
+            return []
+        self._keep(found)
+        return found
+
     def pool(self, candidates: Sequence[Candidate]) -> Committee:
         committee = form_committee(self._study, candidates, len(self.candidates))
         self.candidates.append(committee)

@@ -31,6 +31,8 @@ SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
 
 _FEWEST_ROWS_TO_POOL = 200
 """With nothing held out, fewer rows are safer with a linear model."""
+_ROWS_TO_DISTIL = range(500, 100_001)
+"""On fewer rows a committee knows no more than its student, and on more it takes too long."""
 
 
 class Trainer:
@@ -70,6 +72,8 @@ class Trainer:
         study, limit = self._study, self._study.max_bytes
         if not study.folds:
             yield from self._unvalidated()
+        elif self._tries_distilling():
+            yield from self._distil()
         elif limit is None:
             yield from self._deliver(self._open_field(SEARCH_ENDS), OPEN, FOLDS_END)
         else:
@@ -80,15 +84,54 @@ class Trainer:
                 searched, best = study.folds, choose(field, by_size=False)
                 yield (teacher := next(self._deliver([best], OPEN, TEACHER_ENDS, field)))
                 final = Brief(limit, teacher.assemble(study))
-                # A fold's student learns from that fold's teacher, who never saw its held-out rows.
-                for place, fold in enumerate(searched):
-                    own = assemble(study, best.on_fold(place), best.options, best.tuning)
-                    briefs[fold] = Brief(limit, own)
+                briefs = self._taught_by(best, searched)
                 study.use_folds(searched)
             field = self._race(briefs, SEARCH_ENDS)
             yield from self._deliver(
                 [each for each in field if each.bytes <= limit], final, FOLDS_END
             )
+
+    def _tries_distilling(self) -> bool:
+        portfolio = self._study.portfolio
+        return portfolio.must_distil or (
+            portfolio.may_distil
+            and len(self._study.examples) in _ROWS_TO_DISTIL
+            and self._has_time_for_a_teacher()
+        )
+
+    def _distil(self) -> Iterator[Finalist]:
+        """Search as usual; then a committee teaches a model like the best, to join the field."""
+        study, deadline = self._study, self._deadline(SEARCH_ENDS)
+        field = self._open_field(TEACHER_ENDS if study.portfolio.must_distil else SEARCH_ENDS)
+        founders = [
+            LEARNERS[each.kind].settle(each, study.problem(each, study.folds[0]))
+            for each in study.portfolio.founders(study.classes)
+        ]
+        brief = OPEN
+        if members := self.search.try_out(founders, dict.fromkeys(study.folds, OPEN), deadline):
+            committee = self.search.pool(members)
+            student = self._as_student(choose(field, by_size=False).options, study.folds[0])
+            taught = self.search.try_out(
+                [student], self._taught_by(committee, study.folds), deadline
+            )
+            field = taught if taught and study.portfolio.must_distil else field + taught
+            if choose(field, by_size=False).is_taught:
+                teacher = next(self._deliver([committee], OPEN, FOLDS_END))
+                brief = Brief(teacher=teacher.assemble(study))
+        yield from self._deliver(field, brief, FOLDS_END)
+
+    def _as_student(self, best: LearnerOptions, fold: int | None) -> LearnerOptions:
+        asked, problem = self._study.settings.algorithm, self._study.problem(best, fold)
+        student: LearnerOptions = LEARNERS[best.kind].as_student(asked, best, problem)
+        return student
+
+    def _taught_by(self, teacher: Candidate, folds: Sequence[int]) -> dict[int, Brief]:
+        """A fold's student learns from that fold's teacher, who never saw its held-out rows."""
+        study, options, tuning = self._study, teacher.options, teacher.tuning
+        return {
+            fold: Brief(study.max_bytes, assemble(study, teacher.on_fold(place), options, tuning))
+            for place, fold in enumerate(folds)
+        }
 
     def _race(self, briefs: dict[int, Brief], ends: float) -> list[Candidate]:
         field = self.search.race(briefs, self._deadline(ends), self._deadline(FITTING_ENDS))
@@ -167,7 +210,7 @@ class Trainer:
 
     def _has_time_for_a_teacher(self) -> bool:
         study, limit = self._study, self._study.settings.time_limit_s
-        core = filter(study.portfolio.is_core, study.portfolio.lanes(study.classes))
+        core = filter(study.portfolio.is_core, study.portfolio.founders(study.classes))
         return (
             limit is None
             or len(study.folds) * sum(map(self._forecast, core)) < TEACHER_ENDS * limit
@@ -177,7 +220,6 @@ class Trainer:
         study, portfolio = self._study, self._study.portfolio
         brief = Brief(study.max_bytes)
         lanes = portfolio.lanes(study.classes, is_small=study.max_bytes is not None)
-        fields: list[Sequence[LearnerOptions]] = [[options] for options in lanes]
         pools = portfolio.must_pool or (
             portfolio.has_core
             and len(study.examples) >= _FEWEST_ROWS_TO_POOL
@@ -185,19 +227,26 @@ class Trainer:
         )
         if pools:
             asked = getattr(study.settings.algorithm, "members", None)
-            fields.insert(
-                0, asked or list(dict.fromkeys([lanes[0], *filter(portfolio.is_core, lanes)]))
-            )
-        for place, field in enumerate(fields):
-            members = [LEARNERS[x.kind].settle(x, study.problem(x, None, brief)) for x in field]
-            is_pool = pools and not place
-            # With no calibration to align its members, a committee leaves costs to its decision.
-            fits = [self._fit_every_row(x, None, 0.0, brief, not is_pool) for x in members]
-            options = CommitteeOptions(members=tuple(members)) if is_pool else members[0]
-            model = Finalist([(fit, 1 / len(fits)) for fit in fits], options)
-            if any(fit.was_cut_short for fit in fits) and not fits_own_rows(study, model):
-                raise self._too_short(fold=None)
-            yield model
+            yield self._fit_unvalidated(asked or portfolio.founders(study.classes), brief, True)
+        if portfolio.must_distil:
+            teacher = self._fit_unvalidated(portfolio.founders(study.classes), OPEN, True)
+            usual = LEARNERS[lanes[0].kind].settle(lanes[0], study.problem(lanes[0]))
+            lanes, brief = [self._as_student(usual, None)], Brief(teacher=teacher.assemble(study))
+        for options in lanes:
+            yield self._fit_unvalidated([options], brief, False)
+
+    def _fit_unvalidated(
+        self, field: Sequence[LearnerOptions], brief: Brief, is_pool: bool
+    ) -> Finalist:
+        study = self._study
+        members = [LEARNERS[x.kind].settle(x, study.problem(x, None, brief)) for x in field]
+        # With no calibration to align its members, a committee leaves costs to its decision.
+        fits = [self._fit_every_row(x, None, 0.0, brief, not is_pool) for x in members]
+        options = CommitteeOptions(members=tuple(members)) if is_pool else members[0]
+        model = Finalist([(fit, 1 / len(fits)) for fit in fits], options)
+        if any(fit.was_cut_short for fit in fits) and not fits_own_rows(study, model):
+            raise self._too_short(fold=None)
+        return model
 
     def _deadline(self, share: float) -> float | None:
         deadlines = self._context.deadline, self._limit.deadline(share)

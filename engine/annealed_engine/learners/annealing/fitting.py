@@ -1,7 +1,7 @@
 """One fit: where it starts, what it reports on the way, and how it can be taken up again."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, repeat
 from typing import Any, Generic
@@ -56,6 +56,7 @@ def fit_annealed(
             problem.costs,
             problem.targets,
         )
+        data = replace(data, real_rows=len(problem.real.labels))
         design, grid = make_design(data, options), SnapshotGrid.of(problem)
         origin = _begin(design, problem, options, start, rng)
         state, trace = assess(origin.structure, design, mapper), origin.trace

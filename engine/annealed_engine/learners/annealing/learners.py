@@ -165,6 +165,20 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
     _design = PrototypeDesign
     _size, _size_factor = "prototypes", 3.0
 
+    def can_be_taught(self, options: PrototypeOptions) -> bool:
+        return bool(options.distil)
+
+    def gains_by_teacher(self, options: PrototypeOptions) -> bool:
+        is_open = _with_preset(options).regularization is None
+        return is_open and bool(options.prototypes or options.prototypes_per_class)
+
+    def as_student(
+        self, asked: PrototypeOptions, best: PrototypeOptions, problem: Problem
+    ) -> PrototypeOptions:
+        # With made-up rows there are enough for growth.
+        growth = _with_preset(asked).growth is not False
+        return best.model_copy(update={"distil": True, "growth": growth})
+
     def style(self, options: PrototypeOptions) -> EncodingStyle:
         return super().style(_with_preset(options))
 

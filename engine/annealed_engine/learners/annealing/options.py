@@ -68,6 +68,8 @@ class PrototypeOptions(AnnealingOptions):
     growth: bool | None = None
     """Whether to move the least useful prototypes to where the cost is highest."""
     preset: Literal["paper"] | None = None
+    distil: bool | None = None
+    """Whether the model learns from a committee's probabilities as well as from the labels."""
 
     @model_validator(mode="after")
     def _check_agreement(self) -> Self:

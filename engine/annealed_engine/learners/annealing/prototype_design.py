@@ -168,7 +168,7 @@ class PrototypeDesign(Design[Prototypes]):
     def finish(self, structure: Prototypes, mapper: BlockMapper) -> Prototypes:
         """Merge coincident prototypes, drop those that no row is nearest to, and count support."""
         prototypes = growth.select(structure, growth.distinct(structure, self.data))
-        rows = self.data.rows
+        rows = self.data.rows.take(slice(self.data.real_rows))
 
         def visit(block: slice) -> tuple[Indices, Floats]:
             distances = prototypes.distances(rows.matrix[block])

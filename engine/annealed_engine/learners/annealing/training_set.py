@@ -81,6 +81,8 @@ class TrainingSet:
     """Stands for `rows` in everything but descent: seeding, growth and the trace."""
     costs: Floats
     """(true, predicted), scaled so that a typical error costs 1 and beta keeps its meaning."""
+    real_rows: int | None = None
+    """How many of `rows` are real, if made-up ones follow."""
 
     @classmethod
     def of(

@@ -33,14 +33,13 @@ def audit(
         chances, squared = block.probabilities(table), block.squared()
         logs = block.weigh(np.log(chances))
         entropy -= float(np.sum(chances * logs, dtype=np.float64))
-        loss -= float(logs.take(block.label_cells).sum(dtype=np.float64))
+        loss -= float(block.at_labels(logs).sum(dtype=np.float64))
         shares = block.weigh(np.full((1, len(block)), 1 / total, np.float32))
         means += block.sum_rows(shares)[:, 0]
         squares += squared.sum_rows(shares)[:, 0]
         curvatures += squared.sum_rows(block.weigh((chances * (1 - chances))[weighed]))
         expected += block.sum_rows(block.weigh(chances[weighed].copy()))
-        chances.reshape(-1)[block.label_cells] -= 1
-        surplus -= block.sum_rows(block.weigh(chances[weighed]))
+        surplus -= block.sum_rows(block.weigh(block.residuals(chances)[weighed]))
 
     weights = table[:-1]
     spreads = np.sqrt(np.maximum(squares - means**2, 0)).astype(np.float32)

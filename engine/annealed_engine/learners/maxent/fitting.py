@@ -15,7 +15,11 @@ from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReaso
 from annealed_engine.learners.maxent.audit import audit
 from annealed_engine.learners.maxent.design import rows_held, with_rules
 from annealed_engine.learners.maxent.indicators import read_indicators
-from annealed_engine.learners.maxent.induction.candidates import Candidates
+from annealed_engine.learners.maxent.induction.candidates import (
+    NARROW_GROUPS,
+    WIDE_GROUPS,
+    Candidates,
+)
 from annealed_engine.learners.maxent.induction.rounds import Inducer, Round
 from annealed_engine.learners.maxent.likelihood import Prior, every_class
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
@@ -28,6 +32,7 @@ from annealed_engine.structures.linear import Linear
 
 _MAX_INDUCTION_ROWS = 200_000
 _MAX_INDUCTION_VALUES = 20_000_000
+_TAUGHT_REVISIONS = 4
 _TRACED_ITERATIONS = 16
 _TRACED_RULES = 64
 
@@ -63,7 +68,7 @@ class Fitting:
         is_cut_short = False
         if options.induce is not None:
             # Rules that were chosen for this size, on these very rows, need no second look.
-            purpose = [options.induce.max_features, len(fixed)]
+            purpose = [options.induce.max_features, len(problem.real.labels)]
             if self._state.get("induced_for") != purpose:
                 self._state["induced_for"] = None
                 induced, table = self._induce(options.induce, fixed, induced, table)
@@ -79,6 +84,9 @@ class Fitting:
             on_step=partial(self._on_step, induced),
         )
         solution = solve(sample, prior, effort, table)
+        if (real := problem.real) is not problem:
+            rows = sample.matrix[: len(real.labels)]
+            sample = Sample(rows, real.labels, self._class_count, real.weights)
         ledger, summary = audit(sample, prior, solution.table, problem.max_bytes)
         reason = "time_limit" if is_cut_short else solution.stop_reason
         fit = self._fit(induced, solution.table, reason)
@@ -99,6 +107,7 @@ class Fitting:
             problem.labels,
             self._class_count,
             problem.weights,
+            None if problem.targets is None else np.ascontiguousarray(problem.targets.T),
         )
 
     def _inherited_rules(self) -> list[Rule]:
@@ -131,10 +140,13 @@ class Fitting:
             # They were chosen together against the rest of the model, and are so chosen afresh.
             rules = rules[:-crosses]
             table = None if table is None else np.delete(table, np.s_[-1 - crosses : -1], axis=0)
-        inducer = Inducer(Candidates(schema, values), fixed, prior, self._effort, rules, table)
+        # Labels are noisy, so a harder search among them finds mostly noise. Not so a teacher.
+        is_taught = fixed.targets is not None
+        candidates = Candidates(schema, values, WIDE_GROUPS if is_taught else NARROW_GROUPS)
+        inducer = Inducer(candidates, fixed, prior, self._effort, rules, table)
         size = induce.max_features or len(rules)
         max_conditions = induce.max_conditions or DEFAULT_MAX_CONDITIONS
-        for done in inducer.run(size, max_conditions):
+        for done in inducer.run(size, max_conditions, _TAUGHT_REVISIONS * is_taught):
             self._record_round(done, len(inducer.rules))
             self._context.save(lambda: self._fit(inducer.rules, inducer.table, "paused"))
 
@@ -176,7 +188,7 @@ class Fitting:
         self._context.report(step)
 
     def _encoding(self, induced: Sequence[Rule]) -> Encoding:
-        problem, rules = self._problem, (*self._given, *induced)
+        problem, rules = self._problem.real, (*self._given, *induced)
         if not rules:
             return problem.encoding
         tested = (each for rule in rules for each in rule if each.source == "categorical")

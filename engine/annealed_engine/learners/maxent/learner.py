@@ -9,6 +9,10 @@ from annealed_engine.learners.maxent.indicators import read_indicators
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
 from annealed_engine.numerics.blocks import block_threads
 
+_FEW_RULES = 256
+"""A longer list is not meant to be read, and would take long to teach."""
+_TAUGHT_CONDITIONS = 4
+
 
 class MaxEntLearner(Learner[MaxEntOptions]):
     """Fits probabilities alone: costs are left to the classifier's decision."""
@@ -17,6 +21,27 @@ class MaxEntLearner(Learner[MaxEntOptions]):
 
     def auto_lanes(self) -> list[MaxEntOptions]:
         return [MaxEntOptions(), MaxEntOptions(induce=Induction())]
+
+    def can_be_taught(self, options: MaxEntOptions) -> bool:
+        return bool(options.distil)
+
+    def gains_by_teacher(self, options: MaxEntOptions) -> bool:
+        # Whoever gives a penalty or indicators expects their constraints to hold exactly.
+        is_open = options.l2 is None and options.l1 is None and not options.indicators
+        return is_open and not options.has_columns and 0 < _rule_count(options) <= _FEW_RULES
+
+    def as_student(
+        self, asked: MaxEntOptions, best: MaxEntOptions, problem: Problem
+    ) -> MaxEntOptions:
+        student = best
+        if asked.induce and best.induce:
+            # A teacher's probabilities bear more rules, longer ones and less penalty than labels.
+            size = _rule_count(best)
+            size = min(_rule_count(asked) or size, max(size, _FEW_RULES))
+            conditions = asked.induce.max_conditions or _TAUGHT_CONDITIONS
+            induce = Induction(max_features=size, max_conditions=conditions)
+            student = self.settle(asked.model_copy(update={"induce": induce}), problem)
+        return student.model_copy(update={"distil": True})
 
     def style(self, options: MaxEntOptions) -> EncodingStyle:
         encoders = DEFAULT_ENCODERS if options.has_columns else ()

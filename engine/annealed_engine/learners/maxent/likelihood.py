@@ -82,8 +82,7 @@ class Likelihood:
             block = self.sample.blocks[number]
             scores = block.scores(table)
             self.losses[self.sample.spans[number]] = block.losses(scores)
-            scores.reshape(-1)[block.label_cells] -= 1
-            return block.sum_rows(block.weigh(scores[-self.shape[1] :]))
+            return block.sum_rows(block.weigh(block.residuals(scores)[-self.shape[1] :]))
 
         parts = self._map(evaluate, range(len(self.sample.blocks)))
         gradient = next(parts)

@@ -65,6 +65,8 @@ class MaxEntOptions(KindOptions):
     tolerance: float | None = Field(None, gt=0, le=0.1)
     """How near to its minimum the objective must come, as a share of its value."""
     max_iterations: int | None = Field(None, ge=1)
+    distil: bool | None = None
+    """Whether the model learns from a committee's probabilities as well as from the labels."""
 
     @property
     def has_columns(self) -> bool:

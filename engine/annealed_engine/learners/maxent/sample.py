@@ -26,6 +26,8 @@ class Sample:
     labels: Indices
     class_count: int
     weights: Floats | None = None
+    targets: Floats | None = None
+    """(classes, rows): a teacher's probabilities, which the likelihood takes for the labels."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,6 +42,8 @@ class Sample:
 
     @cached_property
     def class_totals(self) -> Doubles:
+        if self.targets is not None:
+            return np.asarray(self.weigh(self.targets.copy()).sum(axis=1, dtype=np.float64))
         return np.bincount(self.labels, self.weights, self.class_count).astype(np.float64)
 
     @property
@@ -81,7 +85,8 @@ class Sample:
 
     def take(self, rows: Indices | slice) -> "Sample":
         weights = None if self.weights is None else self.weights[rows]
-        return Sample(self.matrix[rows], self.labels[rows], self.class_count, weights)
+        targets = None if self.targets is None else np.ascontiguousarray(self.targets[:, rows])
+        return Sample(self.matrix[rows], self.labels[rows], self.class_count, weights, targets)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -126,8 +131,23 @@ class Sample:
 
     def losses(self, scores: Floats) -> Floats:
         """Each row's weighted negative log likelihood. The scores become probabilities."""
-        own = scores.take(self.label_cells)
+        own = self.at_labels(scores)
         return self.weigh(softmax_in_place(scores, axis=0) - own)
+
+    def at_labels(self, by_class: Floats) -> Floats:
+        """From (classes, rows) to each row's value at its label, or its mean under the targets."""
+        if self.targets is None:
+            return by_class.take(self.label_cells)
+        means: Floats = np.einsum("kn,kn->n", by_class, self.targets)
+        return means
+
+    def residuals(self, probabilities: Floats) -> Floats:
+        """Take the one-hot labels, or the targets, from (classes, rows) probabilities in place."""
+        if self.targets is None:
+            probabilities.reshape(-1)[self.label_cells] -= 1
+        else:
+            probabilities -= self.targets
+        return probabilities
 
     def sum_rows(self, factors: Floats) -> Floats:
         """Σₙ factorsₖₙ (xₙ, 1), in the shape of the parameter table."""

@@ -86,7 +86,8 @@ def _class_frequencies(sample: Sample, prior: Prior) -> Floats:
 
 def _suits_dual(sample: Sample, prior: Prior) -> bool:
     is_wide = not isinstance(sample.matrix, np.ndarray) and sample.width > _DUAL_WIDTH
-    return is_wide and prior.l2 >= _WEAKEST_DUAL_L2 and prior.l1 == 0 and prior.features is None
+    is_ridge = prior.l2 >= _WEAKEST_DUAL_L2 and prior.l1 == 0 and prior.features is None
+    return is_wide and is_ridge and sample.targets is None
 
 
 def _sketch(sample: Sample, prior: Prior, effort: Effort) -> Floats | None:

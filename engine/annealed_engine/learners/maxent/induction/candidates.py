@@ -7,6 +7,7 @@ and curvatures by bin gives every condition's sums, and so its gain.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +19,23 @@ from annealed_engine.features.conditions import Condition, Rule
 from annealed_engine.features.rules import Rules
 from annealed_engine.features.terms import Corpus
 from annealed_engine.features.text import count_rows_holding
-from annealed_engine.learners.maxent.induction.gains import Found, Gain, largest
+from annealed_engine.learners.maxent.induction.gains import PRICE_OF_CONDITION, Found, Gain, largest
 from annealed_engine.learners.maxent.induction.number_bins import NumberBins
 from annealed_engine.numerics.arrays import Floats, Indices, Sparse, occupied_columns, take_columns
 
-_PRICE_OF_MEMBER = 1.5
 _MAX_ATOMS = 100_000
-_GROUPED_LEVELS = (3, 64)
-_LARGEST_GROUP = 8
+_FEWEST_GROUPED_LEVELS = 3
+
+
+class Grouping(NamedTuple):
+    """Which sets of categories a condition may name."""
+
+    most_levels: int
+    """A column with more categories has no sets."""
+    most_members: int
+
+
+NARROW_GROUPS, WIDE_GROUPS = Grouping(64, 8), Grouping(_MAX_ATOMS, 16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +45,12 @@ class _Atoms:
     bins: Sparse
     condition: Callable[[int], Condition]
     levels: tuple[str, ...] = ()
-    """Those of a column whose categories are few enough to be grouped."""
+    """Those of a categorical column."""
 
 
 class Candidates:
-    def __init__(self, schema: Schema, values: Values) -> None:
-        self._values = values
+    def __init__(self, schema: Schema, values: Values, grouping: Grouping) -> None:
+        self._values, self._grouping = values, grouping
         self._numbers = NumberBins(schema.quantities, values)
         self._atoms = [
             (_words if each.type == "text" else _categories)(each, values.strings[each.name])
@@ -76,7 +86,8 @@ class Candidates:
     @cached_property
     def _group_bins(self) -> tuple[list[_Atoms], Indices]:
         """Columns whose categories may be grouped, and their bins, padded with -1."""
-        places = [place for place, each in enumerate(self._atoms) if each.levels]
+        grouped = range(_FEWEST_GROUPED_LEVELS, self._grouping.most_levels + 1)
+        places = [place for place, each in enumerate(self._atoms) if len(each.levels) in grouped]
         sizes = np.array([len(self._atoms[place].levels) for place in places], int)[:, None]
         steps = np.arange(sizes.max(initial=0))
         bins = np.where(steps < sizes, self._starts[places][:, None] + steps, -1)
@@ -93,10 +104,10 @@ class Candidates:
         lines = np.arange(len(columns))
         steps = steps[lines, :, (steps * residuals).sum(axis=1).argmax(axis=1)]
         ranks = np.where(by_level[:, :, -1] > 0, np.stack([steps, -steps]), np.inf)
-        orders = ranks.argsort(axis=2)[:, :, :_LARGEST_GROUP]
+        orders = ranks.argsort(axis=2)[:, :, : self._grouping.most_members]
         # Each category must pay for its place, or every group would fill up with noise.
         gains = gain(by_level[lines[:, None], orders].cumsum(axis=2))
-        gains -= _PRICE_OF_MEMBER * np.arange(orders.shape[2], dtype=np.float32)
+        gains -= PRICE_OF_CONDITION * np.arange(orders.shape[2], dtype=np.float32)
         gains = gains.transpose(1, 0, 2).reshape(len(columns), -1)
         for line, choice in enumerate(gains.argmax(axis=1).tolist()):
             side, last = divmod(choice, orders.shape[2])
@@ -147,13 +158,12 @@ def _categories(column: Column, strings: Strings) -> _Atoms:
     entries = np.ones(starts[-1], np.float32), found[found >= 0], starts
     levels = tuple(strings.levels[code] for code in kept.tolist())
     make = partial(Condition, column.name, "categorical")
-    fewest, most = _GROUPED_LEVELS
     return _Atoms(
         Sparse(entries, shape=(len(found), len(kept) + 1)),
         lambda place: (
             make("==", strings=(levels[place],)) if place < len(kept) else make("missing")
         ),
-        levels if fewest <= len(levels) <= most else (),
+        levels,
     )
 
 

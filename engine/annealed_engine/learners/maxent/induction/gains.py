@@ -17,6 +17,8 @@ from annealed_engine.numerics.arrays import Floats
 
 Found: TypeAlias = tuple[float, Condition]
 """A condition, after its gain."""
+PRICE_OF_CONDITION = 1.5
+"""In log likelihood, for each further condition of a rule or category of a set."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,13 @@ class Gain:
         steps = np.divide(residuals, curvatures, out=curvatures)
         gains: Floats = 0.5 * np.einsum("kn,kn->n", steps, residuals)
         return gains.reshape(sums.shape[:-1])
+
+    def step(self, sums: Floats) -> Floats:
+        """From one rule's (2 × classes,) sums to the (classes,) weights that bring its gain."""
+        (residuals, curvatures), among = sums.reshape(2, -1), self.among.reshape(2, -1)
+        shares = curvatures / (among[1] + self.ridge)
+        step: Floats = (shares * among[0] - residuals) / (curvatures * (1 - shares) + self.ridge)
+        return step
 
 
 def largest(gains: Floats, count: int) -> list[int]:

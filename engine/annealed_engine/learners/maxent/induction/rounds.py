@@ -17,7 +17,7 @@ from annealed_engine.features.conditions import Condition, Operator, Rule
 from annealed_engine.learners.maxent.design import gram, with_rules
 from annealed_engine.learners.maxent.induction.candidates import Candidates
 from annealed_engine.learners.maxent.induction.crosses import best_crosses
-from annealed_engine.learners.maxent.induction.gains import Gain
+from annealed_engine.learners.maxent.induction.gains import PRICE_OF_CONDITION, Gain
 from annealed_engine.learners.maxent.induction.overlaps import choose_additions, choose_removals
 from annealed_engine.learners.maxent.likelihood import Prior
 from annealed_engine.learners.maxent.sample import Sample
@@ -30,7 +30,6 @@ _SCANNED_PARENTS = 12
 _SHORTLISTED = 24
 _LEAST_GAIN = 1.0
 """In log likelihood. The best of even a few useless rules gains this much by chance."""
-_PRICE_OF_CONDITION = 1.5
 _MAX_ADDITIONS = 64
 _FEWEST_PARENT_ROWS = 4
 _MAX_RIVALS = 400
@@ -69,7 +68,19 @@ class Inducer:
         self._rows = candidates.rows(rules)
         self._refit(table)
 
-    def run(self, size: int, max_conditions: int) -> Iterator[Round]:
+    def run(self, size: int, max_conditions: int, revisions: int = 0) -> Iterator[Round]:
+        """Grow and cut back; and then, up to `revisions` times, revise every rule and repeat."""
+        yield from self._resize(size, max_conditions)
+        for again in range(revisions):
+            before = set(self.rules)
+            if again:
+                yield from self._resize(size, max_conditions)
+            if (revised := self._revise(max_conditions)).added:
+                yield revised
+            if before == set(self.rules):
+                break
+
+    def _resize(self, size: int, max_conditions: int) -> Iterator[Round]:
         """Come to `size` rules, or fewer if no more are worth their price."""
         peak = size + max(int(_OVERSHOOT * size), max_conditions)
         has_failed = False
@@ -99,12 +110,11 @@ class Inducer:
         prior = self._prior.widened(len(self.rules), sample.class_count)
         self.table = solve(sample, prior, self._effort, start).table
         chances = sample.probabilities(self.table)
-        own = chances.take(sample.label_cells)
-        self.log_loss = -float(sample.weigh(np.log(own)).mean(dtype=np.float64))
+        own = sample.at_labels(np.log(chances))
+        self.log_loss = -float(sample.weigh(own).mean(dtype=np.float64))
         curvatures = sample.weigh(np.maximum(chances * (1 - chances), 1e-9))
-        chances.reshape(-1)[sample.label_cells] -= 1
         self._classes = slice(1 if sample.class_count == 2 else 0, None)
-        parts = sample.weigh(chances)[self._classes], curvatures[self._classes]
+        parts = sample.weigh(sample.residuals(chances))[self._classes], curvatures[self._classes]
         self._statistics = np.concatenate(parts).T.copy()
         self._row_curvatures = parts[1].sum(axis=0)
 
@@ -127,6 +137,52 @@ class Inducer:
             self._rows += [rows[place] for place, _ in chosen]
             self._refit(np.insert(self.table, [-1] * len(chosen), 0, axis=0))
         return tuple(shortlist[place] for place, _ in chosen)
+
+    def _revise(self, max_conditions: int) -> Round:
+        """Put each rule's best variant in its place, in turn and with the other weights held."""
+        before, table = list(self.rules), self.table.copy()
+        residuals, curvatures = np.split(self._statistics, 2, axis=1)
+        weighed = table[self._fixed.width :, -residuals.shape[1] :]
+        for place, weights in enumerate(weighed[:-1]):
+            if not self._effort.keep_going():
+                break
+            # To second order, these are the residuals of the model without the rule.
+            rule, rows = self.rules[place], self._rows[place]
+            residuals[rows] -= curvatures[rows] * weights
+            gain = Gain(_total(self._statistics), self._ridge)
+            others = set(map(frozenset, self.rules))
+            best = float(gain(_total(self._statistics[rows]))) - _price(rule) + _LEAST_GAIN / 2
+            for gained, variant in self._variants(rule, gain, max_conditions):
+                if gained - _price(variant) > best and frozenset(variant) not in others:
+                    best, self.rules[place] = gained - _price(variant), variant
+            if self.rules[place] != rule:
+                rows = self._rows[place] = self._candidates.rows([self.rules[place]])[0]
+                weights[:] = gain.step(_total(self._statistics[rows]))
+            residuals[rows] += curvatures[rows] * weights
+            if self._prior.intercept:
+                shift = np.divide(*_total(self._statistics).reshape(2, -1))
+                residuals -= curvatures * shift
+                weighed[-1] -= shift
+        self._refit(table)
+        added = tuple(rule for rule in self.rules if rule not in before)
+        return Round(added, tuple(rule for rule in before if rule not in self.rules), self.log_loss)
+
+    def _variants(
+        self, rule: Rule, gain: Gain, max_conditions: int
+    ) -> Iterator[tuple[float, Rule]]:
+        """The rule with a condition dropped, replaced or added, each after its gain."""
+        parents = [rule[:place] + rule[place + 1 :] for place in range(len(rule))]
+        parents += [rule] * (len(rule) < max_conditions)
+        for parent, rows in zip(parents, self._candidates.rows(parents), strict=True):
+            if len(rows) < _FEWEST_PARENT_ROWS:
+                continue
+            statistics = self._statistics.take(rows, axis=0)
+            if parent:
+                yield float(gain(_total(statistics))), parent
+            for gained, condition in self._candidates.best(rows, statistics, gain, 2):
+                # A set of categories has paid for its members already.
+                paid = PRICE_OF_CONDITION * max(len(condition.strings) - 1, 0)
+                yield gained + paid, narrow(parent, condition)
 
     def _prune(self, count: int) -> tuple[Rule, ...]:
         first = self._fixed.width
@@ -180,7 +236,7 @@ class Inducer:
             if len(rows) < _FEWEST_PARENT_ROWS or not self._effort.keep_going():
                 continue
             statistics = self._statistics.take(rows, axis=0)
-            among = np.ones(len(rows), np.float32) @ statistics if key in present else totals
+            among = _total(statistics) if key in present else totals
             gain = Gain(among, self._ridge)
             for gained, condition in self._candidates.best(rows, statistics, gain, 4 + count):
                 child = narrow(parents[key], condition)
@@ -201,10 +257,15 @@ class Inducer:
                     yield narrow(others, replace(condition, op=_OPPOSITE[condition.op]))
 
 
+def _total(statistics: Floats) -> Floats:
+    """The sum over rows, by a product, which is several times as fast as `sum`."""
+    return np.ones(len(statistics), np.float32) @ statistics
+
+
 def _price(rule: Rule) -> float:
     """What a longer rule, or one on words, must gain for having been the best of many more."""
     sizes = (max(len(each.strings), 1) + (each.op == "has_word") for each in rule)
-    return _PRICE_OF_CONDITION * (sum(sizes) - 1)
+    return PRICE_OF_CONDITION * (sum(sizes) - 1)
 
 
 def narrow(rule: Rule, condition: Condition) -> Rule:
