@@ -3,6 +3,8 @@
 At the minimum each feature's empirical and model expectations differ by just the penalty's slope:
 
     Σ w (f(x, y) − Σₖ pₖ f(x, k)) = l2 λ + l1 sign λ
+
+A taught model is at the minimum for its teacher's targets, so on the labels the gap is wider.
 """
 
 from typing import Any

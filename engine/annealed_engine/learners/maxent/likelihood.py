@@ -5,6 +5,8 @@
 
     x  a row of the matrix     w  its weight     e  its label, one-hot     p  softmax of s
 
+A teacher's probabilities may stand for e, and sₙ,yₙ is then sₙ · eₙ.
+
 The parameters θ are one table, (width + 1, weighed classes): W, with b as its last row. Two classes
 may share one column, the second's, and the first class then scores zero.
 """
