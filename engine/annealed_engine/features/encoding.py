@@ -81,20 +81,19 @@ class Encoding:
 
     def training_matrix(self, rows: TrainingRows, allocate: Allocate = np.zeros) -> Matrix:
         """`transform` for the rows that the parts were fitted on, with their training blocks."""
-        blocks = [part.training_block(rows) for part in self.parts]
-        if all(block is None for block in blocks):
-            return self.transform(rows.values, allocate, rows.check_time)
-        filled = (
-            Encoding((part,)).transform(rows.values, allocate, rows.check_time)
-            if block is None
-            else block
-            for part, block in zip(self.parts, blocks, strict=True)
-        )
         if not self.is_dense:
-            return self.join(list(filled), len(rows.values))
+            pairs = [(part, part.training_block(rows)) for part in self.parts]
+            blocks = [part.encode(rows.values) if block is None else block for part, block in pairs]
+            return self.join(blocks, len(rows.values))
         matrix = allocate((len(rows.values), self.width), np.float32)
-        for (_, span), block in zip(self.spans, filled, strict=True):
-            matrix[:, span] = as_dense(block)
+        for part, span in self.spans:
+            if (block := part.training_block(rows)) is not None:
+                matrix[:, span] = as_dense(block)
+                continue
+            for some in rows.values.slices(BLOCK_VALUES // max(part.width, 1) + 1):
+                matrix[some, span] = as_dense(part.encode(rows.values.take(some)))
+                if some.start:
+                    rows.check_time(min(some.stop / len(rows.values), 1))
         return matrix
 
     def join(self, blocks: Sequence[Matrix], row_count: int) -> Matrix:

@@ -36,7 +36,8 @@ def tabular_style(*, ramps: bool, interactions: bool, max_terms: int | None) -> 
 
 def ramped_numbers(names: Sequence[str], rows: TrainingRows, _: EncodingStyle) -> Iterator[Part]:
     numbers = fit_numbers(names, rows.values, "standard", robust=True)
-    yield fit_ramps(numbers, rows.values, _affordable(_MOST_RAMPS, rows))
+    # The number itself takes a column, and a knot at the centre may split a ramp.
+    yield fit_ramps(numbers, rows.values, max(_affordable(_MOST_RAMPS + 2, rows) - 2, 1))
 
 
 def ramped_dates(names: Sequence[str], rows: TrainingRows, _: EncodingStyle) -> Iterator[Part]:
