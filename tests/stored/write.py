@@ -1,11 +1,10 @@
 """Saves what this release stores, for later releases to open: `python -m tests.stored.write`.
 
-Run it when a migration or the model file's format is added. It writes `data-REVISION` and
-`models-VERSION` here. Once a release has stored them, they are never written again.
+Run it when a migration or the model file's format is added. It writes whichever of
+`data-REVISION` and `models-VERSION` is not here yet. Once a release has stored one, it stays.
 """
 
 import json
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -29,11 +28,21 @@ ALGORITHMS = {
     "mlp": {"kind": "mlp", "units": 3},
     "maxent": {"kind": "maxent"},
     "rules": {"kind": "maxent", "indicators": [RULE], "use_columns": True},
+    "trees": {"kind": "trees", "trees": 10, "depth": 3, "interactions": True, "max_terms": 12},
+    "layers": {"kind": "mlp", "layers": 2, "units": 4, "passes": 30, "max_terms": 12},
+    "committee": {
+        "kind": "committee",
+        "members": [
+            {"kind": "maxent"},
+            {"kind": "trees", "depth": 2},
+            {"kind": "mlp", "layers": 2, "units": 4},
+        ],
+    },
 }
 
 
-def make_rows(count=60):
-    """Three classes, a column of each type, and a few missing values."""
+def make_rows(count=300):
+    """Three classes, a column of each type, two that tell only together, and a few gaps."""
     rng = np.random.default_rng(0)
     words = ["quick", "slow", "loud", "calm", "early", "late"]
     return [
@@ -42,6 +51,8 @@ def make_rows(count=60):
             "colour": ["red", "green", "blue", "red"][row % 3 + int(rng.integers(2))],
             "note": " ".join([words[row % 3], *rng.choice(words, 3)]),
             "day": f"2024-{1 + 3 * (row % 3) + rng.integers(4):02}-{rng.integers(1, 29):02}",
+            "shop": f"shop {(shop := int(rng.integers(8)))}",
+            "till": "xyz"[(shop + row + (rng.random() < 0.3)) % 3],
             "label": "abc"[row % 3],
         }
         for row in range(count)
@@ -73,9 +84,7 @@ def read(response):
 
 def main():
     rows = make_rows()
-    for folder in (DATA, MODELS):
-        shutil.rmtree(folder, ignore_errors=True)
-    MODELS.mkdir()
+    files = {}
     environment = {
         "ANNEALED_API_KEY": API_KEY,
         "ANNEALED_WORKERS": 1,
@@ -86,12 +95,17 @@ def main():
         expected = {"rows": rows[:6], "answers": {}}
         for name in ALGORITHMS:
             file = server.client.get(f"/v1/models/{name}/export").raise_for_status()
-            (MODELS / f"{name}.annealed").write_bytes(file.content)
+            files[f"{name}.annealed"] = file.content
             answer = read(server.client.post(f"/v1/models/{name}/predict", json={"rows": rows[:6]}))
             expected["answers"][name] = {key: answer[key] for key in ("labels", "probabilities")}
-        back_up(Settings(data_dir=server.data_dir), DATA)
-    (MODELS / "expected.json").write_text(json.dumps(expected) + "\n")
-    (DATA / "expected.json").write_text(json.dumps({**expected, "shown": shown}) + "\n")
+        if not DATA.exists():
+            back_up(Settings(data_dir=server.data_dir), DATA)
+            (DATA / "expected.json").write_text(json.dumps({**expected, "shown": shown}) + "\n")
+    if not MODELS.exists():
+        MODELS.mkdir()
+        for name, content in files.items():
+            (MODELS / name).write_bytes(content)
+        (MODELS / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":
