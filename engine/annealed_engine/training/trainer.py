@@ -72,7 +72,9 @@ class Trainer:
         study, limit = self._study, self._study.max_bytes
         if not study.folds:
             yield from self._unvalidated()
-        elif self._tries_distilling():
+        elif study.portfolio.must_distil or (
+            study.portfolio.may_distil and len(study.examples) in _ROWS_TO_DISTIL
+        ):
             yield from self._distil()
         elif limit is None:
             yield from self._deliver(self._open_field(SEARCH_ENDS), OPEN, FOLDS_END)
@@ -91,34 +93,36 @@ class Trainer:
                 [each for each in field if each.bytes <= limit], final, FOLDS_END
             )
 
-    def _tries_distilling(self) -> bool:
-        portfolio = self._study.portfolio
-        return portfolio.must_distil or (
-            portfolio.may_distil
-            and len(self._study.examples) in _ROWS_TO_DISTIL
-            and self._has_time_for_a_teacher()
-        )
-
     def _distil(self) -> Iterator[Finalist]:
         """Search as usual; then a committee teaches a model like the best, to join the field."""
-        study, deadline = self._study, self._deadline(SEARCH_ENDS)
-        field = self._open_field(TEACHER_ENDS if study.portfolio.must_distil else SEARCH_ENDS)
-        founders = [
-            LEARNERS[each.kind].settle(each, study.problem(each, study.folds[0]))
-            for each in study.portfolio.founders(study.classes)
-        ]
-        brief = OPEN
-        if members := self.search.try_out(founders, dict.fromkeys(study.folds, OPEN), deadline):
-            committee = self.search.pool(members)
-            student = self._as_student(choose(field, by_size=False).options, study.folds[0])
-            taught = self.search.try_out(
-                [student], self._taught_by(committee, study.folds), deadline
-            )
-            field = taught if taught and study.portfolio.must_distil else field + taught
-            if choose(field, by_size=False).is_taught:
+        study, is_required = self._study, self._study.portfolio.must_distil
+        field, brief = self._open_field(TEACHER_ENDS if is_required else SEARCH_ENDS), OPEN
+        lesson = None
+        try:
+            if is_required or (not self.search.ran_out_of_time and self._has_time_for_a_teacher()):
+                lesson = self._teach(choose(field, by_size=False).options)
+        except OutOfTime:
+            self.ran_out_of_time = True
+        if lesson is not None:
+            committee, student = lesson
+            field = [student] if is_required else [*field, student]
+            if choose(field, by_size=False) is student:
                 teacher = next(self._deliver([committee], OPEN, FOLDS_END))
                 brief = Brief(teacher=teacher.assemble(study))
         yield from self._deliver(field, brief, FOLDS_END)
+
+    def _teach(self, best: LearnerOptions) -> tuple[Committee, Candidate] | None:
+        """A committee and its student, both fitted on every fold, unless time ends first."""
+        study, folds, deadline = self._study, self._study.folds, self._deadline(SEARCH_ENDS)
+        founders = [
+            LEARNERS[each.kind].settle(each, study.problem(each, folds[0]))
+            for each in study.portfolio.founders(study.classes)
+        ]
+        if not (members := self.search.try_out(founders, dict.fromkeys(folds, OPEN), deadline)):
+            return None
+        committee, student = self.search.pool(members), self._as_student(best, folds[0])
+        taught = self.search.try_out([student], self._taught_by(committee, folds), deadline)
+        return (committee, taught[0]) if taught else None
 
     def _as_student(self, best: LearnerOptions, fold: int | None) -> LearnerOptions:
         asked, problem = self._study.settings.algorithm, self._study.problem(best, fold)
