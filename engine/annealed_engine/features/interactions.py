@@ -32,7 +32,7 @@ _MOST_COMBINATIONS = 2**31 // (_MOST_GROUPINGS + 1)
 _MOST_GROUPS = 50_000
 """For each grouping, on average. The smallest groups are dropped, to bound the model file."""
 _DEVIATIONS = 3.0
-"""Chance lets a few of some hundred groupings through, which costs less than missing real ones."""
+"""Chance lets about one grouping in a thousand through."""
 _PRIOR_ROWS = 4
 """m above, which keeps tiny groups from counting as much as large ones."""
 _SMOOTH_BINS = 16
@@ -136,10 +136,16 @@ def _agreement(groups: Indices, residuals: Doubles, expected: Doubles | None = N
     sizes = np.bincount(groups)
     shares = 1 / (sizes + _PRIOR_ROWS)
     amount = 0.0 if expected is None else -float(expected @ ((sizes - 1) * shares)[groups])
-    variance = 0.0
+    variance, scale = 1e-24, 1e-12
     for own in residuals:
         square = own * own
         sums, squares, fourths = (np.bincount(groups, x) for x in (own, square, square * square))
         amount += float((sums * sums - squares) @ shares)
-        variance += 2 * float((squares * squares - fourths) @ (shares * shares))
-    return _Agreement(amount, amount / np.sqrt(max(variance, 1e-12)))
+        variances = np.maximum(squares * squares - fourths, 0) * (shares * shares)
+        variance += 2 * float(variances.sum())
+        scale += float(np.sqrt(variances).sum())
+    # Over few groups the amount is skewed like a chi-square, which a cube root makes normal
+    # (Wilson and Hilferty, 1931).
+    spread = variance / (9 * scale * scale)
+    deviations = (np.cbrt(1 + amount / scale) - 1 + spread) / np.sqrt(spread)
+    return _Agreement(amount, float(deviations))
