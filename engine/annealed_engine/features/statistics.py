@@ -93,7 +93,9 @@ class _Statistics(Part):
     def _cross_fit(self, rows: TrainingRows, groups: Indices) -> Floats:
         masses, prior = _masses(rows, self.classes)
         units = np.arange(groups.shape[1]) if rows.units is None else rows.units
-        folds = np.random.default_rng(rows.seed).integers(_INNER_FOLDS, size=units.max() + 1)[units]
+        # A stream of its own, since a generated table may have been drawn from the bare seed.
+        rng = np.random.default_rng([rows.seed, _INNER_FOLDS])
+        folds = rng.integers(_INNER_FOLDS, size=units.max() + 1)[units]
         # A part made `for_fold` has left each row out of the sizes already.
         counted = np.bincount(groups[groups != UNKNOWN], minlength=len(self.sizes))
         others = np.append(self.sizes - np.array_equal(counted, self.sizes), 0)

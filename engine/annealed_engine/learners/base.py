@@ -116,6 +116,8 @@ class Fit:
     summary: dict[str, Any] = field(default_factory=dict)
     """JSON values that the model reports about its fit."""
     notices: tuple[Notice, ...] = ()
+    held_out_scores: Floats | None = None
+    """If held-out rows stopped the fit, their scores without that advantage: (rows, cells)."""
 
     @property
     def was_cut_short(self) -> bool:

@@ -63,7 +63,8 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
 
 def score_fold(study: Study, fit: Fit, fold: int) -> Floats:
     """A fit's class scores for the rows that a fold holds out."""
-    rows = study.held_out(fold)
-    scores = fit.structure.scores(fit.encoding.transform(rows.values, study.allocate))
+    if (scores := fit.held_out_scores) is None:
+        matrix = fit.encoding.transform(study.held_out(fold).values, study.allocate)
+        scores = fit.structure.scores(matrix)
     pooling = Pooling(fit.structure.cell_classes, len(study.classes))
     return pooling(scores)

@@ -26,7 +26,7 @@ from annealed_engine.learners.annealing.network import Network
 from annealed_engine.learners.annealing.objective import BlockMapper, Objective
 from annealed_engine.learners.annealing.schedule import Exchanges, Stage
 from annealed_engine.learners.annealing.training_set import TrainingSet
-from annealed_engine.numerics.arrays import Indices
+from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import add_up, row_blocks
 from annealed_engine.structures.mlp import Mlp
 from annealed_engine.structures.prototype import Prototypes
@@ -54,6 +54,8 @@ class Design(ABC, Generic[StructureT]):
     pooling_sharpness = 1.0
     from_centroid = False
     exchanges = Exchanges()
+    held_out_scores: Floats | None = None
+    """As in `Fit`, after the last stage."""
 
     @property
     def cross_entropy_weight(self) -> float:

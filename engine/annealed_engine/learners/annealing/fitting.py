@@ -81,7 +81,8 @@ def fit_annealed(
                 reason = "time_limit"
                 break
             context.save(partial(as_fit, state.structure, trace, "paused"))
-        return as_fit(design.finish(_tidy(state, design, mapper), mapper), trace, reason)
+        fit = as_fit(design.finish(_tidy(state, design, mapper), mapper), trace, reason)
+        return replace(fit, held_out_scores=design.held_out_scores)
 
 
 def _begin(

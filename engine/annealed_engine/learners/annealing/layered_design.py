@@ -63,6 +63,7 @@ class LayeredDesign(Design[Mlp]):
         options, stopping_rows = self._options, self._problem.stopping_rows
         self._passes = _PASSES_PER_TEMPERATURE
         means = averaged_passes(objective, stage.rate_factor, settled(options.regularization), rng)
+        self.held_out_scores = None
         if stage.beta is not None:
             *_, last = islice(means, _PASSES_PER_TEMPERATURE)
             return objective.structure(last)
@@ -82,6 +83,7 @@ class LayeredDesign(Design[Mlp]):
                 best, self._passes = mlp, count
             if is_done:
                 break
+        self.held_out_scores = stopping.scores
         return best
 
     def summary(self) -> dict[str, int]:

@@ -10,6 +10,7 @@ many classes there are.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -96,8 +97,10 @@ class Booster:
                 reason = "converged" if is_done else "time_limit"
                 break
             context.save(partial(self._as_fit, count, trace, "paused"))
-        kept = len(self._leaves) if self._stopping is None else self._stopping.best_count
-        return self._as_fit(kept, trace, reason)
+        if self._stopping is None or not self._leaves:
+            return self._as_fit(len(self._leaves), trace, reason)
+        fit = self._as_fit(self._stopping.best_count, trace, reason)
+        return replace(fit, held_out_scores=self._stopping.scores)
 
     def _grower(self) -> Callable[[], None]:
         """A function that adds one tree, with the working arrays that all of them share."""

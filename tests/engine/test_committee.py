@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from annealed_engine.columns.inference.memory import as_source
+from annealed_engine.export import native
+from annealed_engine.features.base import TrainingRows
+from annealed_engine.features.encoders import fit_encoding
+from annealed_engine.features.tabular import tabular_style
+from annealed_engine.learners.climbing import ladder
+from annealed_engine.metrics.evaluation import evaluate
+from annealed_engine.numerics.softmax import softmax
+from annealed_engine.selection.pooling import Opinions, choose_weights
+from tests.engine.tables import study_of, trained
+
+AUTO = {"kind": "auto"}
+
+
+def shops(rows, seed=0):
+    """A skewed number with a bend, and two categories that tell only together."""
+    rng = np.random.default_rng(seed)
+    shop, till, spend = (
+        rng.integers(12, size=rows),
+        rng.integers(8, size=rows),
+        rng.lognormal(size=rows),
+    )
+    odds = 2 * np.random.default_rng(9).choice([-1, 1], (12, 8))[shop, till] + 2 * (spend > 2) - 0.5
+    return {
+        "shop": [f"shop {each}" for each in shop],
+        "till": [f"till {each}" for each in till],
+        "town": [f"town {each}" for each in rng.integers(30, size=rows)],
+        "spend": spend,
+        "label": np.where(rng.logistic(size=rows) < odds, "yes", "no").tolist(),
+    }
+
+
+def log_loss(outcome):
+    return evaluate(outcome.classifier, as_source(shops(5_000, seed=1)))[0]["log_loss"]
+
+
+def encoded(cells):
+    study = study_of(cells)
+    rows = TrainingRows(study.schema, study.examples.values, study.examples.labels)
+    return fit_encoding(rows, tabular_style(ramps=False, interactions=True, max_terms=None)), rows
+
+
+def test_only_the_pair_that_pays_gets_statistics():
+    encoding, _ = encoded(shops(2_000))
+    assert {each.sources for each in encoding.columns if len(each.sources) > 1} in (
+        {("shop", "till")},
+        {("till", "shop")},
+    )
+
+
+def test_a_training_row_never_sees_its_own_label():
+    rng = np.random.default_rng(0)
+    cells = {
+        "customer": [f"c{each}" for each in rng.integers(700, size=2_000)],
+        "label": rng.choice(["a", "b"], 2_000).tolist(),
+    }
+    encoding, rows = encoded(cells)
+    (odds,) = [at for at, each in enumerate(encoding.columns) if "odds" in each.text]
+    assert np.corrcoef(encoding.transform(rows.values)[:, odds], rows.labels)[0, 1] > 0.4
+    assert abs(np.corrcoef(encoding.training_matrix(rows)[:, odds], rows.labels)[0, 1]) < 0.07
+
+
+def test_the_pool_finds_the_true_weights_and_drops_noise():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(3, 2, 20_000)).astype(np.float32)
+    chances = softmax(0.7 * scores[0] + 0.3 * scores[1], axis=0)[1]
+    opinions = Opinions(scores, (rng.random(20_000) < chances).astype(int), np.ones(20_000, "f"))
+    assert choose_weights(opinions, [0, 1, 2], [0, 0, 0]) == pytest.approx([0.7, 0.3, 0], abs=0.03)
+
+
+def test_the_default_beats_a_line_and_a_student_keeps_most_of_it():
+    cells = shops(2_000)
+    committee = trained(cells, algorithm=AUTO)
+    student = trained(cells, algorithm=AUTO | {"max_bytes": 12_000})
+    assert committee.classifier.kind == "committee"
+    assert committee.trace["sizes"][-1]["kind"] == "committee"
+    assert log_loss(committee) < 0.75 * log_loss(trained(cells, algorithm={"kind": "maxent"}))
+    assert log_loss(committee) == pytest.approx(
+        committee.metrics["validation"]["log_loss"], rel=0.1
+    )
+    assert len(native.dump(student.classifier)) <= 12_000
+    assert [each["distilled"] for each in student.trace["candidates"] if each["chosen"]] == [True]
+    assert log_loss(student) < 1.1 * log_loss(committee)
+
+
+def test_a_committee_reports_chance_on_random_labels():
+    figures = []
+    for seed in range(6):
+        cells = shops(500, seed)
+        cells["label"] = np.random.default_rng(seed).permutation(["yes", "no"] * 250).tolist()
+        figures.append(trained(cells, algorithm={"kind": "committee"}).metrics["validation"])
+    assert np.mean([each["auc"] for each in figures]) < 0.52
+    assert np.mean([each["error"] for each in figures]) > 0.48
+
+
+@pytest.mark.parametrize(("start", "factor", "limit"), [(3, 0.8, 1), (1, 1.2, 4)])
+def test_a_ladder_of_small_numbers_ends(start, factor, limit):
+    assert list(ladder(start, factor, limit))[-1] == limit
