@@ -176,8 +176,10 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         self, asked: PrototypeOptions, best: PrototypeOptions, problem: Problem
     ) -> PrototypeOptions:
         # With made-up rows there are enough for growth.
-        growth = _with_preset(asked).growth is not False
-        return best.model_copy(update={"distil": True, "growth": growth})
+        # The penalty and the last temperature were chosen against the noise of the labels.
+        kept = best.model_dump(include={"prototypes", "metric", "scaling", "anneal"})
+        student = _with_preset(asked).completed_by(kept | {"growth": True, "distil": True})
+        return self.settle(student, problem)
 
     def style(self, options: PrototypeOptions) -> EncodingStyle:
         return super().style(_with_preset(options))
