@@ -40,7 +40,8 @@ class Candidate:
 
     @property
     def is_favoured(self) -> bool:
-        return False
+        # A student that `distil` adds has one try, and its rival is the luckiest of many.
+        return bool(getattr(self.options, "distil", False))
 
     def on_fold(self, place: int) -> list[Weighted]:
         """What was fitted on one of the study's folds."""

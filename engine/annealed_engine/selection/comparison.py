@@ -132,7 +132,7 @@ class Contender(Protocol):
 
     @property
     def is_favoured(self) -> bool:
-        """Whether it is a committee, whose folds do better added up than held-out rows show."""
+        """Whether it does better than held-out rows show, like a committee's folds added up."""
 
 
 C = TypeVar("C", bound=Contender)

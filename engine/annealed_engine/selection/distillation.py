@@ -19,7 +19,7 @@ _MOST_VALUES = 40_000_000
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class _Recipe:
     """How many rows a student sees, and how far they and their targets stray from the real ones."""
 
     rows_per_real_row: int
@@ -30,26 +30,26 @@ class _Lesson:
     """Of a real row's target, so much is its own label."""
 
 
-_WITHIN_BYTES = _Lesson(6, 10_000, swapped_share=0.25, label_share=0.0)
-_FEW_UNITS = _Lesson(4, 3_000, swapped_share=0.1, label_share=0.6)
+_WITHIN_BYTES = _Recipe(6, 10_000, swapped_share=0.25, label_share=0.0)
+_FEW_UNITS = _Recipe(4, 3_000, swapped_share=0.1, label_share=0.6)
 """A few rules or prototypes have none to spare for rows unlike the real ones."""
 
 
 def taught(problem: Problem, teacher: Classifier, class_weights: Floats | None) -> Problem:
     """The problem of imitating `teacher` on these rows, and on others like them."""
     real = len(problem.labels)
-    lesson = _FEW_UNITS if problem.max_bytes is None else _WITHIN_BYTES
-    wanted = min(max(lesson.rows_per_real_row * real, lesson.fewest_rows), _MOST_ROWS)
+    recipe = _FEW_UNITS if problem.max_bytes is None else _WITHIN_BYTES
+    wanted = min(max(recipe.rows_per_real_row * real, recipe.fewest_rows), _MOST_ROWS)
     count = max(min(wanted, int(_MOST_VALUES / (problem.encoding.fill + 1))), real)
     rng = np.random.default_rng([problem.seed, count])
     origins = np.resize(np.arange(real), count)
     values, labels = problem.values, problem.labels[origins]
     if count > real:
         partners = _partners(problem.labels, labels, rng)
-        values = _make_up(problem.schema, values, origins, partners, lesson.swapped_share, rng)
+        values = _make_up(problem.schema, values, origins, partners, recipe.swapped_share, rng)
     targets = teacher.predict(values).probabilities
-    targets[:real] *= 1 - lesson.label_share
-    targets[np.arange(real), problem.labels] += lesson.label_share
+    targets[:real] *= 1 - recipe.label_share
+    targets[np.arange(real), problem.labels] += recipe.label_share
     weights = None if problem.weights is None else problem.weights[origins]
     if class_weights is not None and weights is not None:
         # A row weighs what its likely classes do, and no longer what its origin's label did.

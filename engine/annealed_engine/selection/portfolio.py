@@ -37,10 +37,10 @@ class Portfolio:
         """Whether a committee is built around this lane: one of trees, or of a layered network."""
         return (self.has_core or self.may_distil) and _stops_early(options)
 
-    def founders(self, classes: tuple[str, ...]) -> list[LearnerOptions]:
+    def default_members(self, classes: tuple[str, ...]) -> list[LearnerOptions]:
         """The members of a committee that no search chooses: the safest lane, and the core."""
         if self.may_distil:
-            return Portfolio(AutoOptions(), self._schema).founders(classes)
+            return Portfolio(AutoOptions(), self._schema).default_members(classes)
         lanes = self.lanes(classes)
         return list(dict.fromkeys([lanes[0], *filter(self.is_core, lanes)]))
 

@@ -97,14 +97,14 @@ class Trainer:
         """Search as usual; then a committee teaches a model like the best, to join the field."""
         study, is_required = self._study, self._study.portfolio.must_distil
         field, brief = self._open_field(TEACHER_ENDS if is_required else SEARCH_ENDS), OPEN
-        lesson = None
+        pair = None
         try:
             if is_required or (not self.search.ran_out_of_time and self._has_time_for_a_teacher()):
-                lesson = self._teach(choose(field, by_size=False).options)
+                pair = self._teach(choose(field, by_size=False).options)
         except OutOfTime:
             self.ran_out_of_time = True
-        if lesson is not None:
-            committee, student = lesson
+        if pair is not None:
+            committee, student = pair
             field = [student] if is_required else [*field, student]
             if choose(field, by_size=False) is student:
                 teacher = next(self._deliver([committee], OPEN, FOLDS_END))
@@ -114,11 +114,11 @@ class Trainer:
     def _teach(self, best: LearnerOptions) -> tuple[Committee, Candidate] | None:
         """A committee and its student, both fitted on every fold, unless time ends first."""
         study, folds, deadline = self._study, self._study.folds, self._deadline(SEARCH_ENDS)
-        founders = [
+        asked = [
             LEARNERS[each.kind].settle(each, study.problem(each, folds[0]))
-            for each in study.portfolio.founders(study.classes)
+            for each in study.portfolio.default_members(study.classes)
         ]
-        if not (members := self.search.try_out(founders, dict.fromkeys(folds, OPEN), deadline)):
+        if not (members := self.search.try_out(asked, dict.fromkeys(folds, OPEN), deadline)):
             return None
         committee, student = self.search.pool(members), self._as_student(best, folds[0])
         taught = self.search.try_out([student], self._taught_by(committee, folds), deadline)
@@ -214,7 +214,7 @@ class Trainer:
 
     def _has_time_for_a_teacher(self) -> bool:
         study, limit = self._study, self._study.settings.time_limit_s
-        core = filter(study.portfolio.is_core, study.portfolio.founders(study.classes))
+        core = filter(study.portfolio.is_core, study.portfolio.default_members(study.classes))
         return (
             limit is None
             or len(study.folds) * sum(map(self._forecast, core)) < TEACHER_ENDS * limit
@@ -231,9 +231,11 @@ class Trainer:
         )
         if pools:
             asked = getattr(study.settings.algorithm, "members", None)
-            yield self._fit_unvalidated(asked or portfolio.founders(study.classes), brief, True)
+            yield self._fit_unvalidated(
+                asked or portfolio.default_members(study.classes), brief, True
+            )
         if portfolio.must_distil:
-            teacher = self._fit_unvalidated(portfolio.founders(study.classes), OPEN, True)
+            teacher = self._fit_unvalidated(portfolio.default_members(study.classes), OPEN, True)
             usual = LEARNERS[lanes[0].kind].settle(lanes[0], study.problem(lanes[0]))
             lanes, brief = [self._as_student(usual, None)], Brief(teacher=teacher.assemble(study))
         for options in lanes:

@@ -33,6 +33,7 @@ from annealed_engine.structures.linear import Linear
 _MAX_INDUCTION_ROWS = 200_000
 _MAX_INDUCTION_VALUES = 20_000_000
 _TAUGHT_REVISIONS = 4
+"""Each costs about half of the first growth, and gains less than the one before."""
 _TRACED_ITERATIONS = 16
 _TRACED_RULES = 64
 

@@ -49,6 +49,8 @@ class _Atoms:
 
 
 class Candidates:
+    """The conditions that a table offers, and the rows that meet them."""
+
     def __init__(self, schema: Schema, values: Values, grouping: Grouping) -> None:
         self._values, self._grouping = values, grouping
         self._numbers = NumberBins(schema.quantities, values)

@@ -29,6 +29,8 @@ _CELLS_AT_ONCE = 8 * BLOCK_VALUES
 
 
 class NumberBins:
+    """Each row's coarse and fine bin in each numeric column."""
+
     def __init__(self, columns: Sequence[Column], values: Values) -> None:
         most = int(np.clip(len(values) // _ROWS_PER_THRESHOLD, *_THRESHOLDS))
         self._cuts = [Cuts.of(each, values.column(each.name), most) for each in columns]

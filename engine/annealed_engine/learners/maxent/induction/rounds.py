@@ -25,7 +25,9 @@ from annealed_engine.learners.maxent.solver import Effort, solve
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 
 _GROWTH = 0.2
+"""A round adds this share of the list, so that the refits are few."""
 _OVERSHOOT = 0.25
+"""The list grows this share past its size; three times the size gains little more."""
 _SCANNED_PARENTS = 12
 _SHORTLISTED = 24
 _LEAST_GAIN = 1.0
@@ -41,6 +43,8 @@ _OPPOSITE: dict[str, Operator] = {"<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 @dataclass(frozen=True)
 class Round:
+    """One change to the list of rules, and the training log loss after it."""
+
     added: tuple[Rule, ...]
     removed: tuple[Rule, ...]
     log_loss: float
