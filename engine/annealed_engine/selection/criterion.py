@@ -48,8 +48,9 @@ class Criterion:
         totals = np.bincount(rows.labels, rows.weights)
         self.positive = _choose_positive(settings.positive_class, rows)
         is_skewed = totals.max() >= SKEWED_SHARE * totals.sum()
-        # The length of a list of rules is searched for by log loss, and so is chosen by it.
-        by_log_loss = is_skewed or may_pool or getattr(settings.algorithm, "induce", None)
+        # Error is too coarse to tell short lists of rules apart.
+        induce = getattr(settings.algorithm, "induce", None)
+        by_log_loss = is_skewed or may_pool or (induce and induce.max_features)
         self.name: CriterionName = settings.optimize or (
             "cost" if self._has_costs else "log_loss" if by_log_loss else "error"
         )
