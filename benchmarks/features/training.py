@@ -17,7 +17,7 @@ AUTO_LIMIT_S = 3
 ALGORITHMS: dict[str, dict[str, Any]] = {
     "maxent": {"kind": "maxent", "l2": 1},
     "induce": {"kind": "maxent", "l2": 1, "induce": {"max_features": 30}},
-    "prototype": {"kind": "prototype", "prototypes_per_class": 3, "growth": False},
+    "prototype": {"kind": "prototype", "prototypes_per_class": 3, "growth": False, "distil": False},
     "rbf": {"kind": "rbf", "units": peers.UNITS},
     "mlp": {"kind": "mlp", "units": peers.UNITS},
     "auto": {"kind": "auto"},

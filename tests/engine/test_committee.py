@@ -9,7 +9,7 @@ from annealed_engine.features.tabular import tabular_style
 from annealed_engine.learners.climbing import ladder
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
-from annealed_engine.selection.pooling import Opinions, choose_weights
+from annealed_engine.selection.pooling import ModelScores, choose_weights
 from tests.engine.tables import study_of, trained
 
 AUTO = {"kind": "auto"}
@@ -67,8 +67,12 @@ def test_the_pool_finds_the_true_weights_and_drops_noise():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(3, 2, 20_000)).astype(np.float32)
     chances = softmax(0.7 * scores[0] + 0.3 * scores[1], axis=0)[1]
-    opinions = Opinions(scores, (rng.random(20_000) < chances).astype(int), np.ones(20_000, "f"))
-    assert choose_weights(opinions, [0, 1, 2], [0, 0, 0]) == pytest.approx([0.7, 0.3, 0], abs=0.03)
+    model_scores = ModelScores(
+        scores, (rng.random(20_000) < chances).astype(int), np.ones(20_000, "f")
+    )
+    assert choose_weights(model_scores, [0, 1, 2], [0, 0, 0]) == pytest.approx(
+        [0.7, 0.3, 0], abs=0.03
+    )
 
 
 def test_the_default_beats_a_line_and_a_student_keeps_most_of_it():

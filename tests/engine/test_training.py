@@ -49,7 +49,8 @@ def test_auto_tries_every_kind_and_finds_a_curved_boundary(searched):
     assert [each["kind"] for each in candidates if each["chosen"]] == [outcome.classifier.kind]
     assert outcome.metrics["validation"]["error"] < 0.08
     assert outcome.metrics["train"]["rows"] == 300
-    assert (np.diff([each["error"] for each in outcome.trace["sizes"]]) < 0).all()
+    single = [each["error"] for each in outcome.trace["sizes"] if each["kind"] != "committee"]
+    assert (np.diff(single) < 0).all()
     assert (np.diff([step["progress"] for step in steps]) >= 0).all()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats
 from annealed_engine.selection.assembly import Weighted
 from annealed_engine.selection.candidates import Candidate, tune
-from annealed_engine.selection.pooling import Opinions, choose_weights
+from annealed_engine.selection.pooling import ModelScores, choose_weights
 from annealed_engine.selection.study import Study
 from annealed_engine.settings import CommitteeOptions
 
@@ -61,7 +61,7 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
     calibrated = scores * sharpness[:, None, None] + np.array([[c.bias] for c in calibrations])
     calibrated = np.where(is_absent, -np.inf, calibrated).transpose(0, 2, 1)
     calibrated = np.maximum(calibrated - calibrated.max(axis=1, keepdims=True), _LOWEST_SCORE)
-    opinions = Opinions(calibrated, judge.labels, judge.weights / judge.weights.mean())
+    model_scores = ModelScores(calibrated, judge.labels, judge.weights / judge.weights.mean())
     lanes = [each.lane for each in entrants]
     is_core = np.array([study.portfolio.is_core(each.options) for each in entrants])
     sizes = np.array([each.bytes for each in entrants])
@@ -69,7 +69,7 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
 
     def weigh(rows: Flags) -> Doubles:
         chosen = np.flatnonzero(rows)[:: scores[0].size // _MOST_SCORES + 1]
-        return choose_weights(opinions.take(chosen), lanes, costs) * sharpness
+        return choose_weights(model_scores.take(chosen), lanes, costs) * sharpness
 
     pooled = np.zeros_like(scores[0])
     for inside, outside in judge.turns():

@@ -30,7 +30,7 @@ class _Recipe:
     """Of a real row's target, so much is its own label."""
 
 
-_WITHIN_BYTES = _Recipe(6, 10_000, swapped_share=0.25, label_share=0.0)
+_WITHIN_BYTES = _Recipe(6, 10_000, swapped_share=0.15, label_share=0.4)
 _FEW_UNITS = _Recipe(4, 3_000, swapped_share=0.1, label_share=0.6)
 """A few rules or prototypes have none to spare for rows unlike the real ones."""
 

@@ -23,7 +23,7 @@ _NEWTON_STEPS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Opinions:
+class ModelScores:
     """What several models said of the same rows."""
 
     scores: Floats
@@ -32,8 +32,8 @@ class Opinions:
     weights: Floats
     """With a mean of one."""
 
-    def take(self, rows: Indices) -> "Opinions":
-        return Opinions(self.scores.take(rows, axis=2), self.labels[rows], self.weights[rows])
+    def take(self, rows: Indices) -> "ModelScores":
+        return ModelScores(self.scores.take(rows, axis=2), self.labels[rows], self.weights[rows])
 
     def loss(self, models: Sequence[int], weights: Doubles) -> float:
         return self._evaluate(self.scores[list(models)], weights)[0]
@@ -63,20 +63,22 @@ class Opinions:
         return float((softmax_in_place(shares, axis=0) - own) @ self.weights), shares
 
 
-def choose_weights(opinions: Opinions, lanes: Sequence[int], costs: Sequence[float]) -> Doubles:
+def choose_weights(
+    model_scores: ModelScores, lanes: Sequence[int], costs: Sequence[float]
+) -> Doubles:
     """A weight for each model, zero for all but the best of its lane and for those that add little.
 
     `costs` are relative to that of a committee's core, whose own members have none.
     """
-    alone = [opinions.loss([model], np.ones(1)) for model in range(len(lanes))]
+    alone = [model_scores.loss([model], np.ones(1)) for model in range(len(lanes))]
     best_first = sorted(range(len(lanes)), key=alone.__getitem__)
     models = sorted({lanes[model]: model for model in reversed(best_first)}.values())
-    weights, loss = opinions.pool(models)
+    weights, loss = model_scores.pool(models)
     while len(models) > 1:
         least = int(weights.argmin())
         if weights[least] >= _LEAST_SHARE * np.abs(weights).sum():
             surplus = {
-                at: opinions.pool(models[:at] + models[at + 1 :])[1]
+                at: model_scores.pool(models[:at] + models[at + 1 :])[1]
                 - loss * (1 + _LEAST_SAVING * costs[model])
                 for at, model in enumerate(models)
                 if costs[model]
@@ -85,7 +87,7 @@ def choose_weights(opinions: Opinions, lanes: Sequence[int], costs: Sequence[flo
             if least < 0 or surplus[least] > _LUCK:
                 break
         del models[least]
-        weights, loss = opinions.pool(models)
+        weights, loss = model_scores.pool(models)
     chosen = np.zeros(len(lanes))
     chosen[models] = np.maximum(weights, 1e-3)
     return chosen

@@ -56,22 +56,20 @@ class Search:
         )
         while lanes := admit(everyone):
             trials, is_first = self._trials(lanes, briefs, deadline), len(self.candidates) == first
-            if (
-                found := self._replay([each.options for each in trials[:: len(study.folds)]])
-            ) is None:
+            folds = len(study.folds)
+            if (found := self._replay([each.options for each in trials[::folds]])) is None:
                 if is_first:
                     # There must be a model, so the first trial may use the time of the refit too.
                     trials[0] = replace(trials[0], deadline=_on_shared_clock(last_deadline))
                 found = self._run_round(trials, is_first, deadline)
             self.candidates += found
-            if len(found) < len(lanes) or any(each.was_cut_short for each in found):
+            is_whole = len(found) == len(lanes) and len(study.folds) == folds
+            if not is_whole or any(each.was_cut_short for each in found):
                 self.ran_out_of_time = True
                 break
             self._keep(found)
             for lane, candidate in zip(lanes, found, strict=True):
                 lane.advance(candidate)
-            if self.ran_out_of_time:
-                break
         return self.candidates[first:]
 
     def try_out(
@@ -176,7 +174,6 @@ class Search:
         found = self._assess_round(trials, results)
         if is_first and not found:
             self._study.use_folds(self._study.folds[:1])
-            self.ran_out_of_time = True
             found = self._assess_round(trials[:1], results[:1])
         for candidate in found:
             self._announce(candidate)
