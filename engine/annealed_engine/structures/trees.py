@@ -50,6 +50,8 @@ class Trees(Structure):
             and self.leaves.shape == (self.units, 2**self.depth * self.outputs)
         ):
             raise ValueError("the trees' arrays do not match in shape")
+        if not np.isfinite(self.leaves).all():
+            raise ValueError("a leaf is not finite")
         if np.any((self.questions < 0) | (self.questions >= len(self.columns))):
             raise ValueError("a tree asks a question that does not exist")
         if np.any(np.diff(self.columns, prepend=0) < 0):

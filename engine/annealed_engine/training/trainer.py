@@ -56,6 +56,7 @@ class Trainer:
         self.search = Search(
             study, context, map_trials or self._run_here, resumed.candidates, self._offer_checkpoint
         )
+        self._final_steps = 0
         self.ran_out_of_time = False
 
     def until(self, share: float) -> Context:
@@ -281,12 +282,9 @@ class Trainer:
         brief: Brief,
         with_costs: bool = True,
     ) -> Fit:
-        steps = 0
-
         def report(step: Step) -> None:
-            nonlocal steps
-            steps += 1
-            done = progress + (0.98 - progress) * steps / (steps + 10)
+            self._final_steps += 1
+            done = progress + (0.98 - progress) * self._final_steps / (self._final_steps + 10)
             self._context.report(step | {"progress": done})
 
         context = replace(self.until(FITTING_ENDS), report=report, save=self._offer_checkpoint)
