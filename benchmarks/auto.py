@@ -59,7 +59,7 @@ def run_annealed(
     model = outcome.classifier
     metrics = evaluate(model, source(test))[0] | {"validation": outcome.metrics["validation"]}
     run = Run(metrics["error"], len(native.dump(model)), seconds)
-    return run, f"{model.kind}, {model.members[0].structure.units}", metrics
+    return run, model.kind, metrics
 
 
 def encoded(model: Any) -> Any:
@@ -108,12 +108,13 @@ def tables(arguments: argparse.Namespace) -> str:
     rows, ours = [], []
     for name in arguments.sets:
         training, test = halves(arguments.data, name)
-        run, model, metrics = run_annealed(training, test)
+        algorithm = {"kind": "auto", "max_bytes": arguments.max_bytes}
+        run, model, metrics = run_annealed(training, test, algorithm=algorithm)
         svm = run_peer(fit_svm, training, test) if len(training) <= MOST_SVM_ROWS else "not run"
         validation = f"{100 * metrics['validation']['error']:.2f}"
         rows.append([name, run, model, validation, f"{metrics['calibration_error']:.3f}", svm])
         ours.append(run)
-    headers = ["set", "auto", "model, units", "validation error", "calibration error", "tuned SVM"]
+    headers = ["set", "auto", "model", "validation error", "calibration error", "tuned SVM"]
     return table(headers, [*rows, ["mean error", mean_error(ours), "", "", "", ""]])
 
 
@@ -188,6 +189,7 @@ def main() -> None:
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--time-limit", type=float, default=10)
+    parser.add_argument("--max-bytes", type=int, help="for tables")
     parser.add_argument("--draws", type=int, default=3)
     arguments = parser.parse_args()
     print("Cells are test error in percent / kB / seconds.\n")

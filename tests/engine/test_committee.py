@@ -10,6 +10,7 @@ from annealed_engine.learners.climbing import ladder
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
 from annealed_engine.selection.pooling import ModelScores, choose_weights
+from tests.engine.fitted import as_rows
 from tests.engine.tables import study_of, trained
 
 AUTO = {"kind": "auto"}
@@ -41,6 +42,14 @@ def encoded(cells):
     study = study_of(cells)
     rows = TrainingRows(study.schema, study.examples.values, study.examples.labels)
     return fit_encoding(rows, tabular_style(ramps=False, interactions=True, max_terms=None)), rows
+
+
+@pytest.fixture(scope="module")
+def pooled():
+    algorithm = {"kind": "committee", "members": [{"kind": "trees"}, {"kind": "mlp", "layers": 3}]}
+    classifier = trained(shops(1_000), algorithm=algorithm).classifier
+    assert {each.structure.kind for each in classifier.members} == {"trees", "mlp"}
+    return classifier
 
 
 def test_only_the_pair_that_pays_gets_statistics():
@@ -103,3 +112,13 @@ def test_a_committee_reports_chance_on_random_labels():
 @pytest.mark.parametrize(("start", "factor", "limit"), [(3, 0.8, 1), (1, 1.2, 4)])
 def test_a_ladder_of_small_numbers_ends(start, factor, limit):
     assert list(ladder(start, factor, limit))[-1] == limit
+
+
+@pytest.mark.parametrize("sizes", [[1] * 16, [2, 1, 7, 3], [1] * 20 + [9]])
+def test_calls_that_are_scored_together_get_the_bits_that_they_would_alone(sizes, pooled):
+    rows = as_rows(shops(sum(sizes), seed=2))
+    parts = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+    together = pooled.predict_apart(pooled.schema.parse_rows(rows), parts)
+    for part, prediction in zip(parts, together, strict=True):
+        alone = pooled.predict(pooled.schema.parse_rows(rows[part]))
+        np.testing.assert_array_equal(prediction.probabilities, alone.probabilities)

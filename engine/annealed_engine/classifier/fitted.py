@@ -164,8 +164,7 @@ class Classifier:
         """
         if self.findings(values):
             return None
-        matrices = self.ensemble.encode(values)
-        scores = np.concatenate([self.ensemble.scores([m[p] for m in matrices]) for p in parts])
+        scores = self.ensemble.score_apart(self.ensemble.encode(values), parts)
         shares = self.calibration.apply(scores)
         return [
             Prediction(decide(scores[p], shares[p], self.decision_costs), shares[p], [])

@@ -75,6 +75,16 @@ class Ensemble:
             total = total + self._term(member, matrices[member])
         return total
 
+    def score_apart(self, matrices: Sequence[Matrix], parts: Sequence[slice]) -> Floats:
+        """`scores` of each part of the rows, end to end."""
+        terms = [
+            self._term(place, matrix)
+            if member.structure.scores_rows_alone(matrix)
+            else np.concatenate([self._term(place, matrix[part]) for part in parts])
+            for place, (member, matrix) in enumerate(zip(self.members, matrices, strict=True))
+        ]
+        return sum(terms[1:], terms[0])
+
     def score_values(self, values: Values) -> Floats:
         """`scores` of `encode`, by a shorter way for one member."""
         if len(self.members) == 1:

@@ -48,6 +48,10 @@ class Structure(Tagged, ABC):
     def scores(self, matrix: Matrix) -> Floats:
         """(rows, cells), finite, up to a constant per row."""
 
+    def scores_rows_alone(self, matrix: Matrix) -> bool:
+        """Whether `scores` gives each of these rows, to the last bit, what it would get alone."""
+        return False
+
     def row_microseconds(self, encoding: Encoding) -> float:
         """A rough cost of scoring one encoded row."""
         share = 1 if encoding.is_dense else min(10 * encoding.fill / encoding.width, 1)

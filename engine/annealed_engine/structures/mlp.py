@@ -149,6 +149,9 @@ class Mlp(Structure):
     def scores(self, matrix: Matrix) -> Floats:
         return _multiply(self.activations(matrix), self.weights) + self.bias
 
+    def scores_rows_alone(self, matrix: Matrix) -> bool:
+        return isinstance(matrix, np.ndarray) and len(matrix) <= _FEW_ROWS
+
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
         """Each unit's slope is that of its chord, as in DeepLIFT (Shrikumar et al., 2017).
 

@@ -100,6 +100,10 @@ class Trees(Structure):
     def parameter_count(self) -> int:
         return self.leaves.size + self.questions.size + self.bias.size
 
+    def scores_rows_alone(self, matrix: Matrix) -> bool:
+        # Boosting rounds leaves so that their sums are exact.
+        return True
+
     def row_microseconds(self, encoding: Encoding) -> float:
         return self.units * (2 + self.outputs / 2) / 1_000
 
