@@ -18,7 +18,8 @@ from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
 
 MAX_CATEGORIES = 20_000
-_NOWHERE = -1
+UNKNOWN = -1
+"""The position of a value that training never saw."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +38,11 @@ class Vocabulary:
             spelt, folded = self._positions
             known = {} if column.keeps_case else folded
             positions = [
-                spelt[level] if level in spelt else known.get(fold(level), _NOWHERE)
+                spelt[level] if level in spelt else known.get(fold(level), UNKNOWN)
                 for level in column.levels
             ]
-            table = np.array([*positions, spelt.get(None, _NOWHERE)], dtype=np.int32)
-            located = column.derived[self] = table, _NOWHERE in positions
+            table = np.array([*positions, spelt.get(None, UNKNOWN)], dtype=np.int32)
+            located = column.derived[self] = table, UNKNOWN in positions
         return located
 
     def positions(self, column: Strings) -> Indices:
@@ -93,7 +94,7 @@ class Categories(Part):
         positions = np.array(
             [each.positions(values.strings[each.name]) for each in self.vocabularies]
         ).T
-        known = positions != _NOWHERE
+        known = positions != UNKNOWN
         columns = (positions + self.offsets[:-1])[known]
         shape = len(values), self.width
         if is_dense(self.width, self.fill):
@@ -144,7 +145,7 @@ class Categories(Part):
             column = values.strings[each.name]
             table, any_unknown = each.locate(column)
             if any_unknown:
-                unknown = (table[column.codes] == _NOWHERE) & (column.codes != MISSING)
+                unknown = (table[column.codes] == UNKNOWN) & (column.codes != MISSING)
                 yield each.name, np.flatnonzero(unknown)
 
 

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.features.base import TrainingRows
-from annealed_engine.features.categories import Vocabulary
-from annealed_engine.features.keys import UNKNOWN, Key, NumberCodes, level_count, locate
+from annealed_engine.features.categories import UNKNOWN, Vocabulary
+from annealed_engine.features.keys import Key, NumberCodes, level_count, locate
 from annealed_engine.features.statistics import JointStatistics, blank_table, summarised_classes
 from annealed_engine.numerics.arrays import Doubles, Indices
 

@@ -6,12 +6,10 @@ from typing import TypeAlias
 import numpy as np
 
 from annealed_engine.columns.values import Values
-from annealed_engine.features.categories import Vocabulary
+from annealed_engine.features.categories import UNKNOWN, Vocabulary
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.graph import Node
-
-UNKNOWN = -1
 
 
 @dataclass(frozen=True, eq=False)

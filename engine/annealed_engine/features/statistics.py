@@ -18,9 +18,9 @@ import numpy as np
 
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part, TrainingRows
-from annealed_engine.features.categories import Categories, Vocabulary
+from annealed_engine.features.categories import UNKNOWN, Categories, Vocabulary
 from annealed_engine.features.inputs import Inputs
-from annealed_engine.features.keys import UNKNOWN, Key, find, level_count, locate
+from annealed_engine.features.keys import Key, find, level_count, locate
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 from annealed_engine.numerics.graph import Node, zero
 

@@ -14,7 +14,7 @@ from annealed_engine.errors import InvalidSettings
 from annealed_engine.learners.classes import find_classes, unit_costs
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.numerics.arrays import Floats
-from annealed_engine.selection.examples import LabelledRows
+from annealed_engine.selection.examples import Examples, LabelledRows
 from annealed_engine.settings import CriterionName, TrainingSettings
 
 SKEWED_SHARE = 0.8
@@ -60,6 +60,12 @@ class Criterion:
         """Exponents of class rarity to try. Macro F1 counts a rare class like a common one."""
         is_open = self.name == "macro_f1" and not self._has_costs
         return (0.0, 0.25, 0.5, 0.75, 1.0) if is_open else (0.0,)
+
+    def fit_weights(self, rows: Examples) -> Floats:
+        """Each row's weight times its class's."""
+        if self.class_weights is None:
+            return rows.row_weights
+        return rows.row_weights * self.class_weights[rows.labels]
 
     def biases_scores(self, kind: str) -> bool:
         """Whether costs or class weights enter a fit of this kind, or of a committee's member."""

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from annealed_engine.learners.base import Context
+from annealed_engine.learners.base import Context, Proposal
+from annealed_engine.options import settled
 from annealed_engine.selection.baseline import has_learned
 from annealed_engine.selection.candidates import Candidate, assess
 from annealed_engine.selection.committee import Committee, form_committee
@@ -55,7 +56,9 @@ class Search:
             Race(study, everyone[0].problem).admit if study.portfolio.spans_kinds else _admit_all
         )
         while lanes := admit(everyone):
-            trials, is_first = self._trials(lanes, briefs, deadline), len(self.candidates) == first
+            proposals = [(lane.number, settled(lane.proposal)) for lane in lanes]
+            trials = self._trials(proposals, briefs, deadline)
+            is_first = len(self.candidates) == first
             folds = len(study.folds)
             if (found := self._replay([each.options for each in trials[::folds]])) is None:
                 if is_first:
@@ -76,15 +79,8 @@ class Search:
         self, tried: Sequence[LearnerOptions], briefs: Mapping[int, Brief], deadline: float | None
     ) -> list[Candidate]:
         """One more round, with a candidate for each of these settled options; none if time ends."""
-        firsts = [
-            self._trial(len(self.candidates) + lane, lane, options, deadline)
-            for lane, options in enumerate(tried)
-        ]
-        trials = [
-            replace(first, fold=fold, brief=briefs[fold], is_watched=not place)
-            for first in firsts
-            for place, fold in enumerate(self._study.folds)
-        ]
+        proposals = [(lane, Proposal(options)) for lane, options in enumerate(tried)]
+        trials = self._trials(proposals, briefs, deadline)
         found = self._replay(list(tried)) or self._run_round(trials, False, deadline)
         self.candidates += found
         if len(found) < len(tried) or any(each.was_cut_short for each in found):
@@ -143,13 +139,16 @@ class Search:
         ]
 
     def _trials(
-        self, lanes: list[Lane], briefs: Mapping[int, Brief], deadline: float | None
+        self,
+        proposals: list[tuple[int, Proposal[Any]]],
+        briefs: Mapping[int, Brief],
+        deadline: float | None,
     ) -> list[Trial]:
+        """A trial on each fold for each proposal, which comes with the number of its lane."""
         trials = []
-        for number, lane in enumerate(lanes, start=len(self.candidates)):
-            assert lane.proposal is not None
-            first = self._trial(number, lane.number, lane.proposal.options, deadline)
-            before = lane.proposal.after and self.candidates[lane.proposal.after.number]
+        for number, (lane, proposal) in enumerate(proposals, start=len(self.candidates)):
+            first = self._trial(number, lane, proposal.options, deadline)
+            before = proposal.after and self.candidates[proposal.after.number]
             for place, fold in enumerate(self._study.folds):
                 start = before.fits[place] if before else None
                 trials.append(

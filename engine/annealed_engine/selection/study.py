@@ -78,10 +78,8 @@ class Study(Folds):
                 problem = taught(problem, brief.teacher, self.criterion.class_weights)
             elif fold is not None:
                 held_out = self.held_out(fold)
-                stopping = StoppingRows(held_out.values, held_out.labels, held_out.row_weights)
-                if self.criterion.class_weights is not None:
-                    weights = stopping.weights * self.criterion.class_weights[stopping.labels]
-                    stopping = replace(stopping, weights=weights)
+                weights = self.criterion.fit_weights(held_out)
+                stopping = StoppingRows(held_out.values, held_out.labels, weights)
                 problem = replace(problem, stopping_rows=stopping)
             self._problems[key] = problem
         return self._problems[key]
@@ -129,9 +127,8 @@ class Study(Folds):
         return self.examples.take(self.plan.splits[0].training, self.allocate)
 
     def _rows(self, examples: Examples, chosen: Indices | slice) -> TrainingRows:
-        weights = examples.weights
-        if self.criterion.class_weights is not None:
-            weights = examples.row_weights * self.criterion.class_weights[examples.labels]
+        is_weighted = examples.weights is not None or self.criterion.class_weights is not None
+        weights = self.criterion.fit_weights(examples) if is_weighted else None
         return TrainingRows(
             self.schema,
             examples.values,

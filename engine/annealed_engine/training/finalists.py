@@ -76,9 +76,6 @@ def add_up_folds(study: Study, member: Candidate, weight: float) -> Weighted:
 def fits_own_rows(study: Study, model: Finalist) -> bool:
     """Whether a model beats the class shares on its training rows, weighed as in the fit."""
     rows, criterion = study.examples, study.criterion
-    weights = rows.row_weights
-    if criterion.class_weights is not None:
-        weights = weights * criterion.class_weights[rows.labels]
-    parts = np.arange(len(rows)) % PARTS
+    weights, parts = criterion.fit_weights(rows), np.arange(len(rows)) % PARTS
     judge = Judge("log_loss", rows.labels, weights, parts, criterion.weighted_costs)
     return has_learned(judge, judge(*model.assemble(study).predict(rows.values)[:2]))

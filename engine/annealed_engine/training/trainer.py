@@ -168,14 +168,12 @@ class Trainer:
         study, remaining = self._study, list(field)
         while remaining:
             winner = choose(remaining, by_size=study.portfolio.prefers_small)
-            judged, searched = list(rivals or remaining), study.folds
+            judged = list(rivals or remaining)
             remaining.remove(winner)
-            if isinstance(winner, Committee) and any(
-                study.adds_up(each.options) for each in winner.members
-            ):
-                folds = self._affordable_folds(winner)
-                winner = self.search.complete(winner, folds, self._deadline(folds_end))
-            if study.folds is not searched or isinstance(winner, Committee):
+            if isinstance(winner, Committee):
+                if any(study.adds_up(each.options) for each in winner.members):
+                    folds = self._affordable_folds(winner)
+                    winner = self.search.complete(winner, folds, self._deadline(folds_end))
                 judged = [winner]
             validated = validate_winner(study, winner, judged)
             if study.second is None:

@@ -61,14 +61,10 @@ class LayeredDesign(Design[Mlp]):
 
     def descend(self, objective: Objective[Mlp], stage: Stage, rng: np.random.Generator) -> Mlp:
         options, stopping_rows = self._options, self._problem.stopping_rows
-        self._passes = _PASSES_PER_TEMPERATURE
         means = averaged_passes(objective, stage.rate_factor, settled(options.regularization), rng)
         self.held_out_scores = None
-        if stage.beta is not None:
-            *_, last = islice(means, _PASSES_PER_TEMPERATURE)
-            return objective.structure(last)
-        if options.passes or stopping_rows is None:
-            self._passes = settled(options.passes)
+        if stage.beta is not None or options.passes or stopping_rows is None:
+            self._passes = _PASSES_PER_TEMPERATURE if stage.beta else settled(options.passes)
             *_, last = islice(means, self._passes)
             return objective.structure(last)
         # The fit weighs each row by what an error on it costs, and so must the rows that stop it.

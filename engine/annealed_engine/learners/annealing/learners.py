@@ -106,11 +106,11 @@ class _AnnealedLearner(Learner[OptionsT]):
         if problem.schema.words:
             defaults["max_terms"] = heuristics.most_terms(problem)
         defaults |= self._defaults(options, problem)
-        chosen = {name: value for name, value in defaults.items() if getattr(options, name) is None}
-        if options.anneal is not False:
-            usual = defaults.get("schedule") or schedule.from_clusters(len(problem.classes))
-            chosen["schedule"] = schedule.complete(options.schedule, usual)
-        return options.model_copy(update=chosen)
+        if options.anneal is False:
+            return options.completed_by(defaults)
+        usual = defaults.get("schedule") or schedule.from_clusters(len(problem.classes))
+        cooling = schedule.complete(options.schedule, usual)
+        return options.completed_by(defaults).model_copy(update={"schedule": cooling})
 
     def propose(self, options: OptionsT, problem: Problem) -> Proposals[OptionsT]:
         climber = Climber(options, (yield Proposal(self.settle(options, problem))))

@@ -49,7 +49,7 @@ class TreeLearner(Learner[TreeOptions]):
 
     def with_length(self, options: TreeOptions, fits: Sequence[Fit]) -> TreeOptions:
         mean = sum(fit.structure.units for fit in fits) / len(fits)
-        return options.model_copy(update={"trees": options.trees or max(round(mean), 1)})
+        return options.completed_by({"trees": max(round(mean), 1)})
 
     def add_up(self, structures: Sequence[Structure]) -> Structure:
         return Trees.sum_of(cast(Sequence[Trees], structures))
