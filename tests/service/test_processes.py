@@ -109,16 +109,19 @@ def hold_memory(mebibytes, until):
 
 
 def test_calls_share_the_limit_on_memory_and_the_largest_gives_way(tmp_path):
-    settings = Settings(data_dir=tmp_path, worker_niceness=0, request_memory_bytes=100 * MEBIBYTE)
+    settings = Settings(data_dir=tmp_path, worker_niceness=0, request_memory_bytes=300 * MEBIBYTE)
     signal = tmp_path / "done"
 
     async def check(first, second):
-        smaller = asyncio.create_task(first.run(hold_memory, 30, signal))
+        # A process's first call imports this module, and would be charged for that too.
+        for pool in first, second:
+            await pool.run(hold_memory, 0, tmp_path)
+        smaller = asyncio.create_task(first.run(hold_memory, 120, signal))
         with pytest.raises(Busy, match="too much memory"):
-            await second.run(hold_memory, 80, signal)
+            await second.run(hold_memory, 240, signal)
         signal.touch()
-        assert await smaller == 30
-        assert await first.run(hold_memory, 80, signal) == 80
+        assert await smaller == 120
+        assert await first.run(hold_memory, 240, signal) == 240
 
     with ExitStack() as stack:
         pools = []
