@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from pydantic import BaseModel, Field
 
-SampleName: TypeAlias = Literal["wall", "bananas", "digits"]
+SampleName: TypeAlias = Literal["churn", "wall", "bananas", "digits"]
 _Table: TypeAlias = tuple[Sequence[str], Iterable[Sequence[object]]]
 
 
@@ -20,6 +20,13 @@ class Sample(BaseModel):
 
 
 SAMPLES = [
+    Sample(
+        name="churn",
+        title="Customer churn",
+        description="5,000 generated customers, with contracts, charges and gaps. "
+        "Find who is about to leave, and why.",
+        settings={"target": "churned", "time_limit_s": 30},
+    ),
     Sample(
         name="wall",
         title="The wall",
@@ -59,6 +66,13 @@ SAMPLES = [
 ]
 
 
+def _churn() -> _Table:
+    from annealed_engine.samples import churn
+
+    columns = churn()
+    return list(columns), zip(*columns.values(), strict=True)
+
+
 def _wall() -> _Table:
     from annealed_engine.samples import wall
 
@@ -86,6 +100,7 @@ def _digits() -> _Table:
 
 
 _GENERATORS: dict[SampleName, Callable[[], _Table]] = {
+    "churn": _churn,
     "wall": _wall,
     "bananas": _bananas,
     "digits": _digits,

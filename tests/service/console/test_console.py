@@ -259,7 +259,7 @@ def test_pages_forbid_inline_scripts_and_serve_only_their_own_files(client):
 
 def test_each_sample_is_accepted_with_its_own_settings(server):
     samples = server.client.get("/v1/samples").json()["items"]
-    assert [sample["name"] for sample in samples] == ["wall", "bananas", "digits"]
+    assert [sample["name"] for sample in samples] == ["churn", "wall", "bananas", "digits"]
     for sample in samples:
         dataset = server.upload(server.client.get(f"/v1/samples/{sample['name']}").content)
         job = server.submit(dataset["id"], **sample["settings"])
