@@ -67,13 +67,13 @@ def churn(row_count: int = 5000, seed: int = 0) -> dict[str, list[Any]]:
     skipped_survey = rng.random(row_count) < np.where(mood < 0, 0.4, 0.2)
     log_odds = (
         np.select([contract == "monthly", contract == "annual"], [-1.9, -3.3], -4.3)
-        - 0.75 * np.log(days / 600)
+        - 0.25 * np.log(days / 600)
         + 0.9 * np.log(charge / 35)
         - 0.5 * np.log(usage / list_price)
         + np.where(contract == "monthly", 0.45, 0.2) * np.minimum(calls, 6)
         + 0.55 * np.minimum(late, 4)
         - 0.5 * mood
-        - 0.45
+        - 0.15
     )
     columns = {
         "customer_id": np.char.mod("C%06d", 100_000 + rng.permutation(row_count)),
