@@ -22,6 +22,7 @@ from annealed.keys.access import Access, describe_access
 from annealed.keys.roles import required_role
 from annealed.models import routes as models
 from annealed.models.catalogue import Catalogue
+from annealed.monitoring.recorder import Recorder
 from annealed.predictions import routes as predictions
 from annealed.predictions.fast_path import PredictFastPath
 from annealed.predictions.protocol import routes as protocol
@@ -56,7 +57,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
     """The routes inside their layers, innermost first. The layers are bare ASGI, for speed."""
     api = create_api(runtime)
     app: ASGIApp = PublicLocations(api, runtime.settings.root_path)
-    app = PredictFastPath(app, runtime, api.state.catalogue)
+    app = PredictFastPath(app, runtime, api.state.catalogue, api.state.recorder)
     app = BodyLimit(app, runtime.settings)
     app = Access(app, runtime)
     app = RequestLog(app, lambda method, path: required_role(method, path) in (None, "predict"))
@@ -76,6 +77,7 @@ def create_api(runtime: Runtime) -> FastAPI:
     )
     app.state.runtime = runtime
     app.state.catalogue = Catalogue(runtime)
+    app.state.recorder = Recorder(runtime, [])
     app.state.queue = queue = JobQueue(runtime, JOB_KINDS)
     runtime.in_background(Reconciler(runtime, queue.watcher, queue.submitted).run)
     problems.install(app)

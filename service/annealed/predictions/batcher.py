@@ -7,6 +7,7 @@ halves a call's cost. No call waits for others to arrive, and none gets a differ
 import asyncio
 
 from annealed.models.cache import LoadedModel
+from annealed.monitoring.recorder import Recorder
 from annealed.predictions import rows
 from annealed.predictions.calls import Answer, Call
 from annealed.web.monitoring import count_predictions
@@ -16,7 +17,8 @@ MAX_BATCHED_BYTES = 4096
 
 
 class MicroBatcher:
-    def __init__(self) -> None:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
         self._waiting: dict[LoadedModel, list[tuple[Call, asyncio.Future[Answer | None]]]] = {}
 
     def join(self, model: LoadedModel, call: Call) -> asyncio.Future[Answer | None]:
@@ -35,6 +37,7 @@ class MicroBatcher:
         try:
             answers = rows.predict_together(model, calls) if len(calls) > 1 else None
             if answers:
+                self._recorder.record(model, calls[0].served)
                 count_predictions(
                     model.entry.name, model.entry.version, sum([answer.rows for answer in answers])
                 )

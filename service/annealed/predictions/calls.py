@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from annealed.errors import TooLarge
 from annealed.models.cache import LoadedModel
+from annealed.monitoring.recorder import Digesters, Digests, Served, digest_all
 from annealed.predictions.options import DEFAULTS
 from annealed.predictions.schemas import PredictionOptions
 from annealed_engine.classifier.fitted import Classifier
@@ -31,6 +32,8 @@ class Call(NamedTuple):
     query: bytes
     max_rows: int
     is_on_loop: bool
+    served: list[Served]
+    """What `score` has scored. It is recorded only if the call then gets its answer."""
     may_see_rows: bool = False
 
 
@@ -49,10 +52,13 @@ class TooSlowForLoop(Exception):
     """The call is to be made again in a process of the pool."""
 
 
-def answer_in_pool(model: LoadedModel, handler: Handler, call: Call, spool: Path | None) -> Answer:
+def answer_in_pool(
+    model: LoadedModel, handler: Handler, call: Call, spool: Path | None, digesters: Digesters
+) -> tuple[Answer, Digests]:
     """`spool` is a file that holds the body, if that was too large to go with the call."""
     body = call.body if spool is None else spool.read_bytes()
-    return handler(model, call._replace(body=body, is_on_loop=False))
+    answer = handler(model, call._replace(body=body, is_on_loop=False))
+    return answer, digest_all(digesters, model, call.served) if call.served else {}
 
 
 class _CostEstimate(NamedTuple):

@@ -19,6 +19,7 @@ from annealed.errors import NotFound, ServiceError, UnsupportedMediaType
 from annealed.keys.roles import may_see_rows
 from annealed.models.cache import with_model
 from annealed.models.catalogue import Catalogue
+from annealed.monitoring.recorder import Recorder
 from annealed.predictions import rows
 from annealed.predictions.batcher import MAX_BATCHED_BYTES, MicroBatcher
 from annealed.predictions.calls import Answer, Call, Handler, TooSlowForLoop, answer_in_pool
@@ -56,11 +57,14 @@ def _match(path: str) -> tuple[Route, Handler, str] | None:
 
 
 class PredictFastPath:
-    def __init__(self, app: ASGIApp, runtime: Runtime, catalogue: Catalogue) -> None:
+    def __init__(
+        self, app: ASGIApp, runtime: Runtime, catalogue: Catalogue, recorder: Recorder
+    ) -> None:
         self._app = app
         self._runtime = runtime
         self._catalogue = catalogue
-        self._batcher = MicroBatcher()
+        self._recorder = recorder
+        self._batcher = MicroBatcher(recorder)
         self._max_rows = runtime.settings.max_prediction_rows
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -85,7 +89,9 @@ class PredictFastPath:
         if headers.get(b"content-encoding", b"identity") != b"identity":
             raise UnsupportedMediaType("compressed_body", "Send the body without Content-Encoding.")
         body, has_more = await _receive_some(receive)
-        call = Call(body, headers, scope["query_string"], self._max_rows, True, may_see_rows(scope))
+        call = Call(
+            body, headers, scope["query_string"], self._max_rows, True, [], may_see_rows(scope)
+        )
         if has_more:
             with self._runtime.storage.scratch() as folder:
                 async with _spooled(body, receive, folder / "body") as spool:
@@ -96,20 +102,25 @@ class PredictFastPath:
         if len(body) <= MAX_LOOP_BYTES:
             with suppress(TooSlowForLoop):
                 answer = handler(model, call)
+                self._recorder.record(model, call.served)
                 count_predictions(model.entry.name, model.entry.version, answer.rows)
                 return answer
         return await self._in_pool(handler, ref, call, None)
 
     async def _in_pool(self, handler: Handler, ref: str, call: Call, spool: Path | None) -> Answer:
-        pool = self._runtime.prediction_pool
+        pool, call = self._runtime.prediction_pool, call._replace(served=[])
         while True:
             entry = await self._catalogue.resolve(ref)
+            digesters = self._recorder.digesters(entry)
             try:
-                answer = await pool.run(with_model, entry, answer_in_pool, handler, call, spool)
+                answer, digests = await pool.run(
+                    with_model, entry, answer_in_pool, handler, call, spool, digesters
+                )
             except NotFound:
                 if not await self._catalogue.has_moved(ref, entry):
                     raise
             else:
+                self._recorder.add(entry, digests, answer.rows)
                 count_predictions(entry.name, entry.version, answer.rows)
                 return answer
 

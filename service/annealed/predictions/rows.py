@@ -29,7 +29,7 @@ MAX_EXPLAINED_ROWS = 1000
 
 def predict(model: LoadedModel, call: Call) -> Answer:
     values, options = _read(model.classifier, call)
-    (prediction,) = score(model, values, options.decision)
+    (prediction,) = score(model, call, values, options.decision)
     return _render(_present(model, prediction, options), options)
 
 
@@ -51,7 +51,7 @@ def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] 
         values = classifier.schema.parse_rows(rows, strict=True)
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
-    predictions = score(model, values, calls=list(map(slice, ends, ends[1:])))
+    predictions = score(model, whole, values, parts=list(map(slice, ends, ends[1:])))
     return [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions] or None
 
 
@@ -60,7 +60,7 @@ def explain(model: LoadedModel, call: Call) -> Answer:
         raise TooSlowForLoop
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
     values, options = _read(model.classifier, limited)
-    (prediction,) = score(model, values, options.decision)
+    (prediction,) = score(model, call, values, options.decision)
     answer = _present(model, prediction, options)
     answer["explanations"] = explanations.explain(
         model.classifier, values, options.decision, redact=not call.may_see_rows

@@ -1,8 +1,11 @@
 """The one function through which every online route scores its rows."""
 
+import time
 from collections.abc import Sequence
 
 from annealed.models.cache import LoadedModel
+from annealed.monitoring.recorder import Served
+from annealed.predictions.calls import Call
 from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.columns.values import Values
 from annealed_engine.settings import Decision
@@ -10,16 +13,22 @@ from annealed_engine.settings import Decision
 
 def score(
     model: LoadedModel,
+    call: Call,
     values: Values,
     decision: Decision | None = None,
     *,
-    calls: Sequence[slice] | None = None,
+    parts: Sequence[slice] | None = None,
+    ids: Sequence[str | None] | None = None,
 ) -> list[Prediction]:
-    """A prediction for each call, in an HTTP process or in its pool.
+    """A prediction for the call, in an HTTP process or in its pool, noted for the recorder.
 
-    `calls` marks out the rows of several calls that were parsed together, which take no
-    `decision`. If one of them would get a warning, none is answered and the list is empty.
+    `parts` marks out the rows of several calls that were parsed together, which take no
+    `decision` and get a prediction each. If one would get a warning, the list is empty.
     """
-    if calls is None:
-        return [model.classifier.predict(values, decision)]
-    return model.classifier.predict_apart(values, calls) or []
+    if parts is None:
+        predictions = [model.classifier.predict(values, decision)]
+    else:
+        predictions = model.classifier.predict_apart(values, parts) or []
+    if predictions and len(values):
+        call.served.append(Served(values, predictions, time.time(), len(call.body), ids))
+    return predictions

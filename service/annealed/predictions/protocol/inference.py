@@ -63,7 +63,7 @@ def infer(model: LoadedModel, call: Call) -> Answer:
     wanted = _choose_outputs(request, options.top_k)
     classifier = model.classifier
     values = read_inputs(classifier, call, request.inputs, binary, options)
-    (prediction,) = score(model, values, options.decision)
+    (prediction,) = score(model, call, values, options.decision)
     arrays = {"label": prediction.decisions, "probabilities": prediction.probabilities}
     if options.top_k:
         arrays |= zip(_TOP, rank_classes(prediction.probabilities, options.top_k), strict=True)

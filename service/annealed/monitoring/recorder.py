@@ -1,0 +1,233 @@
+"""The recorder, through which served rows reach whatever counts or keeps them.
+
+    a call     appends a reference to its rows and answers to a buffer
+    digest     a few times a second, a thread has each consumer reduce that buffer
+    write      every few seconds, another has each consumer store its digests
+
+A process of the pool digests its call at once and returns the digests with the answer. So only
+HTTP processes write, and a pool's process may be killed at any time without loss.
+"""
+
+import asyncio
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import structlog
+from prometheus_client import Counter
+
+from annealed.errors import DiskFull, Unavailable
+from annealed.models.cache import LoadedModel
+from annealed.models.names import Entry
+from annealed.settings import MEBIBYTE
+from annealed.web.runtime import Runtime
+from annealed_engine.classifier.fitted import Prediction
+from annealed_engine.columns.values import Values
+
+log = structlog.get_logger()
+DIGEST_INTERVAL_S = 0.25
+WRITE_INTERVAL_S = 2
+"""Well within the ten seconds after which a row is promised to be durable."""
+MAX_BYTES = 64 * MEBIBYTE
+"""For the buffer, and for each consumer's digests while they cannot be written."""
+_CALL_BYTES = 4096
+"""The objects that hold a call's values and answer, however few its rows."""
+
+_DROPPED = Counter(
+    "annealed_dropped_rows",
+    "Rows that were answered, and lost to drift or the log.",
+    ["model", "version", "consumer"],
+    registry=None,
+)
+
+
+class Served(NamedTuple):
+    """The rows of one call, or of several that were scored together, and their answers."""
+
+    values: Values
+    predictions: Sequence[Prediction]
+    """One for each call, in the order of the rows."""
+    at: float
+    """In seconds since 1970."""
+    body_bytes: int
+    ids: Sequence[str | None] | None = None
+    """What the caller named each row."""
+
+
+class Digest(Protocol):
+    """What a consumer keeps of some served rows. It can be pickled."""
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+
+DigestT = TypeVar("DigestT", bound=Digest)
+Digester: TypeAlias = Callable[[LoadedModel, Sequence[Served]], DigestT]
+Digesters: TypeAlias = Mapping[str, Digester[Any]]
+Digests: TypeAlias = Mapping[str, Digest | None]
+"""By the consumer's name. `None` stands for rows that could not be digested."""
+
+
+@dataclass
+class Unwritten(Generic[DigestT]):
+    """One consumer's digests of one model, oldest first, and the rows that found no room."""
+
+    digests: list[DigestT] = field(default_factory=list)
+    dropped_rows: int = 0
+
+
+class Consumer(ABC, Generic[DigestT]):
+    """Something that counts or keeps served rows."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def digester(self, entry: Entry) -> Digester[DigestT] | None:
+        """A function that can be pickled, or `None` to pass this model by. Must not wait."""
+
+    @abstractmethod
+    def write(self, unwritten: Mapping[Entry, Unwritten[DigestT]]) -> None:
+        """Store all or nothing, in a thread. After an outage the same are offered again."""
+
+    def add(self, digests: list[DigestT], digest: DigestT) -> None:
+        """Put a digest after the others. Override this to merge it with the last."""
+        digests.append(digest)
+
+
+def digest_all(digesters: Digesters, model: LoadedModel, served: Sequence[Served]) -> Digests:
+    """A consumer's fault costs it these rows, and never fails a call or another consumer."""
+    digests: dict[str, Digest | None] = dict.fromkeys(digesters)
+    for name, digester in digesters.items():
+        try:
+            digests[name] = digester(model, served)
+        except Exception:
+            log.exception("digest_failed", consumer=name)
+    return digests
+
+
+class Backlog(Generic[DigestT]):
+    """What one consumer has yet to write, within a bound on its bytes."""
+
+    def __init__(self, consumer: Consumer[DigestT], max_bytes: int = MAX_BYTES) -> None:
+        self.consumer = consumer
+        self._max_bytes = max_bytes
+        self._unwritten: dict[Entry, Unwritten[DigestT]] = defaultdict(Unwritten)
+        self._bytes = 0
+        """Of the digests that wait, and of those being written."""
+        self._lock, self._writing = threading.Lock(), threading.Lock()
+
+    def add(self, entry: Entry, digest: DigestT | None, rows: int) -> None:
+        with self._lock:
+            if digest is not None and self._bytes < self._max_bytes:
+                digests = self._unwritten[entry].digests
+                last = max(len(digests) - 1, 0)
+                self._bytes -= _bytes_of(digests[last:])
+                self.consumer.add(digests, digest)
+                self._bytes += _bytes_of(digests[last:])
+            else:
+                self._drop(entry, rows)
+
+    def write(self) -> None:
+        with self._writing:
+            with self._lock:
+                taken, self._unwritten = self._unwritten, defaultdict(Unwritten)
+            if not taken:
+                return
+            try:
+                self.consumer.write(taken)
+            except (Unavailable, DiskFull):
+                self._put_back(taken)
+                raise
+            except Exception:
+                # Offering these again would fail again, and hold up all that follow.
+                self._release(taken, is_lost=True)
+                raise
+            self._release(taken, is_lost=False)
+
+    def _put_back(self, taken: dict[Entry, Unwritten[DigestT]]) -> None:
+        with self._lock:
+            for entry, newer in self._unwritten.items():
+                for digest in newer.digests:
+                    self.consumer.add(taken[entry].digests, digest)
+                taken[entry].dropped_rows += newer.dropped_rows
+            self._unwritten = taken
+            self._bytes = sum(_bytes_of(each.digests) for each in taken.values())
+
+    def _release(self, taken: Mapping[Entry, Unwritten[DigestT]], *, is_lost: bool) -> None:
+        with self._lock:
+            for entry, each in taken.items():
+                self._bytes -= _bytes_of(each.digests)
+                if is_lost and each.digests:
+                    self._drop(entry, sum(digest.rows for digest in each.digests))
+
+    def _drop(self, entry: Entry, rows: int) -> None:
+        self._unwritten[entry].dropped_rows += rows
+        _DROPPED.labels(entry.name, entry.version, self.consumer.name).inc(rows)
+
+
+def _bytes_of(digests: Sequence[Digest]) -> int:
+    return sum(digest.nbytes for digest in digests)
+
+
+class Recorder:
+    """An HTTP process's buffer of served rows, and the backlog of each consumer."""
+
+    def __init__(self, runtime: Runtime, consumers: Sequence[Consumer[Any]]) -> None:
+        self._backlogs = {consumer.name: Backlog(consumer) for consumer in consumers}
+        self._buffer: dict[LoadedModel, list[Served]] = defaultdict(list)
+        self._bytes = 0
+        self._digesting: asyncio.Future[None] | None = None
+        runtime.every(DIGEST_INTERVAL_S, self._digest)
+        for backlog in self._backlogs.values():
+            runtime.every(WRITE_INTERVAL_S, partial(asyncio.to_thread, backlog.write))
+        runtime.in_background(self._write_at_shutdown)
+
+    def record(self, model: LoadedModel, served: Sequence[Served]) -> None:
+        """On the event loop, once a call has its answer."""
+        for each in served:
+            if self._bytes < MAX_BYTES:
+                self._bytes += _CALL_BYTES + each.body_bytes + each.values.numbers.nbytes
+                self._buffer[model].append(each)
+            else:
+                self.add(model.entry, dict.fromkeys(self.digesters(model.entry)), len(each.values))
+
+    def digesters(self, entry: Entry) -> Digesters:
+        """What `digest_all` needs, here or in a process of the pool."""
+        offered = {name: each.consumer.digester(entry) for name, each in self._backlogs.items()}
+        return {name: digester for name, digester in offered.items() if digester is not None}
+
+    def add(self, entry: Entry, digests: Digests, rows: int) -> None:
+        for name, digest in digests.items():
+            self._backlogs[name].add(entry, digest, rows)
+
+    async def _digest(self) -> None:
+        if self._digesting is not None:
+            await asyncio.shield(self._digesting)
+        buffer, self._buffer, self._bytes = self._buffer, defaultdict(list), 0
+        if buffer:
+            self._digesting = asyncio.ensure_future(asyncio.to_thread(self._digest_buffer, buffer))
+
+    def _digest_buffer(self, buffer: Mapping[LoadedModel, Sequence[Served]]) -> None:
+        for model, served in buffer.items():
+            digests = digest_all(self.digesters(model.entry), model, served)
+            self.add(model.entry, digests, sum([len(each.values) for each in served]))
+
+    async def _write_at_shutdown(self) -> None:
+        try:
+            await asyncio.Future()
+        finally:
+            if self._digesting is not None:
+                await self._digesting
+            self._digest_buffer(self._buffer)
+            writes = [asyncio.to_thread(each.write) for each in self._backlogs.values()]
+            outcomes = await asyncio.gather(*writes, return_exceptions=True)
+            for name, error in zip(self._backlogs, outcomes, strict=True):
+                if error is not None:
+                    log.warning("rows_not_recorded", consumer=name, reason=str(error))
