@@ -28,6 +28,8 @@ class Examples:
     values: Values
     labels: Indices
     weights: Floats | None
+    rows: Indices
+    """Their positions in the table."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -38,7 +40,9 @@ class Examples:
 
     def take(self, rows: Indices | slice, allocate: Allocate = np.zeros) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
-        return Examples(self.values.take(rows, allocate), self.labels[rows], weights)
+        return Examples(
+            self.values.take(rows, allocate), self.labels[rows], weights, self.rows[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +90,7 @@ class LabelledRows:
         values = read_values(self.source, schema, allocate)
         if len(self.rows) < len(values):
             values = values.take(self.rows, allocate)
-        return Examples(values, self.labels, self.weights)
+        return Examples(values, self.labels, self.weights, self.rows)
 
     def groups(self, name: str) -> Indices:
         """A number per row, shared by the rows with one value. A row with none stands alone."""

@@ -28,13 +28,13 @@ _NOTHING_LEARNED = Notice(
 
 @dataclass(frozen=True, eq=False)
 class Finalist:
-    """Weighted fits, with the tuning and the metrics that validation gave them, if any."""
+    """Weighted fits, with the tuning and the predictions that validation gave them, if any."""
 
     parts: Sequence[Weighted]
     options: ModelOptions
     tuning: Tuning | None = None
     candidate: Candidate | None = None
-    validation: report.Metrics | None = None
+    validation: report.Split | None = None
     notices: tuple[Notice, ...] = ()
     has_every_row: bool = True
     """Whether no row was held out of the model as a whole."""
@@ -45,17 +45,17 @@ class Finalist:
 
 
 def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> Finalist:
-    """The winner's first fit, tuned to be no worse than the class shares, with its metrics."""
+    """The winner's first fit, tuned to be no worse than the class shares, with its predictions."""
     tuning, counts = winner.tuning, True
     predictions = predict_unchosen(study, field)
     worst = max(study.judge(*predictions).log_loss, winner.losses.log_loss)
     if worst > judge_shares(study.judge).log_loss:
         tuning, counts = anchor_to_shares(study, winner, len(field))
         predictions = conclude(study, winner.options.kind, tuning, winner.held_out_scores(study))
-    metrics = report.measure_validation(study, *predictions)
+    validation = report.Split(report.on_held_out(study, *predictions), study.describe_split())
     notices = () if counts else (_NOTHING_LEARNED,)
     parts, options = winner.on_fold(0), with_length(winner)
-    return Finalist(parts, options, tuning, winner, metrics, notices, study.second is not None)
+    return Finalist(parts, options, tuning, winner, validation, notices, study.second is not None)
 
 
 def with_length(candidate: Candidate) -> ModelOptions:

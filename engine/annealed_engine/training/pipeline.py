@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.classifier.predictions import LabelledPredictions
 from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidSettings, Notice
@@ -42,6 +43,12 @@ class Outcome:
     metrics: dict[str, report.Metrics | None]
     trace: dict[str, Any]
     notices: list[Notice]
+    predictions: dict[str, LabelledPredictions]
+    """Those behind the metrics of each split."""
+
+    @property
+    def held_out(self) -> LabelledPredictions | None:
+        return self.predictions.get("validation")
 
 
 def check(
@@ -80,15 +87,16 @@ def train(
     lead, winner, candidates = model.parts[0][0], model.candidate, trainer.search.candidates
     study.release()
 
-    metrics: dict[str, report.Metrics | None] = {
-        "train": report.measure_on(classifier, study.examples),
-        "validation": model.validation,
-    }
+    splits = {"train": report.Split(report.predict_on(classifier, study.examples))}
+    if model.validation is not None:
+        splits["validation"] = model.validation
     if winner is not None and not winner.was_cut_short:
         context = trainer.until(FITTING_ENDS)
-        metrics |= report.measure_stricter_splits(
+        splits |= report.predict_stricter_splits(
             study, winner, model.options, model.tuning, context
         )
+    metrics: dict[str, report.Metrics | None] = {"train": None, "validation": None}
+    metrics |= {name: report.measure_split(classifier, each) for name, each in splits.items()}
     notices = [
         *study.notices,
         *find_leaks(study.schema, study.examples.values, study.examples.labels, study.identities),
@@ -111,7 +119,8 @@ def train(
         "optimize": study.criterion.name if candidates else None,
         "stop_reason": "time_limit" if out_of_time else lead.stop_reason,
     }
-    return Outcome(classifier, metrics, trace, notices)
+    predictions = {name: each.predictions for name, each in splits.items()}
+    return Outcome(classifier, metrics, trace, notices, predictions)
 
 
 def _check(study: Study) -> None:

@@ -1,8 +1,11 @@
 """A finished model's metrics, and the warnings that they call for."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.classifier.predictions import LabelledPredictions
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.errors import Notice, OutOfTime
 from annealed_engine.learners.base import Context
@@ -20,37 +23,44 @@ from annealed_engine.settings import CommitteeOptions, ModelOptions
 Metrics = dict[str, Any]
 
 
-def measure_on(classifier: Classifier, examples: Examples) -> Metrics:
+class Split(NamedTuple):
+    """Predictions for some rows and, if the rows were held out, how."""
+
+    predictions: LabelledPredictions
+    description: dict[str, object] | None = None
+
+
+def predict_on(classifier: Classifier, examples: Examples) -> LabelledPredictions:
     decisions, probabilities, _ = classifier.predict(examples.values)
-    return measure(
-        examples.labels,
-        decisions,
-        probabilities,
+    return LabelledPredictions(
+        examples.rows, examples.labels, probabilities, decisions, examples.weights
+    )
+
+
+def on_held_out(study: Study, decisions: Indices, probabilities: Floats) -> LabelledPredictions:
+    """Predictions for the held-out rows of the study's folds, end to end."""
+    rows = np.concatenate([study.held_out(fold).rows for fold in study.folds])
+    weights = None if study.labelled.weights is None else study.judge.weights
+    return LabelledPredictions(rows, study.judge.labels, probabilities, decisions, weights)
+
+
+def measure_split(classifier: Classifier, split: Split) -> Metrics:
+    predictions = split.predictions
+    metrics = measure(
+        predictions.labels,
+        predictions.decisions,
+        predictions.probabilities,
         classifier.classes,
         costs=classifier.cost_matrix(),
-        weights=examples.weights,
+        weights=predictions.weights,
         positive=classifier.positive,
     )
+    return metrics if split.description is None else metrics | {"split": split.description}
 
 
-def measure_validation(study: Study, decisions: Indices, probabilities: Floats) -> Metrics:
-    judge = study.judge
-    weights = None if study.labelled.weights is None else judge.weights
-    metrics = measure(
-        judge.labels,
-        decisions,
-        probabilities,
-        study.classes,
-        costs=study.criterion.costs,
-        weights=weights,
-        positive=study.criterion.positive,
-    )
-    return metrics | {"split": study.describe_split()}
-
-
-def measure_stricter_splits(
+def predict_stricter_splits(
     study: Study, winner: Candidate, options: ModelOptions, tuning: Tuning | None, context: Context
-) -> dict[str, Metrics]:
+) -> dict[str, Split]:
     """The winner's options, fitted afresh on earlier rows and on other groups."""
     found = {}
     members = options.members if isinstance(options, CommitteeOptions) else [options]
@@ -74,7 +84,7 @@ def measure_stricter_splits(
             ]
             classifier = assemble(study, parts, options, tuning)
             held_out = study.examples.take(split.held_out, study.allocate)
-            found[name] = measure_on(classifier, held_out) | {"split": plan.description}
+            found[name] = Split(predict_on(classifier, held_out), plan.description)
     return found
 
 

@@ -11,10 +11,11 @@ from sqlalchemy.orm import Session
 
 from annealed.errors import Conflict, NotFound
 from annealed.jobs.service import refuse_if_pinned
+from annealed.models import side_files
 from annealed.models.names import is_reference, unknown_model
 from annealed.models.references import references_to
 from annealed.models.schemas import Json, Model
-from annealed.models.tables import AliasRow, MetricsRow, ModelRow, NameRow
+from annealed.models.tables import AliasRow, MetricsRow, ModelRow, NameRow, SideFileRow
 from annealed.store import idempotency, storage
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed
@@ -94,6 +95,8 @@ class Saved:
 
     columns: Json
     drafts: Sequence[Draft]
+    side_keys: Mapping[str, str]
+    """Of its side files, by name."""
 
     def register(
         self,
@@ -121,6 +124,10 @@ class Saved:
         )
         session.add_all([counter, row])
         session.flush()
+        session.add_all(
+            SideFileRow(model_id=row.id, name=name, file_key=key)
+            for name, key in self.side_keys.items()
+        )
         for split, measured in (metrics or {}).items():
             if measured is not None:
                 session.add(MetricsRow.of(measured, model_id=row.id, split=split, job_id=job_id))
@@ -129,12 +136,22 @@ class Saved:
 
 
 @contextmanager
-def saving(backend: Backend, classifier: Classifier, trace: Json | None = None) -> Iterator[Saved]:
-    """Write a model's files, which are removed again unless it is registered within the block."""
-    file = native.dump(classifier)
+def saving(
+    backend: Backend,
+    classifier: Classifier,
+    trace: Json | None = None,
+    beside: Mapping[str, bytes] | None = None,
+) -> Iterator[Saved]:
+    """Write a model's files, which are removed again unless it is registered within the block.
+
+    `beside` holds its side files, by name.
+    """
+    file, beside = native.dump(classifier), beside or {}
     files = {("models", ".annealed"): file}
     if trace is not None:
         files["traces", ".json"] = orjson.dumps(trace, option=orjson.OPT_SERIALIZE_NUMPY)
+    first_side = len(files)
+    files |= {("side-files", f".{name}"): content for name, content in beside.items()}
     with backend.storage.sealed_drafts(files) as drafts:
         columns = {
             **classifier.size,
@@ -144,7 +161,8 @@ def saving(backend: Backend, classifier: Classifier, trace: Json | None = None) 
             "file_key": drafts[0].key,
             "trace_key": None if trace is None else drafts[1].key,
         }
-        yield Saved(columns, drafts)
+        side_keys = {name: each.key for name, each in zip(beside, drafts[first_side:], strict=True)}
+        yield Saved(columns, drafts, side_keys)
 
 
 def _describe(classifier: Classifier, file_bytes: int) -> Json:
@@ -183,7 +201,8 @@ def remove(backend: Backend, ref: str) -> None:
                 f"{row.ref} has the alias {listing(aliases)}. Move or remove that first.",
             )
         refuse_if_pinned(session, row.id)
-        storage.discard(session, *filter(None, (row.file_key, row.trace_key)))
+        storage.discard(session, row.file_key)
+        side_files.release(session, row)
         idempotency.forget(session, row.id)
         session.execute(delete(ModelRow).where(ModelRow.id == row.id))
         mark_changed(session)

@@ -76,6 +76,18 @@ class MetricsRow(Base):
         return {name: getattr(self, name) for name in HEADLINE_METRICS} | self.details
 
 
+class SideFileRow(Base):
+    """A file that is kept beside a model's own. Versions of one fit share it."""
+
+    __tablename__ = "model_side_files"
+
+    model_id: Mapped[str] = mapped_column(
+        ForeignKey("models.id", ondelete="CASCADE"), primary_key=True
+    )
+    name: Mapped[str] = mapped_column(primary_key=True)
+    file_key: Mapped[str] = mapped_column(index=True)
+
+
 class ModelRow(Base):
     __tablename__ = "models"
     __table_args__ = (UniqueConstraint("name", "version"),)

@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from annealed.jobs.attempt import Attempt, wait_out_outages
-from annealed.models import service
+from annealed.models import held_out, service
 from annealed.models.schemas import Json, Promote
 from annealed.training import promotion
 from annealed_engine.errors import Notice
@@ -46,7 +46,8 @@ def publish(
         return result
 
     with ExitStack() as stack:
-        save = partial(service.saving, backend, classifier, outcome.trace)
+        beside = held_out.as_side_files(outcome.predictions)
+        save = partial(service.saving, backend, classifier, outcome.trace, beside)
         saved = wait_out_outages(lambda: stack.enter_context(save()), attempt.check_cancelled)
         if promote is None:
             return attempt.succeed(commit, outcome.notices)

@@ -1,0 +1,36 @@
+"""Files beside a model's own, such as its held-out predictions.
+
+Nothing opens one to list, show or serve a model, and none is part of its size or its exports.
+The versions of one fit share them, and the last to be deleted takes them along.
+"""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from annealed.models.tables import ModelRow, SideFileRow
+from annealed.store import storage
+from annealed.store.backend import Backend
+
+
+def keys_of(session: Session, model_id: str) -> dict[str, str]:
+    """The keys of a model's side files, by name."""
+    rows = session.scalars(select(SideFileRow).where(SideFileRow.model_id == model_id))
+    return {row.name: row.file_key for row in rows}
+
+
+def read(backend: Backend, model_id: str, name: str) -> bytes | None:
+    """`None` if the model has no such file, as an imported one has not."""
+    with backend.database.read() as session:
+        row = session.get(SideFileRow, (model_id, name))
+    return None if row is None else backend.storage.read(row.file_key)
+
+
+def release(session: Session, model: ModelRow) -> None:
+    """Discard the side files and the trace of a model, less those that another version has."""
+    keys = {*keys_of(session, model.id).values(), model.trace_key}
+    sides = select(SideFileRow.file_key).where(
+        SideFileRow.file_key.in_(keys), SideFileRow.model_id != model.id
+    )
+    traces = select(ModelRow.trace_key).where(ModelRow.name == model.name, ModelRow.id != model.id)
+    shared = {*session.scalars(sides), *session.scalars(traces)}
+    storage.discard(session, *filter(None, keys - shared))
