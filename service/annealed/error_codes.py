@@ -15,6 +15,7 @@ ERROR_CODES = (
     "body_too_large",
     "cannot_export",
     "cannot_listen",
+    "cannot_roll_back",
     "cell_too_long",
     "columns_differ",
     "compressed_body",

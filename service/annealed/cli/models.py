@@ -1,6 +1,7 @@
 """`annealed models`"""
 
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,9 +9,9 @@ import typer
 
 from annealed.cli.output import note, percent, print_json, print_list
 from annealed.cli.reports import print_model
-from annealed.cli.shared import AsJson, Limit, ModelRef, connected, group
+from annealed.cli.shared import AsJson, Limit, ModelName, ModelRef, Reason, connected, group
 
-app = group("List, alias, export, import and delete models.")
+app = group("List, alias, roll back, export, import and delete models.")
 
 Alias = Annotated[str, typer.Argument(metavar="ALIAS", help="Such as production.")]
 
@@ -46,18 +47,38 @@ def show(model: ModelRef, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def alias(model: ModelRef, alias: Alias, as_json: AsJson = False) -> None:
+def alias(model: ModelRef, alias: Alias, reason: Reason = None, as_json: AsJson = False) -> None:
     """Point an alias at this version."""
     with connected() as client:
-        (print_json if as_json else print_model)(client.models.set_alias(model, alias))
+        version = client.models.set_alias(model, alias, reason=reason)
+        (print_json if as_json else print_model)(version)
 
 
 @app.command()
-def unalias(name: Annotated[str, typer.Argument(metavar="NAME")], alias: Alias) -> None:
+def unalias(name: ModelName, alias: Alias, reason: Reason = None) -> None:
     """Remove an alias."""
     with connected() as client:
-        client.models.remove_alias(name, alias)
+        client.models.remove_alias(name, alias, reason=reason)
         note(f"Removed {name}@{alias}.")
+
+
+@app.command()
+def rollback(
+    name: ModelName, alias: Alias = "production", reason: Reason = None, as_json: AsJson = False
+) -> None:
+    """Point an alias back at the version that it last left."""
+    with connected() as client:
+        version = client.models.rollback(name, alias, reason=reason)
+        (print_json if as_json else print_model)(version)
+
+
+@app.command()
+def history(name: ModelName, limit: Limit = 50, as_json: AsJson = False) -> None:
+    """List the changes to a name's versions and aliases, newest first."""
+    shown = ["at", "action", "alias", "version", "previous_version", "key", "reason"]
+    with connected() as client:
+        changes = islice(client.models.history(name), limit)
+        print_list(changes, as_json, shown, attrgetter(*shown))
 
 
 @app.command()
@@ -81,17 +102,19 @@ def export(
 def import_model(
     path: Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)],
     name: Annotated[str | None, typer.Option(help="The name to register it under.")] = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Register a native file."""
     with connected() as client:
-        (print_json if as_json else print_model)(client.models.upload(path, name=name))
+        version = client.models.upload(path, name=name, reason=reason)
+        (print_json if as_json else print_model)(version)
 
 
 @app.command()
-def delete(model: ModelRef) -> None:
+def delete(model: ModelRef, reason: Reason = None) -> None:
     """Delete one version."""
     with connected() as client:
         version = client.models.get(model)
-        client.models.delete(version)
+        client.models.delete(version, reason=reason)
         note(f"Deleted {version.ref}.")

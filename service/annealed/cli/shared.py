@@ -40,6 +40,8 @@ Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
 ModelRef = Annotated[
     str, typer.Argument(metavar="MODEL", help="An id, NAME, NAME@VERSION or NAME@ALIAS.")
 ]
+ModelName = Annotated[str, typer.Argument(metavar="NAME", help="A model's name.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the name's history.")]
 TableFile = Annotated[
     Path,
     typer.Argument(

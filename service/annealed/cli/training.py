@@ -6,7 +6,7 @@ import typer
 
 from annealed.cli.output import note, print_facts, print_json, warn
 from annealed.cli.reports import metric_facts, print_model
-from annealed.cli.shared import AsJson, ModelRef, ReadAs, TableFile, connected, json_object
+from annealed.cli.shared import AsJson, ModelRef, ReadAs, Reason, TableFile, connected, json_object
 
 
 def train(
@@ -37,6 +37,7 @@ def train(
         float | None, typer.Option(metavar="SECONDS", help="Stop with the best model so far.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Default: 0.")] = None,
+    reason: Reason = None,
     settings: Annotated[
         str | None, typer.Option(metavar="JSON", help="Any other fields of POST /v1/jobs.")
     ] = None,
@@ -55,6 +56,7 @@ def train(
         "like": like,
         "time_limit_s": time_limit,
         "seed": seed,
+        "reason": reason,
     }
     for field, value in flags.items():
         if value is not None:

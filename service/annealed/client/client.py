@@ -37,6 +37,7 @@ class TrainOptions(TypedDict, total=False):
     positive_class: str | int | bool
     like: Model | str
     promote: Json
+    reason: str
     weight_column: str
     seed: int
     time_limit_s: float

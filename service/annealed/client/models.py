@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from annealed.client.destinations import format_named_by, writing
-from annealed.client.records import Json, Model
+from annealed.client.records import Change, Json, Model
 from annealed.client.tables import FilePath, as_file
 from annealed.client.transport import Transport, route, without_none
 
@@ -32,18 +32,28 @@ class Models:
         items = self._transport.items(route("models"), name=name, dataset_id=dataset_id, sort=sort)
         return map(Model.model_validate, items)
 
-    def delete(self, model: Model | str) -> None:
-        self._transport.call("DELETE", model_route(model))
+    def delete(self, model: Model | str, *, reason: str | None = None) -> None:
+        self._transport.call("DELETE", model_route(model), params=without_none(reason=reason))
 
-    def set_alias(self, model: Model | str, alias: str) -> Model:
+    def set_alias(self, model: Model | str, alias: str, *, reason: str | None = None) -> Model:
         """Point `name@alias` at this version."""
         version = self.get(model)
         path = route("models", version.name, "aliases", alias)
-        target = {"version": version.version}
+        target = without_none(version=version.version, reason=reason)
         return Model.model_validate(self._transport.call("PUT", path, repeatable=True, json=target))
 
-    def remove_alias(self, name: str, alias: str) -> None:
-        self._transport.call("DELETE", route("models", name, "aliases", alias))
+    def remove_alias(self, name: str, alias: str, *, reason: str | None = None) -> None:
+        path = route("models", name, "aliases", alias)
+        self._transport.call("DELETE", path, params=without_none(reason=reason))
+
+    def rollback(self, name: str, alias: str = "production", *, reason: str | None = None) -> Model:
+        """Point `name@alias` at the version that it last left."""
+        path = route("models", name, "aliases", alias, "rollback")
+        return Model.model_validate(self._transport.create(path, json=without_none(reason=reason)))
+
+    def history(self, name: str) -> Iterator[Change]:
+        """Every change to the name's versions and aliases, newest first."""
+        return map(Change.model_validate, self._transport.items(route("models", name, "history")))
 
     def trace(self, model: Model | str) -> Json:
         trace: Json = self._transport.get(model_route(model, "trace"))
@@ -67,10 +77,12 @@ class Models:
             self._transport.download(model_route(model, "export"), file, format=chosen)
         return Path(path).expanduser()
 
-    def upload(self, path: FilePath, *, name: str | None = None) -> Model:
+    def upload(
+        self, path: FilePath, *, name: str | None = None, reason: str | None = None
+    ) -> Model:
         """Register a native file as the next version of `name`."""
         with as_file(path) as file:
             answer = self._transport.create(
-                route("models"), data=without_none(name=name), files={"file": file}
+                route("models"), data=without_none(name=name, reason=reason), files={"file": file}
             )
         return Model.model_validate(answer)

@@ -132,6 +132,19 @@ class TrainedModel(Model):
     """The job that made it, whose result says what `promote` decided."""
 
 
+class Change(Record):
+    """One entry of a name's history."""
+
+    at: datetime
+    action: str
+    alias: str | None
+    version: int | None
+    previous_version: int | None
+    key: str | None
+    key_id: str | None
+    reason: str | None
+
+
 class Evaluation(Record):
     evaluation_id: str
     metrics: Json

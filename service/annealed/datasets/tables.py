@@ -28,6 +28,8 @@ class DatasetRow(Base):
     warnings: Mapped[list[dict[str, Any]]]
     origins: Mapped[list[str]]
     """The SHA-256 of each upload that its rows came from."""
+    cases_key: Mapped[str | None]
+    """Of the file of its rows' `cases`, if some came from a prediction log."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     def profiles(self) -> list[Profile]:

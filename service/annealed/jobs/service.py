@@ -43,7 +43,9 @@ def recall_or_admit(backend: Backend, idempotency: Idempotency) -> Job | None:
         return _recall_or_admit(backend, session, idempotency)
 
 
-def submit(backend: Backend, new: NewJob, idempotency: Idempotency) -> Job:
+def submit(
+    backend: Backend, new: NewJob, idempotency: Idempotency, key_id: str | None = None
+) -> Job:
     with backend.database.write() as session:
         if earlier := _recall_or_admit(backend, session, idempotency):
             return earlier
@@ -51,7 +53,7 @@ def submit(backend: Backend, new: NewJob, idempotency: Idempotency) -> Job:
             if not session.scalar(select(exists().where(table.__table__.c.id == resource_id))):
                 kind = table.__tablename__.removesuffix("s")
                 raise NotFound(f"{kind}_not_found", f"The {kind} {resource_id} has been deleted.")
-        job = JobRow(type=new.type, request=new.request)
+        job = JobRow(type=new.type, request=new.request, key_id=key_id)
         session.add(job)
         session.flush()
         pinned = {resource_id for _, resource_id in new.pins}

@@ -16,7 +16,7 @@ from annealed.jobs.queue import JobQueue, QueueDep
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import UNFINISHED
 from annealed.store.idempotency import Idempotency
-from annealed.web.dependencies import IdempotencyKey
+from annealed.web.dependencies import IdempotencyKey, KeyId
 from annealed.web.problems import responses
 
 log = structlog.get_logger()
@@ -56,6 +56,7 @@ class Submission:
     response: Response
     key: str | None
     wait: float
+    key_id: str | None
 
     async def start(self, prepare: Callable[[], Awaitable[service.NewJob]]) -> Job:
         """`prepare` checks the request. It is skipped for a repeated call and a full queue."""
@@ -67,7 +68,9 @@ class Submission:
         if job is None:
             new = await prepare()
             async with self.queue.submitting:
-                job = await asyncio.to_thread(service.submit, self.queue.runtime, new, call)
+                job = await asyncio.to_thread(
+                    service.submit, self.queue.runtime, new, call, self.key_id
+                )
             self.queue.submitted.ring()
             log.info("job submitted", job_id=job.id, type=job.type)
         self.response.headers["Location"] = f"/v1/jobs/{job.id}"
@@ -78,10 +81,11 @@ async def _submission(
     request: Request,
     response: Response,
     queue: QueueDep,
+    key_id: KeyId,
     wait: Wait = 0,
     idempotency_key: IdempotencyKey = None,
 ) -> Submission:
-    return Submission(queue, request, response, idempotency_key, wait)
+    return Submission(queue, request, response, idempotency_key, wait, key_id)
 
 
 SubmissionDep = Annotated[Submission, Depends(_submission)]

@@ -27,6 +27,8 @@ class JobRow(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    key_id: Mapped[str | None]
+    """Of the API key that submitted it."""
     event_count: Mapped[int] = mapped_column(default=0)
 
     generation: Mapped[int] = mapped_column(default=0)

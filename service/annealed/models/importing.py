@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from annealed.models import contents, service
+from annealed.models.history import Cause
 from annealed.models.schemas import Model
 from annealed.models.targets import choose_name
 from annealed.store.backend import current_backend
@@ -18,15 +19,16 @@ from annealed_engine.explanations.listings import list_weights
 from annealed_engine.export import native
 
 
-def import_model(path: Path, name: str | None, default_name: str, call: Idempotency) -> Model:
+def import_model(
+    path: Path, name: str | None, default_name: str, cause: Cause, call: Idempotency
+) -> Model:
     backend = current_backend()
     classifier = read_file(path.read_bytes())
     with service.saving(backend, classifier) as saved, backend.database.write() as session:
         if made := call.recall(session):
             return service.present(service.find(session, made))
-        row = saved.register(
-            session, choose_name(session, classifier.settings.target, name, default_name)
-        )
+        name = choose_name(session, classifier.settings.target, name, default_name)
+        row = saved.register(session, name, "imported", cause)
         call.remember(session, row.id)
         return service.present(row)
 

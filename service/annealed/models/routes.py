@@ -6,27 +6,31 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from annealed.datasets.uploads import receive_upload
 from annealed.errors import Busy, Conflict, UnsupportedMediaType
 from annealed.keys.roles import may_see_rows
-from annealed.models import contents, listing, service
+from annealed.models import aliases, contents, history, listing, service
 from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
+from annealed.models.history import Cause
 from annealed.models.importing import import_model
 from annealed.models.names import AliasName, ModelName, name_from
 from annealed.models.redaction import redact
 from annealed.models.schemas import (
     AliasTarget,
+    Change,
     ExportFormat,
     ImportFields,
     Json,
     ListedModel,
     Model,
     Prototype,
+    Reason,
+    Rollback,
     Sort,
     Weight,
 )
 from annealed.store.backend import with_backend
 from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import Page
-from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
+from annealed.web.dependencies import IdempotencyKey, KeyId, PagingDep, RuntimeDep
 from annealed.web.json_route import JsonRoute
 from annealed.web.problems import responses
 from annealed.web.validation import validated
@@ -36,6 +40,7 @@ router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 
 Ref = Annotated[str, Path(description="An id, `name`, `name@3`, `name@latest` or `name@alias`.")]
 _IN_POOL = responses(Busy)
+_NO_REASON = Rollback()
 _BYTES = "application/octet-stream"
 _FORM = {
     "type": "object",
@@ -80,13 +85,18 @@ async def list_models(
     },
 )
 async def upload_model(
-    request: Request, response: Response, runtime: RuntimeDep, key: IdempotencyKey = None
+    request: Request,
+    response: Response,
+    runtime: RuntimeDep,
+    key_id: KeyId,
+    key: IdempotencyKey = None,
 ) -> Model:
     """Register a native file as the next version of `name`, by default the file's own."""
-    async with receive_upload(request, runtime, ["name"]) as upload:
-        name, default = validated(ImportFields, upload.fields).name, name_from(upload.filename)
+    async with receive_upload(request, runtime, ImportFields.model_fields) as upload:
+        fields, default = validated(ImportFields, upload.fields), name_from(upload.filename)
+        name, cause = fields.name, Cause(key_id, fields.reason)
         call = Idempotency.of("models", key, upload.digest.encode(), (name or default).encode())
-        model = await runtime.upload_pool.run(import_model, upload.path, name, default, call)
+        model = await runtime.upload_pool.run(import_model, upload.path, name, default, cause, call)
     await runtime.snapshots.refresh()
     response.headers["Location"] = f"/v1/models/{model.id}"
     return model
@@ -99,26 +109,52 @@ def get_model(ref: Ref, request: Request, runtime: RuntimeDep) -> Model:
 
 
 @router.delete("/{ref}", status_code=204, responses=responses(Conflict))
-async def delete_model(ref: Ref, runtime: RuntimeDep) -> None:
+async def delete_model(ref: Ref, runtime: RuntimeDep, key_id: KeyId, reason: Reason = None) -> None:
     """One version, unless an alias points at it or a job needs it."""
-    await asyncio.to_thread(service.remove, runtime, ref)
+    await asyncio.to_thread(service.remove, runtime, ref, Cause(key_id, reason))
     await runtime.snapshots.refresh()
 
 
 @router.put("/{name}/aliases/{alias}")
 async def set_alias(
-    name: ModelName, alias: AliasName, target: AliasTarget, runtime: RuntimeDep
+    name: ModelName, alias: AliasName, target: AliasTarget, runtime: RuntimeDep, key_id: KeyId
 ) -> Model:
     """Every process follows within a second."""
-    model = await asyncio.to_thread(service.set_alias, runtime, name, alias, target.version)
+    cause = Cause(key_id, target.reason)
+    model = await asyncio.to_thread(aliases.set_alias, runtime, name, alias, target.version, cause)
     await runtime.snapshots.refresh()
     return model
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204)
-async def remove_alias(name: ModelName, alias: AliasName, runtime: RuntimeDep) -> None:
-    await asyncio.to_thread(service.remove_alias, runtime, name, alias)
+async def remove_alias(
+    name: ModelName, alias: AliasName, runtime: RuntimeDep, key_id: KeyId, reason: Reason = None
+) -> None:
+    await asyncio.to_thread(aliases.remove, runtime, name, alias, Cause(key_id, reason))
     await runtime.snapshots.refresh()
+
+
+@router.post("/{name}/aliases/{alias}/rollback", responses=responses(Conflict))
+async def roll_back_alias(
+    name: ModelName,
+    alias: AliasName,
+    runtime: RuntimeDep,
+    key_id: KeyId,
+    request: Rollback = _NO_REASON,
+    key: IdempotencyKey = None,
+) -> Model:
+    """Point the alias at the version that it last left."""
+    cause = Cause(key_id, request.reason)
+    call = Idempotency.of("rollbacks", key, name.encode(), alias.encode())
+    model = await asyncio.to_thread(aliases.roll_back, runtime, name, alias, cause, call)
+    await runtime.snapshots.refresh()
+    return model
+
+
+@router.get("/{name}/history")
+def list_history(name: ModelName, runtime: RuntimeDep, paging: PagingDep) -> Page[Change]:
+    """Every change to the name's versions and aliases, newest first."""
+    return history.list_page(runtime, name, paging)
 
 
 @router.get("/{ref}/trace", response_model=Json)

@@ -1,9 +1,10 @@
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
 from annealed.models.names import AliasName, ModelName
+from annealed.models.tables import Action
 from annealed_engine.columns.schema import ColumnType
 from annealed_engine.errors import Notice
 from annealed_engine.export.formats import FORMATS
@@ -15,6 +16,10 @@ Loss: TypeAlias = Literal["error", "mean_cost", "log_loss", "brier_score", "cali
 Score: TypeAlias = Literal["balanced_accuracy", "macro_f1", "auc", "average_precision"]
 Metric: TypeAlias = Literal[Loss, Score]
 Sort: TypeAlias = Literal["created", "bytes", Metric]
+Reason: TypeAlias = Annotated[
+    str | None,
+    Field(max_length=1000, pattern=r"^[^\x00]*$", description="Why, for the name's history."),
+]
 if TYPE_CHECKING:
     ExportFormat: TypeAlias = str
 else:
@@ -78,10 +83,29 @@ class Model(ListedModel):
 
 class ImportFields(Options):
     name: ModelName | None = None
+    reason: Reason = None
 
 
 class AliasTarget(Options):
     version: int = Field(ge=1, le=2**31, strict=True)
+    reason: Reason = None
+
+
+class Rollback(Options):
+    reason: Reason = None
+
+
+class Change(BaseModel):
+    """One entry of a name's history."""
+
+    at: datetime
+    action: Action
+    alias: str | None
+    version: int | None = Field(description="That was made or deleted, or that the alias went to.")
+    previous_version: int | None = Field(description="That the alias left.")
+    key: str | None = Field(description="The name of the key that asked; null without keys.")
+    key_id: str | None
+    reason: str | None
 
 
 class Promote(Options):

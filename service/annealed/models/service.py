@@ -1,4 +1,4 @@
-"""The registry in SQL: finding, registering and deleting versions, and their aliases."""
+"""The registry in SQL: finding, registering and deleting versions."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,17 +11,18 @@ from sqlalchemy.orm import Session
 
 from annealed.errors import Conflict, NotFound
 from annealed.jobs.service import refuse_if_pinned
-from annealed.models import side_files
+from annealed.models import history, side_files
+from annealed.models.history import Cause
 from annealed.models.names import is_reference, unknown_model
 from annealed.models.references import references_to
 from annealed.models.schemas import Json, Model
-from annealed.models.tables import AliasRow, MetricsRow, ModelRow, NameRow, SideFileRow
+from annealed.models.tables import Action, MetricsRow, ModelRow, NameRow, SideFileRow
 from annealed.store import idempotency, storage
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed
 from annealed.store.storage import Draft
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.names import listing, quote
+from annealed_engine.columns.names import listing
 from annealed_engine.errors import Notice
 from annealed_engine.export import native
 
@@ -102,6 +103,8 @@ class Saved:
         self,
         session: Session,
         name: str,
+        action: Action,
+        cause: Cause,
         *,
         metrics: Mapping[str, Json | None] | None = None,
         notices: Iterable[Notice] = (),
@@ -131,6 +134,7 @@ class Saved:
         for split, measured in (metrics or {}).items():
             if measured is not None:
                 session.add(MetricsRow.of(measured, model_id=row.id, split=split, job_id=job_id))
+        history.record(session, name, action, cause, version=row.version)
         mark_changed(session)
         return row
 
@@ -192,7 +196,7 @@ def read_trace(backend: Backend, ref: str) -> bytes:
     return backend.storage.read(row.trace_key)
 
 
-def remove(backend: Backend, ref: str) -> None:
+def remove(backend: Backend, ref: str, cause: Cause) -> None:
     with backend.database.write() as session:
         row = find(session, ref)
         if aliases := [alias.alias for alias in row.aliases]:
@@ -204,31 +208,6 @@ def remove(backend: Backend, ref: str) -> None:
         storage.discard(session, row.file_key)
         side_files.release(session, row)
         idempotency.forget(session, row.id)
+        history.record(session, row.name, "deleted", cause, version=row.version)
         session.execute(delete(ModelRow).where(ModelRow.id == row.id))
-        mark_changed(session)
-
-
-def aliased(session: Session, name: str, alias: str) -> ModelRow | None:
-    pointer = session.get(AliasRow, (name, alias))
-    return None if pointer is None else session.get_one(ModelRow, pointer.model_id)
-
-
-def point_alias(session: Session, alias: str, row: ModelRow) -> None:
-    session.merge(AliasRow(name=row.name, alias=alias, model_id=row.id))
-    mark_changed(session)
-
-
-def set_alias(backend: Backend, name: str, alias: str, version: int) -> Model:
-    with backend.database.write() as session:
-        row = find(session, f"{name}@{version}")
-        point_alias(session, alias, row)
-        return present(row)
-
-
-def remove_alias(backend: Backend, name: str, alias: str) -> None:
-    with backend.database.write() as session:
-        pointer = session.get(AliasRow, (name, alias))
-        if pointer is None:
-            raise NotFound("alias_not_found", f"{quote(name)} has no alias {quote(alias)}.")
-        session.delete(pointer)
         mark_changed(session)

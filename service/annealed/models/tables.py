@@ -1,11 +1,21 @@
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy import ForeignKey, String, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from annealed.store.database import Base, new_id, now
 
+Action: TypeAlias = Literal[
+    "trained",
+    "imported",
+    "derived",
+    "deleted",
+    "alias_set",
+    "alias_removed",
+    "promoted",
+    "rolled_back",
+]
 EVALUATION = "evaluation"
 HEADLINE_METRICS = (
     "rows",
@@ -38,6 +48,23 @@ class AliasRow(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     alias: Mapped[str] = mapped_column(primary_key=True)
     model_id: Mapped[str] = mapped_column(ForeignKey("models.id"), index=True)
+
+
+class ChangeRow(Base):
+    """One entry of a name's history, which outlives the versions that it speaks of."""
+
+    __tablename__ = "model_changes"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    """It gives the order, since two replicas' clocks may differ."""
+    at: Mapped[datetime] = mapped_column(default=now)
+    action: Mapped[Action] = mapped_column(String)
+    alias: Mapped[str | None]
+    version: Mapped[int | None]
+    previous_version: Mapped[int | None]
+    key_id: Mapped[str | None]
+    reason: Mapped[str | None]
 
 
 class MetricsRow(Base):

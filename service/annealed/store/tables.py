@@ -11,6 +11,7 @@ for module in (
     "jobs.tables",
     "keys.tables",
     "models.tables",
+    "monitoring.log.tables",
     "predictions.tables",
 ):
     importlib.import_module(f"annealed.{module}")

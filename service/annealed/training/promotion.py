@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 from annealed.datasets import service as datasets
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid, NotFound
-from annealed.models import service
+from annealed.models import aliases, service
+from annealed.models.history import Cause
 from annealed.models.schemas import Json, Promote
 from annealed.models.tables import EVALUATION, MetricsRow, ModelRow
 from annealed.store.backend import Backend
@@ -33,14 +34,14 @@ class Promotion:
     """The version that had the alias."""
     verdict: Verdict
 
-    def apply(self, session: Session, candidate: ModelRow) -> Json:
+    def apply(self, session: Session, candidate: ModelRow, key_id: str | None) -> Json:
         """Move the alias if the candidate won, and say what was compared."""
         alias, dataset_id, verdict = self.promote.alias, self.promote.dataset_id, self.verdict
-        holder = service.aliased(session, candidate.name, alias)
+        holder = aliases.find_holder(session, candidate.name, alias)
         if (holder and holder.id) != (self.holder and self.holder.id):
             raise AliasMoved
         if verdict.wins:
-            service.point_alias(session, alias, candidate)
+            aliases.point(session, alias, candidate, "promoted", Cause(key_id, verdict.reason))
         if verdict.candidate_metrics is not None:
             source = {
                 "model_id": candidate.id,
@@ -78,8 +79,9 @@ def check(
     """Refuse at submission a comparison that cannot be fair. `seen` are the job's datasets."""
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
+        aliases.refuse_lookalike(session, name, promote.alias)
         _refuse_if_seen(dataset, origins_of(session, seen), "the new version would be")
-        holder = service.aliased(session, name, promote.alias)
+        holder = aliases.find_holder(session, name, promote.alias)
     source = datasets.open_source(backend, dataset)
     find_column(source, target, "promote: target")
     schemas = [schema]
@@ -100,7 +102,7 @@ def compare(
 ) -> Promotion:
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
-        holder = service.aliased(session, name, promote.alias)
+        holder = aliases.find_holder(session, name, promote.alias)
     source = datasets.open_source(backend, dataset)
     try:
         leaked = find_leaked(study.schema, source, study.examples.values)

@@ -7,7 +7,9 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from annealed.jobs.attempt import Attempt, wait_out_outages
+from annealed.jobs.tables import JobRow
 from annealed.models import held_out, service
+from annealed.models.history import Cause
 from annealed.models.schemas import Json, Promote
 from annealed.training import promotion
 from annealed_engine.errors import Notice
@@ -23,6 +25,7 @@ def publish(
     name: str,
     seen: Sequence[str],
     promote: Promote | None,
+    reason: str | None,
 ) -> None:
     """Register the model and end the job.
 
@@ -31,9 +34,12 @@ def publish(
     backend, classifier = attempt.backend, outcome.classifier
 
     def commit(session: Session, compared: promotion.Promotion | None = None) -> Json:
+        cause = Cause(session.get_one(JobRow, attempt.job_id).key_id, reason)
         row = saved.register(
             session,
             name,
+            "trained",
+            cause,
             metrics=outcome.metrics,
             notices=outcome.notices,
             origins=promotion.origins_of(session, seen),
@@ -42,7 +48,7 @@ def publish(
         )
         result: Json = {"model_id": row.id, "name": row.name, "version": row.version}
         if compared is not None:
-            result["promotion"] = compared.apply(session, row)
+            result["promotion"] = compared.apply(session, row, cause.key_id)
         return result
 
     with ExitStack() as stack:

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from annealed.models.names import ModelName
-from annealed.models.schemas import Promote
+from annealed.models.schemas import Promote, Reason
 from annealed_engine.settings import TrainingSettings
 
 
@@ -21,6 +21,7 @@ class TrainingRequest(TrainingSettings):
         None, description="A model whose target, features, types and settings are reused."
     )
     promote: Promote | None = None
+    reason: Reason = None
 
     @model_validator(mode="after")
     def _require_a_target(self) -> Self:

@@ -51,6 +51,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
         "dataset_id": dataset.id,
         "like": like_row and like_row.id,
         "promote": request.promote and request.promote.model_dump(mode="json"),
+        "reason": request.reason,
         **settings.model_dump(mode="json"),
     }
     reserve = partial(reserve_name, request.model_name, default_name)

@@ -34,6 +34,7 @@ def train(attempt: Attempt, request: TrainingRequest) -> None:
         name=request.model_name,
         seen=list_seen(request.dataset_id, study.settings),
         promote=request.promote,
+        reason=request.reason,
     )
 
 

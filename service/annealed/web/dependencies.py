@@ -16,6 +16,11 @@ async def _runtime(request: Request) -> Runtime:
     return runtime
 
 
+async def _key_id(request: Request) -> str | None:
+    grant = request.scope.get("key")
+    return None if grant is None else str(grant.id)
+
+
 async def _paging(
     limit: Annotated[int, Query(ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT,
     after: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
@@ -39,6 +44,8 @@ async def refuse_unknown_query(request: Request) -> None:
 
 
 RuntimeDep = Annotated[Runtime, Depends(_runtime)]
+KeyId = Annotated[str | None, Depends(_key_id)]
+"""Of the key that made the call, on a service that has keys."""
 PagingDep = Annotated[Paging, Depends(_paging)]
 IdempotencyKey = Annotated[
     str | None,

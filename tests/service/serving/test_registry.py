@@ -7,6 +7,7 @@ import jsonschema_rs
 import pytest
 
 from annealed.models import service
+from annealed.models.history import Cause
 from annealed.models.names import name_from
 from annealed_engine.export import native
 from tests.engine.fitted import ALGORITHMS, MIXED, fit, table
@@ -225,7 +226,7 @@ def test_a_model_that_recorded_its_positive_class_only_in_metrics_keeps_it(backe
     unnamed = replace(classifier, positive=None)
     for name, metrics in (("trained", {"train": {"positive_class": "no"}}), ("imported", None)):
         with service.saving(backend, unnamed) as saved, backend.database.write() as session:
-            saved.register(session, name, metrics=metrics)
+            saved.register(session, name, "imported", Cause(), metrics=metrics)
     for name, positive in (("trained", "no"), ("imported", "yes")):
         assert service.show(backend, name).positive_class == positive
         assert service.open_for_measuring(backend, name).positive_class == positive

@@ -1,0 +1,74 @@
+"""A name's history. Each change to its versions and aliases is recorded in its own transaction."""
+
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from annealed.keys.tables import KeyRow
+from annealed.models.names import unknown_name
+from annealed.models.schemas import Change
+from annealed.models.tables import Action, ChangeRow, NameRow
+from annealed.store.backend import Backend
+from annealed.store.pagination import Page, Paging
+
+
+class Cause(NamedTuple):
+    """Which key asked for a change, and why."""
+
+    key_id: str | None = None
+    reason: str | None = None
+
+
+def record(
+    session: Session,
+    name: str,
+    action: Action,
+    cause: Cause,
+    *,
+    version: int | None,
+    alias: str | None = None,
+    previous_version: int | None = None,
+) -> None:
+    last = session.scalar(select(func.max(ChangeRow.number)).filter_by(name=name))
+    session.add(
+        ChangeRow(
+            name=name,
+            number=(last or 0) + 1,
+            action=action,
+            alias=alias,
+            version=version,
+            previous_version=previous_version,
+            **cause._asdict(),
+        )
+    )
+
+
+def find_version_left(session: Session, name: str, alias: str) -> int | None:
+    """The version that an alias was last moved or removed from."""
+    left = select(ChangeRow.previous_version).filter_by(name=name, alias=alias)
+    left = left.where(ChangeRow.previous_version.is_not(None))
+    return session.scalar(left.order_by(ChangeRow.number.desc()).limit(1))
+
+
+def require_name(session: Session, name: str) -> None:
+    """Refuse a name that never had a version."""
+    if session.get(NameRow, name) is None:
+        raise unknown_name(name)
+
+
+def list_page(backend: Backend, name: str, paging: Paging) -> Page[Change]:
+    """Newest first. The cursor is the number of the last change shown."""
+    query = select(ChangeRow, KeyRow.name).outerjoin(KeyRow, KeyRow.id == ChangeRow.key_id)
+    query = query.where(ChangeRow.name == name).order_by(ChangeRow.number.desc())
+    if paging.after is not None:
+        query = query.where(ChangeRow.number < paging.offset)
+    with backend.database.read() as session:
+        require_name(session, name)
+        found = session.execute(query.limit(paging.limit + 1)).all()
+    shown = found[: paging.limit]
+    stored = Change.model_fields.keys() - {"key"}
+    return Page(
+        items=[Change(key=key, **{f: getattr(row, f) for f in stored}) for row, key in shown],
+        next=str(shown[-1][0].number) if len(found) > len(shown) else None,
+    )
