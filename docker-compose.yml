@@ -42,6 +42,7 @@ services:
     environment:
       <<: *environment
       ANNEALED_API_KEY: ${ANNEALED_API_KEY:?run `annealed secrets` first}
+      ANNEALED_CORS_ORIGINS: ${ANNEALED_CORS_ORIGINS:-}
     # Keys travel in plain HTTP, so other machines should come through a proxy that adds TLS.
     ports: ["${PUBLISH:-127.0.0.1:8000}:8000"]
     networks: [public, private]

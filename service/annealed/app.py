@@ -19,9 +19,12 @@ from annealed.jobs import routes as jobs
 from annealed.jobs.queue import JobQueue
 from annealed.keys import routes as keys
 from annealed.keys.access import Access, describe_access
+from annealed.keys.cross_origin import CrossOrigin
+from annealed.keys.model_limit import ModelLimit
 from annealed.keys.roles import required_role
 from annealed.models import routes as models
 from annealed.models.catalogue import Catalogue
+from annealed.models.names import unknown_model
 from annealed.monitoring.recorder import Recorder
 from annealed.predictions import routes as predictions
 from annealed.predictions.fast_path import PredictFastPath
@@ -59,8 +62,11 @@ def create_app(runtime: Runtime) -> ASGIApp:
     app: ASGIApp = PublicLocations(api, runtime.settings.root_path)
     app = PredictFastPath(app, runtime, api.state.catalogue, api.state.recorder)
     app = BodyLimit(app, runtime.settings)
-    app = Access(app, runtime)
+    app = ModelLimit(app, runtime.snapshots, api.state.catalogue.name_of, unknown_model)
+    app = access = Access(app, runtime)
     app = RequestLog(app, lambda method, path: required_role(method, path) in (None, "predict"))
+    if origins := runtime.settings.cors_origins:
+        app = CrossOrigin(app, origins, access.is_locked)
     return monitoring.Monitoring(app)
 
 

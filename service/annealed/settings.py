@@ -1,13 +1,14 @@
 """Every setting of the service. Each is also a variable: `ANNEALED_` and its name in capitals."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from annealed.resources import count_cores, measure_total_memory
 
@@ -27,6 +28,8 @@ USUAL_WORKER_BYTES = 512 * MEBIBYTE
 LEAST_WORKER_BYTES = 256 * MEBIBYTE
 """Under a smaller limit even small jobs would fail, however idle the other workers were."""
 
+_ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?")
+
 
 def _budget_workers_memory() -> int:
     total = measure_total_memory()
@@ -36,6 +39,19 @@ def _budget_workers_memory() -> int:
 def _count_workers() -> int:
     affordable = _budget_workers_memory() // USUAL_WORKER_BYTES
     return max(1, min(count_cores(), affordable, MAX_DEFAULT_WORKERS))
+
+
+def _as_browsers_send(origin: str) -> str:
+    """An origin in lower case, with no default port and no final slash."""
+    found = _ORIGIN.fullmatch(origin.lower())
+    if found is None:
+        raise ValueError(
+            "expected origins such as https://shop.example.com, parted by commas, "
+            "in ASCII and with no path or wildcard"
+        )
+    scheme, host, port = found.groups("")
+    is_default = (scheme, port) in (("http", ":80"), ("https", ":443"))
+    return f"{scheme}://{host}{'' if is_default else port}"
 
 
 class Settings(BaseSettings):
@@ -48,6 +64,8 @@ class Settings(BaseSettings):
     root_path: str = ""
     """The path under which a proxy shows the service, and which it strips from requests."""
     api_key: SecretStr | None = None
+    cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
+    """The origins whose pages may call the service with a key."""
     data_dir: Path = Field(default_factory=lambda: user_data_path("annealed"))
     database_url: SecretStr | None = None
     """By default, SQLite in the data folder."""
@@ -112,6 +130,12 @@ class Settings(BaseSettings):
         if not re.fullmatch(r"(/[\w.~%@:+-]+)*/?", path, re.ASCII):
             raise ValueError("expected a path such as /annealed")
         return path.rstrip("/")
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _origins(cls, given: str | Iterable[str]) -> list[str]:
+        listed = given.replace(",", " ").split() if isinstance(given, str) else given
+        return list(map(_as_browsers_send, listed))
 
     @field_validator("scheduler")
     @classmethod

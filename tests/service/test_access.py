@@ -9,7 +9,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from annealed.app import create_api
-from annealed.keys.service import Keyring, admit_configured_key, load_keyring
+from annealed.keys.service import admit_configured_key, load_keyring
 from annealed.keys.tokens import digest
 from annealed.settings import Settings
 from annealed.store.backend import Backend
@@ -148,11 +148,13 @@ def test_a_new_configured_key_replaces_the_one_before(tmp_path):
         migrate(backend.database)
         admit_configured_key(backend)
         with backend.database.read() as session:
-            return load_keyring(session)
+            keyring = load_keyring(session)
+        assert keyring.is_locked == bool(keyring.grants)
+        return {hashed: grant.role for hashed, grant in keyring.grants.items()}
 
-    assert not start(None).is_locked
-    assert start("one") == start("one") == start(None) == Keyring(True, {digest(b"one"): "admin"})
-    assert start("two") == start("one") == Keyring(True, {digest(b"two"): "admin"})
+    assert start(None) == {}
+    assert start("one") == start("one") == start(None) == {digest(b"one"): "admin"}
+    assert start("two") == start("one") == {digest(b"two"): "admin"}
 
 
 def test_no_key_or_cell_reaches_a_log_and_no_key_the_disk(locked):

@@ -29,11 +29,15 @@ def upload(
 
 
 @app.command("list")
-def list_datasets(limit: Limit = 50, as_json: AsJson = False) -> None:
+def list_datasets(
+    search: Annotated[str | None, typer.Option(help="Text that the name must hold.")] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
     """List datasets, newest first."""
     with connected() as client:
         print_list(
-            islice(client.datasets.list(), limit),
+            islice(client.datasets.list(search=search), limit),
             as_json,
             ["id", "name", "rows", "columns", "created"],
             lambda each: [each.id, each.name, each.row_count, len(each.columns), each.created_at],

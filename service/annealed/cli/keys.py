@@ -1,5 +1,6 @@
 """`annealed keys`"""
 
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 import typer
@@ -16,11 +17,19 @@ def create(
     role: Annotated[
         Literal["predict", "train", "admin"], typer.Option(help="What it may do.")
     ] = "predict",
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", help="Hold a predict key to this model name. Repeatable."),
+    ] = None,
+    days: Annotated[
+        int | None, typer.Option(min=1, max=36_500, help="Let it expire after so many days.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a key and print it, this once."""
+    expires_at = None if days is None else datetime.now(UTC) + timedelta(days=days)
     with connected() as client:
-        created = client.keys.create(name, role)
+        created = client.keys.create(name, role, models=models or None, expires_at=expires_at)
         if as_json:
             print_json(created)
         else:
@@ -35,8 +44,12 @@ def list_keys(as_json: AsJson = False) -> None:
         print_list(
             client.keys.list(),
             as_json,
-            ["id", "name", "role", "prefix", "created", "revoked"],
-            lambda key: [key.id, key.name, key.role, key.prefix, key.created_at, key.revoked_at],
+            ["id", "name", "role", "prefix", "created", "revoked", "expires", "models"],
+            lambda key: [
+                *(key.id, key.name, key.role, key.prefix),
+                *(key.created_at, key.revoked_at, key.expires_at),
+                key.models and ",".join(key.models),
+            ],
         )
 
 

@@ -54,8 +54,9 @@ class Datasets:
     def get(self, dataset: Dataset | str) -> Dataset:
         return Dataset.model_validate(self._transport.get(route("datasets", dataset_id(dataset))))
 
-    def list(self) -> Iterator[Dataset]:
-        return map(Dataset.model_validate, self._transport.items(route("datasets")))
+    def list(self, *, search: str | None = None) -> Iterator[Dataset]:
+        """Newest first; with `search`, those whose name holds that text, in any case."""
+        return map(Dataset.model_validate, self._transport.items(route("datasets"), search=search))
 
     def rows(self, dataset: Dataset | str) -> Iterator[Json]:
         return self._transport.items(route("datasets", dataset_id(dataset), "rows"))

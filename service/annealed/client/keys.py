@@ -1,6 +1,7 @@
 """API keys. All of this needs the role `admin`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from annealed.client.records import Key, NewKey, Role
 from annealed.client.transport import Transport, route
@@ -10,9 +11,23 @@ class Keys:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    def create(self, name: str, role: Role) -> NewKey:
-        answer = self._transport.call("POST", route("keys"), json={"name": name, "role": role})
-        return NewKey.model_validate(answer)
+    def create(
+        self,
+        name: str,
+        role: Role,
+        *,
+        models: Sequence[str] | None = None,
+        expires_at: datetime | None = None,
+    ) -> NewKey:
+        """`models` holds a `predict` key to those names. `expires_at` needs a time zone."""
+        fields = {
+            "name": name,
+            "role": role,
+            "models": models,
+            "expires_at": expires_at and expires_at.isoformat(),
+        }
+        given = {field: value for field, value in fields.items() if value is not None}
+        return NewKey.model_validate(self._transport.call("POST", route("keys"), json=given))
 
     def list(self) -> Iterator[Key]:
         return map(Key.model_validate, self._transport.items(route("keys")))

@@ -177,6 +177,8 @@ class Key(Record):
     prefix: str | None
     created_at: datetime
     revoked_at: datetime | None
+    models: list[str] | None = None
+    expires_at: datetime | None = None
 
 
 class NewKey(Key):

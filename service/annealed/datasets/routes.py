@@ -1,9 +1,9 @@
 """The routes under `/v1/datasets`."""
 
 from http import HTTPStatus
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from annealed.datasets import service, tasks
 from annealed.datasets.schemas import (
@@ -21,6 +21,15 @@ from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
 from annealed.web.problems import responses
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+Search = Annotated[
+    str | None,
+    Query(
+        max_length=MAX_NAME_LENGTH,
+        pattern=r"^[^\x00]*$",
+        description="Only datasets whose name holds this text, in any case.",
+    ),
+]
 
 
 def _inline_schema(model: type[DatasetOptions | DatasetRequest]) -> dict[str, Any]:
@@ -77,9 +86,9 @@ async def create_dataset(
 
 
 @router.get("", response_model=Page[Dataset], responses=responses(Busy))
-async def list_datasets(runtime: RuntimeDep, paging: PagingDep) -> Response:
+async def list_datasets(runtime: RuntimeDep, paging: PagingDep, search: Search = None) -> Response:
     """Newest first. A page of wide datasets ends before `limit`."""
-    return await runtime.quick_pool.respond(with_backend, service.list_page, paging)
+    return await runtime.quick_pool.respond(with_backend, service.list_page, paging, search)
 
 
 @router.get("/{dataset_id}", response_model=Dataset, responses=responses(Busy))

@@ -6,7 +6,7 @@ from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, func, select, true
 from sqlalchemy.orm import Bundle, Session
 
 from annealed.datasets.readers.base import limit_text
@@ -58,15 +58,16 @@ def show(backend: Backend, dataset_id: str) -> Dataset:
         return present(find(session, dataset_id))
 
 
-def list_page(backend: Backend, paging: Paging) -> Page[Dataset]:
+def list_page(backend: Backend, paging: Paging, search: str | None = None) -> Page[Dataset]:
     """A page, which ends early if its datasets are wide."""
     width = func.json_array_length(DatasetRow.columns).label("width")
-    widths: Select[Any] = select(Bundle("dataset", DatasetRow.id, width))
+    named = DatasetRow.name.icontains(search, autoescape=True) if search else true()
+    widths: Select[Any] = select(Bundle("dataset", DatasetRow.id, width)).where(named)
     with backend.database.read() as session:
         found = paginate(session, widths, DatasetRow.id, paging, attrgetter("width")).items
         fitting = bisect(list(accumulate(found)), MAX_LISTED_COLUMNS)
         shortened = replace(paging, limit=max(fitting, 1))
-        return paginate(session, select(DatasetRow), DatasetRow.id, shortened, present)
+        return paginate(session, select(DatasetRow).where(named), DatasetRow.id, shortened, present)
 
 
 def delete(backend: Backend, dataset_id: str) -> None:

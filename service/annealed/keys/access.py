@@ -1,9 +1,11 @@
 """Who may call what. As bare ASGI, it refuses a request before any of its body is read.
 
-It leaves the caller's role in the request's scope.
+It leaves in the request's scope the caller's `role` and, if there are keys, the `Grant` as `key`
+and the `models` that it is held to.
 """
 
 import re
+import time
 from collections.abc import Awaitable
 from functools import lru_cache
 from typing import Any
@@ -27,6 +29,10 @@ class Access:
         self._keyring = runtime.snapshots.register(load_keyring)
         self._has_configured_key = runtime.settings.api_key is not None
 
+    def is_locked(self) -> bool:
+        """Whether requests need a key."""
+        return self._has_configured_key or self._keyring.value.is_locked
+
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         # Not a coroutine, so a request that may pass pays for no frame of ours.
         if scope["type"] != "http" or self._find_refusal(scope) is None:
@@ -41,14 +47,13 @@ class Access:
 
     def _find_refusal(self, scope: Scope) -> ServiceError | None:
         headers = dict(scope["headers"])
-        keyring = self._keyring.value
-        if not (keyring.is_locked or self._has_configured_key):
+        if not self.is_locked():
             scope["role"] = "admin"
             return _check_local(headers.get(b"host", b""), headers.get(b"origin"))
         needed = required_role(scope["method"], scope["path"])
         if needed is None:
             return None
-        return _check_key(scope, keyring, headers.get(b"authorization", b""), needed)
+        return _check_key(scope, self._keyring.value, headers.get(b"authorization", b""), needed)
 
 
 def _check_key(
@@ -57,11 +62,14 @@ def _check_key(
     scheme, _, token = authorization.partition(b" ")
     if scheme.lower() != b"bearer":
         return Unauthorized("unauthorized", "Send a key in the header Authorization: Bearer KEY.")
-    role = scope["role"] = keyring.roles.get(digest(token.strip()))
-    if role is None:
+    grant = keyring.grants.get(digest(token.strip()))
+    if grant is None:
         return Unauthorized("unauthorized", "The key is unknown or has been revoked.")
-    if RANK[role] < RANK[needed]:
-        return Forbidden("forbidden", f"This needs the role {needed}; the key has {role}.")
+    if time.time() >= grant.expires_at:
+        return Unauthorized("unauthorized", "The key has expired.")
+    if RANK[grant.role] < RANK[needed]:
+        return Forbidden("forbidden", f"This needs the role {needed}; the key has {grant.role}.")
+    scope["key"], scope["role"], scope["models"] = grant, grant.role, grant.models
     return None
 
 
@@ -81,7 +89,9 @@ def _check_local(host: bytes, origin: bytes | None) -> ServiceError | None:
     own_origins = b"http://" + host.lower(), b"https://" + host.lower()  # a proxy may add TLS
     if origin is not None and origin.lower() not in own_origins:
         return Forbidden(
-            "foreign_origin", "Without a key the service refuses requests from other web pages."
+            "foreign_origin",
+            "Without a key the service refuses requests from other web pages. "
+            "Make a key, and list the page's origin in ANNEALED_CORS_ORIGINS.",
         )
     return None
 

@@ -24,7 +24,7 @@ async def create_key(request: KeyRequest, response: Response, runtime: RuntimeDe
 
 @router.get("")
 def list_keys(runtime: RuntimeDep, paging: PagingDep) -> Page[Key]:
-    """Newest first, revoked ones included."""
+    """Newest first, revoked and expired ones included."""
     return service.list_page(runtime, paging)
 
 

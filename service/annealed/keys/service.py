@@ -1,5 +1,6 @@
 """Issuing, listing and revoking keys."""
 
+import math
 from dataclasses import dataclass
 
 import structlog
@@ -7,7 +8,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from annealed.errors import Conflict, NotFound
-from annealed.keys.roles import Role
+from annealed.keys.grants import Grant
 from annealed.keys.schemas import IssuedKey, Key, KeyRequest
 from annealed.keys.tables import KeyRow
 from annealed.keys.tokens import MARK, digest, new_token
@@ -24,13 +25,19 @@ class Keyring:
     """What each HTTP process checks requests against."""
 
     is_locked: bool
-    roles: dict[str, Role]
+    grants: dict[str, Grant]
     """By digest, of the keys that are not revoked."""
 
 
 def load_keyring(session: Session) -> Keyring:
     rows = session.scalars(select(KeyRow)).all()
-    return Keyring(bool(rows), {row.digest: row.role for row in rows if row.revoked_at is None})
+    return Keyring(bool(rows), {row.digest: _grant(row) for row in rows if row.revoked_at is None})
+
+
+def _grant(row: KeyRow) -> Grant:
+    models = None if row.models is None else frozenset(row.models)
+    expires_at = math.inf if row.expires_at is None else row.expires_at.timestamp()
+    return Grant(row.id, row.name, row.role, models, expires_at)
 
 
 def admit_configured_key(backend: Backend) -> None:
@@ -52,10 +59,7 @@ def admit_configured_key(backend: Backend) -> None:
 def issue(backend: Backend, request: KeyRequest) -> IssuedKey:
     token = new_token()
     row = KeyRow(
-        name=request.name,
-        role=request.role,
-        digest=digest(token.encode()),
-        prefix=token[:PREFIX_LENGTH],
+        **request.model_dump(), digest=digest(token.encode()), prefix=token[:PREFIX_LENGTH]
     )
     with backend.database.write() as session:
         if request.role != "admin" and session.scalar(select(KeyRow.id).limit(1)) is None:

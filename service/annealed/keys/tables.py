@@ -23,3 +23,5 @@ class KeyRow(Base):
     """`None` for the key from the settings, which may be too short to show any of."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     revoked_at: Mapped[datetime | None]
+    models: Mapped[list[str] | None]
+    expires_at: Mapped[datetime | None]

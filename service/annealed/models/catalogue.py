@@ -29,6 +29,11 @@ class Catalogue:
             return entry
         raise unknown_model(ref)
 
+    def name_of(self, ref: str) -> str:
+        """The model name that a reference stands under, whether or not it exists."""
+        entry = self._refs.value.get(ref)
+        return ref.partition("@")[0] if entry is None else entry.name
+
     def versions(self, name: str) -> list[int]:
         return sorted({entry.version for entry in self._refs.value.values() if entry.name == name})
 

@@ -1,7 +1,7 @@
 """Pages of versions. They skip the ORM and Pydantic, which would take four times as long."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any, get_args
 
@@ -27,10 +27,13 @@ def list_page(
     dataset_id: str | None,
     sort: Sort,
     is_redacted: bool,
+    visible: Collection[str] | None,
 ) -> Json:
-    """The fields of a `Page[ListedModel]`."""
+    """The fields of a `Page[ListedModel]`, of the `visible` names if any are given."""
     wanted = ((ModelRow.name, name), (ModelRow.dataset_id, dataset_id))
     filters = [column == value for column, value in wanted if value is not None]
+    if visible is not None:
+        filters.append(ModelRow.name.in_(visible))
     with backend.database.read() as session:
         # Ids alone are sorted, so that only the page's rows are read whole.
         if sort == "created":

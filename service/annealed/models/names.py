@@ -3,25 +3,19 @@
 import re
 import unicodedata
 import zlib
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeAlias
 
 from pydantic import AfterValidator, StringConstraints
 
 from annealed.errors import NotFound
 from annealed.store.database import is_id
+from annealed.store.names import LONGEST_NAME, Name
 from annealed_engine.columns.names import quote
 
 LATEST = "latest"
 PRODUCTION = "production"
-_LONGEST = 100
 _REFERENCE = re.compile("[A-Za-z0-9._@-]+")
 _FILE_SUFFIXES = re.compile(r"(\.(annealed|csv|tsv|gz|json|parquet|xlsx))+$", re.IGNORECASE)
-
-
-def _unlike_an_id(name: str) -> str:
-    if is_id(name):
-        raise ValueError("32 hexadecimal digits would be taken for an id")
-    return name
 
 
 def _not_latest(alias: str) -> str:
@@ -30,14 +24,10 @@ def _not_latest(alias: str) -> str:
     return alias
 
 
-ModelName = Annotated[
-    str,
-    StringConstraints(pattern="^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=_LONGEST),
-    AfterValidator(_unlike_an_id),
-]
+ModelName: TypeAlias = Name
 AliasName = Annotated[
     str,
-    StringConstraints(pattern="^[A-Za-z][A-Za-z0-9._-]*$", max_length=_LONGEST),
+    StringConstraints(pattern="^[A-Za-z][A-Za-z0-9._-]*$", max_length=LONGEST_NAME),
     AfterValidator(_not_latest),
 ]
 
@@ -46,7 +36,7 @@ def name_from(title: str) -> str:
     """A model's name, made from a dataset's or a file's."""
     stem = unicodedata.normalize("NFKD", _FILE_SUFFIXES.sub("", title) or title).lower()
     letters = "".join(each for each in stem if not unicodedata.combining(each))
-    name = "-".join(re.findall("[a-z0-9_]+", letters)).lstrip("_-")[: _LONGEST - 9]
+    name = "-".join(re.findall("[a-z0-9_]+", letters)).lstrip("_-")[: LONGEST_NAME - 9]
     if name and not is_id(name) and re.search(r"[^\W\x00-\x7f]", letters) is None:
         return name
     # Titles in other scripts must not all become versions of one name.
@@ -55,8 +45,8 @@ def name_from(title: str) -> str:
 
 def with_suffix(name: str, suffix: str) -> str:
     """`name-suffix`, with both cut short if that would be too long."""
-    suffix = suffix[: _LONGEST // 2]
-    return f"{name[: _LONGEST - len(suffix) - 1]}-{suffix}"
+    suffix = suffix[: LONGEST_NAME // 2]
+    return f"{name[: LONGEST_NAME - len(suffix) - 1]}-{suffix}"
 
 
 class Entry(NamedTuple):

@@ -30,7 +30,7 @@ from annealed.models.schemas import (
 from annealed.store.backend import with_backend
 from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import Page
-from annealed.web.dependencies import IdempotencyKey, KeyId, PagingDep, RuntimeDep
+from annealed.web.dependencies import IdempotencyKey, KeyId, PagingDep, RuntimeDep, VisibleModels
 from annealed.web.json_route import JsonRoute
 from annealed.web.problems import responses
 from annealed.web.validation import validated
@@ -58,6 +58,7 @@ async def list_models(
     request: Request,
     runtime: RuntimeDep,
     paging: PagingDep,
+    visible: VisibleModels,
     name: str | None = None,
     dataset_id: str | None = None,
     sort: Annotated[
@@ -73,6 +74,7 @@ async def list_models(
         dataset_id=dataset_id,
         sort=sort,
         is_redacted=not may_see_rows(request.scope),
+        visible=visible,
     )
 
 

@@ -240,6 +240,8 @@ def _dump_json(value: object) -> str:
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     for pragma in ("journal_mode = WAL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
+    # SQLite's own knows only ASCII, and a search for "été" would miss "Été".
+    connection.create_function("lower", 1, lambda text: text and text.lower(), deterministic=True)
 
 
 def _unavailable() -> ServiceError:

@@ -28,6 +28,10 @@ async def _paging(
     return Paging(limit, after)
 
 
+async def _visible_models(request: Request) -> frozenset[str] | None:
+    return request.scope.get("models")
+
+
 async def refuse_unknown_query(request: Request) -> None:
     """Refuse an unknown parameter.
 
@@ -47,6 +51,8 @@ RuntimeDep = Annotated[Runtime, Depends(_runtime)]
 KeyId = Annotated[str | None, Depends(_key_id)]
 """Of the key that made the call, on a service that has keys."""
 PagingDep = Annotated[Paging, Depends(_paging)]
+VisibleModels = Annotated[frozenset[str] | None, Depends(_visible_models)]
+"""The names that the caller's key is held to, for a route that reports on many models."""
 IdempotencyKey = Annotated[
     str | None,
     Header(

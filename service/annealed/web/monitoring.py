@@ -6,8 +6,9 @@ Each process counts in a mapped file of its own, in a folder that `serve` makes 
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from copy import copy
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annealed.errors import Unavailable
-from annealed.web.dependencies import RuntimeDep
+from annealed.web.dependencies import RuntimeDep, VisibleModels
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 RESERVED_BYTES = 512 * 1024
@@ -98,9 +99,27 @@ class _Report:
                 yield from collect()
 
 
+class _AboutModels:
+    """The samples of a report whose label `model` is one of some names."""
+
+    def __init__(self, report: _Report, names: Collection[str]) -> None:
+        self._report = report
+        self._names = names
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._report.collect():
+            kept = copy(family)
+            kept.samples = [s for s in family.samples if s.labels.get("model") in self._names]
+            if kept.samples:
+                yield kept
+
+
 @router.get("/metrics", response_class=PlainTextResponse)
-def report_metrics(runtime: RuntimeDep) -> Response:
-    """For Prometheus. The figures of jobs are left out while the database is away."""
-    return Response(
-        generate_latest(_Report(runtime.collectors)), media_type=CONTENT_TYPE_PLAIN_0_0_4
-    )
+def report_metrics(runtime: RuntimeDep, names: VisibleModels) -> Response:
+    """For Prometheus. The figures of jobs are left out while the database is away.
+
+    A key that is held to some models gets the figures of those alone.
+    """
+    report = _Report(runtime.collectors)
+    text = generate_latest(report if names is None else _AboutModels(report, names))
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -6,6 +6,7 @@ import socket
 import psutil
 import pytest
 
+from annealed import Client
 from tests.server import wait_until
 
 TABLE = "x,day,label\n1.5,2026-03-04,a\n,2026-03-25,b\n4,2026-04-01,a\n"
@@ -223,3 +224,21 @@ def test_too_many_classes_are_refused(strict):
     response = strict.client.post("/v1/jobs", json={"dataset_id": dataset["id"], "target": "label"})
     strict.client.delete(f"/v1/datasets/{dataset['id']}")
     assert "ANNEALED_MAX_CLASSES" in response.json()["detail"]
+
+
+def test_a_search_finds_text_in_any_case_and_takes_no_wildcard(server):
+    for name in ("Sought Été 100%", "sought_a", "soughtXa"):
+        server.upload("x,label\n1,a\n2,b\n", name=name)
+
+    def found(text):
+        with Client(server.url) as client:
+            return [dataset.name for dataset in client.datasets.list(search=text)]
+
+    assert found("SOUGHT") == ["soughtXa", "sought_a", "Sought Été 100%"]
+    assert found("ought_") == ["sought_a"]
+    assert found("t Été 100%") == ["Sought Été 100%"]
+    assert found("sought%") == []
+    first = server.client.get("/v1/datasets", params={"search": "sought", "limit": 2}).json()
+    rest = server.client.get("/v1/datasets", params={"search": "sought", "after": first["next"]})
+    assert [each["name"] for each in rest.json()["items"]] == ["Sought Été 100%"]
+    assert server.client.get("/v1/datasets", params={"search": "\0"}).status_code == 422
