@@ -59,6 +59,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     weight_column: str | None = None
     optimize: str | None = None
     positive_class: Any = None
+    segment_by: Sequence[str] = ()
     time_limit_s: float | None = None
     random_state: int | np.random.RandomState | None = 0
     threads: int = 1
@@ -176,6 +177,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "weight_column": self.weight_column,
                 "optimize": self.optimize,
                 "positive_class": np.asarray(self.positive_class).item(),
+                "segment_by": self.segment_by,
                 "time_limit_s": self.time_limit_s,
                 "seed": seed if isinstance(seed, Integral) else _draw_seed(seed),
             }

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     Kind: TypeAlias = str
 else:
     Kind = Literal[*LEARNERS, "committee"]
-CriterionName: TypeAlias = Literal["error", "cost", "log_loss", "macro_f1", "average_precision"]
+CriterionName: TypeAlias = Literal[
+    "error", "cost", "log_loss", "macro_f1", "auc", "average_precision"
+]
+OF_PROBABILITIES = ("log_loss", "auc", "average_precision")
+"""The criteria that no way of deciding changes."""
+SegmentColumns: TypeAlias = Annotated[tuple[str, ...], Field(max_length=10)]
 Costs: TypeAlias = dict[str, dict[str, Annotated[float, Field(ge=0, le=1e12)]]]
 ClassWeights: TypeAlias = dict[str, Annotated[float, Field(gt=0, le=1e12)]]
 
@@ -112,6 +117,9 @@ class TrainingSettings(Options):
     optimize: CriterionName | None = Field(None, description="What validation chooses by.")
     positive_class: bool | int | float | str | None = Field(
         None, description="Of two classes, the one that is looked for. By default the rarer."
+    )
+    segment_by: SegmentColumns = Field(
+        (), description="Columns, features or not, for each value of which to give the metrics."
     )
     seed: int = Field(0, ge=0, lt=2**32)
     time_limit_s: float | None = Field(None, gt=0, le=30 * 86_400)

@@ -58,7 +58,7 @@ def test_train_reports_the_held_out_error_beside_the_baseline(annealed):
     lines = annealed("train", BANANAS, *options).stdout.splitlines()
     report = dict(line.split(maxsplit=1) for line in lines)
     assert (report["Model"], report["Features"]) == ("spotty@1", "spots")
-    assert "held-out rows" in report["Error"]
+    assert "held-out rows (95% interval" in report["Error"]
     assert report["Baseline"].startswith("46.8%")
 
 

@@ -23,7 +23,7 @@ from annealed_engine.errors import Notice
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
-from annealed_engine.settings import Decision, ModelOptions, TrainingSettings
+from annealed_engine.settings import CriterionName, Decision, ModelOptions, TrainingSettings
 from annealed_engine.structures.base import Structure
 
 ABSTAINED = -1
@@ -60,6 +60,8 @@ class Classifier:
     ranges: Ranges | None = None
     shares: tuple[PositiveFloat, ...] = ()
     """The members' weights on their calibrated scores. Their own also correct for scale."""
+    criterion: CriterionName | None = None
+    """What training optimised. Earlier files do not say."""
 
     def __post_init__(self) -> None:
         count = len(self.classes)

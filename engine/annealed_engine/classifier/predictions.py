@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from annealed_engine.columns.segments import Segmentation
 from annealed_engine.numerics.arrays import Floats, Indices
 
 
@@ -17,6 +18,7 @@ class LabelledPredictions:
     decisions: Indices
     """By the fit's own rule, whatever decision is stored with a version of it."""
     weights: Floats | None
+    segments: tuple[Segmentation, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)

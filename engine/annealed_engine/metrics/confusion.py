@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from annealed_engine.metrics.intervals import Interval, bounded
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
 MATRIX_CLASSES = 100
@@ -57,6 +58,19 @@ class Confusion:
     @property
     def macro_f1(self) -> float | None:
         return _mean_ratio(2 * self.hits, self.support + self.chosen)
+
+    def interval(self, metric: Literal["balanced_accuracy", "macro_f1"], rows: float) -> Interval:
+        """By the delta method. Both are a mean over the classes of 2 * hits / size."""
+        support, true, predicted = self.support, self.true, self.predicted
+        other, sizes = (
+            (predicted, support + self.chosen) if metric == "macro_f1" else (true, 2 * support)
+        )
+        present = np.count_nonzero(sizes)
+        sizes = np.where(sizes > 0, sizes, np.inf)
+        pull = 2 * self.hits / sizes**2
+        slopes = (2 * (true == predicted) / sizes[true] - pull[true] - pull[other]) / present
+        variance = float(self.mass @ slopes**2 * self.mass.sum()) / rows
+        return bounded(getattr(self, metric), variance, rows * _harmonic_share(support))
 
     def mean_cost(self, costs: Floats | None) -> float | None:
         if costs is None:
@@ -114,6 +128,12 @@ def totals(groups: Indices, mass: Doubles, group_count: int) -> Doubles:
 
 def ratio(part: float | np.floating[Any], whole: float | np.floating[Any]) -> float | None:
     return float(part / whole) if whole > 0 else None
+
+
+def _harmonic_share(support: Doubles) -> float:
+    """What share of its rows a mean over the classes is worth: all, if they are equally large."""
+    shares = support[support > 0] / support.sum()
+    return float(len(shares) ** 2 / (1 / shares).sum())
 
 
 def _mean_ratio(parts: Doubles, wholes: Doubles) -> float | None:

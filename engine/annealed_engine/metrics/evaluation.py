@@ -1,7 +1,7 @@
 """A fitted classifier measured on a labelled table, a batch at a time."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.ranges import Finding
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_labels
 from annealed_engine.columns.names import quote
+from annealed_engine.columns.segments import Segmentation, read_segments
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidData, Notice
+from annealed_engine.metrics.headline import Objective, warn_if_guessing
 from annealed_engine.metrics.summary import measure
-from annealed_engine.numerics.arrays import Flags, Floats
+from annealed_engine.numerics.arrays import Flags, Floats, Indices
 from annealed_engine.settings import Decision
 
 
@@ -24,10 +26,10 @@ def evaluate(
     check_cancelled: Callable[[], None] = lambda: None,
     skipped: Flags | None = None,
     weights: Floats | None = None,
+    segment_by: Sequence[str] = (),
 ) -> tuple[dict[str, Any], list[Notice]]:
     """The metrics, and what the user should know of the rows."""
     schema, settings = classifier.schema, classifier.settings
-    costs = classifier.cost_matrix(decision)
     labels = read_labels(source, settings.target, settings.labels, classifier.classes)
     if skipped is not None:
         labels.codes[skipped] = UNLABELLED
@@ -45,16 +47,11 @@ def evaluate(
         if notices:
             findings += {each: len(found) for each, found in classifier.findings(values)}
 
-    metrics = measure(
-        labels.codes,
-        decisions,
-        probabilities,
-        classifier.classes,
-        costs=costs,
-        weights=weights,
-        positive=classifier.positive,
+    segments = segments_for(classifier, source, segment_by)
+    metrics = measure_classifier(
+        classifier, labels.codes, decisions, probabilities, decision, weights, segments
     )
-    notices = [*labels.notices]
+    notices = [*labels.notices, *warn_if_guessing(metrics, "rows")]
     if count := np.count_nonzero(labels.codes == UNKNOWN_CLASS):
         notices.append(
             Notice(
@@ -64,6 +61,48 @@ def evaluate(
             )
         )
     return metrics, notices + counted_notices(findings, source.row_count)
+
+
+def measure_classifier(
+    classifier: Classifier,
+    labels: Indices,
+    decisions: Indices,
+    probabilities: Floats,
+    decision: Decision | None = None,
+    weights: Floats | None = None,
+    segments: Sequence[Segmentation] = (),
+) -> dict[str, Any]:
+    """`measure`, on the classifier's terms. `decision` is the request's, if it had one."""
+    return measure(
+        labels,
+        decisions,
+        probabilities,
+        classifier.classes,
+        costs=classifier.cost_matrix(decision),
+        weights=weights,
+        positive=classifier.positive,
+        objective=objective_of(classifier, decision),
+        segments=segments,
+    )
+
+
+def objective_of(classifier: Classifier, decision: Decision | None = None) -> Objective:
+    """What the classifier was optimised for, unless it now decides by something else."""
+    settings, classes = classifier.settings, classifier.classes
+    if decision is not None and decision.costs is not None:
+        return Objective.of("cost", classes, decision.costs)
+    has_costs = settings.costs or settings.class_weight
+    criterion = classifier.criterion or settings.optimize or ("cost" if has_costs else "log_loss")
+    return Objective.of(criterion, classes, settings.costs, settings.class_weight)
+
+
+def segments_for(
+    classifier: Classifier, source: TableSource, names: Sequence[str]
+) -> tuple[Segmentation, ...]:
+    """Numbers that the model or its job takes for categories are divided as such."""
+    declared = classifier.settings.features.types.items()
+    categorical = [name for name, kind in declared if kind == "categorical"]
+    return read_segments(source, names, {*categorical, *(c.name for c in classifier.schema.words)})
 
 
 def counted_notices(findings: Counter[Finding], row_count: int) -> list[Notice]:

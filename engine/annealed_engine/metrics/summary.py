@@ -9,18 +9,20 @@ the arithmetic on a small table. Three kinds of row need a rule:
 - A row on which the model abstained is left out of the metrics of decisions.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED
+from annealed_engine.columns.segments import Segmentation
 from annealed_engine.metrics.confusion import Confusion, ratio
 from annealed_engine.metrics.curves import Forecasts, accuracy_by_coverage
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices
-
-_Z_95 = 1.959964
+from annealed_engine.metrics.headline import Objective, measure_headline
+from annealed_engine.metrics.intervals import effective_rows, wilson
+from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 
 
 def measure(
@@ -32,46 +34,136 @@ def measure(
     costs: Floats | None = None,
     weights: Floats | None = None,
     positive: int | None = None,
+    objective: Objective | None = None,
+    segments: Sequence[Segmentation] = (),
 ) -> dict[str, Any]:
     """Every metric; one that these rows leave undefined is `None`.
 
     `labels` index `classes`, or are `UNLABELLED` or `UNKNOWN_CLASS`. `decisions` index them too,
-    and are negative where the model abstained. `costs` is (true, predicted). `auc` and
-    `average_precision` are those of the class `positive`, or else the mean over the classes.
+    and are negative where the model abstained. `costs` is (true, predicted). The metrics of
+    ranking are those of the class `positive`, or else the mean over the classes.
     """
+    objective = objective or Objective("error" if costs is None else "mean_cost", costs)
     mass = _mass(labels, weights)
-    labelled, known = labels != UNLABELLED, labels >= 0
-    answered = labelled & (decisions >= 0)
-    names: list[str | None] = [*classes, None] if (labels == UNKNOWN_CLASS).any() else [*classes]
-    truth = np.where(known, labels, len(classes))
-
-    confusion = Confusion.of(truth[answered], decisions[answered], mass[answered], len(names))
-    confidence = probabilities[np.arange(len(decisions)), decisions]
-    is_right = decisions == truth
-    coverage = ratio(mass[answered].sum(), mass[labelled].sum())
-    forecasts = Forecasts.of(labels, probabilities, mass, positive)
+    rows = _Rows(labels, decisions, probabilities, mass, classes, costs, positive, objective)
     return {
-        "rows": int(labelled.sum()),
-        "unlabelled_rows": int((~labelled).sum()),
-        "unknown_class_rows": int((labelled & ~known).sum()),
-        "abstained_rows": int((labelled & ~answered).sum()),
-        "coverage": coverage,
-        "error": confusion.error,
-        "error_interval": _wilson_interval(confusion.error, mass[answered]),
-        "baseline_error": confusion.baseline_error,
-        "balanced_accuracy": confusion.balanced_accuracy,
-        "macro_f1": confusion.macro_f1,
-        "mean_cost": confusion.mean_cost(costs),
-        **forecasts.summary(classes),
-        "accuracy_by_coverage": accuracy_by_coverage(
-            confidence[answered], is_right[answered], mass[answered], coverage or 0.0
-        ),
-        **confusion.tables(names),
-        "per_class": [
-            {"label": name, **decided, **forecasts.of_class(index)}
-            for index, (name, decided) in enumerate(zip(names, confusion.per_class(), strict=True))
-        ],
+        **rows.figures(),
+        "positive_class": None if positive is None else classes[positive],
+        **rows.tables(),
+        "segments": [found for each in segments for found in rows.by_segment(each)],
     }
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Labels and predictions, with the terms on which they are measured."""
+
+    labels: Indices
+    decisions: Indices
+    probabilities: Floats
+    mass: Doubles
+    classes: Sequence[str]
+    costs: Floats | None
+    positive: int | None
+    objective: Objective
+
+    def figures(self) -> dict[str, Any]:
+        labelled, confusion, mass = self.labels != UNLABELLED, self._confusion, self._answered_mass
+        return {
+            "headline": measure_headline(
+                self.objective, self.classes, confusion, mass, self._forecasts
+            ),
+            "rows": int(labelled.sum()),
+            "unlabelled_rows": int((~labelled).sum()),
+            "unknown_class_rows": int((self.labels == UNKNOWN_CLASS).sum()),
+            "abstained_rows": int((labelled & ~self._answered).sum()),
+            "coverage": self._coverage,
+            "error": confusion.error,
+            "error_interval": wilson(confusion.error, effective_rows(mass)),
+            "baseline_error": confusion.baseline_error,
+            "balanced_accuracy": confusion.balanced_accuracy,
+            "macro_f1": confusion.macro_f1,
+            "mean_cost": confusion.mean_cost(self.costs),
+            **self._of_positive_class(),
+            **self._forecasts.figures(),
+        }
+
+    def tables(self) -> dict[str, Any]:
+        answered, names = np.flatnonzero(self._answered), self._names
+        decisions = self.decisions[answered]
+        per_class = enumerate(zip(names, self._confusion.per_class(), strict=True))
+        return {
+            **self._forecasts.curves(self.classes),
+            "accuracy_by_coverage": accuracy_by_coverage(
+                self.probabilities[answered, decisions],
+                decisions == self.labels[answered],
+                self._answered_mass,
+                self._coverage or 0.0,
+            ),
+            **self._confusion.tables(names),
+            "per_class": [
+                {"label": name, **decided, **self._forecasts.of_class(index)}
+                for index, (name, decided) in per_class
+            ],
+        }
+
+    def by_segment(self, segmentation: Segmentation) -> Iterator[dict[str, Any]]:
+        """The figures of each segment that has a labelled row."""
+        for code in np.unique(segmentation.codes[self.labels != UNLABELLED]):
+            inside = np.flatnonzero(segmentation.codes == code)
+            rows = replace(
+                self,
+                labels=self.labels[inside],
+                decisions=self.decisions[inside],
+                probabilities=self.probabilities[inside],
+                mass=self.mass[inside],
+            )
+            segment = asdict(segmentation.segments[code])
+            yield {"column": segmentation.column, **segment, **rows.figures()}
+
+    def _of_positive_class(self) -> dict[str, Any]:
+        """Shares of the answered rows, each with its interval. All are `None` without one."""
+        mass, anything = self._answered_mass, np.full(len(self._answered_mass), True)
+        is_positive = self.labels[self._answered] == self.positive
+        is_flagged = self.decisions[self._answered] == self.positive
+        figures: dict[str, Any] = {}
+        for name, part, whole in (
+            ("prevalence", is_positive, anything),
+            ("positive_rate", is_flagged, anything),
+            ("precision", is_positive, is_flagged),
+            ("recall", is_flagged, is_positive),
+        ):
+            share = ratio(mass[part & whole].sum(), mass[whole].sum())
+            figures[name] = share = None if self.positive is None else share
+            figures[f"{name}_interval"] = wilson(share, effective_rows(mass[whole]))
+        return figures
+
+    @cached_property
+    def _answered(self) -> Flags:
+        answered: Flags = (self.labels != UNLABELLED) & (self.decisions >= 0)
+        return answered
+
+    @cached_property
+    def _answered_mass(self) -> Doubles:
+        return self.mass[self._answered]
+
+    @cached_property
+    def _coverage(self) -> float | None:
+        return ratio(self._answered_mass.sum(), self.mass[self.labels != UNLABELLED].sum())
+
+    @cached_property
+    def _names(self) -> list[str | None]:
+        return [*self.classes, None] if (self.labels == UNKNOWN_CLASS).any() else [*self.classes]
+
+    @cached_property
+    def _confusion(self) -> Confusion:
+        labels, decisions = self.labels[self._answered], self.decisions[self._answered]
+        truth = np.where(labels >= 0, labels, len(self.classes))
+        return Confusion.of(truth, decisions, self._answered_mass, len(self._names))
+
+    @cached_property
+    def _forecasts(self) -> Forecasts:
+        return Forecasts.of(self.labels, self.probabilities, self.mass, self.positive)
 
 
 def macro_f1(labels: Indices, decisions: Indices, weights: Floats | None = None) -> float | None:
@@ -90,19 +182,15 @@ def average_precision(
     return Forecasts.of(labels, probabilities, _mass(labels, weights), positive).average_precision
 
 
+def auc(
+    labels: Indices,
+    probabilities: Floats,
+    weights: Floats | None = None,
+    positive: int | None = None,
+) -> float | None:
+    """The area under the ROC curve of the class `positive`, or else its mean over the classes."""
+    return Forecasts.of(labels, probabilities, _mass(labels, weights), positive).auc
+
+
 def _mass(labels: Indices, weights: Floats | None) -> Doubles:
     return np.ones(len(labels)) if weights is None else weights.astype(np.float64)
-
-
-def _wilson_interval(error: float | None, mass: Doubles) -> list[float] | None:
-    """The 95% interval of a share.
-
-    Unequal weights count as the number of equal rows with the same variance.
-    """
-    if error is None:
-        return None
-    rows = float(mass.sum() ** 2 / (mass @ mass))
-    pull = _Z_95**2 / rows
-    centre = (error + pull / 2) / (1 + pull)
-    radius = math.sqrt(pull * error * (1 - error) + pull**2 / 4) / (1 + pull)
-    return [min(max(centre - radius, 0.0), error), max(min(centre + radius, 1.0), error)]

@@ -41,6 +41,7 @@ def assemble(
         algorithm=options,
         summary=fit.summary if options.kind in LEARNERS else {},
         positive=study.criterion.positive,
+        criterion=study.criterion.name,
         ranges=study.ranges.among(study.schema, schema),
     )
 

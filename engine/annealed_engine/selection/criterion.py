@@ -1,8 +1,10 @@
 """What a job optimises, and how its costs and class weights bear on a decision."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.costs import (
@@ -47,13 +49,10 @@ class Criterion:
         self._has_costs = self.costs is not None or self.class_weights is not None
         totals = np.bincount(rows.labels, rows.weights)
         self.positive = _choose_positive(settings.positive_class, rows)
-        is_skewed = totals.max() >= SKEWED_SHARE * totals.sum()
         # Error is too coarse to tell short lists of rules apart.
         induce = getattr(settings.algorithm, "induce", None)
-        by_log_loss = is_skewed or may_pool or (induce and induce.max_features)
-        self.name: CriterionName = settings.optimize or (
-            "cost" if self._has_costs else "log_loss" if by_log_loss else "error"
-        )
+        by_log_loss = bool(may_pool or (induce and induce.max_features))
+        self.name = settings.optimize or default_criterion(self._has_costs, totals, by_log_loss)
 
     @property
     def rarity_exponents(self) -> tuple[float, ...]:
@@ -83,6 +82,15 @@ class Criterion:
         if tuning is not None and (tuning.rarity_exponent or tuning.decides_by_probabilities):
             return self._rarities[:, None] ** tuning.rarity_exponent * self.weighted_costs
         return None
+
+
+def default_criterion(
+    has_costs: bool, totals: NDArray[Any], by_log_loss: bool = False
+) -> CriterionName:
+    """What a job optimises unless it says. `totals` are the weights of its classes."""
+    if has_costs:
+        return "cost"
+    return "log_loss" if by_log_loss or totals.max() >= SKEWED_SHARE * totals.sum() else "error"
 
 
 def _choose_positive(asked: object, rows: LabelledRows) -> int | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.ranges import Ranges
+from annealed_engine.columns.segments import find_segment_columns
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import Notice
 from annealed_engine.features.encoders import check_scaling
@@ -56,6 +57,8 @@ class Folds:
             self.schema.check_fits(validation_source, "The validation dataset")
             self.second = LabelledRows.of(validation_source, settings, self.classes)
             self.notices += self.second.notices
+            find_segment_columns(validation_source, settings.segment_by)
+        find_segment_columns(source, settings.segment_by)
         self._held_out: dict[int, Examples] = {}
 
     @cached_property

@@ -20,7 +20,7 @@ from annealed_engine.numerics.arrays import Indices
 from annealed_engine.selection.distillation import taught
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.folds import Folds
-from annealed_engine.settings import LearnerOptions
+from annealed_engine.settings import OF_PROBABILITIES, LearnerOptions
 
 _CACHED_VALUES = 50_000_000
 """About 200 MB of encoded folds are kept between trials."""
@@ -158,7 +158,7 @@ class Study(Folds):
             allocate=self.allocate,
             max_bytes=max_bytes,
             spare_bytes=max(spare_bytes, 0),
-            judged_by_probabilities=self.criterion.name in ("log_loss", "average_precision"),
+            judged_by_probabilities=self.criterion.name in OF_PROBABILITIES,
             seed=rows.seed,
             check_time=rows.check_time,
             units=rows.units,

@@ -90,6 +90,7 @@ def train(
     splits = {"train": report.Split(report.predict_on(classifier, study.examples))}
     if model.validation is not None:
         splits["validation"] = model.validation
+    splits = report.with_segments(study, classifier, splits)
     if winner is not None and not winner.was_cut_short:
         context = trainer.until(FITTING_ENDS)
         splits |= report.predict_stricter_splits(

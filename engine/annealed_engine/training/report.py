@@ -1,5 +1,7 @@
 """A finished model's metrics, and the warnings that they call for."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,10 +9,12 @@ import numpy as np
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.predictions import LabelledPredictions
 from annealed_engine.columns.names import listing, quote
+from annealed_engine.columns.segments import Segmentation
 from annealed_engine.errors import Notice, OutOfTime
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.metrics.summary import measure
+from annealed_engine.metrics.evaluation import measure_classifier, segments_for
+from annealed_engine.metrics.headline import warn_if_guessing
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.selection.assembly import assemble
 from annealed_engine.selection.candidates import Candidate
@@ -44,16 +48,32 @@ def on_held_out(study: Study, decisions: Indices, probabilities: Floats) -> Labe
     return LabelledPredictions(rows, study.judge.labels, probabilities, decisions, weights)
 
 
+def with_segments(
+    study: Study, classifier: Classifier, splits: dict[str, Split]
+) -> dict[str, Split]:
+    """The splits, each with the segment that its rows lie in for every column of `segment_by`."""
+    names = study.settings.segment_by
+    own = segments_for(classifier, study.labelled.source, names)
+    second = own if study.second is None else segments_for(classifier, study.second.source, names)
+
+    def divided(split: Split, whole: Sequence[Segmentation]) -> Split:
+        segments = tuple(each.take(split.predictions.rows) for each in whole)
+        return split._replace(predictions=replace(split.predictions, segments=segments))
+
+    return {
+        name: divided(each, own if name == "train" else second) for name, each in splits.items()
+    }
+
+
 def measure_split(classifier: Classifier, split: Split) -> Metrics:
     predictions = split.predictions
-    metrics = measure(
+    metrics = measure_classifier(
+        classifier,
         predictions.labels,
         predictions.decisions,
         predictions.probabilities,
-        classifier.classes,
-        costs=classifier.cost_matrix(),
         weights=predictions.weights,
-        positive=classifier.positive,
+        segments=predictions.segments,
     )
     return metrics if split.description is None else metrics | {"split": split.description}
 
@@ -89,8 +109,8 @@ def predict_stricter_splits(
 
 
 def warn_of(metrics: dict[str, Metrics | None]) -> list[Notice]:
-    notices = []
     training, validation = metrics["train"] or {}, metrics["validation"]
+    notices = warn_if_guessing(validation or training, "held-out rows" if validation else "rows")
     if silent := [c["label"] for c in training["per_class"] if c["support"] and not c["predicted"]]:
         detail = (
             f"The model never predicts {listing(silent)}. To catch a rare class, train with "

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from annealed.cli.output import note, percent, print_json, print_list
-from annealed.cli.reports import print_model
+from annealed.cli.output import note, print_json, print_list
+from annealed.cli.reports import headline_cells, print_model
 from annealed.cli.shared import AsJson, Limit, ModelName, ModelRef, Reason, connected, group
 
 app = group("List, alias, roll back, export, import and delete models.")
@@ -22,17 +22,17 @@ def list_models(
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
-    """List versions, newest first, with their errors on held-out rows."""
+    """List versions, newest first, with their headlines on held-out rows."""
     with connected() as client:
         print_list(
             islice(client.models.list(name=name), limit),
             as_json,
-            ["model", "aliases", "kind", "error", "bytes", "created"],
+            ["model", "aliases", "kind", "metric", "value", "baseline", "bytes", "created"],
             lambda model: [
                 model.ref,
                 ",".join(model.aliases) or None,
                 model.kind,
-                percent((model.metrics.get("validation") or {}).get("error")),
+                *headline_cells(model.headline if model.metrics.get("validation") else None),
                 model.size.bytes,
                 model.created_at,
             ],

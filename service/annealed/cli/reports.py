@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from annealed.cli.output import percent, print_facts, print_table
+from annealed.figures import guess_text, interval_text, metric_text, metric_title
 
 if TYPE_CHECKING:
     from annealed.client import Dataset, Job, Model
+    from annealed.client.records import Headline
 
 _MOST_NAMES = 8
 
@@ -20,15 +22,59 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def metric_facts(metrics: dict[str, Any], rows: str) -> dict[str, object]:
-    error = f"{percent(metrics['error'])} on {metrics['rows']:,} {rows}"
-    if interval := metrics["error_interval"]:
-        error += f" (95% interval {percent(interval[0])} to {percent(interval[1])})"
-    return {
-        "Error": error,
-        "Baseline": f"{percent(metrics['baseline_error'])} by always guessing the commonest class",
-        "Macro F1": percent(metrics["macro_f1"]),
-    }
+def _with_interval(metrics: dict[str, Any], metric: str) -> str:
+    interval = interval_text(metrics.get(f"{metric}_interval"), metric)
+    return metric_text(metrics[metric], metric) + (interval and f" ({interval})")
+
+
+def metric_facts(
+    metrics: dict[str, Any], headline: "Headline | None", rows: str
+) -> dict[str, object]:
+    """The headline and its baseline, then the figures that are most asked for."""
+    facts: dict[str, object] = {}
+    if headline is not None:
+        metric = headline.metric
+        value = f"{metric_text(headline.value, metric)} on {metrics['rows']:,} {rows}"
+        if interval := interval_text(headline.interval, metric):
+            value += f" (95% interval {interval})"
+        baseline = f"{metric_text(headline.baseline, metric)} {guess_text(dict(headline))}"
+        facts = {metric_title(metric): value, "Baseline": baseline}
+    for metric in ("error", "macro_f1", "auc"):
+        facts.setdefault(metric_title(metric), _with_interval(metrics, metric))
+    if metrics.get("positive_rate") is not None:
+        label = metrics["positive_class"]
+        facts["Positive"] = f"{percent(metrics['positive_rate'])} of rows are labelled {label}"
+        facts |= {each.title(): _with_interval(metrics, each) for each in ("precision", "recall")}
+        facts["Lift"] = f"{metric_text(metrics['lift'], 'lift')} in the likeliest tenth of the rows"
+    return facts
+
+
+def print_segments(metrics: dict[str, Any]) -> None:
+    if not (segments := metrics.get("segments")):
+        return
+    is_binary = metrics["positive_class"] is not None
+    shown = ("positive_rate", "precision", "recall", "auc") if is_binary else ("error", "auc")
+    print()
+    print_table(
+        ["column", "value", "rows", *(metric.replace("_", " ") for metric in shown)],
+        (
+            [
+                each["column"],
+                "(missing)" if each["value"] is None else each["value"],
+                each["rows"],
+                *(_with_interval(each, metric) for metric in shown),
+            ]
+            for each in segments
+        ),
+    )
+
+
+def headline_cells(headline: "Headline | None") -> list[str | None]:
+    """Its metric, value and baseline."""
+    if headline is None:
+        return [None] * 3
+    figures = headline.value, headline.baseline
+    return [headline.metric, *(metric_text(each, headline.metric) for each in figures)]
 
 
 def print_model(model: "Model") -> None:
@@ -47,10 +93,11 @@ def print_model(model: "Model") -> None:
         facts["Members"] = ", ".join(f"{m.weight:.0%} {m.kind} ({size})" for m, size in pairs)
     facts |= {"Classes": _some(model.classes), "Features": _some(features)}
     if held_out:
-        facts |= metric_facts(held_out, "held-out rows")
+        facts |= metric_facts(held_out, model.headline, "held-out rows")
     elif training:
-        facts |= metric_facts(training, "training rows, none held out")
+        facts |= metric_facts(training, model.headline, "training rows, none held out")
     print_facts(facts)
+    print_segments(held_out or training or {})
 
 
 def print_dataset(dataset: "Dataset") -> None:

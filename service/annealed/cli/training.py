@@ -5,8 +5,13 @@ from typing import Annotated, Any
 import typer
 
 from annealed.cli.output import note, print_facts, print_json, warn
-from annealed.cli.reports import metric_facts, print_model
+from annealed.cli.reports import metric_facts, print_model, print_segments
 from annealed.cli.shared import AsJson, ModelRef, ReadAs, Reason, TableFile, connected, json_object
+
+SegmentBy = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Give the metrics for each of its values. Repeatable."),
+]
 
 
 def train(
@@ -30,6 +35,11 @@ def train(
     positive_class: Annotated[
         str | None, typer.Option(metavar="CLASS", help="Of two classes. Default: the rarer.")
     ] = None,
+    optimize: Annotated[
+        str | None,
+        typer.Option(metavar="METRIC", help="What to choose the model by, such as auc."),
+    ] = None,
+    segment_by: SegmentBy = None,
     like: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Reuse that model's target and settings.")
     ] = None,
@@ -53,6 +63,8 @@ def train(
         "algorithm.max_bytes": max_bytes,
         "features.exclude": exclude,
         "positive_class": positive_class,
+        "optimize": optimize,
+        "segment_by": segment_by,
         "like": like,
         "time_limit_s": time_limit,
         "seed": seed,
@@ -88,13 +100,20 @@ def _put(request: dict[str, Any], dotted_field: str, value: object) -> None:
 
 
 def evaluate(
-    model: ModelRef, file: TableFile, read_as: ReadAs = None, as_json: AsJson = False
+    model: ModelRef,
+    file: TableFile,
+    segment_by: SegmentBy = None,
+    read_as: ReadAs = None,
+    as_json: AsJson = False,
 ) -> None:
     """Measure a model on a labelled table."""
     with connected() as client:
-        evaluation = client.evaluate(model, file, read_as=json_object(read_as, "--read-as"))
+        evaluation = client.evaluate(
+            model, file, segment_by=segment_by, read_as=json_object(read_as, "--read-as")
+        )
         warn(evaluation.warnings)
         if as_json:
             print_json(evaluation)
         else:
-            print_facts(metric_facts(evaluation.metrics, "rows"))
+            print_facts(metric_facts(evaluation.metrics, evaluation.headline, "rows"))
+            print_segments(evaluation.metrics)

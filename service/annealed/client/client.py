@@ -35,6 +35,7 @@ class TrainOptions(TypedDict, total=False):
     labels: Json
     optimize: str
     positive_class: str | int | bool
+    segment_by: Sequence[str]
     like: Model | str
     promote: Json
     reason: str
@@ -133,13 +134,16 @@ class Client:
         data: Data,
         *,
         decision: Json | None = None,
+        segment_by: Sequence[str] | None = None,
         read_as: Json | None = None,
         progress: bool = True,
     ) -> Evaluation:
         """Measure a model on labelled rows. The server keeps the evaluation."""
         path = model_route(self.models.get(model), "evaluations")
         with self._stored(data, read_as) as dataset:
-            job = self._run(path, progress, dataset_id=dataset.id, decision=decision)
+            job = self._run(
+                path, progress, dataset_id=dataset.id, decision=decision, segment_by=segment_by
+            )
         return Evaluation.model_validate(_result(job) | {"warnings": job.warnings})
 
     def batch(

@@ -101,6 +101,18 @@ class Member(Record):
     size: Size
 
 
+class Headline(Record):
+    """The metric that a model was optimised for, and what the best guess scores on it."""
+
+    metric: str
+    value: float
+    interval: list[float] | None
+    baseline: float
+    guess: str | None
+    higher_is_better: bool
+    beats_baseline: bool | None
+
+
 class Model(Record):
     id: str
     name: str
@@ -117,6 +129,7 @@ class Model(Record):
     job_id: str | None
     size: Size
     members: list[Member] = []
+    headline: Headline | None = None
     metrics: dict[str, Json | None]
     warnings: list[Notice]
     created_at: datetime
@@ -149,6 +162,11 @@ class Evaluation(Record):
     evaluation_id: str
     metrics: Json
     warnings: list[Notice]
+
+    @property
+    def headline(self) -> Headline | None:
+        found = self.metrics.get("headline")
+        return Headline.model_validate(found) if found else None
 
 
 class Candidate(Record):

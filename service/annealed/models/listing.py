@@ -8,10 +8,11 @@ from typing import Any, get_args
 from sqlalchemy import ColumnElement, Select, func, select, tuple_
 from sqlalchemy.orm import Bundle, Session
 
+from annealed.models.headlines import headline_split
 from annealed.models.redaction import redact
 from annealed.models.schemas import Json, ListedModel, Score, Sort
 from annealed.models.service import fields_of
-from annealed.models.tables import EVALUATION, HEADLINE_METRICS, AliasRow, MetricsRow, ModelRow
+from annealed.models.tables import EVALUATION, LISTED_METRICS, AliasRow, MetricsRow, ModelRow
 from annealed.store.backend import Backend
 from annealed.store.pagination import Paging, invalid_cursor, paginate
 
@@ -88,14 +89,31 @@ def _read(session: Session, ids: Sequence[str]) -> list[Json]:
         aliases[model_id].append(alias)
 
     metrics: dict[str, dict[str, Json]] = defaultdict(dict)
-    headline = [getattr(MetricsRow, name) for name in HEADLINE_METRICS]
-    splits = select(MetricsRow.model_id, MetricsRow.split, *headline)
+    columns = [getattr(MetricsRow, name) for name in LISTED_METRICS]
+    splits = select(MetricsRow.model_id, MetricsRow.split, *columns)
     splits = splits.where(MetricsRow.model_id.in_(ids), MetricsRow.split != EVALUATION)
     for model_id, split, *values in execute(splits):
-        metrics[model_id][split] = dict(zip(HEADLINE_METRICS, values, strict=True))
+        metrics[model_id][split] = dict(zip(LISTED_METRICS, values, strict=True))
+
+    # A headline that was not stored is worked out from the other metrics, tables and all.
+    earlier = {
+        (model_id, split)
+        for model_id, own in metrics.items()
+        if (split := headline_split(own)) and own[split]["headline"] is None
+    }
+    details = select(MetricsRow.model_id, MetricsRow.split, MetricsRow.details)
+    details = details.where(tuple_(MetricsRow.model_id, MetricsRow.split).in_(earlier))
+    whole = {
+        model_id: {split: metrics[model_id][split] | rest}
+        for model_id, split, rest in (execute(details) if earlier else ())
+    }
 
     rows = {row.id: row for row in execute(select(ModelRow).where(ModelRow.id.in_(ids)))}
     listed = tuple(ListedModel.model_fields)
     # A version may have been deleted since its id was read.
-    found = (fields_of(rows[each], aliases[each], metrics[each]) for each in ids if each in rows)
+    found = (
+        fields_of(rows[each], aliases[each], metrics[each], whole.get(each))
+        for each in ids
+        if each in rows
+    )
     return [{name: fields[name] for name in listed} for fields in found]

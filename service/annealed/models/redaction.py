@@ -1,11 +1,12 @@
 """A model's description for a key that may learn nothing of any one training row."""
 
 from annealed.models.schemas import Json
-from annealed.models.tables import HEADLINE_METRICS
+from annealed.models.tables import LISTED_METRICS
 
 _QUOTING_NO_CELL = {
     "class_never_predicted",
     "iteration_limit",
+    "no_better_than_guessing",
     "not_refitted",
     "optimistic_validation",
     "possible_leak",
@@ -20,7 +21,12 @@ _WITHHELD = "A key with the role train can read the details."
 def redact(model: Json) -> Json:
     """The fields of a `ListedModel` or a `Model`."""
     settings = model["settings"]
-    redacted = model | {
+    is_weighted = settings["weight_column"] is not None
+    return model | {
+        "metrics": {
+            split: metrics and _without_single_rows(metrics, is_weighted)
+            for split, metrics in model["metrics"].items()
+        },
         "warnings": [
             each if each["code"] in _QUOTING_NO_CELL else each | {"detail": _WITHHELD}
             for each in model["warnings"]
@@ -28,13 +34,14 @@ def redact(model: Json) -> Json:
         "settings": settings | {"algorithm": _without_indicators(settings["algorithm"])},
         "algorithm": _without_indicators(model["algorithm"]),
     }
-    if settings["weight_column"] is not None:
+
+
+def _without_single_rows(metrics: Json, is_weighted: bool) -> Json:
+    if is_weighted:
         # A cell of the confusion matrix that holds one row would be that row's weight.
-        redacted["metrics"] = {
-            split: metrics and {name: metrics[name] for name in HEADLINE_METRICS}
-            for split, metrics in model["metrics"].items()
-        }
-    return redacted
+        return {name: metrics[name] for name in LISTED_METRICS}
+    # A small segment gives its rows' labels away, and so would the totals less the large ones.
+    return {name: value for name, value in metrics.items() if name != "segments"}
 
 
 def _without_indicators(algorithm: Json) -> Json:

@@ -68,6 +68,9 @@ class ListedModel(BaseModel):
     job_id: str | None
     size: Size
     members: list[Member] = Field(description="The models of a committee, or else the one.")
+    headline: Json | None = Field(
+        description="What the model was optimised for, beside a guess. An imported one has none."
+    )
     metrics: dict[str, Json | None] = Field(
         description="By split: `train`, `validation` and any other. Lists omit curves and tables."
     )

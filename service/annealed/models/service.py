@@ -6,17 +6,19 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import orjson
-from sqlalchemy import Row, delete
+from sqlalchemy import Row, delete, select
 from sqlalchemy.orm import Session
 
+from annealed.datasets.tables import DatasetRow
 from annealed.errors import Conflict, NotFound
 from annealed.jobs.service import refuse_if_pinned
 from annealed.models import history, side_files
+from annealed.models.headlines import earlier_criterion, headline_split, model_headline
 from annealed.models.history import Cause
 from annealed.models.names import is_reference, unknown_model
 from annealed.models.references import references_to
 from annealed.models.schemas import Json, Model
-from annealed.models.tables import Action, MetricsRow, ModelRow, NameRow, SideFileRow
+from annealed.models.tables import EVALUATION, Action, MetricsRow, ModelRow, NameRow, SideFileRow
 from annealed.store import idempotency, storage
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed
@@ -60,11 +62,15 @@ def present(row: ModelRow) -> Model:
 
 
 def open_for_measuring(backend: Backend, model_id: str) -> Classifier:
-    """The classifier, with the positive class that the model shows."""
+    """The classifier, with the positive class and the headline's metric that the model shows."""
     with backend.database.read() as session:
         row = find(session, model_id)
         positive = _recorded_positive_class(row)
+        metrics = {each.split: each.details for each in row.splits}
     classifier = load_classifier(backend, row.file_key)
+    if classifier.criterion is None and (split := headline_split(metrics)):
+        criterion = earlier_criterion(row.description["settings"], metrics[split])
+        classifier = replace(classifier, criterion=criterion)
     if positive is None:
         return classifier
     return replace(classifier, positive=classifier.classes.index(positive))
@@ -76,7 +82,13 @@ def _recorded_positive_class(row: ModelRow) -> str | None:
     return next(filter(None, (each.get("positive_class") for each in records)), None)
 
 
-def fields_of(row: ModelRow | Row[Any], aliases: list[str], metrics: Mapping[str, Json]) -> Json:
+def fields_of(
+    row: ModelRow | Row[Any],
+    aliases: list[str],
+    metrics: Mapping[str, Json],
+    whole: Mapping[str, Json] | None = None,
+) -> Json:
+    """`whole` has the metrics with their tables, where `metrics` lack both those and a headline."""
     shared = "id", "name", "version", "kind", "dataset_id", "job_id", "warnings", "created_at"
     size = {"units": row.units, "parameters": row.parameters, "bytes": row.bytes}
     unit = _EARLIER_UNITS.get(row.kind, "unit")
@@ -86,6 +98,7 @@ def fields_of(row: ModelRow | Row[Any], aliases: list[str], metrics: Mapping[str
         **row.description,
         "aliases": aliases,
         "size": size,
+        "headline": model_headline(row.description, whole or metrics),
         "metrics": {"train": None, "validation": None, **metrics},
     }
 
@@ -120,6 +133,7 @@ class Saved:
             name=name,
             version=counter.last_version,
             dataset_id=dataset_id,
+            dataset_name=dataset_id and _dataset_name(session, dataset_id),
             job_id=job_id,
             origins=sorted(origins),
             warnings=[asdict(notice) for notice in dict.fromkeys(notices)],
@@ -137,6 +151,25 @@ class Saved:
         history.record(session, name, action, cause, version=row.version)
         mark_changed(session)
         return row
+
+
+def _dataset_name(session: Session, dataset_id: str) -> str | None:
+    """Once the dataset is deleted, only the other models of it remember."""
+    if dataset := session.get(DatasetRow, dataset_id):
+        return dataset.name
+    return session.scalar(select(ModelRow.dataset_name).filter_by(dataset_id=dataset_id).limit(1))
+
+
+def record_evaluation(
+    session: Session, metrics: Json, dataset_id: str, **columns: Any
+) -> MetricsRow:
+    name = _dataset_name(session, dataset_id)
+    row = MetricsRow.of(
+        metrics, split=EVALUATION, dataset_id=dataset_id, dataset_name=name, **columns
+    )
+    session.add(row)
+    session.flush()
+    return row
 
 
 @contextmanager

@@ -17,7 +17,8 @@ Action: TypeAlias = Literal[
     "rolled_back",
 ]
 EVALUATION = "evaluation"
-HEADLINE_METRICS = (
+LISTED_METRICS = (
+    "headline",
     "rows",
     "error",
     "baseline_error",
@@ -30,7 +31,7 @@ HEADLINE_METRICS = (
     "auc",
     "average_precision",
 )
-"""Those that have a column of their own."""
+"""Those that have a column of their own, and that lists show."""
 
 
 class NameRow(Base):
@@ -76,8 +77,11 @@ class MetricsRow(Base):
     model_id: Mapped[str] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"), index=True)
     split: Mapped[str]
     dataset_id: Mapped[str | None]
+    dataset_name: Mapped[str | None]
+    """Of an evaluation, which outlives its dataset."""
     job_id: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
+    headline: Mapped[dict[str, Any] | None]
     rows: Mapped[int | None]
     error: Mapped[float | None]
     baseline_error: Mapped[float | None]
@@ -96,11 +100,11 @@ class MetricsRow(Base):
     @classmethod
     def of(cls, metrics: dict[str, Any], **columns: Any) -> "MetricsRow":
         details = dict(metrics)
-        headline = {name: details.pop(name, None) for name in HEADLINE_METRICS}
-        return cls(**headline, details=details, **columns)
+        listed = {name: details.pop(name, None) for name in LISTED_METRICS}
+        return cls(**listed, details=details, **columns)
 
     def whole(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in HEADLINE_METRICS} | self.details
+        return {name: getattr(self, name) for name in LISTED_METRICS} | self.details
 
 
 class SideFileRow(Base):
@@ -127,6 +131,7 @@ class ModelRow(Base):
     trace_key: Mapped[str | None]
     dataset_id: Mapped[str | None] = mapped_column(index=True)
     """Not a foreign key, since a model outlives its dataset."""
+    dataset_name: Mapped[str | None]
     job_id: Mapped[str | None]
     units: Mapped[int]
     parameters: Mapped[int]

@@ -78,7 +78,10 @@ async def start_batch(
 
 
 async def _start(
-    ref: str, request: EvaluationRequest, catalogue: Catalogue, submission: Submission
+    ref: str,
+    request: EvaluationRequest | BatchRequest,
+    catalogue: Catalogue,
+    submission: Submission,
 ) -> Job:
     async def prepare() -> NewJob:
         entry = await catalogue.resolve(ref)

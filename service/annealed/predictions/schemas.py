@@ -7,7 +7,7 @@ from annealed.predictions.protocol.schemas import RequestInput
 from annealed_engine.columns.schema import Absent
 from annealed_engine.errors import Notice
 from annealed_engine.options import Options
-from annealed_engine.settings import Decision
+from annealed_engine.settings import Decision, SegmentColumns
 
 Cell: TypeAlias = float | str | bool | None
 BatchFormat: TypeAlias = Literal["csv", "parquet"]
@@ -63,22 +63,29 @@ class Explanations(Predictions):
     explanations: list[dict[str, Any]]
 
 
-class EvaluationRequest(Options):
+class ScoringRequest(Options):
     dataset_id: str
     decision: Decision | None = None
+
+
+class EvaluationRequest(ScoringRequest):
+    segment_by: SegmentColumns | None = Field(
+        None, description="By default the model's own, as far as the dataset has them."
+    )
 
 
 class Evaluation(BaseModel):
     id: str
     model_id: str
     dataset_id: str
+    dataset_name: str | None = Field(description="Kept after the dataset is deleted.")
     job_id: str
     decision: dict[str, Any] | None
     metrics: dict[str, Any]
     created_at: datetime
 
 
-class BatchRequest(EvaluationRequest):
+class BatchRequest(ScoringRequest):
     keep_columns: list[str] = Field([], description="Copied into the result, as they were written.")
     on_error: Literal["fail", "report"] = Field(
         "fail", description="With `report`, a row that cannot be read gets an `error`, no label."

@@ -16,7 +16,8 @@ from annealed.store import storage
 from annealed.store.backend import Backend, current_backend
 from annealed.store.pagination import Page, Paging, paginate
 from annealed_engine.columns.labels import find_column
-from annealed_engine.columns.names import quote
+from annealed_engine.columns.names import match_names, quote
+from annealed_engine.columns.segments import find_segment_columns
 
 
 def plan_job(model: LoadedModel, request: EvaluationRequest | BatchRequest) -> NewJob:
@@ -35,7 +36,12 @@ def plan_job(model: LoadedModel, request: EvaluationRequest | BatchRequest) -> N
         return NewJob("predict", stored | {"keep_columns": list(dict.fromkeys(kept))}, pins)
     classifier.schema.check_fits(source, "The dataset")
     find_column(source, classifier.settings.target, "The model's target")
-    return NewJob("evaluate", stored, pins)
+    segment_by = request.segment_by
+    if segment_by is None:
+        offered = [column.name for column in source.columns]
+        segment_by = tuple(match_names(classifier.settings.segment_by, offered).values())
+    found = [column.name for column in find_segment_columns(source, segment_by)]
+    return NewJob("evaluate", stored | {"segment_by": found}, pins)
 
 
 def list_evaluations(backend: Backend, ref: str, paging: Paging) -> Page[Evaluation]:

@@ -10,7 +10,6 @@ from annealed.datasets.stored import StoredSource
 from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind
 from annealed.models import service as models
-from annealed.models.tables import EVALUATION, MetricsRow
 from annealed.predictions.batches import Scorer
 from annealed.predictions.schemas import BatchRequest, EvaluationRequest
 from annealed.predictions.tables import BatchRow
@@ -30,15 +29,16 @@ class _StoredBatch(BatchRequest):
 def evaluate(attempt: Attempt, request: _StoredEvaluation) -> None:
     classifier, source = _open(attempt.backend, request.model_id, request.dataset_id)
     metrics, notices = evaluation.evaluate(
-        classifier, source, request.decision, attempt.check_cancelled
+        classifier,
+        source,
+        request.decision,
+        attempt.check_cancelled,
+        segment_by=request.segment_by or (),
     )
 
     def commit(session: Session) -> dict[str, Any]:
-        row = MetricsRow.of(
-            metrics, split=EVALUATION, decision=attempt.request["decision"], **_ids(attempt)
-        )
-        session.add(row)
-        session.flush()
+        decision = attempt.request["decision"]
+        row = models.record_evaluation(session, metrics, decision=decision, **_ids(attempt))
         return {"evaluation_id": row.id, "metrics": metrics}
 
     attempt.succeed(commit, notices)

@@ -11,7 +11,7 @@ from annealed.errors import Invalid, NotFound
 from annealed.models import aliases, service
 from annealed.models.history import Cause
 from annealed.models.schemas import Json, Promote
-from annealed.models.tables import EVALUATION, MetricsRow, ModelRow
+from annealed.models.tables import ModelRow
 from annealed.store.backend import Backend
 from annealed.training.comparison import Comparison, Verdict
 from annealed_engine.classifier.fitted import Classifier
@@ -43,12 +43,13 @@ class Promotion:
         if verdict.wins:
             aliases.point(session, alias, candidate, "promoted", Cause(key_id, verdict.reason))
         if verdict.candidate_metrics is not None:
-            source = {
-                "model_id": candidate.id,
-                "dataset_id": dataset_id,
-                "job_id": candidate.job_id,
-            }
-            session.add(MetricsRow.of(verdict.candidate_metrics, split=EVALUATION, **source))
+            service.record_evaluation(
+                session,
+                verdict.candidate_metrics,
+                dataset_id,
+                model_id=candidate.id,
+                job_id=candidate.job_id,
+            )
         return {
             "alias": alias,
             "promoted": verdict.wins,

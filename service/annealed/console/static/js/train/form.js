@@ -16,6 +16,7 @@ const GOALS = [
   ["error", "Fewest errors"],
   ["macro_f1", "Macro F1"],
   ["log_loss", "Log loss"],
+  ["auc", "AUC"],
   ["average_precision", "Average precision"],
 ];
 
