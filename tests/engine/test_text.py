@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.features import terms
 from annealed_engine.features.terms import FRAGMENT, split_words
 from annealed_engine.features.text import fit_text
+from annealed_engine.model import Model
 from tests.engine.tables import predicted, trained
 
 NOTES = ["my card was lost", "lost my card again again", "the card fee", "the fee was high!"]
@@ -68,13 +71,15 @@ def test_training_and_prediction_encode_alike_in_blocks_of_any_size(monkeypatch)
     np.testing.assert_allclose(part.encode(values(strings)).toarray(), one_by_one, atol=1e-6)
 
 
-def test_long_texts_weigh_rare_terms_more():
-    def rare_over_common(length):
-        filler = " ".join(f"{number * 7919:x}" for number in range(1, length))
-        part = fit_text("note", column([f"rare common {filler}", f"common {filler}"] * 2))
-        return part.idf[part.terms.index("rare")] / part.idf[part.terms.index("common")]
+def test_long_texts_weigh_rare_terms_more_if_those_follow_the_classes():
+    filler = " ".join(f"{number * 7919:x}" for number in range(1, 400))
+    notes = column([f"{word} {filler} {row}" for row, word in enumerate(["rare", "other"] * 2)])
 
-    assert rare_over_common(400) == pytest.approx(rare_over_common(3) ** 2)
+    def weight(labels):
+        part = fit_text("note", notes, labels=np.array(labels))
+        return part.idf[part.terms.index("rare")]
+
+    assert weight([0, 1, 0, 1]) == pytest.approx(weight([0, 0, 1, 1]) ** 2)
 
 
 def test_held_out_rows_add_no_terms():
@@ -152,6 +157,41 @@ def test_with_room_for_few_terms_the_telling_ones_beat_the_common_ones():
 
 def test_a_word_without_a_known_term_is_cut_up_only_once(monkeypatch):
     cut = []
-    monkeypatch.setattr(terms, "_fragments", lambda word: cut.append(word) or [])
+    monkeypatch.setattr(terms, "_fragments", lambda word, _: cut.append(word) or [])
     terms.Counter(["card"]).count(["lost card lost", "lost"])
     assert cut == ["lost", "card"]
+
+
+def documents(rows, shares, words, seed):
+    """Long texts over common words, of which a few in each come from its class's own."""
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(len(shares), rows, p=shares)
+    codes = (2_000 ** rng.random((rows, words))).astype(int)
+    own = 2_000 + 150 * labels[:, None] + rng.integers(150, size=codes.shape)
+    codes = np.where(rng.random(codes.shape) < 0.025, own, codes)
+    notes = [" ".join(f"word{code}" for code in row) for row in codes]
+    return {"note": notes, "label": [f"c{label}" for label in labels]}
+
+
+def test_long_texts_have_words_and_pairs_alone_and_are_read_alike_in_a_request():
+    notes = documents(60, [1], 100, seed=0)["note"]
+    part = fit_text("note", training := column(notes))
+    assert part.fragments_start == part.width
+    assert any(map(terms.is_pair, part.terms))
+    np.testing.assert_allclose(part.encode(values(training)).toarray(), encoded(part, notes))
+
+
+def test_a_pair_does_not_reach_from_one_text_into_the_next_nor_over_an_unknown_word():
+    counts = terms.Counter(["lost card"]).count(["lost", "card", "lost my card", "a lost  card."])
+    assert counts.as_matrix(1).toarray().ravel().tolist() == [0, 0, 0, 1]
+
+
+def test_rare_classes_of_long_texts_are_found_better_than_by_a_linear_svm():
+    shares = np.array([16, 8, 4, 2, 1, 1]) / 32
+    cells, unseen = documents(700, shares, 100, seed=0), documents(1_000, shares, 100, seed=1)
+    peer = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LinearSVC(random_state=0))
+    theirs = peer.fit(cells["note"], cells["label"]).predict(unseen["note"])
+    outcome = trained(cells, algorithm={"kind": "maxent"}, validation={"folds": 3})
+    ours = Model(outcome.classifier).predict([{"note": note} for note in unseen["note"]]).labels
+    assert np.mean(np.array(ours) != unseen["label"]) < np.mean(theirs != unseen["label"])
+    assert outcome.classifier.calibration.bias.argsort()[:3].tolist() == [0, 1, 2]

@@ -155,7 +155,7 @@ def test_calibration_recovers_the_temperature_and_the_tilt():
     labels = (softmax(logits).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1).clip(max=2)
     scores = 4 * (logits + np.float32([1, 0, -1]))
     rows = ScoredRows(scores, labels, np.ones(20_000, np.float32))
-    calibration = fit_calibration(rows, fit_bias=True)
+    calibration = fit_calibration(rows, np.eye(rows.scores.shape[1]))
     assert calibration.sharpness == pytest.approx(0.25, rel=0.05)
     np.testing.assert_allclose(calibration.bias, [-1, 0, 1], atol=0.06)
 

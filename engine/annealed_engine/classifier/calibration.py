@@ -2,8 +2,8 @@
 
     P = softmax(sharpness * s + bias)        s_j: the score of class j
 
-The bias undoes the tilt that costs or class weights give the scores. Without them it stays zero,
-so that calibration never reorders the classes.
+The bias undoes a known tilt of the scores, and is a sum of given directions. Without any it stays
+zero, so that calibration does not reorder the classes.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 from annealed_engine.numerics.lbfgs import Vector, minimize
 from annealed_engine.numerics.softmax import exponentiate, softmax_in_place
 
@@ -60,28 +60,28 @@ class ScoredRows:
     weights: Floats
 
 
-def fit_calibration(scored: ScoredRows, *, fit_bias: bool) -> Calibration:
+def fit_calibration(scored: ScoredRows, tilts: Doubles) -> Calibration:
+    """`tilts` are the directions that the bias may take, as (directions, classes)."""
     class_count = scored.scores.shape[1]
     likelihood = _Likelihood(scored)
     rows, total_weight = len(likelihood.weights), float(likelihood.weights.sum())
     if not total_weight:
         return Calibration.identity(class_count)
-    variances = np.array([_LOG_SHARPNESS_VARIANCE, *[_BIAS_VARIANCE] * class_count])
+    variances = np.array([_LOG_SHARPNESS_VARIANCE, *[_BIAS_VARIANCE] * len(tilts)])
 
     def unpack(point: Vector) -> Calibration:
         log_sharpness = np.clip(point[0], -_LOG_SHARPNESS_RANGE, _LOG_SHARPNESS_RANGE)
-        return Calibration(float(np.exp(log_sharpness)), point[1:].astype(np.float32))
+        return Calibration(float(np.exp(log_sharpness)), (point[1:] @ tilts).astype(np.float32))
 
     def objective(point: Vector) -> tuple[float, Vector]:
         gradient = point / variances / rows
         value = float(point @ gradient) / 2
         loss, slope = likelihood(unpack(point))
         value += loss / total_weight
-        gradient += slope / total_weight
-        gradient[1:] *= fit_bias
+        gradient += np.append(slope[0], tilts @ slope[1:]) / total_weight
         return value, gradient
 
-    start = np.zeros(1 + class_count)
+    start = np.zeros(1 + len(tilts))
     return unpack(minimize(objective, start, max_iterations=50, tolerance=1e-5).point)
 
 

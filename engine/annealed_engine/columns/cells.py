@@ -11,7 +11,7 @@ from uuid import UUID
 import numpy as np
 
 from annealed_engine.columns.dates import read_date
-from annealed_engine.columns.numbers import missing_numbers, read_number, spell
+from annealed_engine.columns.numbers import NUMERAL_CHARACTERS, missing_numbers, read_number, spell
 from annealed_engine.columns.reading import UNREADABLE, Column, Reading
 from annealed_engine.columns.values import MISSING, Strings, fold, loosen
 from annealed_engine.numerics.arrays import Indices
@@ -82,6 +82,11 @@ def is_numbers(cells: Cells) -> bool:
 
 
 def read_quantity(cell: object, column: Column) -> float:
+    try:
+        if type(cell) is str and column.takes_numerals and not cell.strip(NUMERAL_CHARACTERS):
+            return float(cell or "nan")
+    except ValueError:
+        pass
     try:
         text = cell_text(cell)
     except TypeError:

@@ -41,6 +41,7 @@ _DIGITS: dict[DecimalMark, re.Pattern[str]] = {
     ),
     ",": re.compile(rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[.{_SPACERS}][0-9]{{3}})+)(?:,([0-9]+))?"),
 }
+NUMERAL_CHARACTERS = "0123456789.-+eE"
 _NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
 _NOT_A_DIGIT = re.compile(r"[^0-9]")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -97,7 +98,7 @@ def read_number(text: str, reading: Reading) -> float:
     """The value of trimmed text. Only `1,234` and `1.234` need the decimal mark to settle them."""
     if reading.is_missing(text, "numeric"):
         return dict(reading.stand_ins).get(text.lower(), math.nan) if text else math.nan
-    if not text.strip("0123456789.-+eE") and (reading.decimal == "." or "." not in text):
+    if not text.strip(NUMERAL_CHARACTERS) and (reading.decimal == "." or "." not in text):
         try:
             return float(text)
         except ValueError:

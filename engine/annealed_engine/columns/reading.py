@@ -104,6 +104,11 @@ class Column:
         """Whether text such as 1.234 is worth what any program would take it for."""
         return self.takes_numbers and self.reading.decimal == "."
 
+    @cached_property
+    def takes_numerals(self) -> bool:
+        """Whether text that `float` can read is worth just that."""
+        return self.reads_plainly and not self.reading.stray
+
     @property
     def convention(self) -> Convention | None:
         return self.reading.decimal if self.type == "numeric" else self.reading.date_order

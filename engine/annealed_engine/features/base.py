@@ -1,7 +1,7 @@
 """What every part of an encoding provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -84,6 +84,10 @@ class Part(Tagged, ABC):
     def sole_source(self) -> str | None:
         """The one column behind all of `columns`, for a part too wide to list them."""
         return None
+
+    def column_keys(self) -> Iterable[Hashable]:
+        """A value for each column, by which it is found in another encoding."""
+        return self.columns
 
     @property
     def sparse_positions(self) -> Indices | None:

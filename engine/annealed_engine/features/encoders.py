@@ -22,8 +22,8 @@ from annealed_engine.options import Scaling
 Encoder: TypeAlias = Callable[[Sequence[str], TrainingRows, "EncodingStyle"], Iterable[Part]]
 """Fits parts for the named columns. One with parameters is a frozen, callable dataclass."""
 
-# A linear model has a weight per term and class; this bounds it to about 24 MB.
-_MOST_WEIGHTS = 6_000_000
+# A linear model has a byte per term and class. Past so many, the terms left add nothing.
+_MOST_WEIGHTS = 2_000_000
 _FEWEST_TERMS = 2_000
 
 

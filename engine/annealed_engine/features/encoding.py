@@ -1,7 +1,7 @@
 """The fitted encoding: parts side by side, from typed values to one matrix."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -126,16 +126,16 @@ class Encoding:
         if other is self:
             return np.arange(self.width)
         positions = np.full(self.width, -1)
-        theirs: dict[EncodedColumn, int] = {}
+        theirs: dict[Hashable, int] = {}
         their_block = None
         for part, span in other.spans:
             if (known := part.sparse_positions) is not None:
                 their_block = known, span.start
             else:
-                theirs.update(zip(part.columns, range(span.start, span.stop), strict=True))
+                theirs.update(zip(part.column_keys(), range(span.start, span.stop), strict=True))
         for part, span in self.spans:
             if (own := part.sparse_positions) is None:
-                positions[span] = [theirs.get(column, -1) for column in part.columns]
+                positions[span] = [theirs.get(column, -1) for column in part.column_keys()]
             elif their_block is not None:
                 known, start = their_block
                 places = np.searchsorted(known, own)

@@ -1,7 +1,7 @@
 """Texts to counts of terms: words, pairs of neighbouring words, and fragments of words.
 
-A word's fragments depend on the word alone, so each distinct word is cut up once. Its term numbers
-are kept as bytes, which a text joins without making a Python object for any of them.
+Each distinct run of characters between spaces is cut up once. Its numbers are kept as bytes, which
+a text joins without making a Python object for any of them. Pairs are found among those numbers.
 """
 
 import re
@@ -11,8 +11,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import pairwise, repeat
-from typing import Any
+from itertools import count, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,11 +23,15 @@ from annealed_engine.numerics.arrays import Flags, Floats, Indices, Sparse
 FRAGMENT = "\t"
 """Starts a term that is part of a word; in such a term, a space is the word's edge."""
 _FRAGMENT_SIZES = (2, 3, 4, 5)
+_LONG_TEXT = 500
+"""Characters in a column's median text. From here up, fragments would take five sixths of the
+time and save a few hundredths of the errors."""
 _LONGEST_WORD = 48
 """A longer run is a link or an encoding, and is cut so that its fragments stay few."""
 _MAX_CANDIDATES = 2_000_000
 """Distinct terms counted in training, which bounds its memory."""
 _CACHED_WORDS = 30_000
+_NO_WORD = bytes(4)
 _CACHED_VOCABULARIES = 12
 _BLOCK_BYTES = 2**20
 
@@ -50,14 +54,22 @@ def _any_words() -> re.Pattern[str]:
 def split_words(text: str) -> list[str]:
     """Runs of letters and digits, and every other visible character by itself, folded."""
     if text.isascii():
+        if text.isalnum() and len(text) <= _LONGEST_WORD:
+            return [text.lower()]
         return _ASCII_WORDS.findall(text.lower())
     return _any_words().findall(fold(text))
 
 
-def _fragments(word: str) -> list[str]:
+def is_pair(term: str) -> bool:
+    return " " in term and term[0] != FRAGMENT
+
+
+def _fragments(word: str, is_long: bool) -> list[str]:
     if len(word) == 1:
         return []
     mark, edged = ("", word) if _UNSPACED.search(word) else (FRAGMENT, f" {word} ")
+    if is_long and mark:
+        return []
     return [
         mark + edged[start : start + size]
         for size in _FRAGMENT_SIZES
@@ -78,73 +90,132 @@ class Counts:
         return csr_array((self.counts, self.terms, self.starts), shape=shape)
 
 
+class _Block(NamedTuple):
+    """Some texts, each as the bytes of 32-bit numbers."""
+
+    terms: list[bytes]
+    words: list[bytes]
+    """In order, and ending in a zero, which also stands for any word that is in no pair."""
+
+    def pair_keys(self) -> Indices:
+        words = np.frombuffer(b"".join(self.words), np.int32).astype(np.int64)
+        return words[:-1] << 32 | words[1:]
+
+
+class _Memo(dict[str, bytes]):
+    """A function's results for short strings, which are all forgotten when there are too many."""
+
+    def __init__(self, function: Callable[[str], bytes], most: int) -> None:
+        self._function, self._most = function, most
+
+    def __missing__(self, key: str) -> bytes:
+        value = self._function(key)
+        if len(key) <= _LONGEST_WORD:
+            if len(self) >= self._most:
+                self.clear()
+            self[key] = value
+        return value
+
+
 class Counter:
     """Counts the terms that it has numbers for, and numbers new ones until it has `capacity`."""
 
-    def __init__(self, terms: Iterable[str] = (), capacity: int = 0) -> None:
+    def __init__(self, terms: Sequence[str] = (), capacity: int = 0, is_long: bool = False) -> None:
         self.numbers = {term: number for number, term in enumerate(terms)}
-        self._capacity = capacity
-        self._by_word: dict[str, bytes] = {}
+        self._capacity, self._is_long = capacity, is_long
+        self._word_numbers = words = {"": 0}
+        pairs = list(filter(is_pair, terms))
+        halves = [
+            words.setdefault(word, len(words)) for pair in pairs for word in pair.split(" ", 1)
+        ]
+        first, second = np.array(halves, np.int64).reshape(-1, 2).T
+        self._index_pairs(first << 32 | second, pairs)
+        most = max(_CACHED_WORDS, capacity)
+        self._terms_in, self._words_in = _Memo(self._cut, most), _Memo(self._list_words, most)
+        self._terms_of_word = _Memo(self._cut_word, most)
 
     def count(self, texts: Iterable[str]) -> Counts:
-        blocks = [_tally(block, len(self.numbers)) for block in self._blocks(texts)]
-        if len(blocks) == 1:
-            return blocks[0]
-        starts = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)]).cumsum()
+        blocks: Iterable[_Block] = self._blocks(texts)
+        if self._capacity:
+            self._number_pairs(blocks := list(blocks))
+        tallies = [self._tally(block) for block in blocks]
+        if len(tallies) == 1:
+            return tallies[0]
+        starts = np.concatenate([[0], *(np.diff(each.starts) for each in tallies)]).cumsum()
         return Counts(
-            np.concatenate([block.counts for block in blocks]),
-            np.concatenate([block.terms for block in blocks]),
+            np.concatenate([each.counts for each in tallies]),
+            np.concatenate([each.terms for each in tallies]),
             starts.astype(np.int32) if starts[-1] < 2**31 else starts,
         )
 
-    def _blocks(self, texts: Iterable[str]) -> Iterator[list[bytes]]:
-        block: list[bytes] = []
-        size = 0
+    def _blocks(self, texts: Iterable[str]) -> Iterator[_Block]:
+        block, size = _Block([], []), 0
         for text in texts:
             if size > _BLOCK_BYTES:
                 yield block
-                block, size = [], 0
-            words, known = split_words(text), self._by_word.get
-            # A word with no numbered term is kept too, as no bytes.
-            found = [self._cut(w) if (terms := known(w)) is None else terms for w in words]
-            found.append(self._number(map(" ".join, pairwise(words))))
-            block.append(b"".join(found))
-            size += len(block[-1])
+                block, size = _Block([], []), 0
+            runs = text.split()
+            block.terms.append(b"".join(map(self._terms_in.__getitem__, runs)))
+            block.words.append(b"".join(map(self._words_in.__getitem__, runs)) + _NO_WORD)
+            size += len(block.terms[-1]) + len(block.words[-1])
         yield block
 
-    def _cut(self, word: str) -> bytes:
-        if len(self._by_word) >= max(_CACHED_WORDS, self._capacity):
-            self._by_word.clear()
-        found = self._by_word[word] = self._number([word, *_fragments(word)])
-        return found
+    def _cut(self, run: str) -> bytes:
+        return b"".join(map(self._terms_of_word.__getitem__, split_words(run)))
 
-    def _number(self, terms: Iterable[str]) -> bytes:
-        numbers = self.numbers
+    def _cut_word(self, word: str) -> bytes:
+        numbers, terms = self.numbers, [word, *_fragments(word, self._is_long)]
         if len(numbers) < self._capacity:
             found = [numbers.setdefault(term, len(numbers)) for term in terms]
         else:
             found = [number for number in map(numbers.get, terms) if number is not None]
         return array("i", found).tobytes()
 
+    def _list_words(self, run: str) -> bytes:
+        known, words = self._word_numbers, split_words(run)
+        if len(known) < self._capacity:
+            return array("i", [known.setdefault(word, len(known)) for word in words]).tobytes()
+        return array("i", map(known.get, words, repeat(0))).tobytes()
 
-def _tally(texts: list[bytes], width: int) -> Counts:
-    """Sorting all (text, term) keys at once brings each text's repeats together."""
-    width = max(width, 1)
-    key_type = np.int32 if (len(texts) + 1) * width < 2**31 else np.int64
-    offsets: Any = np.arange(0, (len(texts) + 1) * width, width, dtype=key_type)
-    # The last offset stands as one more key, which closes the final run.
-    keys: Indices = offsets.repeat([*(len(text) // 4 for text in texts), 1])
-    keys[:-1] += np.frombuffer(b"".join(texts), np.int32)
-    keys.sort()
-    is_first = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
-    firsts = is_first.nonzero()[0]
-    distinct = keys[firsts[:-1]]
-    return Counts(
-        (firsts[1:] - firsts[:-1]).astype(np.float32),
-        (distinct % width).astype(np.int32, copy=False),
-        distinct.searchsorted(offsets).astype(np.int32),
-    )
+    def _number_pairs(self, blocks: list[_Block]) -> None:
+        """Most pairs occur once, and are not worth spelling out."""
+        keys, counts = np.unique_counts(np.concatenate([each.pair_keys() for each in blocks]))
+        repeated = np.flatnonzero((counts > 1) & (keys >> 32 > 0) & (keys.astype(np.int32) > 0))
+        commonest = np.argsort(-counts[repeated], kind="stable")[: self._capacity // 4]
+        keys, words = keys[repeated[commonest]], np.array(list(self._word_numbers), object)
+        pairs = (words[keys >> 32] + " " + words[keys.astype(np.int32)]).tolist()
+        self.numbers.update(zip(pairs, count(len(self.numbers))))
+        self._index_pairs(keys, pairs)
+
+    def _index_pairs(self, keys: Indices, pairs: list[str]) -> None:
+        order = keys.argsort()
+        # The last key is beyond any that is looked for.
+        self._pair_keys = np.append(keys[order], np.iinfo(np.int64).max)
+        self._pair_numbers = np.fromiter(map(self.numbers.__getitem__, pairs), np.int32)[order]
+
+    def _tally(self, block: _Block) -> Counts:
+        """Sorting all (text, term) keys at once brings each text's repeats together."""
+        width, texts = max(len(self.numbers), 1), len(block.terms)
+        key_type = np.int32 if (texts + 1) * width < 2**31 else np.int64
+        offsets: Any = np.arange(0, (texts + 1) * width, width, dtype=key_type)
+        singles = offsets[:-1].repeat([len(text) // 4 for text in block.terms])
+        singles += np.frombuffer(b"".join(block.terms), np.int32)
+        places = self._pair_keys.searchsorted(sought := block.pair_keys())
+        (found,) = (self._pair_keys[places] == sought).nonzero()
+        pairs = offsets[:-1].repeat([len(text) // 4 for text in block.words])[found]
+        pairs += self._pair_numbers[places[found]]
+        # The last offset stands as one more key, which closes the final run.
+        keys: Indices = np.concatenate([singles, pairs, offsets[-1:]])
+        keys.sort()
+        is_first = np.ones(len(keys), bool)
+        np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+        firsts = is_first.nonzero()[0]
+        distinct = keys[firsts[:-1]]
+        return Counts(
+            (firsts[1:] - firsts[:-1]).astype(np.float32),
+            (distinct % width).astype(np.int32, copy=False),
+            distinct.searchsorted(offsets).astype(np.int32),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +223,7 @@ class Corpus:
     """Every text of a training column, counted once for all the folds that share it."""
 
     terms: Sequence[str]
+    is_long: bool
     _numbers: dict[str, int]
     _counts: Sparse
     _row_of_code: Indices
@@ -170,10 +242,12 @@ class Corpus:
         if Corpus not in column.derived:
             # Shuffled, so that if the counter fills up, a sorted file's last class has its share.
             order = np.random.default_rng(0).permutation(len(column.levels))
-            counter = Counter(capacity=_MAX_CANDIDATES)
+            is_long = bool(np.median([*map(len, column.levels)] or 0) >= _LONG_TEXT)
+            counter = Counter(capacity=_MAX_CANDIDATES, is_long=is_long)
             counts = counter.count(texts(order.tolist()))
             column.derived[Corpus] = Corpus(
                 list(counter.numbers),
+                is_long,
                 counter.numbers,
                 counts.as_matrix(len(counter.numbers)),
                 np.append(order.argsort(), len(order)),

@@ -3,26 +3,32 @@
     x_t = (1 + log count_t) · idf_t        idf_t = (1 + log((1 + rows) / (1 + rows holding t)))^k
 
 Words and fragments are each scaled to unit length, so that the many do not drown the few.
-The power k is 1 for short texts and rises to 2 for long ones, which hold nearly every common term.
+The power k is 1 for short texts and rises with their length, since those hold more common terms.
+Long texts have no fragments, their pairs count less, and k follows how much rare terms tell.
 """
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
 
 from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
-from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts
+from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts, is_pair
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
 DEFAULT_MAX_TERMS = 200_000
 """For each column. Every term costs its spelling and a weight for each class."""
 _SHORT_AND_LONG = (300, 1_500)
 """Distinct terms in a text of about 20 words, and in one of about 150."""
+_LONG_PAIR_WEIGHT = 0.5
+"""A long text has more pairs than words, and each says less."""
+_TELLING_AGREEMENT = 0.3
+"""Rare terms agree about so well in texts that are sorted by topic."""
 _NOVEL_SHARE = 0.05
 """If more texts than this share no word with another, the column holds names or codes."""
 _SHOWN_WORDS = 8
@@ -44,6 +50,7 @@ class TextTerms(Part):
     kind: Literal["text"] = "text"
     common_idf: float | None = None
     """The highest `idf` of a common term, if that was recorded."""
+    is_long: bool = False
 
     def __post_init__(self) -> None:
         if self.idf.shape != (self.width,) or not np.all((self.idf >= 1) & (self.idf < 1_000)):
@@ -65,6 +72,9 @@ class TextTerms(Part):
     def columns(self) -> tuple[EncodedColumn, ...]:
         return tuple(map(self.column, range(self.width)))
 
+    def column_keys(self) -> Iterable[Hashable]:
+        return zip(repeat(self.name), self.terms)
+
     def column(self, place: int) -> EncodedColumn:
         return EncodedColumn((self.name,), self._describe(self.terms[place]))
 
@@ -76,7 +86,7 @@ class TextTerms(Part):
 
     @cached_property
     def _counter(self) -> Counter:
-        return Counter(self.terms)
+        return Counter(self.terms, is_long=self.is_long)
 
     def encode(self, values: Values) -> Matrix:
         found, _ = self._weigh(values.strings[self.name])
@@ -145,6 +155,13 @@ class TextTerms(Part):
         sizes = np.diff([0, self.words_end, self.fragments_start, self.width])
         return np.array([_WORD, _PUNCTUATION, _FRAGMENT], np.int8).repeat(sizes)
 
+    @cached_property
+    def term_weights(self) -> Floats:
+        if not self.is_long:
+            return self.idf
+        pairs = np.fromiter(map(is_pair, self.terms), bool, self.width)
+        return np.where(pairs, self.idf * _LONG_PAIR_WEIGHT, self.idf)
+
     def _scale(self, found: Counts) -> tuple[Counts, Flags]:
         is_known = np.empty(len(found.starts) - 1, bool)
         for first in range(0, len(is_known), _BLOCK_ROWS):
@@ -152,7 +169,7 @@ class TextTerms(Part):
             data, terms = found.counts[starts[0] : starts[-1]], found.terms[starts[0] : starts[-1]]
             np.log(data, out=data)
             data += 1
-            data *= self.idf.take(terms)
+            data *= self.term_weights.take(terms)
             slot_count = 3 * (len(starts) - 1)
             slots = np.arange(0, slot_count, 3).repeat(starts[1:] - starts[:-1])
             slots += self._roles.take(terms)
@@ -194,7 +211,11 @@ def fit_text(
     is_written = np.diff(counts.indptr) > 0
     novel = np.count_nonzero(is_written & (counts @ is_shared_word == 0))
     rows, written = len(strings.codes), max(int(np.count_nonzero(is_written)), 1)
-    power = np.interp(counts.nnz / written, _SHORT_AND_LONG, (1, 2))
+    if corpus.is_long and labels is not None:
+        agreement = _agreement(counts[:, frequencies == 2], labels)
+        power = np.interp(agreement, (0, _TELLING_AGREEMENT), (1, 2))
+    else:
+        power = np.interp(counts.nnz / written, _SHORT_AND_LONG, (1, 2))
     idf = ((1 + np.log((1 + rows) / (1 + frequencies[kept]))) ** power).astype(np.float32)
     return TextTerms(
         name,
@@ -205,7 +226,15 @@ def fit_text(
         needs_word=bool(novel <= _NOVEL_SHARE * written),
         fill=float(frequencies[kept].sum() / max(rows, 1)),
         common_idf=float(idf[frequencies[kept] >= MIN_COMMON_ROWS].max(initial=0)),
+        is_long=corpus.is_long,
     )
+
+
+def _agreement(counts: Sparse, labels: Indices) -> float:
+    """Cohen's kappa between the labels of the two rows that hold each term."""
+    first, second = labels[counts.tocsc().indices].reshape(-1, 2).T
+    chance = np.square(np.bincount(labels) / len(labels)).sum()
+    return float((np.sum(first == second) / max(len(first), 1) - chance) / max(1 - chance, 1e-9))
 
 
 def _information(counts: Sparse, labels: Indices) -> Doubles:

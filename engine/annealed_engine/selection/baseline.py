@@ -46,7 +46,7 @@ def anchor_to_shares(study: Study, winner: Candidate, rivals: int) -> tuple[Tuni
     """
     scores = winner.held_out_scores(study)
     scored = ScoredRows(scores, study.judge.labels, study.judge.weights)
-    biased = fit_calibration(scored, fit_bias=True)
+    biased = fit_calibration(scored, np.eye(len(study.classes)))
     tuning = replace(winner.tuning, calibration=biased, decides_by_probabilities=True)
     losses = study.judge(*conclude(study, winner.options.kind, tuning, scores))
     gain = (judge_shares(study.judge).log_loss - losses.log_loss) * len(study.judge.labels)

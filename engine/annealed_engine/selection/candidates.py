@@ -109,8 +109,9 @@ def tune(study: Study, kind: str, scores: Floats) -> tuple[Tuning, Losses]:
     """The best tuning of these scores for the held-out rows, and their losses under it."""
     judge, criterion = study.judge, study.criterion
     scored = ScoredRows(scores, judge.labels, judge.weights)
-    calibration = fit_calibration(scored, fit_bias=criterion.biases_scores(kind))
-    tunings = [Tuning(calibration, exponent) for exponent in criterion.rarity_exponents]
+    calibration = fit_calibration(scored, criterion.tilts(kind))
+    by_probabilities = criterion.favours_common_classes(kind)
+    tunings = [Tuning(calibration, x, by_probabilities) for x in criterion.rarity_exponents]
     judged = [(each, judge(*conclude(study, kind, each, scores))) for each in tunings]
     return min(judged, key=lambda each: each[1].criterion.value)
 

@@ -15,12 +15,14 @@ from annealed_engine.classifier.costs import (
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.learners.classes import find_classes, unit_costs
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.numerics.arrays import Floats
+from annealed_engine.numerics.arrays import Doubles, Floats
 from annealed_engine.selection.examples import Examples, LabelledRows
 from annealed_engine.settings import CriterionName, TrainingSettings
 
 SKEWED_SHARE = 0.8
 """From this share of the rows in one class, error says little and log loss is the default."""
+_UNEVEN = 2
+"""Classes whose sizes differ by less than this factor leave no favour worth undoing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,10 @@ class Tuning:
 class Criterion:
     """The loss that a search chooses by, with the costs and class weights behind it."""
 
-    def __init__(self, settings: TrainingSettings, rows: LabelledRows, may_pool: bool) -> None:
+    def __init__(
+        self, settings: TrainingSettings, rows: LabelledRows, may_pool: bool, has_text: bool
+    ) -> None:
+        self._has_text = has_text
         self.costs = cost_matrix(settings.costs, rows.classes)
         self.class_weights = class_weights(
             settings.class_weight, rows.classes, rows.labels, rows.weights
@@ -65,6 +70,20 @@ class Criterion:
         if self.class_weights is None:
             return rows.row_weights
         return rows.row_weights * self.class_weights[rows.labels]
+
+    def tilts(self, kind: str) -> Doubles:
+        """The directions in which this kind's scores may favour classes: (directions, classes)."""
+        if self.biases_scores(kind):
+            return np.eye(len(self._rarities))
+        if self.favours_common_classes(kind):
+            return np.log(self._rarities[None], dtype=np.float64)
+        return np.zeros((0, len(self._rarities)))
+
+    def favours_common_classes(self, kind: str) -> bool:
+        """The penalty that a text's many terms need shrinks them, and spares the intercepts."""
+        is_uneven = self._rarities.max() > _UNEVEN * self._rarities.min()
+        fits_probabilities = kind not in LEARNERS or not LEARNERS[kind].fits_costs
+        return self._has_text and is_uneven and fits_probabilities and not self.biases_scores(kind)
 
     def biases_scores(self, kind: str) -> bool:
         """Whether costs or class weights enter a fit of this kind, or of a committee's member."""

@@ -48,7 +48,8 @@ class Folds:
             check_scaling(getattr(settings.algorithm, "scaling", None), self.schema)
         self.labelled = labelled = LabelledRows.of(source, settings)
         self.classes = labelled.classes
-        self.criterion = Criterion(settings, labelled, self.portfolio.may_pool)
+        has_text = any(column.type == "text" for column in self.schema.columns)
+        self.criterion = Criterion(settings, labelled, self.portfolio.may_pool, has_text)
         self.notices = [*notices, *labelled.notices]
         self.second: LabelledRows | None = None
         if settings.validation.implied_method == "dataset":

@@ -23,11 +23,12 @@ from annealed_engine.learners.maxent.induction.candidates import (
 from annealed_engine.learners.maxent.induction.rounds import Inducer, Round
 from annealed_engine.learners.maxent.likelihood import Prior, every_class
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
-from annealed_engine.learners.maxent.path import DEFAULT_MAX_CONDITIONS
+from annealed_engine.learners.maxent.path import DEFAULT_MAX_CONDITIONS, LARGE_MODEL, ROUGH
 from annealed_engine.learners.maxent.sample import Sample
 from annealed_engine.learners.maxent.solver import Effort, solve
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.numerics.blocks import MapBlocks
+from annealed_engine.numerics.precision import byte_precision
 from annealed_engine.structures.linear import Linear
 
 _MAX_INDUCTION_ROWS = 200_000
@@ -85,6 +86,9 @@ class Fitting:
             on_step=partial(self._on_step, induced),
         )
         solution = solve(sample, prior, effort, table)
+        if solution.table.size > LARGE_MODEL and effort.tolerance >= ROUGH:
+            # Rounding to bytes moves the objective far less than such a tolerance lets it lie.
+            solution.table[:-1] = byte_precision(solution.table[:-1])
         if (real := problem.real) is not problem:
             rows = sample.matrix[: len(real.labels)]
             sample = Sample(rows, real.labels, self._class_count, real.weights)

@@ -28,8 +28,8 @@ _FIRST_RULES = (4, 32)
 _ROWS_PER_FIRST_RULE = 100
 _WORTHWHILE = 0.004
 """The share of the log loss that a step must save for the walk to go on."""
-_EXACT, _CLOSE, _FAIR, _ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
-_LARGE_MODEL = 100_000
+_EXACT, _CLOSE, _FAIR, ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
+LARGE_MODEL = 100_000
 _BYTES_PER_NAME, _BYTES_PER_COLUMN, _TERMS_SHARE = 10, 150, 0.85
 """Rough sizes in a model file, and the share of `max_bytes` that columns and terms may take."""
 _MAX_ITERATIONS = 2_000
@@ -122,8 +122,8 @@ def _sufficient_tolerance(problem: Problem) -> float:
 
     The more weights, the further the minimum itself lies from the best model for new rows.
     """
-    if problem.encoding.width * len(problem.classes) > _LARGE_MODEL:
-        return _ROUGH
+    if problem.encoding.width * len(problem.classes) > LARGE_MODEL:
+        return ROUGH
     return _FAIR if _crowding(problem) else _CLOSE
 
 
