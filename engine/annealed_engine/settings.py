@@ -4,7 +4,7 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from annealed_engine.columns.options import FeatureOptions, LabelOptions
 from annealed_engine.learners.kinds import LEARNERS
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     LearnerOptions: TypeAlias = KindOptions
 else:
     _ANY_LEARNER = reduce(or_, (learner.options for learner in LEARNERS.values()))
-    LearnerOptions = Annotated[_ANY_LEARNER, Field(discriminator="kind")]
+    LearnerOptions = Annotated[_ANY_LEARNER, Field(discriminator="kind", title="Learner Options")]
 
 
 class AutoOptions(Options):
@@ -37,6 +37,12 @@ class AutoOptions(Options):
     kind: Literal["auto"] = "auto"
     kinds: tuple[Kind, ...] = Field((*LEARNERS, "committee"), min_length=1)
     max_bytes: int | None = Field(None, gt=0, description="The most that the model file may take.")
+
+    # A generated client would send an empty list for a list that cannot be null.
+    @field_validator("kinds", mode="before", json_schema_input_type=tuple[Kind, ...] | None)
+    @classmethod
+    def _all_for_null(cls, kinds: object) -> object:
+        return cls.model_fields["kinds"].default if kinds is None else kinds
 
 
 class CommitteeOptions(KindOptions):
@@ -60,7 +66,8 @@ if TYPE_CHECKING:
 else:
     ModelOptions = Annotated[_ANY_LEARNER | CommitteeOptions, Field(discriminator="kind")]
     Algorithm = Annotated[
-        AutoOptions | _ANY_LEARNER | CommitteeOptions, Field(discriminator="kind")
+        AutoOptions | _ANY_LEARNER | CommitteeOptions,
+        Field(discriminator="kind", title="Algorithm"),
     ]
 
 _METHODS_TAKING = {

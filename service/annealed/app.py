@@ -1,7 +1,6 @@
 """The HTTP application, put together from the packages below it."""
 
 import socket
-from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
@@ -17,6 +16,7 @@ from annealed.datasets import routes as datasets
 from annealed.job_kinds import JOB_KINDS
 from annealed.jobs import routes as jobs
 from annealed.jobs.queue import JobQueue
+from annealed.jobs.schemas import merge_results
 from annealed.keys import routes as keys
 from annealed.keys.access import Access, describe_access
 from annealed.keys.cross_origin import CrossOrigin
@@ -31,7 +31,7 @@ from annealed.predictions.fast_path import PredictFastPath
 from annealed.predictions.protocol import routes as protocol
 from annealed.settings import Settings
 from annealed.training import routes as training
-from annealed.web import health, monitoring, problems
+from annealed.web import health, monitoring, openapi, problems
 from annealed.web.dependencies import refuse_unknown_query
 from annealed.web.limits import BodyLimit
 from annealed.web.locations import PublicLocations
@@ -95,14 +95,18 @@ def create_api(runtime: Runtime) -> FastAPI:
     app.include_router(protocol.router)
     app.include_router(monitoring.router, responses=COMMON_ERRORS)
     app.include_router(console.pages)
-    app.openapi = cache(partial(_complete, app.openapi))  # type: ignore[method-assign]
+    app.openapi = cache(partial(_describe, app))  # type: ignore[method-assign]
     # FastAPI's own route would build the document on the event loop, for a few tenths of a second.
     app.add_route("/openapi.json", lambda _: JSONResponse(app.openapi()), include_in_schema=False)
     return app
 
 
-def _complete(describe_routes: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    document = describe_routes()
-    problems.describe_problem(document)
+def _describe(app: FastAPI) -> dict[str, Any]:
+    """The OpenAPI document."""
+    result = merge_results({name: kind.result for name, kind in JOB_KINDS.items()})
+    document = openapi.describe_routes(app, [problems.Problem, result, *datasets.BODIES])
+    job = document["components"]["schemas"]["Job"]
+    job["properties"]["result"]["anyOf"][0] = openapi.reference(result)
     describe_access(document)
+    openapi.suit_generators(document)
     return document

@@ -18,6 +18,7 @@ from annealed.errors import Busy, Conflict, UnsupportedMediaType
 from annealed.store.backend import with_backend
 from annealed.store.pagination import Page
 from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
+from annealed.web.openapi import reference
 from annealed.web.problems import responses
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
@@ -31,13 +32,8 @@ Search = Annotated[
     ),
 ]
 
-
-def _inline_schema(model: type[DatasetOptions | DatasetRequest]) -> dict[str, Any]:
-    schema = model.model_json_schema()
-    if definitions := schema.pop("$defs", None):
-        schema["properties"]["options"] = definitions["ReadingOptions"]
-    return schema
-
+BODIES = DatasetOptions, DatasetRequest
+"""For the OpenAPI document, since no signature mentions them."""
 
 # The route reads its own body, so that a file goes to the data folder and JSON to the pool.
 _REQUEST_BODY = {
@@ -51,13 +47,13 @@ _REQUEST_BODY = {
                 "properties": {
                     "file": {"type": "string", "format": "binary"},
                     "name": {"type": "string", "maxLength": MAX_NAME_LENGTH},
-                    "options": _inline_schema(DatasetOptions),
+                    "options": reference(DatasetOptions),
                 },
             },
             "encoding": {"options": {"contentType": "application/json"}},
         },
         "application/json": {
-            "schema": _inline_schema(DatasetRequest),
+            "schema": reference(DatasetRequest),
             "example": {"rows": [{"spots": 12, "label": "ripe"}, {"spots": 1, "label": "unripe"}]},
         },
     },

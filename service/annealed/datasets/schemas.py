@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from annealed.web.described import Described
 from annealed_engine.columns.options import ReadingOptions
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.errors import Notice
@@ -109,7 +110,7 @@ class Dataset(BaseModel):
     id: str
     name: str
     row_count: int
-    read_as: dict[str, Any] = Field(description="In the words that `options` takes.")
+    read_as: Described[DatasetOptions] = Field(description="In the words that `options` takes.")
     warnings: list[Notice]
     columns: list[DatasetColumn]
     sparse: SparseColumns | None

@@ -1,7 +1,7 @@
 """What the queue and its workers need to know of one type of job."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel
@@ -28,6 +28,9 @@ class JobKind(Generic[RequestT]):
     """Reads the request that is stored with the job."""
     run: Callable[[Attempt, RequestT], None]
     """Does the work on a worker, and ends by calling `Attempt.succeed`."""
+    _: KW_ONLY
+    result: type[BaseModel]
+    """Describes what the job's `commit` returns."""
     open_trials: Callable[[Backend, RequestT, Allocate], TrialRunner] | None = None
     """Prepares another worker to help, if the job lends trials."""
     warm_up: Callable[[], None] = lambda: None

@@ -1,7 +1,8 @@
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from annealed.jobs.states import Status
 
@@ -28,3 +29,14 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+
+def merge_results(results: Mapping[str, type[BaseModel]]) -> type[BaseModel]:
+    """One schema with the fields of every type of job, which any language can read with no cast."""
+    fields: dict[str, Any] = {}
+    for result in results.values():
+        for name, field in result.model_fields.items():
+            types = ", ".join(f"`{t}`" for t, each in results.items() if name in each.model_fields)
+            description = f"{field.description or ''} In jobs of type {types}.".lstrip()
+            fields[name] = field.rebuild_annotation() | None, Field(None, description=description)
+    return create_model("JobResult", __doc__="What a job made, once it has succeeded.", **fields)

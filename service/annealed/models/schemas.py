@@ -5,11 +5,13 @@ from pydantic import BaseModel, Field
 
 from annealed.models.names import AliasName, ModelName
 from annealed.models.tables import Action
+from annealed.web.described import Described
 from annealed_engine.columns.schema import ColumnType
 from annealed_engine.errors import Notice
 from annealed_engine.export.formats import FORMATS
+from annealed_engine.metrics.schemas import Headline, Metrics
 from annealed_engine.options import Options
-from annealed_engine.settings import Kind
+from annealed_engine.settings import Algorithm, Kind, TrainingSettings
 
 Json: TypeAlias = dict[str, Any]
 Loss: TypeAlias = Literal["error", "mean_cost", "log_loss", "brier_score", "calibration_error"]
@@ -62,16 +64,16 @@ class ListedModel(BaseModel):
     classes: list[str]
     features: list[Feature]
     sparse_features: SparseFeatures | None
-    settings: Json = Field(description="As they were asked for.")
-    algorithm: Json = Field(description="With every open option settled.")
+    settings: Described[TrainingSettings] = Field(description="As they were asked for.")
+    algorithm: Described[Algorithm] = Field(description="With every open option settled.")
     dataset_id: str | None
     job_id: str | None
     size: Size
     members: list[Member] = Field(description="The models of a committee, or else the one.")
-    headline: Json | None = Field(
+    headline: Described[Headline] | None = Field(
         description="What the model was optimised for, beside a guess. An imported one has none."
     )
-    metrics: dict[str, Json | None] = Field(
+    metrics: dict[str, Described[Metrics] | None] = Field(
         description="By split: `train`, `validation` and any other. Lists omit curves and tables."
     )
     warnings: list[Notice]

@@ -4,8 +4,10 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field
 
 from annealed.predictions.protocol.schemas import RequestInput
+from annealed.web.described import Described
 from annealed_engine.columns.schema import Absent
 from annealed_engine.errors import Notice
+from annealed_engine.metrics.schemas import Metrics
 from annealed_engine.options import Options
 from annealed_engine.settings import Decision, SegmentColumns
 
@@ -74,14 +76,19 @@ class EvaluationRequest(ScoringRequest):
     )
 
 
+class EvaluationResult(BaseModel):
+    evaluation_id: str
+    metrics: Described[Metrics]
+
+
 class Evaluation(BaseModel):
     id: str
     model_id: str
     dataset_id: str
     dataset_name: str | None = Field(description="Kept after the dataset is deleted.")
     job_id: str
-    decision: dict[str, Any] | None
-    metrics: dict[str, Any]
+    decision: Described[Decision] | None
+    metrics: Described[Metrics]
     created_at: datetime
 
 
@@ -91,6 +98,13 @@ class BatchRequest(ScoringRequest):
         "fail", description="With `report`, a row that cannot be read gets an `error`, no label."
     )
     absent: Absent = Field("error", description=_ABSENT)
+
+
+class BatchResult(BaseModel):
+    batch_id: str
+    url: str = Field(description="Where to download the scored rows.")
+    rows: int
+    failed_rows: int
 
 
 class Batch(BaseModel):

@@ -11,7 +11,12 @@ from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind
 from annealed.models import service as models
 from annealed.predictions.batches import Scorer
-from annealed.predictions.schemas import BatchRequest, EvaluationRequest
+from annealed.predictions.schemas import (
+    BatchRequest,
+    BatchResult,
+    EvaluationRequest,
+    EvaluationResult,
+)
 from annealed.predictions.tables import BatchRow
 from annealed.store.backend import Backend
 from annealed_engine.classifier.fitted import Classifier
@@ -65,8 +70,8 @@ def predict(attempt: Attempt, request: _StoredBatch) -> None:
         attempt.succeed(commit, scorer.notices())
 
 
-EVALUATE = JobKind("evaluate", _StoredEvaluation, evaluate)
-PREDICT = JobKind("predict", _StoredBatch, predict)
+EVALUATE = JobKind("evaluate", _StoredEvaluation, evaluate, result=EvaluationResult)
+PREDICT = JobKind("predict", _StoredBatch, predict, result=BatchResult)
 
 
 def _open(backend: Backend, model_id: str, dataset_id: str) -> tuple[Classifier, StoredSource]:

@@ -1,11 +1,11 @@
-"""The body of `POST /v1/jobs`."""
+"""The body of `POST /v1/jobs`, and the job's result."""
 
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from annealed.models.names import ModelName
-from annealed.models.schemas import Promote, Reason
+from annealed.models.schemas import Metric, Promote, Reason
 from annealed_engine.settings import TrainingSettings
 
 
@@ -34,3 +34,26 @@ class TrainingRequest(TrainingSettings):
         """The engine's settings, as far as the caller gave them."""
         given = self.model_fields_set & TrainingSettings.model_fields.keys()
         return self.model_dump(include=given - {"target"} if self.target is None else given)
+
+
+class ComparedVersion(BaseModel):
+    model_id: str
+    version: int
+    value: float | None = Field(description="Of the metric that was compared.")
+
+
+class PromotionResult(BaseModel):
+    alias: str
+    promoted: bool
+    reason: str
+    dataset_id: str
+    metric: Metric | None
+    candidate: ComparedVersion
+    incumbent: ComparedVersion | None
+
+
+class TrainingResult(BaseModel):
+    model_id: str
+    name: str
+    version: int
+    promotion: PromotionResult | None = Field(None, description="If `promote` was given.")

@@ -7,7 +7,7 @@ from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind, TrialRunner
 from annealed.store.backend import Backend
 from annealed.training.publishing import publish
-from annealed.training.schemas import TrainingRequest
+from annealed.training.schemas import TrainingRequest, TrainingResult
 from annealed.training.service import list_seen, open_study
 from annealed_engine import training
 from annealed_engine.learners.base import Context
@@ -42,4 +42,6 @@ def open_trials(backend: Backend, request: TrainingRequest, allocate: Allocate) 
     return partial(run_trial, open_study(backend, request, allocate))
 
 
-TRAIN = JobKind("train", TrainingRequest, train, open_trials=open_trials, warm_up=warm_up)
+TRAIN = JobKind(
+    "train", TrainingRequest, train, result=TrainingResult, open_trials=open_trials, warm_up=warm_up
+)

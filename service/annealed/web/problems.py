@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from annealed.error_codes import ERROR_CODES
 from annealed.errors import BadRequest, ServiceError, internal_error, translate
 from annealed.logs import request_id
+from annealed.web.openapi import reference
 from annealed.web.validation import invalid_request
 from annealed_engine.errors import Refusal
 
@@ -31,7 +32,7 @@ class Problem(BaseModel):
 
 def responses(*errors: type[ServiceError]) -> dict[int | str, dict[str, Any]]:
     """The documented errors of a route or router, as its `responses`."""
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    content = {MEDIA_TYPE: {"schema": reference(Problem)}}
     return {error.status: {"description": error.__doc__, "content": content} for error in errors}
 
 
@@ -76,8 +77,3 @@ def install(app: FastAPI) -> None:
     expected = Refusal, RequestValidationError, HTTPException, ClientDisconnect
     for kind in (*expected, Exception):
         app.add_exception_handler(kind, handle)
-
-
-def describe_problem(document: dict[str, Any]) -> None:
-    """Add the schema that `responses` refers to."""
-    document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
