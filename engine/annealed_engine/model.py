@@ -16,7 +16,7 @@ from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData, Notice
 from annealed_engine.explanations import explain
 from annealed_engine.export import native
-from annealed_engine.export.c import to_c
+from annealed_engine.export.c import Precision, to_c
 from annealed_engine.export.onnx import to_onnx
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.settings import Decision
@@ -96,8 +96,8 @@ class Model:
     def to_onnx(self) -> bytes:
         return to_onnx(self.classifier)
 
-    def to_c(self, name: str = "model") -> str:
-        return to_c(self.classifier, name)
+    def to_c(self, name: str = "model", precision: Precision = "double") -> str:
+        return to_c(self.classifier, name, precision)
 
     def __repr__(self) -> str:
         units = f"{self.classifier.size['units']} {self.classifier.unit_name}s"

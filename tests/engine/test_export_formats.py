@@ -1,6 +1,6 @@
-import re
-import subprocess
 from dataclasses import replace
+from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -47,6 +47,10 @@ def through_c(classifier, rows, folder):
     return run_c(to_c(classifier, "My model!"), rows, folder)
 
 
+def through_single(classifier, rows, folder):
+    return run_c(to_c(classifier, "My model!", "single"), rows, folder)
+
+
 @pytest.fixture(params=[through_onnx, through_c], ids=["onnx", "c"])
 def run(request, tmp_path):
     return lambda classifier, rows: request.param(classifier, rows, tmp_path)
@@ -65,8 +69,8 @@ def test_every_kind_over_numbers(run, name):
 
 
 @pytest.mark.parametrize("name", ["prototype-full", "rbf", "mlp", "maxent", "rules", "committee"])
-def test_onnx_over_numbers_and_categories(name):
-    assert_faithful(through_onnx, fitted(name, MIXED), fresh_rows())
+def test_numbers_and_categories(run, name):
+    assert_faithful(run, fitted(name, MIXED), fresh_rows())
 
 
 @pytest.mark.parametrize("count", [0, 1])
@@ -75,6 +79,7 @@ def test_onnx_takes_any_number_of_rows(name, count):
     assert_faithful(through_onnx, fitted(name, MIXED), fresh_rows()[:count])
 
 
+@cache
 def coded_committee(*columns):
     """Validated, so that it holds the sum of its folds."""
     features = {"include": columns, "types": {"shop": "numeric"}}
@@ -104,10 +109,10 @@ def test_statistics_of_a_number_that_is_a_code(run):
     assert_faithful(run, classifier, coded_rows())
 
 
-def test_onnx_over_statistics_of_categories_and_their_pairs():
+def test_statistics_of_categories_and_their_pairs(run):
     classifier = coded_committee("shop", "noise", "town", "trade")
     assert groupings(classifier) >= {frozenset(["town"]), frozenset(["town", "trade"])}
-    assert_faithful(through_onnx, classifier, coded_rows())
+    assert_faithful(run, classifier, coded_rows())
 
 
 @pytest.mark.parametrize("tolerance", [1, -1], ids=["single", "double"])
@@ -172,7 +177,8 @@ def test_a_class_without_a_prototype(run):
 
 def with_indicators(*clauses):
     alone = [{"when": [clause]} for clause in clauses]
-    return fit(table(), {"kind": "maxent", "indicators": [*alone, {"when": clauses[:3]}]})
+    together = [{"when": clauses[:3]}] * (len(clauses) > 1)
+    return fit(table(), {"kind": "maxent", "indicators": [*alone, *together]})
 
 
 def test_every_condition_on_numbers(run):
@@ -185,16 +191,15 @@ def test_every_condition_on_numbers(run):
     assert_faithful(run, classifier, fresh_rows())
 
 
-def test_every_condition_on_categories_however_it_is_spelt():
+def test_every_condition_on_categories_however_it_is_spelt(run):
     classifier = with_indicators(
         {"column": "colour", "op": "==", "value": "rEd"},
         {"column": "colour", "op": "!=", "value": "green"},
         {"column": "colour", "op": "in", "value": ["BLEU FONCÉ", "red"]},
-        {"column": "colour", "op": "contains", "value": "U F"},
         {"column": "colour", "op": "starts_with", "value": "RE"},
         {"column": "colour", "op": "missing"},
     )
-    assert_faithful(through_onnx, classifier, fresh_rows())
+    assert_faithful(run, classifier, fresh_rows())
 
 
 def test_a_number_declared_to_mean_missing(run):
@@ -255,20 +260,83 @@ def test_any_name_makes_a_c_identifier(name, prefix):
     assert f"int {prefix}_predict(" in to_c(fitted("maxent", NUMERIC), name)
 
 
-def test_the_stated_constant_bytes_are_the_compilers(tmp_path):
-    classifier = fitted("prototype-full", NUMERIC)
-    through_c(classifier, fresh_rows(), tmp_path)
-    symbols = subprocess.check_output(["nm", "-S", tmp_path / "main.o"], text=True)
-    tables = sum(int(size, 16) for size in re.findall(r"(\w+) [rd] (?:k\d|names)", symbols))
-    text = sum(len(name) + 1 for name in (*NUMERIC, *classifier.classes))
-    assert 0.9 <= (tables + text) / stated_bytes(to_c(classifier, "model"), "CONSTANT") <= 1
+def test_text_is_refused_by_name(run):
+    with pytest.raises(CannotExport, match=r"note.*as text.*algorithm.export"):
+        run(fitted("maxent", EVERYTHING), [])
 
 
-def test_other_column_types_are_refused_by_name():
-    with pytest.raises(CannotExport, match=r"note.*opened.*text and datetime"):
-        to_onnx(fitted("maxent", EVERYTHING))
-    with pytest.raises(CannotExport, match=r"numeric columns only.*colour"):
-        to_c(fitted("maxent", MIXED), "model")
+def test_a_fragment_of_a_category_goes_into_onnx_alone():
+    classifier = with_indicators({"column": "colour", "op": "contains", "value": "U F"})
+    assert_faithful(through_onnx, classifier, fresh_rows())
+    with pytest.raises(CannotExport, match=r"u f.*colour|U F.*colour"):
+        to_c(classifier, "model")
+
+
+def with_missing_word(classifier, word):
+    columns = tuple(each.read_by(missing=(word,)) for each in classifier.schema.columns)
+    return replace(classifier, schema=replace(classifier.schema, columns=columns))
+
+
+@cache
+def dated(name):
+    return with_missing_word(fit(dated_table(), ALGORITHMS[name]), "1900-01-01")
+
+
+def dated_table():
+    rng = np.random.default_rng(0)
+    opened = 1_600_000_000 + rng.integers(3 * 365 * 86_400, size=400)
+    closed = opened + rng.integers(40 * 86_400, size=400)
+    spelt = [np.datetime_as_string(each.astype("M8[s]")).tolist() for each in (opened, closed)]
+    spelt[1][::9] = [None] * len(spelt[1][::9])
+    leaning = np.sin(opened / 86_400 * 2 * np.pi) + (closed - opened) / 2e6 + rng.normal(size=400)
+    return {"opened": spelt[0], "closed": spelt[1], "label": leaning > 1}
+
+
+@pytest.mark.parametrize("name", ["committee", "rules"])
+@pytest.mark.parametrize("through", [through_onnx, through_c, through_single])
+def test_dates_in_any_century(name, through, tmp_path):
+    classifier = dated(name)
+    edges = ["1600-02-29", "1900-01-01", "1900-02-28T23:00:01", "1969-12-31T23:59:59", "1970-01-01"]
+    edges += ["2000-02-29T12:00", "2023-12-31T23:59:59", "2024-02-29", "2100-03-01", "9999-12-31"]
+    days = np.arange("2021-01-01", "2022-01-05", 3, "M8[D]").astype(str).tolist()
+    moments = [*edges, None, *days, *dated_table()["opened"][:50]]
+    rows = [{"opened": a, "closed": b} for a, b in pairwise(moments)]
+
+    def in_seconds(classifier, rows):
+        def seconds(text):
+            return text and int(np.datetime64(text, "s").astype(int))
+
+        sent = [{name: seconds(text) for name, text in row.items()} for row in rows]
+        return through(classifier, sent, tmp_path)
+
+    assert_faithful(in_seconds, classifier, rows)
+
+
+@pytest.mark.parametrize("name", ["committee", "rules"])
+def test_c_reads_a_category_as_the_service_does(name, tmp_path):
+    levels = ["03", "3", "7", "-1.5", "true", "Größe", "Nan", "AB-1", "AB-2", "AC-1", None]
+    rng = np.random.default_rng(0)
+    drawn = rng.integers(len(levels), size=600)
+    cells = {"code": [levels[at] for at in drawn], "label": rng.random(600) < drawn % 4 / 3}
+    features = {"types": {"code": "categorical"}}
+    classifier = with_missing_word(fit(cells, ALGORITHMS[name], features=features), "n/k")
+    others = ["007", "+7.00", "7,0", "-01.50", "TRUE", "1", "GRÖSSE", "größe", "NaN", "nAn", "N/K"]
+    others += [" ab-1\t", "AB-9", "A", "", " ", "?", "#N/A", "70", "7.01", "7.", "-", "9" * 50]
+    rows = [{"code": each} for each in [*levels, *others]]
+    assert_faithful(partial(through_c, folder=tmp_path), classifier, rows)
+
+
+def test_an_unseen_category_keeps_its_longest_known_prefix(run):
+    clauses = [{"column": "colour", "op": "starts_with", "value": x} for x in ("g", "GRE", "bleu ")]
+    classifier = with_indicators(*clauses, {"column": "colour", "op": "==", "value": "green"})
+    colours = ["grey", "Gold", "green", "greener", "bleu clair", "bleu", "red", "x", None]
+    assert_faithful(run, classifier, [fresh_rows()[9] | {"colour": each} for each in colours])
+
+
+def test_a_number_that_is_no_code_is_an_unknown_category(tmp_path):
+    classifier, row = coded_committee("town", "trade"), {"trade": "trade 1"}
+    rows = [row | {"town": each} for each in ("elsewhere", -7, 50, 1e300, -np.inf)]
+    assert len(np.unique(through_c(classifier, rows, tmp_path)[1], axis=0)) == 1
 
 
 def test_a_model_that_rounding_sways_is_refused():

@@ -4,7 +4,7 @@ Training, evaluation, batches and online prediction all go through `Classifier.p
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from annealed_engine.errors import Notice
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.precision import Bits
 from annealed_engine.settings import CriterionName, Decision, ModelOptions, TrainingSettings
 from annealed_engine.structures.base import Structure
 
@@ -62,6 +63,8 @@ class Classifier:
     """The members' weights on their calibrated scores. Their own also correct for scale."""
     criterion: CriterionName | None = None
     """What training optimised. Earlier files do not say."""
+    weight_bits: Bits | None = None
+    """What the weights may be rounded to, if held-out rows showed that this loses nothing."""
 
     def __post_init__(self) -> None:
         count = len(self.classes)
@@ -111,6 +114,10 @@ class Classifier:
             }
             for each, options, share in zip(self.members, settled, shares, strict=True)
         ]
+
+    def rounded(self, bits: Bits) -> "Classifier":
+        members = (replace(each, structure=each.structure.rounded(bits)) for each in self.members)
+        return replace(self, members=tuple(members), weight_bits=None)
 
     @property
     def unit_name(self) -> str:

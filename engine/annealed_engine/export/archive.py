@@ -4,13 +4,15 @@ An archive is a zip of two members. `manifest.json` holds the format's name and 
 and shape of each array, and the value, in which every array is replaced by its position in that
 list. `arrays.bin` holds the arrays in order, little-endian, each padded to eight bytes. An array is
 kept in a narrower type when that loses nothing: an int32 in two bytes or one, and a float32 as
-float16 or as "bytes", which are signed bytes and then a power of two for each run of the last axis.
+float16, "bytes" or "shorts". Those two are signed integers, and then a power of two for each run of
+the last axis.
 """
 
 import io
 import math
 import zipfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import methodcaller
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
@@ -20,7 +22,7 @@ from numpy.typing import NDArray
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
 from annealed_engine.errors import InvalidModelFile
-from annealed_engine.numerics.precision import byte_precision, from_bytes, to_bytes
+from annealed_engine.numerics.precision import Bits, from_counts, round_to, to_counts
 
 T = TypeVar("T")
 Upgrade: TypeAlias = Callable[[Any], None]
@@ -33,7 +35,8 @@ _WIDER = {narrow: wide for wide, narrower in _NARROWER.items() for narrow in nar
 # of bytes to check. The most repetitive of real models have under one value and 25 bytes a byte.
 _FREE_VALUES, _VALUES_PER_BYTE = 20_000, 3
 _FREE_BYTES, _BYTES_PER_BYTE = 4 << 20, 200
-_Type: TypeAlias = Literal["<f2", "<f4", "<f8", "|i1", "<i2", "<i4", "|b1", "bytes"]
+_Type: TypeAlias = Literal["<f2", "<f4", "<f8", "|i1", "<i2", "<i4", "|b1", "bytes", "shorts"]
+_COUNTED: dict[str, Bits] = {"bytes": 8, "shorts": 16}
 _LAYOUT = TypeAdapter(list[tuple[_Type, list[NonNegativeInt]]])
 
 
@@ -119,12 +122,15 @@ def _narrow(array: NDArray[Any]) -> tuple[str, bytes]:
         with np.errstate(all="ignore"):
             return all(np.array_equal(rounding(each), each) for each in (array[:8], array))
 
-    if array.dtype == np.float32 and array.ndim > 1 and survives(byte_precision):
-        return "bytes", b"".join(each.tobytes() for each in to_bytes(array))
+    forms = [(array.dtype.str, array.tobytes())]
     for narrower in _NARROWER.get(array.dtype.str, ()):
         if survives(methodcaller("astype", narrower)):
-            return narrower, array.astype(narrower).tobytes()
-    return array.dtype.str, array.tobytes()
+            forms.append((narrower, array.astype(narrower).tobytes()))
+    for name, bits in _COUNTED.items() if array.dtype == np.float32 and array.ndim else ():
+        if survives(partial(round_to, bits=bits)):
+            forms.append((name, b"".join(each.tobytes() for each in to_counts(array, bits))))
+            break
+    return min(forms, key=lambda each: len(each[1]))
 
 
 def _check_proportion(archive: zipfile.ZipFile, file_bytes: int) -> None:
@@ -161,8 +167,9 @@ def _split(data: bytes, layout: object) -> list[NDArray[Any]]:
         return array
 
     for dtype, shape in _LAYOUT.validate_python(layout):
-        if dtype == "bytes":
-            arrays.append(from_bytes(take("|i1", shape), take("|i1", [*shape[:-1], 1])))
+        if bits := _COUNTED.get(dtype):
+            counts = take(f"<i{bits // 8}", shape)
+            arrays.append(from_counts(counts, take("|i1", [*shape[:-1], 1])))
         else:
             arrays.append(take(dtype, shape).astype(_WIDER.get(dtype, dtype), copy=False))
         offset += -offset % _ALIGNMENT

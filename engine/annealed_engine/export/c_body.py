@@ -4,75 +4,61 @@ An element-by-element node that is read once stays an expression inside its read
 the others get an array, which keeps the stack small.
 """
 
-import math
 import re
 import textwrap
-from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from annealed_engine.export.c_functions import MATHEMATICS
+from annealed_engine.export.c_tables import Element, Tables, c_type, item_bytes
 from annealed_engine.export.program import Program
 from annealed_engine.numerics.graph import Node, count_uses
-from annealed_engine.numerics.precision import exact_bytes, narrowest
 
-Element: TypeAlias = Callable[[str], str]
-"""From an expression for an index to the expression for that element."""
-
-# No integer of a program needs more than the 32 bits that a long is sure to have.
-_TYPES = {
-    "float32": "float",
-    "float64": "double",
-    "bool": "unsigned char",
-    "uint8": "unsigned char",
-    "uint16": "unsigned short",
-    "uint32": "unsigned long",
-    "int8": "signed char",
-    "int16": "short",
-    "int32": "long",
-    "int64": "long",
-}
-# {f} is the suffix that picks the function for float.
+# {m} and {f} pick the function: the header's own or that of math.h, for float or for double.
 _ELEMENTWISE = {
     "add": "({0} + {1})",
     "subtract": "({0} - {1})",
     "multiply": "({0} * {1})",
     "divide": "({0} / {1})",
-    "min": "fmin{f}({0}, {1})",
-    "max": "fmax{f}({0}, {1})",
+    "min": "{m}fmin{f}({0}, {1})",
+    "max": "{m}fmax{f}({0}, {1})",
     "<": "({0} < {1})",
     "<=": "({0} <= {1})",
     ">": "({0} > {1})",
     ">=": "({0} >= {1})",
     "==": "({0} <= {1} && {0} >= {1})",
-    "exp": "exp{f}({0})",
-    "tanh": "tanh{f}({0})",
+    "exp": "{m}exp{f}({0})",
+    "tanh": "{m}tanh{f}({0})",
+    "sin": "{m}sin{f}({0})",
     "is_nan": "(isnan({0}) != 0)",
     "where": "({0} ? {1} : {2})",
     "cast": "({type})({0})",
 }
-_FREE_TO_REREAD = ("numbers", "constant", "zero", "take", "is_nan")
 _LARGEST_PORTABLE_INT = 32_767
-_LONG_BYTES = 8
-"""At most; sizes are stated for the machines on which they are largest."""
-_LINE = re.compile(r"(\S.{0,91})(?: |$)")
-"""As much as fits a line. `textwrap` would take seconds over a table of leaves."""
+_CODE_BYTES = {
+    "for \\(": 14,
+    r"\w\[": 5,
+    " [-+*/] ": 4,
+    " [<>]=? |isnan": 7,
+    r"f\(": 14,
+    r"\df\b": 5,
+}
+"""What a loop, a look-up, a sum, a test, a call and a float take on a Cortex-M4F at -Os."""
 
 
 class Body:
     """Reads `features`, fills `probabilities` and returns the decision."""
 
-    def __init__(self, program: Program) -> None:
-        self.constant_bytes = self.array_bytes = 0
-        self._constants: list[str] = []
-        self._tables: dict[object, str] = {}
+    def __init__(self, program: Program, own_prefix: str | None) -> None:
+        """Given a prefix, it calls the functions of that name in place of those of math.h."""
+        self.tables, self.array_bytes, self._own_prefix = Tables(), 0, own_prefix
         self._arrays: list[str] = []
         self._statements: list[str] = []
         self._elements: dict[Node, Element] = {}
         self._uses = count_uses([program.probabilities, program.decision])
+        self._spread = {each for node in self._uses for each in node.inputs if _spreads(node, each)}
         widest = max(node.width for node in self._uses)
-        self._index = "int" if widest <= _LARGEST_PORTABLE_INT else "long"
+        self._index = "int" if widest <= _LARGEST_PORTABLE_INT else "int32_t"
 
         if not any(node.operation == "numbers" for node in self._uses):
             self._statements.append("(void)features;")
@@ -82,14 +68,27 @@ class Body:
 
     @property
     def text(self) -> str:
-        sections = self._constants, self._arrays, self._statements
+        sections = self.tables.declarations(), self._arrays, self._statements
         return textwrap.indent("\n\n".join(map("\n".join, filter(None, sections))), "    ")
+
+    @property
+    def own_functions(self) -> list[str]:
+        """The keys in `MATHEMATICS` of those that it calls."""
+        text = "".join(self._statements) if self._own_prefix else ""
+        return [name for name in MATHEMATICS if f"_{name}f(" in text]
+
+    @property
+    def code_bytes(self) -> int:
+        text = "".join(self._statements)
+        return sum(size * len(re.findall(pattern, text)) for pattern, size in _CODE_BYTES.items())
 
     def _element(self, node: Node) -> Element:
         if node not in self._elements:
             element = self._translate(node)
-            is_expression = node.operation in _ELEMENTWISE and node.operation not in _FREE_TO_REREAD
-            if is_expression and self._uses[node] > 1:
+            is_expression = (
+                node.operation in (*_ELEMENTWISE, "gather") and node.operation != "is_nan"
+            )
+            if is_expression and (self._uses[node] > 1 or node in self._spread):
                 element = self._store(node, element)
             self._elements[node] = element if node.width > 1 else lambda _: element("0")
         return self._elements[node]
@@ -100,11 +99,11 @@ class Body:
             case "numbers":
                 return _subscript("features")
             case "zero":
-                return self._vector(np.zeros(1, node.dtype))
+                return self.tables.vector(np.zeros(1, node.dtype))
             case "constant":
-                return self._vector(detail)
+                return self.tables.vector(detail)
             case "take":
-                positions = self._vector(narrowest(detail))
+                positions = self.tables.vector(detail)
                 return lambda index: inputs[0](positions(index))
             case "repeat":
                 return lambda index: inputs[0](f"({index}) / {detail}")
@@ -114,6 +113,9 @@ class Body:
                 return self._product(node, inputs[0])
             case "pick":
                 return self._pick(node, inputs[0])
+            case "gather":
+                entry = self.tables.vector(detail)
+                return lambda index: entry(inputs[0](index))
             case "find":
                 return self._find(node, inputs[0])
             case "reduce":
@@ -123,7 +125,7 @@ class Body:
                 self._statements.append("int best = 0;")
                 self._loop(count, f"if ({values('i')} > {values('best')}) best = (int)i;")
                 return lambda _: "best"
-        return lambda index: _apply(node.operation, node, *(each(index) for each in inputs))
+        return lambda index: self._apply(node.operation, node, *(each(index) for each in inputs))
 
     def _join(self, node: Node, parts: list[Element]) -> Element:
         joined, start = self._array(node), 0
@@ -134,24 +136,14 @@ class Body:
 
     def _product(self, node: Node, element: Element) -> Element:
         """Input by input, so that each is worked out once and need not be stored."""
-        row, factor = self._rows(node)
-        first = f"const {_type(node.dtype)} input = {factor}{element('i')};"
-        return self._add_rows(node, first, f"input * {row}[j]")
+        entry, factor = self.tables.matrix(node.detail, node.dtype)
+        first = f"const {c_type(node.dtype)} input = {factor('i')}{element('i')};"
+        return self._add_rows(node, first, f"input * {entry('i', 'j')}")
 
     def _pick(self, node: Node, element: Element) -> Element:
-        row, factor = self._rows(node)
-        first = f"const long start = {element('i')} * {node.width};"
-        return self._add_rows(node, first, f"{factor}{row}[start + j]")
-
-    def _rows(self, node: Node) -> tuple[str, str]:
-        """Row i of the node's table; and, if that is kept in bytes, the start of a product."""
-        cast = f"({_type(node.dtype)})"
-        if (short := exact_bytes(node.detail)) is None:
-            return f"{cast}{self._table(node.detail)}[i]", ""
-        return (
-            f"{cast}{self._table(short[0])}[i]",
-            f"{cast}{self._vector(short[1].ravel())('i')} * ",
-        )
+        entry, factor = self.tables.matrix(node.detail, node.dtype)
+        first = f"const int32_t start = {element('i')} * {node.width};"
+        return self._add_rows(node, first, f"{factor('i')}{entry('i', 'start + j')}")
 
     def _add_rows(self, node: Node, first: str, term: str) -> Element:
         totals = self._array(node)
@@ -162,23 +154,23 @@ class Body:
 
     def _find(self, node: Node, element: Element) -> Element:
         """A binary search."""
-        found, key = self._array(node), self._vector(node.detail)
+        found, key = self._array(node), self.tables.vector(node.detail)
         self._loop(
             node.width,
-            f"const {_type(node.detail.dtype)} wanted = {element('i')};",
-            f"long low = 0, high = {len(node.detail) - 1};",
+            f"const {c_type(node.detail.dtype)} wanted = {element('i')};",
+            f"int32_t low = 0, high = {len(node.detail) - 1};",
             "while (low < high) {",
-            "    const long middle = (low + high) / 2;",
+            "    const int32_t middle = (low + high) / 2;",
             f"    if ({key('middle')} < wanted) low = middle + 1; else high = middle;",
             "}",
-            f"{found('i')} = {_apply('==', node, key('low'), 'wanted')} ? low : -1;",
+            f"{found('i')} = {self._apply('==', node, key('low'), 'wanted')} ? low : -1;",
         )
         return found
 
     def _reduce(self, node: Node, element: Element) -> Element:
         totals, run = self._array(node), node.inputs[0].width // node.width
         first, later = ("0", "j") if node.width == 1 else (f"i * {run}", f"i * {run} + j")
-        folded = _apply(node.detail, node, totals("i"), element(later))
+        folded = self._apply(node.detail, node, totals("i"), element(later))
         self._loop(
             node.width,
             f"{totals('i')} = {element(first)};",
@@ -193,8 +185,8 @@ class Body:
 
     def _array(self, node: Node) -> Element:
         name = f"v{len(self._arrays)}"
-        self._arrays.append(f"{_type(node.dtype)} {name}[{node.width}];")
-        self.array_bytes += node.width * _item_bytes(node.dtype)
+        self._arrays.append(f"{c_type(node.dtype)} {name}[{node.width}];")
+        self.array_bytes += node.width * item_bytes(node.dtype)
         return _subscript(name)
 
     def _loop(self, count: int, *statements: str) -> None:
@@ -204,56 +196,17 @@ class Body:
     def _for(self, index: str, start: int, stop: int) -> str:
         return f"for ({self._index} {index} = {start}; {index} < {stop}; {index}++)"
 
-    def _vector(self, values: NDArray[Any]) -> Element:
-        if len(np.unique(values)) > 1:
-            if values.dtype == np.int64:
-                table = self._table(narrowest(values))
-                return lambda index: f"(long){table}[{index}]"
-            return _subscript(self._table(values))
-        literal = _literal(values[0])
-        return lambda _: f"({literal})" if literal.startswith("-") else literal
-
-    def _table(self, values: NDArray[Any]) -> str:
-        def listed(row: NDArray[Any]) -> str:
-            literals = map(_literal, row) if row.dtype.kind == "f" else map(str, row.tolist())
-            return "\n".join(_LINE.findall(", ".join(literals)))
-
-        key = values.dtype, values.shape, values.tobytes()
-        if key in self._tables:
-            return self._tables[key]
-        name, shape = f"k{len(self._constants)}", "".join(f"[{size}]" for size in values.shape)
-        rows = [listed(values)] if values.ndim == 1 else [f"{{{listed(row)}}}" for row in values]
-        contents = textwrap.indent(",\n".join(rows), "    ")
-        self._constants.append(
-            f"static const {_type(values.dtype)} {name}{shape} = {{\n{contents}\n}};"
-        )
-        self.constant_bytes += values.size * _item_bytes(values.dtype)
-        self._tables[key] = name
-        return name
+    def _apply(self, operation: str, node: Node, *arguments: str) -> str:
+        if operation == "==" and node.inputs[0].dtype.kind != "f":
+            return "({} == {})".format(*arguments)
+        suffix, own = "f" if node.dtype == np.float32 else "", self._own_prefix or ""
+        return _ELEMENTWISE[operation].format(*arguments, m=own, f=suffix, type=c_type(node.dtype))
 
 
-def _apply(operation: str, node: Node, *arguments: str) -> str:
-    suffix = "f" if node.dtype == np.float32 else ""
-    return _ELEMENTWISE[operation].format(*arguments, f=suffix, type=_type(node.dtype))
+def _spreads(reader: Node, node: Node) -> bool:
+    """Whether a reader would work each of a node's elements out several times."""
+    return reader.operation in (*_ELEMENTWISE, "take", "repeat") and reader.width > node.width
 
 
 def _subscript(array: str) -> Element:
     return lambda index: f"{array}[{index}]"
-
-
-def _type(dtype: np.dtype[Any]) -> str:
-    return _TYPES[dtype.name]
-
-
-def _item_bytes(dtype: np.dtype[Any]) -> int:
-    return _LONG_BYTES if _type(dtype).endswith("long") else dtype.itemsize
-
-
-def _literal(value: np.generic) -> str:
-    """The shortest that reads back as the same value."""
-    if not isinstance(value, np.floating):
-        return str(value)
-    if not math.isfinite(value):
-        word = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
-        return f"({_type(value.dtype)}){word}"
-    return f"{value!s}f" if value.dtype == np.float32 else repr(float(value))

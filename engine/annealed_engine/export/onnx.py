@@ -4,11 +4,16 @@ from importlib.util import find_spec
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
-from annealed_engine.export.program import describe
+from annealed_engine.export.program import Program, describe
+from annealed_engine.features.string_inputs import StringInputs
+
+
+def describe_for_onnx(classifier: Classifier) -> Program:
+    return describe(classifier, "ONNX", StringInputs(classifier.schema))
 
 
 def to_onnx(classifier: Classifier) -> bytes:
-    program = describe(classifier, "ONNX", ["numeric", "categorical"])
+    program = describe_for_onnx(classifier)
     if find_spec("onnx") is None:
         raise CannotExport(
             "cannot_export", "ONNX export needs the onnx package: install annealed's extra 'onnx'."

@@ -12,7 +12,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export.program import Program
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.numerics.graph import Node
-from annealed_engine.numerics.precision import exact_bytes, narrowest
+from annealed_engine.numerics.precision import narrowest, pack
 
 FEATURES, LABEL, PROBABILITIES = "features", "label", "probabilities"
 
@@ -36,6 +36,7 @@ _ELEMENTWISE = {
     "==": "Equal",
     "exp": "Exp",
     "tanh": "Tanh",
+    "sin": "Sin",
     "is_nan": "IsNaN",
     "where": "Where",
 }
@@ -70,13 +71,16 @@ def write_model(classifier: Classifier, program: Program) -> bytes:
 class _Writer:
     def __init__(self, classifier: Classifier, program: Program) -> None:
         self._program = program
-        self.columns = list(dict.fromkeys([*classifier.schema.names, *program.number_names]))
+        words, numbers = program.inputs.categorical, program.inputs.number_names
+        read = {*words, *numbers}
+        self.columns = [
+            *filter(read.__contains__, dict.fromkeys([*classifier.schema.names, *numbers]))
+        ]
         self._input_names = _input_names(self.columns)
-        self._is_one_tensor = not classifier.schema.words
+        self._is_one_tensor = not words
         if self._is_one_tensor:
             self.inputs = [_tensor(FEATURES, TensorProto.DOUBLE, len(self.columns))]
         else:
-            words = {column.name for column in classifier.schema.words}
             self.inputs = [
                 _tensor(name, TensorProto.STRING if column in words else TensorProto.DOUBLE, 1)
                 for column, name in self._input_names.items()
@@ -113,7 +117,7 @@ class _Writer:
 
     def _table(self, values: Floats, dtype: np.dtype[Any]) -> str:
         single = np.dtype(np.float32)
-        if (short := exact_bytes(values)) is None:
+        if (short := pack(values)) is None:
             return self._cast(self.constant(values, single), single, dtype)
         counts, factors = (self._cast(self.constant(x, x.dtype), x.dtype, dtype) for x in short)
         return self.add("Mul", counts, factors)
@@ -124,7 +128,7 @@ class _Writer:
             case "numbers" if self._is_one_tensor:
                 return FEATURES
             case "numbers":
-                names = (self._input_names[name] for name in self._program.number_names)
+                names = (self._input_names[name] for name in self._program.inputs.number_names)
                 return self.add("Concat", *names, axis=1)
             case "matches":
                 column, pattern = detail
@@ -147,6 +151,8 @@ class _Writer:
                 return self.add("MatMul", *inputs, self._table(detail, node.dtype))
             case "pick":
                 return self._pick(node, *inputs)
+            case "gather":
+                return self.add("Gather", self.constant(detail, node.dtype), *inputs)
             case "find":
                 keys = {
                     "keys_floats" if detail.dtype.kind == "f" else "keys_int64s": detail.tolist()

@@ -8,11 +8,10 @@ from numpy.typing import DTypeLike
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.members import Ensemble
-from annealed_engine.columns.names import listing
-from annealed_engine.columns.reading import ColumnType
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import CannotExport
 from annealed_engine.export.rounding import choose_precision
+from annealed_engine.features.encoding import Encoding
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics import graph
 from annealed_engine.numerics.graph import Node
@@ -23,23 +22,21 @@ MAX_SPARSE_COLUMNS = 10_000
 
 @dataclass(frozen=True)
 class Program:
-    """The outputs of a classifier's graph, and the order of its numeric inputs."""
+    """The outputs of a classifier's graph, and the inputs that it reads."""
 
-    number_names: tuple[str, ...]
-    """The columns of the graph's `numbers`, in order."""
+    inputs: Inputs
     decision: Node
     probabilities: Node
 
 
-def describe(classifier: Classifier, format_name: str, types: Sequence[ColumnType]) -> Program:
-    """The program, for a format that takes columns of these types."""
-    _check_columns(classifier.schema, format_name, types)
+def describe(classifier: Classifier, format_name: str, inputs: Inputs) -> Program:
+    check_sparse_width(classifier.schema, format_name)
     _check_names([*classifier.schema.names, *classifier.classes], format_name)
     if not classifier.encoding.width:
         raise CannotExport(
             "cannot_export", "The model has no rules, so it gives every row the same answer."
         )
-    real, inputs = choose_precision(classifier), Inputs(classifier.schema)
+    real = choose_precision(classifier, inputs.real)
     scores = _scores(classifier.ensemble, inputs, real)
 
     calibration = classifier.calibration
@@ -51,18 +48,16 @@ def describe(classifier: Classifier, format_name: str, types: Sequence[ColumnTyp
     probabilities = shares / shares.reduce("add")
     costs = classifier.decision_costs
     decision = (scores if costs is None else probabilities @ -costs).argmax()
-    return Program(inputs.number_names, decision, probabilities.cast(np.float32))
+    return Program(inputs, decision, probabilities.cast(np.float32))
 
 
-def _check_columns(schema: Schema, format_name: str, types: Sequence[ColumnType]) -> None:
-    if unfit := [column for column in schema.columns if column.type not in types]:
-        found = " and ".join(dict.fromkeys(column.type for column in unfit))
-        raise CannotExport(
-            "cannot_export",
-            f"{format_name} export takes {' and '.join(types)} columns only, but the model reads "
-            f"{listing([column.name for column in unfit])} as {found}. Use the native file, or "
-            "retrain with features.exclude.",
-        )
+def describe_encoding(encoding: Encoding, inputs: Inputs) -> Program:
+    """A program that only encodes, by which to tell what that part of an export takes."""
+    row = _side_by_side(_blocks(encoding, inputs, np.float32), np.float32)
+    return Program(inputs, row.argmax(), row)
+
+
+def check_sparse_width(schema: Schema, format_name: str) -> None:
     if schema.sparse_width > MAX_SPARSE_COLUMNS:
         raise CannotExport(
             "cannot_export",
@@ -80,13 +75,21 @@ def _check_names(names: Sequence[str], format_name: str) -> None:
             )
 
 
+def _blocks(encoding: Encoding, inputs: Inputs, real: DTypeLike) -> list[list[Node]]:
+    """Those of each part."""
+    for _ in range(inputs.passes):
+        blocks = [list(part.graph(inputs)) if part.width else [] for part in encoding.parts]
+    return [[block.cast(real) for block in own] for own in blocks]
+
+
+def _side_by_side(blocks: Sequence[list[Node]], real: DTypeLike) -> Node:
+    return graph.join([block for own in blocks for block in own] or [graph.zero(real)])
+
+
 def _scores(ensemble: Ensemble, inputs: Inputs, real: DTypeLike) -> Node:
-    blocks = [
-        [block.cast(real) for block in part.graph(inputs)] if part.width else []
-        for part in ensemble.encoding.parts
-    ]
+    blocks = _blocks(ensemble.encoding, inputs, real)
     rows = {
-        places: graph.join([block for at in places for block in blocks[at]] or [graph.zero(real)])
+        places: _side_by_side([blocks[at] for at in places], real)
         for places in dict.fromkeys(ensemble.places)
     }
     terms = []

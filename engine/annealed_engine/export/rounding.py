@@ -19,12 +19,12 @@ _PROBE_VALUES = 1 << 21
 _PROBE_ROWS = 2048
 
 
-def choose_precision(classifier: Classifier) -> type[np.floating[Any]]:
+def choose_precision(classifier: Classifier, widest: np.dtype[Any]) -> np.dtype[Any]:
     drift = rounding_drift(classifier)
     if drift <= _TOLERANCE_FOR_SINGLE:
-        return np.float32
+        return np.dtype(np.float32)
     if drift <= TOLERANCE:
-        return np.float64
+        return widest
     raise CannotExport(
         "cannot_export",
         f"Rounding alone moves this model's probabilities by {drift:.1g}, so no export could keep "

@@ -13,7 +13,7 @@ import numpy as np
 
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
 from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part, is_dense
-from annealed_engine.features.inputs import Inputs
+from annealed_engine.features.inputs import Inputs, LookUp
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
 
@@ -52,7 +52,7 @@ class Vocabulary:
 
     def graph(self, inputs: Inputs) -> Node:
         """`positions` for an export."""
-        return inputs.look_up(self.name, self.levels, self.positions)
+        return positions_graph([self], inputs)
 
     @cached_property
     def _positions(self) -> tuple[dict[str | None, int], dict[str, int]]:
@@ -110,8 +110,7 @@ class Categories(Part):
         return 0.3 * len(self.vocabularies)
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
-        for each in self.vocabularies:
-            yield each.graph(inputs).compare("==", np.arange(len(each.levels)))
+        yield indicators_graph(positions_graph(self.vocabularies, inputs), np.diff(self.offsets))
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         shares = np.split(block, self.offsets[1:-1], axis=1)
@@ -147,6 +146,16 @@ class Categories(Part):
             if any_unknown:
                 unknown = (table[column.codes] == UNKNOWN) & (column.codes != MISSING)
                 yield each.name, np.flatnonzero(unknown)
+
+
+def positions_graph(vocabularies: Sequence[Vocabulary], inputs: Inputs) -> Node:
+    return inputs.look_up([LookUp(each.name, each.levels, each.positions) for each in vocabularies])
+
+
+def indicators_graph(positions: Node, counts: Indices) -> Node:
+    """A 0/1 column for each of the first `counts[i]` levels of column i."""
+    levels = np.concatenate([np.arange(count) for count in counts])
+    return positions.take(np.repeat(np.arange(len(counts)), counts)).compare("==", levels)
 
 
 def fit_categories(

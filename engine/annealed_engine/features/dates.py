@@ -4,7 +4,7 @@ The trend is clamped to the training range, since every row to be predicted lies
 is used only where training spans it once and varies within it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -16,8 +16,10 @@ import numpy as np
 from annealed_engine.columns.dates import DAY_SECONDS
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.numbers import Numbers, fit_numbers
 from annealed_engine.numerics.arrays import Doubles, Floats
+from annealed_engine.numerics.graph import Node, join
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_WEEKDAY = 3
@@ -25,6 +27,10 @@ _EPOCH_WEEKDAY = 3
 _GAP_REACH = 6
 # A wave that barely moves in training, as the sine does at noon and midnight, is not blown up.
 _MOST_WAVE_FACTOR = 3.0
+# The calendar repeats after an era of 400 years. Counted from a March, a leap day ends its year.
+_ERA_YEARS, _ERA_DAYS, _MARCH_OF_YEAR_0 = 400, 146_097, -719_468
+_ERAS_BACK = 30 * _ERA_DAYS
+"""Whole weeks too. Added to a day, it leaves no remainder to be taken of a negative number."""
 
 Period: TypeAlias = Literal["day", "week", "month", "year"]
 _SECONDS: dict[Period, float] = {
@@ -48,6 +54,16 @@ class Trend:
         seconds = values.column(self.name).astype(np.float64)
         return {EncodedColumn((self.name,), self.name): seconds.clip(self.first, self.last)}
 
+    @property
+    def first_day(self) -> int:
+        return int(self.first // DAY_SECONDS)
+
+    def graph(self, inputs: Inputs) -> list[Node]:
+        """`derive`, counted from `first_day`."""
+        seconds, start = inputs.seconds(self.name, self.first_day), self.first_day * DAY_SECONDS
+        clipped = seconds.clip(self.first - start, self.last - start)
+        return [clipped.unless(seconds.is_nan(), np.nan)]
+
 
 @dataclass(frozen=True)
 class Cycle:
@@ -59,7 +75,9 @@ class Cycle:
 
     def derive(self, values: Values) -> dict[EncodedColumn, Doubles]:
         phase = self.phase(values)
-        derived = {"sine": np.sin(2 * np.pi * phase), "cosine": np.cos(2 * np.pi * phase)}
+        # Rounded, or a tree could tell noon from midnight by the last bit of a sine.
+        angle = 2 * np.pi * phase
+        derived = {"sine": np.sin(angle).round(12), "cosine": np.cos(angle).round(12)}
         if self.period == "week":
             derived["weekend"] = np.sign(np.maximum(np.floor(phase * 7 + 1e-9) - 4, 0))
         return {
@@ -78,6 +96,42 @@ class Cycle:
             seconds = seconds + _EPOCH_WEEKDAY * DAY_SECONDS
         return seconds % _SECONDS[self.period] / _SECONDS[self.period]
 
+    def graph(self, inputs: Inputs) -> list[Node]:
+        """`derive`, with the days counted in integers."""
+        whole_days, second = inputs.day_and_second(self.name)
+        day, real = whole_days.cast(np.int32) + _ERAS_BACK, inputs.real
+        phase, flags = second / DAY_SECONDS, []
+        if self.period == "week":
+            weekday = (day + _EPOCH_WEEKDAY) % 7
+            phase = (weekday.cast(real) + phase) / 7
+            flags = [weekday.compare(">", 4).cast(real).unless(second.is_nan(), np.nan)]
+        elif self.period == "month":
+            passed, length = _days_of_month(day)
+            phase = (passed.cast(real) + phase) / length.cast(real)
+        elif self.period == "year":
+            passed = day % _ERA_DAYS * _ERA_YEARS % _ERA_DAYS
+            phase = (passed.cast(real) + phase * _ERA_YEARS) / _ERA_DAYS
+        return [((phase + np.array([0, 0.25])) * (2 * np.pi)).apply("sin"), *flags]
+
+
+def _days_of_month(day: Node) -> tuple[Node, Node]:
+    """The days of its month before a day, and in all (Hinnant's `civil_from_days`)."""
+
+    def year_start(year: Node) -> Node:
+        return year * 365 + year / 4 - year / 100 + year / _ERA_YEARS
+
+    def month_start(month: Node) -> Node:
+        return (month * 153 + 2) / 5
+
+    of_era = (day - _MARCH_OF_YEAR_0) % _ERA_DAYS
+    year = (of_era - of_era / 1460 + of_era / 36_524 - of_era / (_ERA_DAYS - 1)) / 365
+    start = year_start(year)
+    of_year = of_era - start
+    month = (of_year * 5 + 2) / 153
+    first, days = month_start(month), year_start(year + 1) - start
+    following = month_start(month + 1)
+    return of_year - first, following.unless(following.compare(">", days), days) - first
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -94,6 +148,10 @@ class Gap:
         return {
             EncodedColumn((self.start, self.end), f"days from {self.start} to {self.end}"): days
         }
+
+    def graph(self, inputs: Inputs) -> list[Node]:
+        start, end = map(inputs.day_and_second, (self.start, self.end))
+        return [end[0] - start[0] + (end[1] - start[1]) / DAY_SECONDS]
 
 
 Aspect: TypeAlias = Trend | Cycle | Gap
@@ -133,6 +191,13 @@ class Dates(Part):
     @property
     def row_microseconds(self) -> float:
         return 8 * len(self._trends)
+
+    def graph(self, inputs: Inputs) -> Iterator[Node]:
+        centre = self.numbers.centre.copy()
+        centre[: len(self._trends)] -= [each.first_day * DAY_SECONDS for each in self._trends]
+        names = tuple(each.sources[0] for each in self.columns[: len(centre)])
+        derived = join([node for each in self.aspects for node in each.graph(inputs)])
+        return replace(self.numbers, names=names, centre=centre).scale_graph(derived)
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         decoded = self.numbers.decode(block).values()

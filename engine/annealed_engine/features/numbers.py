@@ -14,7 +14,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from annealed_engine.columns.names import quote
 from annealed_engine.columns.values import Values
+from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.ranks import Ranks, fit_ranks
@@ -30,6 +32,8 @@ SWAMPED_LIMIT = 20.0
 _SINGLE_RANGE = 1e20
 _SINGLE_OFFSET = 8
 """Rounding a centre this many deviations from zero moves z by at most 5e-7."""
+_FURTHEST_OFFSET = 2.0**15
+"""This many deviations from zero, neighbouring floats are a 256th of a deviation apart."""
 _SWAMPED_RATIO = 64
 """A deviation this many times that of the middle rows is put down to outliers."""
 _CORE_SAMPLE = 1_000
@@ -90,12 +94,33 @@ class Numbers(Part):
         return encoded
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
-        numbers = inputs.numbers(self.names)
+        return self.scale_graph(inputs.numbers(self.names))
+
+    def scale_graph(self, numbers: Node) -> Iterator[Node]:
+        if numbers.dtype == np.float32:
+            self._check_single()
         ranked = numbers if self.ranks is None else self.ranks.graph(numbers)
         scaled = ((ranked - self.centre) * self.factor).clip(-self.limit, self.limit)
         yield scaled.unless(numbers.is_nan(), 0)
         if len(self.flagged):
             yield numbers.take(self.flagged).is_nan()
+
+    def _check_single(self) -> None:
+        """Refuse a column whose values float32 cannot hold, or cannot tell apart."""
+        middle, factor = self.centre, self.factor
+        if self.ranks is not None:
+            knots = self.ranks.knots
+            middle, reach = np.median(knots, axis=1), np.ptp(knots / 2, axis=1)
+            factor = np.divide(1, reach, out=np.zeros_like(reach), where=reach > 0)
+        is_beyond = (factor > 0) & ((factor > _SINGLE_RANGE) | (factor < 1 / _SINGLE_RANGE))
+        is_beyond |= np.abs(middle) > _SINGLE_RANGE
+        if len(unfit := np.flatnonzero(is_beyond | (np.abs(middle * factor) > _FURTHEST_OFFSET))):
+            raise CannotExport(
+                "cannot_export",
+                f"A float has too few digits for the column {quote(self.names[unfit[0]])}, whose "
+                f"values lie around {middle[unfit[0]]:.6g}. Subtract or divide by a constant "
+                "before training, or export in double precision.",
+            )
 
     @cached_property
     def _single(self) -> tuple[Floats, Floats] | tuple[Doubles, Doubles]:

@@ -40,7 +40,7 @@ class Ranks:
         slopes = np.divide(
             np.diff(self.quantiles), high - low, np.zeros_like(low), where=high > low
         )
-        start = constant(low)
+        start = constant(low.astype(numbers.dtype))
         covered = numbers.repeat(low.shape[1]).clip(start, high) - start
         return (covered * slopes).reduce("add", numbers.width) + self.quantiles[:, 0]
 

@@ -29,6 +29,8 @@ def rules_graph(rules: Sequence[Rule], inputs: Inputs) -> Node:
 def _test(conditions: Sequence[Condition], inputs: Inputs) -> Node:
     """1 or 0 for each condition; they share a source and an operator."""
     first = conditions[0]
+    if first.source == "text":
+        raise _unwritable(first)
     if first.source == "categorical":
         return _test_category(first, inputs)
     if first.source == "sparse":
@@ -68,6 +70,6 @@ def _test_category(condition: Condition, inputs: Inputs) -> Node:
 def _unwritable(condition: Condition) -> CannotExport:
     return CannotExport(
         "cannot_export",
-        f"The condition {quote(str(condition))} splits text into words, which an export cannot. "
-        "Use the native file.",
+        f"The condition {quote(str(condition))} reads free text or its words, which an export "
+        "cannot. Use the native file, or train with algorithm.export.",
     )

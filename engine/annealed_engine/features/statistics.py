@@ -18,7 +18,13 @@ import numpy as np
 
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part, TrainingRows
-from annealed_engine.features.categories import UNKNOWN, Categories, Vocabulary
+from annealed_engine.features.categories import (
+    UNKNOWN,
+    Categories,
+    Vocabulary,
+    indicators_graph,
+    positions_graph,
+)
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.keys import Key, find, level_count, locate
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
@@ -188,11 +194,10 @@ class CategoryStatistics(_Statistics):
         return self._join(positions, self._cross_fit(rows, self._groups(positions)))
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
-        positions = [each.graph(inputs) for each in self.vocabularies]
-        for position, count in zip(positions, self.indicators.tolist(), strict=True):
-            yield position.compare("==", np.arange(count))
+        positions = positions_graph(self.vocabularies, inputs)
+        yield indicators_graph(positions, self.indicators)
         for place, span in zip(self.summarised, pairwise(self.firsts), strict=True):
-            yield from self._look_up_graph(positions[place], *span)
+            yield from self._look_up_graph(positions.take([place]), *span)
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
         return Categories(self.vocabularies).unknown(values)

@@ -12,12 +12,15 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
+from annealed_engine.columns.names import quote
 from annealed_engine.columns.values import MISSING, Strings, Values
+from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts, is_pair
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
@@ -103,6 +106,15 @@ class TextTerms(Part):
             rows = np.flatnonzero(~is_known & (column.codes != MISSING))
             if len(rows):
                 yield self.name, rows
+
+    def graph(self, inputs: Inputs) -> NoReturn:
+        raise CannotExport(
+            "cannot_export",
+            f"The model reads {quote(self.name)} as text. That takes Unicode's normalisation and "
+            "cutting words into fragments, which no standard ONNX operator does and a C header has "
+            "no room for. Use the native file, or train with algorithm.export, which leaves text "
+            "out.",
+        )
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         """Each point as its heaviest single words."""

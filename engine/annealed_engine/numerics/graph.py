@@ -16,11 +16,12 @@ from annealed_engine.numerics.softmax import LOWEST_EXPONENT
 
 Arithmetic: TypeAlias = Literal["add", "subtract", "multiply", "divide", "min", "max"]
 Comparison: TypeAlias = Literal["<", "<=", ">", ">=", "=="]
-Elementwise: TypeAlias = Arithmetic | Comparison | Literal["exp", "tanh", "is_nan", "where", "cast"]
+Function: TypeAlias = Literal["exp", "tanh", "sin"]
+Elementwise: TypeAlias = Arithmetic | Comparison | Function | Literal["is_nan", "where", "cast"]
 Operation: TypeAlias = (
     Elementwise
     | Literal["numbers", "matches", "zero", "constant"]
-    | Literal["take", "repeat", "join", "product", "pick", "find", "reduce", "argmax"]
+    | Literal["take", "repeat", "join", "product", "pick", "gather", "find", "reduce", "argmax"]
 )
 Operand: TypeAlias = "Node | ArrayLike"
 
@@ -46,7 +47,12 @@ class Node:
         return self.combine("multiply", other)
 
     def __truediv__(self, other: Operand) -> "Node":
+        """Integers round toward zero."""
         return self.combine("divide", other)
+
+    def __mod__(self, divisor: int) -> "Node":
+        """For integers that are not negative."""
+        return self - self / divisor * divisor
 
     def __matmul__(self, weights: Floats) -> "Node":
         return Node("product", (self,), weights.shape[1], self.dtype, weights)
@@ -62,17 +68,26 @@ class Node:
         """What becomes of NaN is left open."""
         return self.combine("max", low).combine("min", high)
 
-    def apply(self, function: Literal["exp", "tanh"]) -> "Node":
+    def apply(self, function: Function) -> "Node":
         return _elementwise(function, self.dtype, self)
 
     def exp(self) -> "Node":
         """The exponential, with the floor that scoring puts under an exponent."""
         return self.combine("max", LOWEST_EXPONENT).apply("exp")
 
+    def floor(self) -> "Node":
+        """For numbers that an int32 holds."""
+        whole = self.cast(np.int32).cast(self.dtype)
+        return whole - whole.compare(">", self).cast(self.dtype)
+
+    def any(self) -> "Node":
+        """Whether some element is true."""
+        return self if self.width == 1 else self.cast(np.float32).reduce("max").compare(">", 0)
+
     def is_nan(self) -> "Node":
         return _elementwise("is_nan", np.bool_, self)
 
-    def unless(self, condition: "Node", substitute: float) -> "Node":
+    def unless(self, condition: "Node", substitute: Operand) -> "Node":
         return _elementwise("where", self.dtype, condition, self._like(substitute), self)
 
     def cast(self, dtype: DTypeLike) -> "Node":
@@ -94,6 +109,10 @@ class Node:
         """
         return Node("pick", (self,), width, tables.dtype, tables)
 
+    def gather(self, table: NDArray[Any]) -> "Node":
+        """The entry of a table at each element."""
+        return Node("gather", (self,), self.width, table.dtype, table)
+
     def find(self, ascending: NDArray[Any]) -> "Node":
         """The position of each element in a table that is not empty, or -1."""
         return Node("find", (self,), self.width, np.dtype(np.int64), ascending.astype(self.dtype))
@@ -109,12 +128,14 @@ class Node:
         return Node("argmax", (self,), 1, np.dtype(np.int64))
 
     def _like(self, other: Operand) -> "Node":
-        return other if isinstance(other, Node) else constant(np.asarray(other, self.dtype))
+        # A bound beyond float32 becomes infinite, which bounds the same numbers.
+        with np.errstate(over="ignore"):
+            return other if isinstance(other, Node) else constant(np.asarray(other, self.dtype))
 
 
-def numbers(width: int) -> Node:
+def numbers(width: int, dtype: DTypeLike) -> Node:
     """The row's numeric columns, NaN where missing."""
-    return Node("numbers", (), width, np.dtype(np.float64))
+    return Node("numbers", (), width, np.dtype(dtype))
 
 
 def matches(column: str, pattern: str) -> Node:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from annealed_engine.errors import CannotExport
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
+from annealed_engine.numerics.precision import Bits
 from annealed_engine.numerics.tagged import Tagged
 from annealed_engine.structures.paths import Contest, Paths
 
@@ -94,6 +95,10 @@ class Structure(Tagged, ABC):
         `listed` holds, for each row, the user's columns that its contributions name.
         """
         return [{} for _ in contest.cells]
+
+    def rounded(self, bits: Bits) -> Self:
+        """With its weights rounded to so many bits each, in which files and exports keep them."""
+        return self
 
     def graph(self, row: Node) -> Node:
         """`scores` for an export."""

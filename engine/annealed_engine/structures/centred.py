@@ -1,10 +1,13 @@
 """What the structures whose units are points among the rows have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from annealed_engine.numerics.arrays import Doubles, Floats, Matrix
+from annealed_engine.numerics.graph import Node
+from annealed_engine.numerics.precision import Bits, round_to, stored_bytes
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.metric import Metric
 
@@ -32,6 +35,18 @@ class Centred(Structure):
     def distances(self, matrix: Matrix) -> Floats:
         """(rows, units), squared, under the metric."""
         return self.metric.distances(matrix, self.centres)
+
+    def rounded(self, bits: Bits) -> Self:
+        factors = round_to(self.metric.factors, bits if self.metric.form == "full" else 16)
+        return replace(self, centres=round_to(self.centres, bits), metric=Metric(factors))
+
+    def products_graph(self, row: Node) -> Node:
+        """x'Mw for each centre w. The metric is applied to the row if that takes fewer bytes."""
+        metric, factors = self.metric, self.metric.factors
+        if stored_bytes(self.centres) + stored_bytes(factors) >= self.centres.nbytes:
+            return row @ metric.weigh(self.centres).T
+        weighed = row @ factors.T @ factors if metric.form == "full" else row * factors * factors
+        return weighed @ self.centres.T
 
     def probes(self, count: int, width: int, rng: np.random.Generator) -> Doubles:
         noise = rng.normal(size=(count, width))

@@ -6,15 +6,16 @@ A feature fᵢ is an encoded column paired with a class, and `weights` holds the
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node, join, zero
+from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import LISTED, Contest, Paths, largest
 
@@ -125,6 +126,11 @@ class Linear(Structure):
             total = {"score": float(intercept + amounts.sum()), "intercept": intercept}
             found.append(total | {"features": fired, "other_features": others})
         return found
+
+    def rounded(self, bits: Bits) -> Self:
+        is_column = self.weights.shape[1] == 1
+        weights = round_to(self.weights.T, bits).T if is_column else round_to(self.weights, bits)
+        return replace(self, weights=weights)
 
     def graph(self, row: Node) -> Node:
         weighed = row @ self.weights

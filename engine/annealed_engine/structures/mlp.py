@@ -9,7 +9,7 @@ one structure holds the sum of several networks.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node, join
-from annealed_engine.numerics.precision import byte_precision
+from annealed_engine.numerics.precision import Bits, byte_precision, round_to
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
 
@@ -177,6 +177,15 @@ class Mlp(Structure):
         listed: Sequence[Sequence[str]],
     ) -> list[dict[str, Any]]:
         return [{"method": "deep_lift"} if self.inner else {} for _ in contest.cells]
+
+    def rounded(self, bits: Bits) -> Self:
+        return replace(
+            self,
+            hidden_weights=round_to(self.hidden_weights, bits),
+            hidden_bias=round_to(self.hidden_bias, 16),
+            inner=tuple(Layer(round_to(x.weights, bits), round_to(x.bias, 16)) for x in self.inner),
+            weights=round_to(self.weights, bits),
+        )
 
     def graph(self, row: Node) -> Node:
         def units(inputs: Node) -> Node:

@@ -100,8 +100,7 @@ class Prototypes(Centred):
         ]
 
     def graph(self, row: Node) -> Node:
-        weights, bias = self.linear
-        return row @ weights + bias
+        return self.products_graph(row) * 2 + self.linear[1]
 
 
 def _shorten(values: dict[str, Any], listed: Sequence[str]) -> dict[str, Any]:

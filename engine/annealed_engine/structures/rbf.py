@@ -3,14 +3,15 @@
 w: `centres`    d: `metric`    a: `precisions`    V: `weights`    b: `bias`
 """
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.special import erf
 
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
+from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.numerics.softmax import LOWEST_EXPONENT
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.metric import Metric
@@ -80,10 +81,13 @@ class Rbf(Centred):
         )
         return step * slopes
 
+    def rounded(self, bits: Bits) -> Self:
+        return replace(super().rounded(bits), weights=round_to(self.weights, bits))
+
     def graph(self, row: Node) -> Node:
         metric = self.metric
         projected = row @ metric.factors.T if metric.form == "full" else row * metric.factors
-        distances = projected @ (-2 * metric.project(self.centres).T)
+        distances = self.products_graph(row) * -2
         distances += (projected * projected).reduce("add")
         distances += metric.lengths(self.centres)
         units = (distances.combine("max", 0) * -self.precisions).exp()

@@ -7,9 +7,9 @@ trees are scored with comparisons and one look-up.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse, as_dense
 from annealed_engine.numerics.graph import Node, join, zero
+from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import Contest, Paths
 
@@ -142,6 +143,10 @@ class Trees(Structure):
         inside = np.isin(self.columns, paths.columns)
         places = np.searchsorted(paths.columns, self.columns[inside])
         return _add_rows(by_question[inside], places, len(paths.columns)).T / 2
+
+    def rounded(self, bits: Bits) -> Self:
+        """Leaves are bytes already. Thresholds take 16 bits, as all columns share a scale."""
+        return replace(self, thresholds=round_to(self.thresholds, 16))
 
     def graph(self, row: Node) -> Node:
         if not self.questions.size:

@@ -89,13 +89,17 @@ def export(
         Literal["native", "onnx", "c"] | None,
         typer.Option(help="Default: onnx for a .onnx file, c for .h, and otherwise native."),
     ] = None,
+    precision: Annotated[
+        Literal["double", "single"] | None,
+        typer.Option(help="For C: single gives a header with no double. Default: double."),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Save a model as a native file, an ONNX graph or a C header."""
     if path.exists() and not force:
         raise typer.BadParameter(f"{path} exists; --force replaces it.", param_hint="FILE")
     with connected() as client:
-        note(f"Wrote {client.export(model, path, format)}.")
+        note(f"Wrote {client.export(model, path, format, precision=precision)}.")
 
 
 @app.command("import")

@@ -10,6 +10,7 @@ from annealed.client.tables import FilePath, as_file
 from annealed.client.transport import Transport, route, without_none
 
 ExportFormat: TypeAlias = Literal["native", "onnx", "c"]
+Precision: TypeAlias = Literal["double", "single"]
 
 
 def model_route(model: Model | str, *rest: str) -> str:
@@ -69,12 +70,17 @@ class Models:
         return self._transport.items(model_route(self.get(model), "evaluations"))
 
     def export(
-        self, model: Model | str, path: FilePath, format: ExportFormat | None = None
+        self,
+        model: Model | str,
+        path: FilePath,
+        format: ExportFormat | None = None,
+        *,
+        precision: Precision | None = None,
     ) -> Path:
         """Save the model as a native file, or as the path suggests: `.onnx`, or `.h` for C."""
-        chosen = format or format_named_by(path, "native")
+        asked = without_none(format=format or format_named_by(path, "native"), precision=precision)
         with writing(path) as file:
-            self._transport.download(model_route(model, "export"), file, format=chosen)
+            self._transport.download(model_route(model, "export"), file, **asked)
         return Path(path).expanduser()
 
     def upload(

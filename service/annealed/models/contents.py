@@ -11,6 +11,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.schema import Column, ColumnType
 from annealed_engine.explanations.listings import list_prototypes, list_weights
+from annealed_engine.export.c import Precision
 from annealed_engine.export.formats import FORMATS
 from annealed_engine.features.redaction import RedactedEncoding
 
@@ -69,5 +70,5 @@ def _example(column: Column, typical: Json) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def translate(model: LoadedModel, format: ExportFormat) -> bytes:
-    return FORMATS[format].write(model.classifier, model.entry.name)
+def translate(model: LoadedModel, format: ExportFormat, precision: Precision) -> bytes:
+    return FORMATS[format].write(model.classifier, model.entry.name, precision)

@@ -4,7 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from annealed.datasets.uploads import receive_upload
-from annealed.errors import Busy, Conflict, UnsupportedMediaType
+from annealed.errors import Busy, Conflict, Invalid, UnsupportedMediaType
 from annealed.keys.roles import may_see_rows
 from annealed.models import aliases, contents, history, listing, service
 from annealed.models.cache import with_model
@@ -34,6 +34,7 @@ from annealed.web.dependencies import IdempotencyKey, KeyId, PagingDep, RuntimeD
 from annealed.web.json_route import JsonRoute
 from annealed.web.problems import responses
 from annealed.web.validation import validated
+from annealed_engine.export.c import Precision
 from annealed_engine.export.formats import FORMATS
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
@@ -200,14 +201,24 @@ async def list_weights(
     responses={200: {"content": {_BYTES: {}}}, **_IN_POOL},
 )
 async def export_model(
-    ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep, format: ExportFormat = "native"
+    ref: Ref,
+    runtime: RuntimeDep,
+    catalogue: CatalogueDep,
+    format: ExportFormat = "native",
+    precision: Annotated[
+        Precision | None, Query(description="For C. `single` gives a header with no `double`.")
+    ] = None,
 ) -> Response:
     """A format that cannot reproduce the model faithfully is a 422 with the reason."""
+    if precision is not None and not FORMATS[format].takes_precision:
+        raise Invalid("option_does_not_apply", f"precision applies to the format c, not {format}.")
     entry = await catalogue.resolve(ref)
     if format == "native":
         content = await asyncio.to_thread(runtime.storage.read, entry.file_key)
     else:
-        content = await runtime.upload_pool.run(with_model, entry, contents.translate, format)
+        content = await runtime.upload_pool.run(
+            with_model, entry, contents.translate, format, precision or "double"
+        )
     filename = f"{entry.name}.{FORMATS[format].suffix}"
     headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
     return Response(content, headers=headers, media_type=FORMATS[format].media_type)

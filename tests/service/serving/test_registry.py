@@ -218,7 +218,9 @@ def test_a_file_that_cannot_be_opened_leaves_nothing(client, native_file, name, 
 def test_what_cannot_be_exported_is_refused(client, mixed_model):
     response = client.get(f"/v1/models/{mixed_model['id']}/export", params={"format": "c"})
     assert response.status_code == 422
-    assert "colour" in response.json()["detail"] or "note" in response.json()["detail"]
+    assert "note" in response.json()["detail"]
+    response = client.get(f"/v1/models/{mixed_model['id']}/export", params={"precision": "single"})
+    assert (response.status_code, response.json()["code"]) == (422, "option_does_not_apply")
 
 
 def test_a_model_that_recorded_its_positive_class_only_in_metrics_keeps_it(backend):

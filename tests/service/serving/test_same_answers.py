@@ -75,12 +75,18 @@ class Interfaces:
     def c(self, rows):
         return run_c(self._export("c").decode(), rows, self._folder)
 
+    def cortex(self, rows):
+        header = self._export("c", precision="single").decode()
+        return run_c(header, rows, self._folder, on_cortex=True)
+
     def _predict(self, **call):
         answer = self._server.client.post(f"{self._path}/predict", **call).raise_for_status().json()
         return answer["labels"], answer["probabilities"]
 
-    def _export(self, format):
-        response = self._server.client.get(f"{self._path}/export", params={"format": format})
+    def _export(self, format, **options):
+        response = self._server.client.get(
+            f"{self._path}/export", params={"format": format, **options}
+        )
         return response.raise_for_status().content
 
 
@@ -92,7 +98,7 @@ def _type(name):
     ("kind", "features", "exports"),
     [
         *((kind, NUMERIC, ["onnx", "c"]) for kind in QUICK),
-        ("prototype", [*NUMERIC, "colour"], ["onnx"]),
+        ("prototype", [*NUMERIC, "colour"], ["onnx", "c", "cortex"]),
         ("maxent", [*NUMERIC, "colour", "note"], []),
     ],
 )
