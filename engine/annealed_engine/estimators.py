@@ -5,9 +5,10 @@ is left at `None` is chosen by validation.
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
-from numbers import Integral
+from math import isnan
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -42,6 +43,8 @@ from annealed_engine.numerics.blocks import block_threads
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 
+TEXT_COLUMN = "text"
+
 
 class ModelWarning(UserWarning):
     """What a job would list under `warnings`."""
@@ -64,23 +67,46 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     random_state: int | np.random.RandomState | None = 0
     threads: int = 1
 
-    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
-        """Train. `X_val` and `y_val` are a second dataset to validate on."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train. The arguments that end in `_val` are a second dataset to validate on."""
         if not isinstance(self.threads, Integral) or self.threads < 1:
             raise InvalidSettings("invalid_settings", "threads must be a whole number above 0.")
-        target = str(getattr(y, "name", None) or "target")
         table = self._table(X, y=y, reset=True)
-        while target in table.cells:
-            target += "_"
+        target = _unused(str(getattr(y, "name", None) or "target"), table.cells)
+        weight_column = self.weight_column
+        is_weighted = sample_weight is not None or sample_weight_val is not None
+        if is_weighted:
+            if weight_column is not None:
+                detail = "Give sample_weight or weight_column, not both."
+                raise InvalidSettings("invalid_settings", detail)
+            weight_column = _unused("sample_weight", [*table.cells, target])
+
+        def source(rows: Table, labels: NDArray[Any], weights: Any) -> TableSource:
+            added = {target: labels}
+            if is_weighted and weight_column is not None:
+                added[weight_column] = _checked_weights(weights, len(rows))
+            return as_source({**rows.cells, **added}, rows.sparse, types=self._types(rows))
+
         y = _checked_labels(y, table)
-        settings = self._settings(target, has_second=X_val is not None)
+        settings = self._settings(target, weight_column, has_second=X_val is not None)
         second = None
-        if X_val is not None or y_val is not None:
+        if X_val is not None or y_val is not None or sample_weight_val is not None:
+            if X_val is None or y_val is None:
+                raise InvalidSettings("invalid_settings", "A second dataset needs X_val and y_val.")
             held_out = self._table(X_val)
-            second = _source(held_out, target, _checked_labels(y_val, held_out))
+            second = source(held_out, _checked_labels(y_val, held_out), sample_weight_val)
         classes = np.unique(y)
         positions = _positions(classes, settings)
-        study = Study(_source(table, target, y), settings, validation_source=second)
+        study = Study(source(table, y, sample_weight), settings, validation_source=second)
         # With BLAS on one thread, as on a worker, the sums come out the same to the last bit.
         with block_threads(1):
             outcome = train(study, Context(threads=self.threads))
@@ -136,21 +162,33 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _table(self, X: Any, *, y: Any = "no_validation", reset: bool = False) -> Table:
         """The rows in the form, sparse or named, that the first of them had."""
-        if not is_frame(X):
+        texts = _as_text_column(X)
+        if texts is not None:
+            X = texts
+        elif not is_frame(X):
             X = _checked_array(X, self)
         elif not reset and frame_names(X) != self._names:
             indexed = with_named_index(X)
             X = indexed[self._names] if indexed is not X and {*self._names} <= {*indexed} else X
         validate_data(self, X, y, reset=reset, skip_check_array=True)
         if reset:
-            self._sparse = issparse(X)
+            self._sparse, self._is_text = issparse(X), texts is not None
             numbered = (f"column{n + 1}" for n in range(0 if self._sparse else X.shape[1]))
-            self._names: list[str] = list(getattr(self, "feature_names_in_", numbered))
+            unnamed = [TEXT_COLUMN] if self._is_text else numbered
+            self._names: list[str] = list(getattr(self, "feature_names_in_", unnamed))
         if self._sparse:
             return Table({}, csr_array(check_array(X, accept_sparse=True, ensure_all_finite=False)))
         return named_table(X, self._names)
 
-    def _settings(self, target: str, *, has_second: bool) -> TrainingSettings:
+    def _types(self, table: Table) -> dict[str, ColumnType]:
+        """The types that the form of `X` settles, whatever its cells look like."""
+        if self._is_text:
+            return {TEXT_COLUMN: "text"}
+        return {name: "categorical" for name, cells in table.cells.items() if is_categorical(cells)}
+
+    def _settings(
+        self, target: str, weight_column: str | None, *, has_second: bool
+    ) -> TrainingSettings:
         shared = {field.name for field in fields(_Estimator)}
         options = {
             name: value
@@ -174,7 +212,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "validation": validation | ({"dataset_id": "X_val"} if has_second else {}),
                 "costs": _by_label(self.costs),
                 "class_weight": _by_label(self.class_weight),
-                "weight_column": self.weight_column,
+                "weight_column": weight_column,
                 "optimize": self.optimize,
                 "positive_class": np.asarray(self.positive_class).item(),
                 "segment_by": self.segment_by,
@@ -284,6 +322,21 @@ class AutoClassifier(_Estimator):
     max_bytes: int | None = None
 
 
+def _as_text_column(X: Any) -> NDArray[Any] | None:
+    """A flat sequence of texts and gaps as a matrix of one column, and anything else as `None`."""
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    if not is_flat or issparse(X) or not len(X):
+        return None
+    # As objects, since an array of strings would pad every text to the longest.
+    cells = np.fromiter(X, dtype=object, count=len(X))
+    if hasattr(X, "isna"):
+        cells[X.isna().to_numpy()] = None
+    is_text = (
+        c is None or isinstance(c, str) or (isinstance(c, float) and isnan(c)) for c in cells
+    )
+    return cells[:, None] if all(is_text) else None
+
+
 def _checked_array(X: Any, estimator: _Estimator) -> Any:
     """Numbers, sparse or not; or, if there is a word among them, cells for the engine to read."""
     X = check_array(
@@ -302,11 +355,25 @@ def _checked_labels(y: Any, table: Table) -> NDArray[Any]:
     return labels
 
 
-def _source(table: Table, target: str, labels: NDArray[Any]) -> TableSource:
-    types: dict[str, ColumnType] = {
-        name: "categorical" for name, cells in table.cells.items() if is_categorical(cells)
-    }
-    return as_source({**table.cells, target: labels}, table.sparse, types=types)
+def _checked_weights(weights: Any, row_count: int) -> NDArray[np.float64]:
+    """One for each row. The engine checks their range."""
+    if weights is None or isinstance(weights, Real):
+        weights = np.full(row_count, 1 if weights is None else weights)
+    checked: NDArray[np.float64] = check_array(
+        weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if checked.shape != (row_count,):
+        detail = f"sample_weight has the shape {checked.shape}, for {row_count:,} rows."
+        raise InvalidData("invalid_weight", detail)
+    if not checked.any():
+        raise InvalidData("invalid_weight", "Every sample_weight is zero.")
+    return checked
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _positions(classes: NDArray[Any], settings: TrainingSettings) -> NDArray[Any]:

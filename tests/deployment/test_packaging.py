@@ -32,7 +32,7 @@ def wheel_from_the_sdist(folder):
 
 
 def git_url(_):
-    return f"git+{REPOSITORY.as_uri()}"
+    return f"annealed @ git+{REPOSITORY.as_uri()}"
 
 
 def files_that_the_dockerfile_copies(folder):
@@ -69,6 +69,10 @@ def test_an_installed_package_serves_trains_and_predicts(make_package, programs,
         refusal = server.client.get(f"/v1/models/{model['id']}/export", params={"format": "onnx"})
         assert "onnx" in refusal.json()["detail"]
         assert refusal.status_code != 500
+        manual = (REPOSITORY / "docs" / "client.md").read_text()
+        example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+        environment = server.environment | {"ANNEALED_URL": server.url}
+        run(programs / "python", "-c", example, cwd=tmp_path, env=environment)
 
 
 def install(folder, python, *arguments):

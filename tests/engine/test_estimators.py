@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -71,7 +72,9 @@ def quick(**parameters):
     ids=repr,
 )
 def test_scikit_learns_own_checks(estimator):
-    check_estimator(estimator)
+    unequal = "Weights are relative, and columns are scaled and rows held out without them."
+    repeats = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+    check_estimator(estimator, expected_failed_checks=dict.fromkeys(repeats, unequal))
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
 
@@ -188,3 +191,78 @@ def test_a_saved_model_predicts_without_scikit_learn(tmp_path):
     assert (
         subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"['0']\nFalse\n"
     )
+
+
+def test_sample_weight_is_a_weight_column():
+    weights = np.random.default_rng(0).integers(0, 4, len(y))
+    frame = pd.DataFrame(X, columns=["a", "b", "c", "sample_weight"])
+    given = MaxEntClassifier(l2=1).fit(frame, y, sample_weight=weights)
+    named = MaxEntClassifier(l2=1, weight_column="w").fit(frame.assign(w=weights), y)
+    assert given.model_.features == list(frame)
+    assert given.metrics_ == named.metrics_
+    np.testing.assert_array_equal(
+        given.predict_proba(frame), named.predict_proba(frame.assign(w=1))
+    )
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_sample_weight_reaches_validation_and_calibration(form):
+    noise, labels = np.random.default_rng(0).random((400, 1)), np.arange(400) % 2
+    model = MaxEntClassifier(l2=1).fit(form(noise), labels, 1 + 8 * labels)
+    assert model.metrics_["validation"]["baseline_error"] == pytest.approx(0.1, abs=0.01)
+    assert model.predict_proba(form(noise))[:, 1].mean() == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("estimator", OPTIONS)
+def test_every_kind_follows_the_heavier_of_two_labels(estimator):
+    rows, labels = np.tile(X[:100:2], (2, 1)), np.r_[y[:100:2], 1 - y[:100:2]]
+    model = estimator(validation="none").fit(rows, labels, np.repeat([1, 9], 50))
+    assert model.score(rows[50:], labels[50:]) > 0.9
+
+
+def test_a_second_dataset_has_weights_of_its_own():
+    second = {"X_val": X[1::3], "y_val": y[1::3]}
+    for weights, first_class in (({"sample_weight": 2}, 17), ({"sample_weight_val": 3}, 51)):
+        model = MaxEntClassifier(l2=1).fit(X[::3], y[::3], **second, **weights)
+        assert model.metrics_["validation"]["per_class"][0]["support"] == first_class
+
+
+@pytest.mark.parametrize(
+    ("estimator", "weights", "message"),
+    [
+        (quick(), {"sample_weight": np.ones(3)}, "for 150 rows"),
+        (quick(), {"sample_weight": np.arange(150) - 1}, "sample_weight"),
+        (quick(), {"sample_weight": np.full(150, np.nan)}, "sample_weight contains NaN"),
+        (quick(), {"sample_weight_val": np.ones(150)}, "X_val"),
+        (quick(weight_column="column1"), {"sample_weight": np.ones(150)}, "not both"),
+    ],
+)
+def test_weights_that_cannot_apply_are_refused(estimator, weights, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(X, y, **weights)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        tuple,
+        partial(np.array, dtype=object),
+        pd.Series,
+        partial(pd.Series, dtype="string"),
+        pl.Series,
+    ],
+)
+def test_a_plain_list_of_texts(form):
+    texts = ["good film", "bad film", "good plot", "bad plot", None, "so bad"] * 5
+    model = quick().fit(form(texts), ["up", "down"] * 15)
+    assert model.model_.features == ["text"]
+    assert model.predict(form(["Good acting", "bad acting"])).tolist() == ["up", "down"]
+    assert model.predict_proba(form([None])).shape == (1, 2)
+
+
+def test_one_text_or_one_row_is_not_taken_for_a_list_of_texts():
+    with pytest.raises(ValueError, match="2D array"):
+        quick().fit(["good film", "bad film"] * 5, [0, 1] * 5).predict("good film")
+    with pytest.raises(ValueError, match="features"):
+        quick().fit(X, y).predict(["5", "3", "1", "0"])
