@@ -37,6 +37,7 @@ from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData, InvalidSettings
 from annealed_engine.explanations import explain
 from annealed_engine.learners.base import Context
+from annealed_engine.metrics.drift import find_drift
 from annealed_engine.model import Model
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.numerics.blocks import block_threads
@@ -131,6 +132,11 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def explain(self, X: Any) -> list[dict[str, Any]]:
         values = self._values(X)
         return explain(self.model_.classifier, values)
+
+    def drift(self, X: Any) -> dict[str, Any]:
+        """How the rows differ from those of training."""
+        values = self._values(X)
+        return find_drift(self.model_.classifier, values)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:

@@ -18,6 +18,7 @@ from annealed_engine.explanations import explain
 from annealed_engine.export import native
 from annealed_engine.export.c import Precision, to_c
 from annealed_engine.export.onnx import to_onnx
+from annealed_engine.metrics.drift import find_drift
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.settings import Decision
 
@@ -88,6 +89,12 @@ class Model:
         decision: Mapping[str, Any] | None = None,
     ) -> list[dict[str, Any]]:
         return explain(self.classifier, self._parse(rows, columns, absent), _decision(decision))
+
+    def drift(
+        self, rows: Any, *, columns: Sequence[str] | None = None, absent: Absent = "error"
+    ) -> dict[str, Any]:
+        """How the rows differ from those of training."""
+        return find_drift(self.classifier, self._parse(rows, columns, absent))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the native file, which `load` opens and a server imports."""

@@ -25,6 +25,9 @@ from annealed.keys.roles import required_role
 from annealed.models import routes as models
 from annealed.models.catalogue import Catalogue
 from annealed.models.names import unknown_model
+from annealed.monitoring.drift import routes as drift
+from annealed.monitoring.drift.counting import DriftCounting
+from annealed.monitoring.drift.gauges import DriftGauges
 from annealed.monitoring.recorder import Recorder
 from annealed.predictions import routes as predictions
 from annealed.predictions.fast_path import PredictFastPath
@@ -83,13 +86,16 @@ def create_api(runtime: Runtime) -> FastAPI:
     )
     app.state.runtime = runtime
     app.state.catalogue = Catalogue(runtime)
-    app.state.recorder = Recorder(runtime, [])
+    app.state.recorder = Recorder(runtime, [DriftCounting(runtime)])
+    gauges = DriftGauges(runtime)
+    runtime.collectors.append(gauges.alarms)
+    runtime.private_collectors.append(gauges.figures)
     app.state.queue = queue = JobQueue(runtime, JOB_KINDS)
     runtime.in_background(Reconciler(runtime, queue.watcher, queue.submitted).run)
     problems.install(app)
     app.include_router(health.router)
     strict = [Depends(refuse_unknown_query)]
-    resources = datasets, training, jobs, models, predictions, keys
+    resources = datasets, training, jobs, models, predictions, drift, keys
     for router in (*(resource.router for resource in resources), console.samples):
         app.include_router(router, responses=COMMON_ERRORS, dependencies=strict)
     app.include_router(protocol.router)

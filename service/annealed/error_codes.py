@@ -79,6 +79,7 @@ ERROR_CODES = (
     "multilabel_target",
     "no_features",
     "no_labels",
+    "no_profile",
     "not_a_backup",
     "not_found",
     "option_does_not_apply",

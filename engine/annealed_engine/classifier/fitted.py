@@ -6,15 +6,16 @@ Training, evaluation, batches and online prediction all go through `Classifier.p
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.costs import cost_matrix, decide
 from annealed_engine.classifier.members import Ensemble, Members
+from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.classifier.ranges import Finding, Ranges
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
@@ -65,6 +66,8 @@ class Classifier:
     """What training optimised. Earlier files do not say."""
     weight_bits: Bits | None = None
     """What the weights may be rounded to, if held-out rows showed that this loses nothing."""
+    profile: Annotated[TrainingProfile | None, Field(exclude=True)] = None
+    """A file holds it apart from the rest, so that it can be left out or read alone."""
 
     def __post_init__(self) -> None:
         count = len(self.classes)

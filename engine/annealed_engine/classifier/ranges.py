@@ -26,7 +26,7 @@ _FINDINGS: dict[Oddity, str] = {
     "out_of_range": "holds a value far outside the range of training, perhaps in another unit,",
     "unexpected_unit": "differs from training in having a unit or a time's offset,",
 }
-_LEAST_DATE_MARGIN = 2.0**29
+LEAST_DATE_MARGIN = 2.0**29
 """Some 17 years, in seconds: the rows to be predicted always lie after those of training."""
 _CLEAR_OF_ZERO = 20
 """Numbers within this factor of each other do not approach zero, so a far smaller one is odd."""
@@ -59,7 +59,7 @@ class Ranges:
         is_date = np.array([column.type == "datetime" for column in schema.quantities], bool)
         with np.errstate(all="ignore"):
             width = np.where(highest > lowest, highest - lowest, np.fmax(np.abs(highest), 1))
-            step = np.fmax(2 ** np.ceil(np.log2(width)), is_date * _LEAST_DATE_MARGIN)
+            step = np.fmax(2 ** np.ceil(np.log2(width)), is_date * LEAST_DATE_MARGIN)
             low, high = (np.floor(lowest / step) - 1) * step, (np.ceil(highest / step) + 1) * step
             is_clear = ~is_date & (lowest > 0) & (highest <= _CLEAR_OF_ZERO * lowest)
             low = np.where(is_clear, np.fmax(low, 2 ** np.floor(np.log2(lowest / 8))), low)

@@ -108,6 +108,19 @@ class Archive(Generic[T]):
             )
 
 
+def attach(file: bytes, name: str, content: bytes) -> bytes:
+    """An archive with one more member, which `Archive.load` passes over."""
+    extended = io.BytesIO(file)
+    with zipfile.ZipFile(extended, "a") as archive:
+        archive.writestr(zipfile.ZipInfo(name), content)
+    return extended.getvalue()
+
+
+def read_attached(file: bytes, name: str) -> bytes | None:
+    with zipfile.ZipFile(io.BytesIO(file)) as archive:
+        return _read(archive, name) if name in archive.namelist() else None
+
+
 def damaged(cause: str) -> InvalidModelFile:
     return InvalidModelFile(
         "invalid_model_file", f"The file is damaged, or is not an annealed model: {cause}."
@@ -143,14 +156,14 @@ def _check_proportion(archive: zipfile.ZipFile, file_bytes: int) -> None:
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:
-    member, limit = archive.getinfo(name), MAX_UNPACKED_BYTES[name]
+    member, limit = archive.getinfo(name), MAX_UNPACKED_BYTES.get(name, MAX_UNPACKED_BYTES[_ARRAYS])
     if member.file_size > limit:
         raise InvalidModelFile(
             "model_too_large",
             f"The file's {name} unpacks to {member.file_size:,} bytes; the limit is {limit:,}.",
         )
     # Stored arrays take no more memory than the file itself, which its receiver can bound.
-    expected = zipfile.ZIP_STORED if name == _ARRAYS else zipfile.ZIP_DEFLATED
+    expected = zipfile.ZIP_DEFLATED if name == _MANIFEST else zipfile.ZIP_STORED
     if member.compress_type not in (zipfile.ZIP_STORED, expected):
         raise damaged(f"{name} was compressed after it was saved")
     with archive.open(member) as content:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.columns.values import odd_spellings
 from annealed_engine.errors import InvalidModelFile
-from annealed_engine.export.archive import Archive, damaged
+from annealed_engine.export.archive import Archive, attach, damaged, read_attached
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.structures.base import Structure
 
@@ -36,10 +37,31 @@ def _with_spellings(content: Any) -> None:
 
 _ARCHIVE = Archive(Classifier, "annealed-model", FORMAT_VERSION, [_as_one_member])
 _STRUCTURES = Archive[Any](Structure, "annealed-structure", 1)
+_PROFILES = Archive(TrainingProfile, "annealed-profile", 1)
+_PROFILE = "profile"
 
 
 def dump(classifier: Classifier) -> bytes:
-    return _ARCHIVE.dump(classifier)
+    """With the training profile, unless that would take the file past `max_bytes`."""
+    file = _ARCHIVE.dump(classifier)
+    if classifier.profile is None:
+        return file
+    whole = with_profile(file, dump_profile(classifier.profile))
+    limit = getattr(classifier.settings.algorithm, "max_bytes", None)
+    return file if limit and len(whole) > limit else whole
+
+
+def with_profile(file: bytes, profile: bytes) -> bytes:
+    """A model's file with its profile in it, whatever `max_bytes` says."""
+    return file if read_attached(file, _PROFILE) else attach(file, _PROFILE, profile)
+
+
+def dump_profile(profile: TrainingProfile) -> bytes:
+    return _PROFILES.dump(profile)
+
+
+def load_profile(data: bytes) -> TrainingProfile:
+    return _PROFILES.load(data)
 
 
 def describe_members(classifier: Classifier, file_bytes: int) -> list[dict[str, Any]]:
@@ -57,7 +79,14 @@ def load(data: bytes, *, is_foreign: bool = False) -> Classifier:
     # Each piece has checked itself; only a prediction shows that they fit together.
     with blaming_the_file():
         blank = classifier.schema.parse_rows([{}], absent="missing")
-        check_finite(classifier.predict(blank).probabilities)
+        prediction = classifier.predict(blank)
+        check_finite(prediction.probabilities)
+        if attached := read_attached(data, _PROFILE):
+            profile = _PROFILES.load(attached, is_foreign=is_foreign)
+            counts = profile.count(blank, prediction.decisions, prediction.probabilities)
+            if profile.classes != classifier.classes or counts.shape != profile.counts.shape:
+                raise damaged("its training profile is another model's")
+            classifier = replace(classifier, profile=profile)
         if classifier.positive is None and len(classifier.classes) == 2:
             return replace(classifier, positive=_likely_rarer(classifier))
     return classifier

@@ -13,6 +13,7 @@ from annealed_engine.columns.names import quote
 from annealed_engine.columns.segments import Segmentation, read_segments
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidData, Notice
+from annealed_engine.metrics.drift import DriftCounter
 from annealed_engine.metrics.headline import Objective, warn_if_guessing
 from annealed_engine.metrics.summary import measure
 from annealed_engine.numerics.arrays import Flags, Floats, Indices
@@ -27,6 +28,7 @@ def evaluate(
     skipped: Flags | None = None,
     weights: Floats | None = None,
     segment_by: Sequence[str] = (),
+    drift: DriftCounter | None = None,
 ) -> tuple[dict[str, Any], list[Notice]]:
     """The metrics, and what the user should know of the rows."""
     schema, settings = classifier.schema, classifier.settings
@@ -44,6 +46,8 @@ def evaluate(
         values = schema.parse(table)
         rows = slice(table.first_row, table.first_row + len(table))
         decisions[rows], probabilities[rows], notices = classifier.predict(values, decision)
+        if drift is not None:
+            drift.add(values, decisions[rows], probabilities[rows])
         if notices:
             findings += {each: len(found) for each, found in classifier.findings(values)}
 

@@ -1,11 +1,12 @@
 """Training from end to end: search, choose, refit on every row, measure."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.predictions import LabelledPredictions
+from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidSettings, Notice
@@ -121,6 +122,15 @@ def train(
         "stop_reason": "time_limit" if out_of_time else lead.stop_reason,
     }
     predictions = {name: each.predictions for name, each in splits.items()}
+    answers = predictions.get("validation", predictions["train"])
+    profile = TrainingProfile.of(
+        classifier.schema,
+        study.examples.values,
+        study.classes,
+        answers.decisions,
+        answers.probabilities,
+    )
+    classifier = replace(classifier, profile=profile)
     return Outcome(classifier, metrics, trace, notices, predictions)
 
 

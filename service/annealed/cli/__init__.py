@@ -8,7 +8,17 @@ from typing import Annotated
 
 import typer
 
-from annealed.cli import datasets, deployment, jobs, keys, models, prediction, processes, training
+from annealed.cli import (
+    datasets,
+    deployment,
+    drift,
+    jobs,
+    keys,
+    models,
+    prediction,
+    processes,
+    training,
+)
 
 app = typer.Typer(
     help="Turn a labelled table into a prediction endpoint.",
@@ -21,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(processes.serve, training.train, prediction.predict, training.evaluate),
+    *(processes.serve, training.train, prediction.predict, training.evaluate, drift.drift),
     *(processes.scheduler, processes.worker, processes.migrate),
     *(deployment.secrets, deployment.backup, deployment.restore),
 ):

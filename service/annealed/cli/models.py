@@ -93,13 +93,16 @@ def export(
         Literal["double", "single"] | None,
         typer.Option(help="For C: single gives a header with no double. Default: double."),
     ] = None,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Add the training profile, even past max_bytes.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Save a model as a native file, an ONNX graph or a C header."""
     if path.exists() and not force:
         raise typer.BadParameter(f"{path} exists; --force replaces it.", param_hint="FILE")
     with connected() as client:
-        note(f"Wrote {client.export(model, path, format, precision=precision)}.")
+        note(f"Wrote {client.export(model, path, format, precision=precision, profile=profile)}.")
 
 
 @app.command("import")

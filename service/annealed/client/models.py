@@ -1,11 +1,12 @@
 """The registry of trained models."""
 
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from annealed.client.destinations import format_named_by, writing
-from annealed.client.records import Change, Json, Model
+from annealed.client.records import Change, Drift, Json, Model
 from annealed.client.tables import FilePath, as_file
 from annealed.client.transport import Transport, route, without_none
 
@@ -56,6 +57,17 @@ class Models:
         """Every change to the name's versions and aliases, newest first."""
         return map(Change.model_validate, self._transport.items(route("models", name, "history")))
 
+    def drift(
+        self,
+        model: Model | str,
+        *,
+        since: date | str | None = None,
+        until: date | str | None = None,
+    ) -> Drift:
+        """The rows served, by default in the last 7 days. A time without a zone is in UTC."""
+        window = {name: str(at) for name, at in without_none(since=since, until=until).items()}
+        return Drift.model_validate(self._transport.get(model_route(model, "drift"), **window))
+
     def trace(self, model: Model | str) -> Json:
         trace: Json = self._transport.get(model_route(model, "trace"))
         return trace
@@ -76,9 +88,17 @@ class Models:
         format: ExportFormat | None = None,
         *,
         precision: Precision | None = None,
+        profile: bool = False,
     ) -> Path:
-        """Save the model as a native file, or as the path suggests: `.onnx`, or `.h` for C."""
-        asked = without_none(format=format or format_named_by(path, "native"), precision=precision)
+        """Save the model as a native file, or as the path suggests: `.onnx`, or `.h` for C.
+
+        With `profile`, a native file holds the training profile even if that passes `max_bytes`.
+        """
+        asked = without_none(
+            format=format or format_named_by(path, "native"),
+            precision=precision,
+            profile=profile or None,
+        )
         with writing(path) as file:
             self._transport.download(model_route(model, "export"), file, **asked)
         return Path(path).expanduser()

@@ -158,9 +158,30 @@ class Change(Record):
     reason: str | None
 
 
+class ColumnDrift(Feature):
+    """`missing`, `unseen` and `out_of_range` are shares of the rows."""
+
+    distance: float
+    drifted: bool
+    missing: float
+    unseen: float
+    out_of_range: float
+
+
+class Drift(Record):
+    rows: int
+    drifted: bool
+    columns: list[ColumnDrift]
+    predictions: Json
+    expected_error: float | None
+    training_expected_error: float | None
+    dropped_rows: int = 0
+
+
 class Evaluation(Record):
     evaluation_id: str
     metrics: Json
+    drift: Drift | None = None
     warnings: list[Notice]
 
     @property

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Concatenate, ParamSpec, TypeVar
 
 from annealed.models.names import Entry
+from annealed.models.side_files import with_profile
 from annealed.store.backend import Backend, current_backend
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export import native
@@ -29,7 +30,7 @@ class LoadedModel:
 
 def load(backend: Backend, entry: Entry) -> LoadedModel:
     file = backend.storage.read(entry.file_key)
-    classifier = native.load(file)
+    classifier = with_profile(backend, native.load(file), entry.profile_key)
     return LoadedModel(entry, classifier, estimate_bytes(classifier, len(file)))
 
 

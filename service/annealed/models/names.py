@@ -56,6 +56,7 @@ class Entry(NamedTuple):
     name: str
     version: int
     file_key: str
+    profile_key: str | None = None
 
 
 def is_reference(text: str) -> bool:

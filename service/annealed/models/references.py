@@ -4,7 +4,8 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from annealed.models.names import LATEST, PRODUCTION, Entry
-from annealed.models.tables import AliasRow, ModelRow
+from annealed.models.side_files import PROFILE
+from annealed.models.tables import AliasRow, ModelRow, SideFileRow
 
 _MOST_IDS_IN_A_QUERY = 500
 """Each is a bound parameter, and databases limit those."""
@@ -36,7 +37,9 @@ class AllReferences:
 
 
 def _versions(session: Session, *filters: ColumnElement[bool]) -> dict[str, Entry]:
-    query = select(ModelRow.id, ModelRow.name, ModelRow.version, ModelRow.file_key).where(*filters)
+    columns = ModelRow.id, ModelRow.name, ModelRow.version, ModelRow.file_key, SideFileRow.file_key
+    is_profile = (SideFileRow.model_id == ModelRow.id) & (SideFileRow.name == PROFILE)
+    query = select(*columns).outerjoin(SideFileRow, is_profile).where(*filters)
     refs = {}
     for entry in map(Entry._make, session.connection().execute(query.order_by(ModelRow.version))):
         refs[entry.id] = refs[f"{entry.name}@{entry.version}"] = entry

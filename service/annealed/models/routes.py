@@ -208,13 +208,20 @@ async def export_model(
     precision: Annotated[
         Precision | None, Query(description="For C. `single` gives a header with no `double`.")
     ] = None,
+    profile: Annotated[
+        bool, Query(description="Add the training profile even if that passes `max_bytes`.")
+    ] = False,
 ) -> Response:
     """A format that cannot reproduce the model faithfully is a 422 with the reason."""
     if precision is not None and not FORMATS[format].takes_precision:
         raise Invalid("option_does_not_apply", f"precision applies to the format c, not {format}.")
+    if profile and format != "native":
+        raise Invalid(
+            "option_does_not_apply", f"profile applies to the format native, not {format}."
+        )
     entry = await catalogue.resolve(ref)
     if format == "native":
-        content = await asyncio.to_thread(runtime.storage.read, entry.file_key)
+        content = await asyncio.to_thread(service.read_file, runtime, entry, with_profile=profile)
     else:
         content = await runtime.upload_pool.run(
             with_model, entry, contents.translate, format, precision or "double"

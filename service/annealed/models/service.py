@@ -15,7 +15,7 @@ from annealed.jobs.service import refuse_if_pinned
 from annealed.models import history, side_files
 from annealed.models.headlines import earlier_criterion, headline_split, model_headline
 from annealed.models.history import Cause
-from annealed.models.names import is_reference, unknown_model
+from annealed.models.names import Entry, is_reference, unknown_model
 from annealed.models.references import references_to
 from annealed.models.schemas import Json, Model
 from annealed.models.tables import EVALUATION, Action, MetricsRow, ModelRow, NameRow, SideFileRow
@@ -27,6 +27,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import listing
 from annealed_engine.errors import Notice
 from annealed_engine.export import native
+from annealed_engine.metrics.drift import NO_PROFILE
 
 _EARLIER_UNITS = {"prototype": "prototype", "maxent": "feature"}
 """For a model that was stored before descriptions listed the members."""
@@ -67,7 +68,9 @@ def open_for_measuring(backend: Backend, model_id: str) -> Classifier:
         row = find(session, model_id)
         positive = _recorded_positive_class(row)
         metrics = {each.split: each.details for each in row.splits}
+        profile_key = side_files.keys_of(session, row.id).get(side_files.PROFILE)
     classifier = load_classifier(backend, row.file_key)
+    classifier = side_files.with_profile(backend, classifier, profile_key)
     if classifier.criterion is None and (split := headline_split(metrics)):
         criterion = earlier_criterion(row.description["settings"], metrics[split])
         classifier = replace(classifier, criterion=criterion)
@@ -183,7 +186,9 @@ def saving(
 
     `beside` holds its side files, by name.
     """
-    file, beside = native.dump(classifier), beside or {}
+    file, beside = native.dump(classifier), dict(beside or {})
+    if classifier.profile is not None:
+        beside[side_files.PROFILE] = native.dump_profile(classifier.profile)
     files = {("models", ".annealed"): file}
     if trace is not None:
         files["traces", ".json"] = orjson.dumps(trace, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -219,6 +224,15 @@ def _describe(classifier: Classifier, file_bytes: int) -> Json:
         "summary": classifier.summary,
         "importance": classifier.importance,
     }
+
+
+def read_file(backend: Backend, entry: Entry, *, with_profile: bool) -> bytes:
+    file = backend.storage.read(entry.file_key)
+    if not with_profile:
+        return file
+    if entry.profile_key is None:
+        raise Conflict("no_profile", f"{entry.name}@{entry.version} {NO_PROFILE}")
+    return native.with_profile(file, backend.storage.read(entry.profile_key))
 
 
 def read_trace(backend: Backend, ref: str) -> bytes:

@@ -1,15 +1,24 @@
 """Files beside a model's own, such as its held-out predictions.
 
-Nothing opens one to list, show or serve a model, and none is part of its size or its exports.
+Nothing opens one to list or show a model, and none is part of its size.
 The versions of one fit share them, and the last to be deleted takes them along.
 """
+
+from contextlib import suppress
+from dataclasses import replace
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from annealed.errors import NotFound
 from annealed.models.tables import ModelRow, SideFileRow
 from annealed.store import storage
 from annealed.store.backend import Backend
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.export import native
+
+PROFILE = "profile"
+"""The training profile, which the model's own file holds too if `max_bytes` leaves room."""
 
 
 def keys_of(session: Session, model_id: str) -> dict[str, str]:
@@ -23,6 +32,14 @@ def read(backend: Backend, model_id: str, name: str) -> bytes | None:
     with backend.database.read() as session:
         row = session.get(SideFileRow, (model_id, name))
     return None if row is None else backend.storage.read(row.file_key)
+
+
+def with_profile(backend: Backend, classifier: Classifier, key: str | None) -> Classifier:
+    """A model that has lost its profile's file still answers."""
+    if classifier.profile is None and key is not None:
+        with suppress(NotFound):
+            return replace(classifier, profile=native.load_profile(backend.storage.read(key)))
+    return classifier
 
 
 def release(session: Session, model: ModelRow) -> None:

@@ -16,6 +16,7 @@ from annealed_engine.columns.schema import Problems
 from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import Notice
+from annealed_engine.metrics.drift import DriftCounter
 from annealed_engine.metrics.evaluation import counted_notices
 
 BLOCK_PROBABILITIES = 2_000_000
@@ -31,6 +32,7 @@ class Scorer:
         self._labels = pa.array(classifier.classes, pa.string())
         self._findings: Counter[Finding] = Counter()
         self.failed_rows = 0
+        self.drift = DriftCounter(classifier.profile)
 
     def write(self, path: Path, report: Callable[[float], None]) -> None:
         """`report` is told the share of the rows that is done."""
@@ -86,6 +88,9 @@ class Scorer:
         failed = None if errors is None else errors.astype(bool)
         for finding, rows in self._classifier.findings(values) if notices else ():
             self._findings += {finding: len(rows if failed is None else rows[~failed[rows]])}
+        read = slice(None) if failed is None else np.flatnonzero(~failed)
+        scored = values if failed is None else values.take(read)
+        self.drift.add(scored, decisions[read], probabilities[read])
         if failed is not None:
             decisions[failed] = ABSTAINED
         columns = [self._labels.take(pa.array(decisions, mask=decisions == ABSTAINED))]

@@ -21,6 +21,7 @@ from annealed.predictions.tables import BatchRow
 from annealed.store.backend import Backend
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.metrics import evaluation
+from annealed_engine.metrics.drift import DriftCounter
 
 
 class _StoredEvaluation(EvaluationRequest):
@@ -33,18 +34,21 @@ class _StoredBatch(BatchRequest):
 
 def evaluate(attempt: Attempt, request: _StoredEvaluation) -> None:
     classifier, source = _open(attempt.backend, request.model_id, request.dataset_id)
+    drift = DriftCounter(classifier.profile)
     metrics, notices = evaluation.evaluate(
         classifier,
         source,
         request.decision,
         attempt.check_cancelled,
         segment_by=request.segment_by or (),
+        drift=drift,
     )
+    measured = {"metrics": metrics, "drift": drift.measure()}
 
     def commit(session: Session) -> dict[str, Any]:
         decision = attempt.request["decision"]
         row = models.record_evaluation(session, metrics, decision=decision, **_ids(attempt))
-        return {"evaluation_id": row.id, "metrics": metrics}
+        return {"evaluation_id": row.id, **measured}
 
     attempt.succeed(commit, notices)
 
@@ -60,13 +64,14 @@ def predict(attempt: Attempt, request: _StoredBatch) -> None:
         row = BatchRow(file_key=draft.key, **counts, **_ids(attempt))
         session.add(row)
         session.flush()
-        return {"batch_id": row.id, "url": row.url, **counts}
+        return {"batch_id": row.id, "url": row.url, **counts, "drift": drift}
 
     with attempt.backend.storage.draft("batches", ".parquet") as draft:
         scorer.write(
             draft.path, lambda share: attempt.report({"phase": "score", "progress": share})
         )
         draft.seal()
+        drift = scorer.drift.measure()
         attempt.succeed(commit, scorer.notices())
 
 

@@ -11,6 +11,7 @@ for module in (
     "jobs.tables",
     "keys.tables",
     "models.tables",
+    "monitoring.drift.tables",
     "monitoring.log.tables",
     "predictions.tables",
 ):

@@ -13,7 +13,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Counter, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, Metric
@@ -115,11 +115,12 @@ class _AboutModels:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def report_metrics(runtime: RuntimeDep, names: VisibleModels) -> Response:
+def report_metrics(runtime: RuntimeDep, names: VisibleModels, request: Request) -> Response:
     """For Prometheus. The figures of jobs are left out while the database is away.
 
     A key that is held to some models gets the figures of those alone.
     """
-    report = _Report(runtime.collectors)
+    is_trusted = request.scope.get("role") in ("train", "admin")
+    report = _Report([*runtime.collectors, *(runtime.private_collectors if is_trusted else ())])
     text = generate_latest(report if names is None else _AboutModels(report, names))
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -53,6 +53,8 @@ class Runtime(Backend):
         """Set when the server begins to wait for open responses to end."""
         self.collectors: list[Callable[[], Iterable[Metric]]] = []
         """Add to what `/metrics` reports. One that meets an outage is left out."""
+        self.private_collectors: list[Callable[[], Iterable[Metric]]] = []
+        """The same, for the keys that may see rows."""
         self._background: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self.every(snapshots.POLL_INTERVAL_S, self.snapshots.refresh)
         self.every(SWEEP_INTERVAL_S, lambda: asyncio.to_thread(self.storage.sweep))

@@ -1,0 +1,48 @@
+"""`annealed drift`"""
+
+from typing import Annotated
+
+import typer
+
+from annealed.cli.output import percent, print_facts, print_json, print_table
+from annealed.cli.shared import AsJson, ModelRef, connected
+
+_SHOWN_COLUMNS = 20
+
+
+def drift(
+    model: ModelRef,
+    since: Annotated[
+        str | None, typer.Option(help="A date or a time, as in RFC 3339. Default: 7 days back.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(help="Default: now.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the rows that a model has served with those that it was trained on."""
+    with connected() as client:
+        found = client.models.drift(model, since=since, until=until)
+    if as_json:
+        return print_json(found)
+    print_facts(
+        {
+            "rows": found.rows,
+            "dropped rows": found.dropped_rows,
+            "drifted": _yes_or_no(found.drifted),
+            "predictions drifted": _yes_or_no(found.predictions["drifted"]),
+            "expected error": percent(found.expected_error),
+            "in training": percent(found.training_expected_error),
+        }
+    )
+    print()
+    return print_table(
+        ["column", "drifted", "distance", "missing", "unseen", "out of range"],
+        [
+            [each.name, _yes_or_no(each.drifted), f"{each.distance:.2f}"]
+            + [percent(share) for share in (each.missing, each.unseen, each.out_of_range)]
+            for each in found.columns[:_SHOWN_COLUMNS]
+        ],
+    )
+
+
+def _yes_or_no(flag: bool) -> str:
+    return "yes" if flag else "no"

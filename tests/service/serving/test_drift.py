@@ -1,0 +1,183 @@
+"""Drift through a server: counted in every process, kept in SQL, and shown to the right keys."""
+
+import time
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from sqlalchemy import func, select
+
+from annealed import Client
+from annealed.errors import Unavailable
+from annealed.models.names import Entry
+from annealed.models.tables import ModelRow
+from annealed.monitoring.drift import periods
+from annealed.monitoring.drift.periods import DAY, Tally
+from annealed.monitoring.drift.tables import CountsRow
+from annealed.monitoring.recorder import Backlog, Consumer
+from tests.orchard import as_csv, fruit, import_model, quick, refusal, run_job
+from tests.server import wait_until
+
+ROWS = fruit(250, seed=5)
+HEAVY = [row | {"weight": row["weight"] * 1000} for row in ROWS]
+
+
+def counted(client, ref, rows, **window):
+    def read():
+        drift = client.get(f"/v1/models/{ref}/drift", params=window).json()
+        return drift["rows"] >= rows and drift
+
+    drift = wait_until(read, interval=0.2)
+    assert drift["rows"] == rows
+    return drift
+
+
+def moved(drift):
+    return [column["name"] for column in drift["columns"] if column["drifted"]]
+
+
+def test_every_route_is_counted_and_a_window_tells_when(server, client, mixed_model, name):
+    import_model(server, client.get(f"/v1/models/{mixed_model['id']}/export").content, name)
+    path = f"/v1/models/{name}"
+    empty = client.get(f"{path}/drift").json()
+    assert (empty["rows"], empty["drifted"], empty["expected_error"]) == (0, False, None)
+
+    client.post(f"{path}/predict", json={"rows": ROWS[:1]})
+    client.post(f"{path}/explain", json={"rows": ROWS[1:3]})
+    client.post(f"{path}/predict", content=as_csv(ROWS[3:]), headers={"Content-Type": "text/csv"})
+    assert client.post(f"{path}/predict", json={"rows": [{"weight": "heavy"}]}).status_code == 422
+    usual = counted(client, name, 250)
+    assert not usual["drifted"]
+
+    # Periods are whole seconds.
+    wait_until(lambda: time.time() > datetime.fromisoformat(usual["last_at"]).timestamp() + 1)
+    between = datetime.now(UTC)
+    client.post(f"{path}/predict", json={"rows": HEAVY})
+    later = counted(client, name, 250, since=between.isoformat())
+    assert moved(later) == ["weight"]
+    assert later["columns"][0]["out_of_range"] == 1
+    with Client(server.url) as python:
+        earlier = python.models.drift(name, until=between)
+    assert (earlier.rows, earlier.drifted) == (250, False)
+    backwards = client.get(f"{path}/drift", params={"since": "2030-01-01", "until": "2020-01-01"})
+    assert refusal(backwards) == (422, "invalid_request")
+    assert client.delete(path).status_code == 204
+
+
+def test_jobs_report_their_own_drift(server, numeric_model):
+    path = f"/v1/models/{numeric_model['id']}"
+    heavy = server.upload(as_csv(HEAVY))["id"]
+    drift = run_job(server, f"{path}/evaluations", dataset_id=heavy)["result"]["drift"]
+    assert (drift["rows"], moved(drift)) == (250, ["weight"])
+    spoilt = server.upload(as_csv([*ROWS, ROWS[0] | {"weight": "heavy"}]))["id"]
+    drift = run_job(server, f"{path}/batches", dataset_id=spoilt, on_error="report")["result"][
+        "drift"
+    ]
+    assert (drift["rows"], drift["drifted"]) == (250, False)
+
+
+def test_a_model_with_no_room_for_its_profile_has_it_beside(server, client, dataset, name):
+    algorithm = {"kind": "auto", "kinds": ["maxent"], "max_bytes": 2000}
+    model = server.train(dataset["id"], **quick(algorithm=algorithm, model_name=name))
+    path = f"/v1/models/{model['id']}"
+    bare = client.get(f"{path}/export").content
+    assert len(bare) == model["size"]["bytes"] <= 2000
+
+    lacking = import_model(server, bare, name)["id"]
+    assert client.post(f"/v1/models/{lacking}/predict", json={"rows": HEAVY}).status_code == 200
+    assert refusal(client.get(f"/v1/models/{lacking}/drift")) == (409, "no_profile")
+    whole = import_model(server, client.get(f"{path}/export?profile=true").content, name)
+    assert whole["size"]["bytes"] <= 2000
+    for ref in (model["id"], whole["id"]):
+        client.post(f"/v1/models/{ref}/predict", json={"rows": HEAVY})
+    for ref in (model["id"], whole["id"]):
+        assert moved(counted(client, ref, 250)) == ["weight"]
+
+
+@pytest.mark.slow
+def test_counts_add_up_across_processes_restarts_and_kills(start_server, native_file):
+    environment = {"ANNEALED_API_KEY": "k" * 40}
+    server = start_server("--http-processes", 2, "--workers", 1, environment=environment)
+    import_model(server, native_file, "fruit")
+
+    def serve():
+        for row in HEAVY[:100]:
+            answer = server.client.post(
+                "/v1/models/fruit/predict", json={"rows": [row]}, headers={"Connection": "close"}
+            )
+            assert answer.status_code == 200
+
+    serve()
+    server.restart()
+    counted(server.client, "fruit", 100)
+    serve()
+    counted(server.client, "fruit", 200)
+    server.kill()
+    server.start()
+    counted(server.client, "fruit", 200)
+
+    key = server.client.post("/v1/keys", json={"name": "app", "role": "predict"}).json()["key"]
+    headers = {"Authorization": f"Bearer {key}"}
+    assert refusal(server.client.get("/v1/models/fruit/drift", headers=headers))[0] == 403
+    labels = 'model="fruit",version="1",window="1h"'
+    public = server.client.get("/metrics", headers=headers).text
+    assert f"annealed_drifted{{{labels}}} 1.0" in public
+    assert f'annealed_drifted_column{{column="weight",{labels}}} 1.0' in public
+    assert "distance" not in public
+    assert "expected_error" not in public
+    private = server.client.get("/metrics").text
+    assert f'annealed_drift_distance{{column="weight",{labels}}}' in private
+    assert f"annealed_expected_error{{{labels}}}" in private
+
+
+def test_rolling_up_bounds_the_periods_and_keeps_the_sums(backend):
+    now, counts = 2e9, np.array([1.0, 2.0])
+    ages = np.geomspace(1, 30 * DAY, 1500)
+    with backend.database.write() as session:
+        sizes = dict.fromkeys(["version", "units", "parameters", "bytes"], 1)
+        fields = {"origins": [], "warnings": [], "description": {}, **sizes}
+        session.add(ModelRow(id="m", name="m", kind="maxent", file_key="m", **fields))
+        session.flush()
+        for age in ages.tolist():
+            periods.add(session, "m", Tally(now - age, now - age, 1, counts))
+
+    def stored(since):
+        with backend.database.read() as session:
+            total = periods.add_up(periods.read(session, "m", since))
+            return session.scalar(select(func.count()).select_from(CountsRow)), total
+
+    periods.roll_up(backend.database, now)
+    count, total = stored(0)
+    assert count < 600
+    assert (total.rows, total.counts.tolist()) == (1500, [1500, 3000])
+    assert stored(now - 60)[1].rows == (ages <= 60).sum()
+    periods.roll_up(backend.database, now + 500 * DAY)
+    count, total = stored(0)
+    assert (count, total.rows) == (2, 1500)
+
+
+def test_a_backlog_outlasts_an_outage_and_counts_what_it_drops():
+    class Flaky(Consumer):
+        name, is_away, written = "flaky", True, None
+
+        def digester(self, entry):
+            return None
+
+        def write(self, unwritten):
+            if self.is_away:
+                raise Unavailable("database_unavailable", "Away.")
+            self.written = unwritten[entry]
+
+    entry, consumer = Entry("id", "name", 1, "key"), Flaky()
+    tally = Tally(0, 0, 10, np.zeros(100))
+    backlog = Backlog(consumer, max_bytes=3 * tally.nbytes)
+    for _ in range(5):
+        backlog.add(entry, tally, tally.rows)
+        with pytest.raises(Unavailable):
+            backlog.write()
+    consumer.is_away = False
+    backlog.write()
+    assert (len(consumer.written.digests), consumer.written.dropped_rows) == (3, 20)
+    backlog.add(entry, tally, tally.rows)
+    backlog.write()
+    assert (len(consumer.written.digests), consumer.written.dropped_rows) == (1, 0)
