@@ -7,6 +7,7 @@ from annealed.predictions.protocol.schemas import RequestInput
 from annealed.web.described import Described
 from annealed_engine.columns.schema import Absent
 from annealed_engine.errors import Notice
+from annealed_engine.metrics.drift import Drift
 from annealed_engine.metrics.schemas import Metrics
 from annealed_engine.options import Options
 from annealed_engine.settings import Decision, SegmentColumns
@@ -79,6 +80,7 @@ class EvaluationRequest(ScoringRequest):
 class EvaluationResult(BaseModel):
     evaluation_id: str
     metrics: Described[Metrics]
+    drift: Described[Drift] | None = Field(None, description="`null` with no training profile.")
 
 
 class Evaluation(BaseModel):
@@ -105,6 +107,7 @@ class BatchResult(BaseModel):
     url: str = Field(description="Where to download the scored rows.")
     rows: int
     failed_rows: int
+    drift: Described[Drift] | None = Field(None, description="`null` with no training profile.")
 
 
 class Batch(BaseModel):
