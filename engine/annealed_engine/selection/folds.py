@@ -91,6 +91,10 @@ class Folds:
         """Those that candidates are now fitted and judged on; none if nothing is held out."""
         return range(1 if self.second else self.plan.searched or len(self.plan.splits))
 
+    def read(self) -> None:
+        """Read and split the rows now, and not when they are first needed."""
+        _ = self.examples, self.folds
+
     def use_folds(self, folds: Sequence[int]) -> None:
         self.folds = folds
         vars(self).pop("judge", None)

@@ -5,6 +5,7 @@ from typing import Any
 
 from annealed_engine.learners.base import UNACCEPTABLE, Proposal
 from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.options import settled
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.study import Brief, Study
 from annealed_engine.settings import LearnerOptions
@@ -27,6 +28,12 @@ class Lane:
         """Whether it has candidates, and none within `max_bytes`."""
         sizes = [each.bytes for each in self.candidates]
         return self._max_bytes is not None and min(sizes, default=0) > self._max_bytes
+
+    @property
+    def forecast(self) -> float:
+        """The seconds that its proposal should take on one fold."""
+        proposal = settled(self.proposal)
+        return LEARNERS[proposal.options.kind].forecast(proposal, self.problem)
 
     def advance(self, candidate: Candidate) -> None:
         self.candidates.append(candidate)

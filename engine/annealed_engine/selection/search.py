@@ -56,7 +56,7 @@ class Search:
             Race(study, everyone[0].problem).admit if study.portfolio.spans_kinds else _admit_all
         )
         while lanes := admit(everyone):
-            proposals = [(lane.number, settled(lane.proposal)) for lane in lanes]
+            proposals = [(lane.number, settled(lane.proposal), lane.forecast) for lane in lanes]
             trials = self._trials(proposals, briefs, deadline)
             is_first = len(self.candidates) == first
             folds = len(study.folds)
@@ -79,7 +79,7 @@ class Search:
         self, tried: Sequence[LearnerOptions], briefs: Mapping[int, Brief], deadline: float | None
     ) -> list[Candidate]:
         """One more round, with a candidate for each of these settled options; none if time ends."""
-        proposals = [(lane, Proposal(options)) for lane, options in enumerate(tried)]
+        proposals = [(lane, Proposal(options), 0.0) for lane, options in enumerate(tried)]
         trials = self._trials(proposals, briefs, deadline)
         found = self._replay(list(tried)) or self._run_round(trials, False, deadline)
         self.candidates += found
@@ -122,7 +122,7 @@ class Search:
             for each in members
             for fit, fold in zip(each.fits, study.folds, strict=True)
         }
-        firsts = [self._trial(each.number, each.lane, each.options, deadline) for each in members]
+        firsts = [self._trial(x.number, x.lane, x.options, deadline, x.seconds) for x in members]
         # Fold by fold, so that those which finish in time are whole.
         missing = [fold for fold in folds if fold not in study.folds]
         trials = [replace(each, fold=fold, is_watched=False) for fold in missing for each in firsts]
@@ -140,14 +140,14 @@ class Search:
 
     def _trials(
         self,
-        proposals: list[tuple[int, Proposal[Any]]],
+        proposals: list[tuple[int, Proposal[Any], float]],
         briefs: Mapping[int, Brief],
         deadline: float | None,
     ) -> list[Trial]:
-        """A trial on each fold for each proposal, which comes with the number of its lane."""
+        """A trial on each fold for each proposal, which comes with its lane and its forecast."""
         trials = []
-        for number, (lane, proposal) in enumerate(proposals, start=len(self.candidates)):
-            first = self._trial(number, lane, proposal.options, deadline)
+        for number, (lane, proposal, forecast) in enumerate(proposals, start=len(self.candidates)):
+            first = self._trial(number, lane, proposal.options, deadline, forecast)
             before = proposal.after and self.candidates[proposal.after.number]
             for place, fold in enumerate(self._study.folds):
                 start = before.fits[place] if before else None
@@ -157,10 +157,16 @@ class Search:
         return trials
 
     def _trial(
-        self, number: int, lane: int, options: LearnerOptions, deadline: float | None
+        self,
+        number: int,
+        lane: int,
+        options: LearnerOptions,
+        deadline: float | None,
+        forecast: float,
     ) -> Trial:
+        shared = _on_shared_clock(deadline)
         return Trial(
-            number, lane, 0, options, OPEN, None, self._progress, _on_shared_clock(deadline)
+            number, lane, 0, options, OPEN, None, self._progress, shared, forecast=forecast
         )
 
     def _run_round(

@@ -27,6 +27,8 @@ class Trial:
     """On the clock of `time.time`, which is the one that machines share."""
     is_watched: bool = True
     """Whether its steps are reported; those of one fold stand for all."""
+    forecast: float = 0.0
+    """About how many seconds it will take, so that the long ones can be started first."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,7 +67,10 @@ class Helper:
         self.trial: BorrowedTrial | None = None
 
     def run_trial(self, job_id: str, attempt: int, message: bytes) -> bytes | None:
-        """The pickled result, or `None` to leave the trial to the job's own worker."""
+        """The pickled result, or `None` to leave the trial to the job's own worker.
+
+        A message with no trial only has the rows read.
+        """
         helped = self._helped
         if helped is None or (helped.job_id, helped.attempt) != (job_id, attempt):
             log.info("helping a job")
@@ -79,7 +82,8 @@ class Helper:
                 threads=self._slot.count_threads(side_by_side),
                 check_cancelled=trial.check_cancelled,
             )
-            return pickle.dumps(helped.trials(task, context))
+            run = helped.trials
+            return None if task is None else pickle.dumps(run(task, context))
         except (Stopped, Exception) as error:
             log.debug("trial handed back", reason=type(error).__name__)
             return None

@@ -1,16 +1,17 @@
 """A search's trials, shared between the job's own worker and those that are free.
 
-The job's worker takes trials from the front of the list, and lends from its back. It waits only
-for a trial that another worker has started, and takes back any other. So a search cannot
-deadlock, however few workers there are and whatever becomes of them.
+The job's worker takes trials from the front of the list, and lends the longest of the next few. It
+waits only for a trial that another worker has started, and takes back any other. So a search
+cannot deadlock, however few workers there are and whatever becomes of them.
 """
 
 import pickle
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 from uuid import uuid4
 
@@ -27,7 +28,11 @@ T = TypeVar("T")
 LEND_AFTER_S = 0.03
 """A round that is over by then would have spent longer on the way to another worker."""
 RECRUIT_INTERVAL_S = 0.25
+LOOKAHEAD = 4
+"""Few, since under a time limit a fold is of use only with all of its trials."""
 CHECK_INTERVAL_S = 0.1
+READ_AHEAD_VALUES = 200_000
+"""A smaller table is read in less time than it takes to ask."""
 
 
 @cache
@@ -48,6 +53,18 @@ def _ask(question: Callable[..., T], *arguments: object) -> T | None:
 
 def map_trials(attempt: Attempt, study: Study, trials: Sequence[Trial]) -> list[TrialResult | None]:
     return _Round(attempt, study, trials).complete()
+
+
+@contextmanager
+def reading_ahead(attempt: Attempt, study: Study) -> Iterator[None]:
+    """Have a free worker read the job's rows while its own worker does."""
+    values = study.labelled.source.row_count * len(study.schema.columns)
+    is_searched = study.portfolio.spans_kinds and study.settings.validation.implied_method != "none"
+    with ExitStack() as stack:
+        if is_searched and values >= READ_AHEAD_VALUES and _ask(internals.count_free_workers):
+            with suppress(Exception):
+                stack.callback(_submit(attempt, None, 1).release)
+        yield
 
 
 class _Round:
@@ -116,7 +133,7 @@ class _Round:
             if self._waiting:
                 for _ in range(min(_ask(internals.count_free_workers) or 0, len(self._waiting))):
                     threading.Thread(target=self._lend, name="lender", daemon=True).start()
-            pause = RECRUIT_INTERVAL_S
+            pause = min(1.5 * pause, RECRUIT_INTERVAL_S)
 
     def _lend(self) -> None:
         """Keep one trial with the cluster, until none is left or one comes back undone."""
@@ -124,9 +141,10 @@ class _Round:
             with self._changed:
                 if not self._waiting:
                     return
-                index = self._waiting[-1]
+                ahead = islice(self._waiting, LOOKAHEAD)
+                index = max(ahead, key=lambda each: (self._trials[each].forecast, each))
                 future = self._lent[index] = self._submit(index)
-                self._waiting.pop()
+                self._waiting.remove(index)
             answer = None
             # Whatever went wrong there, the trial runs again here, where an error fails the job.
             with suppress(Exception):
@@ -144,13 +162,16 @@ class _Round:
                 return
 
     def _submit(self, index: int) -> "Future[bytes | None]":
-        trial = pickle.dumps((self._trials[index], len(self._waiting) + 1))
-        future: Future[bytes | None] = _client().submit(
-            tasks.run_trial,
-            self._attempt.job_id,
-            self._attempt.number,
-            trial,
-            key=f"trial-{uuid4().hex}",
-            priority=tasks.TRIAL_PRIORITY,
-        )
-        return future
+        return _submit(self._attempt, self._trials[index], len(self._waiting) + 1)
+
+
+def _submit(attempt: Attempt, trial: Trial | None, side_by_side: int) -> "Future[bytes | None]":
+    future: Future[bytes | None] = _client().submit(
+        tasks.run_trial,
+        attempt.job_id,
+        attempt.number,
+        pickle.dumps((trial, side_by_side)),
+        key=f"trial-{uuid4().hex}",
+        priority=tasks.TRIAL_PRIORITY,
+    )
+    return future

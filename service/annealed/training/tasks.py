@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from annealed.cluster.trials import map_trials
+from annealed.cluster.trials import map_trials, reading_ahead
 from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind, TrialRunner
 from annealed.store.backend import Backend
@@ -18,14 +18,15 @@ from annealed_engine.training.warm_up import warm_up
 
 def train(attempt: Attempt, request: TrainingRequest) -> None:
     study = open_study(attempt.backend, request, attempt.allocate)
-    outcome = training.train(
-        study,
-        Context(check_cancelled=attempt.check_cancelled, report=attempt.report),
-        map_trials=partial(map_trials, attempt, study),
-        checkpoint=attempt.read_checkpoint(),
-        save_checkpoint=attempt.offer_checkpoint,
-        count_threads=attempt.count_threads,
-    )
+    with reading_ahead(attempt, study):
+        outcome = training.train(
+            study,
+            Context(check_cancelled=attempt.check_cancelled, report=attempt.report),
+            map_trials=partial(map_trials, attempt, study),
+            checkpoint=attempt.read_checkpoint(),
+            save_checkpoint=attempt.offer_checkpoint,
+            count_threads=attempt.count_threads,
+        )
     assert request.model_name is not None, "settled at submission"
     publish(
         attempt,
@@ -39,7 +40,9 @@ def train(attempt: Attempt, request: TrainingRequest) -> None:
 
 
 def open_trials(backend: Backend, request: TrainingRequest, allocate: Allocate) -> TrialRunner:
-    return partial(run_trial, open_study(backend, request, allocate))
+    study = open_study(backend, request, allocate)
+    study.read()
+    return partial(run_trial, study)
 
 
 TRAIN = JobKind(
