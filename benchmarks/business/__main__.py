@@ -1,7 +1,7 @@
 """Every table in a folder, beside CatBoost, LightGBM and AutoGluon.
 
 python -m benchmarks.business --data DIR [--autogluon-python ENVIRONMENT/bin/python]
-python -m benchmarks.business --data DIR --only serving|scale|rare
+python -m benchmarks.business --data DIR --only serving|scale|rare|reasons
 """
 
 import argparse
@@ -10,10 +10,16 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.auto import rare
-from benchmarks.business import accuracy, scale, serving
+from benchmarks.business import accuracy, reasons, scale, serving
 from benchmarks.business.contenders import CONTENDERS
 
-PARTS = {"tables": accuracy.run, "serving": serving.run, "scale": scale.run, "rare": rare}
+PARTS = {
+    "tables": accuracy.run,
+    "serving": serving.run,
+    "scale": scale.run,
+    "rare": rare,
+    "reasons": reasons.run,
+}
 
 
 def main() -> None:

@@ -35,7 +35,7 @@ from annealed_engine.columns.reading import ColumnType
 from annealed_engine.columns.table import Table, TableSource
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData, InvalidSettings
-from annealed_engine.explanations import explain
+from annealed_engine.explanations import explain, find_reasons
 from annealed_engine.learners.base import Context
 from annealed_engine.metrics.drift import find_drift
 from annealed_engine.model import Model
@@ -116,6 +116,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._positions: NDArray[Any] = positions
         self.model_: Model = Model(outcome.classifier)
         self.metrics_, self.trace_ = outcome.metrics, outcome.trace
+        self.effects_ = outcome.effects
         self.algorithm_ = outcome.classifier.algorithm.model_dump(exclude_none=True)
         for notice in outcome.notices:
             warnings.warn(notice.detail, ModelWarning, stacklevel=2)
@@ -137,6 +138,11 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """How the rows differ from those of training."""
         values = self._values(X)
         return find_drift(self.model_.classifier, values)
+
+    def reasons(self, X: Any, count: int = 3) -> list[list[dict[str, Any]]]:
+        """For each row, the columns that speak most for its label: `{column, value, effect}`."""
+        values, classifier = self._values(X), self.model_.classifier
+        return find_reasons(classifier, values, count, classifier.predict(values)).as_lists()
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ from annealed_engine.columns.schema import Absent
 from annealed_engine.columns.table import Table
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData, Notice
-from annealed_engine.explanations import explain
+from annealed_engine.explanations import explain, find_reasons
 from annealed_engine.export import native
 from annealed_engine.export.c import Precision, to_c
 from annealed_engine.export.onnx import to_onnx
@@ -95,6 +95,20 @@ class Model:
     ) -> dict[str, Any]:
         """How the rows differ from those of training."""
         return find_drift(self.classifier, self._parse(rows, columns, absent))
+
+    def reasons(
+        self,
+        rows: Any,
+        count: int = 3,
+        *,
+        columns: Sequence[str] | None = None,
+        absent: Absent = "error",
+        decision: Mapping[str, Any] | None = None,
+    ) -> list[list[dict[str, Any]]]:
+        """For each row, the columns that speak most for its label: `{column, value, effect}`."""
+        values, asked = self._parse(rows, columns, absent), _decision(decision)
+        prediction = self.classifier.predict(values, asked)
+        return find_reasons(self.classifier, values, count, prediction, asked).as_lists()
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the native file, which `load` opens and a server imports."""

@@ -28,6 +28,7 @@ ERROR_CODES = (
     "dataset_not_found",
     "disk_full",
     "document_too_large",
+    "effects_not_found",
     "empty_table",
     "file_expired",
     "file_not_found",

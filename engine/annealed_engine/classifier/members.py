@@ -19,6 +19,7 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.pooling import Pooling
+from annealed_engine.structures.steps import Background
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +29,15 @@ class Member:
     encoding: Encoding
     structure: Structure
     weight: float = 1.0
+    background: Background | None = None
+    """What its reasons are measured from. Without one, they are measured from the origin."""
 
     def __post_init__(self) -> None:
         if not 0 < self.weight < np.inf:
             raise ValueError("a member's weight must be positive")
+        columns = None if self.background is None else self.background.columns
+        if columns is not None and np.any((columns < 0) | (columns >= self.encoding.width)):
+            raise ValueError("the background names a column that does not exist")
 
 
 class Ensemble:
@@ -118,6 +124,7 @@ class _SavedMember:
     parts: tuple[NonNegativeInt, ...]
     structure: Structure
     weight: float
+    background: Background | None = None
 
 
 @dataclass(frozen=True)
@@ -130,12 +137,20 @@ class _SavedMembers:
         parts, places = _share_parts(members)
         pairs = zip(places, members, strict=True)
         return _SavedMembers(
-            parts, tuple(_SavedMember(own, m.structure, float(m.weight)) for own, m in pairs)
+            parts,
+            tuple(
+                _SavedMember(own, m.structure, float(m.weight), m.background) for own, m in pairs
+            ),
         )
 
     def unpack(self) -> tuple[Member, ...]:
         return tuple(
-            Member(Encoding(tuple(self.parts[at] for at in m.parts)), m.structure, m.weight)
+            Member(
+                Encoding(tuple(self.parts[at] for at in m.parts)),
+                m.structure,
+                m.weight,
+                m.background,
+            )
             for m in self.each
         )
 

@@ -1,16 +1,17 @@
 """The settings that concern columns."""
 
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from annealed_engine.columns.names import listing, quote, suggestion
+from annealed_engine.columns.names import listing, match_names, quote, suggestion
 from annealed_engine.columns.reading import ColumnType, DateOrder, DecimalMark
 from annealed_engine.columns.table import Profile
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.options import Options
 
+Direction: TypeAlias = Literal["increasing", "decreasing"]
 CONVENTION_OPTIONS: dict[str, ColumnType] = {"decimal": "numeric", "date_order": "datetime"}
 
 
@@ -18,6 +19,14 @@ class FeatureOptions(Options):
     include: tuple[str, ...] = Field((), description="Use these columns and no others.")
     exclude: tuple[str, ...] = Field((), description="Leave these columns out.")
     types: dict[str, ColumnType] = Field({}, description="Overrule the type of these columns.")
+    monotone: dict[str, Direction] = Field(
+        {}, description="As such a column rises, the positive class's probability moves only so."
+    )
+
+    def direction_of(self, name: str) -> Direction | None:
+        """That of a column, which `monotone` may spell in another case."""
+        given = match_names(list(self.monotone), [name])
+        return next((self.monotone[each] for each in given), None)
 
 
 class LabelOptions(Options):

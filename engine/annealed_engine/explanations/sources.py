@@ -9,7 +9,7 @@ import numpy as np
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.values import MISSING, Values
-from annealed_engine.numerics.arrays import Doubles, Indices
+from annealed_engine.numerics.arrays import Doubles, Indices, Sparse
 
 
 class Sources:
@@ -39,6 +39,7 @@ class Sources:
             else:
                 self.of_column[span] = [number(column.sources) for column in part.columns]
         self._joint = list(joint)
+        self._numbers = {name: number((name,)) for names in joint for name in names}
 
     @staticmethod
     def of(classifier: Classifier) -> "Sources":
@@ -52,6 +53,24 @@ class Sources:
         order = np.argsort(sources, kind="stable")
         present, starts = np.unique(sources[order], return_index=True)
         return present, np.add.reduceat(amounts[:, order], starts, axis=1)
+
+    def ownership(self) -> tuple[Indices, Sparse]:
+        """The named sources and the sparse ones in use, and each encoded column's share of each.
+
+        An encoded column that comes from several is split evenly among them.
+        """
+        is_sole = self.of_column < self._first_joint
+        shared = [
+            (column, self._numbers[name], 1 / len(names))
+            for column in np.flatnonzero(~is_sole).tolist()
+            for names in [self.names(int(self.of_column[column]))]
+            for name in names
+        ]
+        sole = np.flatnonzero(is_sole), self.of_column[is_sole], np.ones(is_sole.sum())
+        columns, owners, shares = np.hstack([sole, np.reshape(shared, (-1, 3)).T])
+        sources = np.union1d(np.arange(self._first_sparse), owners).astype(np.intp)
+        places = columns.astype(np.int32), sources.searchsorted(owners).astype(np.int32)
+        return sources, Sparse((shares, places), (len(is_sole), len(sources)), np.float32)
 
     def names(self, source: int) -> tuple[str, ...]:
         if source < self._first_sparse:

@@ -19,6 +19,9 @@ from annealed_engine.settings import ModelOptions
 
 Weighted: TypeAlias = tuple[Fit, float]
 
+_BACKGROUND_ROWS = 1024
+"""These give a category's share to about a hundredth."""
+
 
 def assemble(
     study: Study, parts: Sequence[Weighted], options: ModelOptions, tuning: Tuning | None = None
@@ -47,6 +50,13 @@ def assemble(
 
 
 def with_importance(study: Study, classifier: Classifier) -> Classifier:
+    """With what explanations need of the training rows: importance, and backgrounds."""
     rows, rng = study.examples, np.random.default_rng(study.settings.seed)
     importance = column_importance(classifier, rows.values, rows.labels, rng)
-    return replace(classifier, importance=importance)
+    sample = rng.choice(len(rows), min(len(rows), _BACKGROUND_ROWS), replace=False)
+    matrices = classifier.ensemble.encode(rows.values.take(sample))
+    members = tuple(
+        replace(member, background=member.structure.background(matrix))
+        for member, matrix in zip(classifier.members, matrices, strict=True)
+    )
+    return replace(classifier, members=members, importance=importance)

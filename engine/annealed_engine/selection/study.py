@@ -27,6 +27,8 @@ _CACHED_VALUES = 50_000_000
 _SIZES = Archive(tuple[Schema, Encoding], "sizes", 1)
 _OTHER_BYTES, _OTHER_BYTES_PER_COLUMN = 1_100, 28
 """Roughly what a file holds beside its schema, its encoding and its structure."""
+_BYTES_PER_MEAN = 2
+"""Of a background."""
 _AIMED_SHARE = 0.98
 """Of `max_bytes`: a fit on every row comes out a little larger than those on folds."""
 _VOCABULARY_SHARE, _BYTES_PER_LEVEL = 0.6, 5
@@ -144,6 +146,7 @@ class Study(Folds):
         spare_bytes = 0
         if max_bytes is not None:
             others = _OTHER_BYTES + _OTHER_BYTES_PER_COLUMN * len(self.schema.columns)
+            others += _BYTES_PER_MEAN * encoding.width * encoding.is_dense
             spare_bytes = (
                 int(_AIMED_SHARE * max_bytes) - others - len(_SIZES.dump((self.schema, encoding)))
             )

@@ -1,8 +1,8 @@
 """What a fitted structure provides: scores, their explanation, and its graph for exports."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.numerics.tagged import Tagged
 from annealed_engine.structures.paths import Contest, Paths
+from annealed_engine.structures.steps import Background, Steps
+
+Explainer: TypeAlias = Callable[[Matrix, Contest], Matrix]
+"""From encoded rows to each of the user's columns' effects on their margins."""
 
 
 class Structure(Tagged, ABC):
@@ -81,6 +85,24 @@ class Structure(Tagged, ABC):
                 amounts[:, column] += (after - before) / 2
                 before = after
         return amounts
+
+    def background(self, matrix: Matrix) -> Background | None:
+        """What `explainer` needs to know of the training rows, of which these are a sample."""
+        return Background.of(matrix)
+
+    def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
+        """`owners` is (width, the user's columns): what share of each effect goes to which."""
+        return lambda matrix, contest: self.effects(Steps(matrix, background), contest) @ owners
+
+    @property
+    def explainer_bytes(self) -> int:
+        """The memory of any large tables that `explainer` makes."""
+        return 0
+
+    def effects(self, steps: Steps, contest: Contest) -> Matrix:
+        """(rows, width): `contributions` from the background. Override it with a cheap way."""
+        paths = Paths.between(steps.end - steps.change, steps.end)
+        return paths.matrix(self.contributions(paths, contest))
 
     def evidence(
         self,

@@ -18,6 +18,7 @@ from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import LISTED, Contest, Paths, largest
+from annealed_engine.structures.steps import Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,9 @@ class Linear(Structure):
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
         return paths.under(self._weights_by_class, contest)
+
+    def effects(self, steps: Steps, contest: Contest) -> Matrix:
+        return steps.under(self._weights_by_class, contest)
 
     def evidence(
         self,

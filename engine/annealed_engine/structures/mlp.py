@@ -20,6 +20,7 @@ from annealed_engine.numerics.graph import Node, join
 from annealed_engine.numerics.precision import Bits, byte_precision, round_to
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
+from annealed_engine.structures.steps import Steps, chord_slopes
 
 Activation: TypeAlias = Literal["tanh", "relu"]
 _FEW_ROWS = 24
@@ -63,7 +64,7 @@ class Layer:
         inputs += self.bias.ravel()
         return inputs
 
-    def backward(self, slopes: Doubles) -> Doubles:
+    def backward(self, slopes: NDArray[Any]) -> NDArray[Any]:
         return self._by_head(slopes, self.weights.transpose(0, 2, 1))
 
     def graph(self, outputs: Node) -> Node:
@@ -167,6 +168,23 @@ class Mlp(Structure):
         for layer in reversed(self.inner):
             slopes = chords.pop() * layer.backward(slopes)
         return np.asarray((paths.end - paths.start) * (slopes @ weights.T))
+
+    def effects(self, steps: Steps, contest: Contest) -> Matrix:
+        first, last = (
+            rows @ self.hidden_weights + self.hidden_bias for rows in (steps.start, steps.end)
+        )
+        chords = []
+        for layer in (*self.inner, None):
+            run = last - first
+            rise = activate(last, self.activation) - activate(first, self.activation)
+            # Rounding can make a short chord steeper than either activation ever is.
+            chords.append(chord_slopes(rise, run).clip(0, 1, out=rise))
+            if layer is not None:
+                first, last = layer.forward(first), layer.forward(last)
+        slopes = chords.pop() * contest.difference(self.weights.T)
+        for layer in reversed(self.inner):
+            slopes = chords.pop() * layer.backward(slopes)
+        return steps.along(slopes, self.hidden_weights)
 
     def evidence(
         self,

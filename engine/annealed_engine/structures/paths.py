@@ -55,6 +55,10 @@ class Contest:
         """(cells, ...) to (rows, ...): the cell's entry less the rival's."""
         return by_cell[self.cells].astype(np.float64) - by_cell[self.rivals]
 
+    def difference(self, by_cell: Floats) -> Floats:
+        """`lead` in float32."""
+        return by_cell.take(self.cells, axis=0) - by_cell.take(self.rivals, axis=0)
+
 
 @dataclass(frozen=True, eq=False)
 class Paths:

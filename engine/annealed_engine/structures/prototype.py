@@ -17,6 +17,7 @@ from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.paths import LISTED, Contest, Paths
+from annealed_engine.structures.steps import Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,15 @@ class Prototypes(Centred):
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
         return paths.under(self.linear[0], contest)
+
+    def background(self, matrix: Matrix) -> None:
+        """None, since the two prototypes that compete are the measure."""
+
+    def effects(self, steps: Steps, contest: Contest) -> Matrix:
+        """From `reference`; but for sparse rows from the origin, so that they stay sparse."""
+        if isinstance(steps.end, np.ndarray):
+            steps = Steps(steps.end - self.reference(steps.end, contest)[0], None)
+        return steps.under(self.linear[0], contest)
 
     def evidence(
         self,

@@ -4,6 +4,7 @@ w: `centres`    d: `metric`    a: `precisions`    V: `weights`    b: `bias`
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from annealed_engine.numerics.softmax import LOWEST_EXPONENT
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
+from annealed_engine.structures.steps import Steps, chord_slopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +50,10 @@ class Rbf(Centred):
 
     def activations(self, matrix: Matrix) -> Floats:
         """(rows, units), between 0 and 1."""
-        exponents = self.distances(matrix)
-        exponents *= -self.precisions
+        return self._activate(self.distances(matrix))
+
+    def _activate(self, distances: Floats) -> Floats:
+        exponents: Floats = distances * -self.precisions
         np.maximum(exponents, LOWEST_EXPONENT, out=exponents)
         return np.exp(exponents, out=exponents)
 
@@ -83,6 +87,23 @@ class Rbf(Centred):
 
     def rounded(self, bits: Bits) -> Self:
         return replace(super().rounded(bits), weights=round_to(self.weights, bits))
+
+    def effects(self, steps: Steps, contest: Contest) -> Matrix:
+        """Each unit's chord against its distance, whose change is (x - r)'M (x + r - 2 w)."""
+        first, last = self.distances(steps.start), self.distances(steps.end)
+        pulls = chord_slopes(self._activate(last) - self._activate(first), last - first)
+        pulls *= contest.difference(self.weights.T)
+        total, sums = pulls.sum(axis=1, keepdims=True), 2 * steps.end - steps.change
+        if self.metric.form == "full":
+            outwards = steps.along(total * self.metric.project(sums), self.metric.factors.T)
+        else:
+            outwards = steps.change * sums * total * np.square(self.metric.factors)
+        return outwards + steps.along(pulls, self._inwards)
+
+    @cached_property
+    def _inwards(self) -> Floats:
+        """(width, units): -2 M w."""
+        return np.ascontiguousarray(-2 * self.metric.weigh(self.centres).T)
 
     def graph(self, row: Node) -> Node:
         metric = self.metric

@@ -9,17 +9,20 @@ trees are scored with comparisons and one look-up.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csc_array
 
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse, as_dense
 from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.numerics.precision import Bits, round_to
-from annealed_engine.structures.base import Structure
+from annealed_engine.structures.base import Explainer, Structure
+from annealed_engine.structures.leaf_shares import LeafShares
 from annealed_engine.structures.paths import Contest, Paths
+from annealed_engine.structures.steps import Background
 
 MAX_DEPTH = 8
 """A leaf's number fits a byte."""
@@ -101,6 +104,10 @@ class Trees(Structure):
     def parameter_count(self) -> int:
         return self.leaves.size + self.questions.size + self.bias.size
 
+    @property
+    def explainer_bytes(self) -> int:
+        return 2 * self.depth * self.leaves.size
+
     def scores_rows_alone(self, matrix: Matrix) -> bool:
         # Boosting rounds leaves so that their sums are exact.
         return True
@@ -142,7 +149,39 @@ class Trees(Structure):
         # A question about a column outside the paths has one answer at both ends.
         inside = np.isin(self.columns, paths.columns)
         places = np.searchsorted(paths.columns, self.columns[inside])
-        return _add_rows(by_question[inside], places, len(paths.columns)).T / 2
+        return np.asarray(_add_rows(by_question[inside], places, len(paths.columns)).T / 2)
+
+    def background(self, matrix: Matrix) -> Background:
+        """How often each question is answered yes, in steps that a byte holds."""
+        chances = self._answer(matrix).mean(axis=1, dtype=np.float32)
+        return Background(np.rint(chances[None] * 64) / 64)
+
+    def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
+        chances = (self.thresholds < 0) if background is None else background.means[0]
+        shares = LeafShares.of(self.leaves, chances[self.questions].astype(np.float32))
+        used, places = self._used_columns
+        asked, owners = places[self._levels], owners[used]
+
+        def explain(matrix: Matrix, contest: Contest) -> Matrix:
+            answers = self._answer(matrix)
+            rows = answers.shape[1]
+            sums = np.zeros((len(used), rows), np.float32)
+            for trees in self._blocks(rows):
+                leaves = self._firsts[trees] + self._leaf_numbers(answers, trees)
+                if self.outputs == 1:
+                    found = shares.counts.take(leaves, axis=1, mode="wrap")
+                else:
+                    leaves *= self.outputs
+                    found = shares.counts.take(leaves + contest.cells, axis=1, mode="wrap")
+                    found -= shares.counts.take(leaves + contest.rivals, axis=1, mode="wrap")
+                units, groups = np.tile(shares.units[trees], self.depth), asked[:, trees].ravel()
+                sums += _add_rows(found.reshape(-1, rows), groups, len(used), units)
+            if self.outputs == 1:
+                sums *= (contest.cells - contest.rivals).astype(np.float32)
+            is_wide = not isinstance(matrix, np.ndarray) and not isinstance(owners, np.ndarray)
+            return (Sparse(sums.T) if is_wide else sums.T) @ owners
+
+        return explain
 
     def rounded(self, bits: Bits) -> Self:
         """Leaves are bytes already. Thresholds take 16 bits, as all columns share a scale."""
@@ -212,9 +251,10 @@ class Trees(Structure):
         return self.leaves.reshape(-1, self.outputs)
 
 
-def _add_rows(rows: NDArray[np.floating], groups: Indices, count: int) -> Doubles:
-    """(count, columns): the sum of the rows of each group."""
-    members = Sparse(
-        (np.ones(len(groups)), groups, np.arange(len(groups) + 1)), (len(groups), count)
-    )
-    return np.asarray(members.T @ rows)
+def _add_rows(
+    rows: NDArray[Any], groups: Indices, count: int, factors: Floats | None = None
+) -> NDArray[Any]:
+    """(count, columns): the sum of the rows of each group, each times its factor."""
+    entries = np.ones(len(groups)) if factors is None else factors
+    members = csc_array((entries, groups, np.arange(len(groups) + 1)), (count, len(groups)))
+    return np.asarray(members @ rows.astype(entries.dtype, copy=False))

@@ -10,6 +10,7 @@ from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidSettings, Notice
+from annealed_engine.explanations import column_effects
 from annealed_engine.export import native
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.assembly import with_importance
@@ -46,6 +47,8 @@ class Outcome:
     notices: list[Notice]
     predictions: dict[str, LabelledPredictions]
     """Those behind the metrics of each split."""
+    effects: list[dict[str, Any]]
+    """Each column's effect across its range."""
 
     @property
     def held_out(self) -> LabelledPredictions | None:
@@ -131,7 +134,8 @@ def train(
         answers.probabilities,
     )
     classifier = replace(classifier, profile=profile)
-    return Outcome(classifier, metrics, trace, notices, predictions)
+    effects = column_effects(classifier, study.examples.values, study.settings.seed)
+    return Outcome(classifier, metrics, trace, notices, predictions, effects)
 
 
 def _check(study: Study) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from annealed.cli.output import note, print_json, print_list
+from annealed.cli.output import note, percent, print_json, print_list
 from annealed.cli.reports import headline_cells, print_model
 from annealed.cli.shared import AsJson, Limit, ModelName, ModelRef, Reason, connected, group
 
@@ -44,6 +44,32 @@ def show(model: ModelRef, as_json: AsJson = False) -> None:
     """Show a model and its metrics."""
     with connected() as client:
         (print_json if as_json else print_model)(client.models.get(model))
+
+
+@app.command()
+def effects(model: ModelRef, as_json: AsJson = False) -> None:
+    """Show each column's effect on the log odds, across its range."""
+    with connected() as client:
+        curves = list(client.models.effects(model))
+    if as_json:
+        print_json(curves)
+        return
+    print_list(
+        (
+            (curve, point)
+            for curve in curves
+            for point in filter(None, [*curve["points"], curve["missing"]])
+        ),
+        False,
+        ["column", "value", "rows", "effect", "on"],
+        lambda pair: [
+            pair[0]["column"],
+            str(pair[1].get("value", "(missing)")).removesuffix(".0"),
+            percent(pair[1]["share"]),
+            f"{pair[1]['effect']:+.2f}",
+            pair[0]["label"],
+        ],
+    )
 
 
 @app.command()

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,12 +20,14 @@ from annealed.spreadsheets import FORMULA, NUMBER
 
 if TYPE_CHECKING:
     from annealed.client import Client, Predictions
+    from annealed.client.predictions import PredictOptions
     from annealed.client.records import Json
 
 _DELIMITED_SUFFIXES = (".csv", ".tsv", "")
 _MOST_BYTES, _MOST_LINES = 64 * 2**20, 100_001
 """What a server takes in one request by default."""
 _TOO_LARGE = 413
+_REASON_PARTS = ("column", "value", "effect")
 
 
 def predict(
@@ -36,6 +39,10 @@ def predict(
     ] = None,
     min_confidence: Annotated[
         float | None, typer.Option(min=0, max=1, help="Leave a less certain row's label empty.")
+    ] = None,
+    reasons: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Add the N columns that speak most for each label."),
     ] = None,
     read_as: ReadAs = None,
     as_json: AsJson = False,
@@ -49,10 +56,13 @@ def predict(
         raise typer.BadParameter("it takes neither --keep nor --read-as.", param_hint="--json")
     needs_batch = keep or read_as or file.suffix.lower() not in _DELIMITED_SUFFIXES
     decision = {} if min_confidence is None else {"min_confidence": min_confidence}
+    options: PredictOptions = {"decision": decision}
+    if reasons:
+        options["reasons"] = reasons
     with connected() as client, _rereadable(file) as file:
         if as_json:
-            print_json(client.predict(model, file, decision=decision))
-        elif not needs_batch and (answer := _in_one_call(client, model, file, decision)):
+            print_json(client.predict(model, file, **options))
+        elif not needs_batch and (answer := _in_one_call(client, model, file, options)):
             warn(answer.warnings)
             _write_csv(answer)
         else:
@@ -61,6 +71,7 @@ def predict(
                 file,
                 sys.stdout.buffer,
                 keep_columns=keep,
+                reasons=reasons,
                 decision=decision or None,
                 read_as=json_object(read_as, "--read-as"),
             )
@@ -81,14 +92,14 @@ def _rereadable(file: Path) -> Iterator[Path]:
 
 
 def _in_one_call(
-    client: "Client", model: str, file: Path, decision: "Json"
+    client: "Client", model: str, file: Path, options: "PredictOptions"
 ) -> "Predictions | None":
     from annealed.client import InvalidRequest
 
     if file.stat().st_size > _MOST_BYTES or file.read_bytes().count(b"\n") > _MOST_LINES:
         return None
     try:
-        return client.predict(model, file, decision=decision)
+        return client.predict(model, file, **options)
     except InvalidRequest as error:
         if error.status != _TOO_LARGE:
             raise
@@ -100,13 +111,33 @@ def _write_csv(answer: "Predictions") -> None:
     import orjson
 
     cells = {label: _as_cell(label) for label in answer.classes}
-    print("label", *(_as_cell(f"probability_{label}") for label in answer.classes), sep=",")
+    reasons = answer.reasons or [[]] * len(answer.labels)
+    count = max(map(len, reasons), default=0)
+    header = ["label", *(f"probability_{label}" for label in answer.classes)]
+    header += [f"reason_{rank + 1}_{part}" for rank in range(count) for part in _REASON_PARTS]
+    print(*map(_as_cell, header), sep=",")
     sys.stdout.writelines(
-        f"{cells[label] if label else ''},{orjson.dumps(probabilities)[1:-1].decode()}\n"
-        for label, probabilities in zip(answer.labels, answer.probabilities or [], strict=True)
+        f"{cells[label] if label else ''},{orjson.dumps(probabilities)[1:-1].decode()}"
+        f"{_reason_cells(own, count) if count else ''}\n"
+        for label, probabilities, own in zip(
+            answer.labels, answer.probabilities or [], reasons, strict=True
+        )
     )
 
 
+def _reason_cells(reasons: "list[Json]", count: int) -> str:
+    """Each cell after its comma, filled up to `count` reasons."""
+    cells = [reason[part] for reason in reasons for part in _REASON_PARTS]
+    cells += [None] * (count * len(_REASON_PARTS) - len(cells))
+    return "".join(
+        f",{_as_cell(cell) if isinstance(cell, str) else str(cell).removesuffix('.0')}"
+        if cell is not None
+        else ","
+        for cell in cells
+    )
+
+
+@lru_cache(4096)
 def _as_cell(text: str) -> str:
     if re.match(FORMULA, text) and not re.fullmatch(NUMBER, text):
         text = f"'{text}"

@@ -72,6 +72,11 @@ class Models:
         trace: Json = self._transport.get(model_route(model, "trace"))
         return trace
 
+    def effects(self, model: Model | str) -> Iterator[Json]:
+        """Each column's effect across its range, the most important column first."""
+        answer: Json = self._transport.get(model_route(model, "effects"))
+        yield from answer["items"]
+
     def prototypes(self, model: Model | str) -> Iterator[Json]:
         return self._transport.items(model_route(self.get(model), "prototypes"))
 

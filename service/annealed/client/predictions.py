@@ -18,12 +18,13 @@ from annealed.client.tables import FilePath, Rows
 from annealed.client.transport import JSON_LENGTH, Body, Transport, without_none
 from annealed.client.values import json_settings
 
-_PER_ROW = ("labels", "probabilities", "top", "explanations")
+_PER_ROW = ("labels", "probabilities", "top", "reasons", "explanations")
 _TOO_LARGE = 413
 
 
 class PredictOptions(TypedDict, total=False):
     top_k: int
+    reasons: int
     decision: Json
     absent: Literal["error", "missing"]
 

@@ -205,6 +205,8 @@ class Predictions(Record):
     labels: SkipValidation[list[str | None]]
     probabilities: SkipValidation[list[list[float]] | None] = None
     top: list[list[Candidate]] | None = None
+    reasons: SkipValidation[list[list[Json]] | None] = None
+    """`{column, value, effect}` for each."""
     explanations: list[Json] | None = None
     warnings: list[Notice]
 

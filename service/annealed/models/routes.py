@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from annealed.datasets.uploads import receive_upload
 from annealed.errors import Busy, Conflict, Invalid, UnsupportedMediaType
 from annealed.keys.roles import may_see_rows
-from annealed.models import aliases, contents, history, listing, service
+from annealed.models import aliases, contents, effects, history, listing, service
 from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
 from annealed.models.history import Cause
@@ -164,6 +164,12 @@ def list_history(name: ModelName, runtime: RuntimeDep, paging: PagingDep) -> Pag
 def get_trace(ref: Ref, runtime: RuntimeDep) -> Response:
     """The steps of annealing or optimisation, and the candidates that were tried."""
     return Response(service.read_trace(runtime, ref), media_type="application/json")
+
+
+@router.get("/{ref}/effects", response_model=effects.Effects)
+def get_effects(ref: Ref, runtime: RuntimeDep) -> Json:
+    """Each column's effect across its range, the most important column first."""
+    return {"items": effects.show(runtime, ref)}
 
 
 @router.get("/{ref}/schema", response_model=Json, responses=_IN_POOL)

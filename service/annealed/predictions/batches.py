@@ -6,21 +6,27 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from annealed.predictions.schemas import BatchRequest
-from annealed_engine.classifier.fitted import ABSTAINED, Classifier
+from annealed_engine.classifier.fitted import ABSTAINED, Classifier, Prediction
 from annealed_engine.classifier.ranges import Finding
 from annealed_engine.columns.schema import Problems
 from annealed_engine.columns.table import TableSource
-from annealed_engine.columns.values import Values
+from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.errors import Notice
+from annealed_engine.explanations import find_reasons
 from annealed_engine.metrics.drift import DriftCounter
 from annealed_engine.metrics.evaluation import counted_notices
+from annealed_engine.numerics.arrays import Flags
 
 BLOCK_PROBABILITIES = 2_000_000
 """Bounds the memory of a block, however many classes the model has."""
+_REASON_PARTS = {"column": pa.string(), "value": pa.string(), "effect": pa.float32()}
+_PROBABILITIES_PER_REASON = 10
+"""What one reason takes of that memory."""
 
 
 class Scorer:
@@ -30,6 +36,8 @@ class Scorer:
         self._classifier, self._source, self._request = classifier, source, request
         self._reports_errors = request.on_error == "report"
         self._labels = pa.array(classifier.classes, pa.string())
+        features = len(classifier.schema.names) + classifier.schema.sparse_width
+        self._reason_count = min(request.reasons or 0, features)
         self._findings: Counter[Finding] = Counter()
         self.failed_rows = 0
         self.drift = DriftCounter(classifier.profile)
@@ -62,6 +70,8 @@ class Scorer:
     def _result_schema(self) -> pa.Schema:
         own = {"label": pa.string()}
         own |= {f"probability_{label}": pa.float32() for label in self._classifier.classes}
+        for rank in range(1, self._reason_count + 1):
+            own |= {f"reason_{rank}_{part}": type for part, type in _REASON_PARTS.items()}
         if self._reports_errors:
             own["error"] = pa.string()
         kept = _apart_from(list(own), self._request.keep_columns)
@@ -69,7 +79,8 @@ class Scorer:
 
     def _blocks(self) -> Iterator[list[pa.Array]]:
         schema, request = self._classifier.schema, self._request
-        block_rows = BLOCK_PROBABILITIES // len(self._labels) + 1
+        per_row = len(self._labels) + _PROBABILITIES_PER_REASON * self._reason_count
+        block_rows = BLOCK_PROBABILITIES // per_row + 1
         for table in schema.batches(self._source, request.absent, request.keep_columns):
             problems: Problems | None = {} if self._reports_errors else None
             values = schema.parse(table, absent=request.absent, problems=problems)
@@ -84,21 +95,43 @@ class Scorer:
                 yield kept + self._score(block, None if errors is None else errors[rows])
 
     def _score(self, values: Values, errors: NDArray[np.object_] | None) -> list[pa.Array]:
-        decisions, probabilities, notices = self._classifier.predict(values, self._request.decision)
+        prediction = self._classifier.predict(values, self._request.decision)
+        decisions, probabilities, notices = prediction
         failed = None if errors is None else errors.astype(bool)
         for finding, rows in self._classifier.findings(values) if notices else ():
             self._findings += {finding: len(rows if failed is None else rows[~failed[rows]])}
         read = slice(None) if failed is None else np.flatnonzero(~failed)
         scored = values if failed is None else values.take(read)
         self.drift.add(scored, decisions[read], probabilities[read])
+        reasons = list(self._reasons(values, prediction, failed)) if self._reason_count else []
         if failed is not None:
             decisions[failed] = ABSTAINED
         columns = [self._labels.take(pa.array(decisions, mask=decisions == ABSTAINED))]
         columns += [pa.array(column, mask=failed) for column in probabilities.T.copy()]
+        columns += reasons
         if self._reports_errors:
             told = pa.nulls(len(values)) if errors is None else pa.array(errors)
             columns.append(told.cast(pa.string()))
         return columns
+
+    def _reasons(
+        self, values: Values, prediction: Prediction, failed: Flags | None
+    ) -> Iterator[pa.Array]:
+        count, decision = self._reason_count, self._request.decision
+        found = find_reasons(self._classifier, values, count, prediction, decision)
+        names, texts = pa.array(found.names, pa.string()), pa.array(found.texts, pa.string())
+        for rank in range(count):
+            if rank >= found.columns.shape[1]:
+                yield from (pa.nulls(len(values), type) for type in _REASON_PARTS.values())
+                continue
+            is_empty = (found.columns[:, rank] == MISSING) | (False if failed is None else failed)
+            yield names.take(pa.array(found.columns[:, rank], mask=is_empty))
+            codes, numbers = found.codes[:, rank], found.numbers[:, rank]
+            yield pc.coalesce(
+                texts.take(pa.array(codes, mask=is_empty | (codes == MISSING))),
+                pa.array(numbers, mask=is_empty | np.isnan(numbers)).cast(pa.string()),
+            )
+            yield pa.array(found.effects[:, rank], mask=is_empty)
 
 
 def _apart_from(taken: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -18,7 +18,10 @@ MAX_VALUES = 10_000_000
 """In one call: its rows times the model's features and classes."""
 LOOP_BUDGET_US = 6_000
 """A call that is expected to take longer would hold up the others, and goes to the pool."""
+MAX_LISTED_REASONS = 1_000_000
+"""In one call. Each takes some 400 bytes until the answer is written."""
 _CANDIDATE_US = 0.4
+_REASON_US, _PREDICTIONS_PER_EXPLANATION = 1, 5
 _NUMBER_AS_TEXT_US = 2
 _PAIR_OF_CLASSES_US = 0.01
 """To fill one entry of a matrix of costs, or to apply it to a hundred rows."""
@@ -98,6 +101,15 @@ def admit(
         row_us += _NUMBER_AS_TEXT_US * max(texts - len(classifier.schema.words), 0)
     if options.top_k:
         row_us += _CANDIDATE_US * min(options.top_k, len(classifier.classes))
+    if options.reasons:
+        listed = min(options.reasons, len(classifier.schema.names) + classifier.schema.sparse_width)
+        if rows * listed > MAX_LISTED_REASONS:
+            raise TooLarge(
+                "too_many_rows",
+                f"The request asks for {rows * listed:,} reasons in all, and this route gives "
+                f"{MAX_LISTED_REASONS:,}. Send fewer rows, or score a dataset as a batch.",
+            )
+        row_us += _PREDICTIONS_PER_EXPLANATION * cost.row_us + _REASON_US * listed
     call_us = rows * row_us + len(call.body) * cost.byte_us
     if options.decision and options.decision.costs is not None:
         call_us += _PAIR_OF_CLASSES_US * len(classifier.classes) ** 2 * (1 + rows / 100)

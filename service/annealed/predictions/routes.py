@@ -53,7 +53,7 @@ async def predict(ref: Ref, request: PredictionRequest, options: InQuery) -> Non
     rows.explain, router, "/models/{ref}/explain", response_model=Explanations, **_TAKES_ROWS
 )
 async def explain(ref: Ref, request: PredictionRequest, options: InQuery) -> None:
-    """As `predict`, with the reasons for each row's label."""
+    """As `predict`, with a full account of each row's label."""
 
 
 @router.post("/models/{ref}/evaluations", **STARTS_JOB)
@@ -106,7 +106,7 @@ def list_batches(
 def download_batch(
     batch_id: str, runtime: RuntimeDep, format: BatchFormat = "csv"
 ) -> StreamingResponse:
-    """The kept columns, `label`, a probability for each class and, if reported, `error`."""
+    """The kept columns, `label`, a probability for each class, any reasons and any `error`."""
     with runtime.database.read() as session:
         batch = service.find_batch(session, batch_id)
     stream = as_csv if format == "csv" else as_parquet

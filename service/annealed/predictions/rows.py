@@ -30,7 +30,7 @@ MAX_EXPLAINED_ROWS = 1000
 def predict(model: LoadedModel, call: Call) -> Answer:
     values, options = _read(model.classifier, call)
     (prediction,) = score(model, call, values, options.decision)
-    return _render(_present(model, prediction, options), options)
+    return _render(_present(model, prediction, options, values), options)
 
 
 def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] | None:
@@ -61,7 +61,7 @@ def explain(model: LoadedModel, call: Call) -> Answer:
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
     values, options = _read(model.classifier, limited)
     (prediction,) = score(model, call, values, options.decision)
-    answer = _present(model, prediction, options)
+    answer = _present(model, prediction, options, values)
     answer["explanations"] = explanations.explain(
         model.classifier, values, options.decision, redact=not call.may_see_rows
     )
@@ -113,12 +113,15 @@ def _read_csv(classifier: Classifier, call: Call) -> tuple[Values, PredictionOpt
         raise TooSlowForLoop
     options = read_options({}, split_query(call.query))
     table = read_csv_body(call.body, current_backend().settings, classifier.schema.names)
-    admit(classifier, call, len(table))
+    admit(classifier, call, len(table), options=options)
     return classifier.schema.parse(table, absent=options.absent), options
 
 
 def _present(
-    model: LoadedModel, prediction: Prediction, options: PredictionOptions
+    model: LoadedModel,
+    prediction: Prediction,
+    options: PredictionOptions,
+    values: Values | None = None,
 ) -> dict[str, Any]:
     entry, classes = model.entry, model.classifier.classes
     decisions, probabilities, notices = prediction
@@ -133,6 +136,10 @@ def _present(
         answer["probabilities"] = probabilities
     else:
         answer["top"] = _top(probabilities, classes, options.top_k)
+    if options.reasons and values is not None:
+        answer["reasons"] = explanations.find_reasons(
+            model.classifier, values, options.reasons, prediction, options.decision
+        ).as_lists()
     answer["warnings"] = notices
     return answer
 

@@ -7,6 +7,7 @@ from annealed.predictions.protocol.schemas import RequestInput
 from annealed.web.described import Described
 from annealed_engine.columns.schema import Absent
 from annealed_engine.errors import Notice
+from annealed_engine.explanations.reasons import MAX_REASONS
 from annealed_engine.metrics.drift import Drift
 from annealed_engine.metrics.schemas import Metrics
 from annealed_engine.options import Options
@@ -15,6 +16,7 @@ from annealed_engine.settings import Decision, SegmentColumns
 Cell: TypeAlias = float | str | bool | None
 BatchFormat: TypeAlias = Literal["csv", "parquet"]
 _ABSENT = "With `missing`, a feature that is left out is a missing value and not an error."
+_REASONS = "How many columns to name for each row: those that speak most for its label."
 
 
 class PredictionOptions(Options):
@@ -24,6 +26,7 @@ class PredictionOptions(Options):
         None, ge=1, strict=True, description="Answer with `top` in place of `probabilities`."
     )
     decision: Decision | None = None
+    reasons: int | None = Field(None, ge=1, le=MAX_REASONS, strict=True, description=_REASONS)
     binary_data_output: bool = Field(
         False, strict=True, description="Any `probabilities` follow the JSON, as an FP32 tensor."
     )
@@ -43,12 +46,19 @@ class QueryOptions(Options):
 
     absent: Absent | None = Field(None, description=_ABSENT)
     top_k: int | None = Field(None, ge=1)
+    reasons: int | None = Field(None, ge=1, le=MAX_REASONS, description=_REASONS)
     min_confidence: float | None = Field(None, ge=0, le=1)
 
 
 class Candidate(BaseModel):
     label: str
     probability: float
+
+
+class ColumnReason(BaseModel):
+    column: str
+    value: float | str | None = Field(description="The row's own; null if it is missing.")
+    effect: float = Field(description="On the log odds of the row's label, against an average row.")
 
 
 class Predictions(BaseModel):
@@ -59,6 +69,7 @@ class Predictions(BaseModel):
     labels: list[str | None] = Field(description="Null below `decision.min_confidence`.")
     probabilities: list[list[float]] | None = Field(None, description="In the order of `classes`.")
     top: list[list[Candidate]] | None = None
+    reasons: list[list[ColumnReason]] | None = Field(None, description="Largest effect first.")
     warnings: list[Notice]
 
 
@@ -96,6 +107,7 @@ class Evaluation(BaseModel):
 
 class BatchRequest(ScoringRequest):
     keep_columns: list[str] = Field([], description="Copied into the result, as they were written.")
+    reasons: int | None = Field(None, ge=1, le=MAX_REASONS, strict=True, description=_REASONS)
     on_error: Literal["fail", "report"] = Field(
         "fail", description="With `report`, a row that cannot be read gets an `error`, no label."
     )

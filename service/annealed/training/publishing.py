@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from annealed.jobs.attempt import Attempt, wait_out_outages
 from annealed.jobs.tables import JobRow
-from annealed.models import held_out, service
+from annealed.models import effects, held_out, service
 from annealed.models.history import Cause
 from annealed.models.schemas import Json, Promote
 from annealed.training import promotion
@@ -53,6 +53,7 @@ def publish(
 
     with ExitStack() as stack:
         beside = held_out.as_side_files(outcome.predictions)
+        beside |= effects.as_side_files(outcome.effects)
         save = partial(service.saving, backend, classifier, outcome.trace, beside)
         saved = wait_out_outages(lambda: stack.enter_context(save()), attempt.check_cancelled)
         if promote is None:

@@ -16,7 +16,7 @@ from annealed.models.contents import typical_row
 from annealed.models.importing import read_file
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import EngineError, InvalidModelFile
-from annealed_engine.explanations import explain
+from annealed_engine.explanations import explain, find_reasons
 from annealed_engine.export import native
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
@@ -87,7 +87,10 @@ def test_the_cache_counts_what_a_wide_model_holds(kind, algorithm):
 
     tracemalloc.start()
     classifier = native.load(file)
-    explain(classifier, classifier.schema.parse_rows([typical_row(classifier) | {"feature3": 1}]))
+    values = classifier.schema.parse_rows([typical_row(classifier) | {"feature3": 1}])
+    explain(classifier, values)
+    find_reasons(classifier, values, 3, classifier.predict(values))
+    del values
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

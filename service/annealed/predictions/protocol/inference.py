@@ -1,7 +1,7 @@
 """An inference request in, its response out; and the metadata that describes both."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from numpy.typing import NDArray
@@ -25,12 +25,21 @@ from annealed.predictions.schemas import PredictionOptions
 from annealed.predictions.scoring import score
 from annealed.web.validation import validated
 from annealed_engine.classifier.fitted import Prediction
+from annealed_engine.explanations import find_reasons
 
 _DEFAULTS = RequestParameters()
-_OPTIONS = {"absent", "decision", "min_confidence", "top_k"}
+_OPTIONS = {"absent", "decision", "min_confidence", "reasons", "top_k"}
 _TOP: tuple[OutputName, ...] = ("top_labels", "top_probabilities")
+_REASONS: tuple[OutputName, ...] = ("reason_columns", "reason_values", "reason_effects")
 _PLAIN_OUTPUTS = [RequestOutput(name="label"), RequestOutput(name="probabilities")]
 _TOP_OUTPUTS = [RequestOutput(name="label"), *(RequestOutput(name=name) for name in _TOP)]
+
+
+class _Tensor(NamedTuple):
+    """An output: floats, or else positions among `texts`."""
+
+    array: NDArray[Any]
+    texts: Sequence[str] = ()
 
 
 def describe(model: LoadedModel, versions: Sequence[int]) -> ModelMetadata:
@@ -60,13 +69,22 @@ def infer(model: LoadedModel, call: Call) -> Answer:
     fields, binary = split_body(call)
     request = validated(InferenceRequest, fields)
     options = _read_options(request, fields, call.query)
-    wanted = _choose_outputs(request, options.top_k)
+    wanted = _choose_outputs(request, options)
     classifier = model.classifier
     values = read_inputs(classifier, call, request.inputs, binary, options)
     (prediction,) = score(model, call, values, options.decision)
-    arrays = {"label": prediction.decisions, "probabilities": prediction.probabilities}
+    arrays = {
+        "label": _Tensor(prediction.decisions, classifier.classes),
+        "probabilities": _Tensor(prediction.probabilities),
+    }
     if options.top_k:
-        arrays |= zip(_TOP, rank_classes(prediction.probabilities, options.top_k), strict=True)
+        order, shares = rank_classes(prediction.probabilities, options.top_k)
+        arrays |= zip(_TOP, (_Tensor(order, classifier.classes), _Tensor(shares)), strict=True)
+    if options.reasons:
+        found = find_reasons(classifier, values, options.reasons, prediction, options.decision)
+        texts, codes = found.values_as_texts()
+        columns, effects = _Tensor(found.columns, found.names), _Tensor(found.effects)
+        arrays |= zip(_REASONS, (columns, _Tensor(codes, texts), effects), strict=True)
     return _respond(model, request, [(each, arrays[each.name]) for each in wanted], prediction)
 
 
@@ -83,27 +101,29 @@ def _read_options(
     return read_options(given, flat)
 
 
-def _choose_outputs(request: InferenceRequest, top_k: int | None) -> list[RequestOutput]:
+def _choose_outputs(request: InferenceRequest, options: PredictionOptions) -> list[RequestOutput]:
     if not request.outputs:
-        return _TOP_OUTPUTS if top_k else _PLAIN_OUTPUTS
-    if any(each.name in _TOP for each in request.outputs) != bool(top_k):
-        detail = "outputs: top_labels and top_probabilities need top_k, and it needs one of them."
-        raise Invalid("invalid_request", detail)
+        usual = _TOP_OUTPUTS if options.top_k else _PLAIN_OUTPUTS
+        return usual + [RequestOutput(name=name) for name in _REASONS if options.reasons]
+    for option, names in (("top_k", _TOP), ("reasons", _REASONS)):
+        if any(each.name in names for each in request.outputs) != bool(getattr(options, option)):
+            detail = f"outputs: {' and '.join(names)} need {option}, and it needs one of them."
+            raise Invalid("invalid_request", detail)
     return request.outputs
 
 
 def _respond(
     model: LoadedModel,
     request: InferenceRequest,
-    arrays: Sequence[tuple[RequestOutput, NDArray[Any]]],
+    arrays: Sequence[tuple[RequestOutput, _Tensor]],
     prediction: Prediction,
 ) -> Answer:
     outputs, payloads = [], []
-    for wanted, array in arrays:
+    for wanted, tensor in arrays:
         is_binary = wanted.parameters.binary_data if wanted.parameters else None
         if is_binary is None:
             is_binary = (request.parameters or _DEFAULTS).binary_data_output
-        output, data = _output(wanted.name, model.classifier.classes, array, is_binary)
+        output, data = _output(wanted.name, *tensor, is_binary)
         if is_binary:
             payloads.append(data)
             outputs.append(output | {"parameters": {"binary_data_size": len(data)}})
@@ -120,14 +140,14 @@ def _respond(
 
 
 def _output(
-    name: OutputName, classes: tuple[str, ...], array: NDArray[Any], is_binary: bool
+    name: OutputName, array: NDArray[Any], texts: Sequence[str], is_binary: bool
 ) -> tuple[dict[str, Any], Any]:
-    """What describes an output, and its elements. Whole numbers stand for classes."""
+    """What describes an output, and its elements."""
     data: Any
     if array.dtype.kind == "f":
         data = tensors.pack_floats(array) if is_binary else array.ravel()
         return {"name": name, "datatype": "FP32", "shape": array.shape}, data
-    # A tensor has no null, so an abstention, which is -1, finds an empty string.
-    labels, codes = (*classes, ""), array.ravel()
+    # A tensor has no null, so an abstention or a gap, which is -1, finds an empty string.
+    labels, codes = (*texts, ""), array.ravel()
     data = tensors.pack_strings(labels, codes) if is_binary else [labels[c] for c in codes.tolist()]
     return {"name": name, "datatype": "BYTES", "shape": array.shape}, data

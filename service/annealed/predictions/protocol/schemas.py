@@ -30,7 +30,15 @@ Datatype: TypeAlias = Literal[
     "FP64",
     "BYTES",
 ]
-OutputName: TypeAlias = Literal["label", "probabilities", "top_labels", "top_probabilities"]
+OutputName: TypeAlias = Literal[
+    "label",
+    "probabilities",
+    "top_labels",
+    "top_probabilities",
+    "reason_columns",
+    "reason_values",
+    "reason_effects",
+]
 Count: TypeAlias = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 
 _OTHER_EXTENSIONS = ("classification", "shared_memory_region", "sequence_id")
@@ -61,6 +69,9 @@ class RequestParameters(Parameters):
     binary_data_output: StrictBool = False
     absent: Absent | None = None
     top_k: StrictInt | None = Field(None, description="Adds `top_labels` and `top_probabilities`.")
+    reasons: StrictInt | None = Field(
+        None, description="Adds `reason_columns`, `reason_values` and `reason_effects`."
+    )
     min_confidence: float | None = Field(None, description="Short for that field of `decision`.")
     decision: Annotated[dict[str, Any] | None, BeforeValidator(_decode)] = Field(
         None, description="As under `/v1`. The protocol's own clients send it as JSON text."
@@ -87,7 +98,7 @@ class Inputs(BaseModel):
 class InferenceRequest(Inputs):
     id: str | None = None
     parameters: RequestParameters | None = None
-    outputs: list[RequestOutput] | None = Field(None, max_length=4)
+    outputs: list[RequestOutput] | None = Field(None, max_length=7)
 
 
 class TensorMetadata(BaseModel):

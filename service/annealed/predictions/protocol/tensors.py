@@ -7,7 +7,6 @@ follows its length in four bytes.
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -131,9 +130,11 @@ def pack_floats(values: Floats) -> memoryview:
 
 
 def pack_strings(levels: tuple[str, ...], codes: Indices) -> bytes:
-    return b"".join(_packed(levels).take(codes).tolist())
+    if len(codes) < len(levels):
+        return b"".join([_packed(levels[code]) for code in codes.tolist()])
+    return b"".join(np.array(list(map(_packed, levels)), object).take(codes).tolist())
 
 
-@lru_cache(maxsize=64)
-def _packed(levels: tuple[str, ...]) -> NDArray[np.object_]:
-    return np.array([_LENGTH.pack(len(text)) + text for text in map(str.encode, levels)], object)
+def _packed(level: str) -> bytes:
+    text = level.encode()
+    return _LENGTH.pack(len(text)) + text

@@ -1,0 +1,130 @@
+"""Each column's effect across its range: partial dependence (Friedman, 2001) in log odds.
+
+    effect(v) = mean over rows of logit P(label | the row, with the column set to v), centred
+
+Every value is tried on the same rows, so a few of them give the curve's shape.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.dates import write_date
+from annealed_engine.columns.reading import Column
+from annealed_engine.columns.values import MISSING, Values
+from annealed_engine.numerics.arrays import Doubles
+
+MOST_COLUMNS, MOST_POINTS = 30, 16
+_COUNTED_ROWS = 20_000
+_FEWEST_ROWS, _MOST_ROWS = 8, 128
+_BUDGET_US = 150_000
+"""The nominal time that all the predictions may take, which is a few percent of a quick job."""
+_TAIL = 0.01
+"""The share of rows at either end that a curve leaves out, since outliers would flatten it."""
+_LOWEST_LOGIT = -30.0
+
+
+class _Grid(NamedTuple):
+    """The values at which a column is tried, as numbers or codes; a gap comes last."""
+
+    column: Column
+    cells: NDArray[Any]
+    shares: Doubles
+
+
+def column_effects(classifier: Classifier, values: Values, seed: int) -> list[dict[str, Any]]:
+    """The curves of the most important columns other than text, as JSON values."""
+    columns = [each for each in classifier.schema.columns if each.type != "text"]
+    columns.sort(key=lambda each: -classifier.importance.get(each.name, 0))
+    rng = np.random.default_rng(seed)
+    counted = np.sort(rng.choice(len(values), min(len(values), _COUNTED_ROWS), replace=False))
+    grids = [_grid(column, values, counted) for column in columns[:MOST_COLUMNS]]
+    row_us = sum(len(each.cells) for each in grids) * classifier.ensemble.row_microseconds
+    count = int(np.clip(_BUDGET_US / (row_us + 1), _FEWEST_ROWS, _MOST_ROWS))
+    rows = rng.permutation(counted)[:count]
+    return [_describe(classifier, values, rows, each) for each in grids]
+
+
+def _grid(column: Column, values: Values, rows: NDArray[np.intp]) -> _Grid:
+    if column.is_quantity:
+        numbers, gap = values.column(column.name)[rows], np.nan
+        present = np.sort(numbers[~np.isnan(numbers)])
+        cells = _spread(present)
+        bounds = present.searchsorted(cells[:-1] / 2 + cells[1:] / 2, "right")
+        counts = np.diff([0, *bounds, len(present)])[: len(cells)]
+    else:
+        codes, gap = values.strings[column.name].codes[rows], MISSING
+        present = codes[codes != MISSING]
+        cells, counts = np.unique(present, return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[:MOST_POINTS]
+        cells, counts = cells[commonest], counts[commonest]
+    if gaps := len(rows) - len(present):
+        cells, counts = np.append(cells, np.array(gap, cells.dtype)), np.append(counts, gaps)
+    return _Grid(column, cells, counts / len(rows))
+
+
+def _spread(ordered: NDArray[Any]) -> NDArray[Any]:
+    """Values that the column has, from its low end to its high end."""
+    if len(distinct := np.unique(ordered)) <= MOST_POINTS:
+        return distinct
+    tail = int(_TAIL * len(ordered))
+    distinct, counts = np.unique(ordered[tail : len(ordered) - tail], return_counts=True)
+    # Half the weight goes to the distinct values, or a column that is mostly zero would have few.
+    covered = np.cumsum(counts / counts.sum() + 1 / len(distinct)) / 2
+    places = covered.searchsorted(np.linspace(covered[0], 1, MOST_POINTS))
+    return np.unique(distinct.take(places, mode="clip"))
+
+
+def _describe(
+    classifier: Classifier, values: Values, rows: NDArray[np.intp], grid: _Grid
+) -> dict[str, Any]:
+    column, cells, shares = grid
+    tried = values.take(np.tile(rows, len(cells)))
+    own = tried.column(column.name) if column.is_quantity else tried.strings[column.name].codes
+    own[:] = cells.repeat(len(rows))
+    curves = _log_odds(classifier, tried).reshape(len(cells), len(rows), -1).mean(axis=1)
+    curves -= shares @ curves / shares.sum()
+    label = classifier.positive
+    if label is None:
+        moved = shares @ np.abs(curves)
+        moved[classifier.ensemble.absent] = -1
+        label = int(moved.argmax())
+    points = [
+        {
+            "value": _shown(column, cell, values),
+            "effect": round(effect, 4),
+            "share": round(share, 5),
+        }
+        for cell, effect, share in zip(
+            cells, curves[:, label].tolist(), shares.tolist(), strict=True
+        )
+    ]
+    missing = points.pop() if points[-1]["value"] is None else None
+    return {
+        "column": column.name,
+        "type": column.type,
+        "label": classifier.classes[label],
+        "monotone": classifier.settings.features.direction_of(column.name),
+        "points": points,
+        "missing": missing and {"effect": missing["effect"], "share": missing["share"]},
+    }
+
+
+def _log_odds(classifier: Classifier, values: Values) -> Doubles:
+    """(rows, classes): of each class against all the others."""
+    calibration = classifier.calibration
+    logits = classifier.scores(values).astype(np.float64) * calibration.sharpness + calibration.bias
+    logits = np.maximum(logits - logits.max(axis=1, keepdims=True), _LOWEST_LOGIT)
+    odds = np.exp(logits)
+    return np.asarray(logits - np.log(odds.sum(axis=1, keepdims=True) - odds))
+
+
+def _shown(column: Column, cell: Any, values: Values) -> float | str | None:
+    if not column.is_quantity:
+        return None if cell == MISSING else values.strings[column.name].levels[cell]
+    if np.isnan(cell):
+        return None
+    # Through its text, so that a float32 gains no digits.
+    return float(str(cell)) if column.type == "numeric" else write_date(float(cell))
