@@ -1,7 +1,7 @@
 """Every table in a folder, beside CatBoost, LightGBM and AutoGluon.
 
 python -m benchmarks.business --data DIR [--autogluon-python ENVIRONMENT/bin/python]
-python -m benchmarks.business --data DIR --only serving|scale|rare|reasons
+python -m benchmarks.business --data DIR --only serving|scale|rare|reasons|monotone
 """
 
 import argparse
@@ -10,7 +10,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.auto import rare
-from benchmarks.business import accuracy, reasons, scale, serving
+from benchmarks.business import accuracy, monotone, reasons, scale, serving
 from benchmarks.business.contenders import CONTENDERS
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "scale": scale.run,
     "rare": rare,
     "reasons": reasons.run,
+    "monotone": monotone.run,
 }
 
 

@@ -60,7 +60,10 @@ class Preparation:
 class Booster:
     """A fitted `catboost` or `lightgbm` model, with the preparation of its columns."""
 
-    def __init__(self, library: str, rows: pd.DataFrame, labels: pd.Series) -> None:
+    def __init__(
+        self, library: str, rows: pd.DataFrame, labels: pd.Series, signs: dict | None = None
+    ) -> None:
+        """`signs` holds LightGBM's monotone constraints, by numeric column."""
         self.preparation = Preparation(rows)
         prepared = self.preparation.apply(rows)
         if library == "catboost":
@@ -76,6 +79,11 @@ class Booster:
             from lightgbm import LGBMClassifier
 
             self.model = LGBMClassifier(n_jobs=1, verbose=-1)
+            if signs:
+                own = [signs.get(name, 0) for name in self.preparation.numbers]
+                self.model.set_params(
+                    monotone_constraints=own + [0] * (prepared.shape[1] - len(own))
+                )
         self.classes = list(self.model.fit(prepared, labels.to_numpy(object)).classes_)
 
     def probabilities(self, rows: pd.DataFrame) -> np.ndarray:

@@ -23,10 +23,10 @@ class FeatureOptions(Options):
         {}, description="As such a column rises, the positive class's probability moves only so."
     )
 
-    def direction_of(self, name: str) -> Direction | None:
-        """That of a column, which `monotone` may spell in another case."""
-        given = match_names(list(self.monotone), [name])
-        return next((self.monotone[each] for each in given), None)
+    def directions(self, names: Collection[str]) -> dict[str, Direction]:
+        """`monotone` for those of these columns that it names, in whatever letter case."""
+        matches = match_names(self.monotone, names)
+        return {name: self.monotone[given] for given, name in matches.items()}
 
 
 class LabelOptions(Options):

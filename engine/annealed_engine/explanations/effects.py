@@ -106,7 +106,9 @@ def _describe(
         "column": column.name,
         "type": column.type,
         "label": classifier.classes[label],
-        "monotone": classifier.settings.features.direction_of(column.name),
+        "monotone": classifier.settings.features.directions(classifier.schema.names).get(
+            column.name
+        ),
         "points": points,
         "missing": missing and {"effect": missing["effect"], "share": missing["share"]},
     }

@@ -1,7 +1,7 @@
 """What every part of an encoding provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -97,6 +97,15 @@ class Part(Tagged, ABC):
     def column(self, place: int) -> EncodedColumn:
         """One of `columns`. A wide part describes it alone."""
         return self.columns[place]
+
+    @property
+    def rising(self) -> Mapping[int, str]:
+        """By place, the columns that never fall as a number or a date rises, with its name.
+
+        A part that is fitted to a column of `EncodingStyle.monotone` derives nothing else from it,
+        other than whether it is missing.
+        """
+        return {}
 
     def training_block(self, rows: TrainingRows) -> Matrix | None:
         """What a learner sees of the rows that the part was fitted on, if `encode` would leak."""

@@ -4,7 +4,7 @@ The trend is clamped to the training range, since every row to be predicted lies
 is used only where training spans it once and varies within it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -185,6 +185,10 @@ class Dates(Part):
         flagged = [derived[position] for position in self.numbers.flagged]
         return (*derived, *(replace(each, text=f"{each.text} is missing") for each in flagged))
 
+    @property
+    def rising(self) -> dict[int, str]:
+        return {place: trend.name for place, trend in enumerate(self._trends)}
+
     def encode(self, values: Values) -> Floats:
         return self.numbers.encode(_derive(self.aspects, values))
 
@@ -220,11 +224,13 @@ class Dates(Part):
         }
 
 
-def fit_dates(names: Sequence[str], values: Values) -> Dates:
+def fit_dates(names: Sequence[str], values: Values, monotone: Collection[str] = ()) -> Dates:
+    """A `monotone` date gets its trend alone."""
     trends = [_fit_trend(name, values) for name in names]
     cycles = [
         cycle
         for trend in trends
+        if trend.name not in monotone
         for period, seconds in _SECONDS.items()
         if trend.last - trend.first >= 0.9 * seconds
         # Under a row a month, as with dates of birth, the day of the month only fits noise.
@@ -234,7 +240,7 @@ def fit_dates(names: Sequence[str], values: Values) -> Dates:
     gaps = [
         Gap(names[start], names[end])
         for start, end in combinations(range(len(names)), 2)
-        if end - start <= _GAP_REACH
+        if end - start <= _GAP_REACH and names[start] not in monotone and names[end] not in monotone
     ]
     aspects: tuple[Aspect, ...] = (*trends, *cycles, *gaps)
     derived = _derive(aspects, values)

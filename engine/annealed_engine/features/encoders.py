@@ -55,7 +55,7 @@ def one_hot(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") ->
 
 
 def calendar(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> Iterator[Part]:
-    yield fit_dates(names, rows.values)
+    yield fit_dates(names, rows.values, style.monotone)
 
 
 def tf_idf(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> Iterator[Part]:
@@ -89,6 +89,8 @@ class EncodingStyle:
     """The most terms kept of a text column, and categories of a categorical one."""
     min_count: int = 1
     """The fewest rows that a category needs in order to get a column."""
+    monotone: tuple[str, ...] = ()
+    """The columns that get only what is `Part.rising`, and a flag for their gaps."""
 
 
 def fit_encoding(rows: TrainingRows, style: EncodingStyle) -> Encoding:

@@ -1,7 +1,7 @@
 """The fitted encoding: parts side by side, from typed values to one matrix."""
 
 from bisect import bisect
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -55,6 +55,14 @@ class Encoding:
         """One of `columns`, without describing the others."""
         part, span = self.spans[bisect(self.spans, position, key=lambda each: each[1].stop)]
         return self._describe(part, position - span.start)
+
+    def signs(self, directions: Mapping[str, int]) -> Floats:
+        """(width,): the direction of the user's column that each rises with, or else zero."""
+        signs = np.zeros(self.width, np.float32)
+        for part, span in self.spans:
+            for place, name in part.rising.items():
+                signs[span.start + place] = directions.get(name, 0)
+        return signs
 
     def with_part(self, part: Part) -> "Encoding":
         return Encoding((*self.parts, part))

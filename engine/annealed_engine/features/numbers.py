@@ -76,6 +76,10 @@ class Numbers(Part):
             *(EncodedColumn((name,), f"{name} is missing") for name in flagged),
         )
 
+    @property
+    def rising(self) -> dict[int, str]:
+        return dict(enumerate(self.names))
+
     def encode(self, values: Values) -> Floats:
         numbers = _select(values, self.names)
         ranked = numbers if self.ranks is None else self.ranks.apply(numbers)

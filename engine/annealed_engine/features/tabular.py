@@ -40,8 +40,9 @@ def ramped_numbers(names: Sequence[str], rows: TrainingRows, _: EncodingStyle) -
     yield fit_ramps(numbers, rows.values, max(_affordable(_MOST_RAMPS + 2, rows) - 2, 1))
 
 
-def ramped_dates(names: Sequence[str], rows: TrainingRows, _: EncodingStyle) -> Iterator[Part]:
-    yield fit_ramps(fit_dates(names, rows.values), rows.values, _affordable(_MOST_RAMPS, rows) // 2)
+def ramped_dates(names: Sequence[str], rows: TrainingRows, style: EncodingStyle) -> Iterator[Part]:
+    dates = fit_dates(names, rows.values, style.monotone)
+    yield fit_ramps(dates, rows.values, _affordable(_MOST_RAMPS, rows) // 2)
 
 
 def category_statistics(
@@ -59,7 +60,9 @@ def joint_statistics(
     names: Sequence[str], rows: TrainingRows, style: EncodingStyle
 ) -> Iterator[Part]:
     types = {column.name: column.type for column in rows.schema.columns}
-    quantities = [name for name in names if name in rows.values.positions]
+    quantities = [
+        name for name in names if name in rows.values.positions and name not in style.monotone
+    ]
     categories = [name for name in names if types[name] == "categorical"]
     if part := fit_joint_statistics(_vocabularies(categories, rows, style), quantities, rows):
         yield part

@@ -64,6 +64,8 @@ class Problem:
     """What `max_bytes` leaves for the structure."""
     untaught: "Problem | None" = None
     """With `targets`: the problem of the real rows, which come first here, and their labels."""
+    monotone: Mapping[str, int] = field(default_factory=dict)
+    """By column, 1 if the second of two classes may only gain as it rises, and -1 if only lose."""
 
     @property
     def real(self) -> "Problem":
@@ -183,6 +185,8 @@ class Learner(ABC, Generic[OptionsT]):
     """Whether costs enter the fit. If not, they are left to the classifier's decision."""
     is_compiled: ClassVar[bool] = False
     """Whether a process's first fit compiles or loads code. Workers make one as they start."""
+    keeps_monotone: ClassVar[bool] = False
+    """Whether every fit obeys `Problem.monotone`, on any input. If not, it is never given one."""
 
     def auto_lanes(self) -> Sequence[OptionsT]:
         """The open options that a search over kinds starts from, the cheapest first."""
@@ -222,6 +226,15 @@ class Learner(ABC, Generic[OptionsT]):
 
     def check(self, options: OptionsT, schema: Schema, classes: tuple[str, ...]) -> None:
         """Raise `Declined` if the table is beyond the learner, or `InvalidSettings` for a slip."""
+
+    def check_monotone(
+        self,
+        options: OptionsT,
+        schema: Schema,
+        classes: tuple[str, ...],
+        directions: Mapping[str, int],
+    ) -> None:
+        """Raise `InvalidSettings` if these options cannot go with these directions."""
 
     def settle(self, options: OptionsT, problem: Problem) -> OptionsT:
         """Fill the open options with fixed defaults, for when nothing is held out."""

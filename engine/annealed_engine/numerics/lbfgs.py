@@ -30,6 +30,7 @@ _SUFFICIENT_FLATTENING = 0.9
 _MAX_PROBES = 25
 # Sums of float32 terms cannot be compared more finely than this; slopes still can.
 _VALUE_NOISE = 2e-7
+_TOKEN_PENALTY = 1e-30
 _CALM_ITERATIONS = 2
 _CALM_OF_BLOCKED_STEP = 0.02
 
@@ -107,6 +108,7 @@ def minimize(
     keep_going: Callable[[], bool] = lambda: True,
     precondition: Callable[[Vector], Vector] | None = None,
     l1: Vector | None = None,
+    signs: Vector | None = None,
     memory: int = 10,
     on_step: Callable[[int, Vector, float], None] = lambda *_: None,
     adapt: Callable[[int, Vector], bool] = lambda *_: False,
@@ -118,7 +120,11 @@ def minimize(
     this precision. `precondition` multiplies by an estimate of the inverse Hessian. `on_step` is
     told each iteration's number, point and value. If the search goes on, `adapt` may then improve
     the preconditioner, and says whether by so much that earlier steps are best forgotten.
+    An entry that has one of the `signs` never gets the opposite one, nor may it start with that.
     """
+    if signs is not None:
+        # Under any penalty at all a step stops at zero, and the slope decides whether it leaves.
+        l1 = np.maximum(np.abs(signs) * _TOKEN_PENALTY, 0 if l1 is None else l1)
 
     def probe(point: Vector) -> _Probe:
         value, gradient = objective(point)
@@ -133,7 +139,9 @@ def minimize(
     for iteration in range(max_iterations):
         if not keep_going():
             return Minimum(here.point, here.value, iteration, "time_limit")
-        slope = here.gradient if l1 is None else least_subgradient(here.point, here.gradient, l1)
+        slope = (
+            here.gradient if l1 is None else least_subgradient(here.point, here.gradient, l1, signs)
+        )
         there = None
         if history.count:
             there = _search_line(probe, here, slope, -history.solve(slope, scaled), l1)
@@ -171,11 +179,14 @@ def minimize(
     return Minimum(here.point, here.value, max_iterations, "iteration_limit")
 
 
-def least_subgradient(point: Vector, gradient: Vector, l1: Vector | float) -> Vector:
+def least_subgradient(
+    point: Vector, gradient: Vector, l1: Vector | float, signs: Vector | None = None
+) -> Vector:
     """The slope of the penalised objective; it is zero exactly at the minimum."""
-    return np.where(
-        point == 0, gradient - np.clip(gradient, -l1, l1), gradient + l1 * np.sign(point)
-    )
+    at_zero = gradient - np.clip(gradient, -l1, l1)
+    if signs is not None:
+        at_zero[at_zero * signs > 0] = 0
+    return np.where(point == 0, at_zero, gradient + l1 * np.sign(point))
 
 
 def _search_line(

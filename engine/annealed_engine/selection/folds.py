@@ -10,7 +10,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.ranges import Ranges
 from annealed_engine.columns.segments import find_segment_columns
 from annealed_engine.columns.table import TableSource
-from annealed_engine.errors import Notice
+from annealed_engine.errors import InvalidSettings, Notice
 from annealed_engine.features.encoders import check_scaling
 from annealed_engine.numerics.arrays import Allocate, Indices
 from annealed_engine.selection.comparison import PARTS, Judge
@@ -42,7 +42,9 @@ class Folds:
         auto = settings.algorithm if isinstance(settings.algorithm, AutoOptions) else None
         self.max_bytes = auto.max_bytes if auto else None
         self.schema, notices = choose_schema(source, settings, like)
-        self.portfolio = Portfolio(settings.algorithm, self.schema)
+        directions = settings.features.directions(self.schema.names).items()
+        signs = {name: 1 if each == "increasing" else -1 for name, each in directions}
+        self.portfolio = Portfolio(settings.algorithm, self.schema, monotone=signs)
         # What a model was once trained with stays acceptable for one like it.
         if like is None or like.settings.algorithm != settings.algorithm:
             check_scaling(getattr(settings.algorithm, "scaling", None), self.schema)
@@ -50,6 +52,11 @@ class Folds:
         self.classes = labelled.classes
         has_text = any(column.type == "text" for column in self.schema.columns)
         self.criterion = Criterion(settings, labelled, self.portfolio.may_pool, has_text)
+        if settings.features.monotone and self.criterion.positive is None:
+            detail = f"features.monotone needs two classes, and there are {len(self.classes):,}."
+            raise InvalidSettings("option_does_not_apply", detail)
+        self.monotone = {name: s if self.criterion.positive else -s for name, s in signs.items()}
+        """As `Problem.monotone`."""
         self.notices = [*notices, *labelled.notices]
         self.second: LabelledRows | None = None
         if settings.validation.implied_method == "dataset":

@@ -1,10 +1,11 @@
 """The lanes that a job's `algorithm` asks for, and the part that each has in a committee."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 
+from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
-from annealed_engine.errors import Declined
+from annealed_engine.errors import Declined, InvalidSettings
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.settings import Algorithm, AutoOptions, CommitteeOptions, LearnerOptions
 
@@ -12,7 +13,9 @@ from annealed_engine.settings import Algorithm, AutoOptions, CommitteeOptions, L
 class Portfolio:
     """The kinds of model that compete in a job, and whether they may be pooled."""
 
-    def __init__(self, algorithm: Algorithm, schema: Schema) -> None:
+    def __init__(
+        self, algorithm: Algorithm, schema: Schema, *, monotone: Mapping[str, int] | None = None
+    ) -> None:
         self._algorithm, self._schema = algorithm, schema
         self.must_distil = bool(distil := getattr(algorithm, "distil", False))
         self.may_distil = self.must_distil or (
@@ -20,6 +23,9 @@ class Portfolio:
         )
         asked = algorithm.kinds if isinstance(algorithm, AutoOptions) else (algorithm.kind,)
         self._kinds = [kind for kind in LEARNERS if kind in asked] or list(LEARNERS)
+        self._monotone = monotone or {}
+        if monotone:
+            self._kinds = _keeping_monotone(self._kinds, getattr(algorithm, "members", None) or ())
         self.may_pool = "committee" in asked
         self.must_pool = set(asked) == {"committee"}
         self.spans_kinds = self.may_pool or isinstance(algorithm, AutoOptions)
@@ -40,7 +46,9 @@ class Portfolio:
     def default_members(self, classes: tuple[str, ...]) -> list[LearnerOptions]:
         """The members of a committee that no search chooses: the safest lane, and the core."""
         if self.may_distil:
-            return Portfolio(AutoOptions(), self._schema).default_members(classes)
+            return Portfolio(AutoOptions(), self._schema, monotone=self._monotone).default_members(
+                classes
+            )
         lanes = self.lanes(classes)
         return list(dict.fromkeys([lanes[0], *filter(self.is_core, lanes)]))
 
@@ -50,6 +58,9 @@ class Portfolio:
         for options in self._asked(is_small):
             try:
                 LEARNERS[options.kind].check(options, self._schema, classes)
+                LEARNERS[options.kind].check_monotone(
+                    options, self._schema, classes, self._monotone
+                )
                 suited.append(options)
             except Declined as refusal:
                 refusals.append(refusal)
@@ -70,6 +81,19 @@ class Portfolio:
         others = [each for each in _in_turn(by_kind) if each not in likeliest]
         # Where text is all there is, its many rare terms suit neither trees nor layers.
         return list(dict.fromkeys([by_kind[0][0], *likeliest * self._has_more_than_text, *others]))
+
+
+def _keeping_monotone(kinds: Sequence[str], members: Sequence[LearnerOptions]) -> list[str]:
+    """Those of the kinds that can be monotone. One must, as must every member that was named."""
+    able = [kind for kind, learner in LEARNERS.items() if learner.keeps_monotone]
+    kept = [kind for kind in kinds if kind in able]
+    if unable := [each.kind for each in members if each.kind not in able] if kept else kinds:
+        raise InvalidSettings(
+            "option_does_not_apply",
+            f"A model of the kind {listing(sorted(set(unable)))} cannot guarantee "
+            f"features.monotone. Use {listing(able)}, a committee of them, or auto.",
+        )
+    return kept
 
 
 def _stops_early(options: LearnerOptions) -> bool:

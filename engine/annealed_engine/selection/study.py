@@ -108,7 +108,7 @@ class Study(Folds):
 
     def _style(self, options: LearnerOptions, max_bytes: int | None) -> EncodingStyle:
         learner = LEARNERS[options.kind]
-        style = learner.style(options)
+        style = replace(learner.style(options), monotone=tuple(self.monotone))
         if self.portfolio.is_core(options):
             encoders = tuple(each for each in style.encoders if each.columns != "text")
             style = replace(style, encoders=encoders)
@@ -165,6 +165,7 @@ class Study(Folds):
             seed=rows.seed,
             check_time=rows.check_time,
             units=rows.units,
+            monotone=self.monotone,
         )
 
 

@@ -32,6 +32,14 @@ def train(
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
     ] = None,
+    increasing: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="More of it never lowers the probability. Repeatable."),
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="More of it never raises the probability. Repeatable."),
+    ] = None,
     positive_class: Annotated[
         str | None, typer.Option(metavar="CLASS", help="Of two classes. Default: the rarer.")
     ] = None,
@@ -56,12 +64,17 @@ def train(
 ) -> None:
     """Upload a table, train a model on it and report. Ctrl-C cancels the job."""
     request = json_object(settings, "--settings")
+    monotone = dict.fromkeys(increasing or (), "increasing")
+    if both := monotone.keys() & set(decreasing or ()):
+        raise typer.BadParameter(f"{min(both)} is also --increasing.", param_hint="--decreasing")
+    monotone |= dict.fromkeys(decreasing or (), "decreasing")
     flags = {
         "target": target,
         "model_name": name,
         "algorithm.kind": kind,
         "algorithm.max_bytes": max_bytes,
         "features.exclude": exclude,
+        "features.monotone": monotone or None,
         "positive_class": positive_class,
         "optimize": optimize,
         "segment_by": segment_by,

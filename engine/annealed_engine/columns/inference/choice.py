@@ -1,7 +1,7 @@
 """Which columns are features, and whether the target can be classes."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -60,6 +60,8 @@ def choose_features(
         *excluded,
         *(find_column(source, name, "A setting").name for name in reserved),
     }
+    # A column that is given a direction is meant as a measurement, however it looks.
+    types |= _monotone_types(source, features, types, included or None, barred)
     candidates = [
         column
         for column in source.columns
@@ -125,6 +127,31 @@ def choose_features(
         details = ["No column is left to learn from.", *(notice.detail for notice in notices)]
         raise InvalidData("no_features", " ".join(details))
     return Schema(tuple(columns), source.sparse_width, source.sparse_start), notices
+
+
+def _monotone_types(
+    source: TableSource,
+    features: FeatureOptions,
+    types: Mapping[str, ColumnType],
+    included: Collection[str] | None,
+    barred: Collection[str],
+) -> dict[str, ColumnType]:
+    """The type of each column that `features.monotone` names, once that is seen to suit it."""
+    found: dict[str, ColumnType] = {}
+    for given in features.monotone:
+        profile = find_column(source, given, "features.monotone")
+        name, kind = profile.name, types.get(profile.name, profile.type)
+        if name in found:
+            fault = " twice"
+        elif name in barred if included is None else name not in included:
+            fault = ", which is not among the features"
+        elif kind not in ("numeric", "datetime"):
+            fault = f", which is {kind} and so has no order. features.types can make it numeric"
+        else:
+            found[name] = kind
+            continue
+        raise InvalidSettings("invalid_features", f"features.monotone names {quote(name)}{fault}.")
+    return found
 
 
 def _check_target(label: Profile, declared: ColumnType | None, row_count: int) -> None:

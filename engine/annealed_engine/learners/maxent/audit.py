@@ -57,7 +57,10 @@ def audit(
     )
     violation = float(np.abs(prior.hold(surplus)).max())
     slopes = prior.l2 * weights - surplus[:-1]
-    surplus[:-1] = least_subgradient(weights, slopes, prior.l1) if prior.l1 else slopes
+    signs = prior.sign_table(table)
+    surplus[:-1] = least_subgradient(
+        weights, slopes, prior.l1, None if signs is None else signs[:-1]
+    )
     return ledger, {
         "conditional_entropy": entropy / total,
         "log_likelihood": -loss / total,

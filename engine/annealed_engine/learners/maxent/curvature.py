@@ -59,8 +59,9 @@ class Curvature:
             )
 
         whole_cost = size * size * (rows_for(size) / 2 + size + 500) / pass_cost
-        is_exact_needed = prior.l1 > 0 or prior.l2 == 0 or prior.features is not None
-        self._has_axes = is_dense and not prior.l1 and prior.features is None
+        is_smooth = not prior.l1 and prior.features is None and prior.signs is None
+        is_exact_needed = not is_smooth or prior.l2 == 0
+        self._has_axes = is_dense and is_smooth
         self._build: Callable[[Sample, Floats], Solve]
         if whole_cost <= _AFFORDABLE_PASSES * (4 if is_exact_needed else 1):
             self._build, self._rows, self.cost = self._whole, rows_for(size), whole_cost + 1
@@ -131,8 +132,8 @@ class Curvature:
             whole[intercepts, intercepts] += shift
             diagonal[intercepts] += shift
         is_free = self._prior.hold(np.ones_like(table)) > 0
+        is_free &= ~self._prior.stuck_at_zero(table)
         if self._prior.l1:
-            is_free[:-1] &= table[:-1] != 0
             diagonal += self._braking(table).T.reshape(-1)
         held = ~is_free.T.reshape(-1)
         whole[held] = whole[:, held] = 0
@@ -170,8 +171,7 @@ class Curvature:
 
     def _along_columns(self, drawn: Sample, table: Floats) -> Solve:
         firsts, seconds = _moments(drawn, table)
-        if self._prior.l1:
-            firsts[:-1] *= table[:-1] != 0
+        firsts *= ~self._prior.stuck_at_zero(table)
         return self._diagonal(firsts, seconds, self._floor())
 
     def _diagonal(self, firsts: Floats, seconds: Floats, floor: Floats) -> Solve:

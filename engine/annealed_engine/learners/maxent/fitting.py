@@ -25,6 +25,7 @@ from annealed_engine.learners.maxent.likelihood import Prior, every_class
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
 from annealed_engine.learners.maxent.path import DEFAULT_MAX_CONDITIONS, LARGE_MODEL, ROUGH
 from annealed_engine.learners.maxent.sample import Sample
+from annealed_engine.learners.maxent.signs import Signs
 from annealed_engine.learners.maxent.solver import Effort, solve
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.numerics.blocks import MapBlocks
@@ -57,6 +58,9 @@ class Fitting:
         if self._given and (self._class_count == 2 or not features.all()):
             columns = every_class(problem.encoding.width, self._class_count)
             self._prior = replace(self._prior, features=np.vstack([columns, features]))
+        if problem.monotone:
+            signs = Signs(problem.monotone, problem.encoding.signs(problem.monotone))
+            self._prior = replace(self._prior, signs=signs.widened(self._given))
         self._effort = Effort(keep_going=context.has_time, map_blocks=map_blocks, seed=context.seed)
         self._trace = list(start.trace) if start else []
         self._state = dict(start.state) if start else {}
@@ -78,7 +82,7 @@ class Fitting:
                 self._state["induced_for"] = None if is_cut_short else purpose
 
         sample = self._sample(fixed.matrix, rows_held(induced, problem.values))
-        prior = self._prior.widened(len(induced), self._class_count)
+        prior = self._prior.widened(induced, self._class_count)
         effort = replace(
             self._effort,
             tolerance=options.tolerance or self._effort.tolerance,

@@ -1,12 +1,17 @@
 """Maximum entropy as a `Learner`."""
 
+from collections.abc import Mapping
+
 from annealed_engine.columns.schema import Schema
+from annealed_engine.errors import InvalidSettings
+from annealed_engine.features.conditions import describe
 from annealed_engine.features.encoders import DEFAULT_ENCODERS, EncodingStyle, check_max_terms
 from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
 from annealed_engine.learners.maxent import path
 from annealed_engine.learners.maxent.fitting import Fitting
 from annealed_engine.learners.maxent.indicators import read_indicators
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
+from annealed_engine.learners.maxent.signs import rule_sign
 from annealed_engine.numerics.blocks import block_threads
 
 _FEW_RULES = 256
@@ -18,6 +23,7 @@ class MaxEntLearner(Learner[MaxEntOptions]):
     """Fits probabilities alone: costs are left to the classifier's decision."""
 
     options = MaxEntOptions
+    keeps_monotone = True
 
     def auto_lanes(self) -> list[MaxEntOptions]:
         return [MaxEntOptions(), MaxEntOptions(induce=Induction())]
@@ -61,6 +67,22 @@ class MaxEntLearner(Learner[MaxEntOptions]):
     def check(self, options: MaxEntOptions, schema: Schema, classes: tuple[str, ...]) -> None:
         check_max_terms(options.max_terms, schema)
         read_indicators(options.indicators, schema, classes)
+
+    def check_monotone(
+        self,
+        options: MaxEntOptions,
+        schema: Schema,
+        classes: tuple[str, ...],
+        directions: Mapping[str, int],
+    ) -> None:
+        for rule in read_indicators(options.indicators, schema, classes)[0] if directions else ():
+            if rule_sign(rule, directions) is None:
+                raise InvalidSettings(
+                    "invalid_indicator",
+                    f"No weight for the indicator '{describe(rule)}' would keep to "
+                    "features.monotone. Test monotone columns by <, <=, >, >= or missing, and "
+                    "only in ways that all raise the probability or all lower it.",
+                )
 
     def settle(self, options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
         return path.settle(options, problem)

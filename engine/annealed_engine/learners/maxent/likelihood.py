@@ -11,11 +11,14 @@ The parameters θ are one table, (width + 1, weighed classes): W, with b as its 
 may share one column, the second's, and the first class then scores zero.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from annealed_engine.features.conditions import Rule
 from annealed_engine.learners.maxent.sample import Sample
+from annealed_engine.learners.maxent.signs import Signs, rule_sign
 from annealed_engine.numerics.arrays import Flags, Floats
 from annealed_engine.numerics.blocks import MapBlocks
 from annealed_engine.numerics.lbfgs import Vector
@@ -33,6 +36,7 @@ class Prior:
     intercept: bool = True
     features: Flags | None = None
     """(width, weighed classes): the pairs of column and class that have a weight, if not all."""
+    signs: Signs | None = None
 
     def scaled(self, factor: float) -> "Prior":
         l2, l1 = (min(penalty * factor, _CRUSHING_PENALTY) for penalty in (self.l2, self.l1))
@@ -43,11 +47,28 @@ class Prior:
             return int(self.features.shape[1])
         return 1 if class_count == 2 else class_count
 
-    def widened(self, columns: int, class_count: int) -> "Prior":
-        """With more columns, each of which is weighed for every class."""
-        if self.features is None:
-            return self
-        return replace(self, features=np.vstack([self.features, every_class(columns, class_count)]))
+    def widened(self, rules: Sequence[Rule], class_count: int) -> "Prior":
+        """With a column for each of these rules, which is weighed for every class."""
+        features = self.features
+        if features is not None:
+            features = np.vstack([features, every_class(len(rules), class_count)])
+        return replace(self, features=features, signs=self.signs and self.signs.widened(rules))
+
+    def admits(self, rule: Rule, step: float) -> bool:
+        """Whether the rule may have a weight of the sign of `step`, for the second class."""
+        sign = 0 if self.signs is None else rule_sign(rule, self.signs.directions)
+        return sign is not None and sign * step >= 0
+
+    def sign_table(self, table: Floats) -> Floats | None:
+        return None if self.signs is None else self.signs.table(table.shape[1])
+
+    def stuck_at_zero(self, table: Floats) -> Flags:
+        """The weights that sit where the objective has a corner, of L1 or of a sign."""
+        is_stuck: Flags = table == 0
+        is_stuck[-1] = False
+        if not self.l1:
+            is_stuck &= False if (signs := self.sign_table(table)) is None else signs != 0
+        return is_stuck
 
     def hold(self, table: Floats) -> Floats:
         """Zero, in place, what is not a parameter."""

@@ -87,7 +87,7 @@ def _class_frequencies(sample: Sample, prior: Prior) -> Floats:
 def _suits_dual(sample: Sample, prior: Prior) -> bool:
     is_wide = not isinstance(sample.matrix, np.ndarray) and sample.width > _DUAL_WIDTH
     is_ridge = prior.l2 >= _WEAKEST_DUAL_L2 and prior.l1 == 0 and prior.features is None
-    return is_wide and is_ridge and sample.targets is None
+    return is_wide and is_ridge and prior.signs is None and sample.targets is None
 
 
 def _sketch(sample: Sample, prior: Prior, effort: Effort) -> Floats | None:
@@ -128,6 +128,8 @@ def _descend(
 ) -> Solution:
     start = _sketch(sample, prior, effort) if start is None else start
     origin = _class_frequencies(sample, prior) if start is None else start
+    if (signs := prior.sign_table(origin)) is not None:
+        origin = origin * (origin * signs >= 0)
     likelihood = Likelihood(sample, prior, effort.map_blocks)
     curvature = Curvature(likelihood)
     curvature.refresh(origin.reshape(-1), is_far=start is None)
@@ -158,6 +160,7 @@ def _descend(
         keep_going=effort.keep_going,
         precondition=curvature,
         l1=l1,
+        signs=None if signs is None else signs.reshape(-1),
         memory=int(np.clip(_MEMORY_VALUES // origin.size, 3, 12)),
         on_step=on_step,
         adapt=adapt,

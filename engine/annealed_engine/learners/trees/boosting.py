@@ -20,7 +20,8 @@ from annealed_engine.learners.stopping import EarlyStopping
 from annealed_engine.learners.trees import kernels
 from annealed_engine.learners.trees.bins import MOST_BINS, Bins
 from annealed_engine.learners.trees.options import TreeOptions
-from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.learners.trees.ordering import put_in_order
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 from annealed_engine.numerics.precision import byte_precision
 from annealed_engine.numerics.softmax import softmax
 from annealed_engine.options import settled
@@ -65,6 +66,7 @@ class Booster:
             self._stopping = EarlyStopping(problem.stopping_rows, self._classes, _PATIENCE)
             self._matrices.append(problem.stopping_matrix)
         self._bins = Bins.of(problem.matrix)
+        self._signs = problem.encoding.signs(problem.monotone)[self._bins.columns]
         self._binned = self._bins.apply(self._matrices)
         # A column that few rows vary in, such as a rare category's, is tried less often.
         self._chances = np.minimum(0.1 + 4 * self._bins.variety, 1)
@@ -127,6 +129,7 @@ class Booster:
             kernels.choose_questions(
                 self._binned,
                 bin_counts,
+                self._signs,
                 rows.astype(np.uint32),
                 self._sketch(terms, rows, rng),
                 candidates,
@@ -140,7 +143,7 @@ class Booster:
             )
             sums = np.zeros((len(terms), 2**self._depth))
             kernels.add_by_leaf(leaves, terms, sums)
-            values = self._leaf_values(sums[: self._outputs], sums[self._outputs :])
+            values = self._leaf_values(sums, self._signs[questions[:, 0]])
             kernels.add_leaves(leaves, values.reshape(-1, self._outputs).T.copy(), self._scores)
             self._columns.append(self._bins.columns[questions[:, 0]])
             self._thresholds.append(self._bins.edges[*questions.T])
@@ -172,11 +175,14 @@ class Booster:
             sketch[place // 2, :, place % 2] = figure.take(rows)
         return sketch
 
-    def _leaf_values(self, gradients: Floats, curvatures: Floats) -> Floats:
+    def _leaf_values(self, sums: Doubles, signs: Floats) -> Floats:
         """One row of `Trees.leaves`, rounded now so that later trees make up for it."""
         growth = min(1 + len(self._leaves) / _RATE_DOUBLES, _RATE_GROWTH)
         rate = min(settled(self._options.learning_rate) * growth, 1)
-        steps = -rate * gradients / (curvatures + self._l2)
+        curvatures = sums[self._outputs :] + self._l2
+        steps = -rate * sums[: self._outputs] / curvatures
+        if signs.any():
+            steps[0] = put_in_order(steps[0], curvatures[0], signs)
         return byte_precision(_quantise(steps.clip(-_LARGEST_STEP, _LARGEST_STEP).T.ravel()))
 
     def _class_scores(self, rows: slice) -> Floats:

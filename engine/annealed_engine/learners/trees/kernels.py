@@ -19,6 +19,7 @@ _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def choose_questions(
     binned: NDArray[np.uint8],
     bin_counts: Indices,
+    signs: Floats,
     rows: NDArray[np.uint32],
     derivatives: Floats,
     candidates: Indices,
@@ -34,7 +35,8 @@ def choose_questions(
 
     `derivatives` is (pairs, sampled rows, 2): the curvature, then gradients in an odd number of
     directions. `candidates` is (depth, columns to try), and `luck` multiplies each one's gain.
-    `questions` is (depth, 2): a column, and the last bin that answers no.
+    `questions` is (depth, 2): a column, and the last bin that answers no. A column with one
+    of the `signs` gains nothing in a leaf whose values it would put in the wrong order.
     """
     pairs, gains = len(derivatives), scratch[-1]
     for row in range(len(leaves)):
@@ -46,6 +48,7 @@ def choose_questions(
         for turn in range(candidates.shape[1]):
             column = candidates[level, turn]
             bins, width = binned[column], np.uint32(bin_counts[column])
+            sign = signs[column]
             for pair in range(pairs):
                 sums, terms = histogram[pair], derivatives[pair]
                 for slot in range(np.intp(width) << level):
@@ -70,11 +73,9 @@ def choose_questions(
                     for cut in range(width):
                         left, held = scratch[direction, cut], scratch[0, cut]
                         right = total - left
-                        gains[cut] += (
-                            left * left / (held + l2)
-                            + right * right / (curvature - held + l2)
-                            - unsplit
-                        )
+                        fall, next_fall = left / (held + l2), right / (curvature - held + l2)
+                        gain = left * fall + right * next_fall - unsplit
+                        gains[cut] += gain if sign * (fall - next_fall) >= 0 else np.float32(0)
             for cut in range(width - 1):
                 if gains[cut] * luck[level, turn] > best:
                     best = gains[cut] * luck[level, turn]

@@ -29,6 +29,7 @@ class TreeLearner(Learner[TreeOptions]):
 
     options = TreeOptions
     is_compiled = True
+    keeps_monotone = True
 
     def auto_lanes(self) -> list[TreeOptions]:
         return [TreeOptions(), _DEEP]

@@ -111,7 +111,7 @@ class Inducer:
 
     def _refit(self, start: Floats | None) -> None:
         sample = replace(self._fixed, matrix=with_rules(self._fixed.matrix, self._rows))
-        prior = self._prior.widened(len(self.rules), sample.class_count)
+        prior = self._prior.widened(self.rules, sample.class_count)
         self.table = solve(sample, prior, self._effort, start).table
         chances = sample.probabilities(self.table)
         own = sample.at_labels(np.log(chances))
@@ -157,7 +157,8 @@ class Inducer:
             others = set(map(frozenset, self.rules))
             best = float(gain(_total(self._statistics[rows]))) - _price(rule) + _LEAST_GAIN / 2
             for gained, variant in self._variants(rule, gain, max_conditions):
-                if gained - _price(variant) > best and frozenset(variant) not in others:
+                is_better = gained - _price(variant) > best and frozenset(variant) not in others
+                if is_better and self._is_admitted(variant):
                     best, self.rules[place] = gained - _price(variant), variant
             if self.rules[place] != rule:
                 rows = self._rows[place] = self._candidates.rows([self.rules[place]])[0]
@@ -244,11 +245,18 @@ class Inducer:
             gain = Gain(among, self._ridge)
             for gained, condition in self._candidates.best(rows, statistics, gain, 4 + count):
                 child = narrow(parents[key], condition)
-                if frozenset(child) not in present:
+                if frozenset(child) not in present and self._is_admitted(child):
                     gained -= _price(child) / 2
                     found.setdefault(frozenset(child), (gained, child))
                     self._promise[key] = max(self._promise[key], gained)
         return [rule for _, rule in sorted(found.values(), key=lambda each: -each[0])[:length]]
+
+    def _is_admitted(self, rule: Rule) -> bool:
+        """Whether the weight that the rule is drawn to would keep the model monotone."""
+        if self._prior.signs is None:
+            return True
+        (rows,) = self._candidates.rows([rule])
+        return self._prior.admits(rule, -float(self._statistics[rows, 0].sum()))
 
     def _parents(self) -> Iterator[Rule]:
         yield ()

@@ -1,0 +1,73 @@
+"""Test log loss under `features.monotone`, beside LightGBM under the same constraints."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.business.boosters import Booster
+from benchmarks.business.contenders import Fitted, fit_annealed, score
+from benchmarks.data import TARGET, read_frame
+from benchmarks.report import table
+
+CONSTRAINTS = {
+    "home-equity-default": ("1", "DELINQ DEROG NINQ DEBTINC", "CLAGE YOJ"),
+    "heloc": (
+        "Bad",
+        "NumInqLast6M NetFractionRevolvingBurden NumTrades60Ever2DerogPubRec",
+        "ExternalRiskEstimate AverageMInFile NumSatisfactoryTrades PercentTradesNeverDelq",
+    ),
+    "give-me-some-credit": (
+        "1",
+        "RevolvingUtilizationOfUnsecuredLines NumberOfTime30-59DaysPastDueNotWorse "
+        "NumberOfTime60-89DaysPastDueNotWorse NumberOfTimes90DaysLate DebtRatio",
+        "age MonthlyIncome",
+    ),
+    "telco-churn": ("Yes", "MonthlyCharges", "tenure TotalCharges"),
+    "bank-marketing": ("yes", "balance previous", "campaign"),
+}
+"""By table: the positive class, the columns that raise its probability, and those that lower it."""
+ALGORITHMS = {
+    "default": {"kind": "auto"},
+    "trees": {"kind": "trees"},
+    "32 kB": {"kind": "auto", "max_bytes": 32_000},
+}
+ROUNDING = 1e-6
+
+
+def fit_lightgbm(training: pd.DataFrame, positive: str, signs: dict[str, int]) -> Fitted:
+    # LightGBM's constraints are on the later of the two labels.
+    flip = 1 if positive == training[TARGET].max() else -1
+    signs = {name: flip * sign for name, sign in signs.items()}
+    booster = Booster("lightgbm", training.drop(columns=TARGET), training[TARGET], signs)
+    return Fitted(booster.classes, booster.probabilities, lambda: 0)
+
+
+def count_reversals(fitted: Fitted, test: pd.DataFrame, positive: str, signs: dict) -> int:
+    """The test rows that move the wrong way when one constrained column is raised."""
+    rows, place = test.drop(columns=TARGET), list(fitted.classes).index(positive)
+    before, is_reversed = fitted.probabilities(rows)[:, place], np.zeros(len(rows), bool)
+    for name, sign in signs.items():
+        for step in (1, rows[name].std()):
+            after = fitted.probabilities(rows.assign(**{name: rows[name] + step}))[:, place]
+            is_reversed |= sign * (after - before) < -ROUNDING
+    return int(is_reversed.sum())
+
+
+def compare(folder: Path, name: str) -> list[str]:
+    training, test = (read_frame(folder, name, split) for split in ("train", "test"))
+    positive, rising, falling = CONSTRAINTS[name]
+    signs = dict.fromkeys(rising.split(), 1) | dict.fromkeys(falling.split(), -1)
+    monotone = {column: "increasing" if s > 0 else "decreasing" for column, s in signs.items()}
+    asked = {"features": {"monotone": monotone}, "positive_class": positive, "optimize": "log_loss"}
+    fits = [fit_lightgbm(training, positive, signs)]
+    fits += [fit_annealed(training, folder, algorithm=a, **asked) for a in ALGORITHMS.values()]
+    peer, *ours = (score(each, test)["log_loss"] for each in fits)
+    reversals = sum(count_reversals(each, test, positive, signs) for each in fits)
+    return [name, f"{peer:.4f}", *(f"{x:.4f} ({x / peer - 1:+.1%})" for x in ours), str(reversals)]
+
+
+def run(options: Namespace) -> str:
+    rows = [compare(options.data, name) for name in options.tables or CONSTRAINTS]
+    return table(["log loss", "LightGBM", *ALGORITHMS, "reversals"], rows)
