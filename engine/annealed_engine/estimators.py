@@ -39,7 +39,7 @@ from annealed_engine.explanations import explain, find_reasons
 from annealed_engine.learners.base import Context
 from annealed_engine.metrics.drift import find_drift
 from annealed_engine.model import Model
-from annealed_engine.numerics.arrays import Floats
+from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import block_threads
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
@@ -64,6 +64,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     optimize: str | None = None
     positive_class: Any = None
     segment_by: Sequence[str] = ()
+    decision: Mapping[str, Any] | None = None
     time_limit_s: float | None = None
     random_state: int | np.random.RandomState | None = 0
     threads: int = 1
@@ -115,6 +116,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_: NDArray[Any] = classes
         self._positions: NDArray[Any] = positions
         self.model_: Model = Model(outcome.classifier)
+        self.decision_, self._held_out = self.model_.decision, outcome.held_out
         self.metrics_, self.trace_ = outcome.metrics, outcome.trace
         self.effects_ = outcome.effects
         self.algorithm_ = outcome.classifier.algorithm.model_dump(exclude_none=True)
@@ -123,9 +125,25 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class, unless costs, class weights or macro F1 move the decision."""
-        decisions = self._predict(X).decisions
-        return np.asarray(self.classes_[np.argsort(self._positions)[decisions]])
+        """The most probable class, unless `decision`, costs, class weights or macro F1 move it.
+
+        If `decision` may abstain, the array holds objects, with `None` where it did.
+        """
+        return self._labels(self._predict(X).decisions)
+
+    def held_out(self) -> dict[str, NDArray[Any]]:
+        """Columns of the held-out rows, least likely label first. `row` is a position in X."""
+        check_is_fitted(self)
+        if (rows := self._held_out) is None:
+            raise InvalidSettings("no_held_out_rows", "No row was held out of this fit.")
+        order = rows.least_likely(len(rows))
+        decisions = self.model_.classifier.rule().decide(rows.probabilities, rows.decisions)
+        return {
+            "row": rows.rows[order],
+            "label": self.classes_[np.argsort(self._positions)[rows.labels[order]]],
+            "predicted": self._labels(decisions[order]),
+            "probability": rows.of_label[order],
+        }
 
     def predict_proba(self, X: Any) -> Floats:
         return self._predict(X).probabilities[:, self._positions]
@@ -160,6 +178,12 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    def _labels(self, decisions: Indices) -> NDArray[Any]:
+        labels = self.classes_[np.argsort(self._positions)]
+        if self.model_.classifier.rule().may_abstain:
+            labels = np.array([*labels, None], object)
+        return np.asarray(labels[decisions])
 
     def _predict(self, X: Any) -> Prediction:
         values = self._values(X)
@@ -228,6 +252,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "optimize": self.optimize,
                 "positive_class": np.asarray(self.positive_class).item(),
                 "segment_by": self.segment_by,
+                "decision": _by_label(self.decision),
                 "time_limit_s": self.time_limit_s,
                 "seed": seed if isinstance(seed, Integral) else _draw_seed(seed),
             }

@@ -56,6 +56,11 @@ class Model:
         return self.classifier.positive_class
 
     @property
+    def decision(self) -> dict[str, Any] | None:
+        """The stored decision, if there is one."""
+        return self.classifier.describe_decision()
+
+    @property
     def features(self) -> list[str]:
         schema = self.classifier.schema
         return [*schema.names, *map(schema.sparse_name, range(schema.sparse_width))]

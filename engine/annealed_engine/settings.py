@@ -4,7 +4,13 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from annealed_engine.columns.options import FeatureOptions, LabelOptions
 from annealed_engine.learners.kinds import LEARNERS
@@ -112,6 +118,86 @@ class Validation(Options):
         return self.method
 
 
+class Decision(Options):
+    """How labels follow from the probabilities. It can change without retraining."""
+
+    costs: Costs | None = Field(None, description="costs[true][predicted]; other errors cost 1.")
+    threshold: float | None = Field(
+        None, ge=0, le=1, description="The label is the positive class from this probability up."
+    )
+    min_confidence: float | None = Field(
+        None, ge=0, le=1, description="A row whose label is less probable than this gets null."
+    )
+    abstain_within: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="A row whose probability is nearer than this to the threshold gets null.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_all_but_one_rule(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if "goal" in given and "goal" not in cls.model_fields:
+            raise ValueError("a goal belongs in a job or a new version, which finds its threshold")
+        if given.get("costs") is not None and given.get("threshold") is not None:
+            raise ValueError("give costs or threshold, not both")
+        return given
+
+    @property
+    def has_rule(self) -> bool:
+        """Whether it says which label a row gets, and not only when it gets none."""
+        return self.costs is not None or self.threshold is not None
+
+
+class Goal(Options):
+    """What a threshold is to give on new rows. Name one."""
+
+    precision: float | None = Field(
+        None, gt=0, le=1, description="At least this share of the rows called positive are so."
+    )
+    recall: float | None = Field(
+        None, gt=0, le=1, description="At least this share of the positive rows are called so."
+    )
+    rate: float | None = Field(
+        None, gt=0, le=1, description="About this share of all rows are called positive."
+    )
+
+    @model_validator(mode="after")
+    def _require_one(self) -> Self:
+        if len(self.model_dump()) != 1:
+            raise ValueError("give exactly one of precision, recall and rate")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # With no return type, the schema stays that of the fields.
+        return {name: value for name, value in serialize(self).items() if value is not None}
+
+
+class StoredDecision(Decision):
+    """The decision that a job or a new version is asked to store with its model."""
+
+    goal: Goal | None = Field(None, description="The threshold is found on held-out rows.")
+
+    @model_validator(mode="after")
+    def _refuse_a_goal_beside_a_rule(self) -> Self:
+        if self.goal is not None and self.has_rule:
+            raise ValueError("a goal finds its own threshold, so give neither costs nor threshold")
+        return self
+
+
+class SettledDecision(Decision):
+    """The decision that a model answers by, with the threshold that was found for any goal."""
+
+    goal: Goal | None = None
+    goal_met: bool | None = Field(
+        None, description="False if the goal is out of reach, and the threshold the next best."
+    )
+
+
 class TrainingSettings(Options):
     target: str = Field(description="The column that holds the labels.")
     algorithm: Algorithm = AutoOptions()
@@ -128,6 +214,7 @@ class TrainingSettings(Options):
     segment_by: SegmentColumns = Field(
         (), description="Columns, features or not, for each value of which to give the metrics."
     )
+    decision: StoredDecision | None = Field(None, description="Stored with the model.")
     seed: int = Field(0, ge=0, lt=2**32)
     time_limit_s: float | None = Field(None, gt=0, le=30 * 86_400)
 
@@ -135,17 +222,10 @@ class TrainingSettings(Options):
     def _refuse_what_does_not_apply(self) -> Self:
         if self.optimize is not None and self.validation.method == "none":
             raise ValueError("optimize needs held-out rows, but validation.method is none")
+        if self.decision and self.decision.goal and self.validation.method == "none":
+            raise ValueError("decision.goal needs held-out rows, but validation.method is none")
         return self
 
     def overruled_by(self, changes: dict[str, Any]) -> "TrainingSettings":
         """These settings with some fields replaced whole, as when retraining `like` a model."""
         return TrainingSettings.model_validate(self.model_dump() | changes)
-
-
-class Decision(Options):
-    """Decide anew from the probabilities, without retraining."""
-
-    costs: Costs | None = Field(None, description="costs[true][predicted]; other errors cost 1.")
-    min_confidence: float | None = Field(
-        None, ge=0, le=1, description="A row whose label is less probable than this gets null."
-    )

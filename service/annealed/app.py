@@ -22,6 +22,7 @@ from annealed.keys.access import Access, describe_access
 from annealed.keys.cross_origin import CrossOrigin
 from annealed.keys.model_limit import ModelLimit
 from annealed.keys.roles import required_role
+from annealed.models import decision_routes
 from annealed.models import routes as models
 from annealed.models.catalogue import Catalogue
 from annealed.models.names import unknown_model
@@ -95,7 +96,7 @@ def create_api(runtime: Runtime) -> FastAPI:
     problems.install(app)
     app.include_router(health.router)
     strict = [Depends(refuse_unknown_query)]
-    resources = datasets, training, jobs, models, predictions, drift, keys
+    resources = datasets, training, jobs, models, decision_routes, predictions, drift, keys
     for router in (*(resource.router for resource in resources), console.samples):
         app.include_router(router, responses=COMMON_ERRORS, dependencies=strict)
     app.include_router(protocol.router)

@@ -79,6 +79,7 @@ ERROR_CODES = (
     "no_data",
     "multilabel_target",
     "no_features",
+    "no_held_out_rows",
     "no_labels",
     "no_profile",
     "not_a_backup",

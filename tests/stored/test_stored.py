@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from annealed_engine.export import native
+from tests.orchard import refusal
 from tests.server import Server
 from tests.stored.write import API_KEY, DATA, HERE, MODELS, read
 
@@ -55,5 +56,14 @@ def test_a_data_folder_shows_what_it_did_and_trains_again(folder, tmp_path):
         assert [(each["kind"], each["size"]) for each in model["members"]] == [
             ("maxent", model["size"])
         ]
+        assert model["decision"] is None
+        assert refusal(server.client.get("/v1/models/maxent/held-out")) == (404, "no_held_out_rows")
         dataset_id = expected["shown"]["/v1/models/maxent"]["dataset_id"]
         assert server.train(dataset_id, like="maxent")["version"] == 2
+        request = {"decision": {"min_confidence": 1}}
+        derived = server.client.post("/v1/models/maxent@1/versions", json=request).json()
+        assert derived["warnings"][-1]["code"] == "not_measured"
+        answer = read(
+            server.client.post("/v1/models/maxent@3/predict", json={"rows": expected["rows"]})
+        )
+        assert None in answer["labels"]

@@ -14,6 +14,7 @@ from pydantic import Field, PositiveFloat
 
 from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.costs import cost_matrix, decide
+from annealed_engine.classifier.decision import Rule, check_decision, overrule, threshold_of
 from annealed_engine.classifier.members import Ensemble, Members
 from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.classifier.ranges import Finding, Ranges
@@ -25,10 +26,15 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.precision import Bits
-from annealed_engine.settings import CriterionName, Decision, ModelOptions, TrainingSettings
+from annealed_engine.settings import (
+    CriterionName,
+    Decision,
+    ModelOptions,
+    SettledDecision,
+    TrainingSettings,
+)
 from annealed_engine.structures.base import Structure
 
-ABSTAINED = -1
 _BLOCK_ROWS = 2048
 
 
@@ -50,7 +56,7 @@ class Classifier:
     classes: tuple[str, ...]
     calibration: Calibration
     decision_costs: Floats | None
-    """If set, the decision has the least expected cost; otherwise it has the highest score."""
+    """If set, the fit's own decision has the least expected cost, and not the highest score."""
     settings: TrainingSettings
     """As the user asked."""
     algorithm: ModelOptions
@@ -68,6 +74,8 @@ class Classifier:
     """What the weights may be rounded to, if held-out rows showed that this loses nothing."""
     profile: Annotated[TrainingProfile | None, Field(exclude=True)] = None
     """A file holds it apart from the rest, so that it can be left out or read alone."""
+    decision: SettledDecision | None = None
+    """If set, it overrules the fit's own."""
 
     def __post_init__(self) -> None:
         count = len(self.classes)
@@ -138,26 +146,36 @@ class Classifier:
         return self.ensemble.encoding
 
     def cost_matrix(self, decision: Decision | None = None) -> Floats | None:
-        """The costs in force: the decision's, or else those given in training."""
-        asked = None if decision is None else decision.costs
-        return cost_matrix(self.settings.costs if asked is None else asked, self.classes)
+        """The costs to measure by: the request's, the stored decision's or those of training."""
+        sources = decision, self.settings.decision, self.settings
+        given = (each.costs for each in sources if each is not None and each.costs is not None)
+        return cost_matrix(next(given, None), self.classes)
+
+    def rule(self, decision: Decision | None = None) -> Rule:
+        """The stored decision, as overruled by that of a request."""
+        stored = self._stored_rule
+        if decision is None:
+            return stored
+        check_decision(decision, self.classes)
+        return replace(stored, decision=overrule(stored.decision, decision))
+
+    def describe_decision(self) -> dict[str, Any] | None:
+        """The stored decision, with the threshold that it comes to."""
+        if self.decision is None:
+            return None
+        return self.decision.model_dump(mode="json") | {"threshold": self.rule().threshold}
 
     def predict(self, values: Values, decision: Decision | None = None) -> Prediction:
-        costs = self.decision_costs
-        if decision is not None and decision.costs is not None:
-            asked = self.cost_matrix(decision)
-            costs = unit_costs(len(self.classes)) if asked is None else asked
+        rule = self.rule(decision)
         if len(values) <= _BLOCK_ROWS:
-            decisions, probabilities = self.conclude(self.scores(values), costs)
+            decisions, probabilities = self.conclude(self.scores(values), self.decision_costs)
+            decisions = rule.decide(probabilities, decisions)
         else:
             decisions = np.empty(len(values), dtype=np.intp)
             probabilities = np.empty((len(values), len(self.classes)), dtype=np.float32)
             for rows in values.slices(_BLOCK_ROWS):
-                scores = self.scores(values.take(rows))
-                decisions[rows], probabilities[rows] = self.conclude(scores, costs)
-        if decision is not None and decision.min_confidence:
-            confidence = probabilities[np.arange(len(decisions)), decisions]
-            decisions[confidence < decision.min_confidence] = ABSTAINED
+                own, shares = self.conclude(self.scores(values.take(rows)), self.decision_costs)
+                decisions[rows], probabilities[rows] = rule.decide(shares, own), shares
         notices = [each.notice(_name_rows(rows)) for each, rows in self.findings(values)]
         return Prediction(decisions, probabilities, notices)
 
@@ -178,8 +196,9 @@ class Classifier:
             return None
         scores = self.ensemble.score_apart(self.ensemble.encode(values), parts)
         shares = self.calibration.apply(scores)
+        rule, costs = self._stored_rule, self.decision_costs
         return [
-            Prediction(decide(scores[p], shares[p], self.decision_costs), shares[p], [])
+            Prediction(rule.decide(shares[p], decide(scores[p], shares[p], costs)), shares[p], [])
             for p in parts
         ]
 
@@ -195,6 +214,19 @@ class Classifier:
         """Decisions and calibrated probabilities, from the scores of the classes."""
         probabilities = self.calibration.apply(scores)
         return decide(scores, probabilities, costs), probabilities
+
+    @cached_property
+    def _stored_rule(self) -> Rule:
+        decision, threshold = self.decision or Decision(), None
+        check_decision(decision, self.classes)
+        if self.positive is not None:
+            costs = self.decision_costs
+            if costs is None:
+                # The highest score is the least cost, once costs undo the calibration's bias.
+                bias = self.calibration.bias
+                costs = np.exp(bias.min() - bias)[:, None] * unit_costs(2)
+            threshold = threshold_of(costs, self.positive)
+        return Rule(decision, self.classes, self.positive, threshold, self.ensemble.absent)
 
     @cached_property
     def _labels(self) -> NDArray[np.object_]:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from annealed_engine.columns.segments import Segmentation
-from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,3 +24,19 @@ class LabelledPredictions:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def mass(self) -> Doubles:
+        return np.ones(len(self)) if self.weights is None else self.weights.astype(np.float64)
+
+    @property
+    def of_label(self) -> Floats:
+        """Each row's probability of its own label."""
+        return self.probabilities[np.arange(len(self)), self.labels]
+
+    def least_likely(self, count: int) -> Indices:
+        """The places of so many rows, least likely label first; those that tie, by row."""
+        of_label = self.of_label
+        last = min(count, len(self)) - 1
+        chosen = np.flatnonzero(of_label <= np.partition(of_label, last)[last])
+        return chosen[np.lexsort((self.rows[chosen], of_label[chosen]))][:count]

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import orjson
 
+from annealed_engine.classifier.decision import without_abstention
 from annealed_engine.classifier.fitted import Classifier, Prediction
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.values import MISSING, Values
@@ -88,7 +89,7 @@ def find_reasons(
         finder = _FINDERS[classifier] = _Finder(classifier)
     labels = prediction.decisions.copy()
     if len(abstained := np.flatnonzero(labels < 0)):
-        firm = Decision(costs=decision and decision.costs)
+        firm = without_abstention(decision)
         labels[abstained] = classifier.predict(values.take(abstained), firm).decisions
     if len(classifier.classes) == 2:
         rivals = 1 - labels

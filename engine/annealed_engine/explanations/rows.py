@@ -9,6 +9,7 @@ evidence: every number at its centre, and no category, word or rule.
 
 from typing import Any
 
+from annealed_engine.classifier.decision import without_abstention
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.values import Values
 from annealed_engine.explanations.attribution import attribute
@@ -28,12 +29,11 @@ def explain(
     *,
     redact: bool = False,
 ) -> list[dict[str, Any]]:
-    """One explanation per row, of the label that it gets or, but for `min_confidence`, would.
+    """One explanation per row, of the label that it gets or, but for abstaining, would.
 
     With `redact`, it quotes no training value or term that fewer than five rows hold.
     """
-    costs = None if decision is None else Decision(costs=decision.costs)
-    decisions = classifier.predict(values, costs).decisions
+    decisions = classifier.predict(values, without_abstention(decision)).decisions
     explanations = []
     for rows in values.slices(block_rows(classifier.encoding.width / 8)):
         explanations += _Block(classifier, values.take(rows), decisions[rows], redact).explain()

@@ -56,7 +56,8 @@ _HEADER = """\
 {functions}
 
 /* Takes one row in its own units, with NAN for a missing value. Fills in the calibrated
- * probabilities and returns the class decided, which need not be the most probable. */
+ * probabilities and returns the class decided, which need not be the most probable; or -1
+ * where the model's stored decision abstains. */
 static inline int {p}_predict(
     const {real} features[{P}_FEATURE_COUNT], float probabilities[{P}_CLASS_COUNT])
 {{

@@ -64,7 +64,7 @@ class Body:
             self._statements.append("(void)features;")
         probability = self._element(program.probabilities)
         self._loop(program.probabilities.width, f"probabilities[i] = {probability('i')};")
-        self._statements.append(f"return {self._element(program.decision)('0')};")
+        self._statements.append(f"return (int){self._element(program.decision)('0')};")
 
     @property
     def text(self) -> str:

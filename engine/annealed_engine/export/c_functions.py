@@ -79,11 +79,11 @@ $feature_names
     return ${p}_nth_name(names, index);
 }
 
-/* The label of each class, in UTF-8. */
+/* The label of each class, in UTF-8; empty for -1. */
 static inline const char *${p}_class_name(int index)
 {
 $class_names
-    return ${p}_nth_name(names, index);
+    return ${p}_nth_name(names, index < 0 ? ${P}_CLASS_COUNT : index);
 }""",
 )
 

@@ -45,7 +45,9 @@ _REDUCTIONS = {"add": "ReduceSum", "min": "ReduceMin", "max": "ReduceMax"}
 
 def write_model(classifier: Classifier, program: Program) -> bytes:
     writer = _Writer(classifier, program)
-    labels = writer.add("Gather", writer.constant(classifier.classes, object), writer.decision())
+    # Gather counts back from the end, so an abstention finds the empty label.
+    names = writer.constant([*classifier.classes, ""], object)
+    labels = writer.add("Gather", names, writer.decision())
     writer.nodes += [
         helper.make_node("Identity", [labels], [LABEL]),
         helper.make_node("Identity", [writer.write(program.probabilities)], [PROBABILITIES]),

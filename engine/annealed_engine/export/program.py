@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
+from annealed_engine.classifier.decision import ABSTAINED
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.members import Ensemble
 from annealed_engine.columns.schema import Schema
@@ -46,8 +47,7 @@ def describe(classifier: Classifier, format_name: str, inputs: Inputs) -> Progra
         tempered -= tempered.reduce("max")
     shares = tempered.exp()
     probabilities = shares / shares.reduce("add")
-    costs = classifier.decision_costs
-    decision = (scores if costs is None else probabilities @ -costs).argmax()
+    decision = _decide(classifier, scores, probabilities)
     return Program(inputs, decision, probabilities.cast(np.float32))
 
 
@@ -84,6 +84,31 @@ def _blocks(encoding: Encoding, inputs: Inputs, real: DTypeLike) -> list[list[No
 
 def _side_by_side(blocks: Sequence[list[Node]], real: DTypeLike) -> Node:
     return graph.join([block for own in blocks for block in own] or [graph.zero(real)])
+
+
+def _decide(classifier: Classifier, scores: Node, probabilities: Node) -> Node:
+    """As `Rule.decide` does."""
+    rule = classifier.rule()
+    asked, shown = rule.decision, probabilities.cast(np.float32)
+    of_positive = shown.take([rule.positive or 0])
+    if asked.threshold is not None:
+        decision = of_positive.compare(">=" if rule.positive else "<", asked.threshold)
+        decision = decision.cast(np.int64)
+    else:
+        costs = classifier.decision_costs if rule.costs is None else rule.costs
+        merits = scores if costs is None else probabilities @ -costs
+        if costs is not None and len(rule.absent):
+            merits += np.where(np.isin(np.arange(len(costs)), rule.absent), -np.inf, 0)
+        decision = merits.argmax()
+    if asked.min_confidence:
+        is_decided = decision.compare("==", np.arange(shown.width)).cast(np.float32)
+        confidence = (shown * is_decided).reduce("max")
+        decision = decision.unless(confidence.compare("<", asked.min_confidence), ABSTAINED)
+    if asked.abstain_within and rule.threshold is not None:
+        above = of_positive - rule.threshold
+        distance = above.combine("max", above * -1)
+        decision = decision.unless(distance.compare("<", asked.abstain_within), ABSTAINED)
+    return decision
 
 
 def _scores(ensemble: Ensemble, inputs: Inputs, real: DTypeLike) -> Node:

@@ -93,10 +93,14 @@ def measure_classifier(
 def objective_of(classifier: Classifier, decision: Decision | None = None) -> Objective:
     """What the classifier was optimised for, unless it now decides by something else."""
     settings, classes = classifier.settings, classifier.classes
-    if decision is not None and decision.costs is not None:
-        return Objective.of("cost", classes, decision.costs)
+    for asked in filter(None, (decision, settings.decision)):
+        if asked.costs is not None:
+            return Objective.of("cost", classes, asked.costs)
     has_costs = settings.costs or settings.class_weight
     criterion = classifier.criterion or settings.optimize or ("cost" if has_costs else "log_loss")
+    if criterion == "error" and classifier.rule(decision).decision.threshold is not None:
+        # A threshold gives up some error on purpose.
+        criterion = "log_loss"
     return Objective.of(criterion, classes, settings.costs, settings.class_weight)
 
 

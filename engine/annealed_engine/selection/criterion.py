@@ -56,7 +56,9 @@ class Criterion:
         self.positive = _choose_positive(settings.positive_class, rows)
         # Error is too coarse to tell short lists of rules apart.
         induce = getattr(settings.algorithm, "induce", None)
-        by_log_loss = bool(may_pool or (induce and induce.max_features))
+        # A stored decision draws its own line, so it is the probabilities that must be good.
+        draws_line = settings.decision and (settings.decision.has_rule or settings.decision.goal)
+        by_log_loss = bool(may_pool or (induce and induce.max_features) or draws_line)
         self.name = settings.optimize or default_criterion(self._has_costs, totals, by_log_loss)
 
     @property

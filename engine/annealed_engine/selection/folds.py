@@ -51,7 +51,8 @@ class Folds:
         self.labelled = labelled = LabelledRows.of(source, settings)
         self.classes = labelled.classes
         has_text = any(column.type == "text" for column in self.schema.columns)
-        self.criterion = Criterion(settings, labelled, self.portfolio.may_pool, has_text)
+        judged = _with_positive_class_of(like, settings, self.classes)
+        self.criterion = Criterion(judged, labelled, self.portfolio.may_pool, has_text)
         if settings.features.monotone and self.criterion.positive is None:
             detail = f"features.monotone needs two classes, and there are {len(self.classes):,}."
             raise InvalidSettings("option_does_not_apply", detail)
@@ -102,6 +103,12 @@ class Folds:
         """Read and split the rows now, and not when they are first needed."""
         _ = self.examples, self.folds
 
+    @property
+    def spare_folds(self) -> list[int]:
+        """Those that the search has left, if every row is to be held out once."""
+        every = range(len(self.plan.splits) if self.plan.holds_out_every_row else 0)
+        return [fold for fold in every if fold not in self.folds]
+
     def use_folds(self, folds: Sequence[int]) -> None:
         self.folds = folds
         vars(self).pop("judge", None)
@@ -114,10 +121,10 @@ class Folds:
             self._held_out[fold] = self.examples.take(rows, self.allocate)
         return self._held_out[fold]
 
-    def describe_split(self) -> dict[str, object]:
-        description, count = dict(self.plan.description), len(self.folds)
+    def describe_split(self, folds: Sequence[int]) -> dict[str, object]:
+        description, count = dict(self.plan.description), len(folds)
         if description.get("folds", count) != count:
-            held_out = sum(len(self.held_out(fold)) for fold in self.folds)
+            held_out = sum(len(self.held_out(fold)) for fold in folds)
             description |= {"folds": count, "fraction": held_out / count / len(self.examples)}
             if count == 1:
                 description |= {"method": "holdout"}
@@ -150,3 +157,13 @@ class Folds:
             self.criterion.weighted_costs,
             self.criterion.positive,
         )
+
+
+def _with_positive_class_of(
+    like: Classifier | None, settings: TrainingSettings, classes: tuple[str, ...]
+) -> TrainingSettings:
+    """A decision or a direction must not turn round because the other class is now the rarer."""
+    is_bound = settings.decision or settings.features.monotone
+    if like and like.classes == classes and is_bound and settings.positive_class is None:
+        return settings.model_copy(update={"positive_class": like.positive_class})
+    return settings

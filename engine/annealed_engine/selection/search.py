@@ -113,30 +113,53 @@ class Search:
             self._keep(completed)
         return form_committee(study, completed, committee.number)
 
+    def fit_again(
+        self, candidate: Candidate, briefs: Mapping[int, Brief], deadline: float | None
+    ) -> dict[int, list[tuple[TrialResult, float]]]:
+        """Each member's result and weight, on those of these further folds that end in time."""
+        members = candidate.members if isinstance(candidate, Committee) else (candidate,)
+        weights = [weight for _, weight in candidate.on_fold(0)]
+        found = self._fit_whole_folds(members, briefs, deadline)
+        return {fold: list(zip(results, weights, strict=True)) for fold, results in found.items()}
+
     def _fit_more_folds(
         self, members: Sequence[Candidate], folds: Sequence[int], deadline: float | None
     ) -> list[Candidate]:
         study = self._study
-        results: dict[tuple[int, int], TrialResult | None] = {
-            (each.number, fold): TrialResult(fit, score_fold(study, fit, fold), each.seconds)
-            for each in members
-            for fit, fold in zip(each.fits, study.folds, strict=True)
-        }
-        firsts = [self._trial(x.number, x.lane, x.options, deadline, x.seconds) for x in members]
-        # Fold by fold, so that those which finish in time are whole.
-        missing = [fold for fold in folds if fold not in study.folds]
-        trials = [replace(each, fold=fold, is_watched=False) for fold in missing for each in firsts]
-        for trial, result in zip(trials, self._map_trials(trials), strict=True):
-            results[trial.candidate, trial.fold] = result
-        whole = {key: each for key, each in results.items() if each and not each.fit.was_cut_short}
-        done = [fold for fold in folds if all((each.number, fold) in whole for each in members)]
-        self.ran_out_of_time |= len(done) < len(folds)
-        if not set(done) - set(study.folds):
+        missing = {fold: OPEN for fold in folds if fold not in study.folds}
+        results = self._fit_whole_folds(members, missing, deadline)
+        self.ran_out_of_time |= len(results) < len(missing)
+        if not results:
             return []
-        study.use_folds(done)
+        for place, fold in enumerate(study.folds):
+            results[fold] = [
+                TrialResult(x.fits[place], score_fold(study, x.fits[place], fold), x.seconds)
+                for x in members
+            ]
+        study.use_folds([fold for fold in folds if fold in results])
         return [
-            assess(study, each, [whole[each.candidate, fold] for fold in done]) for each in firsts
+            assess(study, trial, [results[fold][place] for fold in study.folds])
+            for place, trial in enumerate(self._trials_like(members, deadline))
         ]
+
+    def _fit_whole_folds(
+        self, members: Sequence[Candidate], briefs: Mapping[int, Brief], deadline: float | None
+    ) -> dict[int, list[TrialResult]]:
+        """The members' results on each of these folds that all of them finish in time."""
+        # Fold by fold, so that those which finish in time are whole.
+        trials = [
+            replace(each, fold=fold, brief=brief, is_watched=False)
+            for fold, brief in briefs.items()
+            for each in self._trials_like(members, deadline)
+        ]
+        found: dict[int, list[TrialResult]] = {fold: [] for fold in briefs}
+        for trial, result in zip(trials, self._map_trials(trials) if trials else (), strict=True):
+            if result is not None and not result.fit.was_cut_short:
+                found[trial.fold].append(result)
+        return {fold: results for fold, results in found.items() if len(results) == len(members)}
+
+    def _trials_like(self, members: Sequence[Candidate], deadline: float | None) -> list[Trial]:
+        return [self._trial(x.number, x.lane, x.options, deadline, x.seconds) for x in members]
 
     def _trials(
         self,

@@ -20,6 +20,8 @@ FEWEST_ROWS = 20
 """With fewer, each fold would hold out three or four rows, which can choose nothing."""
 SEARCH_ROWS = 100_000
 """The most that a search over kinds trains on."""
+ROWS_ALL_HELD_OUT = 20_000
+"""Up to so many, one holdout is too few to set a threshold by, and more fits are cheap."""
 _LARGE_FRACTION = 0.1
 _FEWEST_FINAL_FOLDS = 3
 _SEARCH_HELD_OUT, _SEARCH_MINORITY = 1_500, 150
@@ -40,9 +42,14 @@ class Plan:
     description: dict[str, object]
     notices: list[Notice]
     searched: int = 0
-    """If not zero, a search uses so many of the splits, and leaves the rest to a committee."""
+    """If not zero, a search uses so many of the splits, and leaves the rest to its winner."""
     final: Sequence[int] = ()
     """The splits whose fits, added up, stand in for a fit on every row."""
+
+    @property
+    def holds_out_every_row(self) -> bool:
+        """Whether the winner is fitted on the folds that its search did without."""
+        return self.searched > 0 and len(self.units) <= ROWS_ALL_HELD_OUT
 
 
 def plan_splits(
@@ -50,8 +57,11 @@ def plan_splits(
 ) -> Plan:
     labels, rng = labelled.labels, np.random.default_rng(seed)
     method, folds = validation.implied_method, validation.folds or splits.DEFAULT_FOLDS
+    searched = 0
     if method == "auto":
         suited = None if validation.order_by else splits.default_folds(labels)
+        if not (suited or validation.order_by) and len(labels) <= ROWS_ALL_HELD_OUT:
+            suited, searched = folds, 1
         method, folds = ("folds", suited) if suited else ("holdout", folds)
     fraction = validation.fraction or splits.default_fraction(len(labels))
     units = identities
@@ -64,6 +74,9 @@ def plan_splits(
     else:
         if method == "folds":
             choices = splits.stratified_folds(labels, units, folds, rng)
+            if searched:
+                # The middle fold is the holdout that a larger table is searched on.
+                choices.insert(0, choices.pop(folds // 2))
         else:
             choices = splits.stratified_holdout(labels, units, fraction, rng)
         made = splits.keeping_classes(choices, labels, units, identities)
@@ -72,7 +85,7 @@ def plan_splits(
     description: dict[str, object] = {"method": method}
     description |= {"folds": len(made)} if method == "folds" else {"fraction": fraction}
     description |= validation.model_dump(include={"group_by", "order_by"}, exclude_none=True)
-    return Plan(made, units, description, _unscored_classes(labelled, made))
+    return Plan(made, units, description, _unscored_classes(labelled, made), searched)
 
 
 def plan_search(

@@ -15,7 +15,7 @@ from annealed_engine.selection.candidates import Candidate, conclude, predict_un
 from annealed_engine.selection.committee import Committee
 from annealed_engine.selection.comparison import PARTS, Judge
 from annealed_engine.selection.criterion import Tuning
-from annealed_engine.selection.study import Study
+from annealed_engine.selection.study import OPEN, Brief, Study
 from annealed_engine.settings import CommitteeOptions, ModelOptions
 from annealed_engine.training import report
 
@@ -38,6 +38,8 @@ class Finalist:
     notices: tuple[Notice, ...] = ()
     has_every_row: bool = True
     """Whether no row was held out of the model as a whole."""
+    brief: Brief = OPEN
+    """What its last fit was asked."""
 
     def assemble(self, study: Study) -> Classifier:
         shares = self.candidate.shares if isinstance(self.candidate, Committee) else ()
@@ -52,7 +54,7 @@ def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> 
     if worst > judge_shares(study.judge).log_loss:
         tuning, counts = anchor_to_shares(study, winner, len(field))
         predictions = conclude(study, winner.options.kind, tuning, winner.held_out_scores(study))
-    validation = report.Split(report.on_held_out(study, *predictions), study.describe_split())
+    validation = report.on_held_out(study, study.folds, *predictions)
     notices = () if counts else (_NOTHING_LEARNED,)
     parts, options = winner.on_fold(0), with_length(winner)
     return Finalist(parts, options, tuning, winner, validation, notices, study.second is not None)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from annealed_engine.classifier.decision import check_decision
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.predictions import LabelledPredictions
 from annealed_engine.classifier.profile import TrainingProfile
@@ -24,6 +25,7 @@ from annealed_engine.selection.time_limit import FITTING_ENDS
 from annealed_engine.selection.validation import check_splits
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import report
+from annealed_engine.training.deciding import check_goal_can_be_sought, with_decision
 from annealed_engine.training.finalists import Finalist
 from annealed_engine.training.trainer import SaveCheckpoint, Trainer
 
@@ -83,11 +85,13 @@ def train(
     `count_threads` is asked before each stage, for a caller whose share of the cores changes.
     """
     _check(study)
+    if study.settings.decision and study.settings.decision.goal:
+        check_goal_can_be_sought(study.judge.labels if study.folds else None)
     resumed = Checkpoint.load(checkpoint)
     trainer = Trainer(
         study, context or Context(), resumed, map_trials, save_checkpoint, count_threads
     )
-    model, classifier = _first_within(study, trainer)
+    model, classifier, missed = _first_within(study, trainer)
     lead, winner, candidates = model.parts[0][0], model.candidate, trainer.search.candidates
     study.release()
 
@@ -108,6 +112,7 @@ def train(
         *study.plan.notices,
         *(notice for fit, _ in model.parts for notice in fit.notices),
         *model.notices,
+        *missed,
         *report.warn_of(metrics),
     ]
     if not model.has_every_row:
@@ -130,7 +135,7 @@ def train(
         classifier.schema,
         study.examples.values,
         study.classes,
-        answers.decisions,
+        classifier.rule().decide(answers.probabilities, answers.decisions),
         answers.probabilities,
     )
     classifier = replace(classifier, profile=profile)
@@ -140,18 +145,29 @@ def train(
 
 def _check(study: Study) -> None:
     study.portfolio.lanes(study.classes)
+    if study.settings.decision is not None:
+        check_decision(study.settings.decision, study.classes)
     check_splits(study.labelled, study.settings.validation, study.settings.seed)
 
 
-def _first_within(study: Study, trainer: Trainer) -> tuple[Finalist, Classifier]:
-    limit, sizes = study.max_bytes, []
+def _first_within(study: Study, trainer: Trainer) -> tuple[Finalist, Classifier, list[Notice]]:
+    """The best model within any limit on size, with its decision and any warning about that."""
+
+    def fits(classifier: Classifier) -> bool:
+        if limit is not None:
+            sizes.append(len(native.dump(classifier)))
+        return limit is None or sizes[-1] <= limit
+
+    limit = study.max_bytes
+    sizes: list[int] = []
     for model in trainer.finalists():
         classifier = with_importance(study, model.assemble(study))
-        if limit is None:
-            return model, classifier
-        sizes.append(len(native.dump(classifier)))
-        if sizes[-1] <= limit:
-            return model, classifier
+        if fits(classifier):
+            validated = trainer.validate_on_spare_folds(model)
+            held_out = validated.validation.predictions if validated.validation else None
+            classifier, missed = with_decision(classifier, study.settings.decision, held_out)
+            if fits(classifier):
+                return validated, classifier, missed
     sizes += [each.bytes for each in trainer.search.candidates]
     smallest = min(size for size in sizes if size > (limit or 0))
     raise InvalidSettings(

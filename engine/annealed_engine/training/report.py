@@ -1,6 +1,6 @@
 """A finished model's metrics, and the warnings that they call for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,6 +25,8 @@ from annealed_engine.selection.validation import plan_splits, stricter_validatio
 from annealed_engine.settings import CommitteeOptions, ModelOptions
 
 Metrics = dict[str, Any]
+WARNINGS = ("class_never_predicted", "no_better_than_guessing", "optimistic_validation")
+"""The codes that `warn_of` may give."""
 
 
 class Split(NamedTuple):
@@ -35,17 +37,25 @@ class Split(NamedTuple):
 
 
 def predict_on(classifier: Classifier, examples: Examples) -> LabelledPredictions:
-    decisions, probabilities, _ = classifier.predict(examples.values)
+    decisions, probabilities, _ = replace(classifier, decision=None).predict(examples.values)
     return LabelledPredictions(
         examples.rows, examples.labels, probabilities, decisions, examples.weights
     )
 
 
-def on_held_out(study: Study, decisions: Indices, probabilities: Floats) -> LabelledPredictions:
-    """Predictions for the held-out rows of the study's folds, end to end."""
-    rows = np.concatenate([study.held_out(fold).rows for fold in study.folds])
-    weights = None if study.labelled.weights is None else study.judge.weights
-    return LabelledPredictions(rows, study.judge.labels, probabilities, decisions, weights)
+def on_held_out(
+    study: Study, folds: Sequence[int], decisions: Indices, probabilities: Floats
+) -> Split:
+    """Predictions for the held-out rows of these folds, end to end."""
+    parts = [study.held_out(fold) for fold in folds]
+    predictions = LabelledPredictions(
+        np.concatenate([each.rows for each in parts]),
+        np.concatenate([each.labels for each in parts]),
+        probabilities,
+        decisions,
+        None if parts[0].weights is None else np.concatenate([x.row_weights for x in parts]),
+    )
+    return Split(predictions, study.describe_split(folds))
 
 
 def with_segments(
@@ -70,12 +80,19 @@ def measure_split(classifier: Classifier, split: Split) -> Metrics:
     metrics = measure_classifier(
         classifier,
         predictions.labels,
-        predictions.decisions,
+        classifier.rule().decide(predictions.probabilities, predictions.decisions),
         predictions.probabilities,
         weights=predictions.weights,
         segments=predictions.segments,
     )
     return metrics if split.description is None else metrics | {"split": split.description}
+
+
+def measure_again(
+    classifier: Classifier, predictions: LabelledPredictions, before: Metrics
+) -> Metrics:
+    """A split's metrics under the classifier's decision, given those under another."""
+    return measure_split(classifier, Split(predictions, before.get("split")))
 
 
 def predict_stricter_splits(
@@ -108,14 +125,15 @@ def predict_stricter_splits(
     return found
 
 
-def warn_of(metrics: dict[str, Metrics | None]) -> list[Notice]:
-    training, validation = metrics["train"] or {}, metrics["validation"]
+def warn_of(metrics: Mapping[str, Metrics | None]) -> list[Notice]:
+    validation = metrics.get("validation")
+    if (training := metrics.get("train") or validation) is None:
+        return []
     notices = warn_if_guessing(validation or training, "held-out rows" if validation else "rows")
     if silent := [c["label"] for c in training["per_class"] if c["support"] and not c["predicted"]]:
         detail = (
-            f"The model never predicts {listing(silent)}. To catch a rare class, train with "
-            '"class_weight": "balanced" or with "costs", or send "decision": {"costs": ...} '
-            "with a prediction."
+            f"The model never predicts {listing(silent)}. To catch a rare class, make a version "
+            'with another "decision", or train with "class_weight": "balanced" or with "costs".'
         )
         notices.append(Notice("class_never_predicted", detail))
     for name, setting, case in (

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
+
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.assembly import Weighted, assemble
-from annealed_engine.selection.candidates import Candidate
+from annealed_engine.selection.candidates import Candidate, conclude
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.committee import Committee
 from annealed_engine.selection.comparison import choose
@@ -19,6 +21,7 @@ from annealed_engine.selection.study import OPEN, Brief, Study
 from annealed_engine.selection.time_limit import FITTING_ENDS, FOLDS_END, SEARCH_ENDS, TEACHER_ENDS
 from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.settings import CommitteeOptions, LearnerOptions
+from annealed_engine.training import report
 from annealed_engine.training.finalists import (
     Finalist,
     add_up_folds,
@@ -57,6 +60,8 @@ class Trainer:
             study, context, map_trials or self._run_here, resumed.candidates, self._offer_checkpoint
         )
         self._final_steps = 0
+        self._teacher: tuple[Candidate, Sequence[int]] | None = None
+        """A teacher, and the folds that it was fitted on."""
         self.ran_out_of_time = False
 
     def until(self, share: float) -> Context:
@@ -87,12 +92,52 @@ class Trainer:
                 searched, best = study.folds, choose(field, by_size=False)
                 yield (teacher := next(self._deliver([best], OPEN, TEACHER_ENDS, field)))
                 final = Brief(limit, teacher.assemble(study))
+                self._teacher = teacher.candidate or best, study.folds
                 briefs = self._taught_by(best, searched)
                 study.use_folds(searched)
             field = self._race(briefs, SEARCH_ENDS)
             yield from self._deliver(
                 [each for each in field if each.bytes <= limit], final, FOLDS_END
             )
+
+    def validate_on_spare_folds(self, model: Finalist) -> Finalist:
+        """The latest finalist, with predictions for the rows that its search never held out.
+
+        The fits are made for that alone, so the model stays as it is.
+        """
+        study, winner, tuning = self._study, model.candidate, model.tuning
+        if not (winner and tuning and model.validation) or winner.was_cut_short:
+            return model
+        deadline = self._deadline(FITTING_ENDS)
+        briefs = dict.fromkeys(study.spare_folds, Brief(model.brief.max_bytes))
+        if winner.is_taught:
+            briefs = self._taught_on(study.spare_folds, deadline)
+        if not (fitted := self.search.fit_again(winner, briefs, deadline)):
+            return model
+        scores = [sum(w * each.scores for each, w in members) for members in fitted.values()]
+        decisions, probabilities = conclude(
+            study, winner.options.kind, tuning, np.concatenate(scores)
+        )
+        known = model.validation.predictions
+        validation = report.on_held_out(
+            study,
+            [*study.folds, *fitted],
+            np.concatenate([known.decisions, decisions]),
+            np.concatenate([known.probabilities, probabilities]),
+        )
+        return replace(model, validation=validation)
+
+    def _taught_on(self, folds: Sequence[int], deadline: float | None) -> dict[int, Brief]:
+        """As `_taught_by`, for folds on which the teacher may be yet to be fitted."""
+        assert self._teacher is not None, "a student had a teacher"
+        study, (teacher, known) = self._study, self._teacher
+        briefs = self._taught_by(teacher, known)
+        lacking = {fold: OPEN for fold in folds if fold not in briefs}
+        for fold, members in self.search.fit_again(teacher, lacking, deadline).items():
+            parts = [(each.fit, weight) for each, weight in members]
+            classifier = assemble(study, parts, teacher.options, teacher.tuning)
+            briefs[fold] = Brief(study.max_bytes, classifier)
+        return {fold: briefs[fold] for fold in folds if fold in briefs}
 
     def _distil(self) -> Iterator[Finalist]:
         """Search as usual; then a committee teaches a model like the best, to join the field."""
@@ -122,6 +167,7 @@ class Trainer:
         if not (members := self.search.try_out(asked, dict.fromkeys(folds, OPEN), deadline)):
             return None
         committee, student = self.search.pool(members), self._as_student(best, folds[0])
+        self._teacher = committee, folds
         taught = self.search.try_out([student], self._taught_by(committee, folds), deadline)
         return (committee, taught[0]) if taught else None
 
@@ -175,7 +221,7 @@ class Trainer:
                     folds = self._affordable_folds(winner)
                     winner = self.search.complete(winner, folds, self._deadline(folds_end))
                 judged = [winner]
-            validated = validate_winner(study, winner, judged)
+            validated = replace(validate_winner(study, winner, judged), brief=brief)
             if study.second is None:
                 yield self._on_every_row(validated, winner, brief)
             yield validated
@@ -280,12 +326,12 @@ class Trainer:
         brief: Brief,
         with_costs: bool = True,
     ) -> Fit:
-        def report(step: Step) -> None:
+        def relay(step: Step) -> None:
             self._final_steps += 1
             done = progress + (0.98 - progress) * self._final_steps / (self._final_steps + 10)
             self._context.report(step | {"progress": done})
 
-        context = replace(self.until(FITTING_ENDS), report=report, save=self._offer_checkpoint)
+        context = replace(self.until(FITTING_ENDS), report=relay, save=self._offer_checkpoint)
         if self._paused is not None and self._paused.structure.kind == options.kind:
             start, self._paused = self._paused, None
         problem = self._study.problem(options, None, brief)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from annealed.cli import decisions
 from annealed.cli.output import note, percent, print_json, print_list
 from annealed.cli.reports import headline_cells, print_model
 from annealed.cli.shared import AsJson, Limit, ModelName, ModelRef, Reason, connected, group
@@ -105,6 +106,11 @@ def history(name: ModelName, limit: Limit = 50, as_json: AsJson = False) -> None
     with connected() as client:
         changes = islice(client.models.history(name), limit)
         print_list(changes, as_json, shown, attrgetter(*shown))
+
+
+app.command()(decisions.decide)
+app.command()(decisions.thresholds)
+app.command()(decisions.held_out)
 
 
 @app.command()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from annealed.cli.decisions import AbstainWithin, MinConfidence, Threshold, decision_of
 from annealed.cli.output import print_json, printable, warn
 from annealed.cli.shared import AsJson, ModelRef, ReadAs, TableFile, connected, json_object
 from annealed.spreadsheets import FORMULA, NUMBER
@@ -37,9 +38,9 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy this column into the result. Repeatable."),
     ] = None,
-    min_confidence: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Leave a less certain row's label empty.")
-    ] = None,
+    threshold: Threshold = None,
+    min_confidence: MinConfidence = None,
+    abstain_within: AbstainWithin = None,
     reasons: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Add the N columns that speak most for each label."),
@@ -55,7 +56,9 @@ def predict(
     if as_json and (keep or read_as):
         raise typer.BadParameter("it takes neither --keep nor --read-as.", param_hint="--json")
     needs_batch = keep or read_as or file.suffix.lower() not in _DELIMITED_SUFFIXES
-    decision = {} if min_confidence is None else {"min_confidence": min_confidence}
+    decision = decision_of(
+        threshold=threshold, min_confidence=min_confidence, abstain_within=abstain_within
+    )
     options: PredictOptions = {"decision": decision}
     if reasons:
         options["reasons"] = reasons

@@ -77,6 +77,23 @@ def headline_cells(headline: "Headline | None") -> list[str | None]:
     return [headline.metric, *(metric_text(each, headline.metric) for each in figures)]
 
 
+def _describe_decision(decision: dict[str, Any], positive_class: str | None) -> str:
+    parts = []
+    if decision["threshold"] is not None:
+        parts.append(f"{positive_class} from a probability of {decision['threshold']:.4g}")
+    if decision["costs"] is not None:
+        parts.append("by least expected cost")
+    for name, share in (decision["goal"] or {}).items():
+        parts.append(
+            f"for a {name} of {share:g}{'' if decision['goal_met'] else ' (out of reach)'}"
+        )
+    if decision["min_confidence"]:
+        parts.append(f"no label below a confidence of {decision['min_confidence']:g}")
+    if decision["abstain_within"]:
+        parts.append(f"no label within {decision['abstain_within']:g} of the threshold")
+    return ", ".join(parts)
+
+
 def print_model(model: "Model") -> None:
     units = [_counted(each.size.units, each.unit) for each in model.members]
     made_of = units[0] if len(units) == 1 else _counted(len(units), "member")
@@ -92,6 +109,8 @@ def print_model(model: "Model") -> None:
         pairs = zip(model.members, units, strict=True)
         facts["Members"] = ", ".join(f"{m.weight:.0%} {m.kind} ({size})" for m, size in pairs)
     facts |= {"Classes": _some(model.classes), "Features": _some(features)}
+    if model.decision:
+        facts["Decision"] = _describe_decision(model.decision, model.positive_class)
     if held_out:
         facts |= metric_facts(held_out, model.headline, "held-out rows")
     elif training:

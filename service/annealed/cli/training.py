@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from annealed.cli.decisions import Goal, Threshold, decision_of
 from annealed.cli.output import note, print_facts, print_json, warn
 from annealed.cli.reports import metric_facts, print_model, print_segments
 from annealed.cli.shared import AsJson, ModelRef, ReadAs, Reason, TableFile, connected, json_object
@@ -48,6 +49,8 @@ def train(
         typer.Option(metavar="METRIC", help="What to choose the model by, such as auc."),
     ] = None,
     segment_by: SegmentBy = None,
+    threshold: Threshold = None,
+    goal: Goal = None,
     like: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Reuse that model's target and settings.")
     ] = None,
@@ -78,6 +81,8 @@ def train(
         "positive_class": positive_class,
         "optimize": optimize,
         "segment_by": segment_by,
+        "decision.threshold": threshold,
+        "decision.goal": decision_of(goal).get("goal"),
         "like": like,
         "time_limit_s": time_limit,
         "seed": seed,

@@ -36,6 +36,7 @@ class TrainOptions(TypedDict, total=False):
     optimize: str
     positive_class: str | int | bool
     segment_by: Sequence[str]
+    decision: Json
     like: Model | str
     promote: Json
     reason: str

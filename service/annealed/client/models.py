@@ -1,6 +1,6 @@
 """The registry of trained models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -9,6 +9,7 @@ from annealed.client.destinations import format_named_by, writing
 from annealed.client.records import Change, Drift, Json, Model
 from annealed.client.tables import FilePath, as_file
 from annealed.client.transport import Transport, route, without_none
+from annealed.client.values import json_settings
 
 ExportFormat: TypeAlias = Literal["native", "onnx", "c"]
 Precision: TypeAlias = Literal["double", "single"]
@@ -67,6 +68,22 @@ class Models:
         """The rows served, by default in the last 7 days. A time without a zone is in UTC."""
         window = {name: str(at) for name, at in without_none(since=since, until=until).items()}
         return Drift.model_validate(self._transport.get(model_route(model, "drift"), **window))
+
+    def decide(self, model: Model | str, decision: Json, *, reason: str | None = None) -> Model:
+        """The same fit as a new version, with this decision. Nothing is trained."""
+        request = json_settings(without_none(decision=decision, reason=reason))
+        answer = self._transport.create(model_route(model, "versions"), json=request)
+        return Model.model_validate(answer)
+
+    def held_out(self, model: Model | str) -> Iterator[Json]:
+        """The held-out rows, least likely label first."""
+        return self._transport.items(model_route(self.get(model), "held-out"))
+
+    def thresholds(self, model: Model | str, at: Sequence[float] = ()) -> Sequence[Json]:
+        """The held-out counts at these thresholds, or else at about 200 from 0 to 1."""
+        answer = self._transport.get(model_route(model, "thresholds"), at=[*map(float, at)])
+        items: Sequence[Json] = answer["items"]
+        return items
 
     def trace(self, model: Model | str) -> Json:
         trace: Json = self._transport.get(model_route(model, "trace"))

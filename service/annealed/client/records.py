@@ -122,6 +122,7 @@ class Model(Record):
     target: str
     classes: list[str]
     positive_class: str | None = None
+    decision: Json | None = None
     features: list[Feature]
     sparse_features: SparseColumns | None = None
     settings: Json

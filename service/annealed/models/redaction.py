@@ -5,8 +5,10 @@ from annealed.models.tables import LISTED_METRICS
 
 _QUOTING_NO_CELL = {
     "class_never_predicted",
+    "goal_out_of_reach",
     "iteration_limit",
     "no_better_than_guessing",
+    "not_measured",
     "not_refitted",
     "optimistic_validation",
     "possible_leak",

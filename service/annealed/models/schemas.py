@@ -5,13 +5,20 @@ from pydantic import BaseModel, Field
 
 from annealed.models.names import AliasName, ModelName
 from annealed.models.tables import Action
+from annealed.store.pagination import Page
 from annealed.web.described import Described
 from annealed_engine.columns.schema import ColumnType
 from annealed_engine.errors import Notice
 from annealed_engine.export.formats import FORMATS
 from annealed_engine.metrics.schemas import Headline, Metrics
 from annealed_engine.options import Options
-from annealed_engine.settings import Algorithm, Kind, TrainingSettings
+from annealed_engine.settings import (
+    Algorithm,
+    Kind,
+    SettledDecision,
+    StoredDecision,
+    TrainingSettings,
+)
 
 Json: TypeAlias = dict[str, Any]
 Loss: TypeAlias = Literal["error", "mean_cost", "log_loss", "brier_score", "calibration_error"]
@@ -62,6 +69,9 @@ class ListedModel(BaseModel):
     kind: Kind
     target: str
     classes: list[str]
+    decision: Described[SettledDecision] | None = Field(
+        description="What every route decides by, if set."
+    )
     features: list[Feature]
     sparse_features: SparseFeatures | None
     settings: Described[TrainingSettings] = Field(description="As they were asked for.")
@@ -111,6 +121,47 @@ class Change(BaseModel):
     key: str | None = Field(description="The name of the key that asked; null without keys.")
     key_id: str | None
     reason: str | None
+
+
+class VersionRequest(Options):
+    """The same fit with another decision."""
+
+    decision: StoredDecision = Field(
+        description="It replaces the model's whole; `{}` removes that."
+    )
+    reason: Reason = None
+
+
+class HeldOutRow(BaseModel):
+    row: int = Field(description="It counts the dataset's rows from 1.")
+    label: str
+    predicted: str | None = Field(description="By the model's decision; null where it abstains.")
+    probability: float = Field(description="Of `label`, by a fit that did not learn from the row.")
+
+
+class HeldOutPage(Page[HeldOutRow]):
+    rows: int = Field(description="How many were held out.")
+    dataset_id: str | None = Field(description="The dataset that `row` counts in.")
+
+
+class AtThreshold(BaseModel):
+    """The held-out rows at one threshold. With a weight column, counts are sums of weights."""
+
+    threshold: float
+    true_positives: float
+    false_positives: float
+    false_negatives: float
+    true_negatives: float
+    precision: float | None
+    recall: float | None
+    rate: float = Field(description="The share of rows called positive.")
+
+
+class Thresholds(BaseModel):
+    positive_class: str
+    rows: int
+    threshold: float = Field(description="The one that the model decides by.")
+    items: list[AtThreshold]
 
 
 class Promote(Options):

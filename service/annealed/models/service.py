@@ -98,6 +98,7 @@ def fields_of(
     return {
         **{name: getattr(row, name) for name in shared},
         "members": [{"kind": row.kind, "weight": 1.0, "unit": unit, "size": size}],
+        "decision": None,
         **row.description,
         "aliases": aliases,
         "size": size,
@@ -114,6 +115,13 @@ class Saved:
     drafts: Sequence[Draft]
     side_keys: Mapping[str, str]
     """Of its side files, by name."""
+
+    def sharing(self, session: Session, parent: ModelRow) -> "Saved":
+        """This model as a version of `parent`'s fit, with its trace and side files."""
+        # Found again, since its files go with it if it has been deleted meanwhile.
+        columns = self.columns | {"trace_key": find(session, parent.id).trace_key}
+        side_keys = {**side_files.keys_of(session, parent.id), **self.side_keys}
+        return replace(self, columns=columns, side_keys=side_keys)
 
     def register(
         self,
@@ -216,6 +224,7 @@ def _describe(classifier: Classifier, file_bytes: int) -> Json:
         "target": classifier.settings.target,
         "classes": classifier.classes,
         "positive_class": classifier.positive_class,
+        "decision": classifier.describe_decision(),
         "features": [{"name": column.name, "type": column.type} for column in schema.columns],
         "sparse_features": sparse,
         "settings": classifier.settings.model_dump(mode="json"),

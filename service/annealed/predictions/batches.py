@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from annealed.predictions.schemas import BatchRequest
-from annealed_engine.classifier.fitted import ABSTAINED, Classifier, Prediction
+from annealed_engine.classifier.decision import ABSTAINED
+from annealed_engine.classifier.fitted import Classifier, Prediction
 from annealed_engine.classifier.ranges import Finding
 from annealed_engine.columns.schema import Problems
 from annealed_engine.columns.table import TableSource

@@ -111,7 +111,7 @@ def admit(
             )
         row_us += _PREDICTIONS_PER_EXPLANATION * cost.row_us + _REASON_US * listed
     call_us = rows * row_us + len(call.body) * cost.byte_us
-    if options.decision and options.decision.costs is not None:
+    if any(each and each.costs is not None for each in (options.decision, classifier.decision)):
         call_us += _PAIR_OF_CLASSES_US * len(classifier.classes) ** 2 * (1 + rows / 100)
     if call.is_on_loop and call_us > LOOP_BUDGET_US:
         raise TooSlowForLoop

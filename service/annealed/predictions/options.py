@@ -9,8 +9,11 @@ from annealed.errors import Invalid
 from annealed.predictions.schemas import PredictionOptions, QueryOptions
 from annealed.web.validation import validated
 from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.settings import Decision
 
 DEFAULTS = PredictionOptions()
+DECISION_FIELDS = tuple(name for name in QueryOptions.model_fields if name in Decision.model_fields)
+"""Those of `decision` that may also stand alone, where options are flat."""
 
 
 def split_query(query: bytes) -> dict[str, str]:
@@ -21,8 +24,8 @@ def read_options(fields: dict[str, Any], flat: dict[str, Any]) -> PredictionOpti
     """The options of a body's `fields`, with the `flat` ones of a query or the like."""
     if flat:
         given = validated(QueryOptions, flat).model_dump(exclude_none=True)
-        if "min_confidence" in given:
-            given["decision"] = {"min_confidence": given.pop("min_confidence")}
+        if decision := {name: given.pop(name) for name in DECISION_FIELDS if name in given}:
+            given["decision"] = decision
         fields = merged(fields, given)
     return validated(PredictionOptions, fields) if fields else DEFAULTS
 

@@ -47,7 +47,9 @@ class QueryOptions(Options):
     absent: Absent | None = Field(None, description=_ABSENT)
     top_k: int | None = Field(None, ge=1)
     reasons: int | None = Field(None, ge=1, le=MAX_REASONS, description=_REASONS)
+    threshold: float | None = Field(None, ge=0, le=1)
     min_confidence: float | None = Field(None, ge=0, le=1)
+    abstain_within: float | None = Field(None, ge=0, le=1)
 
 
 class Candidate(BaseModel):
@@ -66,7 +68,7 @@ class Predictions(BaseModel):
     model_name: str
     model_version: int
     classes: list[str]
-    labels: list[str | None] = Field(description="Null below `decision.min_confidence`.")
+    labels: list[str | None] = Field(description="Null where the decision abstains.")
     probabilities: list[list[float]] | None = Field(None, description="In the order of `classes`.")
     top: list[list[Candidate]] | None = None
     reasons: list[list[ColumnReason]] | None = Field(None, description="Largest effect first.")

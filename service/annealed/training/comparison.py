@@ -67,10 +67,12 @@ class Comparison:
             # With labels spelt another way both versions get every row wrong, which is not a tie.
             detail = f"No row of the dataset has one of the classes {listing(candidate.classes)}."
             raise Invalid("promotion_classes_differ", detail)
-        ours, costs = own, candidate.settings.costs
-        if asked is None and metric == "mean_cost" and candidate.settings.class_weight:
+        stored_costs = candidate.decision.costs if candidate.decision else None
+        ours, costs = own, candidate.settings.costs if stored_costs is None else stored_costs
+        by_class = asked is None and metric == "mean_cost" and candidate.settings.class_weight
+        if is_reweighted := by_class and stored_costs is None:
             costs = _weighted_costs(self._study)
-        if costs is not candidate.settings.costs or self._weights is not None:
+        if is_reweighted or self._weights is not None:
             ours = self._measure(self._judged_alike(candidate, costs), self._skipped)
         if incumbent is None:
             return Verdict(True, "No version had the alias.", metric, ours[metric], None, own)
@@ -92,7 +94,9 @@ class Comparison:
         if wins and asked is None:
             if set(candidate.classes) != set(incumbent.classes):
                 ours, theirs = self._measure_on_shared_classes(candidate, incumbent)
-            if flaw := _find_clear_loss(ours, theirs):
+            is_out_of_reach = candidate.decision and candidate.decision.goal_met is False
+            flaw = "its goal is out of reach" if is_out_of_reach else None
+            if flaw := flaw or _find_clear_loss(ours, theirs):
                 wins = False
                 reason += f" But {flaw}. To go by one metric alone, give promote.metric."
         if skipped := int(self._skipped.sum()):
@@ -111,11 +115,20 @@ class Comparison:
             for true, row in (costs or {}).items()
             if true in known
         }
-        terms = {"costs": known_costs, "labels": candidate.settings.labels}
+        terms = {"costs": known_costs, "decision": None, "labels": candidate.settings.labels}
         settings = classifier.settings.model_copy(update=terms)
         if classifier.classes != candidate.classes:
             return replace(classifier, settings=settings)
-        return replace(classifier, settings=settings, positive=candidate.positive)
+        decision = classifier.decision
+        if (
+            decision
+            and decision.threshold is not None
+            and classifier.positive != candidate.positive
+        ):
+            decision = decision.model_copy(update={"threshold": 1 - decision.threshold})
+        return replace(
+            classifier, settings=settings, positive=candidate.positive, decision=decision
+        )
 
     def _measure_on_shared_classes(self, *pair: Classifier) -> list[Json]:
         """Measure both on the rows of the classes that both know, as if neither knew another."""
@@ -130,7 +143,7 @@ class Comparison:
             is_shared = [label in shared for label in classifier.classes]
             bias = np.where(is_shared, classifier.calibration.bias, np.float32(_NEVER))
             calibration = replace(classifier.calibration, bias=bias)
-            return replace(classifier, calibration=calibration, positive=None)
+            return replace(classifier, calibration=calibration, positive=None, decision=None)
 
         return [self._measure(narrowed(each), skipped) for each in pair]
 
@@ -146,6 +159,9 @@ def _read_row_weights(study: Study, source: TableSource) -> Floats | None:
 
 
 def _optimised_metric(study: Study) -> Metric:
+    decision = study.settings.decision
+    if decision and decision.costs is not None and study.settings.optimize is None:
+        return "mean_cost"
     if study.criterion.name != "cost":
         return study.criterion.name
     is_balance = study.settings.class_weight == "balanced" and not study.settings.costs

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from annealed.errors import Invalid
 from annealed.models.cache import LoadedModel
 from annealed.predictions.calls import Answer, Call
-from annealed.predictions.options import merged, rank_classes, read_options, split_query
+from annealed.predictions.options import (
+    DECISION_FIELDS,
+    merged,
+    rank_classes,
+    read_options,
+    split_query,
+)
 from annealed.predictions.protocol import tensors
 from annealed.predictions.protocol.framing import frame, split_body
 from annealed.predictions.protocol.inputs import matrix_width, read_inputs
@@ -28,7 +34,7 @@ from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.explanations import find_reasons
 
 _DEFAULTS = RequestParameters()
-_OPTIONS = {"absent", "decision", "min_confidence", "reasons", "top_k"}
+_OPTIONS = {"absent", "decision", "reasons", "top_k", *DECISION_FIELDS}
 _TOP: tuple[OutputName, ...] = ("top_labels", "top_probabilities")
 _REASONS: tuple[OutputName, ...] = ("reason_columns", "reason_values", "reason_effects")
 _PLAIN_OUTPUTS = [RequestOutput(name="label"), RequestOutput(name="probabilities")]
@@ -96,8 +102,7 @@ def _read_options(
     if request.parameters is not None:
         given = merged(given, request.parameters.model_dump(include=_OPTIONS, exclude_none=True))
     flat = {name: text for name, text in split_query(query).items() if name in _OPTIONS}
-    if "min_confidence" in given:
-        flat = merged(flat, {"min_confidence": given.pop("min_confidence")})
+    flat = merged(flat, {name: given.pop(name) for name in DECISION_FIELDS if name in given})
     return read_options(given, flat)
 
 

@@ -41,6 +41,7 @@ OutputName: TypeAlias = Literal[
 ]
 Count: TypeAlias = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 
+_SHORT = "Short for that field of `decision`."
 _OTHER_EXTENSIONS = ("classification", "shared_memory_region", "sequence_id")
 
 
@@ -72,7 +73,9 @@ class RequestParameters(Parameters):
     reasons: StrictInt | None = Field(
         None, description="Adds `reason_columns`, `reason_values` and `reason_effects`."
     )
-    min_confidence: float | None = Field(None, description="Short for that field of `decision`.")
+    threshold: float | None = Field(None, description=_SHORT)
+    min_confidence: float | None = Field(None, description=_SHORT)
+    abstain_within: float | None = Field(None, description=_SHORT)
     decision: Annotated[dict[str, Any] | None, BeforeValidator(_decode)] = Field(
         None, description="As under `/v1`. The protocol's own clients send it as JSON text."
     )
