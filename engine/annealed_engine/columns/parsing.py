@@ -1,8 +1,10 @@
 """Cells to values a column at a time, and what becomes of those that cannot be read."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from types import NoneType
 from typing import TypeAlias
 
@@ -106,10 +108,13 @@ def parse_quantities(
 
 def distinct_cells(cells: Cells) -> tuple[Sequence[object], Indices | slice]:
     """Cells to read in place of all of them, and how to spread the results over the rows."""
-    many = len(cells) >= _WORTH_ARROW and _one_by_one(cells)
-    if many and {str, NoneType}.issuperset(map(type, cells)):
-        places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
-        return list(places), np.fromiter(map(places.get, cells), np.intp, len(cells))
+    if len(cells) >= _WORTH_ARROW and _one_by_one(cells):
+        places: defaultdict[object, int] = defaultdict(count().__next__)
+        with suppress(TypeError):
+            spread = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+            # Other values may be equal and yet be read differently, as 1 and true are.
+            if {str, NoneType}.issuperset(map(type, places)):
+                return list(places), spread
     if _one_by_one(cells):
         return cells, slice(None)
     from annealed_engine.columns.bulk import as_arrow, as_text

@@ -2,10 +2,10 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, compress, cycle, starmap, zip_longest
+from itertools import chain, compress, cycle, zip_longest
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -91,10 +91,7 @@ class RowParser:
         """
         if not rows:
             return np.zeros(0)
-        packed = self._bytes(rows)
-        if packed is None:
-            packed = self._bytes([math.nan if c is None else c for c in row] for row in rows)
-        if packed is None:
+        if (packed := self._bytes(rows)) is None:
             return None
         numbers = np.frombuffer(packed)
         if len(rows) == 1:
@@ -108,11 +105,17 @@ class RowParser:
             is_infinite = bool(np.isinf(numbers).any())
         return None if is_infinite or bool in set(map(type, chain(*suspects))) else numbers
 
-    def _bytes(self, rows: Iterable[Sequence[Any]]) -> bytearray | None:
-        try:
-            return bytearray().join(starmap(self._packer.pack, rows))
-        except struct.error:
-            return None
+    def _bytes(self, rows: Sequence[tuple[Any, ...]]) -> bytearray | None:
+        pack, packed = self._packer.pack, bytearray()
+        for row in rows:
+            try:
+                packed += pack(*row)
+            except struct.error:
+                try:
+                    packed += pack(*[math.nan if cell is None else cell for cell in row])
+                except struct.error:
+                    return None
+        return packed
 
     @cached_property
     def _packer(self) -> struct.Struct:

@@ -107,7 +107,7 @@ class Categories(Part):
 
     @property
     def row_microseconds(self) -> float:
-        return 0.3 * len(self.vocabularies)
+        return 0.1 * len(self.vocabularies)
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         yield indicators_graph(positions_graph(self.vocabularies, inputs), np.diff(self.offsets))

@@ -161,7 +161,7 @@ class CategoryStatistics(_Statistics):
 
     @property
     def row_microseconds(self) -> float:
-        return 0.3 * len(self.vocabularies) + 0.002 * self.width
+        return 0.1 * len(self.vocabularies) + 0.002 * self.width
 
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
@@ -252,7 +252,7 @@ class JointStatistics(_Statistics):
 
     @property
     def row_microseconds(self) -> float:
-        return 0.3 * len(self.keys) + 0.1 * len(self.pairs)
+        return 0.05 * len(self.keys) + 0.05 * len(self.pairs)
 
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:

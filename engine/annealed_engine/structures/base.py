@@ -60,7 +60,7 @@ class Structure(Tagged, ABC):
     def row_microseconds(self, encoding: Encoding) -> float:
         """A rough cost of scoring one encoded row."""
         share = 1 if encoding.is_dense else min(10 * encoding.fill / encoding.width, 1)
-        return self.parameter_count * share / 10_000
+        return self.parameter_count * share / 40_000
 
     def reference(self, matrix: Matrix, contest: Contest) -> tuple[Matrix, Doubles]:
         """The points that these rows are explained against, and the margin at each."""

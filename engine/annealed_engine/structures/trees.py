@@ -113,7 +113,7 @@ class Trees(Structure):
         return True
 
     def row_microseconds(self, encoding: Encoding) -> float:
-        return self.units * (2 + self.outputs / 2) / 1_000
+        return self.units * (1 + self.outputs / 2) / 1_000
 
     def scores(self, matrix: Matrix) -> Floats:
         answers = self._answer(matrix)

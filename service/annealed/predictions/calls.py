@@ -16,13 +16,14 @@ Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 MAX_VALUES = 10_000_000
 """In one call: its rows times the model's features and classes."""
-LOOP_BUDGET_US = 6_000
-"""A call that is expected to take longer would hold up the others, and goes to the pool."""
+LOOP_BUDGET_US = 12_000
+"""A call that is expected to take longer would hold up the others, and goes to the pool. The way
+there and back takes about a third of this."""
 MAX_LISTED_REASONS = 1_000_000
 """In one call. Each takes some 400 bytes until the answer is written."""
 _CANDIDATE_US = 0.4
 _REASON_US, _PREDICTIONS_PER_EXPLANATION = 1, 5
-_NUMBER_AS_TEXT_US = 2
+_NUMBER_AS_TEXT_US = 0.5
 _PAIR_OF_CLASSES_US = 0.01
 """To fill one entry of a matrix of costs, or to apply it to a hundred rows."""
 
