@@ -305,6 +305,7 @@ class MLPClassifier(_Annealed):
     dropout: float | None = None
     passes: int | None = None
     interactions: bool | None = None
+    ramps: bool | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -357,6 +358,7 @@ class AutoClassifier(_Estimator):
 
     kinds: Sequence[str] | None = None
     max_bytes: int | None = None
+    export: str | None = None
 
 
 def _as_text_column(X: Any) -> NDArray[Any] | None:

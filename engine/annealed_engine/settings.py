@@ -42,7 +42,18 @@ class AutoOptions(Options):
 
     kind: Literal["auto"] = "auto"
     kinds: tuple[Kind, ...] = Field((*LEARNERS, "committee"), min_length=1)
-    max_bytes: int | None = Field(None, gt=0, description="The most that the model file may take.")
+    max_bytes: int | None = Field(
+        None,
+        gt=0,
+        description="The most that the model file may take; with `export` c, its constants.",
+    )
+    export: Literal["c", "onnx"] | None = Field(
+        None, description="Train only models that can be so exported, which leaves out free text."
+    )
+
+    @property
+    def most_file_bytes(self) -> int | None:
+        return None if self.export == "c" else self.max_bytes
 
     # A generated client would send an empty list for a list that cannot be null.
     @field_validator("kinds", mode="before", json_schema_input_type=tuple[Kind, ...] | None)

@@ -89,7 +89,7 @@ def test_under_max_bytes_the_validation_metrics_are_the_delivered_models():
 
 
 def test_an_impossible_max_bytes_is_refused_with_what_is_possible():
-    with pytest.raises(InvalidSettings, match=r"smallest found takes about [\d,]+ bytes"):
+    with pytest.raises(InvalidSettings, match=r"smallest found takes [\d,]+ bytes"):
         trained(blobs(), algorithm=AUTO | {"max_bytes": 100, "kinds": ["maxent"]})
 
 

@@ -46,6 +46,10 @@ _CODE_BYTES = {
 """What a loop, a look-up, a sum, a test, a call and a float take on a Cortex-M4F at -Os."""
 
 
+def _nothing(_: str) -> str:
+    return "0"
+
+
 class Body:
     """Reads `features`, fills `probabilities` and returns the decision."""
 
@@ -88,12 +92,16 @@ class Body:
             is_expression = (
                 node.operation in (*_ELEMENTWISE, "gather") and node.operation != "is_nan"
             )
+            is_expression &= node.operation != "add" or not self._takes_bias(*node.inputs)
             if is_expression and (self._uses[node] > 1 or node in self._spread):
                 element = self._store(node, element)
             self._elements[node] = element if node.width > 1 else lambda _: element("0")
         return self._elements[node]
 
     def _translate(self, node: Node) -> Element:
+        if node.operation == "add" and self._takes_bias(*node.inputs):
+            product, bias = node.inputs
+            return self._product(product, self._element(product.inputs[0]), self._element(bias))
         inputs, detail = [self._element(each) for each in node.inputs], node.detail
         match node.operation:
             case "numbers":
@@ -134,20 +142,25 @@ class Body:
             start += part.width
         return joined
 
-    def _product(self, node: Node, element: Element) -> Element:
+    def _takes_bias(self, product: Node, bias: Node) -> bool:
+        """Whether a product's sums can start from what is added to them, which saves a loop."""
+        is_bias = bias.operation == "constant" and bias.width <= product.width
+        return is_bias and product.operation == "product" and self._uses[product] == 1
+
+    def _product(self, node: Node, element: Element, bias: Element = _nothing) -> Element:
         """Input by input, so that each is worked out once and need not be stored."""
         entry, factor = self.tables.matrix(node.detail, node.dtype)
         first = f"const {c_type(node.dtype)} input = {factor('i')}{element('i')};"
-        return self._add_rows(node, first, f"input * {entry('i', 'j')}")
+        return self._add_rows(node, first, f"input * {entry('i', 'j')}", bias)
 
     def _pick(self, node: Node, element: Element) -> Element:
         entry, factor = self.tables.matrix(node.detail, node.dtype)
         first = f"const int32_t start = {element('i')} * {node.width};"
         return self._add_rows(node, first, f"{factor('i')}{entry('i', 'start + j')}")
 
-    def _add_rows(self, node: Node, first: str, term: str) -> Element:
+    def _add_rows(self, node: Node, first: str, term: str, bias: Element = _nothing) -> Element:
         totals = self._array(node)
-        self._loop(node.width, f"{totals('i')} = 0;")
+        self._loop(node.width, f"{totals('i')} = {bias('i')};")
         add = f"{self._for('j', 0, node.width)} {totals('j')} += {term};"
         self._loop(len(node.detail), first, add)
         return totals

@@ -47,7 +47,7 @@ def dump(classifier: Classifier) -> bytes:
     if classifier.profile is None:
         return file
     whole = with_profile(file, dump_profile(classifier.profile))
-    limit = getattr(classifier.settings.algorithm, "max_bytes", None)
+    limit = getattr(classifier.settings.algorithm, "most_file_bytes", None)
     return file if limit and len(whole) > limit else whole
 
 

@@ -1,19 +1,23 @@
 """A candidate: one set of options, fitted on every fold and judged on the held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from annealed_engine.classifier.calibration import ScoredRows, fit_calibration
 from annealed_engine.classifier.costs import decide
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.errors import CannotExport
 from annealed_engine.export import native
 from annealed_engine.learners.base import Feedback, Fit
 from annealed_engine.numerics.arrays import Flags, Floats, Indices
+from annealed_engine.numerics.precision import Bits
 from annealed_engine.selection.assembly import Weighted, assemble, with_importance
 from annealed_engine.selection.comparison import Losses, choose
 from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.rounding import WIDTHS, harmless_bits, round_validated
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.trials import Trial, TrialResult, score_fold
 from annealed_engine.settings import ModelOptions
@@ -33,6 +37,8 @@ class Candidate:
     bytes: int
     seconds: float
     is_taught: bool = False
+    bits: Bits | None = None
+    """What its weights were rounded to, under a limit on size."""
 
     @property
     def units(self) -> int:
@@ -46,6 +52,12 @@ class Candidate:
     def on_fold(self, place: int) -> list[Weighted]:
         """What was fitted on one of the study's folds."""
         return [(self.fits[place], 1.0)]
+
+    def assemble(self, study: Study, place: int) -> Classifier:
+        return assemble(study, self.on_fold(place), self.options, self.tuning)
+
+    def harmless_bits(self, study: Study) -> Bits | None:
+        return harmless_bits(study, [self.assemble(study, at) for at in range(len(study.folds))])
 
     def held_out_scores(self, study: Study) -> Floats:
         """(held-out rows of every fold, classes)."""
@@ -88,21 +100,41 @@ def assess(study: Study, trial: Trial, results: Sequence[TrialResult]) -> Candid
     """From the results of this trial, and of its fellows on the other folds."""
     options, fits = trial.options, tuple(each.fit for each in results)
     tuning, losses = tune(study, options.kind, np.concatenate([each.scores for each in results]))
-    classifier = assemble(study, [(fits[0], 1.0)], options, tuning)
-    if trial.brief.max_bytes is not None:
-        # Measured whole, a candidate within the limit can always be the model that is delivered.
-        classifier = with_importance(study, classifier)
-    return Candidate(
+    candidate = Candidate(
         number=trial.candidate,
         lane=trial.lane,
         options=options,
         fits=fits,
         tuning=tuning,
         losses=losses,
-        bytes=len(native.dump(classifier)),
+        bytes=0,
         seconds=sum(each.seconds for each in results),
         is_taught=trial.brief.teaches(options),
     )
+    if trial.brief.max_bytes is None:
+        return replace(candidate, bytes=len(native.dump(candidate.assemble(study, 0))))
+    # Rounding that loses something may still lose less than a smaller model would.
+    harmless = candidate.harmless_bits(study)
+    for bits in (harmless, *(each for each in WIDTHS[::-1] if not harmless or each < harmless)):
+        if (rounded := _rounded(study, candidate, bits)).bytes <= trial.brief.max_bytes:
+            break
+    return rounded
+
+
+def _rounded(study: Study, candidate: Candidate, bits: Bits | None) -> Candidate:
+    """Measured whole, so that one within the limit can always be the model that is delivered."""
+    pairs = zip(candidate.fits, study.folds, strict=True)
+    fits = tuple(round_validated(study, fit, fold, bits) for fit, fold in pairs)
+    candidate = replace(candidate, fits=fits, bits=bits)
+    tuning, losses = tune(study, candidate.options.kind, candidate.held_out_scores(study))
+    candidate = replace(candidate, tuning=tuning, losses=losses)
+    classifier = with_importance(study, candidate.assemble(study, 0))
+    try:
+        size = study.sizing.measure(classifier)
+    except CannotExport:
+        # Its lane may go on, and it will be passed over when a model is delivered.
+        size = len(native.dump(classifier))
+    return replace(candidate, bytes=size)
 
 
 def tune(study: Study, kind: str, scores: Floats) -> tuple[Tuning, Losses]:

@@ -18,9 +18,10 @@ from annealed_engine.selection.criterion import Criterion
 from annealed_engine.selection.examples import Examples, LabelledRows, choose_schema
 from annealed_engine.selection.portfolio import Portfolio
 from annealed_engine.selection.repeats import identify_rows, without_copies
+from annealed_engine.selection.sizing import Sizing
 from annealed_engine.selection.time_limit import TimeLimit
 from annealed_engine.selection.validation import Plan, plan_search, plan_splits
-from annealed_engine.settings import AutoOptions, TrainingSettings
+from annealed_engine.settings import TrainingSettings
 
 
 class Folds:
@@ -39,9 +40,10 @@ class Folds:
         self.time_limit = TimeLimit(settings.time_limit_s, time.monotonic())
         self.settings = settings
         self.allocate = allocate
-        auto = settings.algorithm if isinstance(settings.algorithm, AutoOptions) else None
-        self.max_bytes = auto.max_bytes if auto else None
-        self.schema, notices = choose_schema(source, settings, like)
+        self.sizing = Sizing(settings)
+        self.max_bytes = self.sizing.max_bytes
+        chosen, notices = choose_schema(source, settings, like)
+        self.schema, left_out = self.sizing.exportable(chosen)
         directions = settings.features.directions(self.schema.names).items()
         signs = {name: 1 if each == "increasing" else -1 for name, each in directions}
         self.portfolio = Portfolio(settings.algorithm, self.schema, monotone=signs)
@@ -58,7 +60,7 @@ class Folds:
             raise InvalidSettings("option_does_not_apply", detail)
         self.monotone = {name: s if self.criterion.positive else -s for name, s in signs.items()}
         """As `Problem.monotone`."""
-        self.notices = [*notices, *labelled.notices]
+        self.notices = [*notices, *left_out, *labelled.notices]
         self.second: LabelledRows | None = None
         if settings.validation.implied_method == "dataset":
             if validation_source is None:

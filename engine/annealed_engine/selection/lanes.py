@@ -21,6 +21,9 @@ class Lane:
         self.problem = study.problem(options, study.folds[0], brief)
         self._proposals = LEARNERS[options.kind].propose(options, self.problem)
         self.proposal: Proposal[Any] | None = next(self._proposals)
+        if self.is_core and number and brief.max_bytes and not self.problem.spare_bytes:
+            # Its encoding alone takes all the room.
+            self.proposal = None
         self.candidates: list[Candidate] = []
 
     @property

@@ -53,7 +53,7 @@ class Race:
             admitted = [lane for lane in field if lane.proposal is not None]
             self._spent += 0 if core else sum(map(self._cost, admitted))
             return admitted
-        if any(lane.candidates for lane in core):
+        if any(lane.candidates and not lane.is_oversized for lane in core):
             best = min(each.losses.log_loss for lane in lanes for each in lane.candidates)
             share = min((_CLEAN_LOSS * self._guess / max(best, 1e-9)) ** 3, 1)
             least = min(_LEAST_BUDGET, self._whole_budget)

@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.schema import Schema
-from annealed_engine.export.archive import Archive
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import EncodingStyle, fit_encoding, share_terms
 from annealed_engine.features.encoding import Encoding
@@ -24,13 +22,6 @@ from annealed_engine.settings import OF_PROBABILITIES, LearnerOptions
 
 _CACHED_VALUES = 50_000_000
 """About 200 MB of encoded folds are kept between trials."""
-_SIZES = Archive(tuple[Schema, Encoding], "sizes", 1)
-_OTHER_BYTES, _OTHER_BYTES_PER_COLUMN = 1_100, 28
-"""Roughly what a file holds beside its schema, its encoding and its structure."""
-_BYTES_PER_MEAN = 2
-"""Of a background."""
-_AIMED_SHARE = 0.98
-"""Of `max_bytes`: a fit on every row comes out a little larger than those on folds."""
 _VOCABULARY_SHARE, _BYTES_PER_LEVEL = 0.6, 5
 """What categories and terms may take of `max_bytes`, and about what the name of one takes."""
 
@@ -47,6 +38,8 @@ class Brief:
 
 
 OPEN = Brief()
+SMALLEST = Brief(max_bytes=1)
+"""Under it every learner makes the smallest model that it can, whatever the job's own limit."""
 
 
 class Study(Folds):
@@ -145,11 +138,7 @@ class Study(Folds):
     def _problem(self, rows: TrainingRows, encoding: Encoding, max_bytes: int | None) -> Problem:
         spare_bytes = 0
         if max_bytes is not None:
-            others = _OTHER_BYTES + _OTHER_BYTES_PER_COLUMN * len(self.schema.columns)
-            others += _BYTES_PER_MEAN * encoding.width * encoding.is_dense
-            spare_bytes = (
-                int(_AIMED_SHARE * max_bytes) - others - len(_SIZES.dump((self.schema, encoding)))
-            )
+            spare_bytes = self.sizing.spare_bytes(max_bytes, self.schema, encoding, self.classes)
         return Problem(
             schema=self.schema,
             values=rows.values,
@@ -160,7 +149,7 @@ class Study(Folds):
             costs=self.criterion.costs,
             allocate=self.allocate,
             max_bytes=max_bytes,
-            spare_bytes=max(spare_bytes, 0),
+            spare_bytes=spare_bytes,
             judged_by_probabilities=self.criterion.name in OF_PROBABILITIES,
             seed=rows.seed,
             check_time=rows.check_time,

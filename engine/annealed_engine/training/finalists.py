@@ -9,12 +9,14 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import Notice
 from annealed_engine.learners.base import Learner
 from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.numerics.precision import Bits
 from annealed_engine.selection.assembly import Weighted, assemble
 from annealed_engine.selection.baseline import anchor_to_shares, has_learned, judge_shares
 from annealed_engine.selection.candidates import Candidate, conclude, predict_unchosen
 from annealed_engine.selection.committee import Committee
 from annealed_engine.selection.comparison import PARTS, Judge
 from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.rounding import round_fit
 from annealed_engine.selection.study import OPEN, Brief, Study
 from annealed_engine.settings import CommitteeOptions, ModelOptions
 from annealed_engine.training import report
@@ -40,10 +42,15 @@ class Finalist:
     """Whether no row was held out of the model as a whole."""
     brief: Brief = OPEN
     """What its last fit was asked."""
+    weight_bits: Bits | None = None
+
+    def rounded(self, bits: Bits) -> "Finalist":
+        return replace(self, parts=[(round_fit(fit, bits), weight) for fit, weight in self.parts])
 
     def assemble(self, study: Study) -> Classifier:
         shares = self.candidate.shares if isinstance(self.candidate, Committee) else ()
-        return replace(assemble(study, self.parts, self.options, self.tuning), shares=shares)
+        classifier = assemble(study, self.parts, self.options, self.tuning)
+        return replace(classifier, shares=shares, weight_bits=self.weight_bits)
 
 
 def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> Finalist:
@@ -57,7 +64,11 @@ def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> 
     validation = report.on_held_out(study, study.folds, *predictions)
     notices = () if counts else (_NOTHING_LEARNED,)
     parts, options = winner.on_fold(0), with_length(winner)
-    return Finalist(parts, options, tuning, winner, validation, notices, study.second is not None)
+    # No device takes free text, and under a limit the weights are rounded already.
+    is_open = winner.bits is None and all(column.type != "text" for column in study.schema.columns)
+    bits = winner.harmless_bits(study) if is_open else None
+    is_whole = study.second is not None
+    return Finalist(parts, options, tuning, winner, validation, notices, is_whole, weight_bits=bits)
 
 
 def with_length(candidate: Candidate) -> ModelOptions:

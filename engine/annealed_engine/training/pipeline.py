@@ -10,9 +10,8 @@ from annealed_engine.classifier.predictions import LabelledPredictions
 from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.table import TableSource
-from annealed_engine.errors import InvalidSettings, Notice
+from annealed_engine.errors import CannotExport, InvalidSettings, Notice
 from annealed_engine.explanations import column_effects
-from annealed_engine.export import native
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.assembly import with_importance
 from annealed_engine.selection.candidates import (
@@ -151,26 +150,29 @@ def _check(study: Study) -> None:
 
 
 def _first_within(study: Study, trainer: Trainer) -> tuple[Finalist, Classifier, list[Notice]]:
-    """The best model within any limit on size, with its decision and any warning about that."""
-
-    def fits(classifier: Classifier) -> bool:
-        if limit is not None:
-            sizes.append(len(native.dump(classifier)))
-        return limit is None or sizes[-1] <= limit
-
-    limit = study.max_bytes
-    sizes: list[int] = []
-    for model in trainer.finalists():
-        classifier = with_importance(study, model.assemble(study))
-        if fits(classifier):
-            validated = trainer.validate_on_spare_folds(model)
-            held_out = validated.validation.predictions if validated.validation else None
-            classifier, missed = with_decision(classifier, study.settings.decision, held_out)
-            if fits(classifier):
-                return validated, classifier, missed
-    sizes += [each.bytes for each in trainer.search.candidates]
-    smallest = min(size for size in sizes if size > (limit or 0))
+    """The best model that keeps to `max_bytes` and `export`, with its decision and any warning."""
+    sizing, limit = study.sizing, study.max_bytes
+    limits: list[int] = []
+    refusals: list[CannotExport] = []
+    for is_last_resort, models in enumerate((trainer.finalists, trainer.smallest)):
+        for model in models():
+            classifier = with_importance(study, model.assemble(study))
+            try:
+                if not (is_last_resort or sizing.admits(classifier)):
+                    continue
+                validated = trainer.validate_on_spare_folds(model)
+                held_out = validated.validation.predictions if validated.validation else None
+                classifier, missed = with_decision(classifier, study.settings.decision, held_out)
+                if sizing.admits(classifier):
+                    return validated, classifier, missed
+                # No other model is sure to be found again under another limit.
+                if is_last_resort:
+                    limits.append(sizing.least_limit(classifier))
+            except CannotExport as refusal:
+                refusals.append(refusal)
+    if not limits:
+        raise refusals[0]
     raise InvalidSettings(
         "max_bytes_too_small",
-        f"No model fits max_bytes of {limit:,}; the smallest found takes about {smallest:,} bytes.",
+        f"No model fits max_bytes of {limit:,}; the smallest found takes {min(limits):,} bytes.",
     )

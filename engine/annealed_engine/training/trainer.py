@@ -16,8 +16,9 @@ from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.committee import Committee
 from annealed_engine.selection.comparison import choose
 from annealed_engine.selection.race import budget_of
+from annealed_engine.selection.rounding import WIDTHS, round_fit, rounded_scores
 from annealed_engine.selection.search import SEARCH_SHARE, MapTrials, Search
-from annealed_engine.selection.study import OPEN, Brief, Study
+from annealed_engine.selection.study import OPEN, SMALLEST, Brief, Study
 from annealed_engine.selection.time_limit import FITTING_ENDS, FOLDS_END, SEARCH_ENDS, TEACHER_ENDS
 from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.settings import CommitteeOptions, LearnerOptions
@@ -62,6 +63,7 @@ class Trainer:
         self._final_steps = 0
         self._teacher: tuple[Candidate, Sequence[int]] | None = None
         """A teacher, and the folds that it was fitted on."""
+        self._first_folds = study.folds
         self.ran_out_of_time = False
 
     def until(self, share: float) -> Context:
@@ -114,7 +116,10 @@ class Trainer:
             briefs = self._taught_on(study.spare_folds, deadline)
         if not (fitted := self.search.fit_again(winner, briefs, deadline)):
             return model
-        scores = [sum(w * each.scores for each, w in members) for members in fitted.values()]
+        scores = [
+            sum(w * rounded_scores(study, each, fold, winner.bits) for each, w in members)
+            for fold, members in fitted.items()
+        ]
         decisions, probabilities = conclude(
             study, winner.options.kind, tuning, np.concatenate(scores)
         )
@@ -138,6 +143,22 @@ class Trainer:
             classifier = assemble(study, parts, teacher.options, teacher.tuning)
             briefs[fold] = Brief(study.max_bytes, classifier)
         return {fold: briefs[fold] for fold in folds if fold in briefs}
+
+    def smallest(self) -> Iterator[Finalist]:
+        """The smallest model of each lane, best first. They owe nothing to the job's own limit."""
+        study = self._study
+        study.use_folds(folds := self._first_folds)
+        lanes = study.portfolio.lanes(study.classes, is_small=True)
+        if not folds:
+            models = (self._fit_unvalidated([each], SMALLEST, False) for each in lanes)
+            yield from (each.rounded(WIDTHS[0]) for each in models)
+            return
+        firsts = [
+            next(LEARNERS[each.kind].propose(each, study.problem(each, folds[0], SMALLEST))).options
+            for each in lanes
+        ]
+        field = self.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), None)
+        yield from self._deliver(field, SMALLEST, FOLDS_END)
 
     def _distil(self) -> Iterator[Finalist]:
         """Search as usual; then a committee teaches a model like the best, to join the field."""
@@ -178,9 +199,9 @@ class Trainer:
 
     def _taught_by(self, teacher: Candidate, folds: Sequence[int]) -> dict[int, Brief]:
         """A fold's student learns from that fold's teacher, who never saw its held-out rows."""
-        study, options, tuning = self._study, teacher.options, teacher.tuning
+        study = self._study
         return {
-            fold: Brief(study.max_bytes, assemble(study, teacher.on_fold(place), options, tuning))
+            fold: Brief(study.max_bytes, teacher.assemble(study, place))
             for place, fold in enumerate(folds)
         }
 
@@ -245,7 +266,7 @@ class Trainer:
                 except OutOfTime:
                     self.ran_out_of_time = True
             is_whole = refit is not None and not refit.was_cut_short
-            parts.append((refit if refit and is_whole else fit, weight))
+            parts.append((round_fit(refit, member.bits) if refit and is_whole else fit, weight))
             has_every_row &= is_whole
         return replace(validated, parts=parts, has_every_row=has_every_row)
 
@@ -284,7 +305,9 @@ class Trainer:
             usual = LEARNERS[lanes[0].kind].settle(lanes[0], study.problem(lanes[0]))
             lanes, brief = [self._as_student(usual, None)], Brief(teacher=teacher.assemble(study))
         for options in lanes:
-            yield self._fit_unvalidated([options], brief, False)
+            model = self._fit_unvalidated([options], brief, False)
+            # With no rows to show what rounding loses, it goes only as far as the limit needs.
+            yield from [model, *map(model.rounded, WIDTHS[::-1] if study.max_bytes else ())]
 
     def _fit_unvalidated(
         self, field: Sequence[LearnerOptions], brief: Brief, is_pool: bool

@@ -1,6 +1,6 @@
 """`annealed train` and `annealed evaluate`"""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -29,6 +29,12 @@ def train(
     ] = None,
     max_bytes: Annotated[
         int | None, typer.Option(metavar="BYTES", help="The most that auto's model may take.")
+    ] = None,
+    export: Annotated[
+        Literal["c", "onnx"] | None,
+        typer.Option(
+            help="Train for this export. With c, --max-bytes bounds the header's constants."
+        ),
     ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
@@ -76,6 +82,7 @@ def train(
         "model_name": name,
         "algorithm.kind": kind,
         "algorithm.max_bytes": max_bytes,
+        "algorithm.export": export,
         "features.exclude": exclude,
         "features.monotone": monotone or None,
         "positive_class": positive_class,
@@ -91,7 +98,7 @@ def train(
     for field, value in flags.items():
         if value is not None:
             _put(request, field, value)
-    if max_bytes is not None:
+    if max_bytes is not None or export is not None:
         request["algorithm"].setdefault("kind", "auto")
     if not request.keys() & {"target", "like"}:
         raise typer.BadParameter("name the column to predict.", param_hint="--target")

@@ -12,6 +12,7 @@ from annealed.store.idempotency import Idempotency
 from annealed_engine.classifier.decision import check_decision
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import Notice
+from annealed_engine.selection.sizing import Sizing
 from annealed_engine.settings import StoredDecision
 from annealed_engine.training import report
 from annealed_engine.training.deciding import OUT_OF_REACH, with_decision
@@ -75,10 +76,13 @@ def _lasting_notices(parent: ModelRow) -> list[Notice]:
 
 
 def _check_size(classifier: Classifier, before: int, after: int) -> None:
-    limit = getattr(classifier.settings.algorithm, "max_bytes", None)
+    sizing = Sizing(classifier.settings)
+    limit = sizing.max_bytes
+    if limit is not None and sizing.export == "c":
+        before, after = 0, sizing.measure(classifier)
     if limit is not None and before <= limit < after:
         raise Invalid(
             "max_bytes_too_small",
-            f"With this decision the file would take {after:,} bytes, and its max_bytes is "
+            f"With this decision the model would take {after:,} bytes, and its max_bytes is "
             f"{limit:,}. Train with `like` and this decision, which makes room for it.",
         )

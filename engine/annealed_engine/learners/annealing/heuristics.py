@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from annealed_engine.features.encoders import share_terms
 from annealed_engine.learners.annealing.metric_learning import MAX_RANK
 from annealed_engine.learners.annealing.options import MAX_PARAMETERS
 from annealed_engine.learners.base import Problem
@@ -23,7 +24,9 @@ _ROWS_PER_COLUMN_FOR_FULL, _ROWS_PER_COLUMN_TO_TRY_FULL = 200, 10
 """A full metric has the square of the columns to fit, and so needs many rows for each."""
 _FEWEST_TERMS, MOST_TERMS = 100, 4_000
 _FEWEST_OPEN_UNITS, _FEWEST_LIMITED_UNITS = 8, 4
-_HALF_PRECISION_BYTES = 2
+_HALF_PRECISION_BYTES, _UNIT_BYTES = 2, 6
+_BYTES_PER_TERM = 100
+"""Of `max_bytes`, for each term or category kept: its name, and a value in each of some units."""
 _OPEN_BYTES = 900_000
 """A size that we choose keeps the file under a megabyte."""
 
@@ -78,7 +81,11 @@ def metrics(problem: Problem) -> list[MetricForm]:
 
 def most_terms(problem: Problem) -> int:
     """The default `max_terms`. It is low, since every unit holds a value for every term."""
-    return min(max(len(problem.labels), _FEWEST_TERMS), MOST_TERMS)
+    most = min(max(len(problem.labels), _FEWEST_TERMS), MOST_TERMS)
+    if problem.max_bytes is None:
+        return most
+    total = problem.max_bytes // _BYTES_PER_TERM
+    return min(share_terms(problem.schema, problem.values, total) or most, most)
 
 
 def most_units(problem: Problem, values_per_unit: int) -> int:
@@ -90,6 +97,6 @@ def most_units(problem: Problem, values_per_unit: int) -> int:
     most = max(_OPEN_BYTES // unit_bytes, fewest, 1)
     if problem.max_bytes is None:
         return most
-    # Settings, columns and classes. The search turns back from a size that proves too large.
-    others = 1_000 + 25 * width + 12 * len(problem.classes)
-    return min(most, max((problem.max_bytes - others) // unit_bytes, _FEWEST_LIMITED_UNITS))
+    # A byte a value, and a few for each unit's scales and biases.
+    affordable = problem.spare_bytes // (width + values_per_unit + _UNIT_BYTES)
+    return min(most, max(affordable, _FEWEST_LIMITED_UNITS))

@@ -23,7 +23,7 @@ _TAUGHT = {"regularization": 0.05, "dropout": 0.0, "passes": 12}
 _UNVALIDATED_PASSES = 12
 _SLOW_PASSES = 20
 """A network that goes on gaining for so long is too small, or held back too much."""
-_MOST_UNITS = 512
+_MOST_UNITS, _MOST_LIMITED_UNITS = 512, 192
 
 
 class LayeredMlpLearner(MlpLearner):
@@ -31,7 +31,11 @@ class LayeredMlpLearner(MlpLearner):
         return [MlpOptions(), MlpOptions(layers=3)]
 
     def small_lanes(self) -> list[MlpOptions]:
-        return [MlpOptions(), MlpOptions(layers=2, interactions=False)]
+        return [
+            MlpOptions(),
+            MlpOptions(layers=2, interactions=False),
+            MlpOptions(layers=2, interactions=False, ramps=False),
+        ]
 
     def stops_early(self, options: MlpOptions) -> bool:
         return options.layers is not None
@@ -40,7 +44,9 @@ class LayeredMlpLearner(MlpLearner):
         if options.layers is None:
             return super().style(options)
         return tabular_style(
-            ramps=True, interactions=options.interactions is not False, max_terms=options.max_terms
+            ramps=options.ramps is not False,
+            interactions=options.interactions is not False,
+            max_terms=options.max_terms,
         )
 
     def with_length(self, options: MlpOptions, fits: Sequence[Fit]) -> MlpOptions:
@@ -108,10 +114,10 @@ def _annealed(options: MlpOptions, problem: Problem) -> MlpOptions:
 
 
 def _affordable_units(layers: int, problem: Problem) -> int:
-    """The most units that fit, at a byte a weight and four for biases and the last layer."""
+    """The most units that fit, at a byte a weight, and two for a bias or a row's scale."""
     width, classes = problem.encoding.width, len(problem.classes)
-    for units in range(128, 2, -1):
-        weights = (width + (layers - 1) * units) * (units + 1) + 4 * units * (layers + classes)
+    for units in range(_MOST_LIMITED_UNITS, 2, -1):
+        weights = (width + (layers - 1) * units) * (units + 2) + units * (2 * layers + classes + 2)
         if weights <= problem.spare_bytes:
             return units
     return 2

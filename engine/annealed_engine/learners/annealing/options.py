@@ -114,12 +114,14 @@ class MlpOptions(AnnealingOptions):
     """Over the rows, under cross-entropy. Left out, they stop where the held-out rows do best."""
     interactions: bool | None = None
     """Whether pairs of categories, and numbers that are codes, get target statistics."""
+    ramps: bool | None = None
+    """Whether each number is cut into ramps too. Without them the first layer is far smaller."""
 
     @model_validator(mode="after")
     def _check_layers_agree(self) -> Self:
         if self.layers and self.scaling:
-            raise ValueError("scaling has no use with layers, which take each number as ramps")
-        for name in () if self.layers else ("dropout", "passes", "interactions"):
+            raise ValueError("scaling has no use with layers, which scale each number themselves")
+        for name in () if self.layers else ("dropout", "passes", "interactions", "ramps"):
             if getattr(self, name) is not None:
                 raise ValueError(f"{name} applies only with layers")
         return self

@@ -32,6 +32,7 @@ _EXACT, _CLOSE, _FAIR, ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
 LARGE_MODEL = 100_000
 _BYTES_PER_NAME, _BYTES_PER_COLUMN, _TERMS_SHARE = 10, 150, 0.85
 """Rough sizes in a model file, and the share of `max_bytes` that columns and terms may take."""
+_BYTES_PER_RULE, _FINER_SIZES = 30, (1.2, 1.45, 1.7)
 _MAX_ITERATIONS = 2_000
 
 
@@ -72,6 +73,12 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
         smaller = _halvings(min(size, best.summary["induced_rules"]))
         ways = ([_sized(first, each) for each in sizes] for sizes in (larger, smaller))
         best = yield from _walk(best, *ways, resizes=True)
+        size = best.summary["induced_rules"]
+        if problem.max_bytes is not None and 2 * size * _BYTES_PER_RULE > problem.spare_bytes:
+            # Twice as many rules may not have fitted, where some more would.
+            between = sorted({math.ceil(size * step) for step in _FINER_SIZES} - {size})
+            finer = [_sized(first, each) for each in between if each <= most]
+            best = yield from _walk(best, finer, resizes=True)
     if is_penalty_open:
         best = yield from _walk_penalty(best, problem)
         has_numbers = any(part.kind == "numbers" for part in problem.encoding.parts)
@@ -144,12 +151,14 @@ def _affordable_terms(problem: Problem) -> int | None:
     """How many terms or categories a column may keep, if `max_bytes` rules out keeping all."""
     if problem.max_bytes is None:
         return None
-    term_bytes = 4 * len(problem.classes) + _BYTES_PER_NAME
+    term_bytes = len(problem.classes) + 4 + _BYTES_PER_NAME  # Its weights, and its frequency.
     room = int(_TERMS_SHARE * problem.max_bytes) - _BYTES_PER_COLUMN * len(problem.schema.columns)
     return share_terms(problem.schema, problem.values, max(room, 0) // term_bytes)
 
 
 def _first_size(problem: Problem, most: int) -> int:
+    if problem.max_bytes is not None:
+        most = min(most, problem.spare_bytes // _BYTES_PER_RULE + 1)
     return min(int(np.clip(len(problem.labels) // _ROWS_PER_FIRST_RULE, *_FIRST_RULES)), most)
 
 

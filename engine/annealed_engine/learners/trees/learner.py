@@ -6,7 +6,15 @@ from typing import Any, cast
 from annealed_engine.columns.schema import Schema
 from annealed_engine.features.encoders import EncodingStyle, check_max_terms
 from annealed_engine.features.tabular import tabular_style
-from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
+from annealed_engine.learners.base import (
+    UNACCEPTABLE,
+    Context,
+    Fit,
+    Learner,
+    Problem,
+    Proposal,
+    Proposals,
+)
 from annealed_engine.learners.climbing import Climber, ladder, rescaled
 from annealed_engine.learners.trees.options import TreeOptions
 from annealed_engine.options import settled
@@ -73,9 +81,8 @@ class TreeLearner(Learner[TreeOptions]):
 
     def propose(self, options: TreeOptions, problem: Problem) -> Proposals[TreeOptions]:
         climber = Climber(options, (yield Proposal(self.settle(options, problem))))
-        if problem.targets is not None:
-            count = settled(climber.options.trees)
-            yield from climber.shrink("trees", ladder(count, 0.8, 1))
+        if problem.targets is not None or climber.best.loss >= UNACCEPTABLE:
+            yield from climber.shrink("trees", ladder(climber.best.units or 1, 0.8, 1))
             return
         depth = settled(climber.options.depth)
         if not (yield from climber.climb("depth", range(depth - 2, 1, -2))):
@@ -102,5 +109,5 @@ def _most_trees(options: TreeOptions, problem: Problem) -> int:
     tree_bytes = (outputs << depth) + 2 * depth + 1
     if problem.max_bytes is None:
         return min(max(_OPEN_BYTES // tree_bytes, _FEWEST_TREES), _MOST_TREES)
-    # Each distinct question takes six bytes, and up to one level in three asks a new one.
+    # Each distinct question takes three or four bytes, and most levels of a few trees ask one.
     return min(max(problem.spare_bytes // (tree_bytes + 2 * depth), 1), _MOST_TREES)

@@ -1,0 +1,1 @@
+"""Error against compiled size on a microcontroller, beside emlearn."""

@@ -1,0 +1,91 @@
+"""What a job's `export` and `max_bytes` ask of a model, and how its size is measured."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.names import listing, match_names
+from annealed_engine.columns.schema import Schema
+from annealed_engine.errors import InvalidSettings, Notice
+from annealed_engine.export import c, native
+from annealed_engine.export.archive import Archive
+from annealed_engine.export.onnx import describe_for_onnx
+from annealed_engine.export.program import check_sparse_width
+from annealed_engine.features.encoding import Encoding
+from annealed_engine.settings import AutoOptions, TrainingSettings
+
+_ENCODINGS = Archive(tuple[Schema, Encoding], "sizes", 1)
+_OTHER_BYTES, _OTHER_BYTES_PER_COLUMN = 1_100, 28
+"""Roughly what a file holds beside its schema, its encoding and its structure."""
+_BYTES_PER_MEAN = 2
+"""Of a background."""
+_AIMED_SHARE = 0.98
+"""Of `max_bytes`: a fit on every row comes out a little larger than those on folds."""
+
+
+class Sizing:
+    """Size is that of the native file or, for an export to C, of the header's constants."""
+
+    def __init__(self, settings: TrainingSettings) -> None:
+        self._settings = settings
+        auto = settings.algorithm if isinstance(settings.algorithm, AutoOptions) else AutoOptions()
+        self.export, self.max_bytes = auto.export, auto.max_bytes
+
+    def exportable(self, schema: Schema) -> tuple[Schema, list[Notice]]:
+        """The schema without the columns that the export cannot take."""
+        if self.export is None:
+            return schema, []
+        check_sparse_width(schema, self.export.upper())
+        if not (texts := [column.name for column in schema.columns if column.type == "text"]):
+            return schema, []
+        kept = tuple(column for column in schema.columns if column.type != "text")
+        reason = f"an export to {self.export.upper()} cannot read free text: {listing(texts, 20)}"
+        if match_names(texts, self._settings.features.include) or not (kept or schema.sparse_width):
+            raise InvalidSettings(
+                "cannot_export",
+                f"No model can be trained, since {reason}. Leave out algorithm.export, or read a "
+                "column of few values as categorical with features.types.",
+            )
+        return replace(schema, columns=kept), [
+            Notice("text_left_out", f"Left out because {reason}.")
+        ]
+
+    def measure(self, classifier: Classifier) -> int:
+        """Raises `CannotExport` for a model that cannot be exported as asked."""
+        if self.export == "c":
+            return c.constant_bytes(classifier)
+        if self.export == "onnx":
+            describe_for_onnx(classifier)
+        return len(native.dump(classifier))
+
+    def admits(self, classifier: Classifier) -> bool:
+        """Raises as `measure` does."""
+        if self.export is None and self.max_bytes is None:
+            return True
+        return self.measure(classifier) <= (self.max_bytes or math.inf)
+
+    def spare_bytes(
+        self, max_bytes: int, schema: Schema, encoding: Encoding, classes: Sequence[str]
+    ) -> int:
+        """About what a limit leaves for a structure over this encoding."""
+        if self.export == "c":
+            taken = c.encoding_bytes(schema, encoding, classes)
+        else:
+            taken = _OTHER_BYTES + _OTHER_BYTES_PER_COLUMN * len(schema.columns)
+            taken += _BYTES_PER_MEAN * encoding.width * encoding.is_dense
+            taken += len(_ENCODINGS.dump((schema, encoding)))
+        return max(int(_AIMED_SHARE * max_bytes) - taken, 0)
+
+    def least_limit(self, classifier: Classifier) -> int:
+        """The least `max_bytes` that admits the model, whose file holds that number too."""
+
+        def under(limit: int) -> Classifier:
+            algorithm = self._settings.algorithm.model_copy(update={"max_bytes": limit})
+            settings = self._settings.model_copy(update={"algorithm": algorithm})
+            return replace(classifier, settings=settings)
+
+        limit = self.measure(classifier)
+        while (size := self.measure(under(limit))) > limit:
+            limit = size
+        return limit
