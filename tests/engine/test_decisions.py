@@ -31,7 +31,7 @@ COSTS = {"yes": {"no": 9}}
 
 @pytest.fixture(scope="module")
 def outcome():
-    return trained(blobs(1000, share=0.25), algorithm=LINEAR)
+    return trained(blobs(1000, share=0.25), algorithm=LINEAR, segment_by=["x", "y"])
 
 
 def deciding(outcome, **decision):
@@ -142,8 +142,8 @@ def test_unequal_weights_widen_the_margin():
 
 
 def test_a_rate_has_no_margin(outcome):
-    metrics = report.measure_again(
-        deciding(outcome, goal={"rate": 0.05}), outcome.held_out, outcome.metrics["validation"]
+    metrics = report.measure_split(
+        deciding(outcome, goal={"rate": 0.05}), report.Split(outcome.held_out)
     )
     assert metrics["per_class"][1]["predicted"] == 50
 
@@ -164,12 +164,15 @@ def test_a_goal_out_of_reach_gets_the_best_there_is(outcome, goal):
     [{"goal": {"recall": 0.9}}, {"costs": COSTS, "abstain_within": 0.03}, {"min_confidence": 0.8}],
 )
 def test_a_later_decision_is_measured_as_a_jobs_is(outcome, decision):
-    job = trained(blobs(1000, share=0.25), algorithm=LINEAR, decision=decision)
+    job = trained(
+        blobs(1000, share=0.25), algorithm=LINEAR, segment_by=["x", "y"], decision=decision
+    )
     later = deciding(outcome, **decision)
     assert later.decision == job.classifier.decision
     for split, predictions in outcome.predictions.items():
         assert (
-            report.measure_again(later, predictions, outcome.metrics[split]) == job.metrics[split]
+            report.measure_split(later, report.Split(predictions), outcome.metrics[split])
+            == job.metrics[split]
         )
 
 

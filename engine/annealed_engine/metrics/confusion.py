@@ -20,15 +20,22 @@ class Confusion:
     true: Indices
     predicted: Indices
     mass: Doubles
+    squares: Doubles
+    """The sums of the squared masses of their rows."""
     class_count: int
 
     @classmethod
     def of(cls, truth: Indices, decisions: Indices, mass: Doubles, class_count: int) -> "Confusion":
-        cells, places = np.unique(
-            truth.astype(np.int64) * class_count + decisions, return_inverse=True
-        )
+        places = truth.astype(np.int64) * class_count + decisions
+        if class_count**2 <= len(places):
+            # Counting into every cell saves a sort.
+            cells = np.flatnonzero(np.bincount(places))
+            sums = [np.bincount(places, each)[cells] for each in (mass, mass**2)]
+        else:
+            cells, places = np.unique(places, return_inverse=True)
+            sums = [totals(places, each, len(cells)) for each in (mass, mass**2)]
         true, predicted = np.divmod(cells, class_count)
-        return cls(true, predicted, totals(places, mass, len(cells)), class_count)
+        return cls(true, predicted, sums[0], sums[1], class_count)
 
     @property
     def support(self) -> Doubles:

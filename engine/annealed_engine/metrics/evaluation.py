@@ -75,6 +75,7 @@ def measure_classifier(
     decision: Decision | None = None,
     weights: Floats | None = None,
     segments: Sequence[Segmentation] = (),
+    before: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """`measure`, on the classifier's terms. `decision` is the request's, if it had one."""
     return measure(
@@ -87,6 +88,7 @@ def measure_classifier(
         positive=classifier.positive,
         objective=objective_of(classifier, decision),
         segments=segments,
+        before=before,
     )
 
 

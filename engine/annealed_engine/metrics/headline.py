@@ -70,6 +70,11 @@ class Objective:
             return cls("error" if matrix is None else "mean_cost", matrix)
         return cls("weighted_cost", weights[:, None] * _or_unit(matrix, len(classes)))
 
+    @property
+    def by_decisions(self) -> bool:
+        """Whether the metric is one of the labels given, and not of the probabilities."""
+        return self.metric in (*_COSTS, "balanced_accuracy", "macro_f1")
+
     def costs_given(self, support: Doubles, class_count: int) -> Doubles:
         """(true, predicted), for rows of this `support`, which may end with an unknown class."""
         costs = np.ones((len(support), class_count))
@@ -89,7 +94,7 @@ def measure_headline(
 ) -> dict[str, Any] | None:
     """The headline of some rows, unless they leave its metric undefined."""
     metric = objective.metric
-    by_decisions = metric in (*_COSTS, "balanced_accuracy", "macro_f1")
+    by_decisions = objective.by_decisions
     support = confusion.support if by_decisions else forecasts.support
     rows = effective_rows(answered_mass if by_decisions else forecasts.mass)
     if not rows:

@@ -36,16 +36,20 @@ def measure(
     positive: int | None = None,
     objective: Objective | None = None,
     segments: Sequence[Segmentation] = (),
+    before: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Every metric; one that these rows leave undefined is `None`.
 
     `labels` index `classes`, or are `UNLABELLED` or `UNKNOWN_CLASS`. `decisions` index them too,
     and are negative where the model abstained. `costs` is (true, predicted). The metrics of
-    ranking are those of the class `positive`, or else the mean over the classes.
+    ranking are those of the class `positive`, or else the mean over the classes. `before` are the
+    metrics of the same rows under other decisions, which lend those of the probabilities.
     """
     objective = objective or Objective("error" if costs is None else "mean_cost", costs)
     mass = _mass(labels, weights)
-    rows = _Rows(labels, decisions, probabilities, mass, classes, costs, positive, objective)
+    rows = _Rows(
+        labels, decisions, probabilities, mass, classes, costs, positive, objective, before
+    )
     return {
         **rows.figures(),
         "positive_class": None if positive is None else classes[positive],
@@ -66,13 +70,13 @@ class _Rows:
     costs: Floats | None
     positive: int | None
     objective: Objective
+    before: dict[str, Any] | None
 
     def figures(self) -> dict[str, Any]:
         labelled, confusion, mass = self.labels != UNLABELLED, self._confusion, self._answered_mass
         return {
-            "headline": measure_headline(
-                self.objective, self.classes, confusion, mass, self._forecasts
-            ),
+            **(self.before or {}),
+            "headline": self._headline(),
             "rows": int(labelled.sum()),
             "unlabelled_rows": int((~labelled).sum()),
             "unknown_class_rows": int((self.labels == UNKNOWN_CLASS).sum()),
@@ -85,7 +89,7 @@ class _Rows:
             "macro_f1": confusion.macro_f1,
             "mean_cost": confusion.mean_cost(self.costs),
             **self._of_positive_class(),
-            **self._forecasts.figures(),
+            **({} if self.before else self._forecasts.figures()),
         }
 
     def tables(self) -> dict[str, Any]:
@@ -93,7 +97,7 @@ class _Rows:
         decisions = self.decisions[answered]
         per_class = enumerate(zip(names, self._confusion.per_class(), strict=True))
         return {
-            **self._forecasts.curves(self.classes),
+            **({} if self.before else self._forecasts.curves(self.classes)),
             "accuracy_by_coverage": accuracy_by_coverage(
                 self.probabilities[answered, decisions],
                 decisions == self.labels[answered],
@@ -102,14 +106,17 @@ class _Rows:
             ),
             **self._confusion.tables(names),
             "per_class": [
-                {"label": name, **decided, **self._forecasts.of_class(index)}
+                {"label": name, **self._ranking_of(index), **decided}
                 for index, (name, decided) in per_class
             ],
         }
 
     def by_segment(self, segmentation: Segmentation) -> Iterator[dict[str, Any]]:
         """The figures of each segment that has a labelled row."""
-        for code in np.unique(segmentation.codes[self.labels != UNLABELLED]):
+        codes = np.flatnonzero(np.bincount(segmentation.codes[self.labels != UNLABELLED]))
+        known = (self.before or {}).get("segments", ())
+        before = (each for each in known if each["column"] == segmentation.column)
+        for code in codes:
             inside = np.flatnonzero(segmentation.codes == code)
             rows = replace(
                 self,
@@ -117,15 +124,27 @@ class _Rows:
                 decisions=self.decisions[inside],
                 probabilities=self.probabilities[inside],
                 mass=self.mass[inside],
+                before=next(before, None),
             )
             segment = asdict(segmentation.segments[code])
             yield {"column": segmentation.column, **segment, **rows.figures()}
 
+    def _headline(self) -> dict[str, Any] | None:
+        known: dict[str, Any] | None = (self.before or {}).get("headline")
+        if known and known["metric"] == self.objective.metric and not self.objective.by_decisions:
+            return known
+        return measure_headline(
+            self.objective, self.classes, self._confusion, self._answered_mass, self._forecasts
+        )
+
+    def _ranking_of(self, index: int) -> dict[str, Any]:
+        return self.before["per_class"][index] if self.before else self._forecasts.of_class(index)
+
     def _of_positive_class(self) -> dict[str, Any]:
         """Shares of the answered rows, each with its interval. All are `None` without one."""
-        mass, anything = self._answered_mass, np.full(len(self._answered_mass), True)
-        is_positive = self.labels[self._answered] == self.positive
-        is_flagged = self.decisions[self._answered] == self.positive
+        cells = self._confusion
+        is_positive, is_flagged = cells.true == self.positive, cells.predicted == self.positive
+        mass, anything = cells.mass, np.full(len(cells.mass), True)
         figures: dict[str, Any] = {}
         for name, part, whole in (
             ("prevalence", is_positive, anything),
@@ -135,7 +154,8 @@ class _Rows:
         ):
             share = ratio(mass[part & whole].sum(), mass[whole].sum())
             figures[name] = share = None if self.positive is None else share
-            figures[f"{name}_interval"] = wilson(share, effective_rows(mass[whole]))
+            rows = ratio(mass[whole].sum() ** 2, cells.squares[whole].sum())
+            figures[f"{name}_interval"] = wilson(share, rows or 0.0)
         return figures
 
     @cached_property

@@ -75,7 +75,8 @@ def with_segments(
     }
 
 
-def measure_split(classifier: Classifier, split: Split) -> Metrics:
+def measure_split(classifier: Classifier, split: Split, before: Metrics | None = None) -> Metrics:
+    """`before` are the split's metrics under another decision, which save most of the work."""
     predictions = split.predictions
     metrics = measure_classifier(
         classifier,
@@ -84,15 +85,9 @@ def measure_split(classifier: Classifier, split: Split) -> Metrics:
         predictions.probabilities,
         weights=predictions.weights,
         segments=predictions.segments,
+        before=before,
     )
     return metrics if split.description is None else metrics | {"split": split.description}
-
-
-def measure_again(
-    classifier: Classifier, predictions: LabelledPredictions, before: Metrics
-) -> Metrics:
-    """A split's metrics under the classifier's decision, given those under another."""
-    return measure_split(classifier, Split(predictions, before.get("split")))
 
 
 def predict_stricter_splits(

@@ -110,7 +110,7 @@ class Trainer:
         study, winner, tuning = self._study, model.candidate, model.tuning
         if not (winner and tuning and model.validation) or winner.was_cut_short:
             return model
-        deadline = self._deadline(FITTING_ENDS)
+        deadline = self._deadline(FOLDS_END)
         briefs = dict.fromkeys(study.spare_folds, Brief(model.brief.max_bytes))
         if winner.is_taught:
             briefs = self._taught_on(study.spare_folds, deadline)
