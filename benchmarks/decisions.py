@@ -56,7 +56,7 @@ def try_goal(case: Case, goal: Goal, margin: float) -> dict | None:
 
 
 def summarise(cases: Iterable[Case]) -> Iterator[dict]:
-    """Over the goals within reach, leaving out a precision that calling every row positive gives."""
+    """Over the goals within reach, less any precision that calling every row positive gives."""
     found = defaultdict(list)
     for case in cases:
         prevalence = np.mean(case[0].labels == case[2])
@@ -68,13 +68,14 @@ def summarise(cases: Iterable[Case]) -> Iterator[dict]:
                     found[name].append((share, wary, try_goal(case, goal, 0.0)))
     for name, tried in found.items():
         other = TRADED[name]
+        cost = np.mean([bare[other] - wary[other] for _, wary, bare in tried])
         yield {
             "goal": name,
             "cases": len(tried),
             "holds": f"{np.mean([(a[name] or 0) >= s for s, a, _ in tried]):.0%}",
             "with no margin": f"{np.mean([(b[name] or 0) >= s for s, _, b in tried]):.0%}",
             "above the goal by": f"{np.mean([(a[name] or 0) - s for s, a, _ in tried]):.3f}",
-            "the margin costs": f"{np.mean([b[other] - a[other] for _, a, b in tried]):.3f} of {other}",
+            "the margin costs": f"{cost:.3f} of {other}",
         }
 
 
@@ -111,7 +112,8 @@ def tables(options: argparse.Namespace) -> str:
             cases.append((outcome.held_out, new, outcome.classifier.positive))
     tried = [(rate, try_goal(case, Goal(rate=rate), 0.0)) for case in cases for rate in RATES]
     ratios = np.quantile([each["rate"] / rate for rate, each in tried if each], [0.1, 0.5, 0.9])
-    return f"{records(summarise(cases))}\nRate over its goal, 10th, 50th, 90th centile: {ratios.round(2)}"
+    rates = f"A rate over its goal, at the 10th, 50th and 90th percentile: {ratios.round(2)}"
+    return f"{records(summarise(cases))}\n{rates}"
 
 
 def flipped(options: argparse.Namespace) -> str:
@@ -125,13 +127,15 @@ def flipped(options: argparse.Namespace) -> str:
         outcome = fit(frame, options.kind)
         held_out = outcome.held_out
         is_flipped = np.isin(held_out.rows, chosen)
+        error = np.mean((held_out.decisions != held_out.labels)[~is_flipped])
+        found = is_flipped[held_out.least_likely(len(chosen))].sum() / len(chosen)
         rows.append(
             {
                 "table": name,
                 "rows": len(frame),
                 "held out": len(held_out),
-                "error on the others": f"{np.mean((held_out.decisions != held_out.labels)[~is_flipped]):.1%}",
-                "flipped rows in the first 2%": f"{is_flipped[held_out.least_likely(len(chosen))].mean():.0%}",
+                "error on the others": f"{error:.1%}",
+                "flipped rows in the first 2%": f"{found:.0%}",
             }
         )
     return records(rows)
