@@ -29,6 +29,11 @@ from annealed.models.names import unknown_model
 from annealed.monitoring.drift import routes as drift
 from annealed.monitoring.drift.counting import DriftCounting
 from annealed.monitoring.drift.gauges import DriftGauges
+from annealed.monitoring.log import compaction
+from annealed.monitoring.log import routes as log
+from annealed.monitoring.log.consumer import LogConsumer
+from annealed.monitoring.log.dataset import open_table
+from annealed.monitoring.log.feedback import FeedbackWriter
 from annealed.monitoring.recorder import Recorder
 from annealed.predictions import routes as predictions
 from annealed.predictions.fast_path import PredictFastPath
@@ -87,16 +92,19 @@ def create_api(runtime: Runtime) -> FastAPI:
     )
     app.state.runtime = runtime
     app.state.catalogue = Catalogue(runtime)
-    app.state.recorder = Recorder(runtime, [DriftCounting(runtime)])
+    app.state.recorder = Recorder(runtime, [DriftCounting(runtime), LogConsumer(runtime)])
     gauges = DriftGauges(runtime)
     runtime.collectors.append(gauges.alarms)
     runtime.private_collectors.append(gauges.figures)
+    app.state.feedback_writer = FeedbackWriter(runtime)
+    app.state.open_log = open_table
+    runtime.every(compaction.INTERVAL_S, partial(compaction.compact_all, runtime))
     app.state.queue = queue = JobQueue(runtime, JOB_KINDS)
     runtime.in_background(Reconciler(runtime, queue.watcher, queue.submitted).run)
     problems.install(app)
     app.include_router(health.router)
     strict = [Depends(refuse_unknown_query)]
-    resources = datasets, training, jobs, models, decision_routes, predictions, drift, keys
+    resources = datasets, training, jobs, models, decision_routes, predictions, drift, log, keys
     for router in (*(resource.router for resource in resources), console.samples):
         app.include_router(router, responses=COMMON_ERRORS, dependencies=strict)
     app.include_router(protocol.router)
@@ -111,7 +119,9 @@ def create_api(runtime: Runtime) -> FastAPI:
 def _describe(app: FastAPI) -> dict[str, Any]:
     """The OpenAPI document."""
     result = merge_results({name: kind.result for name, kind in JOB_KINDS.items()})
-    document = openapi.describe_routes(app, [problems.Problem, result, *datasets.BODIES])
+    document = openapi.describe_routes(
+        app, [problems.Problem, result, *datasets.BODIES, *log.BODIES]
+    )
     job = document["components"]["schemas"]["Job"]
     job["properties"]["result"]["anyOf"][0] = openapi.reference(result)
     describe_access(document)

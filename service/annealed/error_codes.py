@@ -65,6 +65,7 @@ ERROR_CODES = (
     "key_not_found",
     "key_required",
     "line_too_long",
+    "log_not_found",
     "malformed_file",
     "max_bytes_too_small",
     "time_limit_too_short",

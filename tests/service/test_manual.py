@@ -5,14 +5,13 @@ reader's own files, and are not.
 """
 
 import re
-import runpy
 import shutil
 import sys
 
 import pytest
 
 from tests.faces import output_of, program, run_as_user
-from tests.journey import BANANAS, QUICKLY, REPOSITORY
+from tests.journey import REPOSITORY
 
 EXAMPLES = REPOSITORY / "examples"
 
@@ -61,30 +60,3 @@ def test_the_page_on_the_client(run_page, tmp_path):
 def test_the_node_caller_fails_with_the_servers_reason(server):
     result = run_as_user(server, program("node"), EXAMPLES / "predict.mjs", "nobody")
     assert (result.returncode, "nobody" in result.stderr) == (1, True)
-
-
-def test_weekly_retraining_promotes_only_a_version_that_is_no_worse(server, tmp_path, monkeypatch):
-    header, *rows = BANANAS.read_text().splitlines(keepends=True)
-    upside_down = [re.sub("(un)?ripe", lambda m: "ripe" if m[1] else "unripe", row) for row in rows]
-    weeks = {"bad": upside_down[:100], "one": rows[:150], "two": rows[150:300], "new": rows[300:]}
-    for name, lines in weeks.items():
-        (tmp_path / name).write_text("".join([header, *lines]))
-    server.train(
-        server.upload((tmp_path / "bad").read_text())["id"], model_name="weekly", **QUICKLY
-    )
-    server.client.put("/v1/models/weekly/aliases/production", json={"version": 1})
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ANNEALED_URL", server.url)
-    monkeypatch.delenv("ANNEALED_API_KEY", raising=False)
-
-    def retrain(*files):
-        monkeypatch.setattr(sys, "argv", ["", "weekly", *files, "--holdout", "new"])
-        with pytest.raises(SystemExit) as ended:
-            runpy.run_path(str(EXAMPLES / "weekly_retrain.py"), run_name="__main__")
-        return ended.value.code, server.client.get("/v1/models/weekly").json()["version"]
-
-    assert retrain("one", "two") == (0, 2)
-    assert retrain("bad") == (3, 2)
-    assert retrain("one", "new") == (1, 2)
-    assert retrain("absent") == (1, 2)

@@ -11,7 +11,7 @@ from annealed_engine.columns.cells import read_label
 from annealed_engine.columns.loading import read_spellings
 from annealed_engine.columns.names import listing, match_names, quote, suggestion
 from annealed_engine.columns.options import LabelOptions
-from annealed_engine.columns.reading import Reading
+from annealed_engine.columns.reading import Column, Reading
 from annealed_engine.columns.table import Profile, TableSource
 from annealed_engine.columns.values import fold, group_by, loosen
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
@@ -50,9 +50,26 @@ def read_labels(
     classes: Sequence[str] | None = None,
 ) -> Labels:
     """Read the target; `classes` are those of an existing model, or else are found here."""
-    options = options or LabelOptions()
     column = find_column(source, target)
     cells, codes = read_spellings(source, column.name)
+    return _read(column, cells, codes, options or LabelOptions(), classes)
+
+
+def recognise_labels(
+    cells: Sequence[str], classes: Sequence[str], options: LabelOptions
+) -> Indices:
+    """The codes of labels that come without a table. `NA` is no label, unless it is a class."""
+    return _read(Column("", "numeric"), cells, np.arange(len(cells)), options, classes).codes
+
+
+def _read(
+    column: Column,
+    cells: Sequence[str],
+    codes: Indices,
+    options: LabelOptions,
+    classes: Sequence[str] | None,
+) -> Labels:
+    """`codes` gives each row's position among the distinct `cells`."""
     reading = replace(column.reading, stray=())
     kept = _as_written(cells, options) if classes is None else set(classes)
     written = [cell if cell in kept else read_label(cell, reading) for cell in cells]

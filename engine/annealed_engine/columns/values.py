@@ -122,7 +122,7 @@ class Values:
 
 
 def concatenate(parts: Sequence[Values]) -> Values:
-    """The rows of several parsings by one schema, to be counted: a column's levels may repeat."""
+    """The rows of several parsings by one schema. A column's levels may repeat."""
     first = parts[0]
     if len(parts) == 1:
         return first

@@ -14,6 +14,7 @@ from annealed.cli import (
     drift,
     jobs,
     keys,
+    logs,
     models,
     prediction,
     processes,
@@ -39,6 +40,7 @@ for command in (
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
+app.add_typer(logs.app, name="log")
 app.add_typer(keys.app, name="keys")
 
 

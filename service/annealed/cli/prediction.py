@@ -45,6 +45,9 @@ def predict(
         int | None,
         typer.Option(min=1, metavar="N", help="Add the N columns that speak most for each label."),
     ] = None,
+    id_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Holds the ids that feedback refers to.")
+    ] = None,
     read_as: ReadAs = None,
     as_json: AsJson = False,
 ) -> None:
@@ -62,12 +65,17 @@ def predict(
     options: PredictOptions = {"decision": decision}
     if reasons:
         options["reasons"] = reasons
+    if id_column is not None:
+        options["id_column"] = id_column
     with connected() as client, _rereadable(file) as file:
         if as_json:
             print_json(client.predict(model, file, **options))
         elif not needs_batch and (answer := _in_one_call(client, model, file, options)):
             warn(answer.warnings)
             _write_csv(answer)
+        elif id_column is not None:
+            fault = "it needs a CSV file that is one request, since a batch job is not logged."
+            raise typer.BadParameter(fault, param_hint="--id-column")
         else:
             job = client.batch(
                 model,

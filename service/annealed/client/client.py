@@ -10,6 +10,7 @@ from annealed.client.destinations import format_named_by, writing
 from annealed.client.errors import AnnealedError, BadArgument, InvalidRequest, NotFound
 from annealed.client.jobs import Jobs
 from annealed.client.keys import Keys
+from annealed.client.logs import Logs
 from annealed.client.models import Models, model_route
 from annealed.client.predictions import PredictOptions, Scoring
 from annealed.client.records import Dataset, Evaluation, Job, Json, Model, Predictions, TrainedModel
@@ -70,6 +71,7 @@ class Client:
         self.datasets = Datasets(self._transport)
         self.jobs = Jobs(self._transport)
         self.models = Models(self._transport)
+        self.logs = Logs(self._transport)
         self.keys = Keys(self._transport)
         self.upload = self.datasets.upload
         self.export = self.models.export

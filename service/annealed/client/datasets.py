@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from os import PathLike
 from typing import Literal
 
@@ -9,6 +10,7 @@ from annealed.client.errors import BadArgument
 from annealed.client.records import Dataset, Json
 from annealed.client.tables import FilePath, Frame, NamedRow, as_file, json_rows, rows_body
 from annealed.client.transport import Transport, route, without_none
+from annealed.client.values import write_window
 
 
 def dataset_id(dataset: Dataset | str) -> str:
@@ -49,6 +51,21 @@ class Datasets:
         request = without_none(
             name=name, concat=[*map(dataset_id, datasets)], absent=absent, options=options
         )
+        return Dataset.model_validate(self._transport.create(route("datasets"), json=request))
+
+    def from_log(
+        self,
+        model: str,
+        *,
+        labelled: bool = False,
+        answers: bool = False,
+        since: date | str | None = None,
+        until: date | str | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """A new dataset with the rows that a name's log holds, and their labels from feedback."""
+        source = {"model": model, "labelled": labelled, "answers": answers}
+        request = without_none(name=name, from_log=source | write_window(since, until))
         return Dataset.model_validate(self._transport.create(route("datasets"), json=request))
 
     def get(self, dataset: Dataset | str) -> Dataset:

@@ -9,7 +9,7 @@ from annealed.client.destinations import format_named_by, writing
 from annealed.client.records import Change, Drift, Json, Model
 from annealed.client.tables import FilePath, as_file
 from annealed.client.transport import Transport, route, without_none
-from annealed.client.values import json_settings
+from annealed.client.values import json_settings, write_window
 
 ExportFormat: TypeAlias = Literal["native", "onnx", "c"]
 Precision: TypeAlias = Literal["double", "single"]
@@ -66,7 +66,7 @@ class Models:
         until: date | str | None = None,
     ) -> Drift:
         """The rows served, by default in the last 7 days. A time without a zone is in UTC."""
-        window = {name: str(at) for name, at in without_none(since=since, until=until).items()}
+        window = write_window(since, until)
         return Drift.model_validate(self._transport.get(model_route(model, "drift"), **window))
 
     def decide(self, model: Model | str, decision: Json, *, reason: str | None = None) -> Model:

@@ -1,7 +1,7 @@
 """Online prediction, in as many requests as the rows need."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from annealed.client.models import model_route
 from annealed.client.records import Json, Model, Notice, Predictions
 from annealed.client.tables import FilePath, Rows
 from annealed.client.transport import JSON_LENGTH, Body, Transport, without_none
-from annealed.client.values import json_settings
+from annealed.client.values import json_settings, write_id
 
 _PER_ROW = ("labels", "probabilities", "top", "reasons", "explanations")
 _TOO_LARGE = 413
@@ -27,6 +27,10 @@ class PredictOptions(TypedDict, total=False):
     reasons: int
     decision: Json
     absent: Literal["error", "missing"]
+    ids: Iterable[Any]
+    """One for each row, by which feedback refers to it."""
+    id_column: str
+    """In place of `ids`, for a CSV file."""
 
 
 class Scoring:
@@ -38,13 +42,23 @@ class Scoring:
         self._transport = transport
         self._path = model_route(model, verb)
         self._verb = verb
-        self._options = json_settings(options)
+        ids = options.get("ids")
+        if isinstance(ids, str):
+            raise BadArgument("ids is a list, with one id for each row.")
+        self._ids = None if ids is None else list(map(write_id, ids))
+        self._options = json_settings({k: v for k, v in options.items() if k != "ids"})
 
     def run(self, rows: Rows | FilePath, chunk_rows: int) -> Predictions:
         if isinstance(rows, str | PathLike):
             return Predictions.model_validate(self._ask_for_file(Path(rows).expanduser()))
         merged: Json = {}
-        for chunk in chunks(rows, chunk_rows):
+        parts: Iterable[Chunk] = chunks(rows, chunk_rows)
+        if self._ids is not None:
+            # Rows under the wrong ids must not reach the log, so all are counted first.
+            parts = list(parts)
+            if (count := sum(map(len, parts))) != len(self._ids):
+                raise BadArgument(f"There are {len(self._ids):,} ids for {count:,} rows.")
+        for chunk in parts:
             for answer in self._ask(chunk, first_row=len(merged.get("labels", ()))):
                 if not merged:
                     merged = answer
@@ -55,6 +69,8 @@ class Scoring:
 
     def _ask_for_file(self, path: Path) -> Json:
         """The server reads the file, as it read the training table. Options go in the query."""
+        if self._ids is not None:
+            raise BadArgument("ids cannot go with a file. Name their column in id_column.")
         query = without_none(**self._options)
         query |= without_none(**query.pop("decision", {}))
         if "costs" in query:
@@ -72,7 +88,8 @@ class Scoring:
         # The server numbers rows within a request, so later requests say where they began.
         place = f"Counting row {first_row + 1} as row 1: " if first_row else ""
         try:
-            body = rows.body(self._options)
+            ids = self._ids and self._ids[first_row : first_row + len(rows)]
+            body = rows.body(self._options | without_none(ids=ids))
             response = self._transport.exchange("POST", self._path, repeatable=True, body=body)
         except InvalidRequest as error:
             if error.status != _TOO_LARGE or len(rows) < 2:

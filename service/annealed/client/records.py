@@ -179,6 +179,37 @@ class Drift(Record):
     dropped_rows: int = 0
 
 
+class Log(Record):
+    name: str
+    retention_days: float
+    started_at: datetime
+    rows: int
+    feedback: int
+    dropped_rows: int
+    oldest_at: datetime | None
+    files: int
+    bytes: int
+
+
+class FeedbackReceipt(Record):
+    received: int
+    warnings: list[Notice]
+
+
+class PeriodPerformance(Record):
+    start: datetime
+    rows: int
+    metrics: Json
+
+
+class VersionPerformance(Record):
+    version: int
+    rows: int
+    logged_rows: int
+    metrics: Json
+    periods: list[PeriodPerformance]
+
+
 class Evaluation(Record):
     evaluation_id: str
     metrics: Json

@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
+from numbers import Integral
 from typing import Any
+from uuid import UUID
 
 import orjson
 
@@ -84,3 +86,15 @@ def _from_numpy(scalar: Any) -> Any:
     if scalar.dtype.kind in "mM":
         return scalar.astype(f"{scalar.dtype.kind}8[us]").item()
     return scalar.item()
+
+
+def write_id(row_id: object) -> str:
+    """An id as the server takes it. A float has too many spellings to be one."""
+    if isinstance(row_id, bool) or not isinstance(row_id, str | Integral | UUID):
+        raise BadArgument(f"An id is a string, a whole number or a UUID, not {row_id!r}.")
+    return str(row_id)
+
+
+def write_window(since: date | str | None, until: date | str | None) -> dict[str, str]:
+    """The server takes a time without a zone to be in UTC."""
+    return {name: str(at) for name, at in (("since", since), ("until", until)) if at is not None}

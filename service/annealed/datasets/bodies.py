@@ -49,3 +49,10 @@ def read_csv_body(body: bytes, settings: Settings, features: Collection[str] = (
     blocks = [batch.columns for batch in delimited.batches()]
     columns = map(pa.concat_arrays, zip(*blocks, strict=True)) if blocks else [()] * len(names)
     return Table(dict(zip(names, columns, strict=True)))
+
+
+def read_texts(table: Table, name: str) -> list[str] | None:
+    """The trimmed cells of a column of such a table, if it has one of that name."""
+    if not (found := match_names([name], table.cells)):
+        return None
+    return [(cell or "").strip() for cell in pa.array(table.cells[found[name]]).to_pylist()]

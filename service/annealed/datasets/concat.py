@@ -8,19 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annealed.datasets.readers.base import Batch, RawTable
+from annealed.datasets import cases
+from annealed.datasets.readers.base import Batch, RawTable, sparse_lists
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid
 from annealed.store.backend import Backend
 from annealed_engine.columns.bulk import as_text, declared_missing, read_quantities
-from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.columns.numbers import missing_numbers
 from annealed_engine.columns.options import CONVENTION_OPTIONS, ReadingOptions, for_column
 from annealed_engine.columns.reading import DOUBTS, DURATION, Column, ColumnType
 from annealed_engine.columns.schema import Absent
-from annealed_engine.columns.table import Profile, Table
+from annealed_engine.columns.table import Profile
+from annealed_engine.columns.writing import write_dates
 
 
 def concatenate(
@@ -44,11 +45,15 @@ def concatenate(
 
     profiles = [{column.name: column for column in source.columns} for source in sources]
     conventions: dict[str, Any] = {option: {} for option in CONVENTION_OPTIONS}
-    respelled = set()
-    for name in names:
+    respelled, readings = set(), {}
+    for place, name in enumerate(names):
         own = [
             (p, match[name]) for p, match in zip(profiles, matches, strict=True) if name in match
         ]
+        epochs = {columns[key].reading.epoch for columns, key in own}
+        if len(epochs) == 1 and None not in epochs:
+            # The dates are written out below, but callers will go on sending counts.
+            readings[place] = {"epoch": epochs.pop()}
         for option, kind in CONVENTION_OPTIONS.items():
             given = getattr(options, option)
             settled = _settled([columns[key] for columns, key in own], kind, given, name)
@@ -70,7 +75,10 @@ def concatenate(
                     else pa.nulls(len(table), pa.string())
                     for name in names
                 ]
-                yield Batch(cells, _sparse_lists(table))
+                block = table.sparse
+                yield Batch(
+                    cells, None if block is None else sparse_lists(block, table.sparse_start)
+                )
 
     types = {
         place: declared
@@ -78,7 +86,10 @@ def concatenate(
         for place, name in enumerate(names)
         if (declared := part.read_as.get("types", {}).get(match.get(name)))
     }
-    return RawTable(names, batches(), types=types, conventions=conventions)
+    raw = RawTable(names, batches(), types=types, conventions=conventions, readings=readings)
+    if any(part.cases_key for part in parts):
+        raw.cases = [cases.of_dataset(backend, part) for part in parts]
+    return raw
 
 
 def _needs_convention(column: Profile) -> bool:
@@ -132,20 +143,9 @@ def _as_joined(texts: pa.StringArray, column: Column, respell: bool) -> pa.Strin
     if not (respell and column.is_quantity and is_local):
         return texts
     values = read_quantities(texts, column)
-    known = pa.array(values, mask=~np.isfinite(values))
     if column.type == "numeric":
-        plain = as_text(known)
+        plain = as_text(pa.array(values, mask=~np.isfinite(values)))
         if reading.unit not in (None, "", "%", DURATION):
             plain = pc.binary_join_element_wise(plain, reading.unit, " ")
         return pc.coalesce(plain, texts)
-    zone = "" if reading.unit == "" else "Z"
-    dates = [None if each is None else write_date(each)[:-1] + zone for each in known.to_pylist()]
-    return pc.coalesce(pa.array(dates, pa.string()), texts)
-
-
-def _sparse_lists(table: Table) -> tuple[pa.ListArray, pa.ListArray] | None:
-    if (block := table.sparse) is None:
-        return None
-    offsets = block.indptr.astype(np.int32)
-    numbers = (block.indices + table.sparse_start).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, numbers), pa.ListArray.from_arrays(offsets, block.data)
+    return pc.coalesce(write_dates(values, reading), texts)

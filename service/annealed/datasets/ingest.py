@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -73,6 +73,9 @@ def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Setti
         with stored.open_file() as file:
             profiles = survey.profiles(partial(stored.read, stored.parquet(file)))
     options.check_conventions(profiles)
+    for place, known in raw.readings.items():
+        reading = replace(profiles[place].reading, **known)
+        profiles[place] = replace(profiles[place], reading=reading)
     kept, notices = _without_filler(profiles, raw.header, survey.row_count)
     if not kept:
         raise no_rows()

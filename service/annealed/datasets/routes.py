@@ -70,10 +70,13 @@ _REQUEST_BODY = {
 async def create_dataset(
     request: Request, runtime: RuntimeDep, key: IdempotencyKey = None
 ) -> Response:
-    """Upload a file, send rows as JSON, or join datasets. A file's format is told by content."""
+    """Upload a file of any format, send rows as JSON, join datasets, or take a model's log."""
     if request.headers.get("content-type", "").lower().startswith("application/json"):
         async with receive_json(request, runtime) as path:
-            response = await runtime.upload_pool.respond(tasks.create_from_json, path, key)
+            open_log: tasks.OpenLog = request.app.state.open_log
+            response = await runtime.upload_pool.respond(
+                tasks.create_from_json, path, key, open_log
+            )
     else:
         async with receive_upload(request, runtime, UploadFields.model_fields) as upload:
             response = await runtime.upload_pool.respond(tasks.create_from_file, upload, key)

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from annealed.store.names import Name
 from annealed.web.described import Described
+from annealed.web.window import Window
 from annealed_engine.columns.options import ReadingOptions
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.errors import Notice
@@ -57,8 +59,18 @@ class UploadFields(BaseModel):
     options: DatasetOptions = DatasetOptions()
 
 
+class LogSource(Window):
+    """The rows that a model's prediction log holds, by when they were served."""
+
+    model: Name = Field(description="A name that keeps a log.")
+    labelled: bool = Field(False, strict=True, description="Only rows with feedback, each id once.")
+    answers: bool = Field(
+        False, strict=True, description="Add each row's id, time and answer, as `log.id` and so on."
+    )
+
+
 class DatasetRequest(BaseModel):
-    """A dataset made of `rows`, or of the datasets in `concat` one after another."""
+    """A dataset made of `rows`, of the datasets in `concat` one after another, or `from_log`."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -66,6 +78,7 @@ class DatasetRequest(BaseModel):
     rows: list[Any] | None = Field(None, description="Objects, or lists if `columns` is given.")
     columns: list[str] | None = None
     concat: list[str] | None = Field(None, min_length=1, max_length=1000)
+    from_log: LogSource | None = None
     absent: Literal["error", "missing"] | None = Field(
         None, description="What to make of a column that only some of `concat` have."
     )
@@ -73,8 +86,10 @@ class DatasetRequest(BaseModel):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if (self.rows is None) == (self.concat is None):
-            raise ValueError("give either rows or concat")
+        if sum(each is not None for each in (self.rows, self.concat, self.from_log)) != 1:
+            raise ValueError("give one of rows, concat and from_log")
+        if self.from_log is not None and self.options != ReadingOptions():
+            raise ValueError("options does not apply to from_log, whose rows have been read")
         if self.rows is None and self.columns is not None:
             raise ValueError("columns goes with rows")
         if self.concat is None and self.absent is not None:

@@ -74,7 +74,7 @@ def delete(backend: Backend, dataset_id: str) -> None:
     with backend.database.write() as session:
         row = find(session, dataset_id)
         refuse_if_pinned(session, row.id)
-        storage.discard(session, row.file_key)
+        storage.discard(session, *filter(None, (row.file_key, row.cases_key)))
         idempotency.forget(session, row.id)
         session.delete(row)
 

@@ -2,31 +2,45 @@
 
 import hashlib
 import re
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import orjson
 import pyarrow as pa
 
-from annealed.datasets import service
+from annealed.datasets import cases, service
 from annealed.datasets.concat import concatenate, merged_missing
 from annealed.datasets.ingest import ingest
 from annealed.datasets.readers.base import RawTable
 from annealed.datasets.readers.formats import open_table
 from annealed.datasets.readers.records import read_lists, read_records
 from annealed.datasets.rows import read_rows
-from annealed.datasets.schemas import MAX_NAME_LENGTH, Dataset, DatasetRequest, UploadFields
+from annealed.datasets.schemas import (
+    MAX_NAME_LENGTH,
+    Dataset,
+    DatasetRequest,
+    LogSource,
+    UploadFields,
+)
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
 from annealed.datasets.uploads import Upload
 from annealed.errors import Invalid
+from annealed.settings import Settings
 from annealed.store.backend import Backend, current_backend
 from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import Page, Paging
 from annealed.web.json_bodies import read_object
 from annealed.web.validation import validated
 from annealed_engine.columns.options import ReadingOptions
+
+OpenLog: TypeAlias = Callable[[Backend, LogSource], AbstractContextManager[RawTable]]
+"""Reads a prediction log, which belongs to a higher layer."""
 
 _SCOPE = "datasets"
 _DEFAULT_NAME = "dataset"
@@ -59,13 +73,18 @@ def _read_fields(upload: Upload) -> UploadFields:
     )
 
 
-def create_from_json(path: Path, key: str | None) -> Dataset:
+def create_from_json(path: Path, key: str | None, open_log: OpenLog) -> Dataset:
     backend, body = current_backend(), path.read_bytes()
     request = validated(DatasetRequest, read_object(body))
     call = Idempotency.of(_SCOPE, key, body)
     if made := _recall(backend, call):
         return made
     options, name = request.options, request.name
+    if (logged := request.from_log) is not None:
+        # One long text, which was accepted when it was served, must not block every dataset.
+        unlimited = backend.settings.model_copy(update={"max_cell_length": sys.maxsize})
+        with open_log(backend, logged) as raw:
+            return _create(backend, raw, options, name or logged.model, [], call, unlimited)
     if (rows := request.rows) is None:
         with backend.database.read() as session:
             parts = [service.find(session, part) for part in request.concat or ()]
@@ -100,13 +119,18 @@ def _create(
     name: str,
     origins: list[str],
     call: Idempotency,
+    limits: Settings | None = None,
 ) -> Dataset:
-    with backend.storage.draft("datasets", ".parquet") as draft:
+    with backend.storage.draft("datasets", ".parquet") as draft, ExitStack() as stack:
         try:
-            table = ingest(raw, options, draft.path, backend.settings)
+            table = ingest(raw, options, draft.path, limits or backend.settings)
         finally:
             pa.default_memory_pool().release_unused()
         draft.seal()
+        of_cases = None
+        if raw.cases:
+            content = {("datasets", ".cases"): cases.dump(np.concatenate(raw.cases))}
+            (of_cases,) = stack.enter_context(backend.storage.sealed_drafts(content))
         with backend.database.write() as session:
             if made := call.recall(session):
                 return service.present(service.find(session, made))
@@ -120,10 +144,12 @@ def _create(
                 read_as=table.read_as,
                 warnings=[asdict(notice) for notice in table.notices],
                 origins=origins,
+                cases_key=None if of_cases is None else of_cases.key,
             )
             session.add(row)
             session.flush()
-            draft.adopt(session)
+            for each in filter(None, (draft, of_cases)):
+                each.adopt(session)
             call.remember(session, row.id)
     return service.present(row)
 

@@ -174,6 +174,9 @@ class Promote(Options):
         description="It alone decides. By default, what the job optimises, unless `auc` or "
         "`log_loss` is clearly worse.",
     )
+    min_gain: float = Field(
+        0, ge=0, description="By how much the metric must improve. At 0, a tie promotes."
+    )
 
 
 class Prototype(BaseModel, extra="allow"):

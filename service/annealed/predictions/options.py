@@ -22,6 +22,8 @@ def split_query(query: bytes) -> dict[str, str]:
 
 def read_options(fields: dict[str, Any], flat: dict[str, Any]) -> PredictionOptions:
     """The options of a body's `fields`, with the `flat` ones of a query or the like."""
+    if "id_column" in flat:
+        raise Invalid("invalid_request", "id_column: it applies to a CSV body. In JSON, give ids.")
     if flat:
         given = validated(QueryOptions, flat).model_dump(exclude_none=True)
         if decision := {name: given.pop(name) for name in DECISION_FIELDS if name in given}:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from annealed.datasets.bodies import read_csv_body
+from annealed.datasets.bodies import read_csv_body, read_texts
+from annealed.datasets.cases import ID_RULE, is_row_id
 from annealed.errors import Invalid, ServiceError
 from annealed.models.cache import LoadedModel
 from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit
@@ -19,6 +20,8 @@ from annealed.web.json_bodies import read_object
 from annealed.web.validation import validated
 from annealed_engine import explanations
 from annealed_engine.classifier.fitted import Classifier, Prediction
+from annealed_engine.columns.names import quote, suggestion
+from annealed_engine.columns.table import Table
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import EngineError
 from annealed_engine.numerics.arrays import Floats
@@ -29,29 +32,32 @@ MAX_EXPLAINED_ROWS = 1000
 
 def predict(model: LoadedModel, call: Call) -> Answer:
     values, options = _read(model.classifier, call)
-    (prediction,) = score(model, call, values, options.decision)
+    (prediction,) = score(model, call, values, options.decision, ids=options.ids)
     return _render(_present(model, prediction, options, values), options)
 
 
 def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] | None:
-    """What `predict` gives for each, unless one has options or earns an error or a warning."""
+    """What `predict` gives for each, unless one has options but `ids`, an error or a warning."""
     classifier, rows, ends = model.classifier, [], [0]
+    ids: list[str | None] = []
     # Whether a sparse row is refused depends on the other rows of its request.
     if classifier.schema.sparse_width or not all(map(_is_plain_json, calls)):
         return None
     try:
         for call in calls:
             fields = read_object(call.body)
-            if len(fields) > 1 or not isinstance(fields.get("rows"), list):
+            own, named = fields.pop("rows", None), fields.pop("ids", None)
+            if fields or not isinstance(own, list) or not (named is None or _are_ids(named, own)):
                 return None
-            rows += fields["rows"]
+            rows += own
+            ids += named or [None] * len(own)
             ends.append(len(rows))
         whole = calls[0]._replace(body=b"".join([call.body for call in calls]))
         admit(classifier, whole, len(rows))
         values = classifier.schema.parse_rows(rows, strict=True)
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
-    predictions = score(model, whole, values, parts=list(map(slice, ends, ends[1:])))
+    predictions = score(model, whole, values, parts=list(map(slice, ends, ends[1:])), ids=ids)
     return [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions] or None
 
 
@@ -60,12 +66,16 @@ def explain(model: LoadedModel, call: Call) -> Answer:
         raise TooSlowForLoop
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
     values, options = _read(model.classifier, limited)
-    (prediction,) = score(model, call, values, options.decision)
+    (prediction,) = score(model, call, values, options.decision, ids=options.ids)
     answer = _present(model, prediction, options, values)
     answer["explanations"] = explanations.explain(
         model.classifier, values, options.decision, redact=not call.may_see_rows
     )
     return _render(answer, options)
+
+
+def _are_ids(ids: object, rows: list[Any]) -> bool:
+    return isinstance(ids, list) and len(ids) == len(rows) and all(map(is_row_id, ids))
 
 
 def _is_plain_json(call: Call) -> bool:
@@ -111,10 +121,22 @@ def _read_tensors(
 def _read_csv(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions]:
     if call.is_on_loop:
         raise TooSlowForLoop
-    options = read_options({}, split_query(call.query))
+    query = split_query(call.query)
+    id_column, options = query.pop("id_column", None), read_options({}, query)
     table = read_csv_body(call.body, current_backend().settings, classifier.schema.names)
     admit(classifier, call, len(table), options=options)
+    if id_column is not None:
+        options = options.model_copy(update={"ids": _read_ids(table, id_column)})
     return classifier.schema.parse(table, absent=options.absent), options
+
+
+def _read_ids(table: Table, name: str) -> list[str]:
+    if (ids := read_texts(table, name)) is None:
+        detail = f"id_column names {quote(name)}, which is not a column."
+        raise Invalid("unknown_column", f"{detail} {suggestion(name, table.cells)}")
+    for position in (place for place, each in enumerate(ids) if not is_row_id(each)):
+        raise Invalid("invalid_value", f"Row {position + 1}, column {quote(name)}: {ID_RULE}.")
+    return ids
 
 
 def _present(

@@ -1,8 +1,9 @@
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from annealed.datasets.cases import RowId
 from annealed.predictions.protocol.schemas import RequestInput
 from annealed.web.described import Described
 from annealed_engine.columns.schema import Absent
@@ -14,6 +15,7 @@ from annealed_engine.options import Options
 from annealed_engine.settings import Decision, SegmentColumns
 
 Cell: TypeAlias = float | str | bool | None
+Ids: TypeAlias = Annotated[list[RowId], Field(fail_fast=True)]
 BatchFormat: TypeAlias = Literal["csv", "parquet"]
 _ABSENT = "With `missing`, a feature that is left out is a missing value and not an error."
 _REASONS = "How many columns to name for each row: those that speak most for its label."
@@ -27,6 +29,7 @@ class PredictionOptions(Options):
     )
     decision: Decision | None = None
     reasons: int | None = Field(None, ge=1, le=MAX_REASONS, strict=True, description=_REASONS)
+    ids: Ids | None = Field(None, description="One for each row, by which feedback refers to it.")
     binary_data_output: bool = Field(
         False, strict=True, description="Any `probabilities` follow the JSON, as an FP32 tensor."
     )
@@ -48,6 +51,7 @@ class QueryOptions(Options):
     top_k: int | None = Field(None, ge=1)
     reasons: int | None = Field(None, ge=1, le=MAX_REASONS, description=_REASONS)
     threshold: float | None = Field(None, ge=0, le=1)
+    id_column: str | None = Field(None, description="The column of a CSV body that holds `ids`.")
     min_confidence: float | None = Field(None, ge=0, le=1)
     abstain_within: float | None = Field(None, ge=0, le=1)
 

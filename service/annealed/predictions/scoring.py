@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from annealed.errors import Invalid
 from annealed.models.cache import LoadedModel
 from annealed.monitoring.recorder import Served
 from annealed.predictions.calls import Call
@@ -25,6 +26,9 @@ def score(
     `parts` marks out the rows of several calls that were parsed together, which take no
     `decision` and get a prediction each. If one would get a warning, the list is empty.
     """
+    if ids is not None and len(ids) != len(values):
+        detail = f"ids: there are {len(ids):,} for {len(values):,} rows. Send one for each."
+        raise Invalid("invalid_request", detail)
     if parts is None:
         predictions = [model.classifier.predict(values, decision)]
     else:

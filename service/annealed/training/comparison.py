@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from annealed.errors import Invalid
-from annealed.models.schemas import Json, Metric, Score
+from annealed.models.schemas import Json, Metric, Promote, Score
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_labels
 from annealed_engine.columns.names import listing, match_names
@@ -59,8 +59,9 @@ class Comparison:
         self._check_cancelled = check_cancelled
         self._weights = _read_row_weights(study, source)
 
-    def decide(self, incumbent: Classifier | None, ref: str, asked: Metric | None) -> Verdict:
-        """`ref` names the incumbent. Only a metric that was `asked` for decides alone."""
+    def decide(self, incumbent: Classifier | None, ref: str, promote: Promote) -> Verdict:
+        """`ref` names the incumbent. Only a metric that was asked for decides alone."""
+        asked = promote.metric
         candidate, metric = self._candidate, asked or _optimised_metric(self._study)
         own, _ = evaluate(candidate, self._source, None, self._check_cancelled, self._skipped)
         if own["unknown_class_rows"] == own["rows"]:
@@ -86,11 +87,14 @@ class Comparison:
         new, old = ours[metric], theirs[metric]
         if new is None:
             return Verdict(False, "No labelled row of the dataset has any weight.")
-        wins = new >= old if metric in get_args(Score) else new <= old
+        gain = new - old if metric in get_args(Score) else old - new
+        wins = gain >= promote.min_gain
         reason = (
             f"Its {metric} on {ours['rows']:,} rows is {new:.4g}, "
-            f"{'no worse' if wins else 'worse'} than the {old:.4g} of {ref}."
+            f"{'no worse' if gain >= 0 else 'worse'} than the {old:.4g} of {ref}."
         )
+        if gain >= 0 and not wins:
+            reason += f" But it gains less than the min_gain of {promote.min_gain:g}."
         if wins and asked is None:
             if set(candidate.classes) != set(incumbent.classes):
                 ours, theirs = self._measure_on_shared_classes(candidate, incumbent)
@@ -99,8 +103,6 @@ class Comparison:
             if flaw := flaw or _find_clear_loss(ours, theirs):
                 wins = False
                 reason += f" But {flaw}. To go by one metric alone, give promote.metric."
-        if skipped := int(self._skipped.sum()):
-            reason += f" Another {skipped:,} rows were skipped, as copies of its training rows."
         return Verdict(wins, reason, metric, new, old, own)
 
     def _measure(self, classifier: Classifier, skipped: Flags) -> Json:

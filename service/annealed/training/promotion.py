@@ -1,11 +1,12 @@
 """Moves an alias to a new version that does no worse, on rows that neither version saw."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import Session
 
 from annealed.datasets import service as datasets
+from annealed.datasets.cases import Cases
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid, NotFound
 from annealed.models import aliases, service
@@ -14,11 +15,13 @@ from annealed.models.schemas import Json, Promote
 from annealed.models.tables import ModelRow
 from annealed.store.backend import Backend
 from annealed.training.comparison import Comparison, Verdict
+from annealed.training.seen import cases_of, find_logged, origins_of, refuse_upload
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import match_names, quote
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import EngineError
+from annealed_engine.numerics.arrays import Flags
 from annealed_engine.selection.repeats import find_leaked
 from annealed_engine.selection.study import Study
 
@@ -65,10 +68,6 @@ def _side(row: ModelRow, value: float | None) -> Json:
     return {"model_id": row.id, "version": row.version, "value": value}
 
 
-def origins_of(session: Session, dataset_ids: Iterable[str]) -> set[str]:
-    return {origin for each in dataset_ids for origin in datasets.find(session, each).origins}
-
-
 def check(
     backend: Backend,
     name: str,
@@ -81,8 +80,9 @@ def check(
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
         aliases.refuse_lookalike(session, name, promote.alias)
-        _refuse_if_seen(dataset, origins_of(session, seen), "the new version would be")
+        refuse_upload(dataset, origins_of(session, seen), "the new version would be")
         holder = aliases.find_holder(session, name, promote.alias)
+    find_logged(backend, dataset, cases_of(backend, seen), holder)
     source = datasets.open_source(backend, dataset)
     find_column(source, target, "promote: target")
     schemas = [schema]
@@ -99,43 +99,46 @@ def compare(
     candidate: Classifier,
     name: str,
     promote: Promote,
+    trained: Cases,
     check_cancelled: Callable[[], None],
 ) -> Promotion:
+    """`trained` are the logged rows that the candidate has seen."""
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
         holder = aliases.find_holder(session, name, promote.alias)
     source = datasets.open_source(backend, dataset)
     try:
-        leaked = find_leaked(study.schema, source, study.examples.values)
-        if leaked.all():
+        logged = find_logged(backend, dataset, trained, holder)
+        leaked = find_leaked(study.schema, source, study.examples.values) & ~logged
+        if (leaked | logged).all():
             detail = "Every row of the dataset is a copy of one that the new version trained on."
             raise Invalid("promotion_dataset_seen", detail)
         incumbent = None
         if holder is not None:
             _check_holder(holder, dataset, candidate.settings.target)
             incumbent = service.load_classifier(backend, holder.file_key)
-        comparison = Comparison(study, candidate, source, leaked, check_cancelled)
-        verdict = comparison.decide(incumbent, holder.ref if holder else "", promote.metric)
+        comparison = Comparison(study, candidate, source, leaked | logged, check_cancelled)
+        verdict = comparison.decide(incumbent, holder.ref if holder else "", promote)
+        verdict = replace(verdict, reason=verdict.reason + _describe_skipped(leaked, logged))
     except (EngineError, Invalid, NotFound) as error:
         # The model is worth keeping all the same.
         verdict = Verdict(False, f"The comparison failed: {error}")
     return Promotion(promote, holder, verdict)
 
 
+def _describe_skipped(leaked: Flags, logged: Flags) -> str:
+    causes = {
+        "copies of its training rows": int(leaked.sum()),
+        "logged rows that one of the versions has trained on": int(logged.sum()),
+    }
+    return "".join(f" Another {n:,} rows were skipped, as {why}." for why, n in causes.items() if n)
+
+
 def _check_holder(holder: ModelRow, dataset: DatasetRow, target: str) -> None:
-    _refuse_if_seen(dataset, holder.origins, f"{holder.ref} was")
+    refuse_upload(dataset, holder.origins, f"{holder.ref} was")
     predicted = holder.description["target"]
     if not match_names([predicted], [target]):
         raise Invalid(
             "promotion_target_differs",
             f"promote: {holder.ref} predicts {quote(predicted)}, not {quote(target)}.",
-        )
-
-
-def _refuse_if_seen(dataset: DatasetRow, origins: Iterable[str], subject: str) -> None:
-    if not set(origins).isdisjoint(dataset.origins):
-        raise Invalid(
-            "promotion_dataset_seen",
-            f"promote.dataset_id: {subject} trained or validated on rows of this dataset. "
-            "Give one that neither version has seen.",
         )

@@ -12,6 +12,7 @@ from annealed.models import effects, held_out, service
 from annealed.models.history import Cause
 from annealed.models.schemas import Json, Promote
 from annealed.training import promotion
+from annealed.training.seen import as_side_files, cases_of, origins_of
 from annealed_engine.errors import Notice
 from annealed_engine.selection.study import Study
 from annealed_engine.training import Outcome
@@ -42,7 +43,7 @@ def publish(
             cause,
             metrics=outcome.metrics,
             notices=outcome.notices,
-            origins=promotion.origins_of(session, seen),
+            origins=origins_of(session, seen),
             dataset_id=seen[0],
             job_id=attempt.job_id,
         )
@@ -52,8 +53,10 @@ def publish(
         return result
 
     with ExitStack() as stack:
+        trained = wait_out_outages(partial(cases_of, backend, seen), attempt.check_cancelled)
         beside = held_out.as_side_files(outcome.predictions)
         beside |= effects.as_side_files(outcome.effects)
+        beside |= as_side_files(trained)
         save = partial(service.saving, backend, classifier, outcome.trace, beside)
         saved = wait_out_outages(lambda: stack.enter_context(save()), attempt.check_cancelled)
         if promote is None:
@@ -66,6 +69,7 @@ def publish(
                 classifier,
                 name,
                 promote,
+                trained,
                 attempt.check_cancelled,
             )
             compared = wait_out_outages(compare, attempt.check_cancelled)

@@ -1,6 +1,7 @@
 """What is checked when a training job is submitted, and how its worker opens it."""
 
 from functools import partial
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -16,6 +17,7 @@ from annealed.store.backend import Backend, current_backend
 from annealed.training import promotion
 from annealed.training.schemas import TrainingRequest
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.names import match_names
 from annealed_engine.columns.table import TableSource
 from annealed_engine.numerics.arrays import Allocate
 from annealed_engine.settings import TrainingSettings
@@ -29,7 +31,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
         dataset = datasets.find(session, request.dataset_id)
         like_row = None if request.like is None else models.find(session, request.like)
     like = None if like_row is None else models.load_classifier(backend, like_row.file_key)
-    settings = _choose_settings(request, like)
+    settings = _choose_settings(request, like, dataset)
     default_name = like_row.name if like_row else name_from(dataset.name)
     seen = list_seen(dataset.id, settings)
     if like_row is not None and "validation" not in request.changes:
@@ -78,14 +80,36 @@ def list_seen(dataset_id: str, settings: TrainingSettings) -> list[str]:
     return [dataset_id] if second is None else [dataset_id, second]
 
 
-def _choose_settings(request: TrainingRequest, like: Classifier | None) -> TrainingSettings:
+def _choose_settings(
+    request: TrainingRequest, like: Classifier | None, dataset: DatasetRow
+) -> TrainingSettings:
     if like is None:
         return TrainingSettings.model_validate(request.changes)
     try:
-        return like.settings.overruled_by(request.changes)
+        return like.settings.overruled_by(
+            _without_unlogged(like.settings, dataset) | request.changes
+        )
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise Invalid("invalid_request", f"like: with that model's settings, {reason}.") from None
+
+
+def _without_unlogged(settings: TrainingSettings, dataset: DatasetRow) -> dict[str, Any]:
+    """Changes that drop the columns which are no features, and which a log therefore lacks."""
+    if dataset.cases_key is None:
+        return {}
+    offered = [column["name"] for column in dataset.columns]
+
+    def kept(name: str | None) -> str | None:
+        return name if name and match_names([name], offered) else None
+
+    validation = settings.validation
+    orders = {"group_by": kept(validation.group_by), "order_by": kept(validation.order_by)}
+    return {
+        "weight_column": kept(settings.weight_column),
+        "segment_by": list(filter(kept, settings.segment_by)),
+        "validation": validation.model_dump() | orders,
+    }
 
 
 def _require_inherited_dataset(

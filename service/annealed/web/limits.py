@@ -8,7 +8,7 @@ from annealed.web.problems import problem_response
 
 MAX_SETTINGS_BYTES = MEBIBYTE
 """For every body that holds no rows or file. Once found valid, it is parsed on the event loop."""
-ROWS_PATH_ENDINGS = ("/predict", "/explain", "/infer")
+ROWS_PATH_ENDINGS = ("/predict", "/explain", "/infer", "/feedback")
 
 
 class BodyLimit:

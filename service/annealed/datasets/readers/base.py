@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
@@ -16,6 +17,7 @@ from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.names import quote, tidy_name
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.errors import Notice
+from annealed_engine.numerics.arrays import Sparse
 
 Row: TypeAlias = Sequence[str]
 
@@ -51,6 +53,17 @@ class RawTable:
     """The types that the file itself declares, by position."""
     conventions: dict[str, Any] = field(default_factory=dict)
     """The options `decimal` and `date_order`, where the source knows better than the user's."""
+    readings: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By position, fields of a `Reading` that the cells no longer show, and a model should have."""
+    cases: list[NDArray[np.uint64]] = field(default_factory=list)
+    """The `cases` of the rows, in pieces, if some are from a prediction log."""
+
+
+def sparse_lists(block: Sparse, start: int) -> tuple[pa.ListArray, pa.ListArray]:
+    """A block whose first column has the number `start`, as `Batch.sparse`."""
+    offsets = block.indptr.astype(np.int32)
+    numbers = (block.indices + start).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, numbers), pa.ListArray.from_arrays(offsets, block.data)
 
 
 def batch_rows(width: int) -> int:

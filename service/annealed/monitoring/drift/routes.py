@@ -8,10 +8,10 @@ from annealed.errors import Busy, Conflict
 from annealed.models.routes import Ref
 from annealed.monitoring.drift import service
 from annealed.monitoring.drift.periods import DAY
-from annealed.monitoring.window import Moment, check_window
 from annealed.store.backend import with_backend
 from annealed.web.dependencies import RuntimeDep
 from annealed.web.problems import responses
+from annealed.web.window import Moment, check_window
 
 router = APIRouter(prefix="/v1/models", tags=["monitoring"])
 

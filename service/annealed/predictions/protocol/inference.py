@@ -34,7 +34,7 @@ from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.explanations import find_reasons
 
 _DEFAULTS = RequestParameters()
-_OPTIONS = {"absent", "decision", "reasons", "top_k", *DECISION_FIELDS}
+_OPTIONS = {"absent", "decision", "ids", "reasons", "top_k", *DECISION_FIELDS}
 _TOP: tuple[OutputName, ...] = ("top_labels", "top_probabilities")
 _REASONS: tuple[OutputName, ...] = ("reason_columns", "reason_values", "reason_effects")
 _PLAIN_OUTPUTS = [RequestOutput(name="label"), RequestOutput(name="probabilities")]
@@ -78,7 +78,7 @@ def infer(model: LoadedModel, call: Call) -> Answer:
     wanted = _choose_outputs(request, options)
     classifier = model.classifier
     values = read_inputs(classifier, call, request.inputs, binary, options)
-    (prediction,) = score(model, call, values, options.decision)
+    (prediction,) = score(model, call, values, options.decision, ids=options.ids)
     arrays = {
         "label": _Tensor(prediction.decisions, classifier.classes),
         "probabilities": _Tensor(prediction.probabilities),

@@ -69,6 +69,9 @@ class OutputParameters(Parameters):
 class RequestParameters(Parameters):
     binary_data_output: StrictBool = False
     absent: Absent | None = None
+    ids: Annotated[list[Any] | None, BeforeValidator(_decode)] = Field(
+        None, description="A string for each row, as under `/v1`. The list may be JSON text."
+    )
     top_k: StrictInt | None = Field(None, description="Adds `top_labels` and `top_probabilities`.")
     reasons: StrictInt | None = Field(
         None, description="Adds `reason_columns`, `reason_values` and `reason_effects`."

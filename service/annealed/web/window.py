@@ -1,9 +1,9 @@
 """A window of time, as `since` and `until` give it."""
 
 from datetime import UTC, datetime
-from typing import Annotated, TypeAlias
+from typing import Annotated, Self, TypeAlias
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from annealed.errors import Invalid
 
@@ -16,3 +16,13 @@ Moment: TypeAlias = Annotated[
 def check_window(since: datetime | None, until: datetime | None) -> None:
     if since and until and since > until:
         raise Invalid("invalid_request", "since: it must not be later than until.")
+
+
+class Window(BaseModel, extra="forbid"):
+    since: Moment | None = Field(None, description="From this time on.")
+    until: Moment | None = Field(None, description="Before this time.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_window(self.since, self.until)
+        return self

@@ -1,0 +1,123 @@
+"""Erases what has expired, and merges a log's files so that they stay few.
+
+Both are one step: some files are replaced by one, which holds those of their rows that are still
+to be kept. It commits only if all of them are still there, so any process may try at any time.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from itertools import accumulate, chain
+
+import pyarrow as pa
+from sqlalchemy import func, select, update
+
+from annealed.errors import Busy, NotFound
+from annealed.monitoring.log import segments
+from annealed.monitoring.log.tables import LogRow, SegmentRow
+from annealed.settings import MEBIBYTE
+from annealed.store.backend import Backend, with_backend
+from annealed.store.database import now
+from annealed.web.runtime import Runtime
+
+INTERVAL_S = 5
+FULL_BYTES = 32 * MEBIBYTE
+"""Such a file is not merged again. It takes about a second to rewrite when its rows expire."""
+SMALL_BYTES = MEBIBYTE // 4
+"""Below this, a merge costs less in bytes than in transactions."""
+FEWEST_MERGED, MOST_MERGED = 4, 500
+LONGEST_GRACE = timedelta(hours=1)
+"""Expired rows are never read, but may stay in a file this long, or a tenth of the retention."""
+_TURN = timedelta(seconds=30)
+
+
+async def compact_all(runtime: Runtime) -> None:
+    """A chore of every HTTP process. The pool does the work."""
+    for log_id in await asyncio.to_thread(_find_due, runtime):
+        with suppress(Busy):
+            await runtime.upload_pool.run(with_backend, compact, log_id)
+
+
+def _find_due(backend: Backend) -> list[str]:
+    with backend.database.read() as session:
+        logs = filter(_is_free, session.scalars(select(LogRow)).all())
+        return [log.id for log in logs if any(plan(log, segments.list_segments(session, log.id)))]
+
+
+def _is_free(log: LogRow) -> bool:
+    return log.compacting_until is None or log.compacting_until < now()
+
+
+def compact(backend: Backend, log_id: str) -> None:
+    with backend.database.write() as session:
+        log = session.get(LogRow, log_id)
+        if log is None or not _is_free(log):
+            return
+        log.compacting_until = now() + _TURN
+        has_expired = SegmentRow.last_at < log.horizon()
+        segments.discard(session, (SegmentRow.log_id == log_id) & has_expired)
+        groups = list(plan(log, segments.list_segments(session, log_id)))
+    try:
+        for group in groups:
+            with suppress(NotFound):  # the log was erased, or another process was quicker
+                replace(backend, log, group)
+    finally:
+        with backend.database.write() as session:
+            session.execute(update(LogRow).filter_by(id=log_id).values(compacting_until=None))
+
+
+def plan(log: LogRow, files: Sequence[SegmentRow]) -> Iterator[list[SegmentRow]]:
+    """The groups of files that are each to be replaced by one."""
+    horizon = log.horizon()
+    overdue = horizon - min(log.retention / 10, LONGEST_GRACE)
+    mergeable: dict[int | None, list[SegmentRow]] = defaultdict(list)
+    for file in files:
+        if file.first_at < overdue or file.last_at < horizon:
+            yield [file]
+        elif file.bytes < FULL_BYTES:
+            mergeable[file.version].append(file)
+    for own in mergeable.values():
+        yield from _choose_merges(sorted(own, key=lambda file: file.bytes))
+
+
+def _choose_merges(by_size: list[SegmentRow]) -> Iterator[list[SegmentRow]]:
+    """A file waits until the smaller ones add up to its size.
+
+    So each merge doubles the file that a row is in, and the files left over double in size too:
+    a row is rewritten, and files are kept, in numbers that grow as the logarithm of the bytes.
+    """
+    while len(by_size) >= FEWEST_MERGED:
+        before = accumulate((file.bytes for file in by_size[:MOST_MERGED]), initial=0)
+        count = max(
+            place + 1
+            for place, (file, smaller) in enumerate(
+                zip(by_size[:MOST_MERGED], before, strict=False)
+            )
+            if not place or (smaller < FULL_BYTES and file.bytes <= max(smaller, SMALL_BYTES))
+        )
+        if count < FEWEST_MERGED and sum(file.bytes for file in by_size[:count]) < FULL_BYTES:
+            return
+        yield sorted(by_size[:count], key=lambda file: file.first_at)
+        by_size = by_size[count:]
+
+
+def replace(backend: Backend, log: LogRow, group: Sequence[SegmentRow]) -> None:
+    horizon, keys = log.horizon(), [file.file_key for file in group]
+    with backend.storage.scratch() as folder, ExitStack() as stack:
+
+        def read(file: SegmentRow) -> Iterator[pa.Table]:
+            backend.storage.place.download(file.file_key, folder / "copy")
+            return segments.Segment(folder / "copy", file.version, horizon).read()
+
+        merged = None
+        if live := [file for file in group if file.last_at >= horizon]:
+            tables = chain.from_iterable(map(read, live))
+            merged = stack.enter_context(segments.writing(backend, log.id, live[0].version, tables))
+        with backend.database.write() as session:
+            is_replaced = SegmentRow.file_key.in_(keys)
+            if session.scalar(select(func.count()).where(is_replaced)) == len(keys):
+                segments.discard(session, is_replaced)
+                if merged is not None:
+                    merged.adopt(session)

@@ -1,0 +1,185 @@
+"""A log's Parquet files, which never change: writing them, and reading a consistent set."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy.orm import Session
+
+from annealed.errors import NotFound
+from annealed.monitoring.log.formats import Header, from_microseconds, to_microseconds
+from annealed.monitoring.log.tables import LogRow, SegmentRow
+from annealed.settings import MEBIBYTE
+from annealed.store import storage
+from annealed.store.backend import Backend
+from annealed.store.storage import Draft
+from annealed.web.window import Window
+from annealed_engine.columns.names import quote
+
+_GROUP_BYTES = 8 * MEBIBYTE
+"""Of a row group once it is read, which is all of a file that is in memory at a time."""
+
+
+def find_log(session: Session, name: str) -> LogRow:
+    log = session.scalar(select(LogRow).filter_by(name=name))
+    if log is None:
+        raise no_log(name)
+    return log
+
+
+def no_log(name: str) -> NotFound:
+    detail = f"{quote(name)} keeps no log. PUT /v1/models/{name}/log starts one."
+    return NotFound("log_not_found", detail)
+
+
+def list_segments(session: Session, log_id: str) -> Sequence[SegmentRow]:
+    """Oldest first."""
+    query = select(SegmentRow).filter_by(log_id=log_id)
+    return session.scalars(query.order_by(SegmentRow.first_at, SegmentRow.file_key)).all()
+
+
+def discard(session: Session, which: ColumnElement[bool]) -> None:
+    for key in session.scalars(
+        delete(SegmentRow).where(which).returning(SegmentRow.file_key)
+    ).all():
+        storage.discard(session, key)
+
+
+def between(table: pa.Table, since: datetime, until: datetime | None = None) -> pa.Table:
+    is_kept = pc.greater_equal(table["at"], to_microseconds(since))
+    if until is not None:
+        is_kept = pc.and_(is_kept, pc.less(table["at"], to_microseconds(until)))
+    return table if pc.all(is_kept).as_py() else table.filter(is_kept)
+
+
+@dataclass(frozen=True)
+class Written:
+    """A durable file, which becomes part of its log if it is adopted."""
+
+    draft: Draft
+    row: SegmentRow
+
+    def adopt(self, session: Session) -> bool:
+        """Unless the log has been erased meanwhile, which nothing can then undo."""
+        if session.get(LogRow, self.row.log_id) is None:
+            return False
+        self.draft.adopt(session)
+        session.add(self.row)
+        return True
+
+
+@contextmanager
+def writing(
+    backend: Backend, log_id: str, version: int | None, tables: Iterable[pa.Table]
+) -> Iterator[Written]:
+    """Write tables that hold at least one row between them."""
+    groups = _in_groups(tables)
+    first, rows, times = next(groups), 0, []
+    words = [field.name for field in first.schema if field.type == pa.string()]
+    with backend.storage.draft("logs", ".parquet") as draft:
+        with pq.ParquetWriter(
+            draft.path,
+            first.schema,
+            compression="zstd",
+            use_dictionary=[name for name in words if name != "id"],
+            write_statistics=False,
+        ) as writer:
+            for group in chain([first], groups):
+                writer.write_table(group, row_group_size=len(group))
+                rows += len(group)
+                times += pc.min_max(group["at"]).as_py().values()
+        draft.seal()
+        row = SegmentRow(
+            file_key=draft.key,
+            log_id=log_id,
+            version=version,
+            rows=rows,
+            bytes=draft.path.stat().st_size,
+            first_at=from_microseconds(min(times)),
+            last_at=from_microseconds(max(times)),
+        )
+        yield Written(draft, row)
+
+
+def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for table in filter(len, tables):
+        step = max(len(table) * _GROUP_BYTES // table.nbytes, 1)
+        for start in range(0, len(table), step):
+            held.append(table.slice(start, step))
+            size += held[-1].nbytes
+            if 2 * size >= _GROUP_BYTES:
+                yield pa.concat_tables(held)
+                held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A local copy of a file, as far as its rows lie in a span of time."""
+
+    path: Path
+    version: int | None
+    since: datetime
+    until: datetime | None = None
+
+    def read_header(self) -> Header:
+        return Header.read(pq.read_schema(self.path))
+
+    def read(self, fields: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """A row group at a time, always with `at`."""
+        columns = None if fields is None else ["at", *fields]
+        with pq.ParquetFile(self.path) as file:
+            for group in range(file.num_row_groups):
+                table = file.read_row_group(group, columns, use_threads=False)
+                yield between(table, self.since, self.until)
+
+
+@contextmanager
+def reading(backend: Backend, name: str, window: Window) -> Iterator[list[Segment]]:
+    """The rows that were served in a period, and all feedback, as of one moment. Oldest first.
+
+    The files are copied, since compaction would remove some of them during a long read. If it
+    takes one even before that, the listing is repeated and only the new files are fetched.
+    """
+    with backend.storage.scratch() as folder:
+        copied: set[str] = set()
+        gone: set[str] = set()
+        while True:
+            with backend.database.read() as session:
+                log = find_log(session, name)
+                rows = list_segments(session, log.id)
+            wanted = _choose(rows, log.horizon(), window, folder)
+            try:
+                # The smallest are the soonest to be merged.
+                for row in sorted(rows, key=lambda each: each.bytes):
+                    if (key := row.file_key) in wanted and key not in copied:
+                        backend.storage.place.download(key, wanted[key].path)
+                        copied.add(key)
+                break
+            except NotFound:
+                if key in gone:
+                    raise
+                gone.add(key)
+        yield list(wanted.values())
+
+
+def _choose(
+    rows: Sequence[SegmentRow], horizon: datetime, window: Window, folder: Path
+) -> dict[str, Segment]:
+    chosen, served = {}, (max(window.since or horizon, horizon), window.until)
+    for row in rows:
+        since, until = (horizon, None) if row.version is None else served
+        if row.last_at >= since and (until is None or row.first_at < until):
+            chosen[row.file_key] = Segment(
+                folder / Path(row.file_key).name, row.version, since, until
+            )
+    return chosen
