@@ -21,7 +21,7 @@ function dataOf<T>({ data, error }: { data?: T; error?: { detail: string } }): T
 
 const file = await openAsBlob("../bananas.csv");
 const dataset = dataOf(
-  await api.POST("/v1/datasets", {
+  await api.POST("/v1/datasets/upload", {
     body: { file: "bananas.csv" },
     bodySerializer() {
       const form = new FormData();

@@ -35,51 +35,69 @@ Search = Annotated[
 BODIES = DatasetOptions, DatasetRequest
 """For the OpenAPI document, since no signature mentions them."""
 
-# The route reads its own body, so that a file goes to the data folder and JSON to the pool.
-_REQUEST_BODY = {
-    "required": True,
-    "content": {
-        "multipart/form-data": {
-            "schema": {
-                "type": "object",
-                "required": ["file"],
-                "additionalProperties": False,
-                "properties": {
-                    "file": {"type": "string", "format": "binary"},
-                    "name": {"type": "string", "maxLength": MAX_NAME_LENGTH},
-                    "options": reference(DatasetOptions),
-                },
+# The routes read their own bodies, so that a file goes to the data folder and JSON to the pool.
+_FILE = {
+    "multipart/form-data": {
+        "schema": {
+            "type": "object",
+            "required": ["file"],
+            "additionalProperties": False,
+            "properties": {
+                "file": {"type": "string", "format": "binary"},
+                "name": {"type": "string", "maxLength": MAX_NAME_LENGTH},
+                "options": reference(DatasetOptions),
             },
-            "encoding": {"options": {"contentType": "application/json"}},
         },
-        "application/json": {
-            "schema": reference(DatasetRequest),
-            "example": {"rows": [{"spots": 12, "label": "ripe"}, {"spots": 1, "label": "unripe"}]},
-        },
+        "encoding": {"options": {"contentType": "application/json"}},
+    }
+}
+# Java's generator makes one method of a route, for its first form, and fails on a second model.
+_JSON_OR_FILE = {
+    "application/json": {
+        "schema": reference(DatasetRequest),
+        "example": {"rows": [{"spots": 12, "label": "ripe"}, {"spots": 1, "label": "unripe"}]},
+    },
+    "multipart/form-data": {
+        "schema": {
+            "type": "object",
+            "required": ["file"],
+            "additionalProperties": True,
+            "description": "The form of `POST /v1/datasets/upload`.",
+        }
     },
 }
 
 
-@router.post(
-    "",
-    status_code=201,
-    response_model=Dataset,
-    responses=responses(UnsupportedMediaType, Busy),
-    openapi_extra={"requestBody": _REQUEST_BODY},
-)
+def _creating_from(content: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "status_code": HTTPStatus.CREATED.value,
+        "response_model": Dataset,
+        "responses": responses(UnsupportedMediaType, Busy),
+        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+    }
+
+
+@router.post("", **_creating_from(_JSON_OR_FILE))
 async def create_dataset(
     request: Request, runtime: RuntimeDep, key: IdempotencyKey = None
 ) -> Response:
     """Upload a file of any format, send rows as JSON, join datasets, or take a model's log."""
-    if request.headers.get("content-type", "").lower().startswith("application/json"):
-        async with receive_json(request, runtime) as path:
-            open_log: tasks.OpenLog = request.app.state.open_log
-            response = await runtime.upload_pool.respond(
-                tasks.create_from_json, path, key, open_log
-            )
-    else:
-        async with receive_upload(request, runtime, UploadFields.model_fields) as upload:
-            response = await runtime.upload_pool.respond(tasks.create_from_file, upload, key)
+    if not request.headers.get("content-type", "").lower().startswith("application/json"):
+        return await upload_dataset(request, runtime, key)
+    async with receive_json(request, runtime) as path:
+        open_log: tasks.OpenLog = request.app.state.open_log
+        response = await runtime.upload_pool.respond(tasks.create_from_json, path, key, open_log)
+    response.status_code = HTTPStatus.CREATED
+    return response
+
+
+@router.post("/upload", **_creating_from(_FILE))
+async def upload_dataset(
+    request: Request, runtime: RuntimeDep, key: IdempotencyKey = None
+) -> Response:
+    """As `POST /v1/datasets` with a file, for generated clients, which know one body a route."""
+    async with receive_upload(request, runtime, UploadFields.model_fields) as upload:
+        response = await runtime.upload_pool.respond(tasks.create_from_file, upload, key)
     response.status_code = HTTPStatus.CREATED
     return response
 

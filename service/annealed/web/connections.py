@@ -1,12 +1,33 @@
-"""HTTP connections that are closed when their client stalls.
+"""HTTP connections that are closed when their client stalls, and that decline to change protocol.
 
 Uvicorn times only the silence between two requests. It would wait for ever for a first request, for
 the end of a head or a body, and for an answer to be read.
+
+It also loses the body of a request that offers an `Upgrade`, as Java's HTTP client does by default.
 """
 
+from collections.abc import Callable
+from typing import Any
+
+from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 1024
+
+
+class _Parser(HttpRequestParser):
+    """A parser that hands on what follows the head of a request for another protocol."""
+
+    def __init__(self, protocol: Any, on_upgrade: Callable[[memoryview], None]) -> None:
+        super().__init__(protocol)
+        self.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
+        self._on_upgrade = on_upgrade
+
+    def feed_data(self, data: Any) -> None:
+        try:
+            super().feed_data(data)
+        except HttpParserUpgrade as upgrade:
+            self._on_upgrade(memoryview(data)[upgrade.args[0] :])
 
 
 class Connection(HttpToolsProtocol):
@@ -18,10 +39,18 @@ class Connection(HttpToolsProtocol):
     _head_bytes = 0
     _unsent_bytes = 0
     _stalled_s = 0
+    _is_offered_upgrade = False
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._unread: list[Any] = []
+        self.parser = _Parser(self, self._decline_upgrade)
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
         super().data_received(data)
+        while self._unread and not self.transport.is_closing():
+            super().data_received(self._unread.pop())
         if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The request's head has over {MAX_HEAD_BYTES:,} bytes.")
 
@@ -32,7 +61,22 @@ class Connection(HttpToolsProtocol):
             if len(self.url) + fields > MAX_HEAD_BYTES:
                 raise ValueError("the head is too long")  # which uvicorn answers with a 400
         self._head_bytes = self._stalled_s = 0
-        super().on_headers_complete()
+        self._is_offered_upgrade = self.parser.should_upgrade() and b"upgrade" in dict(self.headers)
+        if not self._is_offered_upgrade:
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self._is_offered_upgrade:
+            super().on_message_complete()
+
+    def _decline_upgrade(self, rest: memoryview) -> None:
+        """Have the request read again, without its offer."""
+        if self._is_offered_upgrade:
+            version = self.parser.get_http_version().encode()
+            start = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)
+            fields = [b": ".join(field) for field in self.headers if field[0] != b"upgrade"]
+            self._unread += rest, b"\r\n".join([start, *fields, b"", b""])
+            self.parser = _Parser(self, self._decline_upgrade)
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = self._stalled_s = 0

@@ -53,6 +53,7 @@ def suit_generators(document: Schema) -> None:
             if "discriminator" in schema:
                 _name_tagged_union(schema, components)
             _open_untagged_union(schema)
+            _name_enum_of_map(schema, components)
             _tell_default(schema)
             schema.pop("title", None)  # generators would name classes by it, and clash
             if "const" in schema:
@@ -89,14 +90,29 @@ def _choices(schema: Schema) -> list[Schema]:
 
 def _name_tagged_union(schema: Schema, components: Schema) -> None:
     """Make it one class wherever it is used, and require the tag, as the service does."""
-    name, tag = schema["title"].replace(" ", ""), schema["discriminator"]["propertyName"]
+    tag = schema["discriminator"]["propertyName"]
     union = {keyword: schema.pop(keyword) for keyword in ("oneOf", "discriminator")}
-    if components.setdefault(name, union) != union:
-        raise TypeError(f"two schemas are called {name}: give the union another title")
-    schema["$ref"] = REF_PREFIX + name
+    schema |= _add_component(schema["title"], union, components)
     for choice in union["oneOf"]:
         member = components[choice["$ref"].removeprefix(REF_PREFIX)]
         member["required"] = sorted({tag, *member.get("required", ())})
+
+
+def _name_enum_of_map(schema: Schema, components: Schema) -> None:
+    """In Java every such enum would be called `InnerEnum`, and two in one class clash."""
+    for choice in _choices(schema) or [schema]:
+        values = choice.get("additionalProperties")
+        if isinstance(values, dict) and "enum" in values:
+            title = f"{schema['title']} Choice"
+            choice["additionalProperties"] = _add_component(title, values, components)
+
+
+def _add_component(title: str, schema: Schema, components: Schema) -> Schema:
+    """A reference to the schema, which gets a name from this title."""
+    name = title.replace(" ", "")
+    if components.setdefault(name, schema) != schema:
+        raise TypeError(f"two schemas are called {name}: give one field another title")
+    return {"$ref": REF_PREFIX + name}
 
 
 def _open_untagged_union(schema: Schema) -> None:
