@@ -32,7 +32,7 @@ def wheel_from_the_sdist(folder):
 
 
 def git_url(_):
-    return f"annealed @ git+{REPOSITORY.as_uri()}"
+    return f"git+{REPOSITORY.as_uri()}"
 
 
 def files_that_the_dockerfile_copies(folder):
