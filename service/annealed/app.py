@@ -38,6 +38,7 @@ from annealed.monitoring.recorder import Recorder
 from annealed.predictions import routes as predictions
 from annealed.predictions.fast_path import PredictFastPath
 from annealed.predictions.protocol import routes as protocol
+from annealed.reports import routes as reports
 from annealed.settings import Settings
 from annealed.training import routes as training
 from annealed.web import health, monitoring, openapi, problems
@@ -104,7 +105,18 @@ def create_api(runtime: Runtime) -> FastAPI:
     problems.install(app)
     app.include_router(health.router)
     strict = [Depends(refuse_unknown_query)]
-    resources = datasets, training, jobs, models, decision_routes, predictions, drift, log, keys
+    resources = (
+        datasets,
+        training,
+        jobs,
+        models,
+        decision_routes,
+        reports,
+        predictions,
+        drift,
+        log,
+        keys,
+    )
     for router in (*(resource.router for resource in resources), console.samples):
         app.include_router(router, responses=COMMON_ERRORS, dependencies=strict)
     app.include_router(protocol.router)

@@ -8,10 +8,11 @@ import re
 import shutil
 import sys
 
+import pandas as pd
 import pytest
 
 from tests.faces import output_of, program, run_as_user
-from tests.journey import REPOSITORY
+from tests.journey import BANANAS, QUICKLY, REPOSITORY
 
 EXAMPLES = REPOSITORY / "examples"
 
@@ -37,16 +38,20 @@ def test_the_readme(run_page):
 
 
 @pytest.mark.slow
-def test_the_tutorial(run_page):
-    program("node")
+def test_the_tutorial(run_page, tmp_path):
     printed = run_page("docs/tutorial.md", "sh")
-    assert "label,probability_ripe,probability_unripe\nripe," in printed
-    assert '"labels":["ripe"]' in printed
-    assert re.search(r"ripeness@1 +production", printed)
-    assert '{"spots":1,"age_days":2}: unripe' in printed
-    printed = run_page("docs/tutorial.md", "python")
-    assert re.search(r"when .*spots", printed)
-    assert printed.endswith("['ripe']\n")
+    assert re.search(r"^AUC +0\.8\d+ on [\d,]+ held-out rows", printed, re.MULTILINE)
+    assert re.search(r"^region +islands", printed, re.MULTILINE)
+    assert re.search(r"churn@2 +production", printed)
+    assert '"labels":["yes"]' in printed
+    scored = pd.read_csv(tmp_path / "scored.csv")
+    assert {"customer_id", "probability_yes", "reason_3_column"} < set(scored)
+    assert "for a rate of 20.0%" in (tmp_path / "report.html").read_text()
+
+    count, *calls = run_page("docs/tutorial.md", "python").splitlines()
+    assert count == f"{sum(scored.label == 'yes')} customers to call"
+    assert 140 < int(count.split()[0]) < 260
+    assert [bool(re.fullmatch(r"C\d+ \d+% (\w+ = \S+ ?){3}", each)) for each in calls] == [True] * 3
 
 
 @pytest.mark.slow
@@ -57,6 +62,9 @@ def test_the_page_on_the_client(run_page, tmp_path):
     assert (tmp_path / "predictions.csv").read_text().count("\n") == 401
 
 
-def test_the_node_caller_fails_with_the_servers_reason(server):
+def test_the_node_caller_prints_labels_or_the_servers_reason(server):
+    server.train(server.upload(BANANAS.read_text())["id"], model_name="from-node", **QUICKLY)
+    result = run_as_user(server, program("node"), EXAMPLES / "predict.mjs", "from-node")
+    assert '{"spots":1,"age_days":2}: unripe' in output_of(result)
     result = run_as_user(server, program("node"), EXAMPLES / "predict.mjs", "nobody")
     assert (result.returncode, "nobody" in result.stderr) == (1, True)

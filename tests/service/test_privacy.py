@@ -227,3 +227,11 @@ def test_a_text_in_which_nothing_recurs_still_trains(kind):
     classifier = native.load(native.dump(outcome.classifier))
     assert not any(term.strip() for term in classifier.encoding.parts[0].terms)
     assert outcome.metrics["train"]["error"] == 0.5
+
+
+def test_segments_are_withheld(locked, predict_key, dataset):
+    asked = {"model_name": "segmented", "algorithm": ALGORITHMS["weights"], "segment_by": ["town"]}
+    model = locked.train(dataset["id"], **asked)
+    assert "zanzibar" in found_in(model["metrics"])
+    assert found_in(everything(locked.client, "segmented", predict_key)) == set()
+    assert locked.client.get("/v1/models/segmented/report", headers=predict_key).status_code == 403

@@ -58,6 +58,12 @@ def test_a_data_folder_shows_what_it_did_and_trains_again(folder, tmp_path):
         ]
         assert model["decision"] is None
         assert refusal(server.client.get("/v1/models/maxent/held-out")) == (404, "no_held_out_rows")
+        listed = read(server.client.get("/v1/models", params={"name": "maxent"}))["items"][0]
+        headline, validation = model["headline"], model["metrics"]["validation"]
+        assert listed["headline"] == headline
+        assert headline["value"] == validation[headline["metric"]] < headline["baseline"]
+        for name in expected["answers"]:
+            assert "<svg" in server.client.get(f"/v1/models/{name}/report").text
         dataset_id = expected["shown"]["/v1/models/maxent"]["dataset_id"]
         assert server.train(dataset_id, like="maxent")["version"] == 2
         request = {"decision": {"min_confidence": 1}}

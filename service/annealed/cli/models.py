@@ -15,6 +15,7 @@ from annealed.cli.shared import AsJson, Limit, ModelName, ModelRef, Reason, conn
 app = group("List, alias, roll back, export, import and delete models.")
 
 Alias = Annotated[str, typer.Argument(metavar="ALIAS", help="Such as production.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")]
 
 
 @app.command("list")
@@ -128,13 +129,29 @@ def export(
     profile: Annotated[
         bool, typer.Option("--profile", help="Add the training profile, even past max_bytes.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    force: Force = False,
 ) -> None:
     """Save a model as a native file, an ONNX graph or a C header."""
-    if path.exists() and not force:
-        raise typer.BadParameter(f"{path} exists; --force replaces it.", param_hint="FILE")
+    _refuse_to_replace(path, force)
     with connected() as client:
         note(f"Wrote {client.export(model, path, format, precision=precision, profile=profile)}.")
+
+
+@app.command()
+def report(
+    model: ModelRef,
+    path: Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False)],
+    force: Force = False,
+) -> None:
+    """Save a model's report, as one HTML page."""
+    _refuse_to_replace(path, force)
+    with connected() as client:
+        note(f"Wrote {client.models.report(model, path)}.")
+
+
+def _refuse_to_replace(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise typer.BadParameter(f"{path} exists; --force replaces it.", param_hint="FILE")
 
 
 @app.command("import")

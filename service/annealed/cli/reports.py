@@ -39,6 +39,8 @@ def metric_facts(
             value += f" (95% interval {interval})"
         baseline = f"{metric_text(headline.baseline, metric)} {guess_text(dict(headline))}"
         facts = {metric_title(metric): value, "Baseline": baseline}
+    if metrics.get("abstained_rows"):
+        facts["Answered"] = f"{percent(metrics['coverage'])} of rows"
     for metric in ("error", "macro_f1", "auc"):
         facts.setdefault(metric_title(metric), _with_interval(metrics, metric))
     if metrics.get("positive_rate") is not None:

@@ -125,6 +125,12 @@ class Models:
             self._transport.download(model_route(model, "export"), file, **asked)
         return Path(path).expanduser()
 
+    def report(self, model: Model | str, path: FilePath) -> Path:
+        """Save the model's report: one HTML page that needs no other file."""
+        with writing(path) as file:
+            self._transport.download(model_route(model, "report"), file)
+        return Path(path).expanduser()
+
     def upload(
         self, path: FilePath, *, name: str | None = None, reason: str | None = None
     ) -> Model:
