@@ -1,0 +1,1 @@
+"""Drift: how trustworthy its alarms are, and what it costs."""
