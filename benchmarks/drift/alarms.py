@@ -163,6 +163,6 @@ def report(rates: dict[str, dict[str, list[bool]]], errors: list[list]) -> str:
         [
             table(["", *judges], lines),
             table(["table", "error", "expected_error"], by_table),
-            f"The two errors differ by {np.mean(gaps):.2%} on average, and {max(gaps):.2%} at most.",
+            f"The errors differ by {np.mean(gaps):.2%} on average, and {max(gaps):.2%} at most.",
         ]
     )

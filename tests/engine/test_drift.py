@@ -1,14 +1,16 @@
 """Training profiles, and the drift that is measured against them."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from scipy.sparse import random_array
 
 from annealed_engine.classifier.profile import TrainingProfile
+from annealed_engine.columns.buffer import ValuesBuffer
 from annealed_engine.columns.schema import Schema
-from annealed_engine.columns.values import Values, concatenate
+from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidModelFile, InvalidSettings
 from annealed_engine.export import native
 from annealed_engine.metrics.drift import measure_drift
@@ -111,7 +113,24 @@ def test_counts_of_parts_add_up_to_those_of_the_whole(model, rows):
     parts = [classifier.schema.parse_rows(rows[a:b]) for a, b in [(0, 1), (1, 2), (2, 90)]]
     whole = count(classifier.schema.parse_rows(rows[:90]))
     np.testing.assert_allclose(sum(map(count, parts)), whole, rtol=1e-4)
-    np.testing.assert_allclose(count(concatenate(parts)), whole, rtol=1e-4)
+    buffer = ValuesBuffer(parts[0])
+    for part in parts:
+        buffer.add(part)
+    np.testing.assert_allclose(count(buffer.gather()), whole, rtol=1e-4)
+
+
+def test_a_buffer_gives_back_every_cell_in_order(model, rows):
+    schema = model.classifier.schema
+    rows = [row | {"plan": None} if place % 3 else row for place, row in enumerate(rows[:200])]
+    parts = [schema.parse_rows(rows[a:b]) for a, b in pairwise([0, 1, 2, 3, 10, 11, 200])]
+    buffer = ValuesBuffer(parts[0])
+    for part in parts:
+        buffer.add(part)
+    gathered = buffer.gather()
+    np.testing.assert_array_equal(gathered.numbers, schema.parse_rows(rows).numbers)
+    for name, strings in gathered.strings.items():
+        cells = [[*strings.levels, None][code] for code in strings.codes]
+        assert cells == [row[name] for row in rows]
 
 
 def sentences(count, seed, topic=0):

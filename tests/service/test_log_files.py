@@ -24,7 +24,7 @@ from annealed.monitoring.log.formats import (
 )
 from annealed.monitoring.log.schemas import LogSettings
 from annealed.monitoring.log.tables import LogRow, SegmentRow
-from annealed.monitoring.recorder import Served
+from annealed.monitoring.served import Served, gather
 from annealed.settings import Settings
 from annealed.store import backend as backends
 from annealed.store.backup import back_up
@@ -89,7 +89,7 @@ class Kit:
             served.append(
                 Served(values, [classifier.predict(values)], at, 0, [f"{prefix}{number}"])
             )
-        self.store(version, served_table(classifier, served))
+        self.store(version, served_table(classifier, gather(served)))
         ids, labels = [each.ids[0] for each in served], [row["label"] for row in rows]
         self.store(None, feedback_table(ids, labels))
 

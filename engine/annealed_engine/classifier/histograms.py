@@ -39,7 +39,7 @@ _SPARSE_COLUMNS = 128
 _MOST_COMMON = {"categorical": 50, "text": 100}
 _MOST_KNOWN = {"categorical": 20_000, "text": 5_000, "sparse": 20_000}
 """At four bytes each, these keep a profile small beside a model of the same column."""
-_TEXT_CHARACTERS = 1_000
+_TEXT_CHARACTERS = 500
 """Only a text's start is read, which bounds the cost of a row."""
 _GAP_KEY = np.iinfo(np.int32).max
 

@@ -4,12 +4,10 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import vstack
 
 from annealed_engine.numerics.arrays import Allocate, Flags, Indices, Sparse
 
@@ -119,22 +117,3 @@ class Values:
             None if self.sparse is None else self.sparse[rows],
             {name: flags[rows] for name, flags in self.other_units.items()},
         )
-
-
-def concatenate(parts: Sequence[Values]) -> Values:
-    """The rows of several parsings by one schema. A column's levels may repeat."""
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-    numbers = [part.numbers for part in parts]
-    lengths = np.array(list(map(len, numbers)))
-    strings = {}
-    for name, own in first.strings.items():
-        columns = [part.strings[name] for part in parts]
-        levels = [column.levels for column in columns]
-        codes = np.concatenate([column.codes for column in columns])
-        starts = np.cumsum([0, *map(len, levels)])[:-1].repeat(lengths)
-        codes = np.where(codes == MISSING, MISSING, codes + starts)
-        strings[name] = Strings(codes, list(chain.from_iterable(levels)), {}, own.keeps_case)
-    sparse = None if first.sparse is None else vstack([part.sparse for part in parts], "csr")
-    return Values(np.concatenate(numbers), first.positions, strings, sparse)

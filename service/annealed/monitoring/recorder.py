@@ -1,6 +1,6 @@
 """The recorder, through which served rows reach whatever counts or keeps them.
 
-    a call     appends a reference to its rows and answers to a buffer
+    a call     appends its rows and answers to a buffer
     digest     a few times a second, a thread has each consumer reduce that buffer
     write      every few seconds, another has each consumer store its digests
 
@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import structlog
 from prometheus_client import Counter
@@ -23,10 +23,9 @@ from prometheus_client import Counter
 from annealed.errors import DiskFull, Unavailable
 from annealed.models.cache import LoadedModel
 from annealed.models.names import Entry
+from annealed.monitoring.served import Served, ServedBuffer, ServedRows
 from annealed.settings import MEBIBYTE
 from annealed.web.runtime import Runtime
-from annealed_engine.classifier.fitted import Prediction
-from annealed_engine.columns.values import Values
 
 log = structlog.get_logger()
 DIGEST_INTERVAL_S = 0.25
@@ -34,8 +33,10 @@ WRITE_INTERVAL_S = 2
 """Well within the ten seconds after which a row is promised to be durable."""
 MAX_BYTES = 64 * MEBIBYTE
 """For the buffer, and for each consumer's digests while they cannot be written."""
-_CALL_BYTES = 4096
-"""The objects that hold a call's values and answer, however few its rows."""
+_PROMPT_BYTES = 16 * MEBIBYTE
+"""A buffer of this size is digested without waiting, so that large calls never fill it."""
+_CALL_BYTES = 1024
+"""The arrays that hold a call's values and answer, however few its rows."""
 
 _DROPPED = Counter(
     "annealed_dropped_rows",
@@ -43,19 +44,6 @@ _DROPPED = Counter(
     ["model", "version", "consumer"],
     registry=None,
 )
-
-
-class Served(NamedTuple):
-    """The rows of one call, or of several that were scored together, and their answers."""
-
-    values: Values
-    predictions: Sequence[Prediction]
-    """One for each call, in the order of the rows."""
-    at: float
-    """In seconds since 1970."""
-    body_bytes: int
-    ids: Sequence[str | None] | None = None
-    """What the caller named each row."""
 
 
 class Digest(Protocol):
@@ -69,7 +57,7 @@ class Digest(Protocol):
 
 
 DigestT = TypeVar("DigestT", bound=Digest)
-Digester: TypeAlias = Callable[[LoadedModel, Sequence[Served]], DigestT]
+Digester: TypeAlias = Callable[[LoadedModel, ServedRows], DigestT]
 Digesters: TypeAlias = Mapping[str, Digester[Any]]
 Digests: TypeAlias = Mapping[str, Digest | None]
 """By the consumer's name. `None` stands for rows that could not be digested."""
@@ -101,7 +89,7 @@ class Consumer(ABC, Generic[DigestT]):
         digests.append(digest)
 
 
-def digest_all(digesters: Digesters, model: LoadedModel, served: Sequence[Served]) -> Digests:
+def digest_all(digesters: Digesters, model: LoadedModel, served: ServedRows) -> Digests:
     """A consumer's fault costs it these rows, and never fails a call or another consumer."""
     digests: dict[str, Digest | None] = dict.fromkeys(digesters)
     for name, digester in digesters.items():
@@ -181,10 +169,10 @@ class Recorder:
 
     def __init__(self, runtime: Runtime, consumers: Sequence[Consumer[Any]]) -> None:
         self._backlogs = {consumer.name: Backlog(consumer) for consumer in consumers}
-        self._buffer: dict[LoadedModel, list[Served]] = defaultdict(list)
+        self._buffers: dict[LoadedModel, ServedBuffer] = {}
         self._bytes = 0
         self._digesting: asyncio.Future[None] | None = None
-        runtime.every(DIGEST_INTERVAL_S, self._digest)
+        runtime.every(DIGEST_INTERVAL_S, self._digest_in_time)
         for backlog in self._backlogs.values():
             runtime.every(WRITE_INTERVAL_S, partial(asyncio.to_thread, backlog.write))
         runtime.in_background(self._write_at_shutdown)
@@ -192,11 +180,17 @@ class Recorder:
     def record(self, model: LoadedModel, served: Sequence[Served]) -> None:
         """On the event loop, once a call has its answer."""
         for each in served:
-            if self._bytes < MAX_BYTES:
-                self._bytes += _CALL_BYTES + each.body_bytes + each.values.numbers.nbytes
-                self._buffer[model].append(each)
-            else:
+            if self._bytes >= MAX_BYTES:
                 self.add(model.entry, dict.fromkeys(self.digesters(model.entry)), len(each.values))
+                continue
+            if (buffer := self._buffers.get(model)) is None:
+                if not self.digesters(model.entry):
+                    return
+                buffer = self._buffers[model] = ServedBuffer(each)
+            buffer.add(each)
+            self._bytes += _CALL_BYTES + each.body_bytes + each.values.numbers.nbytes
+        if self._bytes >= _PROMPT_BYTES:
+            self._start_digesting()
 
     def digesters(self, entry: Entry) -> Digesters:
         """What `digest_all` needs, here or in a process of the pool."""
@@ -207,17 +201,19 @@ class Recorder:
         for name, digest in digests.items():
             self._backlogs[name].add(entry, digest, rows)
 
-    async def _digest(self) -> None:
-        if self._digesting is not None:
-            await asyncio.shield(self._digesting)
-        buffer, self._buffer, self._bytes = self._buffer, defaultdict(list), 0
-        if buffer:
-            self._digesting = asyncio.ensure_future(asyncio.to_thread(self._digest_buffer, buffer))
+    async def _digest_in_time(self) -> None:
+        self._start_digesting()
 
-    def _digest_buffer(self, buffer: Mapping[LoadedModel, Sequence[Served]]) -> None:
-        for model, served in buffer.items():
-            digests = digest_all(self.digesters(model.entry), model, served)
-            self.add(model.entry, digests, sum([len(each.values) for each in served]))
+    def _start_digesting(self) -> None:
+        if self._buffers and (self._digesting is None or self._digesting.done()):
+            buffers, self._buffers, self._bytes = self._buffers, {}, 0
+            self._digesting = asyncio.ensure_future(asyncio.to_thread(self._digest, buffers))
+
+    def _digest(self, buffers: Mapping[LoadedModel, ServedBuffer]) -> None:
+        for model, buffer in buffers.items():
+            rows = buffer.gather()
+            digests = digest_all(self.digesters(model.entry), model, rows)
+            self.add(model.entry, digests, len(rows.values))
 
     async def _write_at_shutdown(self) -> None:
         try:
@@ -225,7 +221,7 @@ class Recorder:
         finally:
             if self._digesting is not None:
                 await self._digesting
-            self._digest_buffer(self._buffer)
+            self._digest(self._buffers)
             writes = [asyncio.to_thread(each.write) for each in self._backlogs.values()]
             outcomes = await asyncio.gather(*writes, return_exceptions=True)
             for name, error in zip(self._backlogs, outcomes, strict=True):

@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary
 
 from annealed.errors import TooLarge
 from annealed.models.cache import LoadedModel
-from annealed.monitoring.recorder import Digesters, Digests, Served, digest_all
+from annealed.monitoring.recorder import Digesters, Digests, digest_all
+from annealed.monitoring.served import Served, gather
 from annealed.predictions.options import DEFAULTS
 from annealed.predictions.schemas import PredictionOptions
 from annealed_engine.classifier.fitted import Classifier
@@ -62,7 +63,9 @@ def answer_in_pool(
     """`spool` is a file that holds the body, if that was too large to go with the call."""
     body = call.body if spool is None else spool.read_bytes()
     answer = handler(model, call._replace(body=body, is_on_loop=False))
-    return answer, digest_all(digesters, model, call.served) if call.served else {}
+    return answer, digest_all(
+        digesters, model, gather(call.served)
+    ) if call.served and digesters else {}
 
 
 class _CostEstimate(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from annealed.errors import Invalid
 from annealed.models.cache import LoadedModel
-from annealed.monitoring.recorder import Served
+from annealed.monitoring.served import Served
 from annealed.predictions.calls import Call
 from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.columns.values import Values

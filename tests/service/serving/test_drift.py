@@ -9,14 +9,20 @@ from sqlalchemy import func, select
 
 from annealed import Client
 from annealed.errors import Unavailable
+from annealed.models.cache import LoadedModel
 from annealed.models.names import Entry
 from annealed.models.tables import ModelRow
 from annealed.monitoring.drift import periods
+from annealed.monitoring.drift.counting import count
 from annealed.monitoring.drift.periods import DAY, Tally
 from annealed.monitoring.drift.tables import CountsRow
 from annealed.monitoring.recorder import Backlog, Consumer
+from annealed.monitoring.served import Served, gather
+from annealed_engine.export import native
+from annealed_engine.metrics.drift import measure_drift
+from tests.backends import shared_environment
 from tests.orchard import as_csv, fruit, import_model, quick, refusal, run_job
-from tests.server import wait_until
+from tests.server import Command, wait_until
 
 ROWS = fruit(250, seed=5)
 HEAVY = [row | {"weight": row["weight"] * 1000} for row in ROWS]
@@ -130,6 +136,56 @@ def test_counts_add_up_across_processes_restarts_and_kills(start_server, native_
     assert f"annealed_expected_error{{{labels}}}" in private
 
 
+def test_a_flood_of_rows_is_sampled_and_still_adds_up(native_file):
+    classifier = native.load(native_file)
+    numbers = np.tile([[150, 6, np.nan], [150, 6, 1]], (20_000, 1))
+    values = classifier.schema.parse_matrix(numbers)
+    served = gather([Served(values, [classifier.predict(values)], 0, 0)])
+    tally = count(LoadedModel(Entry("id", "name", 1, "key"), classifier, 0), served)
+    drift = measure_drift(classifier.profile, tally.counts)
+    assert drift.rows == tally.rows == 40_000
+    assert max(each.missing for each in drift.columns) == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.slow
+def test_replicas_count_through_outages_and_a_restore(
+    start_server, native_file, postgres, s3, tmp_path
+):
+    environment = shared_environment(postgres, s3)
+    first, second = (start_server("--workers", 1, environment=environment) for _ in range(2))
+    import_model(first, native_file, "fruit")
+
+    def serve():
+        for server in (first, second):
+            answer = server.client.post("/v1/models/fruit/predict", json={"rows": HEAVY})
+            assert answer.status_code == 200
+
+    serve()
+    counted(first.client, "fruit", 500)
+    for backend in (postgres, s3):
+        backend.stop()
+        try:
+            serve()
+            wait_until(lambda: not first.is_ready())
+        finally:
+            backend.start()
+        wait_until(lambda: first.is_ready() and second.is_ready())
+    drift = counted(first.client, "fruit", 1500)
+    assert (moved(drift), drift["dropped_rows"]) == (["weight"], 0)
+    second.kill()
+
+    def run(*arguments, **options):
+        with Command(tmp_path / arguments[0], *arguments, **options) as command:
+            assert command.process.wait() == 0, command.log
+
+    run("backup", tmp_path / "copy", environment=environment)
+    elsewhere = shared_environment(postgres, s3)
+    run("restore", tmp_path / "copy", environment=elsewhere)
+    restored = start_server("--workers", 1, environment=elsewhere)
+    again = counted(restored.client, "fruit", 1500)
+    assert (again["first_at"], moved(again)) == (drift["first_at"], ["weight"])
+
+
 def test_rolling_up_bounds_the_periods_and_keeps_the_sums(backend):
     now, counts = 2e9, np.array([1.0, 2.0])
     ages = np.geomspace(1, 30 * DAY, 1500)
@@ -147,13 +203,13 @@ def test_rolling_up_bounds_the_periods_and_keeps_the_sums(backend):
             return session.scalar(select(func.count()).select_from(CountsRow)), total
 
     periods.roll_up(backend.database, now)
-    count, total = stored(0)
-    assert count < 600
+    kept, total = stored(0)
+    assert kept < 600
     assert (total.rows, total.counts.tolist()) == (1500, [1500, 3000])
     assert stored(now - 60)[1].rows == (ages <= 60).sum()
     periods.roll_up(backend.database, now + 500 * DAY)
-    count, total = stored(0)
-    assert (count, total.rows) == (2, 1500)
+    kept, total = stored(0)
+    assert (kept, total.rows) == (2, 1500)
 
 
 def test_a_backlog_outlasts_an_outage_and_counts_what_it_drops():

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from sqlalchemy import select
@@ -12,11 +12,13 @@ from annealed.models.names import Entry
 from annealed.models.tables import ModelRow
 from annealed.monitoring.drift import periods
 from annealed.monitoring.drift.periods import MINUTE, Tally
-from annealed.monitoring.recorder import Consumer, Digester, Served, Unwritten
+from annealed.monitoring.recorder import Consumer, Digester, Unwritten
+from annealed.monitoring.served import ServedRows
 from annealed.web.runtime import Runtime
-from annealed_engine.columns.values import concatenate
 
 ROLL_UP_INTERVAL_S = 30
+_MOST_COUNTED_ROWS = 20_000
+"""Of more at once, a sample stands for all: counting each slows binary tensors by a quarter."""
 _MOST_SECONDS = 30
 """More tallies than this wait only in an outage, and are then merged by the minute to last it."""
 
@@ -51,11 +53,17 @@ class DriftCounting(Consumer[Tally]):
                     periods.add(session, entry.id, Tally(now, now, dropped_rows=each.dropped_rows))
 
 
-def count(model: LoadedModel, served: Sequence[Served]) -> Tally:
-    values, first_at, last_at = concatenate([s.values for s in served]), served[0].at, served[-1].at
+def count(model: LoadedModel, served: ServedRows) -> Tally:
+    values, decisions, probabilities, times, _ = served
+    first_at, last_at, rows = float(times[0]), float(times[-1]), len(values)
     if (profile := model.classifier.profile) is None:  # Its side file is lost.
-        return Tally(first_at, last_at, dropped_rows=len(values))
-    predictions = [prediction for each in served for prediction in each.predictions]
-    decisions = np.concatenate([each.decisions for each in predictions])
-    probabilities = np.concatenate([each.probabilities for each in predictions])
-    return Tally(first_at, last_at, len(values), profile.count(values, decisions, probabilities))
+        return Tally(first_at, last_at, dropped_rows=rows)
+    if rows > _MOST_COUNTED_ROWS:
+        drawn = np.sort(np.random.default_rng(rows).choice(rows, _MOST_COUNTED_ROWS, replace=False))
+        values, decisions, probabilities = (
+            values.take(drawn),
+            decisions[drawn],
+            probabilities[drawn],
+        )
+    counts = profile.count(values, decisions, probabilities) * (rows / len(values))
+    return Tally(first_at, last_at, rows, counts)

@@ -1,7 +1,7 @@
 """The recorder's consumer that keeps the rows of the names that have a log."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,7 +17,8 @@ from annealed.models.names import Entry
 from annealed.monitoring.log import segments
 from annealed.monitoring.log.formats import served_table
 from annealed.monitoring.log.tables import LogRow
-from annealed.monitoring.recorder import Consumer, Digester, Served, Unwritten
+from annealed.monitoring.recorder import Consumer, Digester, Unwritten
+from annealed.monitoring.served import ServedRows
 from annealed.web.runtime import Runtime
 
 _COLUMN_BYTES = 1024
@@ -80,7 +81,7 @@ def _load_logs(session: Session) -> dict[str, OpenLog]:
     return {row.name: OpenLog(row.id, row.started_at) for row in session.scalars(select(LogRow))}
 
 
-def _digest(log: OpenLog, model: LoadedModel, served: Sequence[Served]) -> LoggedRows:
+def _digest(log: OpenLog, model: LoadedModel, served: ServedRows) -> LoggedRows:
     # The buffer may hold rows from before the log was started, or erased and started again.
     table = segments.between(served_table(model.classifier, served), log.started_at)
     return LoggedRows(log.id, table)

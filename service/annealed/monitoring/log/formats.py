@@ -14,7 +14,6 @@ Their metadata holds a `Header`, with which they can be read after the version i
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,12 +24,12 @@ from pydantic import TypeAdapter
 
 from annealed.datasets import cases
 from annealed.datasets.readers.base import sparse_lists
-from annealed.monitoring.recorder import Served
+from annealed.monitoring.served import ServedRows
 from annealed.store.database import now
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.options import LabelOptions
 from annealed_engine.columns.schema import Schema
-from annealed_engine.columns.values import MISSING, Strings, concatenate
+from annealed_engine.columns.values import MISSING, Strings
 
 SPARSE_FIELDS = ("numbers", "values")
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
@@ -72,21 +71,14 @@ def feedback_table(ids: Sequence[str], labels: Sequence[str]) -> pa.Table:
     return pa.table({"at": at, "case": cases.of_ids(ids), "label": pa.array(labels, pa.string())})
 
 
-def served_table(classifier: Classifier, served: Sequence[Served]) -> pa.Table:
-    """Many calls at once, with little work for each."""
-    schema, values = classifier.schema, concatenate([each.values for each in served])
-    counts = [len(each.values.numbers) for each in served]
-    ids = [*chain(*[each.ids or [None] * n for each, n in zip(served, counts, strict=True)])]
-    answers = [prediction for each in served for prediction in each.predictions]
-    times = np.array([each.at for each in served]) * 1e6
+def served_table(classifier: Classifier, served: ServedRows) -> pa.Table:
+    schema, values = classifier.schema, served.values
     fields = {
-        "at": np.repeat(times.astype(np.int64), counts),
-        "case": cases.of_ids(ids),
-        "id": pa.array(ids, pa.string()),
-        "decision": np.concatenate([each.decisions for each in answers], dtype=np.int32),
-        "probabilities": _pack(
-            np.concatenate([each.probabilities for each in answers]), np.float32
-        ),
+        "at": (served.at * 1e6).astype(np.int64),
+        "case": cases.of_ids(served.ids),
+        "id": pa.array(served.ids, pa.string()),
+        "decision": served.decisions.astype(np.int32),
+        "probabilities": _pack(served.probabilities, np.float32),
     }
     if schema.quantities:
         fields["quantities"] = _pack(values.numbers, np.float64)

@@ -1,0 +1,73 @@
+"""Served rows: as a call notes them, and as the recorder's consumers are given them."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from annealed_engine.classifier.fitted import Prediction
+from annealed_engine.columns.buffer import ValuesBuffer
+from annealed_engine.columns.values import Values
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
+
+
+class Served(NamedTuple):
+    """The rows of one call, or of several that were scored together, and their answers."""
+
+    values: Values
+    predictions: Sequence[Prediction]
+    """One for each call, in the order of the rows."""
+    at: float
+    """In seconds since 1970."""
+    body_bytes: int
+    ids: Sequence[str | None] | None = None
+    """What the caller named each row."""
+
+
+class ServedRows(NamedTuple):
+    """The rows of many calls to one model, oldest first. Each field has one entry for each row."""
+
+    values: Values
+    decisions: Indices
+    probabilities: Floats
+    at: Doubles
+    ids: list[str | None]
+
+
+class ServedBuffer:
+    """Calls to one model, taken apart as they come, which is far cheaper than holding them."""
+
+    def __init__(self, first: Served) -> None:
+        self._values = ValuesBuffer(first.values)
+        self._decisions: list[Indices] = []
+        self._probabilities: list[Floats] = []
+        self._times: list[float] = []
+        self._lengths: list[int] = []
+        self._ids: list[Sequence[str | None] | None] = []
+
+    def add(self, served: Served) -> None:
+        self._values.add(served.values)
+        for prediction in served.predictions:
+            self._decisions.append(prediction.decisions)
+            self._probabilities.append(prediction.probabilities)
+        self._times.append(served.at)
+        self._lengths.append(len(served.values.numbers))
+        self._ids.append(served.ids)
+
+    def gather(self) -> ServedRows:
+        ids = [own or [None] * rows for own, rows in zip(self._ids, self._lengths, strict=True)]
+        return ServedRows(
+            self._values.gather(),
+            np.concatenate(self._decisions),
+            np.concatenate(self._probabilities),
+            np.repeat(self._times, self._lengths),
+            list(chain.from_iterable(ids)),
+        )
+
+
+def gather(calls: Sequence[Served]) -> ServedRows:
+    buffer = ServedBuffer(calls[0])
+    for each in calls:
+        buffer.add(each)
+    return buffer.gather()
