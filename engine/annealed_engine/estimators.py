@@ -20,6 +20,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from annealed_engine.classifier.fitted import Prediction
+from annealed_engine.classifier.predictions import LabelledPredictions
 from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.frames import (
     frame_names,
@@ -116,7 +117,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_: NDArray[Any] = classes
         self._positions: NDArray[Any] = positions
         self.model_: Model = Model(outcome.classifier)
-        self.decision_, self._held_out = self.model_.decision, outcome.held_out
+        self.decision_ = self.model_.decision
+        self._held_out: LabelledPredictions | None = outcome.held_out
         self.metrics_, self.trace_ = outcome.metrics, outcome.trace
         self.effects_ = outcome.effects
         self.algorithm_ = outcome.classifier.algorithm.model_dump(exclude_none=True)

@@ -27,15 +27,14 @@ class Confusion:
     @classmethod
     def of(cls, truth: Indices, decisions: Indices, mass: Doubles, class_count: int) -> "Confusion":
         places = truth.astype(np.int64) * class_count + decisions
-        if class_count**2 <= len(places):
-            # Counting into every cell saves a sort.
-            cells = np.flatnonzero(np.bincount(places))
-            sums = [np.bincount(places, each)[cells] for each in (mass, mass**2)]
-        else:
+        # Counting into every cell saves a sort, unless the cells outnumber the rows.
+        cells = np.arange(min(class_count**2, len(places) + 1))
+        if len(cells) > len(places):
             cells, places = np.unique(places, return_inverse=True)
-            sums = [totals(places, each, len(cells)) for each in (mass, mass**2)]
-        true, predicted = np.divmod(cells, class_count)
-        return cls(true, predicted, sums[0], sums[1], class_count)
+        filled = np.flatnonzero(np.bincount(places))
+        sums, squares = (totals(places, each, len(cells))[filled] for each in (mass, mass**2))
+        true, predicted = np.divmod(cells[filled], class_count)
+        return cls(true, predicted, sums, squares, class_count)
 
     @property
     def support(self) -> Doubles:
