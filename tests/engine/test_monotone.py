@@ -1,6 +1,6 @@
 """`features.monotone` holds on any input, against data that is made to break it."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -72,7 +72,7 @@ def worst_move(model, directions, predict=None):
     rng, worst = np.random.default_rng(1), 0
     rows = as_rows(loans(12, seed=1))
     rows[0] |= {"income": None, "shop": 1e9, "plan": "new"}
-    far = np.outer([-1, 1], [50, 1e4, 1e7, 1e30, 1e300]).ravel()
+    far = np.outer([-1, 1], [50, 1e4, 1e7, 1e30, 3e38]).ravel()
     numbers = np.sort([*far, *rng.normal(size=60), *np.arange(0, 41, 0.5)]).tolist()
     dates = map(write_date, np.sort([0, 4e9, *rng.uniform(1.6e9, 1.73e9, 100)]).tolist())
     for name, direction in directions.items():
@@ -104,12 +104,12 @@ def test_without_the_setting_this_table_breaks_every_direction():
     assert all(worst_move(Model(classifier), dict([each])) > 0.02 for each in DATED.items())
 
 
-@pytest.mark.parametrize("job", ["committee", "maxent"])
-def test_exports_are_monotone_too(job, tmp_path):
+@pytest.mark.parametrize(("job", "precision"), [("committee", "single"), ("maxent", "double")])
+def test_exports_are_monotone_too(job, precision, tmp_path):
     model = model_of(job, dated=False)
     assert worst_move(model, MONOTONE, lambda rows: run_onnx(model.to_onnx(), rows)) < ROUNDING
-    in_c = worst_move(model, {"debt": "increasing"}, lambda r: run_c(model.to_c(), r, tmp_path))
-    assert in_c < ROUNDING
+    in_c = partial(run_c, model.to_c(precision=precision), folder=tmp_path)
+    assert worst_move(model, {"debt": "increasing"}, in_c) < ROUNDING
 
 
 def test_leaves_are_the_nearest_that_are_in_order():

@@ -13,7 +13,7 @@ from annealed_engine.model import Model
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.leaf_shares import LeafShares
 from annealed_engine.structures.paths import Contest
-from annealed_engine.structures.steps import Steps
+from annealed_engine.structures.steps import Frame, Steps
 from tests.engine.fitted import ALGORITHMS, EVERYTHING, as_rows, fit, fitted, table
 from tests.engine.tables import trained
 
@@ -42,7 +42,9 @@ def test_effects_add_up_to_the_calibrated_log_odds(name):
     assert_adds_up(replace(classifier, members=without), values)
 
 
-@pytest.mark.parametrize("name", ["maxent", "trees", "mlp", "rbf", "rbf-full", "committee"])
+@pytest.mark.parametrize(
+    "name", ["maxent", "trees", "mlp", "rules", "rbf", "rbf-full", "committee"]
+)
 def test_sparse_rows_name_their_own_columns(name):
     rng = np.random.default_rng(0)
     block = (rng.random((300, 600)) < 0.004) * rng.integers(1, 4, (300, 600))
@@ -54,11 +56,24 @@ def test_sparse_rows_name_their_own_columns(name):
     assert (reasons[0]["column"], reasons[0]["value"]) == ("feature8", 2)
 
 
+@pytest.mark.parametrize("name", ["maxent", "rbf", "mlp", "prototype"])
+def test_effects_add_up_where_categories_make_the_rows_sparse(name):
+    cells = table() | {"shop": [f"shop {n % 140}" for n in range(300)]}
+    classifier = fit(
+        cells,
+        ALGORITHMS[name],
+        features={"types": {"shop": "categorical"}, "exclude": ["note", "opened"]},
+    )
+    assert not classifier.encoding.is_dense
+    assert_adds_up(classifier, classifier.schema.parse_rows(as_rows(cells)[:60]))
+
+
 def test_a_new_kind_needs_only_scores_for_its_reasons():
     classifier = fitted("maxent", EVERYTHING)
     (member,) = classifier.members
     (matrix,) = classifier.ensemble.encode(classifier.schema.parse_rows(as_rows(table(5))))
-    steps, contest = Steps(matrix, member.background), Contest(np.zeros(5, int), np.ones(5, int))
+    frame = Frame(member.background, np.eye(matrix.shape[1], dtype=np.float32))
+    steps, contest = Steps(matrix, frame), Contest(np.zeros(5, int), np.ones(5, int))
     slow = Structure.effects(member.structure, steps, contest)
     assert abs(slow - member.structure.effects(steps, contest)).max() < 1e-5
 
@@ -107,12 +122,41 @@ def test_reasons_speak_for_the_label_that_was_decided(lender):
     assert model.reasons(rows, 2, decision=strict | {"min_confidence": 1}) == [declined[:2]]
 
 
+def test_reasons_follow_a_stored_threshold():
+    asked = {"decision": {"threshold": 0.05}, "validation": {"method": "none"}}
+    model = Model(trained(loans(), **asked).classifier)
+    rows = [{"debt": 80, "plan": "yearly", "flag": "none", "since": "2024-03-01"}]
+    assert model.predict(rows).probabilities[0, 0] < 0.5
+    for decision in (None, {"abstain_within": 0.4}):
+        ((first,),) = model.reasons(rows, 1, decision=decision)
+        assert (first["column"], first["effect"]) == ("debt", pytest.approx(1.2, abs=0.4))
+
+
+def test_a_rule_that_does_not_hold_counts_only_for_the_columns_that_fail_it():
+    safe = [
+        {"column": "debt", "op": "<", "value": 60},
+        {"column": "plan", "op": "==", "value": "yearly"},
+    ]
+    model = Model(fit(loans(), {"kind": "maxent", "indicators": [{"when": safe}]}))
+    rows = [{"debt": debt, "plan": "yearly"} for debt in (90, 10)]
+    failed, met = ({each["column"]: each["effect"] for each in row} for row in model.reasons(rows))
+    assert failed["plan"] == 0 != failed["debt"]
+    assert met["plan"] == met["debt"] > 0
+
+
 def test_a_gap_is_a_reason_with_no_value_and_no_rows_have_none(lender):
     model = Model(lender.classifier)
     rows = [{"debt": None, "plan": "monthly", "flag": "court", "since": None}]
     found = {each["column"]: each["value"] for each in model.reasons(rows, 4)[0]}
     assert found == rows[0]
     assert model.reasons([]) == []
+
+
+@pytest.mark.parametrize("name", ["trees", "rules", "maxent"])
+def test_a_model_that_learned_nothing_has_no_effect_to_speak_of(name):
+    cells = {"x": [1.5] * 20, "label": ["a", "b"] * 10}
+    model = Model(fit(cells, ALGORITHMS[name], features={"include": ["x"]}))
+    assert [each["effect"] for each in model.reasons([{"x": 7}])[0]] in ([], [0])
 
 
 def test_effects_follow_the_truth_across_each_range(lender):

@@ -208,6 +208,20 @@ def test_a_committees_report_lists_its_members(annealed):
     assert "50% maxent (2 features), 50% trees (3 trees)" in report
 
 
+def test_directions_reasons_and_effects_reach_the_command_line(annealed):
+    column = BANANAS.read_text().split(",")[0]
+    arguments = "--target", "label", "--kind", "maxent", "--name", "ordered", "--json"
+    model = json.loads(annealed("train", BANANAS, *arguments, "--increasing", column).stdout)
+    assert model["settings"]["features"]["monotone"] == {column: "increasing"}
+    assert "EFFECT" in annealed("models", "effects", "ordered").stdout
+    online, batch = (
+        list(csv.DictReader(io.StringIO(annealed("predict", "ordered", BANANAS, *more).stdout)))
+        for more in (("--reasons", 1), ("--reasons", 1, "--keep", "label"))
+    )
+    for part in ("reason_1_column", "reason_1_value"):
+        assert [row[part] for row in online] == [row[part] for row in batch]
+
+
 def test_max_bytes_reaches_auto(annealed):
     arguments = "--target", "label", "--settings", '{"algorithm": {"kinds": ["maxent"]}}', "--json"
     model = json.loads(annealed("train", BANANAS, *arguments, "--max-bytes", 3000).stdout)

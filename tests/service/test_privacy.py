@@ -99,9 +99,14 @@ def everything(client, ref, headers):
     """The answer of each route that the role reaches, less the caller's own values."""
     rows = [{k: v for k, v in row.items() if k != "label"} for row in [*customers()[:5], LONER]]
     rows.append(rows[-1] | {"income": 1e12, "born": "1900-01-01", "town": "Nowhere"})
-    explained = client.post(f"/v1/models/{ref}/explain", json={"rows": rows}, headers=headers)
+    explained = client.post(
+        f"/v1/models/{ref}/explain", json={"rows": rows, "reasons": 3}, headers=headers
+    )
     assert explained.status_code == 200, explained.text
     answers = {"explain": explained.json()}
+    for row in answers["explain"]["reasons"]:
+        for reason in row:
+            del reason["value"]
     for explanation in answers["explain"]["explanations"]:
         for entry in explanation["contributions"]:
             entry.pop("value", None)

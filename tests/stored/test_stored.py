@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from annealed_engine.export import native
+from annealed_engine.model import load
 from tests.orchard import refusal
 from tests.server import Server
 from tests.stored.write import API_KEY, DATA, HERE, MODELS, read
@@ -38,6 +39,15 @@ def test_a_model_file_predicts_as_it_did(file):
     prediction = classifier.predict(classifier.schema.parse_rows(expected["rows"]))
     labels = [classifier.classes[index] for index in prediction.decisions]
     assert_same_answer(labels, prediction.probabilities, expected["answers"][file.stem])
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("models-*/*.annealed")), ids=lambda f: f.stem)
+def test_a_model_file_gives_reasons(file):
+    rows = json.loads(file.with_name("expected.json").read_text())["rows"]
+    model = load(file)
+    firsts = [reasons[0] for reasons in model.reasons(rows, 2)]
+    assert {each["column"] for each in firsts} <= set(model.features)
+    assert max(each["effect"] for each in firsts) > 0
 
 
 @pytest.mark.parametrize("folder", sorted(HERE.glob("data-*")), ids=lambda folder: folder.name)

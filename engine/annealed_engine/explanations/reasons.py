@@ -6,6 +6,7 @@ The rival is the other class or, of several, the likeliest other. An effect is m
 average row and not against a threshold, so it keeps its meaning under any way of deciding.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,14 +19,16 @@ from annealed_engine.classifier.fitted import Classifier, Prediction
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.errors import InvalidSettings
+from annealed_engine.explanations.conjunctions import Conjunctions
 from annealed_engine.explanations.sources import Sources
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse
 from annealed_engine.settings import Decision
+from annealed_engine.structures.base import Explainer
 from annealed_engine.structures.paths import Contest
 
 MAX_REASONS = 100
 _BLOCK_ROWS = 1024
-_MOST_DENSE_OWNERS, _MOST_DENSE_COLUMNS = 2**18, 128
+_MOST_DENSE_OWNERS, _MOST_DENSE_COLUMNS = 2**20, 128
 """Up to so many entries and columns, a dense product adds effects up faster than a sparse one."""
 _FEW_REASONS = 6
 """Up to so many, picking the largest again and again is faster than sorting."""
@@ -113,25 +116,25 @@ class _Finder:
 
     def __init__(self, classifier: Classifier) -> None:
         self._schema, self._ensemble = schema, ensemble = classifier.schema, classifier.ensemble
-        self.sources, owners = Sources.of(classifier).ownership()
-        width, count = owners.shape
-        if width * count <= _MOST_DENSE_OWNERS and count <= _MOST_DENSE_COLUMNS:
-            owners = owners.toarray()
-        self._explainers = [
-            member.structure.explainer(
-                member.background,
-                owners[ensemble.columns_of(place)]
-                * np.float32(member.weight * classifier.calibration.sharpness),
-            )
-            for place, member in enumerate(ensemble.members)
-        ]
+        sources = Sources.of(classifier)
+        self.sources, owners = sources.ownership()
+        self._explainers: list[tuple[Explainer, Conjunctions | None]] = []
+        for place, member in enumerate(ensemble.members):
+            own = owners[ensemble.columns_of(place)]
+            if conjunctions := Conjunctions.of(member, sources, self.sources):
+                own = conjunctions.set_apart(own)
+            own = own * np.float32(member.weight * classifier.calibration.sharpness)
+            if math.prod(own.shape) <= _MOST_DENSE_OWNERS and own.shape[1] <= _MOST_DENSE_COLUMNS:
+                own = own.toarray()
+            explainer = member.structure.explainer(member.background, own)
+            self._explainers.append((explainer, conjunctions))
         numeric = [schema.positions[c.name] if c.type == "numeric" else -1 for c in schema.columns]
         self._number_places = np.array([*numeric, -1])
 
     def effects(self, values: Values, labels: Indices, rivals: Indices) -> Matrix:
         """(rows, sources)."""
         ensemble, terms = self._ensemble, []
-        for member, pooling, explain, matrix in zip(
+        for member, pooling, (explain, conjunctions), matrix in zip(
             ensemble.members,
             ensemble.poolings,
             self._explainers,
@@ -142,7 +145,8 @@ class _Finder:
             if pooling.is_needed:
                 scores = structure.scores(matrix)
                 contest = Contest.of(scores, structure.cell_classes, labels, rivals)
-            terms.append(explain(matrix, contest))
+            effects = explain(matrix, contest)
+            terms.append(conjunctions.share_out(effects, values) if conjunctions else effects)
         return sum(terms[1:], terms[0])
 
     def describe(self, values: Values, places: Indices, effects: Floats) -> Reasons:

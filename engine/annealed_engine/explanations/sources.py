@@ -19,15 +19,13 @@ class Sources:
         self._schema = schema = classifier.schema
         self._first_sparse = len(schema.names)
         self._first_joint = self._first_sparse + schema.sparse_width
-        named = {name: source for source, name in enumerate(schema.names)}
+        self._named = named = {name: source for source, name in enumerate(schema.names)}
         joint: dict[tuple[str, ...], int] = {}
 
         def number(names: tuple[str, ...]) -> int:
             if len(names) > 1:
                 return self._first_joint + joint.setdefault(tuple(sorted(names)), len(joint))
-            if names[0] in named:
-                return named[names[0]]
-            return self._first_sparse + (schema.sparse_position(names[0]) or 0)
+            return self.number(names[0])
 
         self.of_column = np.empty(classifier.encoding.width, dtype=np.intp)
         # Text and sparse blocks are too wide to go through column by column.
@@ -39,7 +37,6 @@ class Sources:
             else:
                 self.of_column[span] = [number(column.sources) for column in part.columns]
         self._joint = list(joint)
-        self._numbers = {name: number((name,)) for names in joint for name in names}
 
     @staticmethod
     def of(classifier: Classifier) -> "Sources":
@@ -54,6 +51,12 @@ class Sources:
         present, starts = np.unique(sources[order], return_index=True)
         return present, np.add.reduceat(amounts[:, order], starts, axis=1)
 
+    def number(self, name: str) -> int:
+        """The source that is this one column."""
+        if name in self._named:
+            return self._named[name]
+        return self._first_sparse + (self._schema.sparse_position(name) or 0)
+
     def ownership(self) -> tuple[Indices, Sparse]:
         """The named sources and the sparse ones in use, and each encoded column's share of each.
 
@@ -61,7 +64,7 @@ class Sources:
         """
         is_sole = self.of_column < self._first_joint
         shared = [
-            (column, self._numbers[name], 1 / len(names))
+            (column, self.number(name), 1 / len(names))
             for column in np.flatnonzero(~is_sole).tolist()
             for names in [self.names(int(self.of_column[column]))]
             for name in names

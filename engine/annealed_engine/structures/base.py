@@ -13,7 +13,7 @@ from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.numerics.tagged import Tagged
 from annealed_engine.structures.paths import Contest, Paths
-from annealed_engine.structures.steps import Background, Steps
+from annealed_engine.structures.steps import Background, Frame, Steps
 
 Explainer: TypeAlias = Callable[[Matrix, Contest], Matrix]
 """From encoded rows to each of the user's columns' effects on their margins."""
@@ -92,7 +92,8 @@ class Structure(Tagged, ABC):
 
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
         """`owners` is (width, the user's columns): what share of each effect goes to which."""
-        return lambda matrix, contest: self.effects(Steps(matrix, background), contest) @ owners
+        frame = Frame(background, owners)
+        return lambda matrix, contest: self.effects(Steps(matrix, frame), contest)
 
     @property
     def explainer_bytes(self) -> int:
@@ -100,9 +101,9 @@ class Structure(Tagged, ABC):
         return 0
 
     def effects(self, steps: Steps, contest: Contest) -> Matrix:
-        """(rows, width): `contributions` from the background. Override it with a cheap way."""
-        paths = Paths.between(steps.end - steps.change, steps.end)
-        return paths.matrix(self.contributions(paths, contest))
+        """`contributions` from the background, by owner. Override it with a cheaper way."""
+        paths = Paths.between(steps.start[np.zeros(len(contest.cells), np.intp)], steps.end)
+        return paths.matrix(self.contributions(paths, contest)) @ steps.frame.owners
 
     def evidence(
         self,

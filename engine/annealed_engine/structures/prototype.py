@@ -15,9 +15,10 @@ import numpy as np
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
+from annealed_engine.structures.base import Explainer
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.paths import LISTED, Contest, Paths
-from annealed_engine.structures.steps import Steps
+from annealed_engine.structures.steps import Background, Frame, Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +69,21 @@ class Prototypes(Centred):
     def background(self, matrix: Matrix) -> None:
         """None, since the two prototypes that compete are the measure."""
 
-    def effects(self, steps: Steps, contest: Contest) -> Matrix:
-        """From `reference`; but for sparse rows from the origin, so that they stay sparse."""
-        if isinstance(steps.end, np.ndarray):
-            steps = Steps(steps.end - self.reference(steps.end, contest)[0], None)
-        return steps.under(self.linear[0], contest)
+    def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
+        """From `reference`; but a sparse row of very many columns from the origin, to stay so."""
+        frame, (weights, _) = Frame(None, owners), self.linear
+        lengths = (
+            (self.centres * weights.T / 2) @ owners if isinstance(owners, np.ndarray) else None
+        )
+
+        def explain(matrix: Matrix, contest: Contest) -> Matrix:
+            if isinstance(matrix, np.ndarray):
+                halfway = self.reference(matrix, contest)[0]
+                return Steps(matrix - halfway, frame).under(weights, contest)
+            effects = Steps(matrix, frame).under(weights, contest)
+            return effects if lengths is None else effects - contest.difference(lengths)
+
+        return explain
 
     def evidence(
         self,

@@ -93,11 +93,12 @@ class Rbf(Centred):
         first, last = self.distances(steps.start), self.distances(steps.end)
         pulls = chord_slopes(self._activate(last) - self._activate(first), last - first)
         pulls *= contest.difference(self.weights.T)
-        total, sums = pulls.sum(axis=1, keepdims=True), 2 * steps.end - steps.change
-        if self.metric.form == "full":
-            outwards = steps.along(total * self.metric.project(sums), self.metric.factors.T)
+        total, metric = pulls.sum(axis=1, keepdims=True), self.metric
+        if metric.form == "full":
+            sums = metric.project(steps.end) + metric.project(steps.start)
+            outwards = steps.along(total * sums, metric.factors.T)
         else:
-            outwards = steps.change * sums * total * np.square(self.metric.factors)
+            outwards = steps.of_squares(total, np.square(metric.factors))
         return outwards + steps.along(pulls, self._inwards)
 
     @cached_property

@@ -7,16 +7,17 @@ multiple of scoring.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
 from annealed_engine.numerics.precision import half_precision
 from annealed_engine.structures.paths import Contest
 
-_LEAST_SPARSE_MEAN = 0.05
-"""A smaller mean counts as zero, or every step from the average row would be dense."""
+_LEAST_SPARSE_MEAN = 0.03
+"""A smaller mean counts as zero, or every word would have to be weighed in every row."""
 _GATHERED_VALUES = 2**16
 """So many at a time stay in cache."""
 _SHORTEST_RUN = np.float32(1e-20)
@@ -44,63 +45,89 @@ class Background:
         columns = np.flatnonzero(np.abs(means) >= _LEAST_SPARSE_MEAN)
         return cls(means[:, columns], columns)
 
-    def as_rows(self, count: int, width: int) -> Matrix:
-        """One row if dense, which broadcasts; and `count` alike if sparse."""
-        if self.columns is None:
-            return self.means
-        starts = np.arange(count + 1) * len(self.columns)
-        entries = np.tile(self.means[0], count), np.tile(self.columns, count), starts
-        return Sparse(entries, shape=(count, width))
+
+class Frame:
+    """Where steps start, and which of the user's columns own their effects."""
+
+    def __init__(self, background: Background | None, owners: Matrix) -> None:
+        self.background, self.owners = background, owners
+        """`owners` is (width, the user's columns): what share of each effect goes to which."""
+        self.means: Floats = np.zeros((1, 0), np.float32)
+        self.columns: Indices = np.zeros(0, np.intp)
+        """Of sparse rows, those that have one of the `means`."""
+        if background is not None and background.columns is not None:
+            self.means, self.columns = background.means, background.columns
+        entries = self.means[0], self.columns, [0, len(self.columns)]
+        self.sparse_start = Sparse(entries, shape=(1, owners.shape[0]))
+        self.owners_of_means = owners[self.columns]
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Encoded rows, beside the background. Without one, that is the origin."""
+    """Encoded rows in a frame. Effects come as (rows, the user's columns).
+
+    A sparse step is never formed: its two ends are weighed apart.
+    """
 
     end: Matrix
-    background: Background | None
+    frame: Frame
 
     @property
     def start(self) -> Matrix:
-        """(1, width)."""
-        width = self.end.shape[1]
-        if self.background is not None:
-            return self.background.as_rows(1, width)
-        return (np.zeros if isinstance(self.end, np.ndarray) else Sparse)((1, width), dtype="f4")
-
-    @cached_property
-    def change(self) -> Matrix:
-        if self.background is None:
-            return self.end
-        return self.end - self.background.as_rows(*self.end.shape)
+        """(1, width): the background or, without one, the origin."""
+        if not isinstance(self.end, np.ndarray):
+            return self.frame.sparse_start
+        background = self.frame.background
+        return np.zeros_like(self.end[:1]) if background is None else background.means
 
     def under(self, weights: Floats, contest: Contest) -> Matrix:
         """The effects where scores are linear, with weights (width, cells)."""
-        if isinstance(change := self.change, np.ndarray):
-            return change * contest.difference(weights.T)
-        cells, rivals = contest.cells[self._rows], contest.rivals[self._rows]
-        return self._times(weights[change.indices, cells] - weights[change.indices, rivals])
+        if isinstance(end := self.end, np.ndarray):
+            return ((end - self.start) * contest.difference(weights.T)) @ self.frame.owners
+        flat, firsts = weights.reshape(-1), end.indices * np.intp(weights.shape[1])
+        slopes = flat.take(firsts + self._by_entry(contest.cells))
+        slopes -= flat.take(firsts + self._by_entry(contest.rivals))
+        return self._net(slopes, contest.difference(weights[self.frame.columns].T))
 
     def along(self, factors: Floats, weights: Floats) -> Matrix:
         """The effects where the slopes are `factors`, (rows, units), times `weights` transposed."""
-        if isinstance(change := self.change, np.ndarray):
-            return change * (factors @ weights.T)
-        slopes, size = np.empty_like(change.data), _GATHERED_VALUES // factors.shape[1] + 1
+        if isinstance(end := self.end, np.ndarray):
+            return ((end - self.start) * (factors @ weights.T)) @ self.frame.owners
+        slopes, rows = np.empty_like(end.data), self._by_entry(np.arange(len(factors)))
+        size = _GATHERED_VALUES // factors.shape[1] + 1
         for first in range(0, len(slopes), size):
             some = slice(first, first + size)
-            pair = factors[self._rows[some]], weights[change.indices[some]]
+            pair = factors.take(rows[some], axis=0), weights[end.indices[some]]
             slopes[some] = np.einsum("eu,eu->e", *pair)
-        return self._times(slopes)
+        return self._net(slopes, factors @ weights[self.frame.columns].T)
 
-    @cached_property
-    def _rows(self) -> Indices:
-        """The row of each entry of a sparse `change`."""
-        change: Sparse = self.change
-        return np.repeat(np.arange(change.shape[0]), np.diff(change.indptr))
+    def of_squares(self, factors: Floats, weights: Floats) -> Matrix:
+        """The effects where the margin is `factors`, (rows, 1), times sum_j weights_j x_j^2."""
+        if isinstance(end := self.end, np.ndarray):
+            return (
+                (np.square(end) - np.square(self.start)) * weights * factors
+            ) @ self.frame.owners
+        weights = np.broadcast_to(weights, end.shape[1])
+        slopes = end.data * weights[end.indices] * self._by_entry(factors[:, 0])
+        return self._net(slopes, self.frame.means * weights[self.frame.columns] * factors)
 
-    def _times(self, slopes: Floats) -> Sparse:
-        change: Sparse = self.change
-        return Sparse((change.data * slopes, change.indices, change.indptr), shape=change.shape)
+    def _by_entry(self, by_row: NDArray[Any]) -> NDArray[Any]:
+        end: Sparse = self.end
+        return by_row.repeat(end.indptr[1:] - end.indptr[:-1])
+
+    def _net(self, of_entries: Floats, of_means: Floats) -> Matrix:
+        """The entries of sparse rows times their slopes, less the means times theirs."""
+        end: Sparse = self.end
+        frame, entries = self.frame, (end.data * of_entries, end.indices, end.indptr)
+        effects = Sparse(entries, shape=end.shape) @ frame.owners
+        if not len(frame.columns):
+            return effects
+        return effects - like(effects, of_means * frame.means) @ frame.owners_of_means
+
+
+def like(other: Matrix, values: Floats) -> Matrix:
+    """`values`, sparse if `other` is, so that a product with very many owners stays sparse."""
+    return values if isinstance(other, np.ndarray) else Sparse(values)
 
 
 def chord_slopes(rise: Floats, run: Floats) -> Floats:

@@ -14,7 +14,7 @@ from annealed.store.idempotency import Idempotency
 from annealed.store.pagination import MAX_LIMIT
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import InvalidData, InvalidSettings
-from annealed_engine.explanations import explain
+from annealed_engine.explanations import explain, find_reasons
 from annealed_engine.explanations.listings import list_weights
 from annealed_engine.export import native
 
@@ -43,7 +43,9 @@ def read_file(data: bytes) -> Classifier:
             native.check_finite(member.structure.scores(full))
         for row in ({}, contents.typical_row(classifier)):
             with suppress(InvalidData):  # a made-up row may be refused, as a user's may
-                explain(classifier, classifier.schema.parse_rows([row], absent="missing"))
+                values = classifier.schema.parse_rows([row], absent="missing")
+                explain(classifier, values)
+                find_reasons(classifier, values, 1, classifier.predict(values))
         with suppress(InvalidSettings):  # only some kinds have weights
             list_weights(classifier, 0, MAX_LIMIT)
     return classifier
