@@ -39,6 +39,10 @@ class InvalidModelFile(EngineError, ValueError):
     """The bytes are not a model file that this release can open."""
 
 
+class InvalidEncoder(EngineError, ValueError):
+    """The files are not a sentence encoder that can be used, or are not at hand."""
+
+
 class CannotExport(EngineError):
     """The format cannot reproduce the model faithfully."""
 

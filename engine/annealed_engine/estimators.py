@@ -4,11 +4,13 @@ Parameters are the settings of a training job, with the algorithm's options besi
 is left at `None` is chosen by validation.
 """
 
+import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import isnan
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -42,6 +44,8 @@ from annealed_engine.metrics.drift import find_drift
 from annealed_engine.model import Model
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import block_threads
+from annealed_engine.selection.encoders import Offer
+from annealed_engine.sentences.reading import read_encoder
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 
@@ -109,7 +113,10 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             second = source(held_out, _checked_labels(y_val, held_out), sample_weight_val)
         classes = np.unique(y)
         positions = _positions(classes, settings)
-        study = Study(source(table, y, sample_weight), settings, validation_source=second)
+        settings, offer = _with_encoders(settings)
+        study = Study(
+            source(table, y, sample_weight), settings, validation_source=second, offer=offer
+        )
         # With BLAS on one thread, as on a worker, the sums come out the same to the last bit.
         with block_threads(1):
             outcome = train(study, Context(threads=self.threads))
@@ -239,12 +246,14 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InvalidSettings(
                 "invalid_settings", "To validate on a second dataset, give fit X_val and y_val."
             )
-        seed = self.random_state
+        seed, features = self.random_state, dict(self.features or {})
+        if isinstance(paths := features.get("encoders"), Mapping):
+            features["encoders"] = {column: path and str(path) for column, path in paths.items()}
         return TrainingSettings.model_validate(
             {
                 "target": target,
                 "algorithm": {"kind": self._kind, **options},
-                "features": self.features or {},
+                "features": features,
                 # Every value of y is a class, as scikit-learn expects.
                 "labels": {"case": "keep", "missing": []},
                 "validation": validation | ({"dataset_id": "X_val"} if has_second else {}),
@@ -324,6 +333,7 @@ class MaxEntClassifier(_Estimator):
     induce: Mapping[str, int] | None = None
     scaling: str | None = None
     max_terms: int | None = None
+    text: str | None = None
     tolerance: float | None = None
     max_iterations: int | None = None
     distil: bool | None = None
@@ -376,6 +386,31 @@ def _as_text_column(X: Any) -> NDArray[Any] | None:
         c is None or isinstance(c, str) or (isinstance(c, float) and isnan(c)) for c in cells
     )
     return cells[:, None] if all(is_text) else None
+
+
+def _with_encoders(settings: TrainingSettings) -> tuple[TrainingSettings, Offer]:
+    """Here `features.encoders` holds paths. The model keeps names in their place."""
+    asked, encoders = settings.features.encoders or {}, {}
+    names: dict[str | None, str] = {}
+    for path in dict.fromkeys(filter(None, asked.values())):
+        if not (found := Path(path).expanduser()).exists():
+            raise InvalidSettings(
+                "unknown_encoder",
+                f"features.encoders needs the path of an encoder, and there is no {path!r}. "
+                "`annealed encoders fetch` saves one from Hugging Face.",
+            )
+        stem = (
+            "-".join(re.findall("[A-Za-z0-9]+", found.name.removesuffix(".zip")))[:90] or "encoder"
+        )
+        name = names[path] = f"{stem}-{len(names) + 1}" if stem in encoders else stem
+        encoders[name], notices = read_encoder(found, name)
+        for notice in notices:
+            warnings.warn(notice.detail, ModelWarning, stacklevel=3)
+    if not names:
+        return settings, Offer()
+    named = {column: names.get(path) for column, path in asked.items()}
+    features = settings.features.model_copy(update={"encoders": named})
+    return settings.model_copy(update={"features": features}), Offer(encoders)
 
 
 def _checked_array(X: Any, estimator: _Estimator) -> Any:

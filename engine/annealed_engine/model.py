@@ -117,7 +117,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the native file, which `load` opens and a server imports."""
-        Path(path).write_bytes(native.dump(self.classifier))
+        Path(path).write_bytes(native.dump_whole(self.classifier))
 
     def to_onnx(self) -> bytes:
         return to_onnx(self.classifier)
@@ -131,7 +131,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The file holds none of the caches that prediction fills.
-        return load, (native.dump(self.classifier),)
+        return load, (native.dump_whole(self.classifier),)
 
     def _parse(self, rows: Any, columns: Sequence[str] | None, absent: Absent) -> Values:
         schema = self.classifier.schema

@@ -9,6 +9,8 @@ Choice = TypeVar("Choice")
 Scaling: TypeAlias = Literal["standard", "rank", "shared", "none"]
 """How numbers are scaled: each column to unit variance, each by its quantiles, all by one factor
 so that distances keep the columns' own units, or not at all."""
+TextFeatures: TypeAlias = Literal["ngrams", "embeddings", "both"]
+"""What a model sees of a text column that has a sentence encoder."""
 
 
 class Options(BaseModel):

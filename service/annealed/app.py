@@ -1,5 +1,6 @@
 """The HTTP application, put together from the packages below it."""
 
+import asyncio
 import socket
 from functools import cache, partial
 from importlib.metadata import version
@@ -12,7 +13,9 @@ from starlette.types import ASGIApp
 from annealed import errors
 from annealed.cluster.reconciler import Reconciler
 from annealed.console import routes as console
+from annealed.datasets import embeddings
 from annealed.datasets import routes as datasets
+from annealed.encoders import routes as encoders
 from annealed.job_kinds import JOB_KINDS
 from annealed.jobs import routes as jobs
 from annealed.jobs.queue import JobQueue
@@ -102,11 +105,13 @@ def create_api(runtime: Runtime) -> FastAPI:
     runtime.every(compaction.INTERVAL_S, partial(compaction.compact_all, runtime))
     app.state.queue = queue = JobQueue(runtime, JOB_KINDS)
     runtime.in_background(Reconciler(runtime, queue.watcher, queue.submitted).run)
+    runtime.every(embeddings.TRIM_INTERVAL_S, partial(asyncio.to_thread, embeddings.trim, runtime))
     problems.install(app)
     app.include_router(health.router)
     strict = [Depends(refuse_unknown_query)]
     resources = (
         datasets,
+        encoders,
         training,
         jobs,
         models,

@@ -102,6 +102,9 @@ class Settings(BaseSettings):
     max_json_depth: int = Field(32, ge=1, le=200)
     max_model_bytes: int = Field(512 * MEBIBYTE, gt=0)
     """Of a model file that is imported."""
+    max_encoder_bytes: int = Field(2 * GIBIBYTE, gt=0)
+    embedding_cache_bytes: int = Field(2 * GIBIBYTE, ge=0)
+    """Of the stored embeddings of datasets that no job is using."""
     max_prediction_rows: int = Field(100_000, ge=1)
     model_cache_bytes: int = Field(512 * MEBIBYTE, gt=0)
     """For each process that predicts."""

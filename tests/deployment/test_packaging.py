@@ -66,9 +66,6 @@ def test_an_installed_package_serves_trains_and_predicts(make_package, programs,
         predict_bananas(server, model)
         for page in ("/", "/docs", "/console/vendor/plotly.min.js", "/v1/samples/bananas"):
             assert server.client.get(page).status_code == 200
-        refusal = server.client.get(f"/v1/models/{model['id']}/export", params={"format": "onnx"})
-        assert "onnx" in refusal.json()["detail"]
-        assert refusal.status_code != 500
         manual = (REPOSITORY / "docs" / "client.md").read_text()
         example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
         environment = server.environment | {"ANNEALED_URL": server.url}

@@ -18,6 +18,7 @@ from annealed_engine.classifier.decision import Rule, check_decision, overrule, 
 from annealed_engine.classifier.members import Ensemble, Members
 from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.classifier.ranges import Finding, Ranges
+from annealed_engine.classifier.typical import TypicalExample
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
@@ -76,6 +77,7 @@ class Classifier:
     """A file holds it apart from the rest, so that it can be left out or read alone."""
     decision: SettledDecision | None = None
     """If set, it overrules the fit's own."""
+    typical: tuple[TypicalExample, ...] = ()
 
     def __post_init__(self) -> None:
         count = len(self.classes)
@@ -89,6 +91,8 @@ class Classifier:
             raise ValueError("the ranges need one bound per numeric or datetime column")
         if len(self.shares) not in (0, len(self.members)):
             raise ValueError("every member needs a share")
+        if any(each.label >= count for each in self.typical):
+            raise ValueError("a typical example belongs to no class")
         if len(self.ensemble.absent) == count:
             raise ValueError("no class has a cell")
 

@@ -19,6 +19,11 @@ class FeatureOptions(Options):
     include: tuple[str, ...] = Field((), description="Use these columns and no others.")
     exclude: tuple[str, ...] = Field((), description="Leave these columns out.")
     types: dict[str, ColumnType] = Field({}, description="Overrule the type of these columns.")
+    encoders: dict[str, str | None] | None = Field(
+        {},
+        description="The sentence encoder of these text columns; `null` means n-grams alone. If "
+        "none is named, `auto` tries those that were added.",
+    )
     monotone: dict[str, Direction] = Field(
         {}, description="As such a column rises, the positive class's probability moves only so."
     )

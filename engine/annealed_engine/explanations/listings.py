@@ -16,9 +16,21 @@ _FIGURES = ("effect", "gain", "empirical", "expected")
 
 
 def list_prototypes(classifier: Classifier) -> list[dict[str, Any]]:
-    """Each prototype's label, its values in the user's columns and units, and its support."""
+    """Each prototype's label, its values in the user's columns and units, and its support.
+
+    An embedded column shows the nearest training text. A model of another kind that has such a
+    column lists its typical examples.
+    """
+    typical = classifier.typical
+    if typical and classifier.kind != "prototype":
+        return [
+            {"label": classifier.classes[each.label], "values": each.texts, "support": each.support}
+            for each in typical
+        ]
     prototypes = _only(classifier, Prototypes, "prototypes")
     rows = classifier.encoding.decode(prototypes.centres)
+    for values, example in zip(rows, typical, strict=False):
+        values |= example.texts
     return [
         {"label": classifier.classes[label], "values": values, "support": int(support)}
         for label, values, support in zip(

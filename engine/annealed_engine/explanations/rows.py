@@ -92,12 +92,21 @@ class _Block:
         if len(names) == 1:
             entry["value"] = self._sources.value(source, self._values, row)
         if self._sources.is_text(source):
-            shares, describe = self._shares, self._encoding.column
-            in_text = self._sources.of_column[shares.columns] == source
-            in_text &= shares.encoded[row] != 0
-            columns, amounts = shares.columns[in_text], shares.amounts[row, in_text]
-            entry["terms"] = [
-                {"feature": describe(columns[term]).text, "contribution": float(amounts[term])}
-                for term in largest(amounts, LISTED_TERMS)[0]
-            ]
+            entry["terms"] = self._terms(row, source)
         return entry
+
+    def _terms(self, row: int, source: int) -> list[dict[str, Any]]:
+        """An embedding's dimensions mean nothing one by one, and so make one term together."""
+        shares, describe = self._shares, self._encoding.column
+        in_text = (self._sources.of_column[shares.columns] == source) & (shares.encoded[row] != 0)
+        is_embedded = self._sources.is_embedded[shares.columns]
+        columns, amounts = shares.columns[in_text & ~is_embedded], shares.amounts[row]
+        own = amounts[in_text & ~is_embedded]
+        terms = [(describe(columns[at]).text, own[at]) for at in largest(own, LISTED_TERMS)[0]]
+        if len(meaning := amounts[in_text & is_embedded]):
+            terms.append((f"meaning of {self._sources.names(source)[0]}", meaning.sum()))
+            terms.sort(key=lambda term: -abs(term[1]))
+        return [
+            {"feature": text, "contribution": float(amount)}
+            for text, amount in terms[:LISTED_TERMS]
+        ]

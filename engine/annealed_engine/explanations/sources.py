@@ -28,8 +28,10 @@ class Sources:
             return self.number(names[0])
 
         self.of_column = np.empty(classifier.encoding.width, dtype=np.intp)
+        self.is_embedded = np.zeros(classifier.encoding.width, bool)
         # Text and sparse blocks are too wide to go through column by column.
         for part, span in classifier.encoding.spans:
+            self.is_embedded[span] = bool(part.cards)
             if part.sole_source is not None:
                 self.of_column[span] = named[part.sole_source]
             elif (positions := part.sparse_positions) is not None:

@@ -21,7 +21,7 @@ class Format:
 
 
 FORMATS = {
-    "native": Format("annealed", lambda classifier, *_: native.dump(classifier)),
+    "native": Format("annealed", lambda classifier, *_: native.dump_whole(classifier)),
     "onnx": Format("onnx", lambda classifier, *_: to_onnx(classifier)),
     "c": Format("h", lambda *arguments: to_c(*arguments).encode(), takes_precision=True),
 }

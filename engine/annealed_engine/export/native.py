@@ -1,8 +1,9 @@
 """The native model file: a classifier in an archive."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from annealed_engine.columns.values import odd_spellings
 from annealed_engine.errors import InvalidModelFile
 from annealed_engine.export.archive import Archive, attach, damaged, read_attached
 from annealed_engine.numerics.arrays import Floats
+from annealed_engine.sentences.card import Card
+from annealed_engine.sentences.encoder import SentenceEncoder, absent
 from annealed_engine.structures.base import Structure
 
 FORMAT_VERSION = 2
@@ -38,7 +41,7 @@ def _with_spellings(content: Any) -> None:
 _ARCHIVE = Archive(Classifier, "annealed-model", FORMAT_VERSION, [_as_one_member])
 _STRUCTURES = Archive[Any](Structure, "annealed-structure", 1)
 _PROFILES = Archive(TrainingProfile, "annealed-profile", 1)
-_PROFILE = "profile"
+_PROFILE, _ENCODERS = "profile", "encoders"
 
 
 def dump(classifier: Classifier) -> bytes:
@@ -64,6 +67,20 @@ def load_profile(data: bytes) -> TrainingProfile:
     return _PROFILES.load(data)
 
 
+def dump_whole(classifier: Classifier) -> bytes:
+    """The file with the model's sentence encoders in it, so that it works anywhere."""
+    encoders = {each.card.digest: each for each in classifier.encoding.sentence_encoders}
+    packed = {digest: each.files.read() for digest, each in encoders.items()}
+    return with_encoders(dump(classifier), packed)
+
+
+def with_encoders(file: bytes, packed: Mapping[str, bytes]) -> bytes:
+    """A model's file with the files of its sentence encoders in it, which are given by digest."""
+    for digest, content in sorted(packed.items()):
+        file = attach(file, f"{_ENCODERS}/{digest}", content)
+    return file
+
+
 def describe_members(classifier: Classifier, file_bytes: int) -> list[dict[str, Any]]:
     """The members with their bytes, which for one of several leave out the shared encoding."""
     described = classifier.describe_members()
@@ -73,9 +90,15 @@ def describe_members(classifier: Classifier, file_bytes: int) -> list[dict[str, 
     return described
 
 
-def load(data: bytes, *, is_foreign: bool = False) -> Classifier:
-    """A file that `is_foreign` is refused if it would take memory out of all proportion."""
+def load(
+    data: bytes, *, is_foreign: bool = False, read_encoder: Callable[[Card], bytes] | None = None
+) -> Classifier:
+    """A file that `is_foreign` is refused if it would take memory out of all proportion.
+
+    `read_encoder` gives the packed files of a sentence encoder that the file does not carry.
+    """
     classifier = _ARCHIVE.load(data, is_foreign=is_foreign)
+    _find_encoders(classifier, data, read_encoder)
     # Each piece has checked itself; only a prediction shows that they fit together.
     with blaming_the_file():
         blank = classifier.schema.parse_rows([{}], absent="missing")
@@ -90,6 +113,18 @@ def load(data: bytes, *, is_foreign: bool = False) -> Classifier:
         if classifier.positive is None and len(classifier.classes) == 2:
             return replace(classifier, positive=_likely_rarer(classifier))
     return classifier
+
+
+def _find_encoders(
+    classifier: Classifier, data: bytes, read_encoder: Callable[[Card], bytes] | None
+) -> None:
+    """Give the classifier its sentence encoders' files, to be read when they are first needed."""
+
+    def read(card: Card) -> bytes:
+        return read_attached(data, f"{_ENCODERS}/{card.digest}") or (read_encoder or absent)(card)
+
+    for member in classifier.members:
+        member.encoding.connect(lambda card: SentenceEncoder.of(card, partial(read, card)))
 
 
 def _likely_rarer(classifier: Classifier) -> int:

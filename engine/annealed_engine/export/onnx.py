@@ -1,9 +1,6 @@
 """A classifier as an ONNX model, with its encoding, calibration and decision inside."""
 
-from importlib.util import find_spec
-
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.errors import CannotExport
 from annealed_engine.export.program import Program, describe
 from annealed_engine.features.string_inputs import StringInputs
 
@@ -14,10 +11,6 @@ def describe_for_onnx(classifier: Classifier) -> Program:
 
 def to_onnx(classifier: Classifier) -> bytes:
     program = describe_for_onnx(classifier)
-    if find_spec("onnx") is None:
-        raise CannotExport(
-            "cannot_export", "ONNX export needs the onnx package: install annealed's extra 'onnx'."
-        )
     from annealed_engine.export.onnx_graph import write_model
 
     return write_model(classifier, program)

@@ -16,6 +16,8 @@ from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.tagged import Tagged
+from annealed_engine.sentences.card import Card
+from annealed_engine.sentences.encoder import SentenceEncoder
 
 # A dense product does about ten times as many multiplications a second as a sparse one.
 _DENSE_WIDTH = 64
@@ -119,6 +121,19 @@ class Part(Tagged, ABC):
     def row_microseconds(self) -> float:
         """A rough cost of encoding one row."""
         return 0.05 * self.fill
+
+    @property
+    def cards(self) -> dict[str, Card]:
+        """The sentence encoders that it runs, by column. A model file names them by digest."""
+        return {}
+
+    @property
+    def sentence_encoders(self) -> Sequence[SentenceEncoder]:
+        """Those of `cards`, with their files."""
+        return ()
+
+    def connect(self, find: Callable[[Card], SentenceEncoder]) -> None:
+        """Take the files of `cards`, which a part lacks once it has been saved or sent."""
 
     def graph(self, inputs: Inputs) -> Iterable[Node]:
         """`encode` for an export, as blocks side by side."""

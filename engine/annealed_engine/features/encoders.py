@@ -17,7 +17,7 @@ from annealed_engine.features.numbers import fit_numbers
 from annealed_engine.features.sparse import fit_sparse
 from annealed_engine.features.terms import Corpus
 from annealed_engine.features.text import DEFAULT_MAX_TERMS, fit_text
-from annealed_engine.options import Scaling
+from annealed_engine.options import Scaling, TextFeatures
 
 Encoder: TypeAlias = Callable[[Sequence[str], TrainingRows, "EncodingStyle"], Iterable[Part]]
 """Fits parts for the named columns. One with parameters is a frozen, callable dataclass."""
@@ -91,6 +91,8 @@ class EncodingStyle:
     """The fewest rows that a category needs in order to get a column."""
     monotone: tuple[str, ...] = ()
     """The columns that get only what is `Part.rising`, and a flag for their gaps."""
+    text: TextFeatures | None = None
+    """If open, a column whose sentence encoder was named is embedded, and has no n-grams."""
 
 
 def fit_encoding(rows: TrainingRows, style: EncodingStyle) -> Encoding:

@@ -14,6 +14,8 @@ from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part, TrainingRows, is_dense
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
 from annealed_engine.numerics.blocks import BLOCK_VALUES
+from annealed_engine.sentences.card import Card
+from annealed_engine.sentences.encoder import SentenceEncoder
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,19 @@ class Encoding:
     @property
     def row_microseconds(self) -> float:
         return sum(part.row_microseconds for part in self.parts)
+
+    @cached_property
+    def cards(self) -> dict[str, Card]:
+        """The sentence encoders that the parts run, by column."""
+        return {name: card for part in self.parts for name, card in part.cards.items()}
+
+    @property
+    def sentence_encoders(self) -> list[SentenceEncoder]:
+        return [each for part in self.parts for each in part.sentence_encoders]
+
+    def connect(self, find: Callable[[Card], SentenceEncoder]) -> None:
+        for part in self.parts:
+            part.connect(find)
 
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:

@@ -196,6 +196,10 @@ class Learner(ABC, Generic[OptionsT]):
         """The open options that a search under `max_bytes` starts from."""
         return self.auto_lanes()
 
+    def embedding_lanes(self, options: OptionsT, *, must_embed: bool) -> Sequence[OptionsT]:
+        """What a lane becomes where there is a sentence encoder, the safest first."""
+        return [options]
+
     def can_be_taught(self, options: OptionsT) -> bool:
         """Whether a fit would learn from `Problem.targets`, and gain by it."""
         return self.stops_early(options)

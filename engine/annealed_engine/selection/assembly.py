@@ -27,6 +27,8 @@ def assemble(
     study: Study, parts: Sequence[Weighted], options: ModelOptions, tuning: Tuning | None = None
 ) -> Classifier:
     schema, fit = study.schema, parts[0][0]
+    for each, _ in parts:
+        study.encoders.connect(each.encoding)
     if options.kind in LEARNERS and not LEARNERS[options.kind].style(options).encoders:
         # Rules ask for the columns that they mention, and no others.
         used = {name for column in fit.encoding.columns for name in column.sources}

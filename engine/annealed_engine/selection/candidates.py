@@ -112,7 +112,9 @@ def assess(study: Study, trial: Trial, results: Sequence[TrialResult]) -> Candid
         is_taught=trial.brief.teaches(options),
     )
     if trial.brief.max_bytes is None:
-        return replace(candidate, bytes=len(native.dump(candidate.assemble(study, 0))))
+        classifier = candidate.assemble(study, 0)
+        size = len(native.dump(classifier)) + study.encoders.bytes_of(classifier.encoding)
+        return replace(candidate, bytes=size)
     # Rounding that loses something may still lose less than a smaller model would.
     harmless = candidate.harmless_bits(study)
     for bits in (harmless, *(each for each in WIDTHS[::-1] if not harmless or each < harmless)):
@@ -142,7 +144,7 @@ def tune(study: Study, kind: str, scores: Floats) -> tuple[Tuning, Losses]:
     judge, criterion = study.judge, study.criterion
     scored = ScoredRows(scores, judge.labels, judge.weights)
     calibration = fit_calibration(scored, criterion.tilts(kind))
-    by_probabilities = criterion.favours_common_classes(kind)
+    by_probabilities = bool(criterion.favours_common_classes(kind))
     tunings = [Tuning(calibration, x, by_probabilities) for x in criterion.rarity_exponents]
     judged = [(each, judge(*conclude(study, kind, each, scores))) for each in tunings]
     return min(judged, key=lambda each: each[1].criterion.value)

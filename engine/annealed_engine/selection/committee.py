@@ -16,6 +16,8 @@ _MOST_SCORES = 400_000
 """Of one model; so many settle a handful of weights."""
 _BEST_OF_LANE = 2
 _LOWEST_SCORE = -30.0
+_ENCODER_COST = 4
+"""A sentence encoder makes a model many times slower, so it must save this many times as much."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,11 +67,12 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
     lanes = [each.lane for each in entrants]
     is_core = np.array([study.portfolio.is_core(each.options) for each in entrants])
     sizes = np.array([each.bytes for each in entrants])
-    costs = np.where(is_core, 0, np.clip(sizes / (sizes[is_core].sum() + 1), 0.2, 1)).tolist()
+    costs = np.where(is_core, 0, np.clip(sizes / (sizes[is_core].sum() + 1), 0.2, 1))
+    costs[[study.encoders.bytes_of(each.fits[0].encoding) > 0 for each in entrants]] = _ENCODER_COST
 
     def weigh(rows: Flags) -> Doubles:
         chosen = np.flatnonzero(rows)[:: scores[0].size // _MOST_SCORES + 1]
-        return choose_weights(model_scores.take(chosen), lanes, costs) * sharpness
+        return choose_weights(model_scores.take(chosen), lanes, costs.tolist()) * sharpness
 
     pooled = np.zeros_like(scores[0])
     for inside, outside in judge.turns():

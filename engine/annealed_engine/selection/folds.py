@@ -15,6 +15,7 @@ from annealed_engine.features.encoders import check_scaling
 from annealed_engine.numerics.arrays import Allocate, Indices
 from annealed_engine.selection.comparison import PARTS, Judge
 from annealed_engine.selection.criterion import Criterion
+from annealed_engine.selection.encoders import Offer, TextEncoders
 from annealed_engine.selection.examples import Examples, LabelledRows, choose_schema
 from annealed_engine.selection.portfolio import Portfolio
 from annealed_engine.selection.repeats import identify_rows, without_copies
@@ -35,6 +36,7 @@ class Folds:
         validation_source: TableSource | None = None,
         like: Classifier | None = None,
         allocate: Allocate = np.zeros,
+        offer: Offer | None = None,
     ) -> None:
         """Check the settings against the table. The features are read only when first needed."""
         self.time_limit = TimeLimit(settings.time_limit_s, time.monotonic())
@@ -70,6 +72,7 @@ class Folds:
             self.notices += self.second.notices
             find_segment_columns(validation_source, settings.segment_by)
         find_segment_columns(source, settings.segment_by)
+        self.encoders = TextEncoders(source, self.schema, settings, offer or Offer())
         self._held_out: dict[int, Examples] = {}
 
     @cached_property

@@ -18,6 +18,10 @@ class Lane:
         self.number = number
         self._max_bytes = brief.max_bytes
         self.is_core = study.portfolio.is_core(options)
+        self.is_unbudgeted = (
+            number > 0 and LEARNERS[options.kind].style(options).text == "embeddings"
+        )
+        """A walk over embeddings is cheap beside making them, so it takes no other lane's turn."""
         self.problem = study.problem(options, study.folds[0], brief)
         self._proposals = LEARNERS[options.kind].propose(options, self.problem)
         self.proposal: Proposal[Any] | None = next(self._proposals)

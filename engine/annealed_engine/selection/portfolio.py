@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
+from typing import Literal
 
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
@@ -31,6 +32,8 @@ class Portfolio:
         self.spans_kinds = self.may_pool or isinstance(algorithm, AutoOptions)
         # Under a limit on size, the user has said how small is small enough.
         self.prefers_small = isinstance(algorithm, AutoOptions) and not algorithm.max_bytes
+        self.embedding: Literal["never", "tried", "required"] = "never"
+        """Whether lanes read text through a sentence encoder. The study settles it."""
         texts = sum(column.type == "text" for column in schema.columns)
         self._has_more_than_text = len(schema.columns) + schema.sparse_width > texts
         lanes = self._asked(is_small=False)
@@ -55,7 +58,7 @@ class Portfolio:
     def lanes(self, classes: tuple[str, ...], *, is_small: bool = False) -> list[LearnerOptions]:
         """The options, still open, of each lane that suits the table; the safest is first."""
         suited, refusals = [], []
-        for options in self._asked(is_small):
+        for options in self._with_embeddings(self._asked(is_small)):
             try:
                 LEARNERS[options.kind].check(options, self._schema, classes)
                 LEARNERS[options.kind].check_monotone(
@@ -67,6 +70,18 @@ class Portfolio:
         if not suited:
             raise refusals[0]
         return suited
+
+    def _with_embeddings(self, lanes: Sequence[LearnerOptions]) -> Sequence[LearnerOptions]:
+        if self.embedding == "never":
+            return lanes
+        must_embed = self.embedding == "required"
+        if must_embed and self.spans_kinds:
+            # Rules alone would answer without the encoder, and might win by their size.
+            lanes = [x for x in lanes if LEARNERS[x.kind].style(x).encoders] or lanes
+        made = [LEARNERS[x.kind].embedding_lanes(x, must_embed=must_embed) for x in lanes]
+        # Members that the user listed stay one each.
+        most = 1 if getattr(self._algorithm, "members", None) else None
+        return [lane for each in made for lane in each[:most]]
 
     def _asked(self, is_small: bool) -> Sequence[LearnerOptions]:
         algorithm = self._algorithm

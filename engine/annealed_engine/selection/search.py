@@ -55,7 +55,9 @@ class Search:
         admit = (
             Race(study, everyone[0].problem).admit if study.portfolio.spans_kinds else _admit_all
         )
-        while lanes := admit(everyone):
+        budgeted = [lane for lane in everyone if not lane.is_unbudgeted]
+        others = [lane for lane in everyone if lane.is_unbudgeted]
+        while lanes := admit(budgeted) + _admit_all(others):
             proposals = [(lane.number, settled(lane.proposal), lane.forecast) for lane in lanes]
             trials = self._trials(proposals, briefs, deadline)
             is_first = len(self.candidates) == first

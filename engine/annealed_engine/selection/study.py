@@ -7,11 +7,13 @@ sent nothing but trials.
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import EncodingStyle, fit_encoding, share_terms
 from annealed_engine.features.encoding import Encoding
-from annealed_engine.learners.base import Problem
+from annealed_engine.learners.base import Context, Problem
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.learners.stopping import StoppingRows
 from annealed_engine.numerics.arrays import Indices
@@ -95,6 +97,19 @@ class Study(Folds):
             self._layouts[style] = fit_encoding(self._rows(*self._training_side(None)), style)
         return self._layouts[style]
 
+    def embeds(self, options: LearnerOptions) -> bool:
+        """Whether a lane reads some text through a sentence encoder."""
+        style = LEARNERS[options.kind].style(options)
+        return self.encoders.embeds(style) and not self.portfolio.is_core(options)
+
+    def embed(self, context: Context) -> None:
+        """Embed the texts. A worker that is lent a trial does so unasked, from what was stored."""
+        if self.encoders.chosen is None:
+            tables = [self.examples, *([self.held_out(0)] if self.second else [])]
+            splits = self.plan.splits
+            training = splits[0].training if splits else np.arange(len(self.examples))
+            self.encoders.embed(tables, training, context, self.allocate)
+
     def release(self) -> None:
         """Free the matrices."""
         self._problems.clear()
@@ -105,6 +120,9 @@ class Study(Folds):
         if self.portfolio.is_core(options):
             encoders = tuple(each for each in style.encoders if each.columns != "text")
             style = replace(style, encoders=encoders)
+        if self.embeds(options):
+            self.embed(Context())
+            style = self.encoders.restyled(style)
         if max_bytes is not None and learner.stops_early(options) and not style.max_terms:
             total = int(_VOCABULARY_SHARE * max_bytes) // (_BYTES_PER_LEVEL + len(self.classes))
             style = replace(style, max_terms=share_terms(self.schema, self.examples.values, total))

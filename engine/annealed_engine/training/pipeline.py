@@ -18,6 +18,7 @@ from annealed_engine.selection.candidates import (
     size_frontier,
 )
 from annealed_engine.selection.checkpoint import Checkpoint
+from annealed_engine.selection.encoders import Offer
 from annealed_engine.selection.search import MapTrials
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.time_limit import FITTING_ENDS
@@ -25,6 +26,12 @@ from annealed_engine.selection.validation import check_splits
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import report
 from annealed_engine.training.deciding import check_goal_can_be_sought, with_decision
+from annealed_engine.training.embedding import (
+    embed_texts,
+    plan_embedding,
+    warn_of_unused,
+    with_typical_examples,
+)
 from annealed_engine.training.finalists import Finalist
 from annealed_engine.training.trainer import SaveCheckpoint, Trainer
 
@@ -62,9 +69,10 @@ def check(
     *,
     validation_source: TableSource | None = None,
     like: Classifier | None = None,
+    offer: Offer | None = None,
 ) -> Study:
     """Raise whatever can be seen to be wrong without reading the features."""
-    study = Study(source, settings, validation_source=validation_source, like=like)
+    study = Study(source, settings, validation_source=validation_source, like=like, offer=offer)
     _check(study)
     return study
 
@@ -87,10 +95,11 @@ def train(
     if study.settings.decision and study.settings.decision.goal:
         check_goal_can_be_sought(study.judge.labels if study.folds else None)
     resumed = Checkpoint.load(checkpoint)
-    trainer = Trainer(
-        study, context or Context(), resumed, map_trials, save_checkpoint, count_threads
-    )
+    context = context or Context()
+    trainer = Trainer(study, context, resumed, map_trials, save_checkpoint, count_threads)
+    unembedded = embed_texts(study, replace(context, threads=trainer.until(1).threads))
     model, classifier, missed = _first_within(study, trainer)
+    classifier = with_typical_examples(study, classifier)
     lead, winner, candidates = model.parts[0][0], model.candidate, trainer.search.candidates
     study.release()
 
@@ -107,6 +116,8 @@ def train(
     metrics |= {name: report.measure_split(classifier, each) for name, each in splits.items()}
     notices = [
         *study.notices,
+        *unembedded,
+        *warn_of_unused(study, classifier),
         *find_leaks(study.schema, study.examples.values, study.examples.labels, study.identities),
         *study.plan.notices,
         *(notice for fit, _ in model.parts for notice in fit.notices),
@@ -143,6 +154,7 @@ def train(
 
 
 def _check(study: Study) -> None:
+    plan_embedding(study)
     study.portfolio.lanes(study.classes)
     if study.settings.decision is not None:
         check_decision(study.settings.decision, study.classes)

@@ -12,6 +12,7 @@ from annealed.cli import (
     datasets,
     deployment,
     drift,
+    encoders,
     jobs,
     keys,
     logs,
@@ -38,6 +39,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(datasets.app, name="datasets")
+app.add_typer(encoders.app, name="encoders")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
 app.add_typer(logs.app, name="log")

@@ -47,6 +47,10 @@ def train(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="More of it never raises the probability. Repeatable."),
     ] = None,
+    encoder: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=NAME", help="A text column's encoder; no NAME means none."),
+    ] = None,
     positive_class: Annotated[
         str | None, typer.Option(metavar="CLASS", help="Of two classes. Default: the rarer.")
     ] = None,
@@ -85,6 +89,7 @@ def train(
         "algorithm.export": export,
         "features.exclude": exclude,
         "features.monotone": monotone or None,
+        "features.encoders": _by_column(encoder) if encoder else None,
         "positive_class": positive_class,
         "optimize": optimize,
         "segment_by": segment_by,
@@ -113,6 +118,12 @@ def train(
             print_model(model)
             note(f"Predict with `annealed predict {model.ref} FILE`.")
             note(f"See more at {client.url}/#/models/{model.ref}")
+
+
+def _by_column(pairs: list[str]) -> dict[str, str | None]:
+    if not all("=" in pair for pair in pairs):
+        raise typer.BadParameter("expected COLUMN=NAME.", param_hint="--encoder")
+    return {column: name or None for column, _, name in (pair.rpartition("=") for pair in pairs)}
 
 
 def _put(request: dict[str, Any], dotted_field: str, value: object) -> None:

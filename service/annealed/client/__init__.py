@@ -1,6 +1,7 @@
 """A typed client of the public API."""
 
 from annealed.client.client import Client
+from annealed.client.encoder_files import fetch_encoder
 from annealed.client.errors import (
     AccessDenied,
     AnnealedError,
@@ -11,7 +12,7 @@ from annealed.client.errors import (
     NotFound,
     Unreachable,
 )
-from annealed.client.records import Dataset, Job, JobEvent, Key, Model, Notice, Predictions
+from annealed.client.records import Dataset, Encoder, Job, JobEvent, Key, Model, Notice, Predictions
 
 __all__ = [
     "AccessDenied",
@@ -20,6 +21,7 @@ __all__ = [
     "BadArgument",
     "Client",
     "Dataset",
+    "Encoder",
     "InvalidRequest",
     "Job",
     "JobEvent",
@@ -30,4 +32,5 @@ __all__ = [
     "Notice",
     "Predictions",
     "Unreachable",
+    "fetch_encoder",
 ]

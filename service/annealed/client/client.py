@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, Literal, Self, TypeAlias, TypedDict, Unpack
 
 from annealed.client.datasets import Datasets
 from annealed.client.destinations import format_named_by, writing
+from annealed.client.encoders import Encoders
 from annealed.client.errors import AnnealedError, BadArgument, InvalidRequest, NotFound
 from annealed.client.jobs import Jobs
 from annealed.client.keys import Keys
@@ -69,6 +70,7 @@ class Client:
         )
         self.url = self._transport.url
         self.datasets = Datasets(self._transport)
+        self.encoders = Encoders(self._transport)
         self.jobs = Jobs(self._transport)
         self.models = Models(self._transport)
         self.logs = Logs(self._transport)

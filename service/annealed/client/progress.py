@@ -17,6 +17,7 @@ from annealed.client.records import JobEvent
 _ACTIVITIES = {
     "anneal": "annealing",
     "boost": "growing trees",
+    "embed": "reading text",
     "fit": "fitting",
     "induce": "finding rules",
 }

@@ -113,6 +113,25 @@ class Headline(Record):
     beats_baseline: bool | None
 
 
+class EncoderCard(Record):
+    """A sentence encoder, as a model knows it."""
+
+    name: str
+    digest: str
+    dimensions: int
+    pooling: str | None
+    prefix: str
+    max_tokens: int
+    bytes: int
+
+
+class Encoder(EncoderCard):
+    id: str
+    source: str | None
+    warnings: list[Notice]
+    created_at: datetime
+
+
 class Model(Record):
     id: str
     name: str
@@ -125,6 +144,7 @@ class Model(Record):
     decision: Json | None = None
     features: list[Feature]
     sparse_features: SparseColumns | None = None
+    encoders: dict[str, EncoderCard] = {}
     settings: Json
     dataset_id: str | None
     job_id: str | None

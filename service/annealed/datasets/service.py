@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Select, func, select, true
 from sqlalchemy.orm import Bundle, Session
 
+from annealed.datasets.embeddings import discard_embeddings
 from annealed.datasets.readers.base import limit_text
 from annealed.datasets.schemas import Dataset, DatasetColumn, FrequentValue, SparseColumns
 from annealed.datasets.stored import StoredSource
@@ -75,6 +76,7 @@ def delete(backend: Backend, dataset_id: str) -> None:
         row = find(session, dataset_id)
         refuse_if_pinned(session, row.id)
         storage.discard(session, *filter(None, (row.file_key, row.cases_key)))
+        discard_embeddings(session, row.id)
         idempotency.forget(session, row.id)
         session.delete(row)
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import TypeAdapter
+from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from annealed.store.database import Base, new_id, now
@@ -34,6 +35,22 @@ class DatasetRow(Base):
 
     def profiles(self) -> list[Profile]:
         return _PROFILES.validate_python(self.columns)
+
+
+class EmbeddingsRow(Base):
+    """A file with the embeddings of some of a dataset's texts: their hashes, then their vectors."""
+
+    __tablename__ = "embeddings"
+
+    file_key: Mapped[str] = mapped_column(primary_key=True)
+    dataset_id: Mapped[str] = mapped_column(
+        ForeignKey("datasets.id", ondelete="CASCADE"), index=True
+    )
+    fingerprint: Mapped[str]
+    """Of their encoder."""
+    texts: Mapped[int]
+    bytes: Mapped[int]
+    used_at: Mapped[datetime] = mapped_column(default=now)
 
 
 def dump_profiles(profiles: list[Profile], fields: Mapping[str, str]) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,6 +97,17 @@ class _Form:
                 "on_end": self.on_end,
             },
         )
+
+
+def describe_form(fields: Mapping[str, object], required: Sequence[str] = ()) -> dict[str, object]:
+    """The body that `receive_upload` takes, for OpenAPI. `fields` holds JSON Schemas."""
+    form = {
+        "type": "object",
+        "required": [_FILE, *required],
+        "additionalProperties": False,
+        "properties": {_FILE: {"type": "string", "format": "binary"}, **fields},
+    }
+    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": form}}}}
 
 
 @asynccontextmanager

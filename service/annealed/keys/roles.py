@@ -27,4 +27,6 @@ def required_role(method: str, path: str) -> Role | None:
         return "predict"
     if _PUBLIC.fullmatch(path):
         return None
-    return "admin" if path.startswith("/v1/keys") else "train"
+    # An encoder is a program that the service will run.
+    adds_encoder = method == "POST" and path.startswith("/v1/encoders")
+    return "admin" if adds_encoder or path.startswith("/v1/keys") else "train"

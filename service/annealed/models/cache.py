@@ -1,6 +1,6 @@
 """Loaded models, kept by id within a bound on their bytes."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +16,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 # Measured, for a column of the user's, an encoded column with a name, and a sparse one.
 _READING_BYTES, _NAME_BYTES, _INDEX_BYTES = 1800, 300, 16
+_OPEN_ENCODER = 2
+"""Times its file: onnxruntime keeps the weights as they came, and as it multiplies them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,16 @@ class LoadedModel:
     entry: Entry
     classifier: Classifier
     bytes: int
-    """An estimate of the memory that it holds."""
+    """An estimate of the memory that it holds, beside that of its sentence encoders."""
 
 
 def load(backend: Backend, entry: Entry) -> LoadedModel:
     file = backend.storage.read(entry.file_key)
-    classifier = with_profile(backend, native.load(file), entry.profile_key)
+    keys = dict(entry.encoder_files)
+    classifier = native.load(
+        file, read_encoder=lambda card: backend.storage.read(keys[card.digest])
+    )
+    classifier = with_profile(backend, classifier, entry.profile_key)
     return LoadedModel(entry, classifier, estimate_bytes(classifier, len(file)))
 
 
@@ -51,7 +57,13 @@ class Cache:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._models: OrderedDict[str, LoadedModel] = OrderedDict()
-        self.bytes = 0
+        self._own_bytes = 0
+        self._encoder_users: Counter[tuple[str, int]] = Counter()
+
+    @property
+    def bytes(self) -> int:
+        """A sentence encoder counts once, however many models share it."""
+        return self._own_bytes + sum(_OPEN_ENCODER * size for _, size in +self._encoder_users)
 
     def ids(self) -> list[str]:
         return list(self._models)
@@ -64,13 +76,21 @@ class Cache:
 
     def add(self, model: LoadedModel) -> LoadedModel:
         self._models[model.entry.id] = model
-        self.bytes += model.bytes
+        self._own_bytes += model.bytes
+        self._encoder_users.update(_encoders_of(model))
         while self.bytes > self._max_bytes and len(self._models) > 1:
             self.drop(next(iter(self._models)))
         return model
 
     def drop(self, model_id: str) -> None:
-        self.bytes -= self._models.pop(model_id).bytes
+        model = self._models.pop(model_id)
+        self._own_bytes -= model.bytes
+        self._encoder_users.subtract(_encoders_of(model))
+
+
+def _encoders_of(model: LoadedModel) -> set[tuple[str, int]]:
+    cards = model.classifier.encoding.cards.values() if model.entry.encoder_files else ()
+    return {(card.digest, card.bytes) for card in cards}
 
 
 @cache

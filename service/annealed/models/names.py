@@ -57,6 +57,8 @@ class Entry(NamedTuple):
     version: int
     file_key: str
     profile_key: str | None = None
+    encoder_files: tuple[tuple[str, str], ...] = ()
+    """The digest and the key of each of its sentence encoders."""
 
 
 def is_reference(text: str) -> bool:

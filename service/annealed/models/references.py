@@ -1,8 +1,11 @@
 """What each reference to a model means, as read from SQL."""
 
+from collections import defaultdict
+
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
+from annealed.encoders.tables import EncoderRow, EncoderUseRow
 from annealed.models.names import LATEST, PRODUCTION, Entry
 from annealed.models.side_files import PROFILE
 from annealed.models.tables import AliasRow, ModelRow, SideFileRow
@@ -40,8 +43,17 @@ def _versions(session: Session, *filters: ColumnElement[bool]) -> dict[str, Entr
     columns = ModelRow.id, ModelRow.name, ModelRow.version, ModelRow.file_key, SideFileRow.file_key
     is_profile = (SideFileRow.model_id == ModelRow.id) & (SideFileRow.name == PROFILE)
     query = select(*columns).outerjoin(SideFileRow, is_profile).where(*filters)
+    uses = select(ModelRow.id, EncoderRow.digest, EncoderRow.file_key).select_from(EncoderUseRow)
+    connection, files = session.connection(), defaultdict[str, dict[str, str]](dict)
+    for model_id, digest, key in connection.execute(
+        uses.join(ModelRow).join(EncoderRow).where(*filters)
+    ):
+        files[model_id][digest] = key
     refs = {}
-    for entry in map(Entry._make, session.connection().execute(query.order_by(ModelRow.version))):
+    for model_id, name, version, key, profile in connection.execute(
+        query.order_by(ModelRow.version)
+    ):
+        entry = Entry(model_id, name, version, key, profile, tuple(sorted(files[model_id].items())))
         refs[entry.id] = refs[f"{entry.name}@{entry.version}"] = entry
         refs[entry.name] = refs[f"{entry.name}@{LATEST}"] = entry
     return refs

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from annealed.datasets.uploads import receive_upload
+from annealed.datasets.uploads import describe_form, receive_upload
 from annealed.errors import Busy, Conflict, Invalid, UnsupportedMediaType
 from annealed.keys.roles import may_see_rows
 from annealed.models import aliases, contents, effects, history, listing, service
@@ -43,15 +43,6 @@ Ref = Annotated[str, Path(description="An id, `name`, `name@3`, `name@latest` or
 _IN_POOL = responses(Busy)
 _NO_REASON = Rollback()
 _BYTES = "application/octet-stream"
-_FORM = {
-    "type": "object",
-    "required": ["file"],
-    "additionalProperties": False,
-    "properties": {
-        "file": {"type": "string", "format": "binary"},
-        **ImportFields.model_json_schema()["properties"],
-    },
-}
 
 
 @router.get("", response_model=Page[ListedModel], responses=_IN_POOL)
@@ -83,9 +74,7 @@ async def list_models(
     "",
     status_code=201,
     responses=responses(Busy, UnsupportedMediaType),
-    openapi_extra={
-        "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}
-    },
+    openapi_extra=describe_form(ImportFields.model_json_schema()["properties"]),
 )
 async def upload_model(
     request: Request,
@@ -99,7 +88,10 @@ async def upload_model(
         fields, default = validated(ImportFields, upload.fields), name_from(upload.filename)
         name, cause = fields.name, Cause(key_id, fields.reason)
         call = Idempotency.of("models", key, upload.digest.encode(), (name or default).encode())
-        model = await runtime.upload_pool.run(import_model, upload.path, name, default, cause, call)
+        is_admin = request.scope.get("role") == "admin"
+        model = await runtime.upload_pool.run(
+            import_model, upload.path, name, default, cause, call, may_add_encoders=is_admin
+        )
     await runtime.snapshots.refresh()
     response.headers["Location"] = f"/v1/models/{model.id}"
     return model

@@ -12,6 +12,7 @@ from annealed_engine.errors import Notice
 from annealed_engine.export.formats import FORMATS
 from annealed_engine.metrics.schemas import Headline, Metrics
 from annealed_engine.options import Options
+from annealed_engine.sentences.card import Card
 from annealed_engine.settings import (
     Algorithm,
     Kind,
@@ -74,6 +75,7 @@ class ListedModel(BaseModel):
     )
     features: list[Feature]
     sparse_features: SparseFeatures | None
+    encoders: dict[str, Card] = Field({}, description="The sentence encoders in use, by column.")
     settings: Described[TrainingSettings] = Field(description="As they were asked for.")
     algorithm: Described[Algorithm] = Field(description="With every open option settled.")
     dataset_id: str | None

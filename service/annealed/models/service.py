@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import orjson
@@ -10,6 +11,7 @@ from sqlalchemy import Row, delete, select
 from sqlalchemy.orm import Session
 
 from annealed.datasets.tables import DatasetRow
+from annealed.encoders import service as encoders
 from annealed.errors import Conflict, NotFound
 from annealed.jobs.service import refuse_if_pinned
 from annealed.models import history, side_files
@@ -28,6 +30,7 @@ from annealed_engine.columns.names import listing
 from annealed_engine.errors import Notice
 from annealed_engine.export import native
 from annealed_engine.metrics.drift import NO_PROFILE
+from annealed_engine.sentences.card import Card
 
 _EARLIER_UNITS = {"prototype": "prototype", "maxent": "feature"}
 """For a model that was stored before descriptions listed the members."""
@@ -43,7 +46,8 @@ def find(session: Session, ref: str) -> ModelRow:
 
 
 def load_classifier(backend: Backend, file_key: str) -> Classifier:
-    return native.load(backend.storage.read(file_key))
+    read_encoder = partial(encoders.read_files, backend)
+    return native.load(backend.storage.read(file_key), read_encoder=read_encoder)
 
 
 def show(backend: Backend, ref: str) -> Model:
@@ -159,6 +163,8 @@ class Saved:
         for split, measured in (metrics or {}).items():
             if measured is not None:
                 session.add(MetricsRow.of(measured, model_id=row.id, split=split, job_id=job_id))
+        cards = row.description["encoders"].values()
+        encoders.record_uses(session, row.id, map(Card.model_validate, cards))
         history.record(session, name, action, cause, version=row.version)
         mark_changed(session)
         return row
@@ -227,6 +233,7 @@ def _describe(classifier: Classifier, file_bytes: int) -> Json:
         "decision": classifier.describe_decision(),
         "features": [{"name": column.name, "type": column.type} for column in schema.columns],
         "sparse_features": sparse,
+        "encoders": {name: card.model_dump() for name, card in classifier.encoding.cards.items()},
         "settings": classifier.settings.model_dump(mode="json"),
         "algorithm": classifier.algorithm.model_dump(mode="json"),
         "members": native.describe_members(classifier, file_bytes),
@@ -236,7 +243,8 @@ def _describe(classifier: Classifier, file_bytes: int) -> Json:
 
 
 def read_file(backend: Backend, entry: Entry, *, with_profile: bool) -> bytes:
-    file = backend.storage.read(entry.file_key)
+    packed = {digest: backend.storage.read(key) for digest, key in entry.encoder_files}
+    file = native.with_encoders(backend.storage.read(entry.file_key), packed)
     if not with_profile:
         return file
     if entry.profile_key is None:

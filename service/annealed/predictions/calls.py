@@ -127,4 +127,7 @@ def _estimate_cost(classifier: Classifier) -> _CostEstimate:
     types = [column.type for column in schema.columns]
     row_us = 0.5 + 0.05 * classes + classifier.ensemble.row_microseconds
     byte_us = 1 if "text" in types else 0.1 if schema.sparse_width else 0
+    if classifier.encoding.cards:
+        # Even one short text may have to wait for its encoder to be opened.
+        row_us += LOOP_BUDGET_US
     return _CostEstimate(max(MAX_VALUES // (len(types) + classes), 1), row_us, byte_us)

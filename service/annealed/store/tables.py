@@ -8,6 +8,7 @@ for module in (
     "store.storage",
     "store.idempotency",
     "datasets.tables",
+    "encoders.tables",
     "jobs.tables",
     "keys.tables",
     "models.tables",

@@ -36,6 +36,13 @@ class TrainingRequest(TrainingSettings):
         return self.model_dump(include=given - {"target"} if self.target is None else given)
 
 
+class StoredTraining(TrainingRequest):
+    """A request as its job keeps it."""
+
+    encoder_ids: tuple[str, ...] = ()
+    """The encoders that it may use, so that every worker is offered the same."""
+
+
 class ComparedVersion(BaseModel):
     model_id: str
     version: int

@@ -1,12 +1,16 @@
 """What is checked when a training job is submitted, and how its worker opens it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 
 from annealed.datasets import service as datasets
+from annealed.datasets.embeddings import StoredEmbeddings
 from annealed.datasets.tables import DatasetRow
+from annealed.encoders import service as encoders
+from annealed.encoders.tables import EncoderRow
 from annealed.errors import Invalid
 from annealed.jobs.service import NewJob, Pin
 from annealed.models import service as models
@@ -15,11 +19,12 @@ from annealed.models.tables import ModelRow
 from annealed.models.targets import choose_name, reserve_name
 from annealed.store.backend import Backend, current_backend
 from annealed.training import promotion
-from annealed.training.schemas import TrainingRequest
+from annealed.training.schemas import StoredTraining, TrainingRequest
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import match_names
 from annealed_engine.columns.table import TableSource
 from annealed_engine.numerics.arrays import Allocate
+from annealed_engine.selection.encoders import Offer
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, check
 
@@ -30,6 +35,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
     with backend.database.read() as session:
         dataset = datasets.find(session, request.dataset_id)
         like_row = None if request.like is None else models.find(session, request.like)
+        added = encoders.list_all(session)
     like = None if like_row is None else models.load_classifier(backend, like_row.file_key)
     settings = _choose_settings(request, like, dataset)
     default_name = like_row.name if like_row else name_from(dataset.name)
@@ -39,8 +45,13 @@ def plan_job(request: TrainingRequest) -> NewJob:
 
     source, *second = _open_sources(backend, seen)
     datasets.check_class_count(source, settings.target, backend.settings)
-    study = check(source, settings, validation_source=next(iter(second), None), like=like)
+    offer = Offer({row.name: encoders.open_encoder(backend, row) for row in added})
+    study = check(
+        source, settings, validation_source=next(iter(second), None), like=like, offer=offer
+    )
+    encoder_ids = [row.id for row in added if row.name in study.encoders.names]
     pins: list[Pin] = [(DatasetRow, dataset_id) for dataset_id in seen]
+    pins += [(EncoderRow, encoder_id) for encoder_id in encoder_ids]
     if like_row is not None:
         pins.append((ModelRow, like_row.id))
     if request.promote is not None:
@@ -55,23 +66,36 @@ def plan_job(request: TrainingRequest) -> NewJob:
         "promote": request.promote and request.promote.model_dump(mode="json"),
         "reason": request.reason,
         **settings.model_dump(mode="json"),
+        **({"encoder_ids": encoder_ids} if encoder_ids else {}),
     }
     reserve = partial(reserve_name, request.model_name, default_name)
     return NewJob("train", stored, pins, reserve)
 
 
-def open_study(backend: Backend, request: TrainingRequest, allocate: Allocate) -> Study:
+def open_study(backend: Backend, request: StoredTraining, allocate: Allocate) -> Study:
     settings = TrainingSettings.model_validate(request.changes)
     like = None
     if request.like is not None:
         with backend.database.read() as session:
             like_row = models.find(session, request.like)
         like = models.load_classifier(backend, like_row.file_key)
-    source, *second = _open_sources(backend, list_seen(request.dataset_id, settings))
-    validation_source = next(iter(second), None)
+    seen = list_seen(request.dataset_id, settings)
+    source, *second = _open_sources(backend, seen)
     return Study(
-        source, settings, validation_source=validation_source, like=like, allocate=allocate
+        source,
+        settings,
+        validation_source=next(iter(second), None),
+        like=like,
+        allocate=allocate,
+        offer=_open_offer(backend, request.encoder_ids, seen),
     )
+
+
+def _open_offer(backend: Backend, encoder_ids: Sequence[str], dataset_ids: list[str]) -> Offer:
+    with backend.database.read() as session:
+        rows = [encoders.find(session, encoder_id) for encoder_id in encoder_ids]
+        store = StoredEmbeddings(backend, [datasets.find(session, each) for each in dataset_ids])
+    return Offer({row.name: encoders.open_encoder(backend, row) for row in rows}, store)
 
 
 def list_seen(dataset_id: str, settings: TrainingSettings) -> list[str]:

@@ -7,7 +7,7 @@ from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind, TrialRunner
 from annealed.store.backend import Backend
 from annealed.training.publishing import publish
-from annealed.training.schemas import TrainingRequest, TrainingResult
+from annealed.training.schemas import StoredTraining, TrainingResult
 from annealed.training.service import list_seen, open_study
 from annealed_engine import training
 from annealed_engine.learners.base import Context
@@ -16,7 +16,7 @@ from annealed_engine.selection.trials import run_trial
 from annealed_engine.training.warm_up import warm_up
 
 
-def train(attempt: Attempt, request: TrainingRequest) -> None:
+def train(attempt: Attempt, request: StoredTraining) -> None:
     study = open_study(attempt.backend, request, attempt.allocate)
     with reading_ahead(attempt, study):
         outcome = training.train(
@@ -39,12 +39,12 @@ def train(attempt: Attempt, request: TrainingRequest) -> None:
     )
 
 
-def open_trials(backend: Backend, request: TrainingRequest, allocate: Allocate) -> TrialRunner:
+def open_trials(backend: Backend, request: StoredTraining, allocate: Allocate) -> TrialRunner:
     study = open_study(backend, request, allocate)
     study.read()
     return partial(run_trial, study)
 
 
 TRAIN = JobKind(
-    "train", TrainingRequest, train, result=TrainingResult, open_trials=open_trials, warm_up=warm_up
+    "train", StoredTraining, train, result=TrainingResult, open_trials=open_trials, warm_up=warm_up
 )

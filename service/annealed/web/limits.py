@@ -17,6 +17,7 @@ class BodyLimit:
         self._uploads = {
             "/v1/datasets": settings.max_upload_bytes,
             "/v1/datasets/upload": settings.max_upload_bytes,
+            "/v1/encoders": settings.max_encoder_bytes,
             "/v1/models": settings.max_model_bytes,
         }
         self._max_body_bytes = settings.max_body_bytes

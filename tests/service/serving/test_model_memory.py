@@ -13,7 +13,7 @@ from scipy.sparse import random_array
 
 from annealed.models.cache import estimate_bytes
 from annealed.models.contents import typical_row
-from annealed.models.importing import read_file
+from annealed.models.importing import try_out
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import EngineError, InvalidModelFile
 from annealed_engine.explanations import explain, find_reasons
@@ -25,6 +25,10 @@ from tests.stored.write import HERE
 
 MODELS = HERE / "models-1"
 WRONG = [None, -1, 2**63, 1e308, "size", [], {}]
+
+
+def read_file(data):
+    return try_out(native.load(data, is_foreign=True))
 
 
 def list_places(value, place=()):

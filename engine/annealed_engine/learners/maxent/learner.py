@@ -28,6 +28,13 @@ class MaxEntLearner(Learner[MaxEntOptions]):
     def auto_lanes(self) -> list[MaxEntOptions]:
         return [MaxEntOptions(), MaxEntOptions(induce=Induction())]
 
+    def embedding_lanes(self, options: MaxEntOptions, *, must_embed: bool) -> list[MaxEntOptions]:
+        if options.text or not options.has_columns:
+            return [options]
+        # Fitted apart and then pooled, n-grams and embeddings do a little better than together.
+        texts = "both" if must_embed else None, "embeddings"
+        return [options.model_copy(update={"text": text}) for text in texts]
+
     def can_be_taught(self, options: MaxEntOptions) -> bool:
         return bool(options.distil)
 
@@ -51,7 +58,9 @@ class MaxEntLearner(Learner[MaxEntOptions]):
 
     def style(self, options: MaxEntOptions) -> EncodingStyle:
         encoders = DEFAULT_ENCODERS if options.has_columns else ()
-        return EncodingStyle(options.scaling or "standard", encoders, options.max_terms)
+        return EncodingStyle(
+            options.scaling or "standard", encoders, options.max_terms, text=options.text
+        )
 
     def forecast(self, proposal: Proposal[MaxEntOptions], problem: Problem) -> float:
         # The constants are rough fits to measured times.

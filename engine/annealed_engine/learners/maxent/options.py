@@ -5,7 +5,7 @@ from typing import Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from annealed_engine.features.conditions import Operator
-from annealed_engine.options import KindOptions, Options, Scaling
+from annealed_engine.options import KindOptions, Options, Scaling, TextFeatures
 
 Scalar: TypeAlias = bool | int | float | str
 
@@ -62,6 +62,8 @@ class MaxEntOptions(KindOptions):
     scaling: Scaling | None = None
     max_terms: int | None = Field(None, ge=1, le=1_000_000)
     """The most terms kept of a text column, and categories of a categorical one."""
+    text: TextFeatures | None = None
+    """What is read of a text column that has a sentence encoder."""
     tolerance: float | None = Field(None, gt=0, le=0.1)
     """How near to its minimum the objective must come, as a share of its value."""
     max_iterations: int | None = Field(None, ge=1)
@@ -78,6 +80,6 @@ class MaxEntOptions(KindOptions):
     def _every_option_applies(self) -> Self:
         if not self.has_columns and not self.indicators and self.induce is None:
             raise ValueError("without use_columns there must be indicators or induce")
-        if not self.has_columns and (self.scaling or self.max_terms):
-            raise ValueError("scaling and max_terms apply only with use_columns")
+        if not self.has_columns and (self.scaling or self.max_terms or self.text):
+            raise ValueError("scaling, max_terms and text apply only with use_columns")
         return self

@@ -1,0 +1,15 @@
+"""A training row that stands for part of a class, where the model reads text by its meaning."""
+
+from dataclasses import dataclass
+
+from pydantic import NonNegativeInt
+
+
+@dataclass(frozen=True)
+class TypicalExample:
+    label: NonNegativeInt
+    """A position in the classifier's classes."""
+    texts: dict[str, str]
+    """By embedded column. They are training data, for those who may see it."""
+    support: NonNegativeInt
+    """How many training rows it stands for."""

@@ -1,0 +1,157 @@
+"""Text as a sentence encoder's embedding e, centred and scaled:  x = (e - mean) * scale.
+
+A missing text is the mean. Encoders differ tenfold in how widely they spread texts, so the scale
+gives the training rows a set length.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
+
+import numpy as np
+
+from annealed_engine.columns.names import quote
+from annealed_engine.columns.values import MISSING, Strings, Values
+from annealed_engine.errors import CannotExport
+from annealed_engine.features.base import EncodedColumn, Part, TrainingRows
+from annealed_engine.features.inputs import Inputs
+from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.sentences.card import Card
+from annealed_engine.sentences.encoder import SentenceEncoder, Vectors, absent
+
+if TYPE_CHECKING:
+    from annealed_engine.features.encoders import EncodingStyle
+
+_LENGTH = 1.7
+"""Beside n-grams, whose length is 1.4, this did best both with few labels and with many."""
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded:
+    """The embeddings of some of a column's levels, kept with the column."""
+
+    codes: Indices
+    """Ascending."""
+    places: Indices
+    """Each code's row of `vectors`, which several columns may share."""
+    vectors: Vectors
+    is_lasting: bool = False
+    """Whether they stay when others are asked for. If not, a column holds one block's at most."""
+
+
+def embed_column(column: Strings, encoder: SentenceEncoder) -> Floats:
+    """(rows, dimensions): each text's embedding, of unit length, or zeros where there is none."""
+    card, is_written = encoder.card, column.codes != MISSING
+    codes, spread = np.unique(column.codes[is_written], return_inverse=True)
+    vectors, is_known = (
+        np.empty((len(codes), card.dimensions), np.float16),
+        np.zeros_like(codes, bool),
+    )
+    if kept := column.derived.get(card.fingerprint):
+        is_known = np.isin(codes, kept.codes)
+        vectors[is_known] = kept.vectors[kept.places[kept.codes.searchsorted(codes[is_known])]]
+    if not is_known.all():
+        texts = [column.levels[code] for code in codes[~is_known].tolist()]
+        vectors[~is_known] = encoder.embed(texts)
+        if not (kept and kept.is_lasting):
+            column.derived[card.fingerprint] = Embedded(codes, np.arange(len(codes)), vectors)
+    block = np.zeros((len(column.codes), card.dimensions), np.float32)
+    block[is_written] = vectors[spread]
+    return block
+
+
+@dataclass(frozen=True, eq=False)
+class TextEmbedding(Part):
+    name: str
+    card: Card
+    mean: Floats
+    scale: float
+    kind: Literal["embedding"] = "embedding"
+
+    def __post_init__(self) -> None:
+        if self.mean.shape != (self.card.dimensions,) or not 0 < self.scale < 1e6:
+            raise ValueError("the embedding needs a mean for each dimension, and a scale")
+
+    @property
+    def width(self) -> int:
+        return self.card.dimensions
+
+    @property
+    def fill(self) -> float:
+        return self.width
+
+    @property
+    def sole_source(self) -> str:
+        return self.name
+
+    @property
+    def cards(self) -> dict[str, Card]:
+        return {self.name: self.card}
+
+    @cached_property
+    def encoder(self) -> SentenceEncoder:
+        """Until `connect`, it has no files, and the part reads only texts that are embedded."""
+        return SentenceEncoder.of(self.card, partial(absent, self.card))
+
+    @property
+    def sentence_encoders(self) -> tuple[SentenceEncoder]:
+        return (self.encoder,)
+
+    def connect(self, find: Callable[[Card], SentenceEncoder]) -> None:
+        vars(self)["encoder"] = find(self.card)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The files stay behind, as they do when the part is saved.
+        return TextEmbedding, (self.name, self.card, self.mean, self.scale)
+
+    @cached_property
+    def columns(self) -> tuple[EncodedColumn, ...]:
+        return tuple(
+            EncodedColumn((self.name,), f"meaning of {self.name}, dimension {place + 1}")
+            for place in range(self.width)
+        )
+
+    @property
+    def row_microseconds(self) -> float:
+        return 1_000
+
+    def encode(self, values: Values) -> Floats:
+        column = values.strings[self.name]
+        block = embed_column(column, self.encoder)
+        block -= self.mean
+        block *= np.float32(self.scale) * (column.codes != MISSING)[:, None]
+        return block
+
+    def graph(self, inputs: Inputs) -> NoReturn:
+        raise CannotExport(
+            "cannot_export",
+            f"The model reads the text of {quote(self.name)} through the sentence encoder "
+            f"{self.card.name}, which only the native file can hold.",
+        )
+
+    def is_common(self, place: int) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Embed:
+    """The encoder of text columns by one sentence encoder."""
+
+    encoder: SentenceEncoder
+
+    def __call__(
+        self, names: Sequence[str], rows: TrainingRows, _: "EncodingStyle"
+    ) -> Iterator[Part]:
+        for name in names:
+            column = rows.values.strings[name]
+            written = np.flatnonzero(column.codes != MISSING)
+            sample = embed_column(
+                column.take(written[:: len(written) // _SAMPLE_ROWS + 1]), self.encoder
+            )
+            mean = sample.sum(axis=0) / max(len(sample), 1)
+            spread = np.sqrt(max(1 - float(mean @ mean), 1e-3))
+            part = TextEmbedding(name, self.encoder.card, mean, float(_LENGTH / spread))
+            part.connect(lambda _: self.encoder)
+            yield part

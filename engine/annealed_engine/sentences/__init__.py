@@ -1,0 +1,1 @@
+"""Sentence encoders: pretrained ONNX networks that turn a text into a vector, its embedding."""

@@ -1,0 +1,106 @@
+"""A sentence encoder in a process. All models that use the same files share one open network."""
+
+import io
+import threading
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annealed_engine.errors import InvalidEncoder
+from annealed_engine.numerics.blocks import MapBlocks
+from annealed_engine.sentences.card import Card, unusable
+
+if TYPE_CHECKING:
+    from annealed_engine.sentences.network import Network
+
+Vectors: TypeAlias = NDArray[np.float16]
+"""(texts, dimensions). Half precision is finer than an encoder is, and halves what is kept."""
+_MEMBERS = "model.onnx", "tokenizer.json"
+
+
+def pack(graph: bytes, tokenizer: bytes) -> bytes:
+    """An encoder's two files as one. The same files give the same bytes, and so one digest."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in zip(_MEMBERS, (graph, tokenizer), strict=True):
+            member = zipfile.ZipInfo(name)
+            member.create_system = 3
+            archive.writestr(member, content)
+    return file.getvalue()
+
+
+def _unpack(packed: bytes) -> list[bytes]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            if any(each.compress_type != zipfile.ZIP_STORED for each in archive.infolist()):
+                raise unusable("its files were compressed after they were saved")
+            return list(map(archive.read, _MEMBERS))
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise unusable(f"its files are damaged ({error})") from error
+
+
+class Files:
+    """The packed files of one digest. They are read and opened when a text is first embedded."""
+
+    def __init__(self, digest: str, read: Callable[[], bytes]) -> None:
+        self.digest = digest
+        self._read = read
+        self._network: Network | None = None
+
+    def read(self) -> bytes:
+        packed = self._read()
+        if sha256(packed).hexdigest() != self.digest:
+            raise unusable("its files do not match their digest")
+        return packed
+
+    def open(self) -> "Network":
+        # onnxruntime takes tens of megabytes, which most processes never need.
+        from annealed_engine.sentences.network import Network
+
+        if self._network is None:
+            with _OPENING:
+                self._network = _OPEN.get(self.digest) or Network(*_unpack(self.read()))
+                _OPEN[self.digest] = self._network
+        return self._network
+
+
+_OPEN: WeakValueDictionary[str, "Network"] = WeakValueDictionary()
+"""By digest, for as long as a model or a study in this process uses them."""
+_OPENING = threading.Lock()
+
+
+def absent(card: Card) -> NoReturn:
+    raise InvalidEncoder(
+        "encoder_missing",
+        f"The model needs the sentence encoder {card.name} with the digest {card.digest[:12]}, "
+        "which is neither in its file nor here. Export the model from the server that has it.",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class SentenceEncoder:
+    """A card, with the files that it names."""
+
+    card: Card
+    files: Files
+
+    @staticmethod
+    def of(card: Card, read: Callable[[], bytes]) -> "SentenceEncoder":
+        """`read` gives the packed files."""
+        return SentenceEncoder(card, Files(card.digest, read))
+
+    def embed(self, texts: Sequence[str], map_blocks: MapBlocks = map) -> Vectors:
+        if not texts:
+            return np.empty((0, self.card.dimensions), np.float16)
+        return self.files.open().embed(texts, self.card, map_blocks).astype(np.float16)
+
+    def check(self) -> None:
+        """Refuse files that do not work as the card says."""
+        if self.files.open().try_out(self.card) != self.card.dimensions:
+            raise unusable(f"it does not give {self.card.dimensions} dimensions, as its card says")

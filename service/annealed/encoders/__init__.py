@@ -1,0 +1,1 @@
+"""Sentence encoders, which models of text share."""
