@@ -129,6 +129,13 @@ def test_a_goal_holds_on_new_rows_in_four_cases_of_five(goal):
     assert np.mean(reached) < wanted + 0.07
 
 
+def test_a_few_lucky_rows_do_not_vouch_for_a_precision():
+    rows = sample(2000, np.random.default_rng(0))
+    labels = (np.arange(2000) % 10 == 0).astype(int)
+    labels[np.argsort(rows.probabilities[:, 1])[-5:]] = 1
+    assert find_threshold(Goal(precision=0.5), replace(rows, labels=labels), 1).shortfall
+
+
 def test_unequal_weights_widen_the_margin():
     rng = np.random.default_rng(0)
     rows = sample(4000, rng, rng.lognormal(0, 1, 4000).astype(np.float32))

@@ -20,6 +20,8 @@ from annealed_engine.settings import Goal
 MARGIN = 2.0
 """In standard errors. 0.84 would do for four samples of five if they were endless; one with a
 quarter as many rows as were held out has noise of its own, which takes sqrt(5) times that."""
+_FEWEST_FLAGGED = 20
+"""A threshold that flags fewer rows may reach a precision by luck, and then flag no new row."""
 _RATE_TOLERANCE = 0.1
 """As a share of the goal. Rows that tie can leave no threshold as near as this."""
 
@@ -41,7 +43,9 @@ def find_threshold(
         squares = ThresholdCounts.of(scores, is_hit, held_out.mass**2)
     precision, recall, rate = counts.precision, counts.recall, counts.taken / counts.taken[-1]
     if goal.precision is not None:
-        sure = _lower_bound(precision, counts.taken**2 / squares.taken, margin)
+        rows = counts.taken**2 / squares.taken
+        is_enough = rows >= min(_FEWEST_FLAGGED, np.count_nonzero(is_hit), rows[-1])
+        sure = np.where(is_enough, _lower_bound(precision, rows, margin), -1.0)
         reaching = np.flatnonzero(sure >= goal.precision)
         is_met = len(reaching) > 0
         step = reaching[-1] if is_met else sure.argmax()
