@@ -9,6 +9,7 @@ import pytest
 
 from tests.faces import output_of, program, run_as_user
 from tests.journey import REPOSITORY
+from tests.server import wait_until
 
 OPEN_OBJECTS = {
     # Keyed by the user's own columns, or by the options of a type of job or a kind of model.
@@ -88,6 +89,16 @@ def call(document, client):
     return call
 
 
+def read_everything(document, call, names):
+    for template, operations in document["paths"].items():
+        if "get" in operations and {*re.findall("{(.+?)}", template)} <= names.keys():
+            # The older items of a list are those of other tests.
+            is_paged = any(
+                each["name"] == "limit" for each in operations["get"].get("parameters", ())
+            )
+            call("GET", template, names, may_refuse=True, params={"limit": 1} if is_paged else None)
+
+
 def test_real_answers_have_no_undeclared_field(document, client, call):
     header, *lines = client.get("/v1/samples/churn").text.splitlines(keepends=True)
     known, new = (
@@ -122,9 +133,24 @@ def test_real_answers_have_no_undeclared_field(document, client, call):
         rows = call("GET", "/v1/datasets/{dataset_id}/rows", names, params={"limit": 2})["items"]
         call("POST", "/v1/models/{ref}/predict", names, json={"rows": rows})
         call("POST", "/v1/models/{ref}/explain", names, json={"rows": rows, "top_k": 1})
-        for template, operations in document["paths"].items():
-            if "get" in operations and {*re.findall("{(.+?)}", template)} <= names.keys():
-                call("GET", template, names, may_refuse=True)
+        read_everything(document, call, names)
+
+    decision = {"goal": {"recall": 0.8}, "min_confidence": 0.1}
+    names["ref"] = call("POST", "/v1/models/{ref}/versions", names, json={"decision": decision})[
+        "id"
+    ]
+    call("PUT", "/v1/models/{name}/log", names, json={"retention_days": 1})
+    call(
+        "POST",
+        "/v1/models/{ref}/predict",
+        names,
+        json={"rows": rows, "ids": ["a", "b"], "reasons": 2},
+    )
+    labels = [{"id": "a", "label": "yes"}, {"id": "b", "label": "no"}]
+    call("POST", "/v1/models/{name}/feedback", names, json={"items": labels})
+    wait_until(lambda: call("GET", "/v1/models/{name}/performance", names)["items"], interval=0.5)
+    read_everything(document, call, names)
+    client.delete("/v1/models/typed/log").raise_for_status()
 
 
 def test_auto_takes_null_for_every_kind(server):
