@@ -136,7 +136,10 @@ def warn_of(metrics: Mapping[str, Metrics | None]) -> list[Notice]:
         ("validation_by_group", "group_by", "on rows with new values of it"),
     ):
         strict = metrics.get(name)
-        if strict and validation and strict["error_interval"][0] > validation["error_interval"][1]:
+        # A split in which every row abstains has no error.
+        if not (strict and validation) or None in (strict["error"], validation["error"]):
+            continue
+        if strict["error_interval"][0] > validation["error_interval"][1]:
             detail = (
                 f"The error is {validation['error']:.1%} on shuffled rows, but "
                 f"{strict['error']:.1%} when split by {quote(strict['split'][setting])}. Expect "

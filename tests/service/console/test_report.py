@@ -134,6 +134,11 @@ def test_a_report_says_what_its_model_lacks(page, api, model, tmp_path):
     page.goto("/v1/models/reported-copy/report")
     assert "This model was imported" in section(page, "Validation").inner_text()
 
+    silent = api.models.decide(model, {"abstain_within": 1})
+    assert silent.headline is None
+    page.goto(f"/v1/models/{silent.id}/report")
+    assert "Rows answered\t0.0%" in section(page, "The decision").inner_text()
+
     unvalidated = {"model_name": "reported-ages", "validation": {"method": "none"}, **QUICKLY}
     frame = customers(300, 0).assign(band=lambda each: each.age // 5)
     api.train(frame, "band", segment_by=["plan"], **unvalidated)
