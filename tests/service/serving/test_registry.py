@@ -224,9 +224,10 @@ def test_what_cannot_be_exported_is_refused(client, mixed_model):
 
 
 def test_a_model_that_recorded_its_positive_class_only_in_metrics_keeps_it(backend):
-    classifier = trained(blobs(share=0.2), validation={"method": "none"}).classifier
-    unnamed = replace(classifier, positive=None)
-    for name, metrics in (("trained", {"train": {"positive_class": "no"}}), ("imported", None)):
+    outcome = trained(blobs(share=0.2), validation={"method": "none"})
+    unnamed = replace(outcome.classifier, positive=None)
+    recorded = outcome.metrics["train"] | {"positive_class": "no"}
+    for name, metrics in (("trained", {"train": recorded}), ("imported", None)):
         with service.saving(backend, unnamed) as saved, backend.database.write() as session:
             saved.register(session, name, "imported", Cause(), metrics=metrics)
     for name, positive in (("trained", "no"), ("imported", "yes")):
