@@ -25,7 +25,7 @@ CONSTRAINTS = {
         "age MonthlyIncome",
     ),
     "telco-churn": ("Yes", "MonthlyCharges", "tenure TotalCharges"),
-    "electricity": ("UP", "nswprice nswdemand vicprice vicdemand", ""),
+    "electricity": ("1", "nswprice nswdemand vicprice vicdemand", ""),
     "bank-marketing": ("yes", "balance previous", "campaign"),
 }
 """By table: the positive class, the columns that raise its probability, and those that lower it."""

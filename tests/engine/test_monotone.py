@@ -32,8 +32,9 @@ JOBS = {
     "taught": (RULES | {"distil": True}, NONE),
     "auto": ({"kind": "auto"}, HOLDOUT),
     "small": ({"kind": "auto", "max_bytes": 5000}, HOLDOUT),
+    "device": ({"kind": "auto", "max_bytes": 1500, "export": "c"}, HOLDOUT),
 }
-DEAR = ("taught", "auto", "small")
+DEAR = ("device", "taught", "auto", "small")
 ROUNDING = 1e-6
 
 

@@ -6,6 +6,7 @@ The rival is the other class or, of several, the likeliest other. An effect is m
 average row and not against a threshold, so it keeps its meaning under any way of deciding.
 """
 
+import gc
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -50,6 +51,16 @@ class Reasons:
 
     def as_lists(self) -> list[list[dict[str, Any]]]:
         """For each row, `{column, value, effect}` for each reason, as JSON values."""
+        # So many new containers would set the collector off again and again, for most of the time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return self._as_lists()
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def _as_lists(self) -> list[list[dict[str, Any]]]:
         cells = np.array([*self.texts, None], object).take(self.codes)
         np.copyto(cells, self.numbers, where=self.numbers == self.numbers)
         names, count = [*self.names, None], self.columns.shape[1]
