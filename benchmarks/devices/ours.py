@@ -17,9 +17,14 @@ from benchmarks.devices.cortex import Result, flash_bytes
 
 _ENTRY = "int entry(const float *row, float *shares) { return m_predict(row, shares); }\n"
 _TRIES = 4
-_USUAL_CODE = 650
+_USUAL_CODE = 750
 _FULL = 0.9
 """A model that fills this share of the budget is not worth another try."""
+
+
+class _Study(Study):
+    spare_folds = ()
+    """Fits on these would refine the validation metrics, and leave the model as it is."""
 
 
 class Ours:
@@ -38,7 +43,7 @@ class Ours:
         for _ in range(_TRIES):
             algorithm = {"kind": "auto", "export": "c", "max_bytes": max_bytes}
             settings = TrainingSettings(target=TARGET, labels={"case": "keep"}, algorithm=algorithm)
-            study = Study(self._training, settings)
+            study = _Study(self._training, settings)
             try:
                 outcome = train(study, map_trials=lambda trials, s=study: self._run(s, trials))
             except InvalidSettings:
@@ -46,7 +51,7 @@ class Ours:
             model = outcome.classifier
             flash = flash_bytes(to_c(model, "m", "single") + _ENTRY)
             if flash <= budget:
-                found.append((outcome.metrics["validation"]["error"], flash, model))
+                found.append((outcome.metrics["validation"]["log_loss"], flash, model))
             next_bytes = constant_bytes(model) + budget - flash
             if flash <= budget and (len(found) > 1 or max_bytes >= _FULL * next_bytes):
                 break

@@ -23,6 +23,8 @@ MOST_PASSES = 80
 _PATIENCE = 4
 """The passes without a gain on the stopping rows after which a fit ends."""
 _PASSES_PER_TEMPERATURE = 2
+_TAUGHT_RATE = 3
+"""A student has little to overfit. At the usual rate, its passes end far from its best."""
 
 
 class LayeredDesign(Design[Mlp]):
@@ -61,7 +63,8 @@ class LayeredDesign(Design[Mlp]):
 
     def descend(self, objective: Objective[Mlp], stage: Stage, rng: np.random.Generator) -> Mlp:
         options, stopping_rows = self._options, self._problem.stopping_rows
-        means = averaged_passes(objective, stage.rate_factor, settled(options.regularization), rng)
+        rate_factor = stage.rate_factor * (1 if self._problem.targets is None else _TAUGHT_RATE)
+        means = averaged_passes(objective, rate_factor, settled(options.regularization), rng)
         self.held_out_scores = None
         if stage.beta is not None or options.passes or stopping_rows is None:
             self._passes = _PASSES_PER_TEMPERATURE if stage.beta else settled(options.passes)

@@ -1,5 +1,6 @@
 """The perceptron as a `Learner`: with `layers` a tabular network, and without them the paper's."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
@@ -20,6 +21,10 @@ from annealed_engine.structures.mlp import Mlp
 _USUAL = {"units": 64, "activation": "relu", "regularization": 0.5, "dropout": 0.15}
 _TAUGHT = {"regularization": 0.05, "dropout": 0.0, "passes": 12}
 """A teacher's answers hold no noise to guard against."""
+_PLAIN_TAUGHT_PASSES = 24
+"""Without ramps a network takes longer to find the bends, and each pass is cheaper."""
+_UNITS_TO_DEEPEN = (16, 128)
+"""Without ramps, a second and a third layer pay once there is room for two layers this wide."""
 _UNVALIDATED_PASSES = 12
 _SLOW_PASSES = 20
 """A network that goes on gaining for so long is too small, or held back too much."""
@@ -65,7 +70,12 @@ class LayeredMlpLearner(MlpLearner):
         if problem.stopping_rows is None:
             defaults |= {"passes": _UNVALIDATED_PASSES} if problem.targets is None else _TAUGHT
         if problem.max_bytes is not None:
-            defaults["units"] = _affordable_units(options.layers, problem)
+            layers = options.layers
+            if options.ramps is False:
+                layers = 1 + bisect(_UNITS_TO_DEEPEN, _affordable_units(2, problem))
+                options = options.model_copy(update={"layers": layers})
+                defaults |= {} if problem.targets is None else {"passes": _PLAIN_TAUGHT_PASSES}
+            defaults["units"] = _affordable_units(layers, problem)
         options = options.completed_by(defaults)
         return _annealed(options, problem) if options.anneal else options
 
