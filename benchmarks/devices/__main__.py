@@ -9,6 +9,7 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -41,6 +42,8 @@ def parse() -> argparse.Namespace:
 
 def main(arguments: argparse.Namespace) -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)
+    # Importing emlearn makes NumPy raise on every underflow.
+    np.seterr(all="warn", under="ignore")
     print("Cells are test error in percent (flash, model).\n")
     for name in arguments.sets:
         training, test = halves(arguments.data, name)

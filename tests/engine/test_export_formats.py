@@ -333,6 +333,12 @@ def test_an_unseen_category_keeps_its_longest_known_prefix(run):
     assert_faithful(run, classifier, [fresh_rows()[9] | {"colour": each} for each in colours])
 
 
+def test_a_category_of_which_only_its_absence_matters(run):
+    indicators = [{"when": [{"column": "colour", "op": "missing"}]}]
+    classifier = fit(table(), {"kind": "maxent", "indicators": indicators})
+    assert_faithful(run, classifier, fresh_rows())
+
+
 def test_a_number_that_is_no_code_is_an_unknown_category(tmp_path):
     classifier, row = coded_committee("town", "trade"), {"trade": "trade 1"}
     rows = [row | {"town": each} for each in ("elsewhere", -7, 50, 1e300, -np.inf)]

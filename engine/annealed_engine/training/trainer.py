@@ -157,7 +157,8 @@ class Trainer:
             next(LEARNERS[each.kind].propose(each, study.problem(each, folds[0], SMALLEST))).options
             for each in lanes
         ]
-        field = self.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), None)
+        if not (field := self.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), None)):
+            raise self._too_short(fold=0)
         yield from self._deliver(field, SMALLEST, FOLDS_END)
 
     def _distil(self) -> Iterator[Finalist]:
