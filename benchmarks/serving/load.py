@@ -52,7 +52,7 @@ def pin(process: psutil.Process) -> None:
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
 
-def _cpu_seconds(process: psutil.Process) -> float:
+def cpu_seconds(process: psutil.Process) -> float:
     return sum(sum(member.cpu_times()[:2]) for member in family(process))
 
 
@@ -66,9 +66,9 @@ def run(load: Load, seconds: int) -> Round:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "body").write_bytes(load.body)
         Path(folder, "post.lua").write_text(_SCRIPT)
-        before = _cpu_seconds(load.server)
+        before = cpu_seconds(load.server)
         report = subprocess.check_output([*command, load.url], cwd=folder, text=True)
-        spent = _cpu_seconds(load.server) - before
+        spent = cpu_seconds(load.server) - before
     requests, microseconds, p99, failures = json.loads(report.splitlines()[-1])
     if failures or not requests:
         raise RuntimeError(f"{load.url} failed {failures} of {requests} requests")

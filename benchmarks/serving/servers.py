@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,11 +23,15 @@ class Endpoint(NamedTuple):
     process: psutil.Process
 
 
+def fastapi(kind: str, folder: Path) -> AbstractContextManager[Endpoint]:
+    return script([sys.executable, "-m", "benchmarks.serving.peers", kind, folder])
+
+
 @contextmanager
-def fastapi(kind: str, folder: Path) -> Iterator[Endpoint]:
+def script(command: Sequence[object]) -> Iterator[Endpoint]:
+    """A FastAPI server whose last argument is its port."""
     (port,) = free_ports(1)
-    command = [sys.executable, "-m", "benchmarks.serving.peers", kind, folder, port]
-    with _running(command, f"http://127.0.0.1:{port}/docs") as process:
+    with _running([*command, port], f"http://127.0.0.1:{port}/docs") as process:
         yield Endpoint(f"http://127.0.0.1:{port}/predict", process)
 
 

@@ -1,0 +1,1 @@
+"""Sentence encoders, beside SetFit and sentence-transformers."""
