@@ -52,11 +52,16 @@ def _run_ours(server: Server, client: Client, rows: pd.DataFrame, test: Path) ->
     process = psutil.Process(server.process.pid)
     began, cpu_began = time.perf_counter(), cpu_seconds(process)
     model = client.train(rows, TARGET, progress=False)
-    spent = {"seconds": time.perf_counter() - began, "cpu_seconds": cpu_seconds(process) - cpu_began}
+    spent = {
+        "seconds": time.perf_counter() - began,
+        "cpu_seconds": cpu_seconds(process) - cpu_began,
+    }
     return {"error": client.evaluate(model, test, progress=False).metrics["error"], **spent}
 
 
-def _run_setfit(options: Namespace, rows: pd.DataFrame, test: Path, folder: Path) -> dict[str, float]:
+def _run_setfit(
+    options: Namespace, rows: pd.DataFrame, test: Path, folder: Path
+) -> dict[str, float]:
     rows.to_csv(training := folder / "draw.csv", index=False)
     script = Path(__file__).with_name("setfit_script.py")
     command = [options.peers_python, script, training, test, str(options.setfit_iterations)]

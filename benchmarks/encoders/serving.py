@@ -39,8 +39,12 @@ def run(options: Namespace, server: Server, client: Client) -> str:
             }
         for name, each in contests[f"{count} at a time"].items():
             headers = {"Content-Type": "application/json", **each.headers}
-            answer = httpx.post(each.url, content=body, headers=headers, timeout=60, trust_env=False)
-            if (asked[TARGET] == answer.raise_for_status().json()["labels"]).mean() < LEAST_ACCURACY:
+            answer = httpx.post(
+                each.url, content=body, headers=headers, timeout=60, trust_env=False
+            )
+            if (
+                asked[TARGET] == answer.raise_for_status().json()["labels"]
+            ).mean() < LEAST_ACCURACY:
                 raise RuntimeError(f"{name} gives wrong answers")
         load.pin(process)
         return race(contests, options.rounds, options.seconds)

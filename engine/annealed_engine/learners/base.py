@@ -196,6 +196,10 @@ class Learner(ABC, Generic[OptionsT]):
         """The open options that a search under `max_bytes` starts from."""
         return self.auto_lanes()
 
+    def auto_embedding_lanes(self) -> Sequence[OptionsT]:
+        """Further lanes for a committee's search, where there is a sentence encoder."""
+        return []
+
     def embedding_lanes(self, options: OptionsT, *, must_embed: bool) -> Sequence[OptionsT]:
         """What a lane becomes where there is a sentence encoder, the safest first."""
         return [options]

@@ -3,7 +3,8 @@
 from typing import Any
 
 from annealed_engine.learners.annealing.layered_learner import LayeredMlpLearner
-from annealed_engine.learners.annealing.learners import PrototypeLearner, RbfLearner
+from annealed_engine.learners.annealing.learners import RbfLearner
+from annealed_engine.learners.annealing.neighbours import NeighboursLearner
 from annealed_engine.learners.base import Learner
 from annealed_engine.learners.maxent.learner import MaxEntLearner
 from annealed_engine.learners.trees.learner import TreeLearner
@@ -13,6 +14,6 @@ LEARNERS: dict[str, Learner[Any]] = {
     "maxent": MaxEntLearner(),
     "trees": TreeLearner(),
     "mlp": LayeredMlpLearner(),
-    "prototype": PrototypeLearner(),
+    "prototype": NeighboursLearner(),
     "rbf": RbfLearner(),
 }

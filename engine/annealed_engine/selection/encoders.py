@@ -15,6 +15,7 @@ from annealed_engine.features.embeddings import Embed, embed_column
 from annealed_engine.features.encoders import Assignment, EncodingStyle
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.base import Context
+from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices
 from annealed_engine.selection.embedding import Embedding, EmbeddingStore
 from annealed_engine.selection.examples import Examples
@@ -60,8 +61,9 @@ class TextEncoders:
         """For each column that may be embedded."""
         self.are_named = bool(self.candidates)
         self.are_required = self.are_named or any(
-            getattr(each, "text", None) in ("embeddings", "both")
+            LEARNERS[each.kind].style(each).text in ("embeddings", "both")
             for each in getattr(algorithm, "members", None) or [algorithm]
+            if each.kind in LEARNERS
         )
         may_try = self.are_required or (
             isinstance(algorithm, AutoOptions) and not (algorithm.max_bytes or algorithm.export)
@@ -72,7 +74,7 @@ class TextEncoders:
         if self.are_required and not self.candidates:
             raise InvalidSettings(
                 "option_does_not_apply",
-                "algorithm.text asks for embeddings, but no text column has a sentence encoder.",
+                "The algorithm asks for embeddings, but no text column has a sentence encoder.",
             )
         self.chosen: dict[str, SentenceEncoder] | None = None
         """By column, once the texts are embedded."""

@@ -58,7 +58,7 @@ class Portfolio:
     def lanes(self, classes: tuple[str, ...], *, is_small: bool = False) -> list[LearnerOptions]:
         """The options, still open, of each lane that suits the table; the safest is first."""
         suited, refusals = [], []
-        for options in self._with_embeddings(self._asked(is_small)):
+        for options in self._with_embeddings(self._asked(is_small), is_small):
             try:
                 LEARNERS[options.kind].check(options, self._schema, classes)
                 LEARNERS[options.kind].check_monotone(
@@ -71,7 +71,9 @@ class Portfolio:
             raise refusals[0]
         return suited
 
-    def _with_embeddings(self, lanes: Sequence[LearnerOptions]) -> Sequence[LearnerOptions]:
+    def _with_embeddings(
+        self, lanes: Sequence[LearnerOptions], is_small: bool
+    ) -> Sequence[LearnerOptions]:
         if self.embedding == "never":
             return lanes
         must_embed = self.embedding == "required"
@@ -79,9 +81,11 @@ class Portfolio:
             # Rules alone would answer without the encoder, and might win by their size.
             lanes = [x for x in lanes if LEARNERS[x.kind].style(x).encoders] or lanes
         made = [LEARNERS[x.kind].embedding_lanes(x, must_embed=must_embed) for x in lanes]
-        # Members that the user listed stay one each.
-        most = 1 if getattr(self._algorithm, "members", None) else None
-        return [lane for each in made for lane in each[:most]]
+        if getattr(self._algorithm, "members", None):
+            return [each[0] for each in made]
+        if self.may_pool and not is_small:
+            made += [LEARNERS[kind].auto_embedding_lanes() for kind in self._kinds]
+        return [lane for each in made for lane in each]
 
     def _asked(self, is_small: bool) -> Sequence[LearnerOptions]:
         algorithm = self._algorithm

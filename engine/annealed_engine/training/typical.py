@@ -9,14 +9,14 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.typical import TypicalExample
 from annealed_engine.columns.values import MISSING
 from annealed_engine.features.encoding import Encoding
-from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.learners.annealing.clusters import EUCLIDEAN, cluster_classes, nearest
+from annealed_engine.learners.annealing.training_set import Rows
 from annealed_engine.selection.examples import Examples
 from annealed_engine.structures.prototype import Prototypes
 
 _SEARCHED_ROWS = 500
 """Of each class."""
 _MOST_PROTOTYPES, _ROWS_PER_PROTOTYPE = 3, 3
-_ITERATIONS = 8
 _SHOWN_CHARACTERS = 500
 
 
@@ -38,36 +38,23 @@ def find_typical(classifier: Classifier, rows: Examples) -> tuple[TypicalExample
             continue
         searched = members[:: len(members) // _SEARCHED_ROWS + 1]
         points = np.hstack([part.encode(rows.values.take(searched)) for part in space.parts])
+        candidates = Rows(points, np.zeros(len(points), int), np.ones(len(points), np.float32))
         if isinstance(own, Prototypes):
             cells = own.cell_classes == label
             centres = np.hstack([own.centres[cells, span] for _, span in spans])
             supports = own.support[cells]
         else:
-            centres, sizes = _k_means(points)
-            supports = np.round(sizes * len(members) / len(searched))
-        for row, support in zip(searched[_nearest(centres, points)], supports, strict=True):
+            count = np.clip([len(points) // _ROWS_PER_PROTOTYPE], 1, _MOST_PROTOTYPES)
+            centres, _ = cluster_classes(candidates, count, np.random.default_rng(0))
+            sizes = np.bincount(nearest(candidates, centres, EUCLIDEAN)[0])
+            largest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+            centres, supports = centres[largest], sizes[largest] * len(members) / len(searched)
+        closest = EUCLIDEAN.distances(points, centres).argmin(axis=0)
+        for row, support in zip(searched[closest], supports, strict=True):
             shown = {
                 name: column.levels[column.codes[row]][:_SHOWN_CHARACTERS]
                 for name, column in texts.items()
                 if column.codes[row] != MISSING
             }
-            found.append(TypicalExample(label, shown, int(support)))
+            found.append(TypicalExample(label, shown, round(float(support))))
     return tuple(found)
-
-
-def _k_means(points: Floats) -> tuple[Floats, Indices]:
-    """Centres, and how many points each has, most first. They start as slices of a long axis."""
-    count = int(np.clip(len(points) // _ROWS_PER_PROTOTYPE, 1, _MOST_PROTOTYPES))
-    centred = points - points.mean(axis=0)
-    along = centred @ centred[np.square(centred).sum(axis=1).argmax()]
-    clusters = along.argsort().argsort() * count // len(points)
-    for _ in range(_ITERATIONS):
-        kept, sizes = np.unique(clusters, return_counts=True)
-        centres = np.array([points[clusters == each].mean(axis=0) for each in kept])
-        clusters = _nearest(points, centres)
-    order = np.argsort(-sizes, kind="stable")
-    return centres[order], sizes[order]
-
-
-def _nearest(points: Floats, targets: Floats) -> Indices:
-    return np.asarray((np.square(targets).sum(axis=1) - 2 * points @ targets.T).argmin(axis=1))

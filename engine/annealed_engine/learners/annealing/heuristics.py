@@ -22,7 +22,7 @@ _NOTABLE_KURTOSIS, _HEAVY_KURTOSIS = 5.0, 50.0
 """From the first, ranks are tried, and from the second preferred. A normal column has 3."""
 _ROWS_PER_COLUMN_FOR_FULL, _ROWS_PER_COLUMN_TO_TRY_FULL = 200, 10
 """A full metric has the square of the columns to fit, and so needs many rows for each."""
-_FEWEST_TERMS, MOST_TERMS = 100, 4_000
+FEWEST_TERMS, MOST_TERMS = 100, 4_000
 _FEWEST_OPEN_UNITS, _FEWEST_LIMITED_UNITS = 8, 4
 _HALF_PRECISION_BYTES, _UNIT_BYTES = 2, 6
 _BYTES_PER_TERM = 100
@@ -81,7 +81,7 @@ def metrics(problem: Problem) -> list[MetricForm]:
 
 def most_terms(problem: Problem) -> int:
     """The default `max_terms`. It is low, since every unit holds a value for every term."""
-    most = min(max(len(problem.labels), _FEWEST_TERMS), MOST_TERMS)
+    most = min(max(len(problem.labels), FEWEST_TERMS), MOST_TERMS)
     if problem.max_bytes is None:
         return most
     total = problem.max_bytes // _BYTES_PER_TERM

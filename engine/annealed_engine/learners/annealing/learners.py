@@ -297,7 +297,7 @@ def _may_skip_annealing(asked: AnnealingOptions) -> bool:
 
 
 def _with_preset(options: PrototypeOptions) -> PrototypeOptions:
-    return options.model_copy(update=PAPER_PRESET) if options.preset else options
+    return options.model_copy(update=PAPER_PRESET) if options.preset == "paper" else options
 
 
 def check_size(units: int, width: int) -> None:

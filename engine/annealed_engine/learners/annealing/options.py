@@ -67,7 +67,8 @@ class PrototypeOptions(AnnealingOptions):
     start: Literal["centroid", "clusters"] | None = None
     growth: bool | None = None
     """Whether to move the least useful prototypes to where the cost is highest."""
-    preset: Literal["paper"] | None = None
+    preset: Literal["paper", "neighbours"] | None = None
+    """`neighbours` leaves prototypes where k-means puts them, among the embeddings of texts."""
     distil: bool | None = None
     """Whether the model learns from a committee's probabilities as well as from the labels."""
 
@@ -77,7 +78,12 @@ class PrototypeOptions(AnnealingOptions):
             raise ValueError("give prototypes or prototypes_per_class, not both")
         if self.anneal is False and self.start == "centroid":
             raise ValueError("only annealing can leave the centroid, so anneal cannot be false")
-        for name, value in PAPER_PRESET.items() if self.preset else ():
+        given = self.model_dump(
+            exclude={"kind", "preset", "prototypes_per_class"}, exclude_none=True
+        )
+        if self.preset == "neighbours" and given:
+            raise ValueError(f"{min(given)} has no use with the preset 'neighbours'")
+        for name, value in PAPER_PRESET.items() if self.preset == "paper" else ():
             if getattr(self, name) not in (None, value):
                 raise ValueError(f"the preset 'paper' sets {name} to {value!r}; leave it out")
         return self

@@ -1,0 +1,88 @@
+"""The preset `neighbours`: many prototypes among the embeddings of texts, and no descent.
+
+They are the k-means centres of each class, or its rows if it has few. A row's nearest neighbours
+err elsewhere than a linear model does, so a committee gains by having both.
+"""
+
+import numpy as np
+
+from annealed_engine.features.encoders import Assignment, EncodingStyle, tf_idf
+from annealed_engine.learners.annealing import heuristics
+from annealed_engine.learners.annealing.clusters import cluster_classes, nearest
+from annealed_engine.learners.annealing.learners import PrototypeLearner, check_size
+from annealed_engine.learners.annealing.options import PrototypeOptions
+from annealed_engine.learners.annealing.training_set import Rows
+from annealed_engine.learners.base import Context, Fit, Problem, Proposal, Proposals
+from annealed_engine.numerics.precision import round_to
+from annealed_engine.options import settled
+from annealed_engine.structures.metric import Metric
+from annealed_engine.structures.prototype import Prototypes
+
+_MOST_PER_CLASS, _MOST_IN_ALL = 32, 4_000
+"""More gain little, and each takes a byte for every dimension."""
+_METRIC = Metric(np.array([1.5], np.float32))
+"""Under it, distances between embeddings are near to log probabilities before any calibration."""
+_QUANTILES = np.linspace(0, 1, 33)
+
+
+class NeighboursLearner(PrototypeLearner):
+    """The kind `prototype`, with this preset among its options."""
+
+    def auto_embedding_lanes(self) -> list[PrototypeOptions]:
+        return [PrototypeOptions(preset="neighbours")]
+
+    def gains_by_teacher(self, options: PrototypeOptions) -> bool:
+        return options.preset != "neighbours" and super().gains_by_teacher(options)
+
+    def style(self, options: PrototypeOptions) -> EncodingStyle:
+        if options.preset != "neighbours":
+            return super().style(options)
+        texts = (Assignment(tf_idf, "text"),)
+        return EncodingStyle(encoders=texts, max_terms=heuristics.FEWEST_TERMS, text="embeddings")
+
+    def settle(self, options: PrototypeOptions, problem: Problem) -> PrototypeOptions:
+        if options.preset != "neighbours":
+            return super().settle(options, problem)
+        most = int(np.clip(_MOST_IN_ALL // len(problem.classes), 1, _MOST_PER_CLASS))
+        return options.completed_by({"prototypes_per_class": most})
+
+    def propose(self, options: PrototypeOptions, problem: Problem) -> Proposals[PrototypeOptions]:
+        if options.preset != "neighbours":
+            yield from super().propose(options, problem)
+        else:
+            yield Proposal(self.settle(options, problem))
+
+    def forecast(self, proposal: Proposal[PrototypeOptions], problem: Problem) -> float:
+        if proposal.options.preset != "neighbours":
+            return super().forecast(proposal, problem)
+        return 0.01 + 1e-7 * len(problem.labels) * problem.row_multiplications
+
+    def fit(
+        self,
+        problem: Problem,
+        options: PrototypeOptions,
+        context: Context,
+        start: Fit | None = None,
+    ) -> Fit:
+        if options.preset != "neighbours":
+            return super().fit(problem, options, context, start)
+        count, rng = settled(options.prototypes_per_class), np.random.default_rng(context.seed)
+        check_size(count * len(problem.classes), problem.encoding.width)
+        weights = np.ones(len(problem.labels), np.float32)
+        rows = Rows(problem.matrix, problem.labels, weights)
+        rows = rows.thin(100 * count * len(problem.classes), rng)
+        found = []
+        for label in np.unique(rows.labels):
+            context.check_cancelled()
+            own = rows.take(np.flatnonzero(rows.labels == label))
+            found.append(cluster_classes(own, np.array([count]), rng))
+        centres, classes = map(np.concatenate, zip(*found, strict=True))
+        centres = round_to(centres, 8)
+        winners, scores = nearest(rows, centres, _METRIC, classes)
+        support = np.bincount(winners, rows.weights, len(centres)).round().astype(np.int32)
+        distances = np.maximum(_METRIC.lengths(rows.matrix) - scores, 0)
+        # Copies of one text would otherwise make several prototypes.
+        kept = support > 0
+        quantiles = np.quantile(distances, _QUANTILES).astype(np.float32)
+        prototypes = Prototypes(centres[kept], _METRIC, classes[kept], support[kept], quantiles)
+        return Fit(problem.encoding, prototypes, "converged")
