@@ -1,4 +1,4 @@
-"""Our server beside sentence-transformers and logistic regression behind FastAPI, each on one core."""
+"""Our server beside sentence-transformers and logistic regression in FastAPI, each on one core."""
 
 from argparse import Namespace
 from pathlib import Path

@@ -21,7 +21,7 @@ from annealed_engine.sentences.encoder import SentenceEncoder
 from annealed_engine.sentences.reading import read_encoder
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
-from tests.encoders import graph, rows_of, tickets, word_vectors, write_encoder
+from tests.encoders import TOPICS, WORDS, graph, rows_of, tickets, word_vectors, write_encoder
 from tests.engine.tables import blobs, codes
 
 NAMED = {"encoders": {"text": "toy"}}
@@ -109,6 +109,7 @@ def test_encoders_on_offer_change_nothing_unless_auto_is_free_to_try(fit, embedd
     [
         {"kind": "maxent"},
         {"kind": "prototype"},
+        {"kind": "prototype", "preset": "neighbours"},
         {"kind": "trees"},
         {"kind": "committee", "members": [{"kind": "maxent"}, {"kind": "rbf"}]},
         {"kind": "auto", "kinds": ["maxent"], "max_bytes": 4_000},
@@ -119,6 +120,15 @@ def test_a_named_encoder_is_used(fit, algorithm):
     outcome = fit(features=NAMED, algorithm=algorithm, validation={"method": "holdout"})
     assert used(outcome) == {"text": "toy"}
     assert error(outcome.classifier) < 0.15
+
+
+def test_a_name_teaches_its_class_where_texts_do_not(fit):
+    first, second = WORDS[3], WORDS[203]
+    cells = {"text": ["no word is known"] * 8, "label": [f"{first}_x", f"{second}_x"] * 4}
+    features = NAMED | {"types": {"text": "text"}, "include": ["text"]}
+    outcome = fit(cells, features=features, algorithm={"kind": "maxent", "text": "embeddings"})
+    rows = [{"text": " ".join(WORDS[start:][:9])} for start in (4, 204)]
+    assert Model(outcome.classifier).predict(rows).labels == cells["label"][:2]
 
 
 def test_with_nothing_to_hold_out_auto_trusts_the_encoder(fit):
@@ -150,11 +160,11 @@ def test_a_text_is_embedded_once_over_trials_tables_and_jobs(fit, embedded):
     second = NEW | {"copy": NEW["text"]}
     settings = {"second": second, "validation": {"dataset_id": "second"}, "store": store}
     first = fit(cells, context=Context(report=steps.append), **settings)
-    assert sorted(embedded) == sorted(cells["text"] + NEW["text"])
-    assert [step for step in steps if step["phase"] == "embed"][-1]["embedded"] == 210
+    assert sorted(embedded) == sorted(cells["text"] + NEW["text"] + list(TOPICS))
+    assert [step for step in steps if step["phase"] == "embed"][-1]["embedded"] == 213
 
     assert native.dump(fit(cells, **settings).classifier) == native.dump(first.classifier)
-    assert len(embedded) == 210
+    assert len(embedded) == 213
 
 
 def test_a_job_resumes_from_its_checkpoint(encoders):

@@ -73,7 +73,8 @@ def test_later_jobs_embed_nothing_until_the_dataset_is_deleted(server, admin):
     uploaded_again = admin.train(rows, "label", **settings)
     admin.datasets.delete(first.dataset)
     last = admin.train(uploaded_again.dataset, "label", **settings)
-    assert [embedded_by(server, each.job) for each in (first, uploaded_again, last)] == [60, 0, 60]
+    # Sixty texts, and the names of three classes.
+    assert [embedded_by(server, each.job) for each in (first, uploaded_again, last)] == [63, 0, 63]
 
 
 def test_only_an_admin_adds_and_only_a_trainer_sees_typical_examples(server, admin, model, folder):

@@ -63,7 +63,7 @@ class Problem:
     spare_bytes: int = 0
     """What `max_bytes` leaves for the structure."""
     untaught: "Problem | None" = None
-    """With `targets`: the problem of the real rows, which come first here, and their labels."""
+    """With made-up rows: the problem of the real rows, which come first here, and their labels."""
     monotone: Mapping[str, int] = field(default_factory=dict)
     """By column, 1 if the second of two classes may only gain as it rises, and -1 if only lose."""
 

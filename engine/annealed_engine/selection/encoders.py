@@ -85,9 +85,14 @@ class TextEncoders:
         return {each.card.name for encoders in self.candidates.values() for each in encoders}
 
     def embed(
-        self, tables: Sequence[Examples], training: Indices, context: Context, allocate: Allocate
+        self,
+        tables: Sequence[Examples],
+        training: Indices,
+        classes: Strings,
+        context: Context,
+        allocate: Allocate,
     ) -> None:
-        """Choose by the `training` rows of the first table, and embed the texts of all."""
+        """Choose by the `training` rows of the first table; embed every table, and the classes."""
         rows = np.random.default_rng(0).permutation(training)[:_TRIAL_ROWS]
         chosen = {
             name: self._choose(
@@ -98,7 +103,7 @@ class TextEncoders:
         for encoder in dict.fromkeys(chosen.values()):
             names = [name for name in chosen if chosen[name] is encoder]
             columns = [table.values.strings[name] for table in tables for name in names]
-            Embedding(encoder, columns, self._offer.store, allocate).run(context)
+            Embedding(encoder, [*columns, classes], self._offer.store, allocate).run(context)
         self.chosen = chosen
 
     def embeds(self, style: EncodingStyle) -> bool:

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.values import Strings
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import EncodingStyle, fit_encoding, share_terms
 from annealed_engine.features.encoding import Encoding
@@ -17,6 +18,7 @@ from annealed_engine.learners.base import Context, Problem
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.learners.stopping import StoppingRows
 from annealed_engine.numerics.arrays import Indices
+from annealed_engine.selection.class_names import as_texts, with_class_names
 from annealed_engine.selection.distillation import taught
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.folds import Folds
@@ -78,6 +80,8 @@ class Study(Folds):
                 weights = self.criterion.fit_weights(held_out)
                 stopping = StoppingRows(held_out.values, held_out.labels, weights)
                 problem = replace(problem, stopping_rows=stopping)
+            if style.text == "embeddings" and not is_taught:
+                problem = with_class_names(problem, self._class_names)
             self._problems[key] = problem
         return self._problems[key]
 
@@ -108,7 +112,11 @@ class Study(Folds):
             tables = [self.examples, *([self.held_out(0)] if self.second else [])]
             splits = self.plan.splits
             training = splits[0].training if splits else np.arange(len(self.examples))
-            self.encoders.embed(tables, training, context, self.allocate)
+            self.encoders.embed(tables, training, self._class_names, context, self.allocate)
+
+    @cached_property
+    def _class_names(self) -> Strings:
+        return as_texts(self.classes, len(self.examples))
 
     def release(self) -> None:
         """Free the matrices."""

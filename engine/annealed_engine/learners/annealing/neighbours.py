@@ -66,6 +66,7 @@ class NeighboursLearner(PrototypeLearner):
     ) -> Fit:
         if options.preset != "neighbours":
             return super().fit(problem, options, context, start)
+        problem = problem.real
         count, rng = settled(options.prototypes_per_class), np.random.default_rng(context.seed)
         check_size(count * len(problem.classes), problem.encoding.width)
         weights = np.ones(len(problem.labels), np.float32)
