@@ -24,6 +24,7 @@ def main() -> None:
     add("--windows", type=int, default=25, help="unshifted, of each size and table")
     add("--training-only", action="store_true", help="split the training rows, and read no others")
     add("--evidently-python", type=Path, help="the interpreter of Evidently's environment")
+    add("--of", nargs="+", choices=("drift", "log"), default=("drift", "log"), help="whose cost")
     add("--rounds", type=int, default=5, help="of cost")
     add("--seconds", type=int, default=3, help="of each model in each round")
     options = parser.parse_args()
