@@ -74,6 +74,8 @@ def test_a_data_folder_shows_what_it_did_and_trains_again(folder, tmp_path):
         assert headline["value"] == validation[headline["metric"]] < headline["baseline"]
         for name in expected["answers"]:
             assert "<svg" in server.client.get(f"/v1/models/{name}/report").text
+        (change,) = read(server.client.get("/v1/models/maxent/history"))["items"]
+        assert (change["action"], change["at"]) == ("trained", model["created_at"])
         dataset_id = expected["shown"]["/v1/models/maxent"]["dataset_id"]
         assert server.train(dataset_id, like="maxent")["version"] == 2
         request = {"decision": {"min_confidence": 1}}

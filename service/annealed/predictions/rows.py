@@ -1,7 +1,7 @@
 """`/predict` and `/explain`: a body of rows in, an answer out."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from annealed.datasets.bodies import read_csv_body, read_texts
 from annealed.datasets.cases import ID_RULE, is_row_id
@@ -26,13 +26,16 @@ from annealed_engine.columns.values import Values
 from annealed_engine.errors import EngineError
 from annealed_engine.numerics.arrays import Floats
 
+_Request: TypeAlias = tuple[Values, PredictionOptions, list[str] | None]
+"""A call's rows, its options, and any ids of the rows."""
+
 MAX_EXPLAINED_ROWS = 1000
 """An explanation takes kilobytes, where a prediction takes a few bytes."""
 
 
 def predict(model: LoadedModel, call: Call) -> Answer:
-    values, options = _read(model.classifier, call)
-    (prediction,) = score(model, call, values, options.decision, ids=options.ids)
+    values, options, ids = _read(model.classifier, call)
+    (prediction,) = score(model, call, values, options.decision, ids=ids)
     return _render(_present(model, prediction, options, values), options)
 
 
@@ -65,8 +68,8 @@ def explain(model: LoadedModel, call: Call) -> Answer:
     if call.is_on_loop:
         raise TooSlowForLoop
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
-    values, options = _read(model.classifier, limited)
-    (prediction,) = score(model, call, values, options.decision, ids=options.ids)
+    values, options, ids = _read(model.classifier, limited)
+    (prediction,) = score(model, call, values, options.decision, ids=ids)
     answer = _present(model, prediction, options, values)
     answer["explanations"] = explanations.explain(
         model.classifier, values, options.decision, redact=not call.may_see_rows
@@ -86,7 +89,7 @@ def _is_csv(call: Call) -> bool:
     return call.headers.get(b"content-type", b"")[:8].lower() == b"text/csv"
 
 
-def _read(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions]:
+def _read(classifier: Classifier, call: Call) -> _Request:
     if _is_csv(call):
         return _read_csv(classifier, call)
     fields, binary = split_body(call)
@@ -95,10 +98,12 @@ def _read(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions
     rows = fields.pop("rows", None)
     if not isinstance(rows, list) or binary:
         raise Invalid("invalid_request", 'rows: send a list, as in {"rows": [{"column": 1}]}.')
+    # Validating options would add a tenth to a one-row call, so only faulty ids are left to that.
+    ids = fields.pop("ids") if _are_ids(fields.get("ids"), rows) else None
     options = read_options(fields, split_query(call.query))
     admit(classifier, call, len(rows), _texts_in_a_row(rows), options)
     values = classifier.schema.parse_rows(rows, columns=options.columns, absent=options.absent)
-    return values, options
+    return values, options, ids or options.ids
 
 
 def _texts_in_a_row(rows: list[Any]) -> int:
@@ -110,24 +115,23 @@ def _texts_in_a_row(rows: list[Any]) -> int:
 
 def _read_tensors(
     classifier: Classifier, call: Call, fields: dict[str, Any], binary: memoryview
-) -> tuple[Values, PredictionOptions]:
+) -> _Request:
     inputs = validated(Inputs, {"inputs": fields.pop("inputs")}).inputs
     options = read_options(fields, split_query(call.query))
     if options.columns is not None:
         raise Invalid("invalid_request", "columns: it does not apply to inputs, which have names.")
-    return read_inputs(classifier, call, inputs, binary, options), options
+    return read_inputs(classifier, call, inputs, binary, options), options, options.ids
 
 
-def _read_csv(classifier: Classifier, call: Call) -> tuple[Values, PredictionOptions]:
+def _read_csv(classifier: Classifier, call: Call) -> _Request:
     if call.is_on_loop:
         raise TooSlowForLoop
     query = split_query(call.query)
     id_column, options = query.pop("id_column", None), read_options({}, query)
     table = read_csv_body(call.body, current_backend().settings, classifier.schema.names)
     admit(classifier, call, len(table), options=options)
-    if id_column is not None:
-        options = options.model_copy(update={"ids": _read_ids(table, id_column)})
-    return classifier.schema.parse(table, absent=options.absent), options
+    ids = None if id_column is None else _read_ids(table, id_column)
+    return classifier.schema.parse(table, absent=options.absent), options, ids
 
 
 def _read_ids(table: Table, name: str) -> list[str]:

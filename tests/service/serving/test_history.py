@@ -48,6 +48,7 @@ def test_every_change_is_listed_newest_first(client, models, name, path):
     first = client.get(f"{path}/history", params={"limit": 7}).json()
     rest = client.get(f"{path}/history", params={"after": first["next"]}).json()
     assert ([each["version"] for each in rest["items"]], rest["next"]) == ([3, 2, 1], None)
+    assert refusal(client.delete(f"{path}/aliases/a?reason=%00")) == (422, "invalid_request")
     assert refusal(client.get("/v1/models/nobody/history")) == (404, "model_not_found")
 
 

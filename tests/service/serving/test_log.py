@@ -116,6 +116,12 @@ def test_feedback_joins_whether_early_late_or_twice(api, server, native_file, lo
     assert f"{first.metrics['error']:.1%}" in printed
 
 
+def test_feedback_from_many_callers_is_stored_when_it_is_answered(api, logged):
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda number: api.logs.feedback(logged, {number: "pear"}), range(24)))
+    assert api.logs.get(logged).feedback == 24
+
+
 def test_bad_requests_name_their_cause(api, client, logged):
     path = f"/v1/models/{logged}"
     faults = {
@@ -131,6 +137,8 @@ def test_bad_requests_name_their_cause(api, client, logged):
     assert api.logs.feedback(logged, {}).received == api.logs.get(logged).feedback == 0
     for days in (0, -1, 4000, "30", None):
         assert client.put(f"{path}/log", json={"retention_days": days}).status_code == 422
+    backwards = {"since": "2026-02-01", "until": "2026-01-01"}
+    assert refusal(client.get(f"{path}/performance", params=backwards)) == (422, "invalid_request")
     no_model = client.put("/v1/models/nobody/log", json={"retention_days": 1})
     assert refusal(no_model) == (404, "model_not_found")
     empty = client.post("/v1/datasets", json={"from_log": {"model": logged}})

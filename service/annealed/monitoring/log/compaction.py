@@ -14,7 +14,7 @@ from itertools import accumulate, chain
 import pyarrow as pa
 from sqlalchemy import func, select, update
 
-from annealed.errors import Busy, NotFound
+from annealed.errors import NotFound, ServiceError
 from annealed.monitoring.log import segments
 from annealed.monitoring.log.tables import LogRow, SegmentRow
 from annealed.settings import MEBIBYTE
@@ -36,7 +36,8 @@ _TURN = timedelta(seconds=30)
 async def compact_all(runtime: Runtime) -> None:
     """A chore of every HTTP process. The pool does the work."""
     for log_id in await asyncio.to_thread(_find_due, runtime):
-        with suppress(Busy):
+        # One log's fault must not keep another's rows. The pool reports any that is not passing.
+        with suppress(ServiceError):
             await runtime.upload_pool.run(with_backend, compact, log_id)
 
 
