@@ -44,7 +44,7 @@ def find_threshold(
     precision, recall, rate = counts.precision, counts.recall, counts.taken / counts.taken[-1]
     if goal.precision is not None:
         rows = counts.taken**2 / squares.taken
-        is_enough = rows >= min(_FEWEST_FLAGGED, np.count_nonzero(is_hit), rows[-1])
+        is_enough = rows >= min(_FEWEST_FLAGGED, int(is_hit.sum()), float(rows[-1]))
         sure = np.where(is_enough, _lower_bound(precision, rows, margin), -1.0)
         reaching = np.flatnonzero(sure >= goal.precision)
         is_met = len(reaching) > 0
