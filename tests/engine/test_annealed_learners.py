@@ -94,6 +94,28 @@ def test_a_snapshot_shows_the_regions_in_the_users_units():
         assert snapshot["regions"][round(39 * row)][round(39 * column)] == label
 
 
+def test_a_snapshot_has_every_class_of_a_sorted_table_and_leaves_out_an_outlier():
+    labels = np.repeat([0, 1, 2], [1_500, 8, 1_500])
+    centres = np.array([[0, 0], [30, 0], [4, 4]])
+    points = np.random.default_rng(0).normal(size=(len(labels), 2)) + centres[labels]
+    points[5, 1] = 1e9
+    snapshot = fitted(cells_of(points, labels), prototypes=3).trace["steps"][-1]["snapshot"]
+    (left, right), (bottom, top) = snapshot["bounds"]
+    assert -5 < min(left, bottom) < 0 < 4 < top < 10 < 30 < right < 35
+    assert np.bincount([label for _, _, label in snapshot["dots"]]).tolist() == [299, 8, 299]
+
+
+def test_a_prototypes_median_holds_values_of_rows_of_its_class():
+    points, labels = load_iris(return_X_y=True)
+    cells = cells_of(points, labels) | {"size": np.where(labels, "large", "small")}
+    outcome = fitted(cells, prototypes_per_class=1)
+    setosa = np.sort(points[labels == 0], axis=0)[24]
+    assert outcome.medians[0] == pytest.approx(rows_of(setosa[None])[0] | {"size": "small"})
+    for label, median in enumerate(outcome.medians):
+        own = points[labels == label]
+        assert all(np.isclose(own[:, i], median[f"x{i}"]).any() for i in range(4))
+
+
 def test_growth_beats_annealing_alone_where_prototypes_are_scarce():
     rng = np.random.default_rng(3)
     mixture = random_mixture(rng)

@@ -12,6 +12,7 @@ from annealed_engine.columns.leaks import find_leaks
 from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import CannotExport, InvalidSettings, Notice
 from annealed_engine.explanations import column_effects
+from annealed_engine.explanations.medians import median_rows
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.assembly import with_importance
 from annealed_engine.selection.candidates import (
@@ -57,6 +58,8 @@ class Outcome:
     """Those behind the metrics of each split."""
     effects: list[dict[str, Any]]
     """Each column's effect across its range."""
+    medians: list[dict[str, Any] | None]
+    """Of a model of prototypes, the median row of each."""
 
     @property
     def held_out(self) -> LabelledPredictions | None:
@@ -150,7 +153,8 @@ def train(
     )
     classifier = replace(classifier, profile=profile)
     effects = column_effects(classifier, study.examples.values, study.settings.seed)
-    return Outcome(classifier, metrics, trace, notices, predictions, effects)
+    medians = median_rows(classifier, study.examples.values, study.examples.labels)
+    return Outcome(classifier, metrics, trace, notices, predictions, effects, medians)
 
 
 def _check(study: Study) -> None:

@@ -1,11 +1,14 @@
 """What only the model itself can tell. The pool runs these, since a large model takes a while."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
+from annealed.models import medians
 from annealed.models.cache import LoadedModel
 from annealed.models.schemas import ExportFormat, Json
+from annealed.store.backend import current_backend
 from annealed.store.pagination import Page, Paging
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import SPARSE_PREFIX
@@ -26,7 +29,9 @@ _PLAIN_EXAMPLES = {"numeric": 0, "datetime": "2000-01-01"}
 
 
 def prototypes(model: LoadedModel, paging: Paging) -> Page[Json]:
-    listed = list_prototypes(model.classifier)
+    found = medians.read(current_backend(), model.entry.id)
+    pairs = zip_longest(list_prototypes(model.classifier), found)
+    listed = [prototype | {"median": median} for prototype, median in pairs]
     return paging.page_at_offset(listed[paging.offset :][: paging.limit], len(listed))
 
 

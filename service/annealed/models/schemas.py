@@ -185,6 +185,9 @@ class Prototype(BaseModel, extra="allow"):
     label: str
     values: Json = Field(description="In the user's columns and units.")
     support: int = Field(description="How many training rows are nearest to it.")
+    median: Json | None = Field(
+        None, description="Of those rows that are of its class. An imported model has none."
+    )
 
 
 class Weight(BaseModel, extra="allow"):

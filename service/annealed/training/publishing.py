@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from annealed.jobs.attempt import Attempt, wait_out_outages
 from annealed.jobs.tables import JobRow
-from annealed.models import effects, held_out, service
+from annealed.models import effects, held_out, medians, service
 from annealed.models.history import Cause
 from annealed.models.schemas import Json, Promote
 from annealed.training import promotion
@@ -56,6 +56,7 @@ def publish(
         trained = wait_out_outages(partial(cases_of, backend, seen), attempt.check_cancelled)
         beside = held_out.as_side_files(outcome.predictions)
         beside |= effects.as_side_files(outcome.effects)
+        beside |= medians.as_side_files(outcome.medians)
         beside |= as_side_files(trained)
         save = partial(service.saving, backend, classifier, outcome.trace, beside)
         saved = wait_out_outages(lambda: stack.enter_context(save()), attempt.check_cancelled)

@@ -1,5 +1,6 @@
 """Pictures of a classifier of two numeric columns, for watching it anneal."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,18 @@ import numpy as np
 
 from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Problem
-from annealed_engine.numerics.arrays import Matrix
+from annealed_engine.numerics.arrays import Doubles, Indices, Matrix
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.prototype import Prototypes
 
 GRID = 40
 _MOST_PROTOTYPES = 200
+_DOTS, _FEWEST_DOTS = 600, 20
+"""In all, and of one class: enough to show shapes, in a few kB for each step."""
+_DOT_STEPS = 250
+"""Along an axis: about two pixels, so that a trace keeps no row exactly."""
+_TAIL = 0.02
+"""The share of a class, at either end, that may be outliers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,24 +29,34 @@ class SnapshotGrid:
     problem: Problem
     bounds: list[list[float]]
     grid: Matrix
+    dots: list[list[float]]
 
     @classmethod
     def of(cls, problem: Problem) -> "SnapshotGrid | None":
         schema = problem.schema
         if [column.type for column in schema.columns] != ["numeric"] * 2 or schema.sparse_width:
             return None
-        columns = [problem.values.column(name) for name in schema.names]
-        bounds = [[float(np.fmin.reduce(cells)), float(np.fmax.reduce(cells))] for cells in columns]
+        real = problem.real
+        rows = np.column_stack([real.values.column(name) for name in schema.names]).astype(float)
+        is_whole = ~np.isnan(rows).any(axis=1)
+        if not is_whole.any():
+            return None
+        rows, labels = rows[is_whole], real.labels[is_whole]
+        classes = {int(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
+        bounds = [_bulk(cells, classes) for cells in rows.T]
         if not np.isfinite([high - low for low, high in bounds]).all():
             return None
         axes = np.meshgrid(*(np.linspace(low, high, GRID) for low, high in bounds))
         points = Values(np.stack(axes, axis=-1).reshape(-1, 2), schema.positions)
-        return cls(problem, bounds, problem.encoding.transform(points))
+        return cls(
+            problem, bounds, problem.encoding.transform(points), _dots(rows, classes, bounds)
+        )
 
     def snapshot(self, structure: Structure) -> dict[str, Any]:
         """A step's `snapshot`.
 
         `regions` holds class indices: a list for each y, ascending, of one for each x.
+        `dots` are rows as [x, y, class index], with x and y as shares of the bounds.
         """
         names, classes = self.problem.schema.names, self.problem.classes
         winners = structure.cell_classes[structure.scores(self.grid).argmax(axis=1)]
@@ -56,4 +73,33 @@ class SnapshotGrid:
             "classes": list(classes),
             "prototypes": prototypes,
             "regions": winners.reshape(GRID, GRID).tolist(),
+            "dots": self.dots,
         }
+
+
+def _bulk(cells: Doubles, classes: Mapping[int, Indices]) -> list[float]:
+    """The range that holds every class, without the values that lie far from them all."""
+    groups = [cells[rows] for rows in classes.values()]
+    low = min(float(np.quantile(group, _TAIL, method="higher")) for group in groups)
+    high = max(float(np.quantile(group, 1 - _TAIL, method="lower")) for group in groups)
+    if low < high:
+        reach = (high - low) / 2
+        cells = cells[(cells >= low - reach) & (cells <= high + reach)]
+    low, high = float(cells.min()), float(cells.max())
+    return [low, high] if low < high else [low - 1, high + 1]
+
+
+def _dots(
+    rows: Doubles, classes: Mapping[int, Indices], bounds: list[list[float]]
+) -> list[list[float]]:
+    """Some rows of every class, from all through the table."""
+    low, high = np.transpose(bounds)
+    is_inside = ((rows >= low) & (rows <= high)).all(axis=1)
+    dots = []
+    for label, own in classes.items():
+        inside = own[is_inside[own]]
+        count = min(len(inside), max(_DOTS * len(own) // len(rows), _FEWEST_DOTS))
+        shown = rows[inside[np.linspace(0, len(inside) - 1, count).astype(int)]]
+        shares = np.round((shown - low) / (high - low) * _DOT_STEPS) / _DOT_STEPS
+        dots += [[x, y, label] for x, y in shares.tolist()]
+    return dots

@@ -29,17 +29,15 @@ function regions({ regions: grid, bounds, classes }) {
   }));
 }
 
-function rowDots({ columns: [x, y], classes }, rows, target) {
-  const labelled = rows.filter((row) => classes.includes(String(row[target])));
+/** The trace of an earlier release has no dots. */
+function rowDots({ dots = [], bounds }) {
+  const along = (i) => dots.map((dot) => bounds[i][0] + dot[i] * (bounds[i][1] - bounds[i][0]));
   return {
-    x: labelled.map((row) => row[x]),
-    y: labelled.map((row) => row[y]),
+    name: "rows",
+    x: along(0),
+    y: along(1),
     mode: "markers",
-    marker: {
-      size: 4.5,
-      opacity: 0.5,
-      color: labelled.map((row) => classColor(classes.indexOf(String(row[target])))),
-    },
+    marker: { size: 4.5, opacity: 0.6, color: dots.map(([, , label]) => classColor(label)) },
     hoverinfo: "skip",
   };
 }
@@ -62,11 +60,11 @@ function prototypeDots({ prototypes, classes }) {
   };
 }
 
-export function describePlane(snapshot, rows, target) {
+export function describePlane(snapshot) {
   const planeAxis = (i) =>
     axis(snapshot.columns[i], { range: [...snapshot.bounds[i]], showgrid: false });
   return {
-    traces: [...regions(snapshot), rowDots(snapshot, rows, target), prototypeDots(snapshot)],
+    traces: [...regions(snapshot), rowDots(snapshot), prototypeDots(snapshot)],
     layout: { showlegend: false, xaxis: planeAxis(0), yaxis: planeAxis(1) },
   };
 }

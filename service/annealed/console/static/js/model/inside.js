@@ -82,7 +82,7 @@ export async function insideView(model) {
     (LEARNT[model.kind] ?? parameters)(model),
     get(path`v1/models/${model.id}/trace`).catch(unlessRefused),
   ]);
-  const training = new TrainingView(model.dataset_id, model.target);
+  const training = new TrainingView();
   if (trace) training.showTrace(trace);
   const origin = [
     link(path`#/datasets/${model.dataset_id}`, "Its dataset"),

@@ -101,7 +101,7 @@ async function follow(job, listener, signal) {
 
 export async function jobPage({ signal }, id) {
   const job = await get(path`v1/jobs/${id}`);
-  const training = new TrainingView(job.request.dataset_id, job.request.target);
+  const training = new TrainingView();
   const status = h("span", { role: "status" });
   const estimate = h("p.muted");
   const bar = h("div.progress", { role: "progressbar", "aria-label": "Progress" }, h("div"));

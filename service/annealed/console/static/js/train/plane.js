@@ -11,15 +11,13 @@ const SLOWEST_FRAME_MS = 400;
 
 export class Plane {
   #steps = [];
-  #rows = null;
   #player = null;
 
-  constructor(loadRows, target, onmove) {
-    this.loadRows = loadRows;
+  constructor(onmove) {
     this.onmove = onmove;
     this.picture = chart(
       "Rows, prototypes and decision regions",
-      () => describePlane(this.step.snapshot, this.#rows, target),
+      () => describePlane(this.step.snapshot),
       360,
     );
     this.slider = h("input", {
@@ -63,13 +61,6 @@ export class Plane {
     if (!steps.length) return;
     this.slider.max = steps.length - 1;
     if (isFollowing) this.slider.value = this.slider.max;
-    if (this.#rows === null) {
-      this.#rows = [];
-      this.loadRows().then((rows) => {
-        this.#rows = rows;
-        this.picture.draw();
-      });
-    }
     this.#render();
   }
 
@@ -105,7 +96,7 @@ export class Plane {
       temperature,
       units,
       error,
-      snapshot: { classes, prototypes },
+      snapshot: { classes, prototypes, dots },
     } = this.step;
     const stage = temperature ? `T = ${Number(temperature.toPrecision(2))}` : "first guess";
     const text = `${stage} · ${plural(units, prototypes.length ? "distinct prototype" : "unit")} · ${percent(error)} error`;
@@ -113,6 +104,7 @@ export class Plane {
     fill(
       this.legend,
       classes.map((label) => classLabel(label, classes)),
+      !dots && h("span.muted", "An earlier release trained this model, and kept no rows to draw."),
     );
     this.slider.ariaValueText = text;
     this.picture.draw();

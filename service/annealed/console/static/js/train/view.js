@@ -1,6 +1,5 @@
 // Training, as it happens or as it was recorded.
 
-import { firstRows } from "../api.js";
 import { coolingChart, objectiveChart } from "../charts/fitting.js";
 import { SIZE_CHART_EXPLAINED, sizeChart } from "../charts/search.js";
 import { fill, h } from "../dom.js";
@@ -8,7 +7,6 @@ import { bytes, cell, decimal, duration, KINDS, madeOf, percent, words } from ".
 import { badge, card, table } from "../widgets.js";
 import { Plane } from "./plane.js";
 
-const MOST_ROWS = 1000;
 const FEWEST_STEPS = 4;
 
 /** The options in which a candidate differs from some other of its kind. */
@@ -65,12 +63,8 @@ export class TrainingView {
   #candidates = [];
   #isDue = false;
 
-  constructor(datasetId, target) {
-    this.plane = new Plane(
-      () => firstRows(datasetId, MOST_ROWS),
-      target,
-      () => this.charts.cooling.draw(),
-    );
+  constructor() {
+    this.plane = new Plane(() => this.charts.cooling.draw());
     this.charts = {
       cooling: coolingChart(() => ({
         steps: coolingAround(this.#annealing, this.plane.step),
@@ -83,7 +77,7 @@ export class TrainingView {
     this.cards = {
       plane: card(
         "Decision regions",
-        "Dots are your rows, and shading is the class that the model gives there. Diamonds are prototypes, if it has any.",
+        "Dots are some of your rows, less far outliers, and shading is the class that the model gives there. Diamonds are prototypes, if it has any.",
         this.plane.element,
       ),
       cooling: card(
