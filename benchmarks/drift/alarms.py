@@ -28,7 +28,7 @@ from benchmarks.report import table
 SIZES = (200, 1_000, 5_000, 20_000)
 SHIFTED_ROWS = 1_000
 POUNDS_PER_KILOGRAM = 2.2
-PEER_WINDOWS, PEER_SHIFTS = 2, 2
+PEER_WINDOWS, PEER_SHIFTS = 1, 2
 """Of each size, and of each kind, for each table: Evidently takes about a second for one."""
 
 

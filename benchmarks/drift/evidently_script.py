@@ -12,19 +12,18 @@ from evidently.presets import DataDriftPreset
 
 def judge(reference: pd.DataFrame, window: pd.DataFrame, shifted: str | None) -> dict[str, bool]:
     """Of an unshifted window: does it alarm? Of a shifted one: is that column found?"""
-    reference = reference[[shifted]] if shifted else reference
+    # It raises an error on a column that is empty, which counts here as having found that column.
+    filled = [name for name in reference if window[name].notna().any()]
+    if shifted and shifted not in filled:
+        return {"any column": True}
+    reference, window = (each[[shifted] if shifted else filled] for each in (reference, window))
     numbers = list(reference.select_dtypes("number"))
     definition = DataDefinition(
         numerical_columns=numbers,
         categorical_columns=[name for name in reference if name not in numbers],
     )
-    # It raises an error on a column that is empty, which counts here as having found that column.
-    empty = [name for name in reference if window[name].isna().all()]
-    if shifted in empty:
-        return {"any column": True}
-    columns = [name for name in reference if name not in empty]
     current, before = (Dataset.from_pandas(each, definition) for each in (window, reference))
-    drifted = Report([DataDriftPreset(columns)]).run(current, before).dict()["metrics"][0]["value"]
+    drifted = Report([DataDriftPreset()]).run(current, before).dict()["metrics"][0]["value"]
     verdicts = {"any column": drifted["count"] > 0}
     return verdicts if shifted else verdicts | {"half the columns": drifted["share"] >= 0.5}
 

@@ -14,7 +14,7 @@ from annealed.models.names import Entry
 from annealed.models.tables import ModelRow
 from annealed.monitoring.drift import periods
 from annealed.monitoring.drift.counting import count
-from annealed.monitoring.drift.periods import DAY, Tally
+from annealed.monitoring.drift.periods import DAY, HOUR, Tally
 from annealed.monitoring.drift.tables import CountsRow
 from annealed.monitoring.recorder import Backlog, Consumer
 from annealed.monitoring.served import Served, gather
@@ -188,7 +188,7 @@ def test_replicas_count_through_outages_and_a_restore(
 
 def test_rolling_up_bounds_the_periods_and_keeps_the_sums(backend):
     now, counts = 2e9, np.array([1.0, 2.0])
-    ages = np.geomspace(1, 30 * DAY, 1500)
+    ages = np.concatenate([np.linspace(1, 100, 20), np.linspace(3 * HOUR, 6 * HOUR, 130)])
     with backend.database.write() as session:
         sizes = dict.fromkeys(["version", "units", "parameters", "bytes"], 1)
         fields = {"origins": [], "warnings": [], "description": {}, **sizes}
@@ -204,12 +204,12 @@ def test_rolling_up_bounds_the_periods_and_keeps_the_sums(backend):
 
     periods.roll_up(backend.database, now)
     kept, total = stored(0)
-    assert kept < 600
-    assert (total.rows, total.counts.tolist()) == (1500, [1500, 3000])
+    assert kept == 20 + 4
+    assert (total.rows, total.counts.tolist()) == (150, [150, 300])
     assert stored(now - 60)[1].rows == (ages <= 60).sum()
     periods.roll_up(backend.database, now + 500 * DAY)
     kept, total = stored(0)
-    assert (kept, total.rows) == (2, 1500)
+    assert (kept, total.rows) == (1, 150)
 
 
 def test_a_backlog_outlasts_an_outage_and_counts_what_it_drops():
