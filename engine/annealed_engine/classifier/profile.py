@@ -46,6 +46,8 @@ class TrainingProfile:
             raise ValueError("the profile needs one count per bin")
         if not (np.isfinite(self.counts) & (self.counts >= 0)).all():
             raise ValueError("a count of the profile is negative or not finite")
+        if not np.add.reduceat(self.counts[: -len(self.classes) - 2], self.starts).all():
+            raise ValueError("a column of the profile has no rows")
 
     @classmethod
     def of(
