@@ -35,6 +35,9 @@ MAX_BYTES = 64 * MEBIBYTE
 """For the buffer, and for each consumer's digests while they cannot be written."""
 _PROMPT_BYTES = 16 * MEBIBYTE
 """A buffer of this size is digested without waiting, so that large calls never fill it."""
+_LARGE_CALL_ROWS, _EXACT_ROWS, _SAMPLE_STEP = 128, 25_000, 16
+"""Once large calls have brought a model so many rows in one interval, the rest are sampled.
+Counting them all would slow binary tensors by a third, and no share would be much the surer."""
 _CALL_BYTES = 1024
 """The arrays that hold a call's values and answer, however few its rows."""
 
@@ -75,6 +78,8 @@ class Consumer(ABC, Generic[DigestT]):
     """Something that counts or keeps served rows."""
 
     name: ClassVar[str]
+    takes_samples: ClassVar[bool] = False
+    """Whether, in a flood of rows, a sample of them will do."""
 
     @abstractmethod
     def digester(self, entry: Entry) -> Digester[DigestT] | None:
@@ -169,7 +174,9 @@ class Recorder:
 
     def __init__(self, runtime: Runtime, consumers: Sequence[Consumer[Any]]) -> None:
         self._backlogs = {consumer.name: Backlog(consumer) for consumer in consumers}
-        self._buffers: dict[LoadedModel, ServedBuffer] = {}
+        self._buffers: dict[tuple[LoadedModel, bool], ServedBuffer] = {}
+        """By model, and whether the rows are a sample."""
+        self._large_rows: dict[str, int] = defaultdict(int)
         self._bytes = 0
         self._digesting: asyncio.Future[None] | None = None
         runtime.every(DIGEST_INTERVAL_S, self._digest_in_time)
@@ -180,15 +187,18 @@ class Recorder:
     def record(self, model: LoadedModel, served: Sequence[Served]) -> None:
         """On the event loop, once a call has its answer."""
         for each in served:
+            rows = len(each.values.numbers)
             if self._bytes >= MAX_BYTES:
-                self.add(model.entry, dict.fromkeys(self.digesters(model.entry)), len(each.values))
+                self.add(model.entry, dict.fromkeys(self.digesters(model.entry)), rows)
                 continue
-            if (buffer := self._buffers.get(model)) is None:
+            is_sampled = rows >= _LARGE_CALL_ROWS and self._may_sample(model, each)
+            kept = each.sample(_SAMPLE_STEP) if is_sampled else each
+            if (buffer := self._buffers.get((model, is_sampled))) is None:
                 if not self.digesters(model.entry):
                     return
-                buffer = self._buffers[model] = ServedBuffer(each)
-            buffer.add(each)
-            self._bytes += _CALL_BYTES + each.body_bytes + each.values.numbers.nbytes
+                buffer = self._buffers[model, is_sampled] = ServedBuffer(kept)
+            buffer.add(kept, rows)
+            self._bytes += _CALL_BYTES + kept.body_bytes + kept.values.numbers.nbytes
         if self._bytes >= _PROMPT_BYTES:
             self._start_digesting()
 
@@ -201,7 +211,19 @@ class Recorder:
         for name, digest in digests.items():
             self._backlogs[name].add(entry, digest, rows)
 
+    def _may_sample(self, model: LoadedModel, served: Served) -> bool:
+        before = self._large_rows[model.entry.id]
+        self._large_rows[model.entry.id] += len(served.values)
+        return (
+            before >= _EXACT_ROWS
+            and len(served.predictions) == 1
+            and all(
+                self._backlogs[name].consumer.takes_samples for name in self.digesters(model.entry)
+            )
+        )
+
     async def _digest_in_time(self) -> None:
+        self._large_rows.clear()
         self._start_digesting()
 
     def _start_digesting(self) -> None:
@@ -209,11 +231,11 @@ class Recorder:
             buffers, self._buffers, self._bytes = self._buffers, {}, 0
             self._digesting = asyncio.ensure_future(asyncio.to_thread(self._digest, buffers))
 
-    def _digest(self, buffers: Mapping[LoadedModel, ServedBuffer]) -> None:
-        for model, buffer in buffers.items():
+    def _digest(self, buffers: Mapping[tuple[LoadedModel, bool], ServedBuffer]) -> None:
+        for (model, _), buffer in buffers.items():
             rows = buffer.gather()
             digests = digest_all(self.digesters(model.entry), model, rows)
-            self.add(model.entry, digests, len(rows.values))
+            self.add(model.entry, digests, rows.served_rows)
 
     async def _write_at_shutdown(self) -> None:
         try:

@@ -11,6 +11,8 @@ from annealed_engine.columns.buffer import ValuesBuffer
 from annealed_engine.columns.values import Values
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
+_GENERATOR = np.random.default_rng(0)
+
 
 class Served(NamedTuple):
     """The rows of one call, or of several that were scored together, and their answers."""
@@ -24,15 +26,26 @@ class Served(NamedTuple):
     ids: Sequence[str | None] | None = None
     """What the caller named each row."""
 
+    def sample(self, step: int) -> "Served":
+        """About one row in `step`, of a single call."""
+        (prediction,) = self.predictions
+        # The step varies from row to row, so that no pattern in the call's rows is favoured.
+        rows = np.arange(0, len(self.values) - step + 1, step)
+        rows += _GENERATOR.integers(step, size=len(rows))
+        answers = Prediction(prediction.decisions[rows], prediction.probabilities[rows], [])
+        return Served(self.values.take(rows), [answers], self.at, self.body_bytes)
+
 
 class ServedRows(NamedTuple):
-    """The rows of many calls to one model, oldest first. Each field has one entry for each row."""
+    """The rows of many calls to one model, oldest first."""
 
     values: Values
     decisions: Indices
     probabilities: Floats
     at: Doubles
     ids: list[str | None]
+    served_rows: int
+    """How many rows these stand for, which is more than they are if they are a sample."""
 
 
 class ServedBuffer:
@@ -45,8 +58,10 @@ class ServedBuffer:
         self._times: list[float] = []
         self._lengths: list[int] = []
         self._ids: list[Sequence[str | None] | None] = []
+        self._served_rows = 0
 
-    def add(self, served: Served) -> None:
+    def add(self, served: Served, served_rows: int) -> None:
+        self._served_rows += served_rows
         self._values.add(served.values)
         for prediction in served.predictions:
             self._decisions.append(prediction.decisions)
@@ -63,11 +78,12 @@ class ServedBuffer:
             np.concatenate(self._probabilities),
             np.repeat(self._times, self._lengths),
             list(chain.from_iterable(ids)),
+            self._served_rows,
         )
 
 
 def gather(calls: Sequence[Served]) -> ServedRows:
     buffer = ServedBuffer(calls[0])
     for each in calls:
-        buffer.add(each)
+        buffer.add(each, len(each.values))
     return buffer.gather()

@@ -1,5 +1,6 @@
 """Drift through a server: counted in every process, kept in SQL, and shown to the right keys."""
 
+import asyncio
 import time
 from datetime import UTC, datetime
 
@@ -13,11 +14,12 @@ from annealed.models.cache import LoadedModel
 from annealed.models.names import Entry
 from annealed.models.tables import ModelRow
 from annealed.monitoring.drift import periods
-from annealed.monitoring.drift.counting import count
+from annealed.monitoring.drift.counting import DriftCounting
 from annealed.monitoring.drift.periods import DAY, HOUR, Tally
 from annealed.monitoring.drift.tables import CountsRow
-from annealed.monitoring.recorder import Backlog, Consumer
-from annealed.monitoring.served import Served, gather
+from annealed.monitoring.recorder import Backlog, Consumer, Recorder
+from annealed.monitoring.served import Served
+from annealed.web.runtime import Runtime
 from annealed_engine.export import native
 from annealed_engine.metrics.drift import measure_drift
 from tests.backends import shared_environment
@@ -136,15 +138,30 @@ def test_counts_add_up_across_processes_restarts_and_kills(start_server, native_
     assert f"annealed_expected_error{{{labels}}}" in private
 
 
-def test_a_flood_of_rows_is_sampled_and_still_adds_up(native_file):
+def test_a_flood_of_rows_is_sampled_and_written_at_shutdown(backend, native_file):
+    written = []
+
+    class Counting(DriftCounting):
+        def write(self, unwritten):
+            written.extend(unwritten[model.entry].digests)
+
     classifier = native.load(native_file)
-    numbers = np.tile([[150, 6, np.nan], [150, 6, 1]], (20_000, 1))
-    values = classifier.schema.parse_matrix(numbers)
-    served = gather([Served(values, [classifier.predict(values)], 0, 0)])
-    tally = count(LoadedModel(Entry("id", "name", 1, "key"), classifier, 0), served)
+    model = LoadedModel(Entry("id", "name", 1, "key", "profile"), classifier, 0)
+    values = classifier.schema.parse_matrix(np.tile([[150, 6, np.nan], [150, 6, 1]], (500, 1)))
+    served = Served(values, [classifier.predict(values)], 0, 0)
+
+    async def serve():
+        runtime = Runtime(backend.settings, {})
+        recorder = Recorder(runtime, [Counting(runtime)])
+        async with runtime.running():
+            await asyncio.sleep(0)  # The background work starts.
+            recorder.record(model, [served] * 200)
+
+    asyncio.run(serve())
+    tally = periods.add_up(written)
     drift = measure_drift(classifier.profile, tally.counts)
-    assert drift.rows == tally.rows == 40_000
-    assert max(each.missing for each in drift.columns) == pytest.approx(0.5, abs=0.03)
+    assert drift.rows == tally.rows == 200_000
+    assert max(each.missing for each in drift.columns) == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Mapping
 
-import numpy as np
 from sqlalchemy import select
 
 from annealed.models.cache import LoadedModel
@@ -17,14 +16,13 @@ from annealed.monitoring.served import ServedRows
 from annealed.web.runtime import Runtime
 
 ROLL_UP_INTERVAL_S = 30
-_MOST_COUNTED_ROWS = 20_000
-"""Of more at once, a sample stands for all: counting each slows binary tensors by a quarter."""
 _MOST_SECONDS = 30
 """More tallies than this wait only in an outage, and are then merged by the minute to last it."""
 
 
 class DriftCounting(Consumer[Tally]):
     name = "drift"
+    takes_samples = True
 
     def __init__(self, runtime: Runtime) -> None:
         self._database = database = runtime.database
@@ -54,16 +52,9 @@ class DriftCounting(Consumer[Tally]):
 
 
 def count(model: LoadedModel, served: ServedRows) -> Tally:
-    values, decisions, probabilities, times, _ = served
-    first_at, last_at, rows = float(times[0]), float(times[-1]), len(values)
+    values, decisions, probabilities, times, _, rows = served
+    first_at, last_at = float(times[0]), float(times[-1])
     if (profile := model.classifier.profile) is None:  # Its side file is lost.
         return Tally(first_at, last_at, dropped_rows=rows)
-    if rows > _MOST_COUNTED_ROWS:
-        drawn = np.sort(np.random.default_rng(rows).choice(rows, _MOST_COUNTED_ROWS, replace=False))
-        values, decisions, probabilities = (
-            values.take(drawn),
-            decisions[drawn],
-            probabilities[drawn],
-        )
     counts = profile.count(values, decisions, probabilities) * (rows / len(values))
     return Tally(first_at, last_at, rows, counts)
