@@ -15,6 +15,7 @@ import argparse
 import sys
 from contextlib import ExitStack
 from datetime import datetime, timedelta
+from itertools import accumulate
 from pathlib import Path
 
 from annealed import AnnealedError, Client
@@ -24,10 +25,14 @@ PROMOTED, FAILED, NO_BETTER, TOO_SOON = 0, 1, 3, 4
 HELD_OUT_DAYS = 7
 
 
-def choose_split(client: Client, name: str) -> datetime | None:
-    """Labels come late, so the week is counted back from the last day that has any."""
-    days = [day.start for each in client.logs.performance(name) for day in each.periods]
-    return max(days) - timedelta(days=HELD_OUT_DAYS - 1) if days else None
+def choose_split(client: Client, name: str, min_rows: int) -> datetime | None:
+    """Labels come late, so count back from the last day that has any: a week, or until enough."""
+    days = [day for each in client.logs.performance(name) for day in each.periods]
+    days.sort(key=lambda day: day.start, reverse=True)
+    for day, rows in zip(days, accumulate(day.rows for day in days), strict=True):
+        if rows >= min_rows:
+            return min(day.start, days[0].start - timedelta(days=HELD_OUT_DAYS - 1))
+    return None
 
 
 def count_labelled(client: Client, name: str, **period: datetime) -> int:
@@ -42,7 +47,10 @@ def retrain(client: Client, arguments: argparse.Namespace, cleanup: ExitStack) -
 
     name = arguments.name
     current = client.models.get(f"{name}@production")
-    split = arguments.split or choose_split(client, name)
+    split = arguments.split or choose_split(client, name, arguments.min_rows)
+    if split is None:
+        print(f"Too little feedback: fewer than {arguments.min_rows:,} rows.")
+        return TOO_SOON
     sides = [count_labelled(client, name, **{end: split}) for end in ("until", "since")]
     if min(sides) < arguments.min_rows:
         print(

@@ -222,7 +222,7 @@ def test_the_weekly_example_promotes_only_a_better_version(
     split = "--split", datetime.now(UTC).isoformat()
     api.logs.feedback(name, labels | serve(api, name, fruit(300, seed=7), "after"))
     await_rows(api, name, 600)
-    assert retrain() == (4, 1)
+    assert retrain() == (4, 1)  # all of it is in the week that is held out
     assert retrain(*split, "--also", tmp_path / "absent.csv") == (1, 1)
     assert retrain(*split) == (0, 2)
     assert retrain(*split) == (3, 2)  # the same fit again, which ties
