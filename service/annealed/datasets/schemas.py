@@ -87,7 +87,7 @@ class DatasetRequest(BaseModel):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if sum(each is not None for each in (self.rows, self.concat, self.from_log)) != 1:
-            raise ValueError("give one of rows, concat and from_log")
+            raise ValueError("give either rows or concat or from_log")
         if self.from_log is not None and self.options != ReadingOptions():
             raise ValueError("options does not apply to from_log, whose rows have been read")
         if self.rows is None and self.columns is not None:
