@@ -1,6 +1,7 @@
 // Fields, actions and dialogs.
 
 import { h } from "./dom.js";
+import { reword } from "./wording.js";
 
 let fieldCount = 0;
 
@@ -24,20 +25,53 @@ export function select(choices, chosen, attributes = {}) {
   return h("select", attributes, options);
 }
 
-export const errorNotice = (error) => h("p.notice.error", { role: "alert" }, error.message);
+/** `error` is any with a `message`, or one of the server's with a `detail`. */
+export const errorNotice = ({ message, detail }, labels) =>
+  h("p.notice.error", { role: "alert" }, detail ? reword(detail, labels).text : message);
 
-const shownErrors = new WeakMap();
+function unfold(element) {
+  for (let outer = element; (outer = outer.parentElement?.closest("details")); ) outer.open = true;
+}
+
+// A browser cannot point at an invalid field that is folded away, and would block its form unseen.
+addEventListener("invalid", ({ target }) => unfold(target), { capture: true });
+
+const labelOf = (control) => (control.labels?.[0] ?? control.querySelector("legend"))?.textContent;
+
+/**
+ * Put an error just after `anchor`, and in view. A control within `scope` whose `name` is a field of
+ * the API lends that field its label, and is unfolded and marked if the error is about it.
+ */
+export function showRefusal(error, anchor, scope) {
+  const controls = [...(scope?.querySelectorAll("[name]:enabled") ?? [])].filter(labelOf);
+  const labels = Object.fromEntries(controls.map((control) => [control.name, labelOf(control)]));
+  const fields = error.fields ?? reword(error.detail ?? "", labels).fields;
+  const blamed = controls.filter(({ name }) => fields.includes(name));
+  const notice = errorNotice(error, labels);
+  for (const control of blamed) {
+    unfold(control);
+    control.ariaInvalid = "true";
+  }
+  anchor.after(notice);
+  blamed[0]?.focus();
+  notice.scrollIntoView({ block: "nearest" });
+  return () => {
+    notice.remove();
+    for (const control of blamed) control.ariaInvalid = null;
+  };
+}
+
+const refusalRemovers = new WeakMap();
 
 /** Run `work` with the button marked busy, and show a failure just after `anchor`. */
 async function perform(button, anchor, work) {
   if (button.ariaBusy === "true") return;
-  shownErrors.get(button)?.remove();
+  refusalRemovers.get(anchor)?.();
   button.ariaBusy = "true";
   try {
     await work();
   } catch (error) {
-    shownErrors.set(button, errorNotice(error));
-    anchor.after(shownErrors.get(button));
+    refusalRemovers.set(anchor, showRefusal(error, anchor, button.form));
   } finally {
     button.ariaBusy = "false";
   }
@@ -60,22 +94,22 @@ export function form(selector, children, button, work) {
   return h(selector, { onsubmit }, children, button);
 }
 
-/** Resolves to whether the user agreed. */
-export function modal(title, agreement, content) {
+/** Resolves to whether the user agreed. If `work` is refused, the dialog stays open and says why. */
+export function modal(title, agreement, content, work = () => {}) {
+  const agree = h("button.primary", agreement);
+  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const buttons = h("div.row", cancel, agree);
+  const onsubmit = (event) => {
+    event.preventDefault();
+    perform(agree, buttons, async () => {
+      await work();
+      dialog.close("agreed");
+    });
+  };
   const dialog = h(
     "dialog",
     { "aria-label": title },
-    h(
-      "form.stack",
-      { method: "dialog" },
-      h("h2", title),
-      content,
-      h(
-        "div.row",
-        h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-        h("button.primary", { value: "agreed" }, agreement),
-      ),
-    ),
+    h("form.stack", { onsubmit }, h("h2", title), content, buttons),
   );
   document.body.append(dialog);
   dialog.showModal();
@@ -87,10 +121,10 @@ export function modal(title, agreement, content) {
   });
 }
 
-export function deleteButton(name, consequence, work) {
-  return action("button.quiet.danger", "Delete", async () => {
-    if (await modal(`Delete ${name}?`, "Delete", h("p.muted", consequence))) await work();
-  });
+export function deleteButton(name, consequence, work, verb = "Delete") {
+  return action("button.quiet.danger", verb, () =>
+    modal(`${verb} ${name}?`, verb, h("p.muted", consequence), work),
+  );
 }
 
 /** Buttons of which one is pressed; `onchoose` hears of the first at once. */

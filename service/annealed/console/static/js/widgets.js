@@ -5,6 +5,7 @@ import { fill, h, path } from "./dom.js";
 import { modelRef } from "./format.js";
 import { action, errorNotice } from "./forms.js";
 import { classColor } from "./theme.js";
+import { reword } from "./wording.js";
 
 export function pageHead({ eyebrow, title, badges, subtitle }, ...actions) {
   document.title = `${title} · annealed`;
@@ -37,7 +38,7 @@ export const empty = (title, text, next) => h("div.empty", h("h2", title), h("p"
 export const warnings = (notices) =>
   h(
     "div.stack.tight",
-    notices.map(({ detail }) => h("p.notice", detail)),
+    notices.map(({ detail }) => h("p.notice", reword(detail).text)),
   );
 export const facts = (pairs) =>
   h(
@@ -63,28 +64,63 @@ export function table(columns, items) {
   const row = (item) =>
     h(
       "tr",
+      { "data-id": item?.id },
       columns.map(({ cell, style = "" }) => h(`td.${style}`, [cell(item)])),
     );
   const head = columns.map(({ title, style = "" }) => h(`th.${style}`, { scope: "col" }, title));
   const body = h("tbody", items.map(row));
   const element = h("div.scroll", h("table", h("thead", h("tr", head)), body));
   element.addItems = (more) => body.append(...more.map(row));
+  // What has not changed stays in place, and so keeps the focus and any selection.
+  element.setItems = (next) => {
+    const shown = new Map([...body.rows].map((tr) => [tr.dataset.id, tr]));
+    const rows = next.map(row).map((fresh) => patched(shown.get(fresh.dataset.id), fresh));
+    for (const tr of [...body.rows]) if (!rows.includes(tr)) tr.remove();
+    rows.forEach((tr, place) => body.rows[place] === tr || body.insertBefore(tr, body.rows[place]));
+  };
   return element;
 }
 
-/** A table over one of the API's lists, which grows a page at a time. */
-export async function pagedTable(url, columns, whenEmpty, limit = 50) {
-  let page = await get(url, { limit });
-  if (!page.items.length) return whenEmpty;
-  const list = table(columns, page.items);
-  list.classList.add("whole");
-  const more = action("button", "Show more", async () => {
-    page = await get(url, { limit, after: page.next });
-    list.addItems(page.items);
-    more.hidden = !page.next;
+function patched(row, fresh) {
+  if (!row?.dataset.id) return fresh;
+  [...fresh.cells].forEach((cell, place) => {
+    if (cell.textContent !== row.cells[place].textContent) row.cells[place].replaceWith(cell);
   });
-  more.hidden = !page.next;
-  return [list, more];
+  return row;
+}
+
+/** A table over one of the API's lists, which grows a page at a time. `refresh` asks again. */
+export async function pagedTable(url, columns, whenEmpty, limit = 50) {
+  const list = table(columns, []);
+  list.classList.add("whole");
+  const more = action("button", "Show more", () => load(wanted + limit));
+  const nothing = h("div", whenEmpty);
+  let [filters, wanted, loads] = [{}, limit, 0];
+
+  async function load(count) {
+    const turn = ++loads;
+    wanted = count;
+    const items = [];
+    let after = null;
+    do {
+      const page = await get(url, { ...filters, limit: Math.min(count - items.length, 1000), after });
+      items.push(...page.items);
+      after = page.next;
+    } while (after && items.length < count);
+    if (turn !== loads) return;
+    list.setItems(items);
+    list.hidden = !items.length;
+    nothing.hidden = items.length > 0;
+    more.hidden = !after;
+  }
+
+  function refresh(newFilters) {
+    filters = newFilters ?? filters;
+    return load(newFilters ? limit : wanted);
+  }
+
+  await refresh();
+  return Object.assign(h("div.stack.tight", list, nothing, more), { refresh });
 }
 
 /** `entries` are {name, share: 0 to 1, text, color?}. */
