@@ -27,10 +27,10 @@ def as_texts(classes: Sequence[str], row_count: int) -> Strings:
 
 
 def with_class_names(problem: Problem, names: Strings) -> Problem:
-    """The problem with those rows, if it reads nothing but embeddings: they have no other cells."""
+    """The problem with those rows, if every column is embedded: they have no other cells."""
     labels = np.intersect1d(problem.labels, names.codes)
-    parts = problem.encoding.parts
-    if not len(labels) or not all(part.cards for part in parts):
+    is_all_embedded = len(problem.encoding.cards) == len(problem.schema.names)
+    if not len(labels) or not is_all_embedded or problem.schema.sparse_width:
         return problem
     strings, count = {}, len(problem.labels) + len(labels)
     for name, encoder in zip(

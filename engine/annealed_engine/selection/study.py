@@ -80,7 +80,7 @@ class Study(Folds):
                 weights = self.criterion.fit_weights(held_out)
                 stopping = StoppingRows(held_out.values, held_out.labels, weights)
                 problem = replace(problem, stopping_rows=stopping)
-            if style.text == "embeddings" and not is_taught:
+            if style.text in ("embeddings", "both") and not is_taught:
                 problem = with_class_names(problem, self._class_names)
             self._problems[key] = problem
         return self._problems[key]
