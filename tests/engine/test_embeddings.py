@@ -26,6 +26,7 @@ from tests.engine.tables import blobs, codes
 
 NAMED = {"encoders": {"text": "toy"}}
 LINEAR = {"kind": "auto", "kinds": ["maxent", "committee"]}
+USUAL = {"target": "label", "algorithm": LINEAR, "validation": {"folds": 2}}
 NEW = tickets(150, seed=1)
 
 
@@ -49,7 +50,7 @@ def encoders(tmp_path_factory):
 @pytest.fixture
 def fit(encoders):
     def fit(cells=None, offered=("toy",), store=None, context=None, second=None, **settings):
-        asked = TrainingSettings.model_validate({"target": "label", "algorithm": LINEAR} | settings)
+        asked = TrainingSettings.model_validate(USUAL | settings)
         offer = Offer({name: encoders[name] for name in offered}, store)
         source, second = as_source(cells or tickets()), second and as_source(second)
         return train(Study(source, asked, offer=offer, validation_source=second), context)
@@ -169,7 +170,7 @@ def test_a_text_is_embedded_once_over_trials_tables_and_jobs(fit, embedded):
 
 def test_a_job_resumes_from_its_checkpoint(encoders):
     def run(**options):
-        settings = TrainingSettings(target="label", algorithm=LINEAR)
+        settings = TrainingSettings.model_validate(USUAL)
         study = Study(as_source(tickets()), settings, offer=Offer({"toy": encoders["toy"]}))
         return train(study, **options).classifier
 
@@ -218,8 +219,9 @@ def test_typical_examples_are_training_rows_of_their_class(fit, kind):
     assert sum(each["support"] for each in listed) == 60
 
     values = classifier.schema.parse_rows(rows_of(NEW))
-    redacted = str(explain(classifier, values, redact=True))
-    assert not any(text in redacted for text in cells["text"])
+    for redact in (False, True):
+        shown = str(explain(classifier, values, redact=redact))
+        assert any(text in shown for text in cells["text"]) == (kind == "prototype" and not redact)
 
 
 def test_an_explanation_adds_up_and_embeds_each_text_once(fit, embedded):

@@ -49,6 +49,7 @@ class _Block:
         )
         self._classifier, self._values, self._decisions = classifier, values, decisions
         self._sources = Sources.of(classifier)
+        self._typical = () if redact else classifier.typical
         self._matrices = classifier.ensemble.encode(values)
         self._shares = shares = attribute(classifier.ensemble, self._matrices, decisions)
         self._present, self._by_source = self._sources.add_up(shares.columns, shares.amounts)
@@ -66,6 +67,9 @@ class _Block:
         evidence = member.structure.evidence(
             self._matrices[0], contest, self._encoding, classes, listed
         )
+        for near in (near for each in evidence for near in each.get("nearest", ())):
+            if self._typical:
+                near["values"] = near["values"] | self._typical[near["prototype"]].texts
         method = {"method": member.structure.method}
         return [method | margins[row] | evidence[row] for row in rows]
 

@@ -130,7 +130,8 @@ class Network:
         first = 0
         if usage.prefix and not usage.pools_prefix:
             first = min(len(self._tokenize("", usage)), ids.shape[1]) - 1
-        return _POOLINGS[usage.pooling](tokens, first)
+        # A view would keep every token's vector alive.
+        return _POOLINGS[usage.pooling](tokens, first).copy()
 
     def _run(self, output: str, ids: NDArray[Any]) -> Floats:
         feed = {
