@@ -2,13 +2,13 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
 
 from annealed import ApiError, Client
 from annealed.client import BadArgument
-from annealed_engine import load
 from tests.encoders import graph, rows_of, tickets, word_vectors, write_encoder
 from tests.faces import output_of, run_as_user
 from tests.server import ANNEALED, Command, Server, wait_until
@@ -112,7 +112,9 @@ def test_a_file_carries_its_encoder_to_a_program_and_back(server, admin, tmp_pat
     admin.models.delete(model)
     admin.encoders.delete("own")
 
-    assert np.allclose(load(file).predict(NEW).probabilities, expected)
+    program = f"import annealed_engine as e; print(e.load('{file}').predict({NEW})[1].tolist())"
+    printed = output_of(run_as_user(server, sys.executable, "-c", program))
+    assert np.allclose(json.loads(printed), expected)
     with with_role(server, admin, "train") as trainer:
         assert refusal(trainer.models.upload, file) == (403, "forbidden")
         imported = [admin.models.upload(file), trainer.models.upload(file)]

@@ -4,24 +4,21 @@ A missing text is the mean. Encoders differ tenfold in how widely they spread te
 gives the training rows a set length.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.errors import CannotExport
-from annealed_engine.features.base import EncodedColumn, Part, TrainingRows
+from annealed_engine.features.base import EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.sentences.card import Card
 from annealed_engine.sentences.encoder import SentenceEncoder, Vectors, absent
-
-if TYPE_CHECKING:
-    from annealed_engine.features.encoders import EncodingStyle
 
 _LENGTH = 1.7
 """Beside n-grams, whose length is 1.4, this did best both with few labels and with many."""
@@ -135,23 +132,11 @@ class TextEmbedding(Part):
         return True
 
 
-@dataclass(frozen=True)
-class Embed:
-    """The encoder of text columns by one sentence encoder."""
-
-    encoder: SentenceEncoder
-
-    def __call__(
-        self, names: Sequence[str], rows: TrainingRows, _: "EncodingStyle"
-    ) -> Iterator[Part]:
-        for name in names:
-            column = rows.values.strings[name]
-            written = np.flatnonzero(column.codes != MISSING)
-            sample = embed_column(
-                column.take(written[:: len(written) // _SAMPLE_ROWS + 1]), self.encoder
-            )
-            mean = sample.sum(axis=0) / max(len(sample), 1)
-            spread = np.sqrt(max(1 - float(mean @ mean), 1e-3))
-            part = TextEmbedding(name, self.encoder.card, mean, float(_LENGTH / spread))
-            part.connect(lambda _: self.encoder)
-            yield part
+def fit_embedding(name: str, column: Strings, encoder: SentenceEncoder) -> TextEmbedding:
+    written = np.flatnonzero(column.codes != MISSING)
+    sample = embed_column(column.take(written[:: len(written) // _SAMPLE_ROWS + 1]), encoder)
+    mean = sample.sum(axis=0) / max(len(sample), 1)
+    spread = np.sqrt(max(1 - float(mean @ mean), 1e-3))
+    part = TextEmbedding(name, encoder.card, mean, float(_LENGTH / spread))
+    part.connect(lambda _: encoder)
+    return part

@@ -12,12 +12,14 @@ from annealed_engine.errors import InvalidSettings
 from annealed_engine.features.base import Part, TrainingRows
 from annealed_engine.features.categories import MAX_CATEGORIES, fit_categories
 from annealed_engine.features.dates import fit_dates
+from annealed_engine.features.embeddings import fit_embedding
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.features.numbers import fit_numbers
 from annealed_engine.features.sparse import fit_sparse
 from annealed_engine.features.terms import Corpus
 from annealed_engine.features.text import DEFAULT_MAX_TERMS, fit_text
 from annealed_engine.options import Scaling, TextFeatures
+from annealed_engine.sentences.encoder import SentenceEncoder
 
 Encoder: TypeAlias = Callable[[Sequence[str], TrainingRows, "EncodingStyle"], Iterable[Part]]
 """Fits parts for the named columns. One with parameters is a frozen, callable dataclass."""
@@ -68,6 +70,19 @@ def tf_idf(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> 
         # Counting the terms is nearly all of the work, and is kept with the column.
         Corpus.of(rows.values.strings[name], partial(check_time, earlier))
         yield fit_text(name, rows.values.strings[name], most, rows.labels)
+
+
+@dataclass(frozen=True)
+class Embed:
+    """Embeds text columns by one sentence encoder."""
+
+    encoder: SentenceEncoder
+
+    def __call__(
+        self, names: Sequence[str], rows: TrainingRows, _: "EncodingStyle"
+    ) -> Iterator[Part]:
+        for name in names:
+            yield fit_embedding(name, rows.values.strings[name], self.encoder)
 
 
 DEFAULT_ENCODERS = (

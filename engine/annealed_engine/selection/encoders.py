@@ -11,8 +11,8 @@ from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import Strings
 from annealed_engine.errors import InvalidSettings
-from annealed_engine.features.embeddings import Embed, embed_column
-from annealed_engine.features.encoders import Assignment, EncodingStyle
+from annealed_engine.features.embeddings import embed_column
+from annealed_engine.features.encoders import Assignment, Embed, EncodingStyle
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
