@@ -103,6 +103,7 @@ def fields_of(
         **{name: getattr(row, name) for name in shared},
         "members": [{"kind": row.kind, "weight": 1.0, "unit": unit, "size": size}],
         "decision": None,
+        "encoders": {},
         **row.description,
         "aliases": aliases,
         "size": size,
