@@ -8,6 +8,7 @@ import numpy as np
 
 from annealed.errors import Invalid
 from annealed.models.schemas import Json, Metric, Promote, Score
+from annealed_engine.classifier.decision import without_abstention
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_labels
 from annealed_engine.columns.names import listing, match_names
@@ -73,7 +74,7 @@ class Comparison:
         by_class = asked is None and metric == "mean_cost" and candidate.settings.class_weight
         if is_reweighted := by_class and stored_costs is None:
             costs = _weighted_costs(self._study)
-        if is_reweighted or self._weights is not None:
+        if is_reweighted or self._weights is not None or own["abstained_rows"]:
             ours = self._measure(self._judged_alike(candidate, costs), self._skipped)
         if incumbent is None:
             return Verdict(True, "No version had the alias.", metric, ours[metric], None, own)
@@ -106,8 +107,9 @@ class Comparison:
         return Verdict(wins, reason, metric, new, old, own)
 
     def _measure(self, classifier: Classifier, skipped: Flags) -> Json:
-        check_cancelled, weights = self._check_cancelled, self._weights
-        return evaluate(classifier, self._source, None, check_cancelled, skipped, weights)[0]
+        """With a label for every row, or a version could win by abstaining on the hard ones."""
+        firm, weights = without_abstention(None), self._weights
+        return evaluate(classifier, self._source, firm, self._check_cancelled, skipped, weights)[0]
 
     def _judged_alike(self, classifier: Classifier, costs: Costs | None) -> Classifier:
         """The classifier, deciding as it does today but measured on the candidate's terms."""

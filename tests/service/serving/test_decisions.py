@@ -118,6 +118,18 @@ def test_promotion_goes_by_each_versions_own_decision(server, table, fresh, name
     assert "out of reach" in unreachable["reason"]
 
 
+def test_a_version_cannot_win_by_abstaining(server, table, fresh, name):
+    def verdict(**settings):
+        promote = {"alias": "production", "dataset_id": fresh, "metric": "error"}
+        job = server.submit(table, algorithm=LINEAR, model_name=name, promote=promote, **settings)
+        return server.finish(job)["result"]["promotion"]
+
+    assert verdict(decision={"min_confidence": 1})["promoted"]
+    worse = verdict(decision={"threshold": 0.02, "min_confidence": 0.9})
+    assert worse["candidate"]["value"] > worse["incumbent"]["value"]
+    assert not worse["promoted"]
+
+
 def test_warnings_follow_the_decision(client, model):
     missed = derive(client, model, {"goal": {"precision": 1}})
     assert "goal_out_of_reach" in [each["code"] for each in missed["warnings"]]
