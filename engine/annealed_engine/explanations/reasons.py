@@ -8,6 +8,7 @@ average row and not against a threshold, so it keeps its meaning under any way o
 
 import gc
 import math
+import threading
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -99,8 +100,8 @@ def find_reasons(
     """
     if not 1 <= count <= MAX_REASONS:
         raise InvalidSettings("invalid_settings", f"reasons must be from 1 to {MAX_REASONS}.")
-    if (finder := _FINDERS.get(classifier)) is None:
-        finder = _FINDERS[classifier] = _Finder(classifier)
+    prepare_reasons(classifier)
+    finder = _FINDERS[classifier]
     labels = prediction.decisions.copy()
     if len(abstained := np.flatnonzero(labels < 0)):
         firm = without_abstention(decision)
@@ -122,8 +123,19 @@ def find_reasons(
     return finder.describe(values, places, effects)
 
 
+def prepare_reasons(classifier: Classifier) -> None:
+    """Build the tables that reasons are read from, which for many trees takes a while."""
+    if not has_reasons_prepared(classifier):
+        with _BUILDING:
+            _FINDERS[classifier] = _FINDERS.get(classifier) or _Finder(classifier)
+
+
+def has_reasons_prepared(classifier: Classifier) -> bool:
+    return classifier in _FINDERS
+
+
 class _Finder:
-    """What finding one classifier's reasons needs, made at the first call and kept."""
+    """What finding one classifier's reasons needs, made once and kept."""
 
     def __init__(self, classifier: Classifier) -> None:
         self._schema, self._ensemble = schema, ensemble = classifier.schema, classifier.ensemble
@@ -226,3 +238,4 @@ def _largest_entries(amounts: Sparse, count: int) -> tuple[Indices, Floats]:
 
 
 _FINDERS: WeakKeyDictionary[Classifier, _Finder] = WeakKeyDictionary()
+_BUILDING = threading.Lock()

@@ -12,6 +12,7 @@ from annealed.monitoring.served import Served, gather
 from annealed.predictions.options import DEFAULTS
 from annealed.predictions.schemas import PredictionOptions
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.explanations.reasons import has_reasons_prepared
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
@@ -55,6 +56,10 @@ Handler: TypeAlias = Callable[[LoadedModel, Call], Answer]
 
 class TooSlowForLoop(Exception):
     """The call is to be made again in a process of the pool."""
+
+
+class ReasonsUnprepared(Exception):
+    """The call is to be made again, once a thread has prepared the model's reasons."""
 
 
 def answer_in_pool(
@@ -119,6 +124,8 @@ def admit(
         call_us += _PAIR_OF_CLASSES_US * len(classifier.classes) ** 2 * (1 + rows / 100)
     if call.is_on_loop and call_us > LOOP_BUDGET_US:
         raise TooSlowForLoop
+    if call.is_on_loop and options.reasons and not has_reasons_prepared(classifier):
+        raise ReasonsUnprepared
 
 
 def _estimate_cost(classifier: Classifier) -> _CostEstimate:

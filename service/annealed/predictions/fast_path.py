@@ -17,16 +17,24 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from annealed.errors import NotFound, ServiceError, UnsupportedMediaType
 from annealed.keys.roles import may_see_rows
-from annealed.models.cache import with_model
+from annealed.models.cache import LoadedModel, with_model
 from annealed.models.catalogue import Catalogue
 from annealed.monitoring.recorder import Recorder
 from annealed.predictions import rows
 from annealed.predictions.batcher import MAX_BATCHED_BYTES, MicroBatcher
-from annealed.predictions.calls import Answer, Call, Handler, TooSlowForLoop, answer_in_pool
+from annealed.predictions.calls import (
+    Answer,
+    Call,
+    Handler,
+    ReasonsUnprepared,
+    TooSlowForLoop,
+    answer_in_pool,
+)
 from annealed.web.monitoring import count_predictions
 from annealed.web.problems import problem_response
 from annealed.web.runtime import Runtime
 from annealed_engine.errors import EngineError
+from annealed_engine.explanations.reasons import prepare_reasons
 
 DescriptionT = TypeVar("DescriptionT", bound=Callable[..., Any])
 MAX_LOOP_BYTES = 768 * 1024
@@ -101,7 +109,7 @@ class PredictFastPath:
             return answer
         if len(body) <= MAX_LOOP_BYTES:
             with suppress(TooSlowForLoop):
-                answer = handler(model, call)
+                answer = await _on_loop(handler, model, call)
                 self._recorder.record(model, call.served)
                 count_predictions(model.entry.name, model.entry.version, answer.rows)
                 return answer
@@ -123,6 +131,14 @@ class PredictFastPath:
                 self._recorder.add(entry, digests, answer.rows)
                 count_predictions(entry.name, entry.version, answer.rows)
                 return answer
+
+
+async def _on_loop(handler: Handler, model: LoadedModel, call: Call) -> Answer:
+    try:
+        return handler(model, call)
+    except ReasonsUnprepared:
+        await asyncio.to_thread(prepare_reasons, model.classifier)
+    return handler(model, call)
 
 
 async def _receive_some(receive: Receive) -> tuple[bytes, bool]:

@@ -3,6 +3,10 @@ import io
 import pyarrow.parquet as pq
 import pytest
 
+from annealed.predictions.calls import Call, ReasonsUnprepared, admit
+from annealed.predictions.schemas import PredictionOptions
+from annealed_engine.explanations.reasons import prepare_reasons
+from annealed_engine.export import native
 from tests.orchard import as_csv, from_csv, fruit, quick, refusal, run_job
 
 
@@ -40,6 +44,16 @@ def test_reasons_quote_the_rows_own_values_on_every_route(client, path, rows, re
     for wrong in (0, 101, True, "3"):
         answer = client.post(f"{path}/predict", json={"rows": rows[:1], "reasons": wrong})
         assert refusal(answer) == (422, "invalid_request")
+
+
+def test_the_event_loop_builds_no_tables_for_reasons(client, path):
+    classifier = native.load(client.get(f"{path}/export").content)
+    call, options = Call(b"", {}, b"", 10, True, []), PredictionOptions(reasons=1)
+    admit(classifier, call, 1)
+    with pytest.raises(ReasonsUnprepared):
+        admit(classifier, call, 1, options=options)
+    prepare_reasons(classifier)
+    admit(classifier, call, 1, options=options)
 
 
 def test_the_protocol_gives_reasons_as_tensors(client, path, rows, reasons):
