@@ -142,10 +142,11 @@ def flipped(options: argparse.Namespace) -> str:
 
 
 def version(_: argparse.Namespace) -> str:
-    """Through a server, for a model of a million rows that were all held out."""
+    """Through a server, for a model of a million rows that were all held out, with segments."""
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(MANY_ROWS, 3)).round(4), columns=["a", "b", "c"])
     frame[TARGET] = np.where(rng.random(MANY_ROWS) < expit(frame["a"] + frame["b"] - 2), "y", "n")
+    frame["region"] = rng.choice([f"r{number}" for number in range(50)], MANY_ROWS)
     calls = {
         "version: goal": ("POST", "/versions", {"decision": {"goal": {"precision": 0.6}}}),
         "version: threshold": ("POST", "/versions", {"decision": {"threshold": 0.2}}),
@@ -157,7 +158,9 @@ def version(_: argparse.Namespace) -> str:
     with tempfile.TemporaryDirectory() as folder, Server(folder, "--workers", 1) as server:
         dataset = server.upload(frame.to_csv(index=False))
         linear = {"kind": "maxent", "l2": 1.0}
-        model = server.train(dataset["id"], algorithm=linear, validation={"folds": 2})
+        model = server.train(
+            dataset["id"], algorithm=linear, validation={"folds": 2}, segment_by=["a", "region"]
+        )
 
         def seconds(method: str, path: str, body: dict | None) -> float:
             began = time.perf_counter()

@@ -220,6 +220,22 @@ def test_every_kind_follows_the_heavier_of_two_labels(estimator):
     assert model.score(rows[50:], labels[50:]) > 0.9
 
 
+@pytest.mark.parametrize("is_feature", [True, False])
+def test_segments_are_measured_on_held_out_rows(is_feature):
+    rows = pd.DataFrame({"length": X[:, 2], "plot": np.resize(["north", "south", None], 150)})
+    features = {"exclude": [] if is_feature else ["plot"]}
+    model = MaxEntClassifier(l2=1, segment_by=["plot"], features=features).fit(rows, y == 1)
+    assert ("plot" in model.model_.features) == is_feature
+    held_out = model.held_out()
+    rates = pd.Series(held_out["predicted"], held_out["row"]).groupby(rows["plot"].fillna(""))
+    segments = model.metrics_["validation"]["segments"]
+    assert [each["rows"] for each in segments] == [50] * 3
+    found = {each["value"] or "": each["positive_rate"] for each in segments}
+    assert found == pytest.approx(rates.mean().to_dict())
+    with pytest.raises(ValueError, match="segment_by"):
+        model.set_params(segment_by=["field"]).fit(rows, y == 1)
+
+
 def test_a_second_dataset_has_weights_of_its_own():
     second = {"X_val": X[1::3], "y_val": y[1::3]}
     for weights, first_class in (({"sample_weight": 2}, 17), ({"sample_weight_val": 3}, 51)):

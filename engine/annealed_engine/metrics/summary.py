@@ -113,21 +113,23 @@ class _Rows:
 
     def by_segment(self, segmentation: Segmentation) -> Iterator[dict[str, Any]]:
         """The figures of each segment that has a labelled row."""
-        codes = np.flatnonzero(np.bincount(segmentation.codes[self.labels != UNLABELLED]))
+        # The narrowest type, which NumPy sorts by radix.
+        codes = segmentation.codes.astype(np.min_scalar_type(len(segmentation.segments)))
+        insides = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
         known = (self.before or {}).get("segments", ())
         before = (each for each in known if each["column"] == segmentation.column)
-        for code in codes:
-            inside = np.flatnonzero(segmentation.codes == code)
+        for segment, inside in zip(segmentation.segments, insides, strict=False):
+            if ((labels := self.labels.take(inside)) == UNLABELLED).all():
+                continue
             rows = replace(
                 self,
-                labels=self.labels[inside],
-                decisions=self.decisions[inside],
-                probabilities=self.probabilities[inside],
-                mass=self.mass[inside],
+                labels=labels,
+                decisions=self.decisions.take(inside),
+                probabilities=self.probabilities.take(inside, axis=0),
+                mass=self.mass.take(inside),
                 before=next(before, None),
             )
-            segment = asdict(segmentation.segments[code])
-            yield {"column": segmentation.column, **segment, **rows.figures()}
+            yield {"column": segmentation.column, **asdict(segment), **rows.figures()}
 
     def _headline(self) -> dict[str, Any] | None:
         known: dict[str, Any] | None = (self.before or {}).get("headline")
