@@ -8,7 +8,7 @@ from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.metrics.headline import Objective, recover_headline
 from annealed_engine.metrics.summary import measure
 from annealed_engine.settings import Decision
-from tests.engine.tables import blobs, codes, trained
+from tests.engine.tables import blobs, trained
 
 COSTS = {"b": {"a": 1.5}}
 OBJECTIVES = {
@@ -134,7 +134,8 @@ def test_a_search_can_choose_by_auc(class_count):
 @pytest.mark.parametrize("optimize", ["error", "log_loss", "auc", "macro_f1"])
 def test_a_model_of_noise_is_said_to_be_no_better_than_a_guess(optimize):
     outcome = trained(blobs(400, gap=0), optimize=optimize)
-    assert "no_better_than_guessing" in codes(outcome)
+    said = [each.code for each in outcome.notices if each.code != "class_never_predicted"]
+    assert said == ["no_better_than_guessing"]
 
 
 def test_an_evaluation_warns_where_the_model_has_stopped_working():

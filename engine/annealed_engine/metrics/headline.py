@@ -37,6 +37,7 @@ HeadlineMetric: TypeAlias = Literal[
     "auc",
     "average_precision",
 ]
+GUESSING = "no_better_than_guessing"
 _COSTS = ("error", "mean_cost", "weighted_cost")
 _LOSSES = (*_COSTS, "log_loss")
 _FEWEST_ROWS = 30
@@ -161,7 +162,7 @@ def warn_if_guessing(metrics: dict[str, Any], rows: str) -> list[Notice]:
             f" It does rank the rows, with an auc of {metrics['auc']:.2f}, so it may still tell "
             "which to look at first."
         )
-    return [Notice("no_better_than_guessing", detail)]
+    return [Notice(GUESSING, detail)]
 
 
 def _best_guess(

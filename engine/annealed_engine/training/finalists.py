@@ -9,6 +9,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import Notice
 from annealed_engine.learners.base import Learner
 from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.metrics.headline import GUESSING
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.selection.assembly import Weighted, assemble
 from annealed_engine.selection.baseline import anchor_to_shares, has_learned, judge_shares
@@ -22,7 +23,7 @@ from annealed_engine.settings import CommitteeOptions, ModelOptions
 from annealed_engine.training import report
 
 _NOTHING_LEARNED = Notice(
-    "nothing_learned",
+    GUESSING,
     "No model predicted held-out rows better than the class shares do, so this one gives every "
     "row nearly those shares. The columns say too little of the target, or there are too few rows.",
 )

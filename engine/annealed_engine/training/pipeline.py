@@ -117,6 +117,7 @@ def train(
         )
     metrics: dict[str, report.Metrics | None] = {"train": None, "validation": None}
     metrics |= {name: report.measure_split(classifier, each) for name, each in splits.items()}
+    measured = report.warn_of(metrics)
     notices = [
         *study.notices,
         *unembedded,
@@ -124,9 +125,9 @@ def train(
         *find_leaks(study.schema, study.examples.values, study.examples.labels, study.identities),
         *study.plan.notices,
         *(notice for fit, _ in model.parts for notice in fit.notices),
-        *model.notices,
+        *(each for each in model.notices if all(each.code != x.code for x in measured)),
         *missed,
-        *report.warn_of(metrics),
+        *measured,
     ]
     if not model.has_every_row:
         notices.append(_NOT_REFITTED)

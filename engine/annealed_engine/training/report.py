@@ -14,7 +14,7 @@ from annealed_engine.errors import Notice, OutOfTime
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.metrics.evaluation import measure_classifier, segments_for
-from annealed_engine.metrics.headline import warn_if_guessing
+from annealed_engine.metrics.headline import GUESSING, warn_if_guessing
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.selection.assembly import assemble
 from annealed_engine.selection.candidates import Candidate
@@ -25,7 +25,7 @@ from annealed_engine.selection.validation import plan_splits, stricter_validatio
 from annealed_engine.settings import CommitteeOptions, ModelOptions
 
 Metrics = dict[str, Any]
-WARNINGS = ("class_never_predicted", "no_better_than_guessing", "optimistic_validation")
+WARNINGS = ("class_never_predicted", GUESSING, "optimistic_validation")
 """The codes that `warn_of` may give."""
 
 
