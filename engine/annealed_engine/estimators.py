@@ -146,7 +146,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if (rows := self._held_out) is None:
             raise InvalidSettings("no_held_out_rows", "No row was held out of this fit.")
         order = rows.least_likely(len(rows))
-        decisions = self.model_.classifier.rule().decide(rows.probabilities, rows.decisions)
+        decisions = rows.decided(self.model_.classifier.rule())
         return {
             "row": rows.rows[order],
             "label": self.classes_[np.argsort(self._positions)[rows.labels[order]]],

@@ -115,9 +115,12 @@ class Model:
         prediction = self.classifier.predict(values, asked)
         return find_reasons(self.classifier, values, count, prediction, asked).as_lists()
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the native file, which `load` opens and a server imports."""
-        Path(path).write_bytes(native.dump_whole(self.classifier))
+    def save(self, path: str | PathLike[str], *, profile: bool = False) -> None:
+        """Write the native file, which `load` opens and a server imports.
+
+        With `profile`, it holds the training profile even if that passes `max_bytes`.
+        """
+        Path(path).write_bytes(native.dump_whole(self.classifier, profile=profile))
 
     def to_onnx(self) -> bytes:
         return to_onnx(self.classifier)
@@ -131,7 +134,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The file holds none of the caches that prediction fills.
-        return load, (native.dump_whole(self.classifier),)
+        return load, (native.dump_whole(self.classifier, profile=True),)
 
     def _parse(self, rows: Any, columns: Sequence[str] | None, absent: Absent) -> Values:
         schema = self.classifier.schema

@@ -145,6 +145,12 @@ class Decision(Options):
         le=1,
         description="A row whose probability is nearer than this to the threshold gets null.",
     )
+    min_familiarity: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="A row less familiar than this share of the held-out rows gets null.",
+    )
 
     @model_validator(mode="before")
     @classmethod

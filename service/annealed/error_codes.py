@@ -83,6 +83,7 @@ ERROR_CODES = (
     "newer_model_format",
     "no_data",
     "multilabel_target",
+    "no_familiarity",
     "no_features",
     "no_held_out_rows",
     "no_labels",

@@ -20,7 +20,7 @@ from annealed_engine.settings import Decision
 
 ABSTAINED = -1
 _OF_TWO_CLASSES = ("threshold", "goal", "abstain_within")
-_NEVER_ABSTAINING = {"min_confidence": 0.0, "abstain_within": 0.0}
+_NEVER_ABSTAINING = {"min_confidence": 0.0, "abstain_within": 0.0, "min_familiarity": 0.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +53,13 @@ class Rule:
     def may_abstain(self) -> bool:
         return any(getattr(self.decision, name) for name in _NEVER_ABSTAINING)
 
-    def decide(self, probabilities: Floats, decisions: Indices) -> Indices:
-        """The decisions under this rule, given those that the fit makes by itself."""
+    def decide(
+        self, probabilities: Floats, decisions: Indices, familiarity: Floats | None
+    ) -> Indices:
+        """The decisions under this rule, given those that the fit makes by itself.
+
+        The rows' `familiarity` is needed only for `min_familiarity`.
+        """
         asked, positive = self.decision, self.positive
         if self.costs is not None:
             expected = probabilities @ self.costs
@@ -69,6 +74,11 @@ class Rule:
         if asked.abstain_within:
             distance = np.abs(probabilities[:, positive] - np.float32(self.threshold))
             decisions = np.where(distance < asked.abstain_within, ABSTAINED, decisions)
+        if asked.min_familiarity:
+            assert familiarity is not None, "the caller has found what the rule asks for"
+            decisions = np.where(
+                familiarity < np.float32(asked.min_familiarity), ABSTAINED, decisions
+            )
         return decisions
 
 

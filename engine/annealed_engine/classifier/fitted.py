@@ -15,6 +15,7 @@ from pydantic import Field, PositiveFloat
 from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.costs import cost_matrix, decide
 from annealed_engine.classifier.decision import Rule, check_decision, overrule, threshold_of
+from annealed_engine.classifier.familiarity.scale import Familiarity
 from annealed_engine.classifier.members import Ensemble, Members
 from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.classifier.ranges import Finding, Ranges
@@ -22,7 +23,7 @@ from annealed_engine.classifier.typical import TypicalExample
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
-from annealed_engine.errors import Notice
+from annealed_engine.errors import InvalidSettings, Notice
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
@@ -37,6 +38,12 @@ from annealed_engine.settings import (
 from annealed_engine.structures.base import Structure
 
 _BLOCK_ROWS = 2048
+_NO_FAMILIARITY = (
+    "decision.min_familiarity needs to know how familiar held-out rows are, and this model does "
+    "not. If it was trained by an earlier release or with no rows held out, train a version `like` "
+    "it, with validation. If its file left the training profile out to keep to max_bytes, export "
+    "the original with `profile=true`."
+)
 
 
 class Prediction(NamedTuple):
@@ -161,7 +168,14 @@ class Classifier:
         if decision is None:
             return stored
         check_decision(decision, self.classes)
+        if decision.min_familiarity:
+            self.require_familiarity()
         return replace(stored, decision=overrule(stored.decision, decision))
+
+    def require_familiarity(self) -> Familiarity:
+        if self.profile is None or self.profile.familiarity is None:
+            raise InvalidSettings("no_familiarity", _NO_FAMILIARITY)
+        return self.profile.familiarity
 
     def describe_decision(self) -> dict[str, Any] | None:
         """The stored decision, with the threshold that it comes to."""
@@ -172,14 +186,12 @@ class Classifier:
     def predict(self, values: Values, decision: Decision | None = None) -> Prediction:
         rule = self.rule(decision)
         if len(values) <= _BLOCK_ROWS:
-            decisions, probabilities = self.conclude(self.scores(values), self.decision_costs)
-            decisions = rule.decide(probabilities, decisions)
+            decisions, probabilities = self._answer(values, rule)
         else:
             decisions = np.empty(len(values), dtype=np.intp)
             probabilities = np.empty((len(values), len(self.classes)), dtype=np.float32)
             for rows in values.slices(_BLOCK_ROWS):
-                own, shares = self.conclude(self.scores(values.take(rows)), self.decision_costs)
-                decisions[rows], probabilities[rows] = rule.decide(shares, own), shares
+                decisions[rows], probabilities[rows] = self._answer(values.take(rows), rule)
         notices = [each.notice(_name_rows(rows)) for each, rows in self.findings(values)]
         return Prediction(decisions, probabilities, notices)
 
@@ -201,10 +213,18 @@ class Classifier:
         scores = self.ensemble.score_apart(self.ensemble.encode(values), parts)
         shares = self.calibration.apply(scores)
         rule, costs = self._stored_rule, self.decision_costs
-        return [
-            Prediction(rule.decide(shares[p], decide(scores[p], shares[p], costs)), shares[p], [])
-            for p in parts
-        ]
+        predictions = []
+        for part in parts:
+            own, familiarity = shares[part], None
+            if rule.decision.min_familiarity:
+                familiarity = self.familiarity(values.take(part), own)
+            decisions = rule.decide(own, decide(scores[part], own, costs), familiarity)
+            predictions.append(Prediction(decisions, own, []))
+        return predictions
+
+    def familiarity(self, values: Values, probabilities: Floats) -> Floats:
+        """For each row, the share of held-out rows that are no more familiar."""
+        return self.require_familiarity().of(values, probabilities, self.encoding)
 
     def labels(self, decisions: Indices) -> list[str | None]:
         labels: list[str | None] = self._labels.take(decisions).tolist()
@@ -218,6 +238,11 @@ class Classifier:
         """Decisions and calibrated probabilities, from the scores of the classes."""
         probabilities = self.calibration.apply(scores)
         return decide(scores, probabilities, costs), probabilities
+
+    def _answer(self, values: Values, rule: Rule) -> tuple[Indices, Floats]:
+        decisions, shares = self.conclude(self.scores(values), self.decision_costs)
+        familiarity = self.familiarity(values, shares) if rule.decision.min_familiarity else None
+        return rule.decide(shares, decisions, familiarity), shares
 
     @cached_property
     def _stored_rule(self) -> Rule:

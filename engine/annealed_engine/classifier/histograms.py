@@ -39,7 +39,7 @@ _SPARSE_COLUMNS = 128
 _MOST_COMMON = {"categorical": 50, "text": 100}
 _MOST_KNOWN = {"categorical": 20_000, "text": 5_000, "sparse": 20_000}
 """At four bytes each, these keep a profile small beside a model of the same column."""
-_TEXT_CHARACTERS = 500
+TEXT_CHARACTERS = 500
 """Only a text's start is read, which bounds the cost of a row."""
 _GAP_KEY = np.iinfo(np.int32).max
 
@@ -222,7 +222,7 @@ class TermBins:
         order = np.argsort(-rows, kind="stable")
         common = order[rows[order] >= least_common]
         rare = np.flatnonzero((rows >= least_known) & (rows < least_common))
-        sums = {_checksum(terms[place], strings.keeps_case) for place in rare.tolist()}
+        sums = {checksum(terms[place], strings.keeps_case) for place in rare.tolist()}
         named = tuple(terms[place] for place in common.tolist())
         bins = cls(column.name, type, strings.keeps_case, named, np.int32(sorted(sums)))
 
@@ -263,16 +263,16 @@ class _Places(dict[str, int]):
         self._keeps_case, self._unseen = bins.keeps_case, len(bins.common) + 1
         self.update({term: place for place, term in enumerate(bins.common)})
         self._by_checksum = dict.fromkeys(bins.rare.tolist(), len(bins.common))
-        self._by_checksum |= {_checksum(term, bins.keeps_case): at for term, at in self.items()}
+        self._by_checksum |= {checksum(term, bins.keeps_case): at for term, at in self.items()}
 
     def __missing__(self, term: str) -> int:
-        place = self._by_checksum.get(_checksum(term, self._keeps_case), self._unseen)
+        place = self._by_checksum.get(checksum(term, self._keeps_case), self._unseen)
         if place != self._unseen and len(self) < _MOST_KNOWN["text"]:
             self[term] = place
         return place
 
 
-def _checksum(term: str, keeps_case: bool) -> int:
+def checksum(term: str, keeps_case: bool) -> int:
     return zlib.crc32((term if keeps_case else fold(term)).encode(errors="replace")) >> 1
 
 
@@ -284,7 +284,7 @@ def _occurring(strings: Strings) -> tuple[list[str], Indices, int]:
 
 
 def _words(text: str) -> list[str]:
-    return split_words(text[:_TEXT_CHARACTERS]) or [""]
+    return split_words(text[:TEXT_CHARACTERS]) or [""]
 
 
 def _gather_words(texts: Sequence[str], repeats: Indices) -> tuple[list[str], Indices, Doubles]:

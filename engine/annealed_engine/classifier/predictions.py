@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from annealed_engine.classifier.decision import Rule
 from annealed_engine.columns.segments import Segmentation
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
@@ -21,6 +22,7 @@ class LabelledPredictions:
     """By the fit's own rule, whatever decision is stored with a version of it."""
     weights: Floats | None
     segments: tuple[Segmentation, ...] = ()
+    familiarity: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -33,6 +35,14 @@ class LabelledPredictions:
     def of_label(self) -> Floats:
         """Each row's probability of its own label."""
         return self.probabilities[np.arange(len(self)), self.labels]
+
+    def suits(self, rule: Rule) -> bool:
+        return self.familiarity is not None or not rule.decision.min_familiarity
+
+    def decided(self, rule: Rule, places: Indices | slice = slice(None)) -> Indices:
+        """The decisions under a rule that they suit."""
+        familiarity = None if self.familiarity is None else self.familiarity[places]
+        return rule.decide(self.probabilities[places], self.decisions[places], familiarity)
 
     def least_likely(self, count: int) -> Indices:
         """The places of so many rows, least likely label first; those that tie, by row."""

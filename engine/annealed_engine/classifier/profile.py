@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 from pydantic import Field
 
+from annealed_engine.classifier.familiarity.scale import Familiarity
 from annealed_engine.classifier.histograms import Binned, NumberBins, SparseBins, TermBins
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
@@ -40,6 +41,8 @@ class TrainingProfile:
     classes: tuple[str, ...]
     counts: Floats
     """As `count` would give them."""
+    familiarity: Familiarity | None = None
+    """Training finds it if it holds rows out."""
 
     def __post_init__(self) -> None:
         if self.counts.shape != (self.starts[-1] + 2 * len(self.classes) + 2,):

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from annealed_engine.classifier.decision import without_abstention
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.columns.values import odd_spellings
-from annealed_engine.errors import InvalidModelFile
+from annealed_engine.errors import CannotExport, InvalidModelFile
 from annealed_engine.export.archive import Archive, attach, damaged, read_attached
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.sentences.card import Card
@@ -67,11 +68,29 @@ def load_profile(data: bytes) -> TrainingProfile:
     return _PROFILES.load(data)
 
 
-def dump_whole(classifier: Classifier) -> bytes:
-    """The file with the model's sentence encoders in it, so that it works anywhere."""
+def check_can_decide(file: bytes, min_familiarity: float | None) -> None:
+    """Refuse to hand out a file that lacks what its stored decision needs."""
+    if min_familiarity and not read_attached(file, _PROFILE):
+        raise CannotExport(
+            "cannot_export",
+            "The model's decision.min_familiarity needs its training profile, for which max_bytes "
+            "leaves no room. Ask for the larger file with `profile=true`, or use a decision "
+            "without it.",
+        )
+
+
+def dump_whole(classifier: Classifier, *, profile: bool = False) -> bytes:
+    """The file with the model's sentence encoders in it, so that it works anywhere.
+
+    With `profile` it holds any training profile, whatever `max_bytes` says.
+    """
+    file = dump(classifier)
+    if profile and classifier.profile is not None:
+        file = with_profile(file, dump_profile(classifier.profile))
+    check_can_decide(file, classifier.rule().decision.min_familiarity)
     encoders = {each.card.digest: each for each in classifier.encoding.sentence_encoders}
     packed = {digest: each.files.read() for digest, each in encoders.items()}
-    return with_encoders(dump(classifier), packed)
+    return with_encoders(file, packed)
 
 
 def with_encoders(file: bytes, packed: Mapping[str, bytes]) -> bytes:
@@ -102,7 +121,7 @@ def load(
     # Each piece has checked itself; only a prediction shows that they fit together.
     with blaming_the_file():
         blank = classifier.schema.parse_rows([{}], absent="missing")
-        prediction = classifier.predict(blank)
+        prediction = classifier.predict(blank, without_abstention(None))
         check_finite(prediction.probabilities)
         if attached := read_attached(data, _PROFILE):
             profile = _PROFILES.load(attached, is_foreign=is_foreign)
@@ -110,6 +129,8 @@ def load(
             if profile.classes != classifier.classes or counts.shape != profile.counts.shape:
                 raise damaged("its training profile is another model's")
             classifier = replace(classifier, profile=profile)
+            if is_foreign and profile.familiarity is not None:
+                check_finite(classifier.familiarity(blank, prediction.probabilities))
         if classifier.positive is None and len(classifier.classes) == 2:
             return replace(classifier, positive=_likely_rarer(classifier))
     return classifier

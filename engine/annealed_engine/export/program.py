@@ -16,6 +16,7 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics import graph
 from annealed_engine.numerics.graph import Node
+from annealed_engine.settings import Decision
 from annealed_engine.structures.pooling import Pooling
 
 MAX_SPARSE_COLUMNS = 10_000
@@ -32,6 +33,7 @@ class Program:
 
 def describe(classifier: Classifier, format_name: str, inputs: Inputs) -> Program:
     check_sparse_width(classifier.schema, format_name)
+    check_exportable(classifier.rule().decision, format_name)
     _check_names([*classifier.schema.names, *classifier.classes], format_name)
     if not classifier.encoding.width:
         raise CannotExport(
@@ -55,6 +57,15 @@ def describe_encoding(encoding: Encoding, inputs: Inputs) -> Program:
     """A program that only encodes, by which to tell what that part of an export takes."""
     row = _side_by_side(_blocks(encoding, inputs, np.float32), np.float32)
     return Program(inputs, row.argmax(), row)
+
+
+def check_exportable(decision: Decision, format_name: str) -> None:
+    if decision.min_familiarity:
+        raise CannotExport(
+            "cannot_export",
+            f"An export to {format_name} cannot tell how familiar a row is, and so would ignore "
+            "decision.min_familiarity. Use the native file, or a decision without it.",
+        )
 
 
 def check_sparse_width(schema: Schema, format_name: str) -> None:

@@ -60,6 +60,14 @@ def split_words(text: str) -> list[str]:
     return _any_words().findall(fold(text))
 
 
+def distinct_words(text: str) -> list[str]:
+    """Each word once. In a script that marks no words, fragments stand in for them."""
+    words = split_words(text)
+    if _UNSPACED.search(text):
+        words = [each for word in words for each in _fragments(word, is_long=True) or [word]]
+    return list(dict.fromkeys(words))
+
+
 def is_pair(term: str) -> bool:
     return " " in term and term[0] != FRAGMENT
 

@@ -13,6 +13,7 @@ from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import CannotExport, InvalidSettings, Notice
 from annealed_engine.explanations import column_effects
 from annealed_engine.explanations.medians import median_rows
+from annealed_engine.export.program import check_exportable
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.assembly import with_importance
 from annealed_engine.selection.candidates import (
@@ -33,6 +34,7 @@ from annealed_engine.training.embedding import (
     warn_of_unused,
     with_typical_examples,
 )
+from annealed_engine.training.familiarity import check_familiarity_can_be_found, find_familiarity
 from annealed_engine.training.finalists import Finalist
 from annealed_engine.training.trainer import SaveCheckpoint, Trainer
 
@@ -97,6 +99,8 @@ def train(
     _check(study)
     if study.settings.decision and study.settings.decision.goal:
         check_goal_can_be_sought(study.judge.labels if study.folds else None)
+    if study.settings.decision and study.settings.decision.min_familiarity:
+        check_familiarity_can_be_found(study)
     resumed = Checkpoint.load(checkpoint)
     context = context or Context()
     trainer = Trainer(study, context, resumed, map_trials, save_checkpoint, count_threads)
@@ -115,6 +119,7 @@ def train(
         splits |= report.predict_stricter_splits(
             study, winner, model.options, model.tuning, context
         )
+    familiarity, splits = find_familiarity(study, classifier, splits)
     metrics: dict[str, report.Metrics | None] = {"train": None, "validation": None}
     metrics |= {name: report.measure_split(classifier, each) for name, each in splits.items()}
     measured = report.warn_of(metrics)
@@ -149,10 +154,10 @@ def train(
         classifier.schema,
         study.examples.values,
         study.classes,
-        classifier.rule().decide(answers.probabilities, answers.decisions),
+        answers.decided(classifier.rule()),
         answers.probabilities,
     )
-    classifier = replace(classifier, profile=profile)
+    classifier = replace(classifier, profile=replace(profile, familiarity=familiarity))
     effects = column_effects(classifier, study.examples.values, study.settings.seed)
     medians = median_rows(classifier, study.examples.values, study.examples.labels)
     return Outcome(classifier, metrics, trace, notices, predictions, effects, medians)
@@ -163,6 +168,8 @@ def _check(study: Study) -> None:
     study.portfolio.lanes(study.classes)
     if study.settings.decision is not None:
         check_decision(study.settings.decision, study.classes)
+        if study.sizing.export is not None:
+            check_exportable(study.settings.decision, study.sizing.export.upper())
     check_splits(study.labelled, study.settings.validation, study.settings.seed)
 
 

@@ -81,7 +81,7 @@ def measure_split(classifier: Classifier, split: Split, before: Metrics | None =
     metrics = measure_classifier(
         classifier,
         predictions.labels,
-        classifier.rule().decide(predictions.probabilities, predictions.decisions),
+        predictions.decided(classifier.rule()),
         predictions.probabilities,
         weights=predictions.weights,
         segments=predictions.segments,

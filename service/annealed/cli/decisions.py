@@ -25,6 +25,14 @@ MinConfidence = Annotated[
 AbstainWithin = Annotated[
     float | None, typer.Option(min=0, max=1, help="Leave the label empty this near the threshold.")
 ]
+MinFamiliarity = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        max=1,
+        help="No label if less familiar than this share of known rows.",
+    ),
+]
 _SHOWN = [step / 20 for step in range(1, 20)]
 
 
@@ -53,6 +61,7 @@ def decide(
     costs: Costs = None,
     min_confidence: MinConfidence = None,
     abstain_within: AbstainWithin = None,
+    min_familiarity: MinFamiliarity = None,
     reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
@@ -63,6 +72,7 @@ def decide(
         threshold=threshold,
         min_confidence=min_confidence,
         abstain_within=abstain_within,
+        min_familiarity=min_familiarity,
     )
     with connected() as client:
         version = client.models.decide(model, decision, reason=reason)

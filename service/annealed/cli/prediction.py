@@ -14,7 +14,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from annealed.cli.decisions import AbstainWithin, MinConfidence, Threshold, decision_of
+from annealed.cli.decisions import (
+    AbstainWithin,
+    MinConfidence,
+    MinFamiliarity,
+    Threshold,
+    decision_of,
+)
 from annealed.cli.output import print_json, printable, warn
 from annealed.cli.shared import AsJson, ModelRef, ReadAs, TableFile, connected, json_object
 from annealed.spreadsheets import FORMULA, NUMBER
@@ -41,6 +47,7 @@ def predict(
     threshold: Threshold = None,
     min_confidence: MinConfidence = None,
     abstain_within: AbstainWithin = None,
+    min_familiarity: MinFamiliarity = None,
     reasons: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Add the N columns that speak most for each label."),
@@ -60,7 +67,10 @@ def predict(
         raise typer.BadParameter("it takes neither --keep nor --read-as.", param_hint="--json")
     needs_batch = keep or read_as or file.suffix.lower() not in _DELIMITED_SUFFIXES
     decision = decision_of(
-        threshold=threshold, min_confidence=min_confidence, abstain_within=abstain_within
+        threshold=threshold,
+        min_confidence=min_confidence,
+        abstain_within=abstain_within,
+        min_familiarity=min_familiarity,
     )
     options: PredictOptions = {"decision": decision}
     if reasons:

@@ -93,6 +93,8 @@ def _describe_decision(decision: dict[str, Any], positive_class: str | None) -> 
         parts.append(f"no label below a confidence of {decision['min_confidence']:g}")
     if decision["abstain_within"]:
         parts.append(f"no label within {decision['abstain_within']:g} of the threshold")
+    if decision["min_familiarity"]:
+        parts.append(f"no label below a familiarity of {decision['min_familiarity']:g}")
     return ", ".join(parts)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from annealed.cli.decisions import Goal, Threshold, decision_of
+from annealed.cli.decisions import Goal, MinFamiliarity, Threshold, decision_of
 from annealed.cli.output import note, print_facts, print_json, warn
 from annealed.cli.reports import metric_facts, print_model, print_segments
 from annealed.cli.shared import AsJson, ModelRef, ReadAs, Reason, TableFile, connected, json_object
@@ -61,6 +61,7 @@ def train(
     segment_by: SegmentBy = None,
     threshold: Threshold = None,
     goal: Goal = None,
+    min_familiarity: MinFamiliarity = None,
     like: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Reuse that model's target and settings.")
     ] = None,
@@ -95,6 +96,7 @@ def train(
         "segment_by": segment_by,
         "decision.threshold": threshold,
         "decision.goal": decision_of(goal).get("goal"),
+        "decision.min_familiarity": min_familiarity,
         "like": like,
         "time_limit_s": time_limit,
         "seed": seed,
@@ -139,13 +141,18 @@ def evaluate(
     model: ModelRef,
     file: TableFile,
     segment_by: SegmentBy = None,
+    min_familiarity: MinFamiliarity = None,
     read_as: ReadAs = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure a model on a labelled table."""
     with connected() as client:
         evaluation = client.evaluate(
-            model, file, segment_by=segment_by, read_as=json_object(read_as, "--read-as")
+            model,
+            file,
+            decision=decision_of(min_familiarity=min_familiarity) or None,
+            segment_by=segment_by,
+            read_as=json_object(read_as, "--read-as"),
         )
         warn(evaluation.warnings)
         if as_json:

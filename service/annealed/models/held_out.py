@@ -36,8 +36,7 @@ def list_rows(model: LoadedModel, paging: Paging) -> Json:
     backend, classifier = current_backend(), model.classifier
     held_out = _require(backend, model)
     places = held_out.least_likely(paging.offset + paging.limit)[paging.offset :]
-    probabilities, labels = held_out.probabilities[places], held_out.labels[places]
-    decisions = classifier.rule().decide(probabilities, held_out.decisions[places])
+    labels, decisions = held_out.labels[places], held_out.decided(classifier.rule(), places)
     columns = {
         "row": (held_out.rows[places] + 1).tolist(),
         "label": classifier.labels(labels),

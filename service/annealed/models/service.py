@@ -247,6 +247,9 @@ def read_file(backend: Backend, entry: Entry, *, with_profile: bool) -> bytes:
     packed = {digest: backend.storage.read(key) for digest, key in entry.encoder_files}
     file = native.with_encoders(backend.storage.read(entry.file_key), packed)
     if not with_profile:
+        with backend.database.read() as session:
+            decision = find(session, entry.id).description.get("decision") or {}
+        native.check_can_decide(file, decision.get("min_familiarity"))
         return file
     if entry.profile_key is None:
         raise Conflict("no_profile", f"{entry.name}@{entry.version} {NO_PROFILE}")

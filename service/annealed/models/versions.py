@@ -35,18 +35,20 @@ def derive(ref: str, decision: StoredDecision, cause: Cause, call: Idempotency) 
     validation = kept.get(held_out.VALIDATION)
     classifier = service.open_for_measuring(backend, parent.id)
     check_decision(decision, classifier.classes)
+    if decision.min_familiarity:
+        classifier.require_familiarity()
     if decision.goal is not None and validation is None:
         raise Invalid("no_held_out_rows", f"decision.goal: {held_out.explain_absence(parent.ref)}")
     classifier, missed = with_decision(classifier, decision, validation)
     if classifier.profile is not None and (answers := validation or kept.get("train")):
         # Drift is measured against the labels that this version gives.
-        decisions = classifier.rule().decide(answers.probabilities, answers.decisions)
+        decisions = answers.decided(classifier.rule())
         profile = classifier.profile.with_answers(decisions, answers.probabilities)
         classifier = replace(classifier, profile=profile)
     metrics = {
         split: report.measure_split(classifier, report.Split(predictions), before[split])
         for split, predictions in kept.items()
-        if predictions is not None
+        if predictions is not None and predictions.suits(classifier.rule())
     }
     notices = [*_lasting_notices(parent), *missed, *report.warn_of(metrics)]
 

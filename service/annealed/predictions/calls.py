@@ -26,6 +26,8 @@ MAX_LISTED_REASONS = 1_000_000
 _CANDIDATE_US = 0.4
 _REASON_US, _PREDICTIONS_PER_EXPLANATION = 1, 5
 _NUMBER_AS_TEXT_US = 0.5
+_FAMILIARITY_US = 25
+"""For a column of a call, and again for each hundred rows."""
 _PAIR_OF_CLASSES_US = 0.01
 """To fill one entry of a matrix of costs, or to apply it to a hundred rows."""
 
@@ -120,7 +122,10 @@ def admit(
             )
         row_us += _PREDICTIONS_PER_EXPLANATION * cost.row_us + _REASON_US * listed
     call_us = rows * row_us + len(call.body) * cost.byte_us
-    if any(each and each.costs is not None for each in (options.decision, classifier.decision)):
+    decisions = options.decision, classifier.decision
+    if any(each and each.min_familiarity for each in decisions):
+        call_us += _FAMILIARITY_US * (len(classifier.schema.columns) + 4) * (1 + rows / 100)
+    if any(each and each.costs is not None for each in decisions):
         call_us += _PAIR_OF_CLASSES_US * len(classifier.classes) ** 2 * (1 + rows / 100)
     if call.is_on_loop and call_us > LOOP_BUDGET_US:
         raise TooSlowForLoop

@@ -54,6 +54,7 @@ class QueryOptions(Options):
     id_column: str | None = Field(None, description="The column of a CSV body that holds `ids`.")
     min_confidence: float | None = Field(None, ge=0, le=1)
     abstain_within: float | None = Field(None, ge=0, le=1)
+    min_familiarity: float | None = Field(None, ge=0, le=1)
 
 
 class Candidate(BaseModel):

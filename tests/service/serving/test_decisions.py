@@ -220,3 +220,50 @@ def test_the_command_line_decides(server, model):
     assert "for a recall of 0.9" in annealed("decide", model["id"], "--goal", "recall=0.9")
     assert len(annealed("thresholds", model["id"], "--at", "0.2", "--at", "0.4").splitlines()) == 3
     assert len(json.loads(annealed("held-out", model["id"], "--limit", "3", "--json"))) == 3
+
+
+def test_every_route_turns_unfamiliar_rows_away(server, client, model, name):
+    frame = pd.DataFrame({"x": [0, 0, 2], "y": [0, 40, 0], "label": ["no", "no", "yes"]})
+    rows, asked = frame[["x", "y"]].to_dict("records"), {"min_familiarity": 0.05}
+    labels, path = ["no", None, "yes"], f"/v1/models/{model['id']}"
+    answer = client.post(f"{path}/predict", json={"rows": rows, "decision": asked})
+    assert answer.json()["labels"] == labels
+    as_csv = {"content": frame.to_csv(index=False), "headers": {"Content-Type": "text/csv"}}
+    assert client.post(f"{path}/predict", params=asked, **as_csv).json()["labels"] == labels
+    inputs = [
+        {"name": x, "shape": [3], "datatype": "FP64", "data": frame[x].tolist()} for x in "xy"
+    ]
+    request = {"inputs": inputs, "parameters": asked}
+    outputs = client.post(f"/v2/models/{model['id']}/infer", json=request).json()["outputs"]
+    assert outputs[0]["data"] == ["no", "", "yes"]
+
+    job = {"dataset_id": server.upload(as_csv["content"])["id"], "decision": asked}
+    batch = run_job(server, f"{path}/batches", **job)["result"]
+    assert [row["label"] or None for row in from_csv(client.get(batch["url"]).text)] == labels
+    assert run_job(server, f"{path}/evaluations", **job)["result"]["metrics"]["abstained_rows"] == 1
+
+    version = derive(client, model, asked)
+    path = f"/v1/models/{version['id']}"
+    assert version["metrics"]["validation"]["abstained_rows"] == pytest.approx(40, abs=3)
+    assert client.post(f"{path}/predict", json={"rows": rows}).json()["labels"] == labels
+    assert refusal(client.get(f"{path}/export?format=onnx")) == (422, "cannot_export")
+    import_model(server, client.get(f"{path}/export").content, name)
+    assert client.post(f"/v1/models/{name}/predict", json={"rows": rows}).json()["labels"] == labels
+
+
+def test_familiarity_is_kept_beside_a_file_with_no_room_for_it(server, client, table, name):
+    algorithm = {"kind": "auto", "kinds": ["maxent"], "max_bytes": 2000}
+    small, asked = server.train(table, algorithm=algorithm), {"min_familiarity": 0.05}
+    version, request = derive(client, small, asked), {"rows": [{"x": 0, "y": 40}]}
+    path = f"/v1/models/{version['id']}"
+    assert version["size"]["bytes"] <= 2000
+    assert refusal(client.get(f"{path}/export")) == (422, "cannot_export")
+    whole = import_model(server, client.get(f"{path}/export?profile=true").content, name)
+    for ref in (version["id"], whole["id"]):
+        assert client.post(f"/v1/models/{ref}/predict", json=request).json()["labels"] == [None]
+
+    bare = import_model(server, client.get(f"/v1/models/{small['id']}/export").content, name)
+    job = {"dataset_id": table}
+    for route, body in (("predict", request), ("versions", {}), ("batches", job)):
+        answer = client.post(f"/v1/models/{bare['id']}/{route}", json=body | {"decision": asked})
+        assert refusal(answer) == (422, "no_familiarity")

@@ -79,6 +79,7 @@ class RequestParameters(Parameters):
     threshold: float | None = Field(None, description=_SHORT)
     min_confidence: float | None = Field(None, description=_SHORT)
     abstain_within: float | None = Field(None, description=_SHORT)
+    min_familiarity: float | None = Field(None, description=_SHORT)
     decision: Annotated[dict[str, Any] | None, BeforeValidator(_decode)] = Field(
         None, description="As under `/v1`. The protocol's own clients send it as JSON text."
     )

@@ -1,0 +1,149 @@
+"""One column's values as a few bins, of which the last holds the gaps."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from annealed_engine.classifier.histograms import checksum
+from annealed_engine.columns.values import MISSING, Strings, Values
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, take_columns
+from annealed_engine.numerics.tagged import Tagged
+
+_NUMBER_BINS = 8
+_OWN_BINS, _MOST_KNOWN = 22, 2_000
+"""Categories with a bin each, and all that are told from unseen ones."""
+_MOST_HOLLOWS, _HOLLOW_SHARE = 3, 0.2
+"""A stretch with no value is a hollow if it takes this share of a column's range."""
+_NATS_OUTSIDE = 6.0
+"""Times log(1 + tenths of the range). A normal value is turned away from about five deviations."""
+_LARGEST = 1e38
+
+
+class Binning(Tagged, ABC):
+    """The bins of one column."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def bins(self, values: Values) -> Indices: ...
+
+    def outside(self, values: Values) -> Doubles | float:
+        """The surprise, in nats, of each value for lying far from every value of its bin."""
+        return 0.0
+
+
+def read_number(values: Values, source: str | int) -> Floats:
+    """A column by its name, or by its position in the sparse block, in single precision."""
+    if isinstance(source, str):
+        return values.column(source).clip(-_LARGEST, _LARGEST).astype(np.float32)
+    assert values.sparse is not None, "a schema with a sparse block parses one"
+    column: Floats = take_columns(values.sparse, np.array([source])).toarray()[:, 0]
+    return column
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers(Binning):
+    """Bins of about equal shares. A value that many rows hold has one to itself."""
+
+    source: str | int
+    edges: Floats
+    stretches: Floats
+    """(stretches, 2): where the values lie, from the least to the greatest."""
+    kind: Literal["numbers"] = "numbers"
+
+    @classmethod
+    def fit(cls, source: str | int, values: Values) -> "Numbers":
+        column = read_number(values, source)
+        distinct, rows = np.unique(column[~np.isnan(column)], return_counts=True)
+        if not len(distinct):
+            return cls(source, np.zeros(0, np.float32), np.zeros((1, 2), np.float32))
+        is_heavy = rows * _NUMBER_BINS >= rows.sum()
+        steps = np.diff((rows.cumsum() - rows / 2) * _NUMBER_BINS // rows.sum()) > 0
+        is_edge = steps | is_heavy[:-1] | is_heavy[1:] | (len(distinct) <= _NUMBER_BINS)
+        widths = np.diff(distinct)
+        widest = np.sort(np.argsort(-widths)[:_MOST_HOLLOWS])
+        hollows = widest[widths[widest] > _HOLLOW_SHARE * widths.sum()]
+        stretches = distinct[np.column_stack([[0, *(hollows + 1)], [*hollows, -1]])]
+        return cls(source, (distinct[:-1] + widths / 2)[is_edge], stretches)
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 2
+
+    def bins(self, values: Values) -> Indices:
+        column = read_number(values, self.source)
+        return np.where(np.isnan(column), self.size - 1, self.edges.searchsorted(column))
+
+    def outside(self, values: Values) -> Doubles:
+        column = read_number(values, self.source).astype(np.float64)
+        low, high = self.stretches.T[:, :, None]
+        distances = np.fmax(np.maximum(low - column, column - high).min(axis=0), 0)
+        return np.asarray(_NATS_OUTSIDE * np.log1p(distances / self._tenth))
+
+    @cached_property
+    def _tenth(self) -> float:
+        """Of the range without its hollows, so that one outlier does not stretch it."""
+        low, high = self.stretches.T.astype(np.float64)
+        return float((high - low).sum() or high[-1] - low[0] or abs(low[0]) or 1) / 10
+
+
+@dataclass(frozen=True, eq=False)
+class Categories(Binning):
+    """A bin for each common category, one for the rare, and one for the unseen.
+
+    A category of a single row counts as unseen, so that bin is as full as new rows will find it.
+    """
+
+    name: str
+    known: Indices
+    """Checksums, commonest first."""
+    kind: Literal["categories"] = "categories"
+
+    @classmethod
+    def fit(cls, name: str, values: Values) -> "Categories":
+        column = values.strings[name]
+        codes, rows = np.unique(column.codes[column.codes != MISSING], return_counts=True)
+        kept = codes[np.argsort(-rows, kind="stable")[: min(np.sum(rows > 1), _MOST_KNOWN)]]
+        return cls(name, np.array(_checksums(column, kept), np.int32))
+
+    @property
+    def size(self) -> int:
+        return min(len(self.known), _OWN_BINS + 1) + 2
+
+    def bins(self, values: Values) -> Indices:
+        column, unseen = values.strings[self.name], self.size - 2
+        codes, spread = np.unique(column.codes, return_inverse=True)
+        is_held = codes != MISSING
+        bins = np.full(len(codes), self.size - 1)
+        bins[is_held] = [self._bins.get(key, unseen) for key in _checksums(column, codes[is_held])]
+        return bins[spread]
+
+    @cached_property
+    def _bins(self) -> dict[int, int]:
+        return {key: min(rank, _OWN_BINS) for rank, key in enumerate(self.known.tolist())}
+
+
+def _checksums(column: Strings, codes: Indices) -> list[int]:
+    return [checksum(column.levels[code], column.keeps_case) for code in codes.tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class Presence(Binning):
+    """Whether there is a value: of a text, or of a date, since dates move on by nature."""
+
+    name: str
+    kind: Literal["presence"] = "presence"
+
+    @property
+    def size(self) -> int:
+        return 2
+
+    def bins(self, values: Values) -> Indices:
+        if self.name in values.strings:
+            return np.asarray(values.strings[self.name].codes == MISSING, np.intp)
+        return np.asarray(np.isnan(values.column(self.name)), np.intp)
