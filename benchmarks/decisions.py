@@ -22,6 +22,7 @@ from annealed_engine.metrics.thresholds import count_at_thresholds
 from annealed_engine.model import Model
 from annealed_engine.settings import Goal, TrainingSettings
 from annealed_engine.training import Outcome, Study, train
+from annealed_engine.training.delivered import as_delivered
 from annealed_engine.training.goals import MARGIN, find_threshold
 from benchmarks.data import TARGET, read_frame
 from benchmarks.report import records
@@ -102,7 +103,7 @@ def frames(options: argparse.Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def tables(options: argparse.Namespace) -> str:
-    cases = []
+    cases, ratios = [], defaultdict(list)
     for name, frame in frames(options):
         if frame[TARGET].nunique() == 2:
             outcome, test = fit(frame, options.kind), read_frame(options.data, name, "test")
@@ -110,10 +111,15 @@ def tables(options: argparse.Namespace) -> str:
             labels = test[TARGET].map(model.classes.index).to_numpy()
             new = as_predictions(labels, model.predict(test.drop(columns=TARGET)).probabilities)
             cases.append((outcome.held_out, new, outcome.classifier.positive))
-    tried = [(rate, try_goal(case, Goal(rate=rate), 0.0)) for case in cases for rate in RATES]
-    ratios = np.quantile([each["rate"] / rate for rate, each in tried if each], [0.1, 0.5, 0.9])
-    rates = f"A rate over its goal, at the 10th, 50th and 90th percentile: {ratios.round(2)}"
-    return f"{records(summarise(cases))}\n{rates}"
+            estimated = as_delivered(outcome.held_out, outcome.predictions["train"])
+            for rate in RATES:
+                if found := try_goal((estimated, *cases[-1][1:]), Goal(rate=rate), 0.0):
+                    ratios[rate].append(found["rate"] / rate)
+    rates = records(
+        {"rate": rate, "flagged over the goal, least to most": np.sort(each).round(2).tolist()}
+        for rate, each in ratios.items()
+    )
+    return f"{records(summarise(cases))}\n\n{rates}"
 
 
 def flipped(options: argparse.Namespace) -> str:
@@ -149,6 +155,7 @@ def version(_: argparse.Namespace) -> str:
     frame["region"] = rng.choice([f"r{number}" for number in range(50)], MANY_ROWS)
     calls = {
         "version: goal": ("POST", "/versions", {"decision": {"goal": {"precision": 0.6}}}),
+        "version: rate": ("POST", "/versions", {"decision": {"goal": {"rate": 0.05}}}),
         "version: threshold": ("POST", "/versions", {"decision": {"threshold": 0.2}}),
         "version: costs": ("POST", "/versions", {"decision": {"costs": {"y": {"n": 5}}}}),
         "held-out": ("GET", "/held-out", None),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pydantic import ValidationError
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from annealed_engine.classifier.decision import ABSTAINED
 from annealed_engine.classifier.predictions import LabelledPredictions
@@ -20,6 +20,7 @@ from annealed_engine.metrics.thresholds import count_at_thresholds
 from annealed_engine.settings import Decision, Goal, StoredDecision
 from annealed_engine.training import report
 from annealed_engine.training.deciding import with_decision
+from annealed_engine.training.delivered import as_delivered
 from annealed_engine.training.goals import find_threshold
 from tests.engine.tables import blobs, codes, predicted, trained
 from tests.exports import run_c, run_onnx
@@ -35,7 +36,8 @@ def outcome():
 
 
 def deciding(outcome, **decision):
-    return with_decision(outcome.classifier, StoredDecision(**decision), outcome.held_out)[0]
+    asked, training = StoredDecision(**decision), outcome.predictions["train"]
+    return with_decision(outcome.classifier, asked, outcome.held_out, lambda: training)[0]
 
 
 def answers(classifier, **decision):
@@ -149,10 +151,34 @@ def test_unequal_weights_widen_the_margin():
 
 
 def test_a_rate_has_no_margin(outcome):
-    metrics = report.measure_split(
-        deciding(outcome, goal={"rate": 0.05}), report.Split(outcome.held_out)
-    )
-    assert metrics["per_class"][1]["predicted"] == 50
+    classifier = deciding(outcome, goal={"rate": 0.05})
+    metrics = report.measure_split(classifier, report.Split(outcome.predictions["train"]))
+    assert metrics["positive_rate"] == pytest.approx(0.05, abs=0.003)
+
+
+def with_log_odds(rows, odds):
+    share = expit(odds).astype(np.float32)
+    return replace(rows, probabilities=np.column_stack([1 - share, share]))
+
+
+@pytest.mark.parametrize(("scale", "noise", "pull"), [(0.8, 0, 0), (1, 1, 0.5), (1, 0, 4)])
+def test_a_rate_is_that_of_the_delivered_model(scale, noise, pull):
+    """Its folds are more timid or noisier than it is, or it has learned its labels by heart."""
+    rng = np.random.default_rng(0)
+    rows, new = sample(20_000, rng), sample(100_000, rng)
+    odds = logit(rows.probabilities[:, 1])
+    held_out = with_log_odds(rows, scale * odds + rng.normal(0, noise, len(odds)))
+    training = with_log_odds(rows, odds + pull * (rows.labels - rows.probabilities[:, 1]))
+    threshold = find_threshold(Goal(rate=0.02), as_delivered(held_out, training), 1).threshold
+    assert np.mean(new.probabilities[:, 1] >= threshold) == pytest.approx(0.02, rel=0.3)
+
+
+def test_a_rate_cannot_part_rows_that_the_delivered_model_ties():
+    rng = np.random.default_rng(0)
+    rows = sample(2000, rng)
+    odds = np.where(rows.probabilities[:, 1] > 0.3, 0.0, -2.5)
+    held_out = with_log_odds(rows, odds + rng.normal(0, 0.05, len(odds)))
+    assert find_threshold(Goal(rate=0.05), as_delivered(held_out, with_log_odds(rows, odds)), 1)[1]
 
 
 @pytest.mark.parametrize("goal", [{"precision": 0.999}, {"recall": 1}, {"rate": 0.0001}])
@@ -168,7 +194,12 @@ def test_a_goal_out_of_reach_gets_the_best_there_is(outcome, goal):
 
 @pytest.mark.parametrize(
     "decision",
-    [{"goal": {"recall": 0.9}}, {"costs": COSTS, "abstain_within": 0.03}, {"min_confidence": 0.8}],
+    [
+        {"goal": {"recall": 0.9}},
+        {"goal": {"rate": 0.05}},
+        {"costs": COSTS, "abstain_within": 0.03},
+        {"min_confidence": 0.8},
+    ],
 )
 def test_a_later_decision_is_measured_as_a_jobs_is(outcome, decision):
     job = trained(

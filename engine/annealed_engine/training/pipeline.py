@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from annealed_engine.classifier.decision import check_decision
@@ -186,7 +187,12 @@ def _first_within(study: Study, trainer: Trainer) -> tuple[Finalist, Classifier,
                     continue
                 validated = trainer.validate_on_spare_folds(model)
                 held_out = validated.validation.predictions if validated.validation else None
-                classifier, missed = with_decision(classifier, study.settings.decision, held_out)
+                classifier, missed = with_decision(
+                    classifier,
+                    study.settings.decision,
+                    held_out,
+                    partial(report.predict_on, classifier, study.examples),
+                )
                 if sizing.admits(classifier):
                     return validated, classifier, missed
                 # No other model is sure to be found again under another limit.

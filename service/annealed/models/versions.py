@@ -39,7 +39,7 @@ def derive(ref: str, decision: StoredDecision, cause: Cause, call: Idempotency) 
         classifier.require_familiarity()
     if decision.goal is not None and validation is None:
         raise Invalid("no_held_out_rows", f"decision.goal: {held_out.explain_absence(parent.ref)}")
-    classifier, missed = with_decision(classifier, decision, validation)
+    classifier, missed = with_decision(classifier, decision, validation, lambda: kept.get("train"))
     if classifier.profile is not None and (answers := validation or kept.get("train")):
         # Drift is measured against the labels that this version gives.
         decisions = answers.decided(classifier.rule())

@@ -104,7 +104,9 @@ def test_a_new_version_measures_its_segments_by_its_own_decision(server, model):
     assert strict["headline"]["value"] > model.headline.value
     before, after = (each["validation"]["segments"] for each in (model.metrics, strict["metrics"]))
     assert [each["auc"] for each in before] == [each["auc"] for each in after]
-    assert sum(each["positive_rate"] * each["rows"] for each in after) == pytest.approx(100, abs=2)
+    whole = strict["metrics"]["validation"]
+    flagged = sum(each["positive_rate"] * each["rows"] for each in after)
+    assert flagged == pytest.approx(whole["positive_rate"] * whole["rows"])
     assert "past&lt;img" in server.client.get(f"/v1/models/{strict['id']}/report").text
 
 
