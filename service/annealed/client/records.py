@@ -46,6 +46,7 @@ class Feature(Record):
 class Column(Feature):
     missing: int
     distinct: int
+    left_out: str | None = None
 
 
 class SparseColumns(Record):

@@ -30,7 +30,7 @@ SAMPLES = [
     Sample(
         name="wall",
         title="The wall",
-        description="A small cluster hides behind a wall of the other class. "
+        description="A small generated cluster hides behind a wall of the other class. "
         "Watch annealing find it.",
         settings={
             "target": "label",
@@ -49,7 +49,7 @@ SAMPLES = [
     Sample(
         name="bananas",
         title="Bananas",
-        description="Ripe or not, from brown spots and age. "
+        description="Generated bananas: ripe or not, from brown spots and age. "
         "Maximum entropy finds rules that you can read.",
         settings={
             "target": "label",

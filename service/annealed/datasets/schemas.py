@@ -111,6 +111,10 @@ class DatasetColumn(BaseModel):
     max: float | str | None
     quantiles: dict[str, float | str] | None
     frequent: list[FrequentValue] | None = Field(description="Of categories, text and few numbers.")
+    left_out: str | None = Field(
+        description="The warning with which training leaves it out by default, if any: "
+        "`constant_columns`, `counter_columns` or `identifier_columns`."
+    )
 
 
 class SparseColumns(BaseModel):

@@ -21,6 +21,7 @@ from annealed.store import idempotency, storage
 from annealed.store.backend import Backend
 from annealed.store.pagination import Page, Paging, paginate
 from annealed_engine.columns.dates import write_date
+from annealed_engine.columns.inference.choice import left_out_as
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.schema import Schema
@@ -94,13 +95,13 @@ def present(row: DatasetRow) -> Dataset:
         row_count=row.row_count,
         read_as=row.read_as,
         warnings=[Notice(**warning) for warning in row.warnings],
-        columns=[_present_column(profile) for profile in row.profiles()],
+        columns=[_present_column(profile, row.row_count) for profile in row.profiles()],
         sparse=sparse,
         created_at=row.created_at,
     )
 
 
-def _present_column(profile: Profile) -> DatasetColumn:
+def _present_column(profile: Profile, row_count: int) -> DatasetColumn:
     def shown(value: float) -> float | str:
         return write_date(value) if profile.type == "datetime" else value
 
@@ -115,4 +116,5 @@ def _present_column(profile: Profile) -> DatasetColumn:
         max=None if profile.maximum is None else shown(profile.maximum),
         quantiles=quantiles or None,
         frequent=frequent or None,
+        left_out=left_out_as(profile, row_count),
     )

@@ -38,7 +38,7 @@ def card(page, title):
 
 
 def drop(page, name, text):
-    expect(page.get_by_text("Drop a table here")).to_be_visible()
+    expect(page.get_by_role("heading", level=1)).to_be_visible()
     files = page.evaluate_handle(
         """([name, text]) => {
             const files = new DataTransfer();
@@ -47,7 +47,7 @@ def drop(page, name, text):
         }""",
         [name, text],
     )
-    page.dispatch_event(".drop", "drop", {"dataTransfer": files})
+    page.dispatch_event("main", "drop", {"dataTransfer": files})
 
 
 def assert_drawn_and_inert(page):

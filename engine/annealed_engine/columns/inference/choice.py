@@ -71,8 +71,8 @@ def choose_features(
         column.name: reason
         for column in candidates
         if not included
-        and (reason := _uselessness(column, source.row_count))
-        and (not (column.doubt or column.name in types) or reason == "constant_columns")
+        and (reason := left_out_as(column, source.row_count))
+        and (column.name not in types or reason == "constant_columns")
     }
     ordered = [c.name for c in candidates if c.name in reasons and _predicts(source, c, labels)]
     if len(reasons) == len(candidates) and not source.sparse_width:
@@ -210,6 +210,12 @@ def _predicts(source: TableSource, column: Profile, labels: Callable[[], Indices
     # An `id` in the order of a file that was sorted by its label predicts it, and means nothing.
     is_key = _IDENTIFIER_NAME.search(column.name) and not _COUNT_NAME.search(column.name)
     return not (is_key and (np.diff(values) > 0).all()) and predicts(values, labels())
+
+
+def left_out_as(column: Profile, row_count: int) -> str | None:
+    """Why training leaves a column out by default, as far as its profile alone can tell."""
+    reason = _uselessness(column, row_count)
+    return reason if reason == "constant_columns" or not column.doubt else None
 
 
 def _uselessness(column: Profile, row_count: int) -> str | None:

@@ -34,8 +34,14 @@ async function silence(body) {
   }
   if (!(await succeeds(fetch("healthz"))))
     return new ApiError(0, "unreachable", "The server does not answer. Is it still running?");
-  const cause = file ? "The file may be larger than it, or a proxy before it, takes." : "Try again.";
-  return new ApiError(0, "interrupted", `The server is running, but the request broke off. ${cause}`);
+  const cause = file
+    ? "The file may be larger than it, or a proxy before it, takes."
+    : "Try again.";
+  return new ApiError(
+    0,
+    "interrupted",
+    `The server is running, but the request broke off. ${cause}`,
+  );
 }
 
 /** A successful response. When the server wants a key, ask for one and try again. */

@@ -2,10 +2,11 @@
 
 import { request } from "./api.js";
 
-/** Yield {id, type, data} for each event after `lastId`, until the server closes the stream. */
+/** Yield {id, type, data} for `open` and then each event after `lastId`, until the server closes the stream. */
 export async function* events(url, lastId, signal) {
   const headers = lastId ? { "Last-Event-ID": lastId } : {};
   const response = await request(url, { headers, signal });
+  yield { id: lastId, type: "open", data: {} };
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {

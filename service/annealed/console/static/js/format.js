@@ -33,6 +33,17 @@ export const moment = orDash((time) =>
   new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
 );
 
+const inUtc = (time, style) => new Date(time).toLocaleString(undefined, { timeZone: "UTC", ...style });
+
+/** The day of a date in a table. Those are in UTC, and another zone would move some by a day. */
+export const day = orDash((time) => inUtc(time, { dateStyle: "medium" }));
+
+/** A date in a table, with its time of day unless that is midnight. */
+export const date = orDash((time) => {
+  if (time.includes("T00:00:00")) return day(time);
+  return inUtc(time, { dateStyle: "medium", timeStyle: time.endsWith(":00Z") ? "short" : "medium" });
+});
+
 /** "time_limit" as "time limit". */
 export const words = (name) => name.replaceAll("_", " ");
 

@@ -16,6 +16,10 @@ export function field(label, control, hint) {
   );
 }
 
+/** Like `field`, for a `content` of several controls. */
+export const group = (label, content, hint) =>
+  h("fieldset.field", h("legend", label), content, hint && h("small", hint));
+
 /** `choices` are values, or [value, text] pairs. */
 export function select(choices, chosen, attributes = {}) {
   const options = choices.map((choice) => {
@@ -30,7 +34,7 @@ export const errorNotice = ({ message, detail }, labels) =>
   h("p.notice.error", { role: "alert" }, detail ? reword(detail, labels).text : message);
 
 function unfold(element) {
-  for (let outer = element; (outer = outer.parentElement?.closest("details")); ) outer.open = true;
+  for (let outer = element; (outer = outer.parentElement?.closest("details"));) outer.open = true;
 }
 
 // A browser cannot point at an invalid field that is folded away, and would block its form unseen.
@@ -39,8 +43,9 @@ addEventListener("invalid", ({ target }) => unfold(target), { capture: true });
 const labelOf = (control) => (control.labels?.[0] ?? control.querySelector("legend"))?.textContent;
 
 /**
- * Put an error just after `anchor`, and in view. A control within `scope` whose `name` is a field of
- * the API lends that field its label, and is unfolded and marked if the error is about it.
+ * Put an error in view, and return a function that takes it away. A control within `scope` whose
+ * `name` is a field of the API lends that field its label. If the error is about that control, it is
+ * unfolded and marked and has the error beneath it. Any other error goes just after `anchor`.
  */
 export function showRefusal(error, anchor, scope) {
   const controls = [...(scope?.querySelectorAll("[name]:enabled") ?? [])].filter(labelOf);
@@ -52,8 +57,9 @@ export function showRefusal(error, anchor, scope) {
     unfold(control);
     control.ariaInvalid = "true";
   }
-  anchor.after(notice);
-  blamed[0]?.focus();
+  const own = blamed[0]?.closest(".keyed, .fields, .inline-form") ?? blamed[0]?.closest(".field");
+  (own ?? anchor).after(notice);
+  (blamed[0]?.elements?.[0] ?? blamed[0])?.focus();
   notice.scrollIntoView({ block: "nearest" });
   return () => {
     notice.remove();

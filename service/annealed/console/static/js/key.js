@@ -8,7 +8,7 @@ let pendingQuestion = null;
 
 export const storedKey = () => sessionStorage.getItem(SLOT);
 
-function store(key) {
+export function storeKey(key) {
   if (key) sessionStorage.setItem(SLOT, key);
   else sessionStorage.removeItem(SLOT);
   document.querySelector("#forget-key").hidden = !key;
@@ -35,14 +35,14 @@ async function ask() {
       "The server's ANNEALED_API_KEY, or one from “annealed keys create”. It is kept until you close this tab.",
     ),
   ]);
-  store(given ? input.value.trim() : null);
+  storeKey(given ? input.value.trim() : null);
   return given;
 }
 
 export function offerToForgetKey(button) {
   button.hidden = !storedKey();
   button.addEventListener("click", () => {
-    store(null);
+    storeKey(null);
     location.reload();
   });
 }

@@ -4,9 +4,13 @@ import { fill, h } from "./dom.js";
 import { offerToForgetKey } from "./key.js";
 import { comparePage } from "./pages/compare.js";
 import { datasetPage } from "./pages/dataset.js";
+import { datasetsPage } from "./pages/datasets.js";
+import { encodersPage } from "./pages/encoders.js";
 import { homePage } from "./pages/home.js";
 import { jobPage } from "./pages/job.js";
-import { datasetsPage, jobsPage, modelsPage } from "./pages/lists.js";
+import { jobsPage } from "./pages/jobs.js";
+import { keysPage } from "./pages/keys.js";
+import { modelsPage } from "./pages/lists.js";
 import { modelPage } from "./pages/model.js";
 import { offerThemes } from "./theme.js";
 import { empty, loading } from "./widgets.js";
@@ -18,6 +22,8 @@ const PAGES = [
   [/^\/datasets\/([^/]+)$/, datasetPage],
   [/^\/jobs$/, jobsPage],
   [/^\/jobs\/([^/]+)$/, jobPage],
+  [/^\/encoders$/, encodersPage],
+  [/^\/keys$/, keysPage],
   [/^\/models$/, modelsPage],
   [/^\/compare\/([^/]+)$/, comparePage],
   [/^\/models\/([^/]+)(?:\/(\w+))?$/, modelPage],
@@ -35,15 +41,12 @@ async function content(address, signal) {
   return failure({ status: 404, message: "The console has no page at this address." });
 }
 
-function failure(error) {
-  const view =
-    error.status === 404
-      ? empty("Nothing here", error.message, h("a.button", { href: "#/" }, "Go to the start"))
-      : empty(
-          "This page could not be shown",
-          error.message,
-          h("button", { onclick: show }, "Try again"),
-        );
+const DEAD_ENDS = { 403: "Not for this key", 404: "Nothing here" };
+
+function failure({ status, message }) {
+  const view = DEAD_ENDS[status]
+    ? empty(DEAD_ENDS[status], message, h("a.button", { href: "#/" }, "Go to the start"))
+    : empty("This page could not be shown", message, h("button", { onclick: show }, "Try again"));
   document.title = "annealed";
   return h("div.card", { role: "alert" }, view);
 }
@@ -51,6 +54,7 @@ function failure(error) {
 async function show() {
   const isFirst = visit === null;
   visit?.abort();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   visit = new AbortController();
   const { signal } = visit;
   const address = location.hash.slice(1) || "/";

@@ -1,13 +1,18 @@
-import { firstRows, get, post, remove } from "../api.js";
+import { all, firstRows, get, remove } from "../api.js";
 import { h, path } from "../dom.js";
-import { cell, moment, plural } from "../format.js";
+import { cell, date, moment, plural } from "../format.js";
 import { action, deleteButton } from "../forms.js";
 import { columnChoices } from "../train/columns.js";
+import { openReread, rereadDialog } from "../train/copies.js";
+import { openDraft } from "../train/draft.js";
+import { forwardDrops } from "../train/files.js";
 import { trainForm } from "../train/form.js";
 import { readingFacts } from "../train/reading.js";
 import { card, later, link, pageHead, table, warnings } from "../widgets.js";
+import { widthOf } from "./datasets.js";
 import { MODEL_COLUMNS } from "./lists.js";
 
+const OTHER_DATASETS = 100;
 const PREVIEW_ROWS = 6;
 const PREVIEW_COLUMNS = 40;
 
@@ -24,42 +29,47 @@ const READINGS = {
 };
 
 /** For each doubt that the dataset was warned of, buttons that make a settled copy of it. */
-function doubts({ id, warnings: notices }) {
-  const button = ([label, options]) =>
-    action("button", label, async () => {
-      const settled = await post("v1/datasets", { concat: [id], options });
-      location.hash = path`/datasets/${settled.id}`;
-    });
+function doubts(dataset) {
+  const button = ([label, options]) => action("button", label, () => openReread(dataset, options));
   return Object.entries(READINGS)
-    .filter(([code]) => notices.some((notice) => notice.code === code))
+    .filter(([code]) => dataset.warnings.some((notice) => notice.code === code))
     .map(([, readings]) => h("div.row", readings.map(button)));
 }
 
 async function preview({ id, columns }) {
   const shown = columns.slice(0, PREVIEW_COLUMNS).map(({ name, type }) => ({
     title: name,
-    cell: (row) => String(row[name] ?? cell(null)),
+    cell: (row) => (type === "datetime" ? date(row[name]) : String(row[name] ?? cell(null))),
     style: type === "numeric" ? "number" : "",
   }));
-  return table(shown, await firstRows(id, PREVIEW_ROWS));
+  const unshown = columns.length - shown.length;
+  return [
+    table(shown, await firstRows(id, PREVIEW_ROWS)),
+    unshown > 0 && h("p.muted.small", `And ${plural(unshown, "more column")}.`),
+  ];
 }
 
-async function suggestedSettings(sampleName) {
-  const samples = sampleName ? (await get("v1/samples")).items : [];
-  return samples.find(({ name }) => name === sampleName)?.settings ?? {};
-}
-
-export async function datasetPage({ query }, id) {
-  const [dataset, models, suggested] = await Promise.all([
+export async function datasetPage({ query, signal }, id) {
+  forwardDrops(signal);
+  const [dataset, models, datasets, encoders, draft] = await Promise.all([
     get(path`v1/datasets/${id}`),
     get("v1/models", { dataset_id: id, limit: 10 }),
-    suggestedSettings(query.get("sample")),
+    get("v1/datasets", { limit: OTHER_DATASETS }),
+    all("v1/encoders"),
+    openDraft(id, query),
   ]);
-  const { name, columns, sparse } = dataset;
+  // From here on the form keeps its own state, which going Back must find.
+  if (!signal.aborted) history.replaceState(null, "", path`#/datasets/${id}`);
+  const offered = {
+    dataset,
+    otherDatasets: datasets.items.filter((other) => other.id !== id),
+    encoders: encoders.map((encoder) => encoder.name),
+  };
+  const { name, sparse } = dataset;
   const choices = columnChoices(dataset);
   const size = [
     plural(dataset.row_count, "row"),
-    plural(columns.length + (sparse?.count ?? 0), "column"),
+    plural(widthOf(dataset), "column"),
     moment(dataset.created_at),
   ];
   return [
@@ -73,12 +83,13 @@ export async function datasetPage({ query }, id) {
           location.hash = "/datasets";
         },
       ),
+      action("button", "Read it another way", () => rereadDialog(dataset)),
     ),
     warnings(dataset.warnings),
     ...doubts(dataset),
     h(
       "div.with-side",
-      trainForm(dataset, choices, suggested),
+      trainForm(offered, choices, draft),
       h(
         "div.stack",
         card(

@@ -1,13 +1,16 @@
-import { get, request, unlessRefused, upload } from "../api.js";
+import { get, request, unlessRefused } from "../api.js";
 import { fill, h, path } from "../dom.js";
 import { bytes } from "../format.js";
-import { action, errorNotice } from "../forms.js";
+import { action, showRefusal } from "../forms.js";
+import { forwardedFiles, takeDrops, uploadTable } from "../train/files.js";
 import { readingOptions } from "../train/reading.js";
 import { card, loading, table } from "../widgets.js";
 import { MODEL_COLUMNS } from "./lists.js";
 
+const isSameFile = (a, b) => a.name === b.name && a.size === b.size;
+
 function dropZone(signal) {
-  const input = h("input.offscreen", { type: "file", onchange: () => send(input.files[0]) });
+  const input = h("input.offscreen", { type: "file", onchange: () => take([...input.files]) });
   const invitation = () => [
     h("strong", "Drop a table here"),
     h("span.muted", "CSV, Excel, Parquet or JSON, with one column that you want to predict"),
@@ -15,46 +18,54 @@ function dropZone(signal) {
   ];
   const prompt = h("span.prompt", invitation());
   const zone = h("label.drop", input, prompt);
-  const trouble = h("div.stack");
   const options = readingOptions();
+  const again = h("div.row", { hidden: true }, h("button", "Read it again"));
+  const onsubmit = (event) => {
+    event.preventDefault();
+    if (file) send();
+  };
+  const element = h("form.stack", { onsubmit }, zone, options, again);
+  let [file, sending, removeRefusal] = [null, null, null];
 
-  async function send(file) {
-    if (!file || input.disabled) return;
-    input.disabled = true;
-    fill(trouble);
+  function refuse(error) {
+    removeRefusal?.();
+    removeRefusal = showRefusal(error, zone, element);
+  }
+
+  function take([next, ...others]) {
+    input.value = "";
+    if (others.length) refuse({ message: "Drop one file at a time. “Datasets” can join them." });
+    if (!next || others.length) return;
+    // Options that suit one file misread another without a word.
+    if (file && !isSameFile(file, next)) options.reset();
+    file = next;
+    again.hidden = false;
+    element.requestSubmit();
+  }
+
+  async function send() {
+    sending?.abort();
+    sending = new AbortController();
+    const own = sending.signal;
+    removeRefusal?.();
+    again.hidden = true;
     fill(prompt, loading(`Reading ${file.name} (${bytes(file.size)})…`));
     try {
-      const dataset = await upload("v1/datasets", file, {
-        options: JSON.stringify(options.read()),
-      });
+      const dataset = await uploadTable(file, options.read(), { signal: own });
       if (!signal.aborted) location.hash = path`/datasets/${dataset.id}`;
     } catch (error) {
-      fill(
-        trouble,
-        errorNotice(error),
-        h("div.row", h("button", { onclick: () => send(file) }, "Read it again")),
-      );
-      options.open ||= error.status === 422;
-    } finally {
+      if (own.aborted) return;
       fill(prompt, invitation());
-      input.disabled = false;
-      input.value = "";
+      again.hidden = false;
+      options.open ||= error.status === 422;
+      refuse(error);
     }
   }
 
-  // The whole window takes the drop: a near miss would otherwise make the browser open the file.
-  const listen = (type, listener) => addEventListener(type, listener, { signal });
-  listen("dragleave", () => zone.classList.remove("over"));
-  listen("dragover", (event) => {
-    event.preventDefault();
-    zone.classList.add("over");
-  });
-  listen("drop", (event) => {
-    event.preventDefault();
-    zone.classList.remove("over");
-    send(event.dataTransfer.files[0]);
-  });
-  return [zone, options, trouble];
+  takeDrops(signal, take);
+  // A form submits only once it is on the page.
+  setTimeout(take, 0, forwardedFiles());
+  return element;
 }
 
 function sampleButton({ name, title, description }) {
@@ -67,7 +78,7 @@ function sampleButton({ name, title, description }) {
     ],
     async () => {
       const csv = await (await request(path`v1/samples/${name}`)).blob();
-      const dataset = await upload("v1/datasets", new File([csv], `${name}.csv`), { name });
+      const dataset = await uploadTable(new File([csv], `${name}.csv`), {}, { name });
       location.hash = path`/datasets/${dataset.id}?sample=${name}`;
     },
   );

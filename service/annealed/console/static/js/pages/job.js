@@ -1,148 +1,171 @@
-import { get, unlessRefused, post, request } from "../api.js";
+import { get, post, request, unlessRefused } from "../api.js";
 import { fill, h, path, pause, saveFile } from "../dom.js";
 import { events } from "../events.js";
-import { bytes, count, duration, madeOf, modelRef, percent } from "../format.js";
+import { bytes, count, duration, madeOf, modelRef, moment, plural } from "../format.js";
 import { action, errorNotice } from "../forms.js";
+import { headlineText } from "../metrics.js";
+import { forwardDrops } from "../train/files.js";
 import { TrainingView } from "../train/view.js";
-import { badge, facts, link, pageHead, warnings } from "../widgets.js";
-import { jobTitle, secondsTaken } from "./lists.js";
+import { badge, link, pageHead, warnings } from "../widgets.js";
+import { deleteJobButton, hasEnded, jobTitle, secondsTaken, shareDone } from "./jobs.js";
 
-const FINAL = ["succeeded", "failed", "cancelled"];
 const RECONNECT_MS = 1000;
+const CLOCK_MS = 250;
+// Before this share of the work, its pace says little.
+const TELLING_SHARE = 0.05;
 
-function timeLeft({ status, progress, started_at: start, request: { time_limit_s: limit } }) {
-  if (status === "queued") return "Waiting for a free worker…";
-  if (status === "cancelling") return "Stopping…";
-  const elapsed = Math.max((Date.now() - new Date(start)) / 1000, 0);
-  const estimates = [
-    progress >= 0.05 && (elapsed * (1 - progress)) / progress,
-    limit && limit - elapsed,
-  ].filter(Boolean);
-  const left = estimates.length
-    ? `about ${duration(Math.max(Math.ceil(Math.min(...estimates)), 1))} left`
-    : "working out the time left";
-  return `${Math.round(100 * progress)}% · ${left}`;
+const ACTIVITIES = {
+  anneal: () => "Annealing",
+  boost: () => "Growing trees",
+  candidate: () => "Comparing candidates",
+  embed: ({ embedded, texts }) => `Reading texts: ${count(embedded)} of ${count(texts)}`,
+  fit: () => "Fitting",
+  induce: () => "Finding rules",
+  score: () => "Scoring rows",
+};
+
+function timeLeft(job) {
+  const [elapsed, share, limit] = [secondsTaken(job), shareDone(job), job.request.time_limit_s];
+  if (limit && elapsed >= limit) return "finishing";
+  if (share < TELLING_SHARE) return limit && `at most ${duration(Math.ceil(limit - elapsed))} left`;
+  return `about ${duration(Math.max(Math.round((elapsed * (1 - share)) / share), 1))} left`;
 }
 
-function trained(model) {
-  const metrics = model.metrics.validation ?? model.metrics.train;
-  const address = path`#/models/${modelRef(model)}`;
-  return h(
-    "div.row.apart",
-    h(
-      "div",
-      h("h2", `${modelRef(model)} is ready`),
-      h(
-        "p.muted",
-        `Wrong on ${percent(metrics.error)} of ${model.metrics.validation ? "held-out" : "training"} rows, where guessing is wrong on ${percent(metrics.baseline_error)}. ${madeOf(model)} in ${bytes(model.size.bytes)}.`,
-      ),
-    ),
-    h(
-      "div.row",
-      h("a.button", { href: address }, "See the model"),
-      h("a.button.primary", { href: `${address}/predict` }, "Try it"),
-    ),
-  );
+function describeProgress(job, activity) {
+  if (job.status === "queued") return "Waiting for a free worker…";
+  if (job.status === "cancelling") return "Stopping…";
+  const share = `${Math.round(100 * shareDone(job))}%`;
+  const parts = [activity, share, `${duration(secondsTaken(job))} so far`, timeLeft(job)];
+  return parts.filter(Boolean).join(" · ");
 }
+
+const summary = (title, text, ...actions) =>
+  h("div.row.apart", h("div.summary", h("h2", title), h("p.muted", text)), h("div.row", actions));
+
+const modelOf = (id) => get(path`v1/models/${id}`).catch(unlessRefused);
 
 // What a job that succeeded has to show, by its type.
 const RESULTS = {
-  async train({ model_id: id }, training) {
-    const model = await get(path`v1/models/${id}`).catch(unlessRefused);
+  async train({ result: { model_id: id } }, training) {
+    const model = await modelOf(id);
     if (!model) return h("p.muted", "The model that this job made has been deleted.");
     training.showTrace(await get(path`v1/models/${id}/trace`));
-    return trained(model);
+    const address = path`#/models/${modelRef(model)}`;
+    const rows = model.headline.split === "train" ? "its training rows" : "held-out rows";
+    return summary(
+      `${modelRef(model)} is ready`,
+      `${headlineText(model.headline)} Measured on ${rows}. ${madeOf(model)} in ${bytes(model.size.bytes)}.`,
+      h("a.button", { href: address }, "See the model"),
+      h("a.button.primary", { href: `${address}/predict` }, "Try it"),
+    );
   },
-  evaluate: ({ metrics }) =>
-    facts([
-      ["Rows", count(metrics.rows)],
-      ["Error", percent(metrics.error)],
-      ["Baseline error", percent(metrics.baseline_error)],
-      ["Macro F1", percent(metrics.macro_f1)],
-    ]),
-  predict: ({ url, rows }) =>
-    h(
-      "div.row.apart",
-      h("p", `${count(rows)} rows were scored.`),
-      action("button.primary", "Download CSV", async () =>
-        saveFile(await (await request(`.${url}`)).blob(), "predictions.csv"),
-      ),
-    ),
+  async evaluate({ request: { model_id: id }, result: { metrics, evaluation_id: evaluation } }) {
+    const model = await modelOf(id);
+    const href = model && path`#/models/${modelRef(model)}/evaluations?id=${evaluation}`;
+    return summary(
+      `${model ? modelRef(model) : "A deleted model"} was measured on ${plural(metrics.rows, "row")}`,
+      metrics.headline && headlineText(metrics.headline),
+      model && h("a.button.primary", { href }, "See the evaluation"),
+    );
+  },
+  async predict({ request: { model_id: id }, result: { url, rows, failed_rows: failed } }) {
+    const model = await modelOf(id);
+    const download = async () =>
+      saveFile(await (await request(`.${url}`)).blob(), "predictions.csv");
+    return summary(
+      `${model ? modelRef(model) : "A deleted model"} scored ${plural(rows - failed, "row")}`,
+      failed > 0 && `${plural(failed, "row")} could not be read. The file says why.`,
+      action("button.primary", "Download CSV", download),
+    );
+  },
 };
+
+const settingsLink = ({ id, type, request }, style, text) =>
+  type === "train" &&
+  h(`a.${style}`, { href: path`#/datasets/${request.dataset_id}?job=${id}` }, text);
 
 async function outcome(job, training) {
   if (job.status === "succeeded")
-    return [await RESULTS[job.type](job.result, training), warnings(job.warnings)];
+    return [await RESULTS[job.type](job, training), warnings(job.warnings)];
   return [
-    job.error && job.status === "failed"
-      ? errorNotice({ message: job.error.detail })
+    job.status === "failed"
+      ? errorNotice(job.error)
       : h("p", "The job was cancelled, and made nothing."),
-    job.type === "train" && link(path`#/datasets/${job.request.dataset_id}`, "Back to the dataset"),
+    job.type === "train" &&
+      h("div.row", settingsLink(job, "button.primary", "Back to the dataset")),
   ];
 }
 
-/** Tell `listener` of each event until the job ends, through any break in the connection. */
-async function follow(job, listener, signal) {
+/** Yield a job's events until it ends, and an `outage` for each break in the connection. */
+async function* follow(job, signal) {
   let lastId = null;
   while (!signal.aborted) {
     try {
       for await (const event of events(path`v1/jobs/${job.id}/events`, lastId, signal)) {
         lastId = event.id;
-        listener(event);
-        if (event.type === "status" && FINAL.includes(event.data.status)) return;
+        yield event;
+        if (event.type === "status" && hasEnded(event.data)) return;
       }
     } catch (error) {
       if (error.status >= 400 && error.status < 500) throw error;
-      listener({ type: "outage" });
+      // A proxy may cut an idle stream. Only a failure to open the next one is worth telling.
+      if ("status" in error) yield { type: "outage", data: error };
     }
     await pause(RECONNECT_MS);
   }
 }
 
 export async function jobPage({ signal }, id) {
+  forwardDrops(signal);
   const job = await get(path`v1/jobs/${id}`);
-  const training = new TrainingView();
+  const training = new TrainingView(job.request.dataset_id, job.request.target);
   const status = h("span", { role: "status" });
-  const estimate = h("p.muted");
+  const actions = h("div.row");
+  const estimate = h("p.muted.clock");
   const bar = h("div.progress", { role: "progressbar", "aria-label": "Progress" }, h("div"));
   const cancel = action("button", "Cancel", () => post(path`v1/jobs/${id}/cancel`));
-  const panel = h("div.card", h("div.row.apart", estimate, cancel), bar);
-  let isOffline = false;
+  const trouble = h("div.stack");
+  const panel = h("div.card", h("div.row.apart", estimate, cancel), bar, trouble);
+  let activity = "Preparing the rows";
 
   function showProgress() {
     if (status.textContent !== job.status) fill(status, badge(job.status, job.status));
-    fill(
-      estimate,
-      isOffline ? "The server does not answer. The job will go on when it is back…" : timeLeft(job),
-    );
-    bar.ariaValueNow = Math.round(100 * job.progress);
-    bar.firstChild.style.clipPath = `inset(0 ${100 - 100 * job.progress}% 0 0)`;
+    fill(estimate, describeProgress(job, activity));
+    bar.ariaValueNow = Math.round(100 * shareDone(job));
+    bar.firstChild.style.clipPath = `inset(0 ${100 - 100 * shareDone(job)}% 0 0)`;
   }
 
   async function showOutcome() {
     fill(panel, await outcome(job, training).catch(errorNotice));
+    const took = job.started_at && `after ${duration(secondsTaken(job))}`;
+    fill(status, badge(job.status, job.status), " ", h("span.muted.small", took));
     fill(
-      status,
-      badge(job.status, job.status),
-      " ",
-      h("span.muted.small", job.started_at && `after ${duration(secondsTaken(job))}`),
+      actions,
+      deleteJobButton(job, () => (location.hash = "/jobs")),
+      job.status === "succeeded" && settingsLink(job, "button", "Train again"),
     );
   }
 
   function hear({ type, data }) {
-    isOffline = type === "outage";
+    fill(trouble, type === "outage" && h("p.notice", `${data.message} This page keeps trying.`));
+    // Events are replayed from the first, which would take the bar back to where it was then.
+    const progress = Math.max(job.progress, data.progress ?? 0);
     if (type === "status") Object.assign(job, data);
+    job.progress = progress;
     if (type === "progress") {
-      job.progress = Math.max(job.progress, data.progress ?? 0);
+      activity = ACTIVITIES[data.phase]?.(data) ?? activity;
       training.addStep(data);
     }
-    showProgress();
   }
 
   async function watch() {
     showProgress();
-    const clock = setInterval(showProgress, 1000);
-    await follow(job, hear, signal).finally(() => clearInterval(clock));
+    const clock = setInterval(showProgress, CLOCK_MS);
+    try {
+      for await (const event of follow(job, signal)) hear(event);
+    } finally {
+      clearInterval(clock);
+    }
     if (signal.aborted) return;
     await showOutcome();
     // Small tables train in a blink, so show again what there was no time to see.
@@ -151,9 +174,6 @@ export async function jobPage({ signal }, id) {
 
   if (job.status === "succeeded") await showOutcome();
   else watch().catch((error) => fill(panel, errorNotice(error)));
-  return [
-    pageHead({ eyebrow: link("#/jobs", "Jobs"), title: jobTitle(job), badges: status }),
-    panel,
-    training.element,
-  ];
+  const head = { title: jobTitle(job), badges: status, subtitle: moment(job.created_at) };
+  return [pageHead({ eyebrow: link("#/jobs", "Jobs"), ...head }, actions), panel, training.element];
 }

@@ -1,7 +1,7 @@
 // A dataset's columns: their profiles, and which are to be used as what.
 
-import { h } from "../dom.js";
-import { cell, count, percent } from "../format.js";
+import { fill, h } from "../dom.js";
+import { cell, count, day, percent } from "../format.js";
 import { action, select } from "../forms.js";
 import { table } from "../widgets.js";
 
@@ -11,9 +11,17 @@ const TYPES = [
   ["text", "text"],
   ["datetime", "date"],
 ];
+const LEFT_OUT = {
+  constant_columns: "never varies",
+  counter_columns: "counts the rows",
+  identifier_columns: "identifies rows",
+};
 const COLUMNS_AT_ONCE = 100;
 const COLUMNS_WITHOUT_SCROLLING = 25;
 const MOST_SHARES = 6;
+// About two lines of the column.
+const MOST_LETTERS = 56;
+const LONG_TEXT = /^(.{100}).+/su;
 
 /** A box plot: the range, the middle half and the median. */
 function spread({ type, min, max, quantiles }) {
@@ -21,7 +29,7 @@ function spread({ type, min, max, quantiles }) {
   const position = (value) => (isDate ? Date.parse(value) : value);
   const at = (share) =>
     (100 * (position(quantiles[share]) - position(min))) / (position(max) - position(min) || 1);
-  const shown = (value) => (isDate ? value.slice(0, 10) : cell(value));
+  const shown = (value) => (isDate ? day(value) : cell(value));
   const box = h("span", { style: { left: `${at(0.25)}%`, right: `${100 - at(0.75)}%` } });
   const median = h("span.median", { style: { left: `${at(0.5)}%` } });
   const whiskers = h("span.whiskers", { title: `median ${shown(quantiles[0.5])}` }, box, median);
@@ -33,49 +41,89 @@ function commonest(frequent, rowCount) {
   const parts = top.map(({ count: n }, rank) =>
     h("span", { style: { width: `${(100 * n) / rowCount}%`, opacity: 0.85 - rank * 0.12 } }),
   );
-  const names = top
-    .slice(0, 3)
-    .map(({ value, count: n }) => `${value} (${percent(n / rowCount)})`)
-    .join(" · ");
-  return h("div.shares", h("span.track", parts), h("p", { title: names }, names));
+  const names = top.map(({ value, count: n }) =>
+    n > 1 ? `${value} (${percent(n / rowCount).replace(/^0\.0/, "<0.1")})` : value,
+  );
+  // Fewer whole names say more than many that are cut.
+  const fitting = names.filter(
+    (_, rank) => names.slice(0, rank + 1).join("").length <= MOST_LETTERS,
+  );
+  const text = fitting.join(" · ") || names[0]?.replace(LONG_TEXT, "$1…");
+  return h("div.shares", h("span.track", parts), h("p", { title: names.join("\n") }, text));
 }
 
-/** An element whose `read` gives a job's `features`, given the target. */
-export function columnChoices({ columns, row_count: rowCount }) {
-  const excluded = new Set();
-  const types = new Map();
-  const boxes = new Map();
-  let target = null;
+const values = (column, rowCount) =>
+  !column.quantiles || (column.frequent && column.distinct <= MOST_SHARES)
+    ? commonest(column.frequent ?? [], rowCount)
+    : spread(column);
 
-  function markUse(name) {
-    const box = boxes.get(name);
-    box.disabled = name === target;
-    box.checked = name !== target && !excluded.has(name);
-    box.closest("tr")?.classList.toggle("target", name === target);
+/**
+ * The table of columns. `arrange` tells it the target and the columns that have another job, `read`
+ * gives a job's `include`, `exclude` and `types`, and `write` takes them.
+ */
+export function columnChoices({ columns, row_count: rowCount }) {
+  const profiles = new Map(columns.map((column) => [column.name, column]));
+  const shown = new Map();
+  let [ticks, types] = [new Map(), new Map()];
+  let [target, jobs] = [null, new Map()];
+
+  const typeOf = (name) => types.get(name) ?? profiles.get(name).type;
+  /** Why training would leave a column out by itself. */
+  const objection = ({ name, left_out: reason }) => jobs.get(name) ?? LEFT_OUT[reason];
+  const isUsed = (column) =>
+    column.name !== target && (ticks.get(column.name) ?? !objection(column));
+  // Only `include` overrules an objection, and it leaves training no choice of its own.
+  const isOverruled = () => columns.some((column) => objection(column) && isUsed(column));
+  const mayBeKept = ({ name, type, left_out: reason }) =>
+    type === "numeric" &&
+    reason &&
+    reason !== "constant_columns" &&
+    !ticks.has(name) &&
+    !jobs.has(name);
+
+  function mark() {
+    const isExact = isOverruled();
+    for (const [name, { box, note, kind }] of shown) {
+      const column = profiles.get(name);
+      const isTarget = name === target;
+      box.disabled = isTarget;
+      box.checked = isUsed(column);
+      box.indeterminate = !isTarget && !isExact && Boolean(mayBeKept(column));
+      const why = box.indeterminate
+        ? `${objection(column)}; kept if it predicts`
+        : objection(column);
+      fill(note, isTarget ? "to predict" : why);
+      for (const option of kind.options)
+        option.disabled = isTarget && !suitsTarget(name, option.value);
+      kind.value = typeOf(name);
+      box.closest("tr").className = isTarget ? "target" : box.checked ? "" : "unused";
+    }
   }
-  function useBox({ name }) {
-    const onchange = () => (boxes.get(name).checked ? excluded.delete(name) : excluded.add(name));
-    boxes.set(name, h("input", { type: "checkbox", "aria-label": `Use ${name}`, onchange }));
-    return boxes.get(name);
-  }
-  function typeChoice({ name, type }) {
-    const onchange = ({ target: { value } }) =>
-      value === type ? types.delete(name) : types.set(name, value);
-    return select(TYPES, type, { "aria-label": `Type of ${name}`, onchange });
+  const suitsTarget = (name, type) => type === "categorical" || type === profiles.get(name).type;
+
+  function controls({ name, type }) {
+    const box = h("input", { type: "checkbox", "aria-label": `Use ${name}` });
+    const kind = select(TYPES, type, { "aria-label": `Type of ${name}` });
+    box.addEventListener("change", () => ticks.set(name, box.checked));
+    kind.addEventListener("change", () => {
+      if (kind.value === type) return types.delete(name);
+      types.set(name, kind.value);
+      // Whoever corrects a column's type means it to be used.
+      if (name !== target && !ticks.has(name)) ticks.set(name, true);
+    });
+    shown.set(name, { box, kind, note: h("small") });
   }
 
   const list = table(
     [
-      { title: "Use", cell: useBox },
-      { title: "Column", cell: ({ name }) => h("span", { title: name }, name), style: "name" },
-      { title: "Type", cell: typeChoice },
+      { title: "Use", cell: ({ name }) => shown.get(name).box },
       {
-        title: "Values",
-        cell: (column) =>
-          !column.quantiles || (column.frequent && column.distinct <= MOST_SHARES)
-            ? commonest(column.frequent ?? [], rowCount)
-            : spread(column),
+        title: "Column",
+        cell: ({ name }) => [h("span", name), shown.get(name).note],
+        style: "name",
       },
+      { title: "Type", cell: ({ name }) => shown.get(name).kind },
+      { title: "Values", cell: (column) => values(column, rowCount) },
       { title: "Distinct", cell: ({ distinct }) => count(distinct), style: "number" },
       {
         title: "Missing",
@@ -85,26 +133,56 @@ export function columnChoices({ columns, row_count: rowCount }) {
     ],
     [],
   );
+  list.classList.add("columns");
   list.classList.toggle("whole", columns.length <= COLUMNS_WITHOUT_SCROLLING);
-  const showMore = () => {
-    const next = columns.slice(boxes.size, boxes.size + COLUMNS_AT_ONCE);
-    list.addItems(next);
-    for (const { name } of next) markUse(name);
-    more.hidden = boxes.size === columns.length;
-  };
-  const more = action("button", "Show more columns", showMore);
-  showMore();
 
-  return Object.assign(h("div.stack.tight", list, more), {
-    setTarget(name) {
-      target = name;
-      for (const shown of boxes.keys()) markUse(shown);
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a column",
+    "aria-label": "Find a column",
+    hidden: columns.length <= COLUMNS_WITHOUT_SCROLLING,
+    oninput: () => show(COLUMNS_AT_ONCE),
+  });
+  const more = action("button", "Show more columns", () => show(shown.size + COLUMNS_AT_ONCE));
+  function show(limit) {
+    const wanted = search.value.trim().toLowerCase();
+    const found = columns.filter(({ name }) => name.toLowerCase().includes(wanted));
+    shown.clear();
+    found.slice(0, limit).forEach(controls);
+    list.setItems(found.slice(0, limit));
+    more.hidden = found.length <= limit;
+    mark();
+  }
+  show(COLUMNS_AT_ONCE);
+
+  const names = (some) => (some.length ? some.map(({ name }) => name) : undefined);
+  return Object.assign(h("div.stack.tight", search, list, more), {
+    typeOf,
+    used: () => columns.filter(isUsed).map(({ name }) => ({ name, type: typeOf(name) })),
+    arrange(newTarget, newJobs) {
+      [target, jobs] = [newTarget, newJobs];
+      if (!suitsTarget(target, typeOf(target))) types.delete(target);
+      mark();
     },
-    read: () => ({
-      exclude: [...excluded].filter((name) => name !== target),
-      types: Object.fromEntries(
-        [...types].filter(([name]) => name !== target && !excluded.has(name)),
-      ),
-    }),
+    /** Say that the target's values are classes, whatever they look like. */
+    declareClasses: () => types.set(target, "categorical"),
+    read() {
+      const changed = [...types].filter(([name]) => name === target || isUsed(profiles.get(name)));
+      const unticked = columns.filter(({ name }) => name !== target && ticks.get(name) === false);
+      return {
+        ...(isOverruled()
+          ? { include: names(columns.filter(isUsed)) }
+          : { exclude: names(unticked) }),
+        types: changed.length ? Object.fromEntries(changed) : undefined,
+      };
+    },
+    write({ include = [], exclude = [], types: given = {} }, givenTarget) {
+      const included = new Set(include);
+      types = new Map(Object.entries(given).filter(([name]) => profiles.has(name)));
+      ticks = new Map([...types.keys()].map((name) => [name, true]));
+      if (included.size) for (const { name } of columns) ticks.set(name, included.has(name));
+      for (const name of exclude) ticks.set(name, false);
+      ticks.delete(givenTarget);
+    },
   });
 }

@@ -1,24 +1,37 @@
-// The request for a model: a target, and settings that stay folded away.
+// The request for a model: a target and a goal, and settings that stay folded away.
 
 import { post } from "../api.js";
-import { fill, h, path } from "../dom.js";
-import { KINDS, plural } from "../format.js";
-import { field, form, select } from "../forms.js";
+import { fill, h, path, reload } from "../dom.js";
+import { plural } from "../format.js";
+import { field, form, modal } from "../forms.js";
+import { dropDraft, saveDraft } from "./draft.js";
+import { SettingField } from "./field.js";
+import { beyond, merged, parseMore, put, valueAt } from "./request.js";
+import { SETTINGS } from "./settings.js";
 
 const LIKELY_TARGET = /^(label|class|target|outcome|y)$/i;
 const FEW_CLASSES = 30;
-const METHODS = [
-  ["auto", "Try them all"],
-  ...Object.entries(KINDS).map(([kind, { name }]) => [kind, name]),
-];
-const GOALS = [
-  ["", "Automatic"],
-  ["error", "Fewest errors"],
-  ["macro_f1", "Macro F1"],
-  ["log_loss", "Log loss"],
-  ["auc", "AUC"],
-  ["average_precision", "Average precision"],
-];
+const EXAMPLE_CLASSES = 4;
+
+const FOLDS = {
+  "Costs and weights": ["costs", "class_weight", "weight_column", "optimize"],
+  "Validation and segments": [
+    ...Object.keys(SETTINGS).filter((name) => name.startsWith("validation.")),
+    "segment_by",
+  ],
+  "Columns and labels": ["features.monotone", "features.encoders", "labels.case", "labels.missing"],
+  "Advanced settings": ["model_name", "algorithm.kind", "algorithm.export", "seed"],
+};
+
+// A column that one of these names is no feature, unless it is ticked.
+const COLUMN_JOBS = {
+  weight_column: "weighs the rows",
+  "validation.group_by": "groups the rows",
+  "validation.order_by": "orders the rows",
+};
+
+const jobsIn = (request) =>
+  new Map(Object.entries(COLUMN_JOBS).map(([name, job]) => [valueAt(request, name), job]));
 
 /** A column named like a label, or else the last with few values. */
 function guessTarget(columns) {
@@ -28,140 +41,145 @@ function guessTarget(columns) {
   return guess.name;
 }
 
-function parseObject(text) {
+/** The target's classes as far as its profile lists them, commonest first. */
+function classesOf({ frequent, distinct }, { case: letterCase, missing = [] } = {}) {
+  const key = (label) => (letterCase === "fold" ? label.toLowerCase() : label);
+  const skipped = new Set(missing.map(key));
+  const spellings = Map.groupBy(frequent ?? [], ({ value }) => key(value));
+  const rows = (same) => same.reduce((sum, { count }) => sum + count, 0);
+  const known = [...spellings]
+    .filter(([label]) => !skipped.has(label))
+    .sort(([, a], [, b]) => rows(b) - rows(a))
+    .map(([, [commonest]]) => commonest.value);
+  const unlisted = Math.max(distinct - (frequent?.length ?? 0), 0);
+  return { known, isComplete: !unlisted, count: known.length + unlisted };
+}
+
+function describeClasses({ known, count }) {
+  const examples = known.slice(0, EXAMPLE_CLASSES).join(", ");
+  const rest = count > EXAMPLE_CLASSES ? "…" : "";
+  return [plural(count, "class", "classes"), examples && `: ${examples}${rest}`];
+}
+
+/** What a setting may depend on, as the fields above it have left `request`. */
+function formState(request, choices, offered) {
+  const target = () => offered.dataset.columns.find(({ name }) => name === request.target);
+  return {
+    ...offered,
+    request,
+    typeOf: choices.typeOf,
+    get labels() {
+      return (target().frequent ?? []).map(({ value }) => value);
+    },
+    get classes() {
+      return classesOf(target(), request.labels);
+    },
+    get usedColumns() {
+      return choices.used();
+    },
+  };
+}
+
+/** Submit a job. If the target does not look like classes, the user may say that it is. */
+async function submit(makeRequest, choices) {
   try {
-    const value = JSON.parse(text.trim() || "{}");
-    if (value?.constructor === Object) return value;
+    return await post("v1/jobs", makeRequest());
   } catch (error) {
-    throw new Error(`“More settings” is not JSON: ${error.message}`);
+    if (!["continuous_target", "multilabel_target"].includes(error.code)) throw error;
+    if (!(await modal("Are these classes?", "Each value is a class", h("p", error.message))))
+      throw error;
+    choices.declareClasses();
+    return post("v1/jobs", makeRequest());
   }
-  throw new Error(`“More settings” must be an object, such as {"seed": 1}.`);
 }
 
-function advancedSettings({ algorithm: { kind = "auto", ...options } = {}, time_limit_s: limit }) {
-  const extra = h("textarea.code", { rows: 4, spellcheck: "false", placeholder: '{"seed": 1}' });
-  const suggestion = Object.keys(options).length ? JSON.stringify({ algorithm: options }) : "";
-  extra.value = suggestion;
-  function onchange() {
-    // A sample's options belong to its method.
-    if (extra.value === suggestion) extra.value = "";
-    kilobytes.disabled = method.value !== "auto";
-  }
-  const method = select(METHODS, kind, { onchange });
-  const name = h("input", { placeholder: "from the dataset" });
-  const seconds = h("input", {
-    type: "number",
-    min: 1,
-    step: "any",
-    placeholder: "none",
-    value: limit,
-  });
-  const kilobytes = h("input", { type: "number", min: 1, step: "any", placeholder: "none" });
-  kilobytes.disabled = kind !== "auto";
-  const goal = select(GOALS);
-  const balance = select([
-    ["", "As they come"],
-    ["balanced", "Count as much as common ones"],
-  ]);
-  const letterCase = select([
-    ["", "Ask me"],
-    ["fold", "Are one class"],
-    ["keep", "Are two classes"],
-  ]);
-  const blanks = h("select");
-
-  const element = h(
-    "details",
-    h("summary", "Advanced settings"),
-    h(
-      "div.stack.tight",
-      field("Model name", name, "Use a name again to make its next version."),
-      field("Method", method),
-      field("Time limit in seconds", seconds),
-      field("Size limit in kB", kilobytes, "A small model then learns from a committee."),
-      field("Aim for", goal),
-      field("Rare classes", balance),
-      field("Labels such as Yes and yes", letterCase),
-      field("Labels such as NA", blanks),
-      field("More settings", extra, "Any other fields of POST /v1/jobs, as JSON."),
-    ),
+/** `offered` is {dataset, otherDatasets, encoders}, and `choices` the table of its columns. */
+export function trainForm(offered, choices, draft) {
+  const { dataset } = offered;
+  const fields = new Map(
+    Object.entries(SETTINGS).map(([name, setting]) => [name, new SettingField(name, setting)]),
   );
-  return Object.assign(element, {
-    setTarget({ frequent }) {
-      const skippable = (frequent ?? []).map(({ value }) => [
-        JSON.stringify([value]),
-        `Skip rows labelled ${value}`,
-      ]);
-      fill(blanks, [...select([["", "Ask me"], ["[]", "Are classes"], ...skippable]).options]);
-      blanks.value = "";
-    },
-    read(features) {
-      const more = parseObject(extra.value);
-      return {
-        model_name: name.value.trim() || undefined,
-        time_limit_s: Number(seconds.value) || undefined,
-        optimize: goal.value || undefined,
-        class_weight: balance.value || undefined,
-        ...more,
-        algorithm: {
-          kind: method.value,
-          max_bytes: (!kilobytes.disabled && Math.round(1000 * kilobytes.value)) || undefined,
-          ...more.algorithm,
-        },
-        features: {
-          ...more.features,
-          exclude: features.exclude.concat(more.features?.exclude ?? []),
-          types: { ...features.types, ...more.features?.types },
-        },
-        labels: {
-          case: letterCase.value || undefined,
-          missing: blanks.value ? JSON.parse(blanks.value) : undefined,
-          ...more.labels,
-        },
-      };
-    },
-  });
-}
-
-/** `suggested` holds a sample's settings, or nothing. */
-export function trainForm(dataset, choices, suggested) {
-  const names = dataset.columns.map(({ name }) => name);
-  const target = select(names, suggested.target ?? guessTarget(dataset.columns), {
-    onchange: showTarget,
-  });
+  const more = h("textarea.code", { name: "more", rows: 4, spellcheck: "false" });
   const classes = h("p.muted.small");
-  const advanced = advancedSettings(suggested);
+  const tallies = Object.values(FOLDS).map(() => h("span.badge.alias"));
+  let target = null;
+  let suggestion = draft.suggestion;
 
-  function showTarget() {
-    const column = dataset.columns[target.selectedIndex];
-    const examples = column.frequent
-      ?.slice(0, 4)
-      .map(({ value }) => value)
-      .join(", ");
-    const more = column.distinct > 4 ? "…" : "";
-    fill(classes, plural(column.distinct, "class", "classes"), examples && `: ${examples}${more}`);
-    choices.setTarget(column.name);
-    advanced.setTarget(column);
+  /** Bring each field up to date, with the values of `given` if any, and return the request. */
+  function refresh(given) {
+    const request = {};
+    const state = formState(request, choices, offered);
+    for (const [name, field] of fields) {
+      field.update(state);
+      if (given) field.value = valueAt(given, name);
+      else if (field.setting.ofTarget && request.target !== target) field.value = undefined;
+      put(request, name, field.value);
+      if (name === "target" || name in COLUMN_JOBS)
+        choices.arrange(request.target, jobsIn(request));
+    }
+    target = request.target;
+    for (const [name, value] of Object.entries(choices.read()))
+      put(request, `features.${name}`, value);
+    fill(classes, describeClasses(state.classes));
+    return request;
+  }
+
+  function remember() {
+    const settings = refresh();
+    Object.values(FOLDS).forEach((names, place) => {
+      const isSet = (name) => ![undefined, "auto"].includes(valueAt(settings, name));
+      const isLast = place === tallies.length - 1;
+      const set = names.filter(isSet).length + (isLast && more.value.trim() !== "");
+      fill(tallies[place], `${set} set`).hidden = !set;
+    });
+    saveDraft(dataset.id, { settings, more: more.value, suggestion });
+    return settings;
   }
 
   async function train() {
-    const request = {
-      dataset_id: dataset.id,
-      target: names[target.selectedIndex],
-      ...advanced.read(choices.read()),
-    };
-    const job = await post("v1/jobs", request).catch((error) => {
-      advanced.open ||= error.code === "ambiguous_labels";
-      throw error;
-    });
-    location.hash = path`/jobs/${job.id}`;
+    const request = () => merged({ dataset_id: dataset.id, ...remember() }, parseMore(more.value));
+    location.hash = path`/jobs/${(await submit(request, choices)).id}`;
   }
 
-  showTarget();
-  const fields = [
-    h("h2", "Train a model"),
-    h("div.stack.tight", field("Column to predict", target), classes),
-    advanced,
+  const { features: { include, exclude, types, ...features } = {}, ...others } = draft.settings;
+  const given = { target: guessTarget(dataset.columns), ...others, features };
+  choices.write({ include, exclude, types }, given.target);
+  // What no field can hold is shown as JSON, so that nothing is dropped unseen.
+  const unheld = beyond(given, refresh(given));
+  more.value = draft.more ?? (suggestion = unheld ? JSON.stringify(unheld) : "");
+
+  fields.get("algorithm.kind").element.addEventListener("change", () => {
+    // Options that came with a sample or a job belong to its method.
+    if (more.value !== suggestion) return;
+    const { algorithm, ...rest } = parseMore(more.value);
+    more.value = suggestion = Object.keys(rest).length ? JSON.stringify(rest) : "";
+  });
+
+  const shown = (...names) => names.map((name) => fields.get(name).element);
+  const folds = Object.entries(FOLDS).map(([title, names], place) =>
+    h("details", h("summary", title, " ", tallies[place]), h("div.stack", shown(...names))),
+  );
+  const hint = "Any other fields of POST /v1/jobs, as JSON.";
+  folds.at(-1).lastChild.append(field("More settings", more, hint));
+  const startOver = () => {
+    dropDraft(dataset.id);
+    reload();
+  };
+  const content = [
+    h(
+      "div.row.apart",
+      h("h2", "Train a model"),
+      h("button.quiet.compact", { type: "button", onclick: startOver }, "Start over"),
+    ),
+    h("div.stack.tight", shown("target"), classes),
+    shown("positive_class", "decision"),
+    h("div.keyed.limits", shown("time_limit_s", "algorithm.max_bytes")),
+    h("div.folds", folds),
   ];
-  return form("form.card.side", fields, h("button.primary.large", "Train"), train);
+  const element = form("form.card.side", content, h("button.primary.large", "Train"), train);
+  for (const part of [element, choices]) part.addEventListener("change", remember);
+  // A number that is still being typed has had no `change` when the user goes Back.
+  element.addEventListener("input", ({ target }) => target.matches("select") || remember());
+  remember();
+  return element;
 }

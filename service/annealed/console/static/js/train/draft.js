@@ -1,0 +1,44 @@
+// What the training form holds: {settings, more}. A tab keeps it for each dataset.
+
+import { get, unlessRefused } from "../api.js";
+import { path } from "../dom.js";
+import { KINDS } from "../format.js";
+import { beyond } from "./request.js";
+
+// A job's stored request spells these out, though nobody asked for them.
+const DEFAULTS = {
+  features: { include: [], exclude: [] },
+  validation: { method: "auto" },
+  segment_by: [],
+  seed: 0,
+};
+
+const slot = (datasetId) => `annealed.draft.${datasetId}`;
+
+export const saveDraft = (datasetId, draft) =>
+  sessionStorage.setItem(slot(datasetId), JSON.stringify(draft));
+export const dropDraft = (datasetId) => sessionStorage.removeItem(slot(datasetId));
+export const savedDraft = (datasetId) => JSON.parse(sessionStorage.getItem(slot(datasetId)));
+
+async function jobSettings(id) {
+  const job = await get(path`v1/jobs/${id}`).catch(unlessRefused);
+  if (!job) return undefined;
+  const { dataset_id, encoder_ids, ...request } = job.request;
+  const { kinds } = request.algorithm;
+  const hasEveryKind = Object.keys(KINDS).every((kind) => kinds?.includes(kind));
+  const settings = beyond(request, { ...DEFAULTS, algorithm: hasEveryKind && { kinds } });
+  // Here, unlike elsewhere, null is a choice.
+  const { encoders } = request.features;
+  if (Object.values(encoders ?? {}).length) settings.features = { ...settings.features, encoders };
+  return settings;
+}
+
+const sampleSettings = async (sample) =>
+  (await get("v1/samples")).items.find(({ name }) => name === sample)?.settings;
+
+/** The settings of the job or the sample that the address names, or else what was left here. */
+export async function openDraft(datasetId, query) {
+  const [job, sample] = [query.get("job"), query.get("sample")];
+  const settings = job ? await jobSettings(job) : sample && (await sampleSettings(sample));
+  return settings ? { settings } : (savedDraft(datasetId) ?? { settings: {} });
+}
