@@ -110,11 +110,16 @@ def describe_members(classifier: Classifier, file_bytes: int) -> list[dict[str, 
 
 
 def load(
-    data: bytes, *, is_foreign: bool = False, read_encoder: Callable[[Card], bytes] | None = None
+    data: bytes,
+    *,
+    is_foreign: bool = False,
+    read_encoder: Callable[[Card], bytes] | None = None,
+    positive: int | None = None,
 ) -> Classifier:
     """A file that `is_foreign` is refused if it would take memory out of all proportion.
 
-    `read_encoder` gives the packed files of a sentence encoder that the file does not carry.
+    `read_encoder` gives the packed files of a sentence encoder that the file does not carry, and
+    `positive` the position of the positive class, if the file does not name it.
     """
     classifier = _ARCHIVE.load(data, is_foreign=is_foreign)
     _find_encoders(classifier, data, read_encoder)
@@ -132,7 +137,8 @@ def load(
             if is_foreign and profile.familiarity is not None:
                 check_finite(classifier.familiarity(blank, prediction.probabilities))
         if classifier.positive is None and len(classifier.classes) == 2:
-            return replace(classifier, positive=_likely_rarer(classifier))
+            positive = _likely_rarer(classifier) if positive is None else positive
+            return replace(classifier, positive=positive)
     return classifier
 
 

@@ -34,7 +34,9 @@ def load(backend: Backend, entry: Entry) -> LoadedModel:
     file = backend.storage.read(entry.file_key)
     keys = dict(entry.encoder_files)
     classifier = native.load(
-        file, read_encoder=lambda card: backend.storage.read(keys[card.digest])
+        file,
+        read_encoder=lambda card: backend.storage.read(keys[card.digest]),
+        positive=entry.positive,
     )
     classifier = with_profile(backend, classifier, entry.profile_key)
     return LoadedModel(entry, classifier, estimate_bytes(classifier, len(file)))

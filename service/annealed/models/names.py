@@ -59,6 +59,7 @@ class Entry(NamedTuple):
     profile_key: str | None = None
     encoder_files: tuple[tuple[str, str], ...] = ()
     """The digest and the key of each of its sentence encoders."""
+    positive: int | None = None
 
 
 def is_reference(text: str) -> bool:

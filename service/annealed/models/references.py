@@ -40,9 +40,11 @@ class AllReferences:
 
 
 def _versions(session: Session, *filters: ColumnElement[bool]) -> dict[str, Entry]:
-    columns = ModelRow.id, ModelRow.name, ModelRow.version, ModelRow.file_key, SideFileRow.file_key
+    columns = ModelRow.id, ModelRow.name, ModelRow.version, ModelRow.file_key, ModelRow.positive
     is_profile = (SideFileRow.model_id == ModelRow.id) & (SideFileRow.name == PROFILE)
-    query = select(*columns).outerjoin(SideFileRow, is_profile).where(*filters)
+    query = (
+        select(*columns, SideFileRow.file_key).outerjoin(SideFileRow, is_profile).where(*filters)
+    )
     uses = select(ModelRow.id, EncoderRow.digest, EncoderRow.file_key).select_from(EncoderUseRow)
     connection, files = session.connection(), defaultdict[str, dict[str, str]](dict)
     for model_id, digest, key in connection.execute(
@@ -50,10 +52,11 @@ def _versions(session: Session, *filters: ColumnElement[bool]) -> dict[str, Entr
     ):
         files[model_id][digest] = key
     refs = {}
-    for model_id, name, version, key, profile in connection.execute(
+    for model_id, name, version, key, positive, profile in connection.execute(
         query.order_by(ModelRow.version)
     ):
-        entry = Entry(model_id, name, version, key, profile, tuple(sorted(files[model_id].items())))
+        encoder_files = tuple(sorted(files[model_id].items()))
+        entry = Entry(model_id, name, version, key, profile, encoder_files, positive)
         refs[entry.id] = refs[f"{entry.name}@{entry.version}"] = entry
         refs[entry.name] = refs[f"{entry.name}@{LATEST}"] = entry
     return refs

@@ -45,9 +45,11 @@ def find(session: Session, ref: str) -> ModelRow:
     raise unknown_model(ref)
 
 
-def load_classifier(backend: Backend, file_key: str) -> Classifier:
+def load_classifier(backend: Backend, row: ModelRow) -> Classifier:
     read_encoder = partial(encoders.read_files, backend)
-    return native.load(backend.storage.read(file_key), read_encoder=read_encoder)
+    return native.load(
+        backend.storage.read(row.file_key), read_encoder=read_encoder, positive=row.positive
+    )
 
 
 def show(backend: Backend, ref: str) -> Model:
@@ -56,37 +58,29 @@ def show(backend: Backend, ref: str) -> Model:
         shown = present(row)
     if shown.positive_class is None and len(shown.classes) == 2:
         # Imported before models named one, so only the file can say.
-        shown.positive_class = load_classifier(backend, row.file_key).positive_class
+        shown.positive_class = load_classifier(backend, row).positive_class
     return shown
 
 
 def present(row: ModelRow) -> Model:
     aliases = [alias.alias for alias in row.aliases]
     fields = fields_of(row, aliases, {split.split: split.whole() for split in row.splits})
-    return Model(**fields | {"positive_class": _recorded_positive_class(row)})
+    positive = None if row.positive is None else fields["classes"][row.positive]
+    return Model(**{"positive_class": positive} | fields)
 
 
 def open_for_measuring(backend: Backend, model_id: str) -> Classifier:
-    """The classifier, with the positive class and the headline's metric that the model shows."""
+    """The classifier, with its profile and the metric of the headline that the model shows."""
     with backend.database.read() as session:
         row = find(session, model_id)
-        positive = _recorded_positive_class(row)
         metrics = {each.split: each.details for each in row.splits}
         profile_key = side_files.keys_of(session, row.id).get(side_files.PROFILE)
-    classifier = load_classifier(backend, row.file_key)
+    classifier = load_classifier(backend, row)
     classifier = side_files.with_profile(backend, classifier, profile_key)
     if classifier.criterion is None and (split := headline_split(metrics)):
         criterion = earlier_criterion(row.description["settings"], metrics[split])
         classifier = replace(classifier, criterion=criterion)
-    if positive is None:
-        return classifier
-    return replace(classifier, positive=classifier.classes.index(positive))
-
-
-def _recorded_positive_class(row: ModelRow) -> str | None:
-    """A model of format 1 has it only in the metrics of its training rows."""
-    records = [row.description, *(each.details for each in row.splits if each.split == "train")]
-    return next(filter(None, (each.get("positive_class") for each in records)), None)
+    return classifier
 
 
 def fields_of(
@@ -214,6 +208,7 @@ def saving(
             **classifier.size,
             "bytes": len(file),
             "kind": classifier.kind,
+            "positive": classifier.positive,
             "description": _describe(classifier, len(file)),
             "file_key": drafts[0].key,
             "trace_key": None if trace is None else drafts[1].key,

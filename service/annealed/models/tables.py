@@ -142,6 +142,8 @@ class ModelRow(Base):
     warnings: Mapped[list[dict[str, Any]]]
     description: Mapped[dict[str, Any]]
     """What the file says of itself, so that showing a model need not open it."""
+    positive: Mapped[int | None]
+    """The position of its positive class, which a file of format 1 does not name."""
 
     aliases: Mapped[list[AliasRow]] = relationship(order_by=AliasRow.alias, viewonly=True)
     splits: Mapped[list[MetricsRow]] = relationship(

@@ -88,7 +88,7 @@ def check(
     schemas = [schema]
     if holder is not None:
         _check_holder(holder, dataset, target)
-        schemas.append(service.load_classifier(backend, holder.file_key).schema)
+        schemas.append(service.load_classifier(backend, holder).schema)
     for each in schemas:
         each.check_fits(source, "promote: the dataset")
 
@@ -116,7 +116,7 @@ def compare(
         incumbent = None
         if holder is not None:
             _check_holder(holder, dataset, candidate.settings.target)
-            incumbent = service.load_classifier(backend, holder.file_key)
+            incumbent = service.load_classifier(backend, holder)
         comparison = Comparison(study, candidate, source, leaked | logged, check_cancelled)
         verdict = comparison.decide(incumbent, holder.ref if holder else "", promote)
         verdict = replace(verdict, reason=verdict.reason + _describe_skipped(leaked, logged))

@@ -36,7 +36,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
         dataset = datasets.find(session, request.dataset_id)
         like_row = None if request.like is None else models.find(session, request.like)
         added = encoders.list_all(session)
-    like = None if like_row is None else models.load_classifier(backend, like_row.file_key)
+    like = None if like_row is None else models.load_classifier(backend, like_row)
     settings = _choose_settings(request, like, dataset)
     default_name = like_row.name if like_row else name_from(dataset.name)
     seen = list_seen(dataset.id, settings)
@@ -78,7 +78,7 @@ def open_study(backend: Backend, request: StoredTraining, allocate: Allocate) ->
     if request.like is not None:
         with backend.database.read() as session:
             like_row = models.find(session, request.like)
-        like = models.load_classifier(backend, like_row.file_key)
+        like = models.load_classifier(backend, like_row)
     seen = list_seen(request.dataset_id, settings)
     source, *second = _open_sources(backend, seen)
     return Study(

@@ -5,10 +5,14 @@ from dataclasses import replace
 
 import jsonschema_rs
 import pytest
+from alembic import command
+from sqlalchemy import text
 
-from annealed.models import service
+from annealed.models import cache, service
 from annealed.models.history import Cause
 from annealed.models.names import name_from
+from annealed.models.references import references_to
+from annealed.store.migration import alembic_config
 from annealed_engine.export import native
 from tests.engine.fitted import ALGORITHMS, MIXED, fit, table
 from tests.engine.tables import blobs, trained
@@ -230,6 +234,15 @@ def test_a_model_that_recorded_its_positive_class_only_in_metrics_keeps_it(backe
     for name, metrics in (("trained", {"train": recorded}), ("imported", None)):
         with service.saving(backend, unnamed) as saved, backend.database.write() as session:
             saved.register(session, name, "imported", Cause(), metrics=metrics)
+    with backend.database.write() as session:
+        session.execute(text("ALTER TABLE models DROP COLUMN positive"))
+        config = alembic_config()
+        config.attributes["connection"] = session.connection()
+        command.stamp(config, "0007")
+        command.upgrade(config, "0008")
     for name, positive in (("trained", "no"), ("imported", "yes")):
+        with backend.database.read() as session:
+            entry = references_to(session, name)[name]
+        assert cache.load(backend, entry).classifier.positive_class == positive
         assert service.show(backend, name).positive_class == positive
         assert service.open_for_measuring(backend, name).positive_class == positive
