@@ -17,6 +17,8 @@ const FORMATS = {
 
 export const metricTitle = (name) => TITLES[name] ?? name[0].toUpperCase() + words(name.slice(1));
 
+export const isShare = (name) => !(name in FORMATS);
+
 export const metricText = (value, name) =>
   value == null ? "–" : (FORMATS[name] ?? percent)(value);
 

@@ -90,12 +90,12 @@ function patched(row, fresh) {
 }
 
 /** A table over one of the API's lists, which grows a page at a time. `refresh` asks again. */
-export async function pagedTable(url, columns, whenEmpty, limit = 50) {
+export async function pagedTable(url, columns, whenEmpty, limit = 50, filters = {}) {
   const list = table(columns, []);
   list.classList.add("whole");
   const more = action("button", "Show more", () => load(wanted + limit));
   const nothing = h("div", whenEmpty);
-  let [filters, wanted, loads] = [{}, limit, 0];
+  let [wanted, loads] = [limit, 0];
 
   async function load(count) {
     const turn = ++loads;
@@ -123,11 +123,15 @@ export async function pagedTable(url, columns, whenEmpty, limit = 50) {
   return Object.assign(h("div.stack.tight", list, nothing, more), { refresh });
 }
 
-/** `entries` are {name, share: 0 to 1, text, color?}. */
+/** `entries` are {name, share: 0 to 1, text, color?, mark?: another share}. */
 export function bars(entries) {
-  const rows = entries.map(({ name, share, text, color }) => [
-    h("span.name", { title: name }, name),
-    h("span.track", h("span", { style: { width: `${100 * share}%`, background: color ?? "" } })),
+  const rows = entries.map(({ name, share, text, color, mark }) => [
+    h("span.name", name),
+    h(
+      "span.track",
+      h("span", { style: { width: `${100 * share}%`, background: color ?? "" } }),
+      mark != null && h("span.mark", { style: { left: `${100 * mark}%` } }),
+    ),
     h("span.number", text),
   ]);
   return h("div.bars", rows);

@@ -107,11 +107,14 @@ export function chart(label, describe, height = 280) {
     }
   }
 
+  // A page may wait for more answers between making a chart and showing it.
+  let wasShown = false;
   const observer = new ResizeObserver(() => {
     if (element.isConnected) {
+      wasShown = true;
       addEventListener("themechange", draw);
       draw();
-    } else {
+    } else if (wasShown) {
       removeEventListener("themechange", draw);
       observer.disconnect();
       window.Plotly?.purge(element);

@@ -2,20 +2,37 @@
 
 import { h } from "../dom.js";
 import { count, percent } from "../format.js";
+import { metricText } from "../metrics.js";
 import { classColor, color } from "../theme.js";
-import { table } from "../widgets.js";
+import { classLabel, table } from "../widgets.js";
 import { chart, line, percentAxis } from "./chart.js";
 
 const LARGEST_MATRIX = 26;
+const LONGEST_HEADING = 60; // Characters in all the columns' headings, past which they are numbered.
 const UNIT = { range: [-0.02, 1.02] };
+
+const diagonal = () => ({
+  ...line("", [0, 1], [0, 1], color("line-strong"), { dash: "dot", width: 1.5 }),
+  hoverinfo: "skip",
+});
+
+const unitSquare = (xTitle, yTitle) => ({
+  showlegend: false,
+  xaxis: percentAxis(xTitle, UNIT),
+  yaxis: percentAxis(yTitle, UNIT),
+});
+
+/** Plotly's own legend would cut a long name. */
+const legend = (curves, classes) =>
+  h(
+    "div.legend",
+    curves.map(({ label }) => classLabel(label, classes)),
+  );
 
 export const calibrationChart = ({ confidence, accuracy, share }) =>
   chart("Accuracy against stated confidence", () => ({
     traces: [
-      {
-        ...line("perfect", [0, 1], [0, 1], color("line-strong"), { dash: "dot", width: 1.5 }),
-        hoverinfo: "skip",
-      },
+      diagonal(),
       {
         x: confidence,
         y: accuracy,
@@ -33,11 +50,7 @@ export const calibrationChart = ({ confidence, accuracy, share }) =>
         hoverinfo: "text",
       },
     ],
-    layout: {
-      showlegend: false,
-      xaxis: percentAxis("stated confidence", UNIT),
-      yaxis: percentAxis("answers that were right", UNIT),
-    },
+    layout: unitSquare("stated confidence", "answers that were right"),
   }));
 
 /** Steps from zero recall, whose area is the average precision. */
@@ -52,27 +65,51 @@ function steppedCurve({ label, recall, precision }, classes) {
   return line(label, x, y, classColor(classes.indexOf(label)), { shape: "vh" });
 }
 
-export const precisionRecallChart = (curves, classes) =>
+export const precisionRecallChart = (curves, classes) => [
+  legend(curves, classes),
   chart("Precision against recall", () => ({
     traces: curves.map((curve) => steppedCurve(curve, classes)),
-    layout: {
-      showlegend: true,
-      xaxis: percentAxis("recall", UNIT),
-      yaxis: percentAxis("precision", UNIT),
-    },
-  }));
+    layout: unitSquare("recall", "precision"),
+  })),
+];
+
+function gainCurve({ label, share, gain, lift }, classes) {
+  const text = share.map(
+    (part, i) =>
+      `the top ${percent(part)} hold ${percent(gain[i])}: lift ${metricText(lift[i], "lift")}`,
+  );
+  return {
+    ...line(label, [0, ...share], [0, ...gain], classColor(classes.indexOf(label))),
+    text: ["", ...text],
+    hoverinfo: "text",
+  };
+}
+
+export const gainsChart = (curves, classes) => [
+  legend(curves, classes),
+  chart("The share of a class that the likeliest rows hold", () => ({
+    traces: [diagonal(), ...curves.map((curve) => gainCurve(curve, classes))],
+    layout: unitSquare("rows taken, likeliest first", "share of the class found"),
+  })),
+];
+
+const className = (label) => label ?? "(unknown class)";
+
+const CONFUSED_COLUMNS = [
+  { title: "Truly", cell: (pair) => className(pair.true), style: "words" },
+  { title: "Taken for", cell: (pair) => className(pair.predicted), style: "words" },
+  { title: "Rows", cell: (pair) => count(Math.round(pair.count)), style: "number" },
+];
+
+export const isMatrixShown = (metrics) => metrics.confusion_matrix.labels.length <= LARGEST_MATRIX;
 
 /** A table, so that it can be read aloud and its labels stay text. */
-export function confusion({ confusion_matrix: { labels, counts }, top_confusions: commonest }) {
-  const name = (label) => label ?? "(unknown class)";
-  if (labels.length > LARGEST_MATRIX) {
-    const columns = [
-      { title: "Truly", cell: (pair) => name(pair.true) },
-      { title: "Taken for", cell: (pair) => name(pair.predicted) },
-      { title: "Rows", cell: (pair) => count(pair.count), style: "number" },
-    ];
-    return table(columns, commonest);
-  }
+export function confusion(metrics) {
+  if (!isMatrixShown(metrics)) return table(CONFUSED_COLUMNS, metrics.top_confusions);
+  const { labels, counts } = metrics.confusion_matrix;
+  const names = labels.map(className);
+  const isNumbered =
+    Math.max(...names.map(({ length }) => length)) * names.length > LONGEST_HEADING;
   const rows = counts.map((cells, truth) => {
     const total = cells.reduce((sum, n) => sum + n, 0);
     const shaded = (n, guess) => {
@@ -80,17 +117,16 @@ export function confusion({ confusion_matrix: { labels, counts }, top_confusions
       const background = `color-mix(in srgb, var(--${guess === truth ? "cool" : "hot"}) ${strength}%, var(--sunken))`;
       return h(n ? "td" : "td.muted", { style: { background } }, count(Math.round(n)));
     };
-    return h(
-      "tr",
-      h("th", { scope: "row", title: name(labels[truth]) }, name(labels[truth])),
-      cells.map(shaded),
-    );
+    const heading = h("span", names[truth], isNumbered && h("b", ` ${truth + 1}`));
+    return h("tr", h("th", { scope: "row" }, heading), cells.map(shaded));
   });
   const style = { width: `${80 / labels.length}%` };
   const head = h(
     "tr",
     h("td"),
-    labels.map((label) => h("th", { scope: "col", title: name(label), style }, name(label))),
+    names.map((name, i) =>
+      h("th", { scope: "col", title: name, style }, isNumbered ? i + 1 : name),
+    ),
   );
   const size = labels.length <= 4 ? "roomy" : "";
   return h("div.scroll.whole", h(`table.confusion.${size}`, h("thead", head), h("tbody", rows)));

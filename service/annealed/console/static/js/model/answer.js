@@ -1,86 +1,88 @@
 // One row's prediction, with the reasons for it.
 
 import { h } from "../dom.js";
-import { cell, number, percent, signed } from "../format.js";
+import { number, percent, signed } from "../format.js";
 import { classColor } from "../theme.js";
 import { bars, classLabel, table, warnings } from "../widgets.js";
+import { valueColumn } from "./columns.js";
+import { abstentionText, ruleText } from "./decision.js";
+import { reasonsView } from "./reasons.js";
 
-const SHOWN = 8;
+const SHOWN_CLASSES = 5;
+const SHOWN_FEATURES = 8;
 const UNUSUAL = 0.99;
 
-function likeliest(classes, probabilities) {
-  const entries = classes.map((name, i) => ({
-    name,
-    share: probabilities[i],
-    text: percent(probabilities[i]),
-    color: classColor(i),
-  }));
-  return bars(entries.sort((a, b) => b.share - a.share).slice(0, 5));
+/** The likeliest classes, and the label's own if it is not among them. */
+function probabilityBars(ranked, label) {
+  const shown = ranked.filter(({ name }, rank) => rank < SHOWN_CLASSES || name === label);
+  return bars(shown.map((entry) => ({ ...entry, text: percent(entry.share) })));
 }
 
-function reasons({ label, runner_up: rival, contributions }, classes) {
-  const shown = contributions.slice(0, SHOWN).filter(({ contribution }) => contribution);
-  if (!shown.length) return null;
-  const largest = Math.abs(shown[0].contribution);
-  const entries = shown.map(({ columns, value, contribution }) => ({
-    name: columns.length === 1 ? `${columns[0]} = ${cell(value)}` : columns.join(" and "),
-    share: Math.abs(contribution) / largest,
-    text: signed(contribution),
-    color: classColor(classes.indexOf(contribution > 0 ? label : rival)),
-  }));
-  return [
-    h("h3", "Why ", classLabel(label, classes), " and not ", classLabel(rival, classes)),
-    bars(entries),
-  ];
+/** Why the answer is not what the bars suggest. */
+function surprise(model, label, ranked) {
+  if (label === null) return abstentionText(model);
+  const [likeliest] = ranked;
+  if (ranked.find(({ name }) => name === label).share === likeliest.share) return null;
+  const rule = ruleText(model) ?? "Its decision weighs the classes differently.";
+  return `“${likeliest.name}” is likelier, but the model answers “${label}”. ${rule}`;
 }
 
-function nearestPrototypes({ nearest, contributions }, classes) {
+function nearestPrototypes({ nearest, contributions }, model) {
   const names = contributions
     .slice(0, 4)
     .flatMap(({ columns }) => columns)
     .filter((name) => nearest.every(({ values }) => Object.hasOwn(values, name)));
   const columns = [
-    { title: "Class", cell: ({ label }) => classLabel(label, classes) },
-    ...[...new Set(names)].map((name) => ({
-      title: name,
-      cell: ({ values }) => cell(values[name]),
-      style: typeof nearest[0].values[name] === "string" ? "" : "number",
-    })),
+    { title: "Class", cell: ({ label }) => classLabel(label, model.classes), style: "words" },
+    ...[...new Set(names)].map((name) => valueColumn(model, name, ({ values }) => values)),
     { title: "Distance", cell: ({ distance }) => number(distance), style: "number" },
   ];
   return [h("h3", "Nearest prototypes"), table(columns, nearest)];
 }
 
-function featuresThatFired({ features, label }, classes) {
+/** The words, and the rules, that the columns' reasons are made of. */
+function details({ contributions, features = [] }) {
+  const terms = contributions.flatMap(({ terms = [] }) => terms);
+  const rules = features.filter(({ feature, columns }) => feature !== columns[0]);
+  const [title, items] = terms.length
+    ? ["Words that count most", terms]
+    : ["Rules that hold", rules];
   const columns = [
     { title: "When", cell: ({ feature }) => feature, style: "wrap" },
-    { title: "Adds", cell: ({ contribution }) => signed(contribution), style: "number" },
+    {
+      title: "Adds to the score",
+      cell: ({ contribution }) => signed(contribution),
+      style: "number",
+    },
   ];
-  return [
-    h("h3", "What went into the score of ", classLabel(label, classes)),
-    table(columns, features.slice(0, SHOWN)),
-  ];
+  const largest = items
+    .toSorted((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution))
+    .slice(0, SHOWN_FEATURES);
+  return (
+    items.length > 0 &&
+    h("details", { open: terms.length > 0 }, h("summary", title), table(columns, largest))
+  );
 }
 
-export function answerView({
-  classes,
-  labels: [label],
-  probabilities: [probabilities],
-  explanations: [why],
-  warnings: notices,
-}) {
+export function answerView(model, answer) {
+  const { classes } = model;
+  const [[label], [why]] = [answer.labels, answer.explanations];
+  const ranked = answer.probabilities[0]
+    .map((share, i) => ({ name: classes[i], share, color: classColor(i) }))
+    .sort((a, b) => b.share - a.share);
+  const note = surprise(model, label, ranked);
   return [
     h("p.verdict", label === null ? "No answer: too unsure" : classLabel(label, classes)),
-    likeliest(classes, probabilities),
-    warnings(notices),
+    probabilityBars(ranked, label),
+    note && h("p.notice.info", note),
+    warnings(answer.warnings),
     why.unusualness >= UNUSUAL &&
       h(
         "p.notice",
         "This row lies further from every prototype than nearly all training rows did.",
       ),
-    reasons(why, classes),
-    why.features?.some(({ feature, columns }) => feature !== columns[0]) &&
-      featuresThatFired(why, classes),
-    why.nearest && nearestPrototypes(why, classes),
+    reasonsView(model, answer),
+    details(why),
+    why.nearest && nearestPrototypes(why, model),
   ];
 }

@@ -1,65 +1,61 @@
-// Aliases, which say what applications get, and files, which run without a server.
+// Which version applications get, and files that need no server.
 
-import { all, put, remove, request } from "../api.js";
-import { h, path, reload, saveFile } from "../dom.js";
-import { action, deleteButton, field, form } from "../forms.js";
-import { badge, card, modelLink, table } from "../widgets.js";
+import { request } from "../api.js";
+import { h, path, saveFile } from "../dom.js";
+import { action } from "../forms.js";
+import { card } from "../widgets.js";
+import { aliasesCard, historyCard } from "./aliases.js";
 
-const FORMATS = [
+const FILES = [
   {
-    format: "native",
+    route: "export?format=native",
     title: "model file",
     suffix: "annealed",
     use: "Loads in Python, or into another server.",
   },
-  { format: "onnx", title: "ONNX", suffix: "onnx", use: "Runs wherever ONNX Runtime does." },
-  { format: "c", title: "C header", suffix: "h", use: "C99 with no heap, for a microcontroller." },
+  {
+    route: "export?format=onnx",
+    title: "ONNX",
+    suffix: "onnx",
+    use: "Runs wherever ONNX Runtime does.",
+  },
+  {
+    route: "export?format=c",
+    title: "C header",
+    suffix: "h",
+    use: "C99 with no heap, for a microcontroller.",
+  },
+  { route: "report", title: "report", suffix: "html", use: "One page, for a reviewer to file." },
 ];
 
+const fetchFile = async (model, route) =>
+  (await request(path`v1/models/${model.id}/` + route)).blob();
+
 function downloads(model) {
-  const download = ({ format, title, suffix }) =>
-    action("button", `Download ${title}`, async () => {
-      const response = await request(path`v1/models/${model.id}/export?format=${format}`);
-      saveFile(await response.blob(), `${model.name}-${model.version}.${suffix}`);
-    });
-  return FORMATS.map((format) =>
-    h("div.row.apart", h("span.muted.small", format.use), download(format)),
-  );
+  const download = ({ route, title, suffix }) =>
+    action("button", `Download ${title}`, async () =>
+      saveFile(await fetchFile(model, route), `${model.name}-${model.version}.${suffix}`),
+    );
+  return FILES.map((file) => h("div.row.apart", h("span.muted.small", file.use), download(file)));
 }
 
-function aliases(model, versions) {
-  const url = (alias) => path`v1/models/${model.name}/aliases/${alias}`;
-  const held = versions.flatMap((version) => version.aliases.map((alias) => ({ alias, version })));
-  const removal = (alias) =>
-    deleteButton(
-      `the alias ${alias}`,
-      "Applications that rely on it will get another version, or none.",
-      () => remove(url(alias)).then(reload),
-    );
-  const columns = [
-    { title: "Alias", cell: ({ alias }) => badge(alias, "alias") },
-    { title: "Points at", cell: ({ version }) => modelLink(version) },
-    { title: "", cell: ({ alias }) => removal(alias), style: "number" },
-  ];
-  const name = h("input", { value: "production", required: true });
-  const point = () => put(url(name.value.trim()), { version: model.version }).then(reload);
-  return [
-    held.length > 0 && table(columns, held),
-    form(
-      "form.inline-form",
-      field("Alias", name),
-      h("button", `Point it at version ${model.version}`),
-      point,
-    ),
-  ];
-}
+/** A link could not send the key. The tab opens first, since a browser allows that only on a click. */
+export const reportButton = (model) =>
+  action("button", "Report", async () => {
+    const tab = open();
+    if (!tab) throw new Error("The browser blocked a new tab. The report is also under Deploy.");
+    try {
+      tab.location = URL.createObjectURL(await fetchFile(model, "report"));
+    } catch (error) {
+      tab.close();
+      throw error;
+    }
+  });
 
 export async function deployView(model) {
-  const versions = await all("v1/models", { name: model.name });
-  const explanation = `An application that calls “${model.name}” gets the version marked production, or the latest until one is marked.`;
-  return h(
-    "div.pair",
-    card("Aliases", explanation, aliases(model, versions)),
-    card("Downloads", "Take the model with you.", downloads(model)),
-  );
+  const [aliases, history] = await Promise.all([aliasesCard(model), historyCard(model)]);
+  return [
+    h("div.pair", aliases, card("Downloads", "Take the model with you.", downloads(model))),
+    history,
+  ];
 }

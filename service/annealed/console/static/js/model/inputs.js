@@ -9,6 +9,9 @@ const PLAIN_NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/;
 const numberIfPlain = (text) =>
   PLAIN_NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : text;
 
+/** Midnight in UTC is what a day alone means. */
+const plainDate = (text) => text?.replace(/T00:00:00Z$/, "");
+
 function namedInput({ name, type }, schema, position) {
   const categories = type === "categorical" ? (schema.properties[name]?.examples ?? []) : [];
   const list = categories.length ? `categories-${position}` : null;
@@ -26,7 +29,8 @@ function namedInput({ name, type }, schema, position) {
     );
   return {
     element: [field(name, control), suggestions],
-    write: (row) => (control.value = row[name] ?? ""),
+    write: (row) =>
+      (control.value = (type === "datetime" ? plainDate(row[name]) : row[name]) ?? ""),
     read() {
       const text = control.value.trim() || null;
       return [[name, type === "numeric" ? numberIfPlain(text) : text]];

@@ -2,43 +2,64 @@
 
 import { get, unlessRefused } from "../api.js";
 import { h, path } from "../dom.js";
-import { bytes, cell, count, KINDS, number, percent, signed, units } from "../format.js";
+import {
+  bytes,
+  columnCount,
+  count,
+  KINDS,
+  madeOf,
+  number,
+  percent,
+  plural,
+  signed,
+} from "../format.js";
 import { TrainingView } from "../train/view.js";
-import { card, classLabel, empty, link, pagedTable, table } from "../widgets.js";
+import { bars, card, classLabel, empty, link, pagedTable } from "../widgets.js";
+import { columnsByImportance, MOST_COLUMNS, valueColumn } from "./columns.js";
+import { effectsCard } from "./effects.js";
 
-const MOST_COLUMNS = 24;
+const classColumn = ({ classes }) => ({
+  title: "Class",
+  cell: ({ label }) => classLabel(label, classes),
+  style: "words",
+});
 
 async function prototypes(model) {
-  const byImportance = (a, b) => (model.importance[b] ?? 0) - (model.importance[a] ?? 0);
-  const names = [
-    ...new Set([...model.features.map(({ name }) => name), ...Object.keys(model.importance)]),
+  const url = path`v1/models/${model.id}/prototypes`;
+  const list = (names, rowOf) => {
+    const columns = [
+      classColumn(model),
+      { title: "Rows nearest", cell: ({ support }) => count(support), style: "number" },
+      ...names.map((name) => valueColumn(model, name, rowOf)),
+    ];
+    return pagedTable(url, columns, null, 20);
+  };
+  const names = columnsByImportance(model);
+  const median = (await get(url, { limit: 20 })).items.find((item) => item.median)?.median ?? {};
+  const summarised = names.filter((name) => Object.hasOwn(median, name));
+  const cut =
+    columnCount(model) > MOST_COLUMNS
+      ? ` These are the ${MOST_COLUMNS} columns that matter most.`
+      : "";
+  return [
+    summarised.length > 0 &&
+      card(
+        "Typical rows",
+        `For each prototype, the median or the commonest value among the rows of its class that are nearest to it.${cut}`,
+        await list(summarised, (item) => item.median),
+      ),
+    card(
+      "Prototypes",
+      `A new row takes the class of the nearest one. They are placed to tell the classes apart, so they may have values that no real row has.${cut}`,
+      await list(names, (item) => item.values),
+    ),
   ];
-  const worded = new Set(
-    model.features.filter(({ type }) => type !== "numeric").map(({ name }) => name),
-  );
-  const isCut = names.length > MOST_COLUMNS;
-  const shown = isCut ? names.sort(byImportance).slice(0, MOST_COLUMNS) : names;
-  const columns = [
-    { title: "Class", cell: ({ label }) => classLabel(label, model.classes) },
-    { title: "Rows nearest", cell: ({ support }) => count(Math.round(support)), style: "number" },
-    ...shown.map((name) => ({
-      title: name,
-      cell: ({ values }) => cell(values[name]),
-      style: worded.has(name) ? "" : "number",
-    })),
-  ];
-  const explanation = `Typical rows, in your own units. A new row takes the class of the nearest one.${isCut ? ` These are the ${MOST_COLUMNS} columns that matter most.` : ""}`;
-  return card(
-    "Prototypes",
-    explanation,
-    await pagedTable(path`v1/models/${model.id}/prototypes`, columns, null, 20),
-  );
 }
 
 async function rules(model) {
   const columns = [
     { title: "When", cell: ({ feature }) => feature, style: "wrap" },
-    { title: "Class", cell: ({ label }) => classLabel(label, model.classes) },
+    classColumn(model),
     { title: "Weight", cell: ({ weight }) => signed(weight), style: "number" },
     { title: "Seen", cell: ({ empirical }) => number(empirical), style: "number" },
     { title: "Expected", cell: ({ expected }) => number(expected), style: "number" },
@@ -47,60 +68,53 @@ async function rules(model) {
     "No rules",
     "No column told the classes apart, so the model gives every row the same answer.",
   );
-  const list = await pagedTable(path`v1/models/${model.id}/weights`, columns, none, 20);
   return card(
     "Rules and weights",
     "Each adds its weight to a class's score. Training makes what the model expects match what was seen.",
-    list,
+    await pagedTable(path`v1/models/${model.id}/weights`, columns, none, 20),
   );
 }
-
-const parameters = (model) =>
-  card(
-    KINDS[model.kind].name,
-    `It has ${units(model.kind, model.size.units)} and ${count(model.size.parameters)} parameters, which mean little one by one. “Predict” explains any single answer.`,
-  );
-
-const MEMBER_COLUMNS = [
-  { title: "Kind", cell: ({ kind }) => KINDS[kind].name },
-  { title: "Weight", cell: ({ weight }) => percent(weight), style: "number" },
-  { title: "Made of", cell: ({ kind, size }) => units(kind, size.units) },
-  { title: "Size", cell: ({ size }) => bytes(size.bytes), style: "number" },
-];
 
 const members = (model) =>
   card(
     "Members",
-    "Their answers are pooled, with the weights that did best on held-out rows. “Predict” explains any single answer.",
-    table(MEMBER_COLUMNS, model.members),
+    "Their answers are pooled, with the weights that did best on held-out rows.",
+    bars(
+      model.members.map(({ kind, weight, unit, size }) => ({
+        name: [
+          KINDS[kind]?.name ?? kind,
+          h("span.muted.small", ` · ${plural(size.units, unit)}, ${bytes(size.bytes)}`),
+        ],
+        share: weight,
+        text: percent(weight),
+      })),
+    ),
   );
 
 const LEARNT = { prototype: prototypes, maxent: rules, committee: members };
 
-export async function insideView(model) {
-  const [learnt, trace] = await Promise.all([
-    (LEARNT[model.kind] ?? parameters)(model),
-    get(path`v1/models/${model.id}/trace`).catch(unlessRefused),
-  ]);
-  const training = new TrainingView();
-  if (trace) training.showTrace(trace);
+function settingsCard(model) {
+  const size = `${madeOf(model)} and ${count(model.size.parameters)} parameters, in ${bytes(model.size.bytes)}. `;
   const origin = [
     link(path`#/datasets/${model.dataset_id}`, "Its dataset"),
     " · ",
     link(path`#/jobs/${model.job_id}`, "Its job"),
   ];
-  const settings = h(
-    "details",
-    h("summary", "As JSON"),
-    h("pre", JSON.stringify({ asked: model.settings, chosen: model.algorithm }, null, 2)),
+  const settings = JSON.stringify({ asked: model.settings, chosen: model.algorithm }, null, 2);
+  return card(
+    "Settings",
+    [size, model.job_id ? origin : "It came from a model file, which holds no record of training."],
+    h("details", h("summary", "As JSON"), h("pre", settings)),
   );
-  return [
-    learnt,
-    training.element,
-    card(
-      "Settings",
-      model.job_id ? origin : "It was imported from a file, which holds no record of training.",
-      settings,
-    ),
-  ];
+}
+
+export async function insideView(model) {
+  const [effects, learnt, trace] = await Promise.all([
+    effectsCard(model),
+    LEARNT[model.kind]?.(model),
+    get(path`v1/models/${model.id}/trace`).catch(unlessRefused),
+  ]);
+  const training = new TrainingView();
+  if (trace) training.showTrace(trace);
+  return [effects, learnt, training.element, settingsCard(model)];
 }

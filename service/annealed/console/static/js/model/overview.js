@@ -1,110 +1,77 @@
 // How good a model is, beside what guessing would achieve.
 
-import { get, unlessRefused } from "../api.js";
-import { calibrationChart, confusion, precisionRecallChart } from "../charts/quality.js";
-import { SIZE_CHART_EXPLAINED, sizeChart } from "../charts/search.js";
 import { h, path } from "../dom.js";
-import { bytes, count, madeOf, percent } from "../format.js";
-import { bars, card, classLabel, stat, table, warnings } from "../widgets.js";
+import { modelRef, percent } from "../format.js";
+import { metricText, metricTitle } from "../metrics.js";
+import { bars, card, empty, link, warnings } from "../widgets.js";
+import { abstentionText, ruleText } from "./decision.js";
+import { qualityCards, qualityStats } from "./quality.js";
+import { segmentsCard } from "./segments.js";
 
 const MOST_COLUMNS = 10;
-const MOST_CURVES = 4;
-
-function headline(model, metrics) {
-  const [low, high] = metrics.error_interval ?? [];
-  return h(
-    "dl.stats",
-    stat(
-      model.metrics.validation ? "Error on held-out rows" : "Error on training rows",
-      percent(metrics.error),
-      `likely between ${percent(low)} and ${percent(high)}`,
-    ),
-    stat("Baseline error", percent(metrics.baseline_error), "guessing the commonest class"),
-    stat("Macro F1", percent(metrics.macro_f1), "every class counting the same"),
-    stat("Size", bytes(model.size.bytes), madeOf(model)),
-  );
-}
 
 /** Shuffled rows flatter a table with dates or repeated identifiers, so those are scored too. */
 function stricterSplits({ validation_by_time: byTime, validation_by_group: byGroup }) {
+  const text = ({ headline, error }, rows) => {
+    const { metric, value } = headline ?? { metric: "error", value: error };
+    return `${metricTitle(metric)} is ${metricText(value, metric)} under the stricter test of ${rows}.`;
+  };
   const figures = [
-    byTime && `${percent(byTime.error)} on the latest rows`,
-    byGroup && `${percent(byGroup.error)} on unseen groups`,
+    byTime && text(byTime, "the latest rows"),
+    byGroup && text(byGroup, "unseen groups"),
   ].filter(Boolean);
-  return (
-    figures.length > 0 &&
-    h("p.notice.info", `Under a stricter test the error is ${figures.join(" and ")}.`)
-  );
+  return figures.length > 0 && h("p.notice.info", figures.join(" "));
 }
 
-function importance(shares) {
+function importanceCard(shares) {
   const entries = Object.entries(shares)
     .sort(([, a], [, b]) => b - a)
-    .slice(0, MOST_COLUMNS);
-  return bars(
-    entries.map(([name, share]) => ({
+    .slice(0, MOST_COLUMNS)
+    .map(([name, share], _, [[, most]]) => ({
       name,
-      share: share / (entries[0][1] || 1),
+      share: share / (most || 1),
       text: percent(share),
-    })),
+    }));
+  return (
+    entries.length > 0 &&
+    card("Columns that matter", "Each one's share in the model's decisions.", bars(entries))
   );
 }
 
-const perClass = (classes) => [
-  { title: "Class", cell: ({ label }) => classLabel(label, classes) },
-  { title: "Precision", cell: ({ precision }) => percent(precision), style: "number" },
-  { title: "Recall", cell: ({ recall }) => percent(recall), style: "number" },
-  { title: "Rows", cell: ({ support }) => count(support), style: "number" },
-];
-
-export async function overview(model) {
-  const metrics = model.metrics.validation ?? model.metrics.train;
-  if (!metrics)
-    return h("p.notice.info", "This model was imported from a file, and came without metrics.");
-  const candidates =
-    (await get(path`v1/models/${model.id}/trace`).catch(unlessRefused))?.candidates ?? [];
+export function overview(model) {
+  const evaluations = path`#/models/${modelRef(model)}/evaluations`;
+  const decision = [ruleText(model), abstentionText(model)].filter(Boolean).join(" ");
+  const howItDecides = decision && h("p.notice.info", decision);
+  const measured = model.metrics.validation ?? model.metrics.train;
+  if (!measured) {
+    const unmeasured = empty(
+      "Not measured yet",
+      "This version came from a model file or an earlier release, without rows to measure it on.",
+      h("a.button.primary", { href: evaluations }, "Evaluate it on a file"),
+    );
+    return [howItDecides, h("div.card", unmeasured), importanceCard(model.importance)];
+  }
+  const metrics = { ...measured, headline: model.headline };
   return [
-    headline(model, metrics),
-    !model.metrics.validation &&
-      h(
-        "p.notice",
-        "No rows were held out. Expect more errors on new rows than these figures show.",
-      ),
-    stricterSplits(model.metrics),
-    warnings(model.warnings),
+    qualityStats(metrics, model.metrics.validation ? "held-out rows" : "training rows"),
     h(
-      "div.pair",
-      card(
-        "Confusion matrix",
-        "Each row is a true class; each column is what the model said.",
-        confusion(metrics),
-      ),
-      card(
-        "Calibration",
-        `On the dotted line, “90% sure” is right 90% of the time. Larger dots hold more rows. The mean gap is ${percent(metrics.calibration_error)}.`,
-        calibrationChart(metrics.reliability),
-      ),
-      candidates.length > 1 &&
-        card(
-          "Error against size",
-          SIZE_CHART_EXPLAINED,
-          sizeChart(() => candidates),
+      "div.stack.tight",
+      howItDecides,
+      !model.metrics.validation &&
+        h(
+          "p.notice",
+          "No rows were held out. Expect more errors on new rows than these figures show.",
         ),
-      card(
-        "Precision and recall",
-        `Finding more of a class costs precision.${model.classes.length > MOST_CURVES ? " These are the rarest classes." : ""}`,
-        precisionRecallChart(metrics.precision_recall.slice(0, MOST_CURVES), model.classes),
-      ),
-      card(
-        "Columns that matter",
-        "Each one's share in the model's decisions.",
-        importance(model.importance),
-      ),
-      card(
-        "Classes",
-        "Precision is how often the label is right; recall is how much of the class is found.",
-        table(perClass(model.classes), metrics.per_class),
-      ),
+      stricterSplits(model.metrics),
+      warnings(model.warnings),
     ),
+    h("div.pair.figures", qualityCards(metrics, model.classes), importanceCard(model.importance)),
+    metrics.segments?.length
+      ? segmentsCard(metrics)
+      : card("Segments", [
+          "None were asked for in training. To see how it does by region, age or any other column, ",
+          link(evaluations, "evaluate it on a file"),
+          ".",
+        ]),
   ];
 }

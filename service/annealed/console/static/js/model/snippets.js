@@ -2,7 +2,8 @@
 // snippet runs nothing that came from the data.
 
 import { fill, h, path, pause } from "../dom.js";
-import { action, segments } from "../forms.js";
+import { modelRef } from "../format.js";
+import { action, field, segments, select } from "../forms.js";
 import { storedKey } from "../key.js";
 
 const quoted = JSON.stringify;
@@ -47,19 +48,40 @@ const LANGUAGES = {
     ),
 };
 
-/** An element whose `showRow` puts a row into the code. */
-export function snippets(ref, firstRow) {
+/** The references to call, as [reference, what it means]. The first outlasts this version. */
+function references(model, served) {
+  const { name, version, aliases } = model;
+  const follows = served.aliases.includes("production") ? "production" : "the latest version";
+  const bare = [name, `follows ${follows}, now version ${served.version}`];
+  const aliased = aliases.map((alias) => [
+    `${name}@${alias}`,
+    `follows the alias, now version ${version}`,
+  ]);
+  const moving = served.id === model.id ? [bare, ...aliased] : [...aliased, bare];
+  return [...moving, [modelRef(model), "always this version"]];
+}
+
+/** An element whose `showRow` puts a row into the code. `served` is what the bare name gives. */
+export function snippets(model, served, firstRow) {
   const server = new URL(".", location.href).href.replace(/\/$/, "");
-  const call = {
-    server,
-    ref,
-    url: server + path`/v1/models/${ref}/predict`,
-    row: firstRow,
-    needsKey: Boolean(storedKey()),
-  };
+  const call = { server, row: firstRow, needsKey: Boolean(storedKey()) };
+  const choices = references(model, served).map(([ref, meaning]) => [ref, `${ref}: ${meaning}`]);
+  const reference = select(choices, null, { onchange: render });
+  const caution = h(
+    "p.notice.info",
+    `“${model.name}” now serves version ${served.version}. This code reaches version ${model.version} once you promote it.`,
+  );
   const code = h("code");
   let language;
-  const render = () => fill(code, LANGUAGES[language](call));
+
+  function render() {
+    const ref = reference.value;
+    caution.hidden = ref !== model.name || served.id === model.id;
+    fill(
+      code,
+      LANGUAGES[language]({ ...call, ref, url: server + path`/v1/models/${ref}/predict` }),
+    );
+  }
 
   const copy = action("button", "Copy", async () => {
     getSelection().selectAllChildren(code);
@@ -76,8 +98,12 @@ export function snippets(ref, firstRow) {
     call.row = row;
     render();
   };
-  return Object.assign(
-    h("div.stack.tight", h("div.row.apart", choice, copy), h("pre", { tabindex: 0 }, code)),
-    { showRow },
+  const element = h(
+    "div.stack.tight",
+    field("Model to call", reference),
+    caution,
+    h("div.row.apart", choice, copy),
+    h("pre", { tabindex: 0 }, code),
   );
+  return Object.assign(element, { showRow });
 }

@@ -1,91 +1,118 @@
-// The versions of one name, side by side.
+// Any versions of a name, and other models of its target, side by side on the same rows.
 
-import { get } from "../api.js";
-import { h, path } from "../dom.js";
-import { bytes, columnCount, count, decimal, KINDS, madeOf, moment, percent } from "../format.js";
-import { aliasBadges, link, modelLink, pageHead } from "../widgets.js";
+import { all, get, unlessRefused } from "../api.js";
+import { fill, h, path } from "../dom.js";
+import { modelRef, plural } from "../format.js";
+import { action, select } from "../forms.js";
+import { comparisonTable, unfairness } from "../model/comparison.js";
+import { evaluationsUrl, findEvaluation } from "../model/evaluations.js";
+import { runJob } from "../model/running.js";
+import { tableChooser } from "../model/tables.js";
+import { aliasBadges, card, later, link, pageHead } from "../widgets.js";
 
-const MOST_VERSIONS = 12;
+const LATEST_SHOWN = 4;
 
-const heldOut = (name) => (model) => model.metrics.validation?.[name];
-const dataset = (id) => (id ? link(path`#/datasets/${id}`, `…${id.slice(-8)}`) : "–");
-
-// `best` picks the value to highlight, where one is better than another.
-const ROWS = [
-  { title: "Held-out error", value: heldOut("error"), format: percent, best: Math.min },
-  { title: "Baseline error", value: heldOut("baseline_error"), format: percent },
-  {
-    title: "Balanced accuracy",
-    value: heldOut("balanced_accuracy"),
-    format: percent,
-    best: Math.max,
-  },
-  { title: "Macro F1", value: heldOut("macro_f1"), format: percent, best: Math.max },
-  { title: "AUC", value: heldOut("auc"), format: decimal, best: Math.max },
-  { title: "Log loss", value: heldOut("log_loss"), format: decimal, best: Math.min },
-  {
-    title: "Calibration error",
-    value: heldOut("calibration_error"),
-    format: percent,
-    best: Math.min,
-  },
-  { title: "Training error", value: (model) => model.metrics.train?.error, format: percent },
-  { title: "File size", value: (model) => model.size.bytes, format: bytes, best: Math.min },
-  { title: "Kind", value: (model) => KINDS[model.kind].name },
-  { title: "Made of", value: madeOf },
-  { title: "Target", value: (model) => model.target },
-  { title: "Columns", value: columnCount, format: count },
-  { title: "Dataset", value: (model) => model.dataset_id, format: dataset },
-  { title: "Created", value: (model) => model.created_at, format: moment },
-];
-
-function row({ title, value, format = String, best }, versions) {
-  const values = versions.map(value);
-  const known = values.filter((entry) => entry != null);
-  if (!known.length) return null;
-  const winner = best && new Set(known).size > 1 ? best(...known) : NaN;
-  const cells = values.map((entry) =>
-    h(entry === winner ? "td.number.best" : "td.number", [format(entry)]),
-  );
-  return h("tr", h("th.muted", { scope: "row" }, title), cells);
+async function contender(ref, datasetId) {
+  const model = await get(path`v1/models/${ref}`);
+  if (!datasetId) return { model, metrics: model.metrics.validation };
+  const isWanted = (each) => each.dataset_id === datasetId && !each.decision;
+  return { model, metrics: (await findEvaluation(model, isWanted))?.metrics };
 }
 
-export async function comparePage(_, name) {
-  const { items: versions, next } = await get("v1/models", { name, limit: MOST_VERSIONS });
+export async function comparePage({ query, signal }, name) {
+  const models = await all("v1/models");
+  const versions = models.filter((model) => model.name === name);
   if (!versions.length) throw { status: 404, message: `No model is named “${name}”.` };
-  const head = versions.map((model) =>
-    h("th.number", { scope: "col" }, aliasBadges(model), modelLink(model)),
+  const others = models.filter(
+    (model) => model.name !== name && model.target === versions[0].target,
   );
-  const differ = (field) => new Set(versions.map((model) => model[field])).size > 1;
-  return [
-    pageHead({
-      eyebrow: link("#/models", "Models"),
-      title: `Versions of ${name}`,
-      subtitle: next && `The latest ${MOST_VERSIONS}.`,
-    }),
-    versions.length === 1 &&
-      h(
-        "p.notice.info",
-        "There is one version so far. Train again under this name and the next will stand beside it.",
-      ),
-    (differ("dataset_id") || differ("target")) &&
-      h(
-        "p.notice",
-        "These versions were measured on different datasets, so a better figure need not mean a better model.",
-      ),
-    h(
-      "div.card",
-      h(
-        "div.scroll.whole",
+  const offered = [...versions, ...others];
+  const usual = versions.filter((model, rank) => rank < LATEST_SHOWN || model.aliases.length);
+  const chosen = new Set(
+    query.has("with") ? query.getAll("with") : [...usual.map(modelRef), query.get("keep")],
+  );
+  const isChosen = (model) => chosen.has(modelRef(model));
+  const [picker, place, progress] = [h("div.row"), h("div"), h("div.stack.tight")];
+  let datasetId = query.get("on");
+
+  async function measure(unmeasured) {
+    for (const { model } of unmeasured)
+      await runJob(evaluationsUrl(model), { dataset_id: datasetId }, progress, signal);
+    show();
+  }
+
+  async function comparison(refs, on) {
+    if (!refs.length) return h("p.muted", "Choose some models above.");
+    const contenders = await Promise.all(refs.map((ref) => contender(ref, on)));
+    const unmeasured = contenders.filter(({ metrics }) => on && !metrics);
+    const flaw = unfairness(contenders, on);
+    const rows = on ? "the table above" : "each model's own held-out rows";
+    return [
+      unmeasured.length > 0 &&
         h(
-          "table.comparison",
-          h("thead", h("tr", h("td"), head)),
-          h(
-            "tbody",
-            ROWS.map((entry) => row(entry, versions)),
+          "div.row",
+          action("button.primary", `Measure ${plural(unmeasured.length, "model")} on it`, () =>
+            measure(unmeasured),
           ),
         ),
+      flaw
+        ? h("p.notice", `None is marked best. ${flaw}`)
+        : h("p.muted.small", `On ${rows}. Green is the best, where they are measured alike.`),
+      comparisonTable(contenders, name, !flaw),
+    ];
+  }
+
+  function show() {
+    const refs = offered.filter(isChosen).map(modelRef);
+    const state = [...refs.map((ref) => ["with", ref]), ...(datasetId ? [["on", datasetId]] : [])];
+    if (signal.aborted) return;
+    history.replaceState(null, "", path`#/compare/${name}?` + new URLSearchParams(state));
+    fill(place, later(comparison(refs, datasetId)));
+  }
+
+  function showPicker() {
+    const change = (alter) => {
+      alter();
+      showPicker();
+      show();
+      picker.querySelector("select").focus();
+    };
+    const chip = (model) =>
+      h(
+        "button.chip",
+        {
+          "aria-label": `Leave out ${modelRef(model)}`,
+          onclick: () => change(() => chosen.delete(modelRef(model))),
+        },
+        modelRef(model),
+        aliasBadges(model),
+        h("span.muted", "×"),
+      );
+    const rest = offered.filter((model) => !isChosen(model)).map(modelRef);
+    const adder = select([["", "Add a model…"], ...rest], "", {
+      "aria-label": "Add a model",
+      onchange: () => change(() => chosen.add(adder.value)),
+    });
+    fill(picker, offered.filter(isChosen).map(chip), h("div", adder));
+  }
+
+  const choose = (dataset) => {
+    datasetId = dataset?.id;
+    show();
+  };
+  // A key that may only predict is shown no datasets.
+  const chooser = await tableChooser(signal, choose, datasetId).catch(unlessRefused);
+  if (!chooser) choose(null);
+  showPicker();
+  return [
+    pageHead({ eyebrow: link("#/models", "Models"), title: `Versions of ${name}` }),
+    card("Models", `Any version, or another model that predicts “${versions[0].target}”.`, picker),
+    chooser &&
+      card(
+        "Rows to measure them on",
+        "A labelled table that none has learnt from makes a fair test. Without one, each shows its own held-out rows.",
+        chooser,
       ),
-    ),
+    card("Side by side", null, progress, place),
   ];
 }
