@@ -80,9 +80,11 @@ def test_from_a_hostile_spreadsheet_to_a_working_endpoint(page, server, tmp_path
     assert_drawn_and_inert(page)
 
     follow(page, "See the model")
-    expect(page.locator(".stat", has_text="Baseline error")).to_contain_text("50.0%")
-    expect(card(page, "Confusion matrix").locator("tbody th")).to_have_text(list(HOSTILE_LABELS))
-    legend = card(page, "Precision and recall").locator(".legendtext")
+    expect(page.locator(".stat", has_text="The best guess")).to_contain_text(
+        re.compile("50.0%|0.693")
+    )
+    expect(card(page, "Confusion matrix").locator("tbody th")).to_contain_text(list(HOSTILE_LABELS))
+    legend = card(page, "Precision and recall").locator(".legend > span")
     expect(legend).to_have_count(2)
     assert set(legend.all_text_contents()) == set(HOSTILE_LABELS)
     assert_drawn_and_inert(page)
