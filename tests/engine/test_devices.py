@@ -26,7 +26,8 @@ HOLDOUT = {"method": "holdout"}
 
 def within(max_bytes, export=None, kinds=("maxent", "trees"), validation=HOLDOUT):
     algorithm = {"kind": "auto", "kinds": kinds, "max_bytes": max_bytes, "export": export}
-    return fit(table(), algorithm, features={"include": COLUMNS}, validation=validation)
+    classifier = fit(table(), algorithm, features={"include": COLUMNS}, validation=validation)
+    return native.load(native.dump(classifier))
 
 
 def size_of(classifier, export):

@@ -50,7 +50,8 @@ def settle(options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
         use_columns=options.has_columns,
         induce=induce,
         scaling=options.scaling or ("standard" if options.has_columns else None),
-        max_terms=options.max_terms or _affordable_terms(problem),
+        max_terms=options.max_terms
+        or (_affordable_terms(problem) if options.has_columns else None),
         tolerance=options.tolerance or tolerance,
         max_iterations=options.max_iterations or _MAX_ITERATIONS,
     )
