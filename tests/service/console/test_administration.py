@@ -44,7 +44,7 @@ def test_an_encoder_is_added_chosen_and_kept_while_in_use(page, server, tmp_path
     for name in ("spare", "toy"):
         page.locator("tr", has_text=name).get_by_role("button", name="Delete").click()
         confirm(page, "Delete")
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("tickets")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("used by a model")
     expect(page.locator("tbody strong")).to_have_text(["toy"])
 
 

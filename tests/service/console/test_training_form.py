@@ -60,7 +60,7 @@ def test_every_field_reaches_the_job_and_comes_back_with_it(page, server, loans)
     page.get_by_label("Segment by").select_option("region")
     press(page, "Add a direction")
     page.get_by_label("Monotone column", exact=True).select_option("debt")
-    page.get_by_label("As it rises").select_option(label="never raises no")
+    page.get_by_label("As it rises").select_option(label="never raises the chance of no")
     expect(page.get_by_label("Use weight")).not_to_be_checked()
     page.get_by_label("Use region").uncheck()
 
@@ -186,3 +186,14 @@ def test_many_long_classes_take_costs_by_name_and_are_shown_whole(page, server):
     )
     page.get_by_label("Taken for").fill(names[0])
     assert submitted(page, server)["costs"] == {names[11]: {names[0]: 5}}
+
+
+@pytest.mark.slow
+def test_the_columns_of_a_wide_table_are_found_and_unticked_together(page, server):
+    names = [f"{kind}_{i}" for kind in ("before", "after") for i in range(80)]
+    rows = (",".join([*[str(i % 5)] * len(names), "ab"[i % 2]]) for i in range(30))
+    open_form(page, server.upload("\n".join([",".join([*names, "label"]), *rows])))
+    page.get_by_label("Find a column").fill("AFTER")
+    press(page, "Untick all")
+    page.get_by_label("Use after_79").check()
+    assert submitted(page, server)["features"]["exclude"] == names[80:-1]

@@ -57,7 +57,7 @@ export function showRefusal(error, anchor, scope) {
     unfold(control);
     control.ariaInvalid = "true";
   }
-  const own = blamed[0]?.closest(".keyed, .fields, .inline-form") ?? blamed[0]?.closest(".field");
+  const own = blamed[0]?.closest(".fields, .inline-form") ?? blamed[0]?.closest(".field");
   (own ?? anchor).after(notice);
   (blamed[0]?.elements?.[0] ?? blamed[0])?.focus();
   notice.scrollIntoView({ block: "nearest" });

@@ -1,7 +1,7 @@
 import { get, post, request, unlessRefused } from "../api.js";
 import { fill, h, path, pause, saveFile } from "../dom.js";
 import { events } from "../events.js";
-import { bytes, count, duration, madeOf, modelRef, moment, plural } from "../format.js";
+import { bytes, count, duration, madeOf, modelRef, moment, percent, plural } from "../format.js";
 import { action, errorNotice } from "../forms.js";
 import { headlineText } from "../metrics.js";
 import { forwardDrops } from "../train/files.js";
@@ -13,6 +13,8 @@ const RECONNECT_MS = 1000;
 const CLOCK_MS = 250;
 // Before this share of the work, its pace says little.
 const TELLING_SHARE = 0.05;
+// Past this share only the last fits are left, whose length no earlier pace foretells.
+const CLOSING_SHARE = 0.85;
 
 const ACTIVITIES = {
   anneal: () => "Annealing",
@@ -26,7 +28,7 @@ const ACTIVITIES = {
 
 function timeLeft(job) {
   const [elapsed, share, limit] = [secondsTaken(job), shareDone(job), job.request.time_limit_s];
-  if (limit && elapsed >= limit) return "finishing";
+  if (share >= CLOSING_SHARE) return "finishing";
   if (share < TELLING_SHARE) return limit && `at most ${duration(Math.ceil(limit - elapsed))} left`;
   return `about ${duration(Math.max(Math.round((elapsed * (1 - share)) / share), 1))} left`;
 }
@@ -42,6 +44,15 @@ function describeProgress(job, activity) {
 const summary = (title, text, ...actions) =>
   h("div.row.apart", h("div.summary", h("h2", title), h("p.muted", text)), h("div.row", actions));
 
+/** What a model's answers come to, which a headline such as log loss does not say. */
+function inPractice({ metrics, headline, classes, positive_class: positive, decision }) {
+  const { error, precision, recall } = metrics[headline.split];
+  const rows = headline.split === "train" ? "its training rows" : "held-out rows";
+  if (classes.length > 2 || (!decision && headline.metric.match(/error|log_loss/)))
+    return `It is wrong on ${percent(error)} of ${rows}.`;
+  return `On ${rows} it catches ${percent(recall)} of “${positive}”, and is right about ${percent(precision)} of those that it flags.`;
+}
+
 const modelOf = (id) => get(path`v1/models/${id}`).catch(unlessRefused);
 
 // What a job that succeeded has to show, by its type.
@@ -51,10 +62,9 @@ const RESULTS = {
     if (!model) return h("p.muted", "The model that this job made has been deleted.");
     training.showTrace(await get(path`v1/models/${id}/trace`));
     const address = path`#/models/${modelRef(model)}`;
-    const rows = model.headline.split === "train" ? "its training rows" : "held-out rows";
     return summary(
       `${modelRef(model)} is ready`,
-      `${headlineText(model.headline)} Measured on ${rows}. ${madeOf(model)} in ${bytes(model.size.bytes)}.`,
+      `${inPractice(model)} ${headlineText(model.headline)} ${madeOf(model)} in ${bytes(model.size.bytes)}.`,
       h("a.button", { href: address }, "See the model"),
       h("a.button.primary", { href: `${address}/predict` }, "Try it"),
     );

@@ -42,7 +42,7 @@ function commonest(frequent, rowCount) {
     h("span", { style: { width: `${(100 * n) / rowCount}%`, opacity: 0.85 - rank * 0.12 } }),
   );
   const names = top.map(({ value, count: n }) =>
-    n > 1 ? `${value} (${percent(n / rowCount).replace(/^0\.0/, "<0.1")})` : value,
+    n > 1 ? `${value}\u00a0(${percent(n / rowCount).replace(/^0\.0/, "<0.1")})` : value,
   );
   // Fewer whole names say more than many that are cut.
   const fitting = names.filter(
@@ -140,13 +140,28 @@ export function columnChoices({ columns, row_count: rowCount }) {
     type: "search",
     placeholder: "Find a column",
     "aria-label": "Find a column",
-    hidden: columns.length <= COLUMNS_WITHOUT_SCROLLING,
     oninput: () => show(COLUMNS_AT_ONCE),
   });
   const more = action("button", "Show more columns", () => show(shown.size + COLUMNS_AT_ONCE));
+  const tickAll = (isTicked) => () => {
+    for (const column of found) {
+      // Ticking them all is no reason to learn from an identifier.
+      if (isTicked && objection(column)) ticks.delete(column.name);
+      else if (column.name !== target) ticks.set(column.name, isTicked);
+    }
+    list.dispatchEvent(new Event("change", { bubbles: true }));
+  };
+  const toolbar = h(
+    "div.row.toolbar",
+    { hidden: columns.length <= COLUMNS_WITHOUT_SCROLLING },
+    search,
+    action("button.quiet", "Tick all", tickAll(true)),
+    action("button.quiet", "Untick all", tickAll(false)),
+  );
+  let found = columns;
   function show(limit) {
     const wanted = search.value.trim().toLowerCase();
-    const found = columns.filter(({ name }) => name.toLowerCase().includes(wanted));
+    found = columns.filter(({ name }) => name.toLowerCase().includes(wanted));
     shown.clear();
     found.slice(0, limit).forEach(controls);
     list.setItems(found.slice(0, limit));
@@ -156,7 +171,7 @@ export function columnChoices({ columns, row_count: rowCount }) {
   show(COLUMNS_AT_ONCE);
 
   const names = (some) => (some.length ? some.map(({ name }) => name) : undefined);
-  return Object.assign(h("div.stack.tight", search, list, more), {
+  return Object.assign(h("div.stack.tight", toolbar, list, more), {
     typeOf,
     used: () => columns.filter(isUsed).map(({ name }) => ({ name, type: typeOf(name) })),
     arrange(newTarget, newJobs) {

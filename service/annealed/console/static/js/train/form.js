@@ -173,7 +173,7 @@ export function trainForm(offered, choices, draft) {
     ),
     h("div.stack.tight", shown("target"), classes),
     shown("positive_class", "decision"),
-    h("div.keyed.limits", shown("time_limit_s", "algorithm.max_bytes")),
+    h("div.stack.tight.limits", shown("time_limit_s", "algorithm.max_bytes")),
     h("div.folds", folds),
   ];
   const element = form("form.card.side", content, h("button.primary.large", "Train"), train);

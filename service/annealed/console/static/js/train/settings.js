@@ -143,8 +143,8 @@ const column = (names, label) =>
 
 function monotone({ names, positive }) {
   const directions = [
-    ["increasing", `never lowers ${positive}`],
-    ["decreasing", `never raises ${positive}`],
+    ["increasing", `never lowers the chance of ${positive}`],
+    ["decreasing", `never raises the chance of ${positive}`],
   ];
   const makeRow = () => [
     column(names, "Monotone column"),
@@ -266,7 +266,7 @@ export const SETTINGS = {
       positive: form.request.positive_class ?? form.classes.known.at(-1),
     }),
     control: monotone,
-    hint: "As such a column rises, the chance of that class moves only one way.",
+    hint: "What a rise in the column does, whatever the rest of the row.",
   },
   "features.encoders": {
     when: (form) => usedAs(["text"])(form).length > 0,
