@@ -59,7 +59,10 @@ def measure(data: Path, name: str, kind: str, offer: Offer) -> dict[str, object]
         strange["shuffled"] = test.apply(lambda column: rng.permutation(column.to_numpy()))
     if (path := data / name / "out-of-scope.csv").exists():
         strange["out of scope"] = read(path)
-    row |= {k: f"{np.mean(familiarity(classifier, x) < 0.05):.1%}" for k, x in strange.items()}
+    for title, frame in strange.items():
+        # The second is at the share that turns away just 5% of the test rows.
+        own = familiarity(classifier, frame)
+        row[title] = f"{np.mean(own < 0.05):.1%} ({np.mean(own < np.quantile(found, 0.05)):.1%})"
     whole, bare = classifier.profile, replace(classifier.profile, familiarity=None)
     size = len(native.dump_profile(whole)) - len(native.dump_profile(bare))
     return row | {"kB": round(size / 1000), "of training": f"{cost:.1%}"}

@@ -194,6 +194,26 @@ def test_it_needs_held_out_rows():
         turned_away(trained(blobs(), **unvalidated).classifier, [{"x": 0, "y": 0}])
 
 
+def test_it_needs_a_column():
+    cells = {"x": np.arange(200) % 2, "label": ["a"] * 100 + ["b"] * 100}
+    with pytest.raises(InvalidSettings, match="kept no column"):
+        trained(cells, algorithm={"kind": "maxent", "induce": {}}, decision=ASKED)
+
+
+def test_columns_that_a_fold_finds_empty_or_constant_do_no_harm():
+    cells = blobs(60) | {
+        "once": [1.0, 2.0] + [None] * 58,
+        "huge": [1e30, -1e30] * 30,
+        "kind": ["a", "b"] + [None] * 58,
+        "note": ["!", "so few words"] + [None] * 58,
+    }
+    types = {"once": "numeric", "kind": "categorical", "note": "text"}
+    features = {"types": types, "include": sorted(cells.keys() - {"label"})}
+    outcome = trained(cells, algorithm=QUICK, features=features)
+    assert np.isfinite(outcome.held_out.familiarity).all()
+    assert turned_away(outcome.classifier, rows_of(cells)).mean() < 0.15
+
+
 def test_a_text_of_other_words_is_turned_away():
     cells = tickets(600)
     classifier = trained(cells, algorithm=QUICK, features={"types": {"text": "text"}}).classifier

@@ -260,7 +260,7 @@ def test_a_model_of_rules_is_not_charged_for_columns_that_it_leaves_out():
     cells = blobs(200, gap=6) | {f"noise{n}": column for n, column in enumerate(noise)}
     rule = {"when": [{"column": "x", "op": ">", "value": 3}]}
     outcome = trained(cells, algorithm={"kind": "maxent", "indicators": [rule], "l2": 1})
-    size = len(native.dump(outcome.classifier))
+    size = len(native.dump(replace(outcome.classifier, profile=None)))
     assert outcome.trace["candidates"][0]["bytes"] == pytest.approx(size, rel=0.05)
 
 

@@ -80,6 +80,9 @@ class Archive(Generic[T]):
         """A file that `is_foreign` is refused if it would take memory out of all proportion."""
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                # Opening finds a damaged name, which would pass for an attachment's absence.
+                for member in archive.infolist():
+                    archive.open(member).close()
                 if is_foreign:
                     _check_proportion(archive, len(data))
                 manifest = orjson.loads(_read(archive, _MANIFEST))

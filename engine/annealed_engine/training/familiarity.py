@@ -52,10 +52,15 @@ def check_familiarity_can_be_found(study: Study) -> None:
 def find_familiarity(
     study: Study, classifier: Classifier, splits: dict[str, Split]
 ) -> tuple[Familiarity | None, dict[str, Split]]:
-    """`None` if no row was held out. The splits come back with their rows' familiarity."""
+    """`None` without held-out rows or columns. The splits gain their rows' familiarity."""
     if "validation" not in splits:
         return None, splits
     summaries, rows = _Summaries(study, classifier), study.examples.rows
+    if not summaries.whole:
+        if classifier.rule().decision.min_familiarity:
+            detail = "The model kept no column, so decision.min_familiarity has nothing to go by."
+            raise InvalidSettings("no_familiarity", detail)
+        return None, splits
     wanted = {name: each.predictions for name, each in splits.items()}
     if len(rows) > _MOST_TRAINING_ROWS and not classifier.rule().decision.min_familiarity:
         del wanted["train"]
