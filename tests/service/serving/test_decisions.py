@@ -267,3 +267,20 @@ def test_familiarity_is_kept_beside_a_file_with_no_room_for_it(server, client, t
     for route, body in (("predict", request), ("versions", {}), ("batches", job)):
         answer = client.post(f"/v1/models/{bare['id']}/{route}", json=body | {"decision": asked})
         assert refusal(answer) == (422, "no_familiarity")
+
+
+def test_the_command_line_takes_min_familiarity(server, model, name, tmp_path):
+    def annealed(*arguments):
+        words = [*map(str, arguments), "--min-familiarity", "0.05"]
+        result = CliRunner().invoke(app, words, env={"ANNEALED_URL": server.url})
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    TABLE.to_csv(table := tmp_path / "table.csv", index=False)
+    (rows := tmp_path / "rows.csv").write_text("x,y,label\n0,0,no\n0,40,no\n")
+    assert [row["label"] for row in from_csv(annealed("predict", model["id"], rows))] == ["no", ""]
+    evaluation = json.loads(annealed("evaluate", model["id"], rows, "--json"))
+    assert evaluation["metrics"]["abstained_rows"] == 1
+    assert "familiarity of 0.05" in annealed("models", "decide", model["id"])
+    options = "--target", "label", "--kind", "maxent", "--name", name
+    assert "familiarity of 0.05" in annealed("train", table, *options)
