@@ -17,6 +17,7 @@ OPEN_OBJECTS = {
     "Job.request",
     "Model.summary",
     "Page_dict_str__Any__.items",
+    "Prototype.median",
     "Prototype.values",
     "RequestParameters.decision",
     "Sample.settings",
