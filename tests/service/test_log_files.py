@@ -12,6 +12,7 @@ from sqlalchemy import update
 from annealed.datasets import service as datasets
 from annealed.datasets import tasks
 from annealed.datasets.uploads import Upload
+from annealed.errors import NotFound
 from annealed.models import service as models
 from annealed.models.history import Cause, list_page
 from annealed.monitoring.log import compaction, performance, segments, service
@@ -255,6 +256,38 @@ def test_a_file_in_the_making_cannot_undo_an_erasure(kit, classifier):
         with kit.backend.database.write() as session:
             assert not file.adopt(session)
     assert kit.stored() == []
+
+
+def test_an_erasure_takes_the_file_of_a_process_that_was_killed(kit, classifier):
+    table = feedback_table(["a"], ["pear"])
+    with segments.writing(kit.backend, kit.log_id, None, [table]):  # as far as that process got
+        assert len(kit.stored()) == 1
+        service.erase(kit.backend, "m")
+        assert kit.stored() == []
+
+
+def test_lost_files_cost_only_their_own_rows_until_they_are_back(kit, classifier):
+    for count in range(10, 15):
+        kit.serve(classifier, fruit(count), f"{count}-")
+    with kit.backend.database.read() as session:
+        served = [row for row in segments.list_segments(session, kit.log_id) if row.version]
+    place = kit.backend.storage.place
+    lost = {place.locate(row.file_key): place.read(row.file_key) for row in served[:2]}
+    gone, cut = lost
+    place.filesystem.rm_file(gone)
+    place.filesystem.pipe_file(cut, lost[cut][:100])
+
+    compaction.compact(kit.backend, kit.log_id)
+    assert service.show(kit.backend, "m").files == 2 + 2
+    (version,) = kit.report()
+    assert version.rows == 12 + 13 + 14
+    assert version.warnings[0].detail.startswith("21 rows and 0 labels")
+    assert kit.create(from_log={"model": "m"}).warnings == version.warnings
+    with pytest.raises(NotFound, match=served[0].file_key):
+        kit.report(until=served[1].first_at)
+
+    place.filesystem.pipe(lost)
+    assert [(each.rows, each.warnings) for each in kit.report()] == [(60, [])]
 
 
 def test_a_backup_holds_the_log_and_the_history(kit, classifier, tmp_path):

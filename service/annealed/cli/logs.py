@@ -71,6 +71,7 @@ def performance(
     """Measure each version on the logged rows that have feedback."""
     with connected() as client:
         versions = client.logs.performance(name, since=since, until=until, interval=interval)
+        warn(versions[0].warnings if versions else [])
         if as_json:
             print_json(versions)
             return

@@ -229,6 +229,7 @@ class VersionPerformance(Record):
     logged_rows: int
     metrics: Json
     periods: list[PeriodPerformance]
+    warnings: list[Notice]
 
 
 class Evaluation(Record):

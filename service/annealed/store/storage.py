@@ -147,6 +147,15 @@ class Storage:
         if keys:
             self._remove(*keys)
 
+    def remove_drafts(self, suffix: str) -> None:
+        """Remove the unfinished files with a suffix now. Their writers may be alive, and fail."""
+        is_draft = (StoredFile.state == "pending") & StoredFile.key.endswith(suffix)
+        with self._database.read() as session:
+            keys = session.scalars(select(StoredFile.key).where(is_draft)).all()
+        # The rows stay for the sweeper, since a writer could yet make its file and then die.
+        for key in keys:
+            self.place.remove(key)
+
     def sweep_scratch(self) -> None:
         self._scratch.sweep()
 

@@ -11,10 +11,9 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 from itertools import accumulate, chain
 
-import pyarrow as pa
 from sqlalchemy import func, select, update
 
-from annealed.errors import NotFound, ServiceError
+from annealed.errors import ServiceError
 from annealed.monitoring.log import segments
 from annealed.monitoring.log.tables import LogRow, SegmentRow
 from annealed.settings import MEBIBYTE
@@ -62,8 +61,7 @@ def compact(backend: Backend, log_id: str) -> None:
         groups = list(plan(log, segments.list_segments(session, log_id)))
     try:
         for group in groups:
-            with suppress(NotFound):  # the log was erased, or another process was quicker
-                replace(backend, log, group)
+            replace(backend, log, group)
     finally:
         with backend.database.write() as session:
             session.execute(update(LogRow).filter_by(id=log_id).values(compacting_until=None))
@@ -105,16 +103,20 @@ def _choose_merges(by_size: list[SegmentRow]) -> Iterator[list[SegmentRow]]:
 
 
 def replace(backend: Backend, log: LogRow, group: Sequence[SegmentRow]) -> None:
-    horizon, keys = log.horizon(), [file.file_key for file in group]
+    """A file that cannot be fetched stays listed until it expires, since it may come back."""
+    horizon, keys, live = log.horizon(), [], []
     with backend.storage.scratch() as folder, ExitStack() as stack:
-
-        def read(file: SegmentRow) -> Iterator[pa.Table]:
-            backend.storage.place.download(file.file_key, folder / "copy")
-            return segments.Segment(folder / "copy", file.version, horizon).read()
-
+        for number, file in enumerate(group):
+            if file.last_at < horizon:
+                keys.append(file.file_key)
+            elif segments.fetch(backend, file, path := folder / str(number)):
+                keys.append(file.file_key)
+                live.append(segments.Segment(path, file.version, horizon))
+        if len(keys) < min(len(group), 2):  # there is nothing left to merge
+            return
         merged = None
-        if live := [file for file in group if file.last_at >= horizon]:
-            tables = chain.from_iterable(map(read, live))
+        if live:
+            tables = chain.from_iterable(file.read() for file in live)
             merged = stack.enter_context(segments.writing(backend, log.id, live[0].version, tables))
         with backend.database.write() as session:
             is_replaced = SegmentRow.file_key.in_(keys)

@@ -42,7 +42,7 @@ ANSWERS = (
 
 @contextmanager
 def open_table(backend: Backend, source: LogSource) -> Iterator[RawTable]:
-    with segments.reading(backend, source.model, source) as files:
+    with segments.reading(backend, source.model, source) as (files, warnings):
         headers = _read_headers(backend, source.model, files)
         if not headers:
             raise _no_rows(source, "no rows")
@@ -55,7 +55,9 @@ def open_table(backend: Backend, source: LogSource) -> Iterator[RawTable]:
             rows = labelled.read()
         else:
             rows = ((file, table) for file in served for table in file.read() if len(table))
-        yield _Table(headers, labels, has_answers=source.answers).fill(rows)
+        raw = _Table(headers, labels, has_answers=source.answers).fill(rows)
+        raw.notices += warnings
+        yield raw
 
 
 def _read_headers(

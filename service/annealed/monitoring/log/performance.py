@@ -1,6 +1,6 @@
 """Each version's metrics on the logged rows that have feedback, in all and over time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -27,11 +27,11 @@ from annealed_engine.metrics.summary import measure
 
 def report(backend: Backend, name: str, window: Window, interval: Interval) -> Performance:
     """In the pool."""
-    with segments.reading(backend, name, window) as files:
-        labels = Labels.read(files)
-        versions = {file.version for file in files if file.version is not None}
+    with segments.reading(backend, name, window) as contents:
+        labels = Labels.read(contents.files)
+        versions = {file.version for file in contents.files if file.version is not None}
         items = [
-            _of_version(backend, name, version, files, labels, interval)
+            _of_version(backend, name, version, contents, labels, interval)
             for version in sorted(versions, reverse=True)
         ]
     return Performance(items=list(filter(None, items)))
@@ -41,11 +41,11 @@ def _of_version(
     backend: Backend,
     name: str,
     version: int,
-    files: Sequence[segments.Segment],
+    contents: segments.Contents,
     labels: Labels,
     interval: Interval,
 ) -> VersionPerformance | None:
-    own = [file for file in files if file.version == version]
+    own = [file for file in contents.files if file.version == version]
     header = own[0].read_header()
     rows = LabelledRows(own, labels, header)
     if not (count := len(rows)):
@@ -72,7 +72,12 @@ def _of_version(
             PeriodPerformance(start=from_microseconds(start), rows=len(part), metrics=scalars)
         )
     return VersionPerformance(
-        version=version, rows=count, logged_rows=rows.logged_rows, metrics=whole, periods=periods
+        version=version,
+        rows=count,
+        logged_rows=rows.logged_rows,
+        metrics=whole,
+        periods=periods,
+        warnings=contents.warnings,
     )
 
 

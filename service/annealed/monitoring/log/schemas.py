@@ -59,6 +59,7 @@ class VersionPerformance(BaseModel):
     logged_rows: int = Field(description="With feedback or without.")
     metrics: Described[Metrics]
     periods: list[PeriodPerformance] = Field(description="By when the rows were served.")
+    warnings: list[Notice]
 
 
 class Performance(BaseModel):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +23,7 @@ from annealed.store.backend import Backend
 from annealed.store.storage import Draft
 from annealed.web.window import Window
 from annealed_engine.columns.names import quote
+from annealed_engine.errors import Notice
 
 _GROUP_BYTES = 8 * MEBIBYTE
 """Of a row group once it is read, which is all of a file that is in memory at a time."""
@@ -43,6 +45,11 @@ def list_segments(session: Session, log_id: str) -> Sequence[SegmentRow]:
     """Oldest first."""
     query = select(SegmentRow).filter_by(log_id=log_id)
     return session.scalars(query.order_by(SegmentRow.first_at, SegmentRow.file_key)).all()
+
+
+def suffix_of(log_id: str) -> str:
+    """How the keys of a log's files end, by which an erasure finds the unfinished ones."""
+    return f".{log_id}.parquet"
 
 
 def discard(session: Session, which: ColumnElement[bool]) -> None:
@@ -83,25 +90,27 @@ def writing(
     groups = _in_groups(tables)
     first, rows, times = next(groups), 0, []
     words = [field.name for field in first.schema if field.type == pa.string()]
-    with backend.storage.draft("logs", ".parquet") as draft:
-        with pq.ParquetWriter(
-            draft.path,
-            first.schema,
-            compression="zstd",
-            use_dictionary=[name for name in words if name != "id"],
-            write_statistics=False,
-        ) as writer:
-            for group in chain([first], groups):
-                writer.write_table(group, row_group_size=len(group))
-                rows += len(group)
-                times += pc.min_max(group["at"]).as_py().values()
+    with backend.storage.draft("logs", suffix_of(log_id)) as draft:
+        with draft.path.open("wb") as sink:
+            with pq.ParquetWriter(
+                sink,
+                first.schema,
+                compression="zstd",
+                use_dictionary=[name for name in words if name != "id"],
+                write_statistics=False,
+            ) as writer:
+                for group in chain([first], groups):
+                    writer.write_table(group, row_group_size=len(group))
+                    rows += len(group)
+                    times += pc.min_max(group["at"]).as_py().values()
+            size = sink.tell()  # An erasure may have taken the path.
         draft.seal()
         row = SegmentRow(
             file_key=draft.key,
             log_id=log_id,
             version=version,
             rows=rows,
-            bytes=draft.path.stat().st_size,
+            bytes=size,
             first_at=from_microseconds(min(times)),
             last_at=from_microseconds(max(times)),
         )
@@ -143,33 +152,61 @@ class Segment:
                 yield between(table, self.since, self.until)
 
 
+def fetch(backend: Backend, row: SegmentRow, path: Path) -> bool:
+    """Copy a file, unless it has been merged away, lost or cut short."""
+    try:
+        backend.storage.place.download(row.file_key, path)
+    except NotFound:
+        return False
+    return path.stat().st_size == row.bytes
+
+
+class Contents(NamedTuple):
+    """A log's files, oldest first, and a warning if the storage has lost any."""
+
+    files: list[Segment]
+    warnings: list[Notice]
+
+
 @contextmanager
-def reading(backend: Backend, name: str, window: Window) -> Iterator[list[Segment]]:
-    """The rows that were served in a period, and all feedback, as of one moment. Oldest first.
+def reading(backend: Backend, name: str, window: Window) -> Iterator[Contents]:
+    """The rows that were served in a period, and all feedback, as of one moment.
 
     The files are copied, since compaction would remove some of them during a long read. If it
-    takes one even before that, the listing is repeated and only the new files are fetched.
+    takes one even before that, the listing is repeated and only the new files are fetched. A file
+    leaves the listing before it leaves the storage, so one that is listed again is lost.
     """
     with backend.storage.scratch() as folder:
-        copied: set[str] = set()
-        gone: set[str] = set()
+        fetched: dict[str, bool] = {}
         while True:
             with backend.database.read() as session:
                 log = find_log(session, name)
                 rows = list_segments(session, log.id)
             wanted = _choose(rows, log.horizon(), window, folder)
-            try:
-                # The smallest are the soonest to be merged.
-                for row in sorted(rows, key=lambda each: each.bytes):
-                    if (key := row.file_key) in wanted and key not in copied:
-                        backend.storage.place.download(key, wanted[key].path)
-                        copied.add(key)
+            # The smallest are the soonest to be merged.
+            new = {
+                key: fetch(backend, row, wanted[key].path)
+                for row in sorted(rows, key=lambda each: each.bytes)
+                if (key := row.file_key) in wanted and key not in fetched
+            }
+            fetched |= new
+            if all(new.values()):
                 break
-            except NotFound:
-                if key in gone:
-                    raise
-                gone.add(key)
-        yield list(wanted.values())
+        files = [file for key, file in wanted.items() if fetched[key]]
+        lost = [row for row in rows if row.file_key in wanted and not fetched[row.file_key]]
+        if {row.version is None for row in lost} - {file.version is None for file in files}:
+            # All the rows or all the feedback are lost, and an empty answer would hide that.
+            raise NotFound("file_not_found", _describe_loss(lost))
+        yield Contents(files, [Notice("log_files_lost", _describe_loss(lost))] if lost else [])
+
+
+def _describe_loss(lost: Sequence[SegmentRow]) -> str:
+    labels = sum(row.rows for row in lost if row.version is None)
+    others = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
+    return (
+        f"{sum(row.rows for row in lost) - labels:,} rows and {labels:,} labels of the log cannot "
+        f"be read, since the storage lacks all or part of {lost[0].file_key}{others}."
+    )
 
 
 def _choose(

@@ -43,6 +43,7 @@ def erase(backend: Backend, name: str) -> None:
     # If the storage is away, the sweeper removes the files when it is back.
     with suppress(Unavailable):
         backend.storage.sweep()
+        backend.storage.remove_drafts(segments.suffix_of(log.id))
 
 
 def _present(session: Session, log: LogRow) -> Log:
