@@ -13,6 +13,7 @@ _QUOTING_NO_CELL = {
     "optimistic_validation",
     "possible_leak",
     "rare_classes",
+    "settings_left_out",
     "time_limit",
     "too_small_to_validate",
 }

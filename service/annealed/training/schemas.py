@@ -41,6 +41,8 @@ class StoredTraining(TrainingRequest):
 
     encoder_ids: tuple[str, ...] = ()
     """The encoders that it may use, so that every worker is offered the same."""
+    left_out: tuple[str, ...] = ()
+    """The settings of `like` that logged rows cannot follow, of which the model warns."""
 
 
 class ComparedVersion(BaseModel):

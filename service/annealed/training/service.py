@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -18,10 +17,9 @@ from annealed.models.names import name_from
 from annealed.models.tables import ModelRow
 from annealed.models.targets import choose_name, reserve_name
 from annealed.store.backend import Backend, current_backend
-from annealed.training import promotion
+from annealed.training import promotion, unlogged
 from annealed.training.schemas import StoredTraining, TrainingRequest
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.names import match_names
 from annealed_engine.columns.table import TableSource
 from annealed_engine.numerics.arrays import Allocate
 from annealed_engine.selection.encoders import Offer
@@ -37,7 +35,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
         like_row = None if request.like is None else models.find(session, request.like)
         added = encoders.list_all(session)
     like = None if like_row is None else models.load_classifier(backend, like_row)
-    settings = _choose_settings(request, like, dataset)
+    settings, left_out = _choose_settings(request, like, dataset)
     default_name = like_row.name if like_row else name_from(dataset.name)
     seen = list_seen(dataset.id, settings)
     if like_row is not None and "validation" not in request.changes:
@@ -67,6 +65,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
         "reason": request.reason,
         **settings.model_dump(mode="json"),
         **({"encoder_ids": encoder_ids} if encoder_ids else {}),
+        **({"left_out": left_out} if left_out else {}),
     }
     reserve = partial(reserve_name, request.model_name, default_name)
     return NewJob("train", stored, pins, reserve)
@@ -106,34 +105,16 @@ def list_seen(dataset_id: str, settings: TrainingSettings) -> list[str]:
 
 def _choose_settings(
     request: TrainingRequest, like: Classifier | None, dataset: DatasetRow
-) -> TrainingSettings:
+) -> tuple[TrainingSettings, list[str]]:
+    """The job's settings, and which of those of `like` were left out."""
     if like is None:
-        return TrainingSettings.model_validate(request.changes)
+        return TrainingSettings.model_validate(request.changes), []
+    changes, left_out = unlogged.leave_out(like.settings, request.changes, dataset)
     try:
-        return like.settings.overruled_by(
-            _without_unlogged(like.settings, dataset) | request.changes
-        )
+        return like.settings.overruled_by(changes), left_out
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise Invalid("invalid_request", f"like: with that model's settings, {reason}.") from None
-
-
-def _without_unlogged(settings: TrainingSettings, dataset: DatasetRow) -> dict[str, Any]:
-    """Changes that drop the columns which are no features, and which a log therefore lacks."""
-    if dataset.cases_key is None:
-        return {}
-    offered = [column["name"] for column in dataset.columns]
-
-    def kept(name: str | None) -> str | None:
-        return name if name and match_names([name], offered) else None
-
-    validation = settings.validation
-    orders = {"group_by": kept(validation.group_by), "order_by": kept(validation.order_by)}
-    return {
-        "weight_column": kept(settings.weight_column),
-        "segment_by": list(filter(kept, settings.segment_by)),
-        "validation": validation.model_dump() | orders,
-    }
 
 
 def _require_inherited_dataset(

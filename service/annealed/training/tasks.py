@@ -1,11 +1,13 @@
 """What a worker does with a training job."""
 
+from dataclasses import replace
 from functools import partial
 
 from annealed.cluster.trials import map_trials, reading_ahead
 from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind, TrialRunner
 from annealed.store.backend import Backend
+from annealed.training import unlogged
 from annealed.training.publishing import publish
 from annealed.training.schemas import StoredTraining, TrainingResult
 from annealed.training.service import list_seen, open_study
@@ -31,7 +33,7 @@ def train(attempt: Attempt, request: StoredTraining) -> None:
     publish(
         attempt,
         study,
-        outcome,
+        replace(outcome, notices=unlogged.warn(request.left_out) + outcome.notices),
         name=request.model_name,
         seen=list_seen(request.dataset_id, study.settings),
         promote=request.promote,

@@ -200,6 +200,24 @@ def test_promotion_skips_the_logged_rows_that_either_version_trained_on(api, dat
     assert not promotion["promoted"]
 
 
+def test_like_warns_of_the_settings_that_logged_rows_cannot_follow(api, name):
+    def left_out(data, **changes):
+        model = api.train(data, like=f"{name}@1", progress=False, **changes)
+        return " ".join(each.detail for each in model.warnings if each.code == "settings_left_out")
+
+    old = api.upload([row | {"stake": 1 + n % 3, "day": n} for n, row in enumerate(fruit(60))])
+    settings = quick(weight_column="stake") | {"validation": {"order_by": "day"}}
+    api.train(old, "label", model_name=name, progress=False, **settings)
+    api.logs.start(name, 30)
+    api.logs.feedback(name, serve(api, name, fruit(60, seed=2), "a"))
+    await_rows(api, name, 60)
+    new = api.datasets.from_log(name, labelled=True)
+    api.logs.delete(name)
+    assert "without validation.order_by 'day'," in left_out(new, weight_column=None)
+    both = api.datasets.concat([old, new], absent="missing")
+    assert "without weight_column 'stake'," in left_out(both)
+
+
 def test_the_weekly_example_promotes_only_a_better_version(
     api, server, name, tmp_path, monkeypatch
 ):
