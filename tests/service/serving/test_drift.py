@@ -130,10 +130,11 @@ def test_counts_add_up_across_processes_restarts_and_kills(start_server, native_
     labels = 'model="fruit",version="1",window="1h"'
     public = server.client.get("/metrics", headers=headers).text
     assert f"annealed_drifted{{{labels}}} 1.0" in public
-    assert f'annealed_drifted_column{{column="weight",{labels}}} 1.0' in public
+    assert 'column="' not in public
     assert "distance" not in public
     assert "expected_error" not in public
     private = server.client.get("/metrics").text
+    assert f'annealed_drifted_column{{column="weight",{labels}}} 1.0' in private
     assert f'annealed_drift_distance{{column="weight",{labels}}}' in private
     assert f"annealed_expected_error{{{labels}}}" in private
 

@@ -1,7 +1,8 @@
 """The Prometheus gauges of drift. They come from the database, so every replica gives the same.
 
-One row moves a distance, and two scrapes would then show which bin it fell in. So a key that may
-not see rows gets the alarms alone.
+One row moves a distance, and two scrapes would then show which bin it fell in. A caller who
+brought every column to the brink with rows of its own could read as much from their alarms. So a
+key that may not see rows gets one alarm for the whole model.
 """
 
 import threading
@@ -46,16 +47,14 @@ class DriftGauges:
 
     def alarms(self) -> Iterator[Metric]:
         model = GaugeMetricFamily("annealed_drifted", "1 if the model has drifted.", labels=_LABELS)
-        columns = GaugeMetricFamily(
-            "annealed_drifted_column", "1 for a column that has.", labels=[*_LABELS, "column"]
-        )
         for labels, drift in self._read():
             model.add_metric(labels, drift.drifted)
-            for name in sorted(each.name for each in drift.columns if each.drifted)[:_MOST_COLUMNS]:
-                columns.add_metric([*labels, name], 1)
-        yield from (model, columns)
+        yield model
 
     def figures(self) -> Iterator[Metric]:
+        moved = GaugeMetricFamily(
+            "annealed_drifted_column", "1 for a column that has.", labels=[*_LABELS, "column"]
+        )
         columns = GaugeMetricFamily(
             "annealed_drift_distance", "How far a column has moved.", labels=[*_LABELS, "column"]
         )
@@ -68,10 +67,12 @@ class DriftGauges:
         for labels, drift in self._read():
             for each in drift.columns[:_MOST_COLUMNS]:
                 columns.add_metric([*labels, each.name], each.distance)
+                if each.drifted:
+                    moved.add_metric([*labels, each.name], 1)
             predictions.add_metric(labels, drift.predictions.distance)
             if drift.expected_error is not None:
                 errors.add_metric(labels, drift.expected_error)
-        yield from (columns, predictions, errors)
+        yield from (moved, columns, predictions, errors)
 
     def _read(self) -> list[_Window]:
         # A scrape that meets another, perhaps held up by an outage, takes the last figures.
