@@ -41,7 +41,10 @@ def name(replicas, api):
     first, name = replicas[0], f"fruit-{next(_numbers)}"
     import_model(first, first.client.get("/v1/models/source/export").content, name)
     api.logs.start(name, 30)
-    for replica in replicas:  # once loaded, a model answers through any outage
+    for replica in replicas:
+        # An unknown name makes it look at the database now, and so hear of the log.
+        assert replica.client.get("/v2/models/unknown/ready").status_code == 404
+        # Once loaded, a model answers through any outage.
         replica.client.get(f"/v2/models/{name}/ready").raise_for_status()
     yield name
     api.logs.delete(name)
