@@ -70,9 +70,9 @@ def answer_in_pool(
     """`spool` is a file that holds the body, if that was too large to go with the call."""
     body = call.body if spool is None else spool.read_bytes()
     answer = handler(model, call._replace(body=body, is_on_loop=False))
-    return answer, digest_all(
-        digesters, model, gather(call.served)
-    ) if call.served and digesters else {}
+    if not (call.served and digesters):
+        return answer, {}
+    return answer, digest_all(digesters, model, gather(call.served))
 
 
 class _CostEstimate(NamedTuple):
