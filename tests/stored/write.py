@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 from alembic.script import ScriptDirectory
 
+from annealed.monitoring.log.schemas import MAX_RETENTION_DAYS
 from annealed.settings import Settings
 from annealed.store.backup import back_up
 from annealed.store.migration import alembic_config
 from annealed_engine.export.native import FORMAT_VERSION
-from tests.server import Server
+from tests.server import Server, wait_until
 
 HERE = Path(__file__).parent
 DATA = HERE / f"data-{ScriptDirectory.from_config(alembic_config()).get_current_head()}"
@@ -74,7 +75,28 @@ def fill(server, rows):
         job = client.post(f"/v1/models/maxent/{action}", json={"dataset_id": dataset_id}).json()
         result = server.finish(job)["result"]
     shown = [f"/v1/models/maxent@production{part}" for part in ("", "/trace", "/evaluations")]
-    return [*paths, *shown, f"{result['url']}?format=csv"]
+    return [*paths, *shown, f"{result['url']}?format=csv", *deploy(server, rows)]
+
+
+def deploy(server, rows):
+    """Serve a model of two classes by a goal, with a log and feedback; return what shows that."""
+    client, path = server.client, "/v1/models/flags"
+    rows = [row | {"label": "yes" if row["label"] == "a" else "no"} for row in rows]
+    dataset_id = read(client.post("/v1/datasets", json={"rows": rows}))["id"]
+    features = {"types": {"note": "text"}, "monotone": {"size": "decreasing"}}
+    asked = {"algorithm": ALGORITHMS["maxent"], "features": features, "segment_by": ["colour"]}
+    server.train(dataset_id, model_name="flags", **asked)
+    decision = {"goal": {"recall": 0.8}, "min_familiarity": 0.05}
+    read(client.post(f"{path}/versions", json={"decision": decision}))
+    read(client.put(f"{path}/log", json={"retention_days": MAX_RETENTION_DAYS}))
+    ids = [f"case {number}" for number in range(len(rows))]
+    read(client.post(f"{path}/predict", json={"rows": rows, "ids": ids}))
+    items = [{"id": id, "label": row["label"]} for id, row in zip(ids, rows, strict=True)]
+    read(client.post(f"{path}/feedback", json={"items": items}))
+    wait_until(lambda: read(client.get(f"{path}/drift"))["rows"])
+    wait_until(lambda: read(client.get(f"{path}/performance"))["items"])
+    parts = "", "/held-out?limit=5", "/effects", "/history", "/thresholds?at=0.3"
+    return [path + part for part in parts]
 
 
 def read(response):
