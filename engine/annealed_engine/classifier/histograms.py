@@ -76,15 +76,15 @@ class NumberBins:
 
     @classmethod
     def fit(cls, schema: Schema, values: Values) -> tuple["NumberBins", Doubles]:
-        sparse = np.zeros(0, np.int32)
+        sparse: Indices = np.zeros(0, np.int32)
         if values.sparse is not None:
             positions, rows = np.unique(_entries(values.sparse)[1], return_counts=True)
             sparse = positions[rows >= _threshold(rows, _SPARSE_COLUMNS, MIN_COMMON_ROWS)]
         names = (*schema.positions, *map(schema.sparse_name, sparse.tolist()))
         dates = tuple(each.name for each in schema.quantities if each.type == "datetime")
         low, high = np.full((2, len(names)), np.nan, np.float32)
-        for rows in values.slices(_block_rows(names)):
-            block = _read_numbers(values, rows, names, sparse)
+        for span in values.slices(_block_rows(names)):
+            block = _read_numbers(values, span, names, sparse)
             low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
         step = len(values) * max(len(names), 200) // (200 * _SAMPLED_ROWS) + 1
         sample = _read_numbers(values, slice(None, None, step), names, sparse)
@@ -164,7 +164,7 @@ def _number_cuts(sample: Floats, low: float, high: float) -> Floats:
     others = distinct[~is_heavy].repeat(rows[~is_heavy])
     count = min(_QUANTILES, len(others) // (4 * MIN_COMMON_ROWS))
     quantiles = [others[len(others) * step // count] for step in range(1, count)]
-    low, high = np.nan_to_num(np.float32([low, high])).tolist()
+    low, high = np.nan_to_num(np.array([low, high], np.float32)).tolist()
 
     def blur(value: float, width: float, rounding: Callable[[float], int]) -> float:
         step = 10.0 ** math.floor(math.log10(width or abs(value) / 10 or 1))
@@ -175,7 +175,7 @@ def _number_cuts(sample: Floats, low: float, high: float) -> Floats:
     for before, value, after in zip(points, quantiles, points[2:], strict=False):
         cuts.append(min(max(blur(value, min(value - before, after - value), round), low), high))
     with np.errstate(over="ignore"):
-        return np.unique(np.float32([*cuts, *distinct[is_heavy]]))
+        return np.unique(np.array([*cuts, *distinct[is_heavy]], np.float32))
 
 
 def _date_cuts(_: Floats, low: float, high: float) -> Floats:
@@ -224,7 +224,7 @@ class TermBins:
         rare = np.flatnonzero((rows >= least_known) & (rows < least_common))
         sums = {checksum(terms[place], strings.keeps_case) for place in rare.tolist()}
         named = tuple(terms[place] for place in common.tolist())
-        bins = cls(column.name, type, strings.keeps_case, named, np.int32(sorted(sums)))
+        bins = cls(column.name, type, strings.keeps_case, named, np.array(sorted(sums), np.int32))
 
         # What a term gained by the luck that made it common is at most about its deviation.
         lucky = weights[rows == least_common].sum() / max(len(common), 1)
@@ -290,7 +290,8 @@ def _words(text: str) -> list[str]:
 def _gather_words(texts: Sequence[str], repeats: Indices) -> tuple[list[str], Indices, Doubles]:
     """The distinct words, how many rows hold each, and the share of a row that they add up to."""
     numbers: dict[str, int] = {}
-    places, times, lengths = [], [], []
+    times: list[int] = []
+    places, lengths = [], []
     for words in map(Counter, map(_words, texts)):
         places += [numbers.setdefault(word, len(numbers)) for word in words]
         times += words.values()
@@ -298,7 +299,8 @@ def _gather_words(texts: Sequence[str], repeats: Indices) -> tuple[list[str], In
     distinct, total = np.array(lengths, np.intp).reshape(-1, 2).T
     found = np.array(places, np.intp)
     rows = np.bincount(found, repeats.repeat(distinct)).astype(np.intp)
-    return list(numbers), rows, np.bincount(found, (repeats / total).repeat(distinct) * times)
+    shares = np.bincount(found, (repeats / total).repeat(distinct) * times)
+    return list(numbers), rows, np.asarray(shares, np.float64)
 
 
 def _threshold(rows: Indices, most: int, least: int) -> int:

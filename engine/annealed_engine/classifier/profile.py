@@ -30,7 +30,7 @@ class Answers(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return round(self.labels.sum() + self.abstained)
+        return round(float(self.labels.sum() + self.abstained))
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,4 +62,5 @@ class ValuesBuffer:
 
 def _runs(starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> NDArray[np.intp]:
     """The positions in some runs, one run after another."""
-    return np.arange(lengths.sum()) + (starts - np.cumsum(lengths) + lengths).repeat(lengths)
+    shifts: NDArray[np.intp] = (starts - np.cumsum(lengths) + lengths).repeat(lengths)
+    return np.arange(len(shifts)) + shifts

@@ -89,7 +89,9 @@ class DriftCounter:
             self._counts += self._profile.count(values, decisions, probabilities)
 
     def measure(self) -> dict[str, Any] | None:
-        return self._profile and measure_drift(self._profile, self._counts).model_dump()
+        if self._profile is None:
+            return None
+        return measure_drift(self._profile, self._counts).model_dump()
 
 
 def find_drift(classifier: Classifier, values: Values) -> dict[str, Any]:

@@ -51,6 +51,10 @@ def _ask(question: Callable[..., T], *arguments: object) -> T | None:
     return None
 
 
+def _count_free_workers() -> int:
+    return _ask(internals.count_free_workers) or 0
+
+
 def map_trials(attempt: Attempt, study: Study, trials: Sequence[Trial]) -> list[TrialResult | None]:
     return _Round(attempt, study, trials).complete()
 
@@ -58,10 +62,10 @@ def map_trials(attempt: Attempt, study: Study, trials: Sequence[Trial]) -> list[
 @contextmanager
 def reading_ahead(attempt: Attempt, study: Study) -> Iterator[None]:
     """Have a free worker read the job's rows while its own worker does."""
-    values = study.labelled.source.row_count * len(study.schema.columns)
+    is_large = study.labelled.source.row_count * len(study.schema.columns) >= READ_AHEAD_VALUES
     is_searched = study.portfolio.spans_kinds and study.settings.validation.implied_method != "none"
     with ExitStack() as stack:
-        if is_searched and values >= READ_AHEAD_VALUES and _ask(internals.count_free_workers):
+        if is_large and is_searched and _count_free_workers():
             with suppress(Exception):
                 stack.callback(_submit(attempt, None, 1).release)
         yield
@@ -131,7 +135,7 @@ class _Round:
         pause = LEND_AFTER_S
         while not self._is_over.wait(pause):
             if self._waiting:
-                for _ in range(min(_ask(internals.count_free_workers) or 0, len(self._waiting))):
+                for _ in range(min(_count_free_workers(), len(self._waiting))):
                     threading.Thread(target=self._lend, name="lender", daemon=True).start()
             pause = min(1.5 * pause, RECRUIT_INTERVAL_S)
 
