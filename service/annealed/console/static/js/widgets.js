@@ -46,8 +46,16 @@ export const facts = (pairs) =>
     pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
   );
 
+/** A name that may wrap after each underscore, and so need not in the middle of a word. */
+export const wrappable = (name) =>
+  typeof name === "string" ? name.split(/(?<=_)/).map((part) => [part, h("wbr")]) : name;
+
 export const classLabel = (label, classes) =>
-  h("span", h("span.swatch", { style: { background: classColor(classes.indexOf(label)) } }), label);
+  h(
+    "span",
+    h("span.swatch", { style: { background: classColor(classes.indexOf(label)) } }),
+    wrappable(label),
+  );
 
 /** A place that shows a spinner, then what the promise brings, or why it failed. */
 export function later(promise) {
@@ -126,7 +134,7 @@ export async function pagedTable(url, columns, whenEmpty, limit = 50, filters = 
 /** `entries` are {name, share: 0 to 1, text, color?, mark?: another share}. */
 export function bars(entries) {
   const rows = entries.map(({ name, share, text, color, mark }) => [
-    h("span.name", name),
+    h("span.name", wrappable(name)),
     h(
       "span.track",
       h("span", { style: { width: `${100 * share}%`, background: color ?? "" } }),

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { count, percent } from "../format.js";
 import { metricText } from "../metrics.js";
 import { classColor, color } from "../theme.js";
-import { classLabel, table } from "../widgets.js";
+import { badge, classLabel, table, wrappable } from "../widgets.js";
 import { chart, line, percentAxis } from "./chart.js";
 
 const LARGEST_MATRIX = 26;
@@ -96,8 +96,8 @@ export const gainsChart = (curves, classes) => [
 const className = (label) => label ?? "(unknown class)";
 
 const CONFUSED_COLUMNS = [
-  { title: "Truly", cell: (pair) => className(pair.true), style: "words" },
-  { title: "Taken for", cell: (pair) => className(pair.predicted), style: "words" },
+  { title: "Truly", cell: (pair) => wrappable(className(pair.true)), style: "words" },
+  { title: "Taken for", cell: (pair) => wrappable(className(pair.predicted)), style: "words" },
   { title: "Rows", cell: (pair) => count(Math.round(pair.count)), style: "number" },
 ];
 
@@ -117,7 +117,7 @@ export function confusion(metrics) {
       const background = `color-mix(in srgb, var(--${guess === truth ? "cool" : "hot"}) ${strength}%, var(--sunken))`;
       return h(n ? "td" : "td.muted", { style: { background } }, count(Math.round(n)));
     };
-    const heading = h("span", names[truth], isNumbered && h("b", ` ${truth + 1}`));
+    const heading = h("span", wrappable(names[truth]), isNumbered && [" ", badge(truth + 1)]);
     return h("tr", h("th", { scope: "row" }, heading), cells.map(shaded));
   });
   const style = { width: `${80 / labels.length}%` };
@@ -125,7 +125,7 @@ export function confusion(metrics) {
     "tr",
     h("td"),
     names.map((name, i) =>
-      h("th", { scope: "col", title: name, style }, isNumbered ? i + 1 : name),
+      h("th", { scope: "col", title: name, style }, isNumbered ? badge(i + 1) : name),
     ),
   );
   const size = labels.length <= 4 ? "roomy" : "";

@@ -1,6 +1,7 @@
 // Bars that need not start at the edge: steps of a sum, effects around zero, and intervals.
 
 import { h } from "../dom.js";
+import { wrappable } from "../widgets.js";
 
 /**
  * `entries` are {name, from, to, text, color?, dot?, isSum?}, on one scale that takes in `limits`.
@@ -14,7 +15,7 @@ export function spans(entries, { rule = 0, limits = [] } = {}) {
     const [left, width] = [Math.min(from, to) - low, Math.abs(to - from)].map(share);
     return h(
       isSum ? "div.sum" : "div",
-      h("span.name", name),
+      h("span.name", wrappable(name)),
       h(
         "span.lane",
         h("span.rule", { style: { left: share(rule - low) } }),

@@ -104,9 +104,9 @@ export async function historyCard({ name }) {
     return isLatest && change.previous_version && rollbackButton(name, change);
   };
   const columns = [
-    { title: "Change", cell: (change) => changeText(name, change), style: "words" },
+    { title: "Change", cell: (change) => changeText(name, change), style: "wrap" },
     { title: "", cell: rollback },
-    { title: "Reason", cell: ({ reason }) => reason, style: "words" },
+    { title: "Reason", cell: ({ reason }) => reason, style: "wrap" },
     { title: "Key", cell: ({ key }) => key },
     { title: "When", cell: ({ at }) => h("span.muted", moment(at)), style: "number" },
   ];

@@ -48,9 +48,9 @@ function details({ contributions, features = [] }) {
     ? ["Words that count most", terms]
     : ["Rules that hold", rules];
   const columns = [
-    { title: "When", cell: ({ feature }) => feature, style: "wrap" },
+    { title: "When", cell: ({ feature }) => feature, style: "words" },
     {
-      title: "Adds to the score",
+      title: "Adds",
       cell: ({ contribution }) => signed(contribution),
       style: "number",
     },

@@ -74,7 +74,7 @@ const row = (title, cells) => h("tr", h("th.muted", { scope: "row" }, title), ce
 function figureRow(name, contenders, isFair) {
   const [best, ...shared] = FIGURES[name];
   const known = contenders.filter(({ metrics }) => metrics?.[name] != null);
-  if (!known.length || (name === "mean_cost" && !known.some(costs))) return null;
+  if (!known.length || (shared.includes(costs) && !known.some(costs))) return null;
   const text = ({ metrics }) => metricText(metrics?.[name], name);
   const isRanked = isFair && !agree(known, text) && shared.every((read) => agree(known, read));
   const winner = isRanked && metricText(best(...known.map(({ metrics }) => metrics[name])), name);
@@ -82,7 +82,8 @@ function figureRow(name, contenders, isFair) {
     text(each) === winner
       ? h("td.number.best", text(each), h("span.offscreen", " (best)"))
       : h("td.number", text(each));
-  return row(metricTitle(name), contenders.map(cell));
+  const isOwn = shared.includes(costs) && !agree(known, costs);
+  return row(metricTitle(name) + (isOwn ? ", each by its own costs" : ""), contenders.map(cell));
 }
 
 export function comparisonTable(contenders, name, isFair) {

@@ -2,7 +2,9 @@
 
 import { h } from "../dom.js";
 import { field } from "../forms.js";
+import { wrappable } from "../widgets.js";
 
+const MOST_IN_VIEW = 16; // More fields scroll, so the important ones come first.
 const PLAIN_NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/;
 
 /** Anything less plain goes as text, for the server to read as it read the training file. */
@@ -28,7 +30,7 @@ function namedInput({ name, type }, schema, position) {
       categories.map((value) => h("option", { value })),
     );
   return {
-    element: [field(name, control), suggestions],
+    element: [field(wrappable(name), control), suggestions],
     write: (row) =>
       (control.value = (type === "datetime" ? plainDate(row[name]) : row[name]) ?? ""),
     read() {
@@ -60,6 +62,9 @@ function sparseInput({ sparse_features: { first, last } }) {
 }
 
 export function rowInputs(model, schema) {
-  const named = model.features.map((feature, position) => namedInput(feature, schema, position));
+  const { features, importance } = model;
+  const byImportance = (a, b) => (importance[b.name] ?? 0) - (importance[a.name] ?? 0);
+  const ordered = features.length > MOST_IN_VIEW ? features.toSorted(byImportance) : features;
+  const named = ordered.map((feature, position) => namedInput(feature, schema, position));
   return model.sparse_features ? [...named, sparseInput(model)] : named;
 }

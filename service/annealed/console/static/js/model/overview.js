@@ -33,7 +33,7 @@ function importanceCard(shares) {
       text: percent(share),
     }));
   return (
-    entries.length > 0 &&
+    entries.length > 1 &&
     card("Columns that matter", "Each one's share in the model's decisions.", bars(entries))
   );
 }

@@ -1,6 +1,6 @@
 // A table to run a model on: a new file, or a dataset that is already there.
 
-import { get } from "../api.js";
+import { get, unlessRefused } from "../api.js";
 import { fill, h, path } from "../dom.js";
 import { moment, plural } from "../format.js";
 import { errorNotice, field, select } from "../forms.js";
@@ -13,11 +13,12 @@ const LISTED_DATASETS = 100;
 const titleOf = ({ name, row_count: rows, created_at: at }) =>
   `${name} · ${plural(rows, "row")} · ${moment(at)}`;
 
-/** `onchoose` hears of each dataset chosen, and of null while there is none. */
+/** `onchoose` hears of each dataset chosen, and of null while there is none. `firstId` chooses one. */
 export async function tableChooser(signal, onchoose, firstId) {
   const { items: datasets } = await get("v1/datasets", { limit: LISTED_DATASETS });
-  if (firstId && !datasets.some(({ id }) => id === firstId))
-    datasets.push(await get(path`v1/datasets/${firstId}`));
+  const isUnlisted = firstId && !datasets.some(({ id }) => id === firstId);
+  const unlisted = isUnlisted && (await get(path`v1/datasets/${firstId}`).catch(unlessRefused));
+  if (unlisted) datasets.push(unlisted);
   const earlier = select([["", "None"], ...datasets.map((each) => [each.id, titleOf(each)])]);
   const input = h("input.offscreen", { type: "file" });
   const prompt = h("span.prompt");
