@@ -90,7 +90,7 @@ def test_from_a_hostile_spreadsheet_to_a_working_endpoint(page, server, tmp_path
     assert_drawn_and_inert(page)
 
     follow(page, "Inside")
-    expect(card(page, "Prototypes")).to_contain_text(HOSTILE_COLUMNS[1])
+    expect(card(page, "Typical rows")).to_contain_text(HOSTILE_COLUMNS[1])
     assert_drawn_and_inert(page)
 
     follow(page, "Predict")

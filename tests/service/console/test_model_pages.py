@@ -75,6 +75,7 @@ def derive(server, model, threshold):
     return server.client.post(f"/v1/models/{model['id']}/versions", json=request).json()
 
 
+@pytest.mark.slow
 def test_the_headline_is_what_was_optimised_and_the_pictures_are_the_models(page, server, costly):
     metrics, headline = costly["metrics"]["validation"], costly["headline"]
     assert metrics["error"] > metrics["baseline_error"]
@@ -103,7 +104,8 @@ def test_the_headline_is_what_was_optimised_and_the_pictures_are_the_models(page
     titles = page.locator("thead th").all_text_contents()
     cells = page.locator("tbody tr").first.locator("td").all_text_contents()
     first, table = dict(zip(titles, cells, strict=True)), churn(1000)
-    assert first["Row"] == str(position)
+    assert first["Row"] == f"{position:,}"
+    assert first["customer_id"] == table["customer_id"][position - 1]
     assert float(first["monthly_charge"]) == pytest.approx(
         table["monthly_charge"][position - 1], abs=0.06
     )
@@ -160,6 +162,7 @@ def test_a_file_is_scored_with_reasons_and_another_takes_its_place(page, server,
     expect(card(page, "Scored files").locator("tbody tr").first).to_contain_text("leads")
 
 
+@pytest.mark.slow
 def test_a_file_is_evaluated_by_segment_and_listed(page, server, costly):
     visit(page, "models/costly/evaluations")
     choose_file(page, "march.csv", as_csv(churn(300, seed=2)))
@@ -229,7 +232,7 @@ def test_any_versions_are_ranked_on_the_same_rows_alone_promoted_and_rolled_back
     expect(page.locator("tr", has_text="Recall").locator("td").last).to_contain_text("best")
 
     page.get_by_label("Add a model").select_option(f"{name}@14")
-    page.get_by_label("Or a dataset").select_option(other)
+    choose_file(page, "again.csv", as_csv(churn(400, seed=3)))
     press(page, "Measure 3 models")
     expect(page.get_by_text("learnt from this dataset")).to_be_visible()
     expect(page.locator(".best")).to_have_count(0)
@@ -248,6 +251,27 @@ def test_any_versions_are_ranked_on_the_same_rows_alone_promoted_and_rolled_back
     assert read(server, f"models/{name}")["version"] == 14
 
 
+@pytest.mark.slow
+def test_a_goal_is_saved_and_an_imported_model_takes_a_threshold(page, server, own_model):
+    name = own_model["name"]
+    request = {"decision": {"abstain_within": 0.02}}
+    server.client.post(f"/v1/models/{name}/versions", json=request).raise_for_status()
+    visit(page, f"models/{name}/threshold")
+    page.get_by_label("Share, in %").fill("70")
+    press(page, "Find it and save")
+    expect(page.get_by_text("chosen for a recall of 70.0%")).to_be_visible()
+    assert read(server, f"models/{name}@3")["decision"]["abstain_within"] == 0.02
+
+    exported = server.client.get(f"/v1/models/{name}@1/export").content
+    server.client.post("/v1/models", files={"file": exported}, data={"name": name})
+    visit(page, f"models/{name}@4/threshold")
+    expect(page.get_by_text("no held-out rows to count")).to_be_visible()
+    page.get_by_label("Threshold, in %").fill("7")
+    press(page, "Save as a new version")
+    expect(page.get_by_text("from a probability of 7% up")).to_be_visible()
+
+
+@pytest.mark.slow
 def test_a_snippet_calls_the_name_or_an_alias(page, server, own_model):
     name, code = own_model["name"], page.locator("pre code")
     visit(page, f"models/{name}@1/predict")
@@ -305,8 +329,9 @@ def test_regions_and_typical_rows_hold_every_class_of_a_sorted_file(page, server
     colours = chart.evaluate("c => c.data.find(({ name }) => name === 'rows').marker.color")
     assert [colours.count(each) for each in set(colours)] == [300, 300]
     assert chart.evaluate("c => c.layout.yaxis.range[1]") < 10
-    names = card(page, "Typical rows").locator("th").all_text_contents()
-    shown = card(page, "Typical rows").locator(f"td:nth-child({names.index('y') + 1})")
+    typical = card(page, "Typical rows").get_by_role("table").first
+    names = typical.locator("th").all_text_contents()
+    shown = typical.locator(f"td:nth-child({names.index('y') + 1})")
     assert figures(shown) == pytest.approx([0, 4], abs=0.2)
 
 

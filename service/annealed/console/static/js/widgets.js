@@ -145,5 +145,15 @@ export function bars(entries) {
   return h("div.bars", rows);
 }
 
+/** An element whose `show` takes the share that is done. */
+export function progressBar() {
+  const bar = h("div.progress", { role: "progressbar", "aria-label": "Progress" }, h("div"));
+  function show(share) {
+    bar.ariaValueNow = Math.round(100 * share);
+    bar.firstChild.style.clipPath = `inset(0 ${100 - 100 * share}% 0 0)`;
+  }
+  return Object.assign(bar, { show });
+}
+
 export const stat = (name, value, note) =>
   h("div.stat", h("dt", name), h("dd.figure", value), h("dd.muted.small", note));

@@ -7,7 +7,7 @@ import { aliasBadges, link, modelLink } from "../widgets.js";
 import { promoteButton } from "./aliases.js";
 import { thresholdText } from "./decision.js";
 
-// A contender is {model, metrics}, and lacks metrics if it has not been measured on these rows.
+// A contender is {model, metrics, hasLearnt}, and lacks metrics if it has not been measured.
 const agree = (contenders, read) =>
   new Set(contenders.map((each) => JSON.stringify(read(each)))).size < 2;
 
@@ -62,7 +62,7 @@ export function unfairness(contenders, datasetId) {
     return agree(measured, heldOutRows)
       ? null
       : "They were measured on different rows, so a better figure need not mean a better model. Measure them on one file.";
-  if (measured.some(({ model }) => model.dataset_id === datasetId))
+  if (measured.some(({ hasLearnt }) => hasLearnt))
     return "Some of them learnt from this dataset, which flatters them. Measure them on a file that none has met.";
   return agree(measured, ({ metrics }) => [metrics.rows, metrics.unknown_class_rows])
     ? null

@@ -24,6 +24,13 @@ async function readPage(model, after) {
   return page;
 }
 
+/** A column that the model does not read, such as an id, is often what tells the row. */
+function shownColumns(model, values) {
+  const read = new Set([model.target, ...model.features.map(({ name }) => name)]);
+  const unread = model.sparse_features ? [] : Object.keys(values).filter((name) => !read.has(name));
+  return [...unread.slice(0, 1), ...columnsByImportance(model)];
+}
+
 export async function doubtsView(model) {
   let page = await readPage(model).catch(unlessLacking);
   if (!page)
@@ -31,15 +38,15 @@ export async function doubtsView(model) {
       TITLE,
       "This version has no held-out rows: it was imported, trained without validation or stored by an earlier release. Train it again to see them.",
     );
-  const hasValues = page.items.some(({ values }) => values);
+  const values = page.items[0]?.values;
   const label = (name) => (name === null ? "no answer" : classLabel(name, model.classes));
   const columns = [
     { title: "Row", cell: ({ row }) => count(row), style: "number" },
     { title: "Labelled", cell: (item) => label(item.label), style: "words" },
     { title: "Its probability", cell: ({ probability }) => percent(probability), style: "number" },
     { title: "The model says", cell: ({ predicted }) => label(predicted), style: "words" },
-    ...(hasValues ? columnsByImportance(model) : []).map((name) =>
-      valueColumn(model, name, ({ values }) => values),
+    ...(values ? shownColumns(model, values) : []).map((name) =>
+      valueColumn(model, name, (item) => item.values),
     ),
   ];
   const list = table(columns, page.items);
@@ -53,7 +60,7 @@ export async function doubtsView(model) {
   return card(
     TITLE,
     `Of ${count(page.rows)} held-out rows, those whose label the model finds least likely, and so the likeliest to be labelled wrongly. Rows count from 1, below the header.`,
-    !hasValues && h("p.notice.info", "The dataset has been deleted, and the rows' values with it."),
+    !values && h("p.notice.info", "The dataset has been deleted, and the rows' values with it."),
     list,
     more,
   );

@@ -36,7 +36,6 @@ const COLUMNS = [
   {
     title: "Column",
     cell: ({ name, drifted }) => [name, " ", drifted && badge("drifted", "hot")],
-    style: "words",
   },
   { title: "Distance", cell: ({ distance }) => distanceText(distance), style: "number" },
   {

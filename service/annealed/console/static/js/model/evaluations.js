@@ -7,6 +7,7 @@ import { field, form, select } from "../forms.js";
 import { metricText, metricTitle } from "../metrics.js";
 import { badge, card, link, pagedTable, warnings } from "../widgets.js";
 import { tableDriftCard } from "./drift.js";
+import { hasLearntFrom } from "./learnt.js";
 import { qualityCards, qualityStats } from "./quality.js";
 import { runJob } from "./running.js";
 import { segmentsCard } from "./segments.js";
@@ -46,7 +47,7 @@ async function evaluationView(model, id) {
       ),
       link(address(model), "All evaluations"),
     ),
-    evaluation.dataset_id === model.dataset_id &&
+    (await hasLearntFrom(model, evaluation.dataset_id)) &&
       h("p.notice", "The model learnt from these rows, so the figures flatter it."),
     evaluation.decision &&
       h("p.notice.info", "It was measured under a decision of its own, in place of the model's."),

@@ -41,19 +41,21 @@ async function prototypes(model) {
     columnCount(model) > MOST_COLUMNS
       ? ` These are the ${MOST_COLUMNS} columns that matter most.`
       : "";
-  return [
-    summarised.length > 0 &&
-      card(
-        "Typical rows",
-        `For each prototype, the median or the commonest value among the rows of its class that are nearest to it.${cut}`,
-        await list(summarised, (item) => item.median),
-      ),
-    card(
+  const caveat =
+    "They are placed to tell the classes apart, so they may have values that no real row has.";
+  const points = await list(names, (item) => item.values);
+  if (!summarised.length)
+    return card(
       "Prototypes",
-      `A new row takes the class of the nearest one. They are placed to tell the classes apart, so they may have values that no real row has.${cut}`,
-      await list(names, (item) => item.values),
-    ),
-  ];
+      `A new row takes the class of the nearest one. ${caveat}${cut}`,
+      points,
+    );
+  return card(
+    "Typical rows",
+    `A new row takes the class of the nearest prototype. Here, for each, is the median or the commonest value among its rows of that class.${cut}`,
+    await list(summarised, (item) => item.median),
+    h("details", h("summary", "The prototypes themselves"), h("p.muted.small", caveat), points),
+  );
 }
 
 async function rules(model) {

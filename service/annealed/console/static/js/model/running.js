@@ -3,14 +3,14 @@
 import { get, post } from "../api.js";
 import { fill, h, path } from "../dom.js";
 import { action } from "../forms.js";
-import { link } from "../widgets.js";
+import { link, progressBar } from "../widgets.js";
 
 const FINAL = ["succeeded", "failed", "cancelled"];
 
 /** Resolves to the job once it has succeeded. Until then `place` shows how far it is. */
 export async function runJob(url, request, place, signal) {
   let job = await post(url, request);
-  const bar = h("div.progress", { role: "progressbar", "aria-label": "Progress" }, h("div"));
+  const bar = progressBar();
   const text = h("span");
   const cancel = action("button.quiet", "Cancel", () => post(path`v1/jobs/${job.id}/cancel`));
   const status = h(
@@ -23,8 +23,7 @@ export async function runJob(url, request, place, signal) {
   try {
     while (!FINAL.includes(job.status)) {
       signal.throwIfAborted();
-      bar.ariaValueNow = Math.round(100 * job.progress);
-      bar.firstChild.style.clipPath = `inset(0 ${100 - 100 * job.progress}% 0 0)`;
+      bar.show(job.progress);
       fill(
         text,
         job.status === "queued" ? "Waiting for a free worker. " : `${bar.ariaValueNow}%. `,

@@ -13,7 +13,7 @@ import { tableChooser } from "./tables.js";
 
 const PREVIEW_ROWS = 8;
 const PREVIEW_REASONS = 3;
-const CSV_CELL = /(?:"((?:[^"]|"")*)"|([^",\r\n]*))(,|\r?\n)/gy;
+const CSV_CELL = /(?:"([^"]*(?:""[^"]*)*)"|([^",\r\n]*))(,|\r?\n)/gy;
 
 const datasetName = async (id) =>
   (await get(path`v1/datasets/${id}`).catch(unlessRefused))?.name ?? null;

@@ -5,6 +5,7 @@ import { thresholdChart } from "../charts/threshold.js";
 import { fill, h, path } from "../dom.js";
 import { count, modelRef, percent } from "../format.js";
 import { errorNotice, field, form, select } from "../forms.js";
+import { percentage } from "../inputs.js";
 import { card, facts } from "../widgets.js";
 import { reasonInput, servedVersion } from "./aliases.js";
 import { abstentionText, thresholdText } from "./decision.js";
@@ -16,9 +17,7 @@ const GOALS = [
   ["rate", "Flag this share of all rows"],
 ];
 
-const percentInput = (attributes) =>
-  h("input", { type: "number", min: 0, max: 100, step: "any", required: true, ...attributes });
-const shareIn = (input) => Number((input.value / 100).toPrecision(12));
+const percentInput = (attributes) => percentage({ min: 0, required: true, ...attributes });
 
 /** A new version's decision replaces the old one whole, so any abstention is carried over. */
 function saveForm(model, controls, button, readRule) {
@@ -95,7 +94,7 @@ function explorer(model, { items, threshold, rows, positive_class: positive }, c
 
   async function countTyped() {
     if (!typed.checkValidity()) return;
-    const at = (chosen = shareIn(typed));
+    const at = (chosen = typed.read());
     try {
       const {
         items: [item],
@@ -118,7 +117,7 @@ function explorer(model, { items, threshold, rows, positive_class: positive }, c
 function goalCard(model) {
   const [kind, share] = [select(GOALS), percentInput({ placeholder: "90" })];
   const controls = [field("Goal", kind), field("Share, in %", share)];
-  const read = () => ({ goal: { [kind.value]: shareIn(share) } });
+  const read = () => ({ goal: { [kind.value]: share.read() } });
   return card(
     "Or name a goal",
     `For the “${model.positive_class}” rows. The threshold is found for you, with a margin so that a recall or a precision should hold on new rows too.`,
@@ -131,7 +130,7 @@ function blindCard(model, consequence) {
   return card(
     "Threshold",
     `This version has no held-out rows to count: it was imported, trained without validation or stored by an earlier release. Train it again to see them. You can still say from what probability it answers “${model.positive_class}”.`,
-    thresholdForm(model, typed, () => shareIn(typed), consequence),
+    thresholdForm(model, typed, typed.read, consequence),
   );
 }
 

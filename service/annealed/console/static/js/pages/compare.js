@@ -6,6 +6,7 @@ import { modelRef, plural } from "../format.js";
 import { action, select } from "../forms.js";
 import { comparisonTable, unfairness } from "../model/comparison.js";
 import { evaluationsUrl, findEvaluation } from "../model/evaluations.js";
+import { hasLearntFrom } from "../model/learnt.js";
 import { runJob } from "../model/running.js";
 import { tableChooser } from "../model/tables.js";
 import { aliasBadges, card, later, link, pageHead } from "../widgets.js";
@@ -16,7 +17,11 @@ async function contender(ref, datasetId) {
   const model = await get(path`v1/models/${ref}`);
   if (!datasetId) return { model, metrics: model.metrics.validation };
   const isWanted = (each) => each.dataset_id === datasetId && !each.decision;
-  return { model, metrics: (await findEvaluation(model, isWanted))?.metrics };
+  const [evaluation, hasLearnt] = await Promise.all([
+    findEvaluation(model, isWanted),
+    hasLearntFrom(model, datasetId),
+  ]);
+  return { model, metrics: evaluation?.metrics, hasLearnt };
 }
 
 export async function comparePage({ query, signal }, name) {

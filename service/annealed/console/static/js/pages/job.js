@@ -6,7 +6,7 @@ import { action, errorNotice } from "../forms.js";
 import { headlineText } from "../metrics.js";
 import { forwardDrops } from "../train/files.js";
 import { TrainingView } from "../train/view.js";
-import { badge, link, pageHead, warnings } from "../widgets.js";
+import { badge, link, pageHead, progressBar, warnings } from "../widgets.js";
 import { deleteJobButton, hasEnded, jobTitle, secondsTaken, shareDone } from "./jobs.js";
 
 const RECONNECT_MS = 1000;
@@ -132,7 +132,7 @@ export async function jobPage({ signal }, id) {
   const status = h("span", { role: "status" });
   const actions = h("div.row");
   const estimate = h("p.muted.clock");
-  const bar = h("div.progress", { role: "progressbar", "aria-label": "Progress" }, h("div"));
+  const bar = progressBar();
   const cancel = action("button", "Cancel", () => post(path`v1/jobs/${id}/cancel`));
   const trouble = h("div.stack");
   const panel = h("div.card", h("div.row.apart", estimate, cancel), bar, trouble);
@@ -141,8 +141,7 @@ export async function jobPage({ signal }, id) {
   function showProgress() {
     if (status.textContent !== job.status) fill(status, badge(job.status, job.status));
     fill(estimate, describeProgress(job, activity));
-    bar.ariaValueNow = Math.round(100 * shareDone(job));
-    bar.firstChild.style.clipPath = `inset(0 ${100 - 100 * shareDone(job)}% 0 0)`;
+    bar.show(shareDone(job));
   }
 
   async function showOutcome() {
