@@ -5,6 +5,8 @@ import { classColor, color } from "../theme.js";
 import { classLabel } from "../widgets.js";
 import { axis, chart, line, plain } from "./chart.js";
 
+const FEW_DAYS = 7;
+
 /** `series` are {name, points: [{at, value, text}]}. A dotted line lies at `rule`. */
 export function timeline(title, series, { rule, tickformat } = {}) {
   const names = series.map(({ name }) => name);
@@ -30,8 +32,10 @@ export function timeline(title, series, { rule, tickformat } = {}) {
     y1: y,
     line: { color: color("muted"), width: 1, dash: "dot" },
   });
-  // Around a lone point, Plotly would count milliseconds.
-  const ticks = times.length === 1 ? { tickvals: times, tickformat: "%b %-d, %Y" } : {};
+  // Between a few days, Plotly would count hours.
+  const areDays = times.every((at) => at.includes("T00:00:00"));
+  const ticks =
+    areDays && times.length <= FEW_DAYS ? { tickvals: times, tickformat: "%b %-d" } : {};
   return [
     h(
       "div.legend",

@@ -27,7 +27,7 @@ function otherStats(metrics) {
     metrics.recall == null && figure("macro_f1", "every class counting the same"),
     figure("recall", `of the ${positive} rows are found`),
     figure("precision", `of the ${positive} answers are right`),
-    metrics.coverage < 1 && figure("coverage", "of the rows get an answer"),
+    metrics.coverage < 1 && figure("coverage", "of the rows get an answer, and only those count"),
   ];
 }
 

@@ -3,9 +3,8 @@
 import { get, post } from "../api.js";
 import { fill, h, path } from "../dom.js";
 import { action } from "../forms.js";
+import { hasEnded } from "../pages/jobs.js";
 import { link, progressBar } from "../widgets.js";
-
-const FINAL = ["succeeded", "failed", "cancelled"];
 
 /** Resolves to the job once it has succeeded. Until then `place` shows how far it is. */
 export async function runJob(url, request, place, signal) {
@@ -21,7 +20,7 @@ export async function runJob(url, request, place, signal) {
   );
   fill(place, h("div.row.apart", status, cancel), bar);
   try {
-    while (!FINAL.includes(job.status)) {
+    while (!hasEnded(job)) {
       signal.throwIfAborted();
       bar.show(job.progress);
       fill(

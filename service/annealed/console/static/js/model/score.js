@@ -124,13 +124,10 @@ async function earlierBatches(model) {
     });
   const columns = [
     { title: "File", cell: nameOf, style: "words" },
+    { title: "Answers", cell: (batch) => downloadButtons(batch, "button") },
     { title: "Rows", cell: ({ rows }) => count(rows), style: "number" },
     { title: "Scored", cell: ({ created_at: at }) => h("span.muted", moment(at)) },
-    {
-      title: "",
-      cell: (batch) => [downloadButtons(batch, "button"), removal(batch)],
-      style: "number",
-    },
+    { title: "", cell: removal, style: "number" },
   ];
   const none = h("p.muted", "None yet. Answers are kept here until you delete them.");
   const list = await pagedTable("v1/batches", columns, none, 10, { model_id: model.id });
