@@ -114,6 +114,9 @@ def test_exports_decide_as_the_model_does(outcome, tmp_path, positive, decision)
     assert ("" in expected) == (len(decision) > 1)
     assert run_onnx(to_onnx(classifier), ROWS)[0] == expected
     assert run_c(to_c(classifier, "m"), ROWS, tmp_path)[0] == expected
+    single = to_c(replace(classifier, weight_bits=None), "m", "single")
+    assert "double" not in single
+    assert run_c(single, ROWS, tmp_path)[0] == expected
     loaded = native.load(native.dump(classifier))
     assert loaded.describe_decision() == classifier.describe_decision()
     assert (answers(loaded)[0] == answers(classifier)[0]).all()

@@ -326,6 +326,15 @@ def test_c_reads_a_category_as_the_service_does(name, tmp_path):
     assert_faithful(partial(through_c, folder=tmp_path), classifier, rows)
 
 
+def test_any_white_space_around_a_category_is_ignored(run):
+    spaces = [letter for letter in map(chr, range(0x3001)) if letter.isspace()]
+    # These are no spaces, but in UTF-8 they share bytes with some.
+    others = ["à", "…", "\u200b", "\u3001"]
+    colours = [x for pad in spaces + others for x in (f"{pad}Red", f"bleu foncé{pad}{pad}", pad)]
+    row = fresh_rows()[9]
+    assert_faithful(run, fitted("maxent", MIXED), [row | {"colour": each} for each in colours])
+
+
 def test_an_unseen_category_keeps_its_longest_known_prefix(run):
     clauses = [{"column": "colour", "op": "starts_with", "value": x} for x in ("g", "GRE", "bleu ")]
     classifier = with_indicators(*clauses, {"column": "colour", "op": "==", "value": "green"})

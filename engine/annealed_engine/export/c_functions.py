@@ -90,8 +90,22 @@ $class_names
 # A list of spellings is a byte that says whether letter case counts, then a role and a string for
 # each entry, and then a zero.
 CATEGORY = _function(
-    640,
+    760,
     f"""
+/* The length of the white space, of any in Unicode, that the text starts with; or else 0. */
+static inline int ${{p}}_space(const char *text)
+{{
+    long utf8 = 0;
+    for (int length = 1; length <= 3 && *text; length++) {{
+        utf8 = utf8 << 8 | (uint8_t)*text++;
+        if ((utf8 >= 9 && utf8 <= 13) || (utf8 >= 28 && utf8 <= 32) || utf8 == 0xc285
+            || utf8 == 0xc2a0 || utf8 == 0xe19a80 || (utf8 >= 0xe28080 && utf8 <= 0xe2808a)
+            || utf8 == 0xe280a8 || utf8 == 0xe280a9 || utf8 == 0xe280af || utf8 == 0xe2819f
+            || utf8 == 0xe38080) return length;
+    }}
+    return 0;
+}}
+
 /* The length of a word if the text starts with it, or else -1. */
 static inline long ${{p}}_starts_with(
     const char *text, long length, const uint8_t *word, int keeps_case)
@@ -160,9 +174,11 @@ $tables
     const uint8_t *list;
     if (!text || index < $first || index >= ${{P}}_FEATURE_COUNT) return ($real)NAN;
     list = spellings + $start;
-    while (*text == ' ' || (*text >= 9 && *text <= 13)) text++;
-    for (long at = 0; text[at]; at++) {{
-        if (text[at] != ' ' && (text[at] < 9 || text[at] > 13)) length = at + 1;
+    for (long at = 0; text[at];) {{
+        const int space = ${{p}}_space(text + at);
+        if (!space) length = ++at;
+        else if (at) at += space;
+        else text += space;
     }}
     if (${{p}}_look_up(spellings, text, length, &prefix) >= 0) return ($real)NAN;
     code = ${{p}}_look_up(list, text, length, &prefix);

@@ -12,7 +12,8 @@ from annealed_engine.features.inputs import Inputs, LookUp, letter_forms
 from annealed_engine.numerics import graph
 from annealed_engine.numerics.graph import Node
 
-_SPACE = r"[\s\v\pZ]*"
+_SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]*"
+"""What `str.strip` removes."""
 _MOST_ALTERNATIVES = 2000
 """RE2 refuses a pattern that needs too much memory."""
 _WHOLE = re.compile(r"-?[0-9]+")
