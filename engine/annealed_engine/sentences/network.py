@@ -54,7 +54,11 @@ class Network:
 
     def __init__(self, graph: bytes, tokenizer: bytes) -> None:
         with _blaming("tokenizer.json cannot be read"):
-            self._tokenizer = tokenizers.Tokenizer.from_str(tokenizer.decode()).compile()
+            self._tokenizer = tokenizers.Tokenizer.from_str(tokenizer.decode())
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        # A text that spells out [SEP] is only text.
+        self._tokenizer.encode_special_tokens = True
         with _blaming("the ONNX file cannot be loaded"):
             _refuse_outside_data(onnx.ModelProto.FromString(graph))
             self._session = onnxruntime.InferenceSession(
@@ -109,14 +113,11 @@ class Network:
 
     def _tokenize(self, text: str, usage: Usage) -> list[int]:
         text = usage.prefix + text.strip()[: usage.max_tokens * _CHARACTERS_PER_TOKEN]
-        encoding = self._tokenizer.encode(
-            (text.lower() if usage.lower_case else text).encode(errors="replace").decode(),
-            # A text that spells out [SEP] is only text.
-            encode_special_tokens=True,
-            padding=None,
-            truncation=tokenizers.Truncation(usage.max_tokens),
-        )
-        return encoding.ids or [0]
+        text = (text.lower() if usage.lower_case else text).encode(errors="replace").decode()
+        # The tokenizer's own limit would hold for all the encoders that share it.
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        encoding.truncate(usage.max_tokens - self._tokenizer.num_special_tokens_to_add(False))
+        return self._tokenizer.post_process(encoding).ids or [0]
 
     def _pool(self, usage: Usage, ids: NDArray[Any]) -> NDArray[Any]:
         if usage.pooling is None:
@@ -143,7 +144,7 @@ class Network:
     def _keeps_texts_apart(self) -> bool:
         """Whether texts get in a batch what they get alone. Some networks take no batch at all."""
         output = _POOLED_OUTPUT if self.pools else self._token_output
-        ids = np.array(self._tokenizer.encode(_PROBES[1], padding=None, truncation=None).ids or [0])
+        ids = np.array(self._tokenizer.encode(_PROBES[1]).ids or [0])
         batch = np.stack([ids, ids[::-1], np.full_like(ids, ids[len(ids) // 2])])
         with _blaming("the network fails on a short text"):
             alone = np.concatenate([self._run(output, row[None]) for row in batch])
