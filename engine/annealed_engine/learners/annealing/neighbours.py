@@ -70,6 +70,8 @@ class NeighboursLearner(PrototypeLearner):
         count, rng = settled(options.prototypes_per_class), np.random.default_rng(context.seed)
         check_size(count * len(problem.classes), problem.encoding.width)
         weights = np.ones(len(problem.labels), np.float32)
+        if problem.weights is not None:
+            weights = problem.weights
         rows = Rows(problem.matrix, problem.labels, weights)
         rows = rows.thin(100 * count * len(problem.classes), rng)
         found = []
@@ -80,7 +82,10 @@ class NeighboursLearner(PrototypeLearner):
         centres, classes = map(np.concatenate, zip(*found, strict=True))
         centres = round_to(centres, 8)
         winners, scores = nearest(rows, centres, _METRIC, classes)
-        support = np.bincount(winners, rows.weights, len(centres)).round().astype(np.int32)
+        # Support counts rows, whatever they weigh, and a row that was kept stands for several.
+        sizes = np.bincount(problem.labels, weights > 0)
+        stands_for = sizes[rows.labels] / np.bincount(rows.labels)[rows.labels]
+        support = np.bincount(winners, stands_for, len(centres)).round().astype(np.int32)
         distances = np.maximum(_METRIC.lengths(rows.matrix) - scores, 0)
         # Copies of one text would otherwise make several prototypes.
         kept = support > 0
