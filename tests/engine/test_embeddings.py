@@ -34,7 +34,7 @@ class Store(dict):
     def load(self, fingerprint):
         return self.get(fingerprint, [])
 
-    def save(self, fingerprint, keys, vectors):
+    def save(self, fingerprint, keys, vectors, table):
         self.setdefault(fingerprint, []).append((keys, vectors))
 
 
@@ -121,6 +121,22 @@ def test_a_named_encoder_is_used(fit, algorithm):
     outcome = fit(features=NAMED, algorithm=algorithm, validation={"method": "holdout"})
     assert used(outcome) == {"text": "toy"}
     assert error(outcome.classifier) < 0.15
+
+
+def test_neighbours_lie_where_the_weight_is(fit):
+    # Each class has texts of both topics, and only their weights tell which is its own.
+    cells = tickets(120)
+    labels = [TOPICS[row // 3 % 3] for row in range(120)]
+    weights = np.where(np.array(labels) == cells["label"], 1000.0, 1.0).tolist()
+    classifier = fit(
+        cells | {"label": labels, "weight": weights},
+        weight_column="weight",
+        features=NAMED,
+        algorithm={"kind": "prototype", "preset": "neighbours", "prototypes_per_class": 1},
+        validation={"method": "none"},
+    ).classifier
+    assert error(classifier) < 0.05
+    assert [each.support for each in classifier.typical] == [42, 39, 39]
 
 
 def test_a_name_teaches_its_class_where_texts_do_not(fit):

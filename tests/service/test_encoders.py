@@ -77,6 +77,18 @@ def test_later_jobs_embed_nothing_until_the_dataset_is_deleted(server, admin):
     assert [embedded_by(server, each.job) for each in (first, uploaded_again, last)] == [63, 0, 63]
 
 
+def test_the_embeddings_of_a_validation_dataset_are_deleted_with_it(server, admin):
+    training = admin.datasets.upload(rows_of(tickets(seed=3)))
+    counts = []
+    for _ in range(2):
+        second = admin.datasets.upload(rows_of(tickets(30, seed=4)))
+        settings = {"algorithm": LINEAR, "validation": {"dataset_id": second.id}}
+        model = admin.train(training, "label", model_name="validated", **settings)
+        counts.append(embedded_by(server, model.job))
+        admin.datasets.delete(second)
+    assert counts == [93, 30]
+
+
 def test_only_an_admin_adds_and_only_a_trainer_sees_typical_examples(server, admin, model, folder):
     with with_role(server, admin, "train") as trainer, with_role(server, admin, "predict") as app:
         assert refusal(trainer.encoders.add, "mine", folder) == (403, "forbidden")

@@ -35,21 +35,22 @@ class EmbeddingStore(Protocol):
 
     def load(self, fingerprint: str) -> Iterable[tuple[Keys, Vectors]]: ...
 
-    def save(self, fingerprint: str, keys: Keys, vectors: Vectors) -> None: ...
+    def save(self, fingerprint: str, keys: Keys, vectors: Vectors, table: int) -> None:
+        """`table` is that of their texts: 0 for training, 1 for a separate validation."""
 
 
 class Embedding:
-    """One encoder's work on some columns: what was stored is read, and the rest is embedded."""
+    """An encoder's work on each table's columns: it reads what was stored, and embeds the rest."""
 
     def __init__(
         self,
         encoder: SentenceEncoder,
-        columns: Sequence[Strings],
+        tables: Sequence[Sequence[Strings]],
         store: EmbeddingStore | None,
         allocate: Allocate,
     ) -> None:
-        self._encoder, self._columns, self._store = encoder, columns, store
-        self._allocate, self._fingerprint = allocate, encoder.card.fingerprint
+        self._encoder, self._store, self._fingerprint = encoder, store, encoder.card.fingerprint
+        self._columns = columns = [column for table in tables for column in table]
         self._codes = [np.setdiff1d(column.codes, [MISSING]) for column in columns]
         texts = [
             column.levels[code]
@@ -59,6 +60,8 @@ class Embedding:
         keys = np.fromiter(map(_hash, texts), np.uint64, len(texts))
         self._keys, firsts, self._places = np.unique(keys, return_index=True, return_inverse=True)
         self._texts = [texts[place] for place in firsts.tolist()]
+        table_of_column = np.arange(len(tables)).repeat(list(map(len, tables)))
+        self._tables = table_of_column.repeat(list(map(len, self._codes)))[firsts]
         self._vectors = allocate((len(firsts), encoder.card.dimensions), np.float16)
 
     def run(self, context: Context) -> None:
@@ -113,8 +116,11 @@ class Embedding:
         return [steps[place] for place in np.random.default_rng(0).permutation(len(steps))]
 
     def _save(self, places: list[int]) -> None:
-        if places and self._store is not None:
-            self._store.save(self._fingerprint, self._keys[places], self._vectors[places])
+        if self._store is not None:
+            tables = self._tables[places]
+            for table in np.unique(tables).tolist():
+                own = np.array(places)[tables == table]
+                self._store.save(self._fingerprint, self._keys[own], self._vectors[own], table)
         places.clear()
 
 

@@ -102,8 +102,9 @@ class TextEncoders:
         }
         for encoder in dict.fromkeys(chosen.values()):
             names = [name for name in chosen if chosen[name] is encoder]
-            columns = [table.values.strings[name] for table in tables for name in names]
-            Embedding(encoder, [*columns, classes], self._offer.store, allocate).run(context)
+            columns = [[table.values.strings[name] for name in names] for table in tables]
+            columns[0].append(classes)
+            Embedding(encoder, columns, self._offer.store, allocate).run(context)
         self.chosen = chosen
 
     def embeds(self, style: EncodingStyle) -> bool:
@@ -148,7 +149,7 @@ class TextEncoders:
         losses = {}
         for each in encoders:
             sample = replace(texts, derived={})
-            Embedding(each, [sample], self._offer.store, np.zeros).run(context)
+            Embedding(each, [[sample]], self._offer.store, np.zeros).run(context)
             losses[each] = _left_out_loss(embed_column(sample, each), labels)
         tied = [each for each in encoders if losses[each] <= _TIE * min(losses.values())]
         return min(tied, key=lambda each: (each.card.bytes, each.card.name))

@@ -28,7 +28,7 @@ class StoredEmbeddings:
 
     def __init__(self, backend: Backend, datasets: Sequence[DatasetRow]) -> None:
         self._backend = backend
-        self._dataset_id = datasets[0].id
+        self._dataset_ids = [each.id for each in datasets]
         self._origins = {origin for each in datasets for origin in each.origins}
 
     def load(self, fingerprint: str) -> Iterator[tuple[Keys, Vectors]]:
@@ -39,7 +39,8 @@ class StoredEmbeddings:
                     vectors = np.frombuffer(data, _VALUE, offset=row.texts * _KEY.itemsize)
                     yield np.frombuffer(data, _KEY, row.texts), vectors.reshape(row.texts, -1)
 
-    def save(self, fingerprint: str, keys: Keys, vectors: Vectors) -> None:
+    def save(self, fingerprint: str, keys: Keys, vectors: Vectors, table: int) -> None:
+        dataset_id = self._dataset_ids[table]
         data = keys.astype(_KEY).tobytes() + vectors.astype(_VALUE).tobytes()
         with (
             suppress(Unavailable, DiskFull),
@@ -47,10 +48,10 @@ class StoredEmbeddings:
             self._backend.database.write() as session,
         ):
             # A worker that lost its job may outlive the dataset.
-            if session.get(DatasetRow, self._dataset_id):
+            if session.get(DatasetRow, dataset_id):
                 draft.adopt(session)
                 sizes = {"texts": len(keys), "bytes": len(data)}
-                owner = {"dataset_id": self._dataset_id, "fingerprint": fingerprint}
+                owner = {"dataset_id": dataset_id, "fingerprint": fingerprint}
                 session.add(EmbeddingsRow(file_key=draft.key, **owner, **sizes))
 
     def _touch(self, fingerprint: str) -> list[EmbeddingsRow]:
@@ -60,7 +61,7 @@ class StoredEmbeddings:
             rows = [
                 row
                 for row, origins in found
-                if row.dataset_id == self._dataset_id or self._origins.intersection(origins)
+                if row.dataset_id in self._dataset_ids or self._origins.intersection(origins)
             ]
             are_used = EmbeddingsRow.file_key.in_([row.file_key for row in rows])
             session.execute(update(EmbeddingsRow).where(are_used).values(used_at=now()))
