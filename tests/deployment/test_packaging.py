@@ -15,6 +15,7 @@ import pytest
 from annealed_engine.learners.kinds import LEARNERS
 from tests.backends import program, shared_environment
 from tests.deployment.compose import read_instruction
+from tests.encoders import rows_of, tickets, write_encoder
 from tests.journey import BANANAS, REPOSITORY, ROWS, predict_bananas, train_bananas
 from tests.server import Server
 
@@ -95,6 +96,19 @@ def bananas_in_each_format():
     }
 
 
+def use_an_encoder(server):
+    command = server.command[0], "encoders", "add", "toy", write_encoder(server.folder / "toy")
+    run(*command, env=server.environment | {"ANNEALED_URL": server.url})
+    rows = rows_of(tickets())
+    dataset = server.upload(json.dumps(rows), "tickets.json")
+    settings = {"algorithm": {"kind": "maxent"}, "features": {"encoders": {"text": "toy"}}}
+    path = f"/v1/models/{server.train(dataset['id'], **settings)['id']}"
+    answer = server.client.post(f"{path}/predict", json={"rows": rows[:3]}).json()
+    assert answer["labels"] == [row["label"] for row in rows[:3]]
+    deletions = "/v1/encoders/toy", path, "/v1/encoders/toy"
+    assert [server.client.delete(each).status_code for each in deletions] == [409, 204, 204]
+
+
 def do_the_main_job(server):
     """Upload, train, predict, explain, score a batch and export, which uses every dependency."""
 
@@ -120,6 +134,8 @@ def do_the_main_job(server):
     for format_name in ("c", "onnx", "native"):
         exported = call("GET", f"{path}/export", params={"format": format_name}).content
     predict_bananas(server, call("POST", "/v1/models", files={"file": exported}).json())
+
+    use_an_encoder(server)
 
     refusal = server.client.post("/v1/jobs", json={"dataset_id": dataset_id, "target": []})
     assert (refusal.status_code, "target" in refusal.json()["detail"]) == (422, True)

@@ -135,8 +135,8 @@ def list_page(backend: Backend, paging: Paging) -> Page[Encoder]:
 def delete(backend: Backend, ref: str) -> None:
     with backend.database.write() as session:
         row = find(session, ref)
-        uses = select(func.count(), func.max(EncoderUseRow.model_id)).filter_by(encoder_id=row.id)
-        count, model_id = session.execute(uses).one()
+        uses = select(func.count(), func.max(EncoderUseRow.model_id))
+        count, model_id = session.execute(uses.where(EncoderUseRow.encoder_id == row.id)).one()
         if count:
             users = (
                 f"{count:,} models, such as {model_id}" if count > 1 else f"the model {model_id}"
