@@ -61,7 +61,7 @@ def encode_text(folder: Path, name: str) -> list[list[object]]:
     singles = test[:: len(test) // SINGLE_ROWS]
     encoders = {
         "annealed": Ours(),
-        "scikit-learn, the same n-grams": ngram_vectoriser(),
+        "scikit-learn, words, pairs and fragments": ngram_vectoriser(),
         "scikit-learn, single words only": TfidfVectorizer(sublinear_tf=True),
     }
 
