@@ -71,6 +71,22 @@ def test_datasets_are_found_joined_and_read_again(page, server):
     expect(prices).to_have_text(["1.25", "2.5", "–", "3"])
 
 
+@pytest.mark.slow
+def test_a_settled_decimal_mark_can_be_changed(page, server):
+    dataset = server.upload("x;y;z\n9.702;1.250;3\n8.125;2.500;4\n", options='{"decimal": "."}')
+    page.goto(f"/#/datasets/{dataset['id']}")
+    cells = card(page, "First rows").locator("tbody tr:first-child td")
+    for mark, columns, first_row in [
+        (",", "every column", ["9702", "1250", "3"]),
+        (".", "x", ["9.702", "1250", "3"]),
+    ]:
+        press(page, "Read it another way")
+        page.get_by_label("Decimal mark").select_option(mark)
+        page.get_by_label("Apply to").select_option(label=columns)
+        confirm(page, "Read it")
+        expect(cells).to_have_text(first_row)
+
+
 def test_the_list_and_the_clock_follow_a_job_until_it_is_deleted(page, server):
     dataset = server.upload(BANANAS.read_bytes())
     page.goto("/#/jobs")

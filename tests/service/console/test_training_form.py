@@ -118,6 +118,8 @@ def test_clashes_and_folded_faults_are_shown(page, loans):
     expect(folds).to_be_focused()
 
     folds.fill("3")
+    page.get_by_label("More settings").fill('{"features": {"exclude": ["debt"]}}')
+    expect(page.get_by_role("status")).to_have_text("This also sets “Use”, unlike the form.")
     for more, complaint in [
         ('{"validation": {"folds": 4}}', "to 4, but “Number of folds” sets it to 3"),
         ('{"target": "region"}', "but “Column to predict” sets it"),

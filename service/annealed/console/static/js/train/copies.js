@@ -4,7 +4,7 @@ import { post } from "../api.js";
 import { h, path } from "../dom.js";
 import { count, plural } from "../format.js";
 import { field, modal } from "../forms.js";
-import { choice, line } from "../inputs.js";
+import { choice, line, named } from "../inputs.js";
 import { LABELS } from "../wording.js";
 import { saveDraft, savedDraft } from "./draft.js";
 import { uploadOf, uploadTable } from "./files.js";
@@ -20,11 +20,36 @@ export async function openReread({ id, name }, options) {
   open(copy);
 }
 
-export function rereadDialog({ id, name }) {
-  const source = uploadOf(id);
+// The columns that a convention is for, and the warning of one that is in doubt.
+const CONVENTIONS = {
+  decimal: ["numeric", "ambiguous_number"],
+  date_order: ["datetime", "ambiguous_date"],
+};
+
+/** Stored cells keep a settled convention, unless the option names their column. */
+function byColumn(options, { columns, warnings }, chosen) {
+  const spread = ([option, value]) => {
+    const [type, doubt] = CONVENTIONS[option] ?? [];
+    const isOpen = warnings.some(({ code }) => code === doubt);
+    const own = columns.filter((column) =>
+      chosen ? column.name === chosen : !isOpen && column.type === type,
+    );
+    const entries = own.map(({ name }) => [name, value]);
+    return [option, value && entries.length ? Object.fromEntries(entries) : value];
+  };
+  return Object.fromEntries(Object.entries(options).map(spread));
+}
+
+export function rereadDialog(dataset) {
+  const source = uploadOf(dataset.id);
   const fields = source ? readingFields() : readingFields(CELL_OPTIONS);
   fields.write(source?.options ?? {});
-  const newName = nameField(name);
+  const column = choice([
+    [undefined, "every column"],
+    ...named(dataset.columns.map(({ name }) => name)),
+  ]);
+  if (!source) fields.append(field("Apply to", column));
+  const name = nameField(dataset.name);
   const content = [
     h(
       "p.muted",
@@ -32,12 +57,12 @@ export function rereadDialog({ id, name }) {
       !source && " For another sheet, header, delimiter or encoding, upload the file again.",
     ),
     fields,
-    field("Name", newName),
+    field("Name", name),
   ];
   return modal("Read it another way", "Read it", content, async () => {
-    const copy = { id, name: newName.read() };
+    const copy = { id: dataset.id, name: name.read() };
     if (source) open(await uploadTable(source.file, fields.read(), copy));
-    else await openReread(copy, fields.read());
+    else await openReread(copy, byColumn(fields.read(), dataset, column.read()));
   });
 }
 

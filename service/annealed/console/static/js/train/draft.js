@@ -3,7 +3,7 @@
 import { get, unlessRefused } from "../api.js";
 import { path } from "../dom.js";
 import { KINDS } from "../format.js";
-import { beyond } from "./request.js";
+import { beyond, put } from "./request.js";
 
 // A job's stored request spells these out, though nobody asked for them.
 const DEFAULTS = {
@@ -20,16 +20,17 @@ export const saveDraft = (datasetId, draft) =>
 export const dropDraft = (datasetId) => sessionStorage.removeItem(slot(datasetId));
 export const savedDraft = (datasetId) => JSON.parse(sessionStorage.getItem(slot(datasetId)));
 
+const withoutNulls = (json) => JSON.parse(JSON.stringify(json, (_, value) => value ?? undefined));
+
 async function jobSettings(id) {
   const job = await get(path`v1/jobs/${id}`).catch(unlessRefused);
   if (!job) return undefined;
-  const { dataset_id, encoder_ids, ...request } = job.request;
+  const { dataset_id, encoder_ids, ...request } = withoutNulls(job.request);
   const { kinds } = request.algorithm;
   const hasEveryKind = Object.keys(KINDS).every((kind) => kinds?.includes(kind));
   const settings = beyond(request, { ...DEFAULTS, algorithm: hasEveryKind && { kinds } });
   // Here, unlike elsewhere, null is a choice.
-  const { encoders } = request.features;
-  if (Object.values(encoders ?? {}).length) settings.features = { ...settings.features, encoders };
+  put(settings, "features.encoders", beyond(job.request.features.encoders));
   return settings;
 }
 

@@ -6,7 +6,7 @@ import { plural } from "../format.js";
 import { field, form, modal } from "../forms.js";
 import { dropDraft, saveDraft } from "./draft.js";
 import { SettingField } from "./field.js";
-import { beyond, merged, parseMore, put, valueAt } from "./request.js";
+import { beyond, describeOverlap, merged, parseMore, put, valueAt } from "./request.js";
 import { SETTINGS } from "./settings.js";
 
 const LIKELY_TARGET = /^(label|class|target|outcome|y)$/i;
@@ -49,7 +49,7 @@ function classesOf({ frequent, distinct }, { case: letterCase, missing = [] } = 
   const rows = (same) => same.reduce((sum, { count }) => sum + count, 0);
   const known = [...spellings]
     .filter(([label]) => !skipped.has(label))
-    .sort(([, a], [, b]) => rows(b) - rows(a))
+    .sort(([first, a], [second, b]) => rows(b) - rows(a) || (first < second ? -1 : 1))
     .map(([, [commonest]]) => commonest.value);
   const unlisted = Math.max(distinct - (frequent?.length ?? 0), 0);
   return { known, isComplete: !unlisted, count: known.length + unlisted };
@@ -100,6 +100,7 @@ export function trainForm(offered, choices, draft) {
     Object.entries(SETTINGS).map(([name, setting]) => [name, new SettingField(name, setting)]),
   );
   const more = h("textarea.code", { name: "more", rows: 4, spellcheck: "false" });
+  const overlap = h("p.notice", { role: "status" });
   const classes = h("p.muted.small");
   const tallies = Object.values(FOLDS).map(() => h("span.badge.alias"));
   let target = null;
@@ -118,6 +119,9 @@ export function trainForm(offered, choices, draft) {
         choices.arrange(request.target, jobsIn(request));
     }
     target = request.target;
+    // These were asked about the class on show, and with weights another may be the rarer.
+    if (request.decision || request.features?.monotone)
+      request.positive_class ??= state.classes.known.at(-1);
     for (const [name, value] of Object.entries(choices.read()))
       put(request, `features.${name}`, value);
     fill(classes, describeClasses(state.classes));
@@ -132,6 +136,7 @@ export function trainForm(offered, choices, draft) {
       const set = names.filter(isSet).length + (isLast && more.value.trim() !== "");
       fill(tallies[place], `${set} set`).hidden = !set;
     });
+    fill(overlap, describeOverlap(settings, more.value)).hidden = !overlap.textContent;
     saveDraft(dataset.id, { settings, more: more.value, suggestion });
     return settings;
   }
@@ -160,7 +165,7 @@ export function trainForm(offered, choices, draft) {
     h("details", h("summary", title, " ", tallies[place]), h("div.stack", shown(...names))),
   );
   const hint = "Any other fields of POST /v1/jobs, as JSON.";
-  folds.at(-1).lastChild.append(field("More settings", more, hint));
+  folds.at(-1).lastChild.append(field("More settings", more, hint), overlap);
   const startOver = () => {
     dropDraft(dataset.id);
     reload();

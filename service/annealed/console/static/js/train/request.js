@@ -1,7 +1,7 @@
 // A job's request as nested objects, and the part of it that is written as JSON.
 
 import { same } from "../inputs.js";
-import { reword } from "../wording.js";
+import { LABELS, reword } from "../wording.js";
 
 const isObject = (value) => value?.constructor === Object;
 const own = (object, key) => (Object.hasOwn(object, key) ? object[key] : undefined);
@@ -16,9 +16,9 @@ export function put(request, name, value) {
   keys.reduce((inner, key) => (inner[key] ??= {}), request)[last] = value;
 }
 
-/** What `request` says beyond `said`, and but for nulls. Undefined if there is nothing. */
+/** What `request` says beyond `said`, or undefined if nothing. */
 export function beyond(request, said) {
-  if (!isObject(request)) return request === null || same(request, said) ? undefined : request;
+  if (!isObject(request)) return same(request, said) ? undefined : request;
   const rest = Object.entries(request)
     .map(([key, value]) => [key, beyond(value, isObject(said) ? own(said, key) : undefined)])
     .filter(([, value]) => value !== undefined);
@@ -54,4 +54,17 @@ export function merged(request, more, name = "") {
     `sets ${name} to ${theirs}, but ${fields.length ? text : "the form"} sets it to ${ours}. Change one of them.`,
     ...fields,
   );
+}
+
+/** A sentence on the fields that the JSON sets where the form says otherwise or nothing, if any. */
+export function describeOverlap(request, text) {
+  let added;
+  try {
+    added = beyond(parseMore(text), request);
+  } catch {
+    return null;
+  }
+  const names = Object.keys(LABELS).filter((name) => valueAt(added, name) !== undefined);
+  const labels = [...new Set(names.map((name) => `“${LABELS[name]}”`))];
+  return labels.length ? `This also sets ${labels.join(", ")}, unlike the form.` : null;
 }
