@@ -78,7 +78,7 @@ def test_every_field_reaches_the_job_and_comes_back_with_it(page, server, loans)
     assert submitted(page, server) == asked
 
     # With nothing kept in the tab, the job itself fills the form, and needs no JSON to do so.
-    page.evaluate("() => sessionStorage.clear()")
+    page.evaluate("id => sessionStorage.removeItem(`annealed.draft.${id}`)", loans["id"])
     page.goto(job_address)
     page.get_by_role("link", name=re.compile("Back to the dataset|Train again")).click()
     expect(page.get_by_label("More settings")).to_have_value("")
