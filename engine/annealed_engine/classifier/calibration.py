@@ -20,7 +20,9 @@ _MOST_SCORES = 1_000_000
 # Gaussian priors keep the fit finite when the held-out rows are few or all right.
 _LOG_SHARPNESS_VARIANCE = 1.0
 _BIAS_VARIANCE = 16.0
+"""Wider than that of the sharpness, since undoing a tilt may take several units of log odds."""
 _LOG_SHARPNESS_RANGE = 12.0
+"""Keeps the exponential finite when a step of the search overshoots."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,6 +31,7 @@ LEAST_DATE_MARGIN = 2.0**29
 _CLEAR_OF_ZERO = 20
 """Numbers within this factor of each other do not approach zero, so a far smaller one is odd."""
 _FEW_ROWS = 16
+"""Up to so many, searching a list costs less than a call to NumPy."""
 
 
 class Finding(NamedTuple):

@@ -21,7 +21,8 @@ from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
 _PLAIN_CHARACTERS = "01.,-+eE"
 FEW_CELLS = 16
-_SLOW_TO_FAIL = 1000
+"""So few cells do not repay the fixed cost of array code."""
+_PROBE_ABOVE_CELLS = 1000
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TO_FLOATS = pc.CastOptions.unsafe(pa.float64())
 
@@ -124,7 +125,7 @@ def declared_missing(texts: pa.StringArray, reading: Reading) -> Flags:
 
 def cast_to_floats(cells: pa.Array) -> Doubles:
     """By Arrow's own parser. It is slow to raise `ArrowInvalid`, so a few cells go first."""
-    if not holds_numbers(cells) and len(cells) > _SLOW_TO_FAIL:
+    if not holds_numbers(cells) and len(cells) > _PROBE_ABOVE_CELLS:
         cast_to_floats(cells[:FEW_CELLS])
     floats = pc.call_function("cast", [cells], _TO_FLOATS)
     values: Doubles = floats.to_numpy(zero_copy_only=False)

@@ -77,8 +77,10 @@ _SPELLINGS = (
 )
 SAME_DIGITS = str.maketrans("023456789", "1" * 9)
 LONGEST_QUANTITY = 80
+"""In characters. A longer cell is not tried as a date, nor as a number when types are inferred."""
 _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - UTC is implied throughout
 _EARLIEST, _LATEST = -62_135_596_800, 253_402_300_799
+"""The seconds from 1970 to the ends of the years 1 to 9999, which `datetime` can hold."""
 DAY_SECONDS = 86_400
 EPOCHS = {
     "serial": (1 / DAY_SECONDS, 25_569),

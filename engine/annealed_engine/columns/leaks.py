@@ -20,11 +20,13 @@ from annealed_engine.numerics.arrays import Flags, Indices
 
 _MOST_ROWS = 4000
 _MOST_CELLS = 2_000_000
+"""The sample of rows, smaller in a wide table: a column that gives the label away shows in few."""
 _FEWEST_CHANGES = 10
 """Chance must change the label this often among the neighbours, or its absence proves nothing."""
 _TOLERANCE = 0.03
 """The share of those changes that a leak may still have, as from a few wrong labels."""
 _MOST_FRACTIONAL_CODES = 10
+"""A column of fractions with more distinct values holds measurements, not codes."""
 
 
 def find_leaks(

@@ -45,7 +45,8 @@ NUMERAL_CHARACTERS = "0123456789.-+eE"
 _NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
 _NOT_A_DIGIT = re.compile(r"[^0-9]")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_LONGEST = 400
+_LONGEST_NUMBER = 400
+"""In characters: room for the largest float written in full, yet a bound on the pattern's work."""
 
 
 class Spelling(NamedTuple):
@@ -61,7 +62,7 @@ class Spelling(NamedTuple):
 
 def spell(text: str) -> Spelling | None:
     text = text if text.isascii() else text.translate(_FULL_WIDTH)
-    match = _DECORATED.fullmatch(text) if len(text) < _LONGEST else None
+    match = _DECORATED.fullmatch(text) if len(text) < _LONGEST_NUMBER else None
     if match is None:
         zero = _ACCOUNTING_ZERO.fullmatch(text)
         return (

@@ -22,7 +22,8 @@ from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 Problems: TypeAlias = dict[int, str]
 """What is wrong with each bad row, by its position among the rows that were parsed."""
 
-_WORTH_ARROW = 64
+_FEWEST_BULK_CELLS = 64
+"""Fewer are read one by one, since converting them or finding repeats has a fixed cost."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ def _fault(column: Column, cell: object) -> str:
 
 def _one_by_one(cells: Cells) -> bool:
     return isinstance(cells, list | tuple) or (
-        isinstance(cells, np.ndarray) and cells.dtype.kind in "OU" and len(cells) < _WORTH_ARROW
+        isinstance(cells, np.ndarray)
+        and cells.dtype.kind in "OU"
+        and len(cells) < _FEWEST_BULK_CELLS
     )
 
 
@@ -108,7 +111,7 @@ def parse_quantities(
 
 def distinct_cells(cells: Cells) -> tuple[Sequence[object], Indices | slice]:
     """Cells to read in place of all of them, and how to spread the results over the rows."""
-    if len(cells) >= _WORTH_ARROW and _one_by_one(cells):
+    if len(cells) >= _FEWEST_BULK_CELLS and _one_by_one(cells):
         places: defaultdict[object, int] = defaultdict(count().__next__)
         with suppress(TypeError):
             spread = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))

@@ -23,6 +23,7 @@ _FEWEST_ROWS = 10
 _MOST_NUMBERS = 24
 """So many numbers or periods, such as the hours of a day, are each a segment."""
 _RANGES = 5
+"""Into which other numbers are cut. More would leave each too few rows to judge by."""
 _LONGEST_VALUE = 200
 _PERIODS = ("h", "D", "M", "3M", "Y", "10Y")
 

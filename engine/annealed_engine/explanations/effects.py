@@ -17,13 +17,17 @@ from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.numerics.arrays import Doubles
 
 MOST_COLUMNS, MOST_POINTS = 30, 16
+"""Each point of each column's curve costs a prediction for every sampled row."""
 _COUNTED_ROWS = 20_000
+"""The sample that places a curve's points, and gives the share of the rows at each."""
 _FEWEST_ROWS, _MOST_ROWS = 8, 128
+"""Rows that a curve averages over, as the budget allows. Fewer make it depend on the draw."""
 _BUDGET_US = 150_000
 """The nominal time that all the predictions may take, which is a few percent of a quick job."""
 _TAIL = 0.01
 """The share of rows at either end that a curve leaves out, since outliers would flatten it."""
 _LOWEST_LOGIT = -30.0
+"""Keeps the odds of the other classes above rounding, so that log odds stay finite."""
 
 
 class _Grid(NamedTuple):

@@ -35,6 +35,7 @@ _WIDER = {narrow: wide for wide, narrower in _NARROWER.items() for narrow in nar
 # of bytes to check. The most repetitive of real models have under one value and 25 bytes a byte.
 _FREE_VALUES, _VALUES_PER_BYTE = 20_000, 3
 _FREE_BYTES, _BYTES_PER_BYTE = 4 << 20, 200
+"""What a manifest may unpack to, so that a small file cannot claim much memory."""
 _Type: TypeAlias = Literal["<f2", "<f4", "<f8", "|i1", "<i2", "<i4", "|b1", "bytes", "shorts"]
 _COUNTED: dict[str, Bits] = {"bytes": 8, "shorts": 16}
 _LAYOUT = TypeAdapter(list[tuple[_Type, list[NonNegativeInt]]])

@@ -13,10 +13,12 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
 
 TOLERANCE = 1e-4
+"""How far an export's probabilities may lie from the model's own."""
 # An export in float32 adds rounding of its own, and real rows can be worse than the probes.
 _TOLERANCE_FOR_SINGLE = TOLERANCE / 20
 _PROBE_VALUES = 1 << 21
 _PROBE_ROWS = 2048
+"""Made-up rows on which rounding is measured; fewer for a wide model, to bound memory."""
 
 
 def choose_precision(classifier: Classifier, widest: np.dtype[Any]) -> np.dtype[Any]:

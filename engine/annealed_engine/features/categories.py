@@ -18,6 +18,7 @@ from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
 
 MAX_CATEGORIES = 20_000
+"""Kept of one column unless `max_terms` is given. Each adds to the size of the model."""
 UNKNOWN = -1
 """The position of a value that training never saw."""
 

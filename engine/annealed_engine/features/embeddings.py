@@ -23,6 +23,7 @@ from annealed_engine.sentences.encoder import SentenceEncoder, Vectors, absent
 _LENGTH = 1.7
 """Beside n-grams, whose length is 1.4, this did best both with few labels and with many."""
 _SAMPLE_ROWS = 20_000
+"""Enough for the mean embedding, and a bound on the texts that are embedded to find it."""
 
 
 @dataclass(frozen=True, eq=False)

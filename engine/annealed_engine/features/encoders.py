@@ -27,6 +27,7 @@ Encoder: TypeAlias = Callable[[Sequence[str], TrainingRows, "EncodingStyle"], It
 # A linear model has a byte per term and class. Past so many, the terms left add nothing.
 _MOST_WEIGHTS = 2_000_000
 _FEWEST_TERMS = 2_000
+"""Left to a column however many classes and columns share the weights."""
 
 
 @dataclass(frozen=True)

@@ -22,11 +22,13 @@ from annealed_engine.features.statistics import JointStatistics, blank_table, su
 from annealed_engine.numerics.arrays import Doubles, Indices
 
 _SAMPLE_ROWS = 20_000
+"""On which pairs of columns are judged. More would find weaker pairs, at a cost for each pair."""
 _MOST_COLUMNS = 100
 """Of each type. With `_SAMPLE_ROWS`, this bounds the cost of the search on any table."""
 _MOST_PAIRED = 24
 """Pairs grow with the square of the columns, so only those that tell most are paired."""
 _MOST_GROUPINGS = 10
+"""The pairs kept, strongest first. Each stores a table, and costs a look-up in every row."""
 _MOST_COMBINATIONS = 2**31 // (_MOST_GROUPINGS + 1)
 """A file numbers the combinations of all groupings in 32 bits."""
 _MOST_GROUPS = 50_000

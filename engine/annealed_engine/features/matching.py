@@ -14,6 +14,7 @@ from annealed_engine.features.terms import split_words
 from annealed_engine.numerics.arrays import Flags, Sparse, take_columns
 
 _FEW_ROWS = 64
+"""Up to so many, matching each row costs less than finding the distinct values first."""
 
 
 class Matcher:

@@ -28,8 +28,11 @@ from annealed_engine.options import Scaling
 # Squared distances from a row this far out still fit float32.
 SCALED_LIMIT = 1e4
 UNSCALED_LIMIT = 1e12
+"""Where unscaled numbers are clipped, so that their squares stay well within float32."""
 SWAMPED_LIMIT = 20.0
+"""Where scaled numbers are clipped once a scale ignores outliers, lest those rule the fit."""
 _SINGLE_RANGE = 1e20
+"""Centres and factors beyond this, or its inverse, come too near the ends of float32."""
 _SINGLE_OFFSET = 8
 """Rounding a centre this many deviations from zero moves z by at most 5e-7."""
 _FURTHEST_OFFSET = 2.0**15
@@ -37,6 +40,7 @@ _FURTHEST_OFFSET = 2.0**15
 _SWAMPED_RATIO = 64
 """A deviation this many times that of the middle rows is put down to outliers."""
 _CORE_SAMPLE = 1_000
+"""Enough for a median and the outer deciles, which take a sort of every column."""
 _CORE_DEVIATIONS = 2.563
 """The distance between a normal distribution's first and last deciles."""
 

@@ -23,6 +23,7 @@ from annealed_engine.numerics.precision import half_precision
 _LIMIT = 3.0
 """Of the scaled number itself, in deviations; the outer ramps tell apart what lies beyond."""
 _KNOT_SAMPLE = 20_000
+"""Rows sorted to place the knots, which need only lie near their quantiles."""
 
 
 @dataclass(frozen=True, eq=False)

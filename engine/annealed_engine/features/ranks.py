@@ -12,6 +12,7 @@ from annealed_engine.numerics.graph import Node, constant
 _KNOTS = 17
 """Sixteen equal shares of the rows. Each column stores this many pairs of numbers."""
 _KNOT_SAMPLE = 50_000
+"""Rows sorted to place the knots: enough for each to lie within about 0.5% of the rows."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from annealed_engine.numerics.graph import Node
 
 _FLAGS_AT_ONCE = 2**25
 _MOST_MET = 32
+"""The most rules that a row is expected to meet, in estimates of cost. It limits no row."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from annealed_engine.features.ramps import fit_ramps
 from annealed_engine.features.statistics import CategoryStatistics, blank_table
 
 _MOST_RAMPS, _MOST_INDICATORS = 16, 30
+"""For one column. More follow it more closely, but each widens the matrix that is fitted."""
 _MOST_WIDTH, _MOST_VALUES = 1_000, 120_000_000
 """A wide or a long table gets fewer ramps and indicators, so that its matrix stays within these."""
 _FEW_LEVELS = 6

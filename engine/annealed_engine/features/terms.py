@@ -23,6 +23,7 @@ from annealed_engine.numerics.arrays import Flags, Floats, Indices, Sparse
 FRAGMENT = "\t"
 """Starts a term that is part of a word; in such a term, a space is the word's edge."""
 _FRAGMENT_SIZES = (2, 3, 4, 5)
+"""In characters. Fragments let misspelt and inflected words share weights with known ones."""
 _LONG_TEXT = 500
 """Characters in a column's median text. From here up, fragments would take five sixths of the
 time and save a few hundredths of the errors."""
@@ -31,8 +32,10 @@ _LONGEST_WORD = 48
 _MAX_CANDIDATES = 2_000_000
 """Distinct terms counted in training, which bounds its memory."""
 _CACHED_WORDS = 30_000
+"""Words whose terms are remembered, which trades memory for cutting them again."""
 _NO_WORD = bytes(4)
 _CACHED_VOCABULARIES = 12
+"""Whose term numbers a corpus remembers, since every trial asks again for those of its fold."""
 _BLOCK_BYTES = 2**20
 
 _ASCII_WORDS = re.compile(rf"[a-z0-9_]{{1,{_LONGEST_WORD}}}|\S")

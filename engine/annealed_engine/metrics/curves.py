@@ -12,9 +12,11 @@ from annealed_engine.metrics.intervals import Interval, bounded, effective_rows,
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 
 CALIBRATION_BINS = 15
+"""More would show finer miscalibration, but the noise in each would inflate the error."""
 CURVE_POINTS = 50
 CURVE_CLASSES = 10
 LIFT_SHARE = 0.1
+"""Lift is reported for the top decile, as is usual."""
 
 _GAIN_SHARES = np.array([1, 2, 3, 4, *range(5, 101, 5)]) / 100
 _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)

@@ -23,6 +23,7 @@ BLOCK_VALUES = 2**18
 """A block's scores, in float32, stay in cache, yet outweigh the cost of calling NumPy."""
 _FEWEST_ROWS = 128
 _MOST_ROWS = 8192
+"""Fewer rows would not repay the calls; more would leave too few blocks to share among threads."""
 
 
 class MapBlocks(Protocol):

@@ -28,11 +28,15 @@ _SUFFICIENT_DECREASE = 1e-4
 _SUFFICIENT_FLATTENING = 0.9
 """The two constants of the Wolfe conditions, at their usual values for quasi-Newton methods."""
 _MAX_PROBES = 25
+"""Evaluations in one line search, after which it settles for the best so far, if any."""
 # Sums of float32 terms cannot be compared more finely than this; slopes still can.
 _VALUE_NOISE = 2e-7
 _TOKEN_PENALTY = 1e-30
+"""An L1 penalty too small to move the minimum, which makes a signed entry stop at zero."""
 _CALM_ITERATIONS = 2
+"""Steps in a row that must gain under the tolerance, since one may do so by chance."""
 _CALM_OF_BLOCKED_STEP = 0.02
+"""What a step counts towards those if a weight cut it short by reaching zero."""
 
 
 @dataclass(frozen=True, eq=False)

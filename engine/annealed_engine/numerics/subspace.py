@@ -5,6 +5,7 @@ import numpy as np
 from annealed_engine.numerics.arrays import Floats, Matrix
 
 _POWER_STEPS = 3
+"""Each sharpens the axes, at two products with the rows; rough axes are enough."""
 
 
 def leading_axes(rows: Matrix, count: int, rng: np.random.Generator) -> Floats:

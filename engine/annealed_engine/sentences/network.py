@@ -47,6 +47,7 @@ _POOLINGS: dict[Pooling, Callable[[Floats, int], NDArray[Any]]] = {
 """From (texts, tokens, dimensions) and the first token that counts, up to a factor."""
 _PROBES = ("a", "Where is my new card? I ordered it 12 days ago.")
 _ROUNDING = 1e-5
+"""The relative gap between a text alone and in a batch that is put down to rounding."""
 
 
 class Network:

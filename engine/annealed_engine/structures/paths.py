@@ -25,6 +25,7 @@ from annealed_engine.numerics.arrays import (
 _BLOCK_VALUES = 1 << 19
 _BLOCK_ROWS = 128
 NEGLIGIBLE = 1e-8
+"""A run or a curvature below this counts as none, since dividing by it would magnify rounding."""
 LISTED = 100
 """The most entries in one list of an explanation."""
 

@@ -13,6 +13,7 @@ from annealed_engine.numerics.arrays import Doubles, Floats, Indices, take_colum
 from annealed_engine.numerics.tagged import Tagged
 
 _NUMBER_BINS = 8
+"""Of about equal shares of the rows. More would see finer, with fewer rows to count in each."""
 _OWN_BINS, _MOST_KNOWN = 22, 2_000
 """Categories with a bin each, and all that are told from unseen ones."""
 _MOST_HOLLOWS, _HOLLOW_SHARE = 3, 0.2
@@ -20,6 +21,7 @@ _MOST_HOLLOWS, _HOLLOW_SHARE = 3, 0.2
 _NATS_OUTSIDE = 6.0
 """Times log(1 + tenths of the range). A normal value is turned away from about five deviations."""
 _LARGEST = 1e38
+"""Within float32, so that no number becomes infinite."""
 
 
 class Binning(Tagged, ABC):

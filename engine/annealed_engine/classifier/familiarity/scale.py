@@ -23,9 +23,11 @@ _ENTROPY_WEIGHT = 0.5
 _SHARPNESS = 4.0
 """Of the soft maximum, which orders rows even where one aspect is the same for all."""
 _LEAST_SPREAD = 0.25
+"""Keeps an aspect that hardly varies among held-out rows from magnifying any small change."""
 _MARGIN = 0.5
 """Familiarity falls to 0 this far past the strangest held-out row, with which many may tie."""
 _LEVELS = 64
+"""Points stored of the curve from strangeness to familiarity."""
 _BLOCK_ROWS = 2048
 
 

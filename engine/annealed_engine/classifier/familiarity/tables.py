@@ -29,6 +29,7 @@ _EMPTY_BIN_ROWS = 0.05
 _TREE_ROWS = 2_000
 """Enough to find the strong pairs, at a cost that grows with the square of the bins."""
 _NORMAL_SCORES = np.linspace(-3, 3, 13)
+"""Each number stores its quantiles at these deviations of a normal distribution."""
 _NORMAL_SHARES = np.array([NormalDist().cdf(score) for score in _NORMAL_SCORES])
 _RIDGE = 0.01
 """Columns that follow from each other may disagree by a tenth of a deviation."""

@@ -16,10 +16,12 @@ from annealed_engine.columns.table import TableSource
 from annealed_engine.columns.values import fold, odd_spellings
 from annealed_engine.numerics.arrays import Indices
 
-_CONVINCING = np.log(1000)
+_LEAST_TOTAL_GAIN = np.log(1000)
+"""In nats: the finer groups must make the labels a thousand times as likely."""
 _LEAST_GAIN = 0.01
 """In nats a row: among very many rows, a trace of drift would otherwise convince."""
 _MOST_STAND_INS = 8
+"""Only the commonest words are tried as numbers, since each takes passes over the rows."""
 _MOST_SPLIT_SHARE = 0.1
 """If more of a column's numbers than this have two spellings, two programs wrote them."""
 
@@ -40,7 +42,7 @@ def _log_likelihood(groups: Indices, labels: Indices) -> float:
 def _tells_more(fine: Indices, coarse: Indices, labels: Indices) -> bool:
     """Whether finer groups of the rows predict their labels clearly better."""
     gain = _log_likelihood(fine, labels) - _log_likelihood(coarse, labels) if len(labels) else 0
-    return bool(gain > max(_CONVINCING, _LEAST_GAIN * len(labels)))
+    return bool(gain > max(_LEAST_TOTAL_GAIN, _LEAST_GAIN * len(labels)))
 
 
 def predicts(values: NDArray[Any], labels: Indices) -> bool:

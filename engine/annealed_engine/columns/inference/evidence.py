@@ -47,9 +47,11 @@ _TRAITS: dict[Trait, str] = {
 }
 _PLAIN = re.compile(r"\d+(?:\.(\d+))?")
 _MOST_WORDS = 1000
+"""A column with more kinds of word holds no numbers or dates, and is not examined further."""
 _LAST_OPTION = 12
 """Of a list of ticked boxes. Larger numbers after a comma are likelier to be cents."""
 _NO_REAL_YEAR = 1600
+"""Two-digit years are read into this century, to tell them from years written in full."""
 _SHORT_YEARS = Column("", "datetime", Reading(first_year=_NO_REAL_YEAR))
 
 

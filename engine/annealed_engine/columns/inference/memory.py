@@ -17,6 +17,7 @@ from annealed_engine.columns.table import Profile, Table, TableSource
 from annealed_engine.errors import InvalidData
 
 _BATCH_CELLS, _FEWEST_BATCH_ROWS = 1 << 21, 4096
+"""Cells bound the copy that parsing makes; rows repay each column's fixed cost in a wide table."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,15 +21,22 @@ from annealed_engine.columns.values import fold, loosen
 from annealed_engine.numerics.arrays import Doubles
 
 MOST_STRAYS = 200
+"""Distinct unreadable cells. A column with more is not one of numbers or dates with gaps."""
 _FREQUENT_SHOWN = 10
 _FEW_VALUES = 30
+"""Up to so many distinct numbers are each counted, since they may be classes or codes."""
 _FEWEST_TRACKED = 200
+"""Values counted in a column of words: far more than are shown, as the leaders may change."""
 _MOST_WAITING = 32
+"""Batches of hashes held back, so that one merge serves many."""
 _MOST_SAMPLED = 50_000
+"""Numbers kept for a column's quantiles: enough to place each within about 0.5% of the rows."""
 _LONGEST_SHOWN = 200
 _HASHED_BYTES = 64
+"""Of each cell, by array code. Longer cells also get a checksum, one at a time."""
 _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 _CELLS_SAMPLED = 300
+"""From each batch, to count the words that tell prose from categories."""
 # In scripts written without spaces, two characters make about a word.
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s,;|、。{_UNSPACED}]+")

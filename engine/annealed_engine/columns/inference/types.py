@@ -13,9 +13,11 @@ from annealed_engine.columns.table import Profile
 from annealed_engine.errors import Notice
 
 _STRAY_SHARE = 0.1
+"""Of cells that may be unreadable among numbers or dates; more only if they are a few words."""
 _CODE_SHARE = 0.005
 """Fewer cells than this that look like codes are slips among numbers."""
-_FAR_LIKELIER = 3
+_YEAR_FIRST_COST_RATIO = 3
+"""A two-digit year may come first only if the other reading's years cost this many times more."""
 _ADVICE = {
     "numeric": 'Give the option "decimal": "." or ",".',
     "datetime": 'Give the option "date_order": "dmy", "mdy" or "ymd".',
@@ -133,7 +135,7 @@ class Types:
                 order = shown.pop()
             if "ymd" in allows[1:] and evidence.short_years["ymd"]:
                 _, cost, is_ahead = place_years(evidence.short_years[allows[0]])
-                if _FAR_LIKELIER * place_years(evidence.short_years["ymd"])[1] < cost:
+                if _YEAR_FIRST_COST_RATIO * place_years(evidence.short_years["ymd"])[1] < cost:
                     if not is_ahead:
                         return _in_doubt(column, "the year may be first or last")
                     order, allows = "ymd", ["ymd", *allows[:-1]]

@@ -15,8 +15,11 @@ from annealed_engine.learners.annealing.objective import Objective
 from annealed_engine.numerics.arrays import Floats
 
 _RATE = 0.004
+"""Adam's step, relative to each parameter's scale. The running mean smooths out its noise."""
 _FEWEST_BATCHES, _MOST_BATCHES = 24, 256
+"""In a pass: enough steps to make progress on a small table, and a bound on a large one's."""
 _SMALLEST_BATCH, _USUAL_BATCH = 32, 256
+"""In rows. Smaller batches give noisier gradients, and do not repay the calls to NumPy."""
 _MEAN_PASSES = 2
 """The running mean forgets over about so many passes."""
 

@@ -13,8 +13,11 @@ from annealed_engine.structures.metric import Metric
 EUCLIDEAN = Metric(np.ones(1, np.float32))
 
 _LLOYD_STEPS = 5
+"""Few, since the centres need only be good, not converged."""
 _ROWS_PER_CLUSTER = 100
+"""The sample that is clustered: a mean of so many is within a tenth of a deviation."""
 _SAMPLE_ROWS = 500
+"""For `scatter`, which only sets a scale and need not be exact."""
 
 
 def group_means(rows: Rows, groups: Indices, fallback: Floats) -> Floats:

@@ -16,8 +16,10 @@ from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.lbfgs import minimize
 
 _TOLERANCE = 1e-6
+"""The relative gain at which a stage ends before its iterations are spent."""
 
 _SMALLEST_BATCH = 256
+"""In dense rows. Fewer would cost less than the update of every parameter that follows them."""
 _SPARSE_ENTRY_COST = 8
 """A product with a sparse entry takes as long as with about this many dense ones."""
 _FEWEST_BATCHES, _MOST_BATCHES = 20, 128

@@ -15,16 +15,21 @@ CentredScaling: TypeAlias = Literal["standard", "rank", "shared"]
 _SAMPLE_ROWS = 2_000
 """The sample on which the shapes of columns are judged."""
 _ALIKE_FROM_COLUMNS = 8
+"""Fewer columns may have like ranges by chance, without being in the same units."""
 _ALIKE_RANGES = 3.0
 """Columns are alike if the widest range is under this many times their lowest quintile."""
 _LEAST_RELATIVE_DEVIATION = 0.01
+"""A column whose deviation is a smaller share of its range is taken to have outliers."""
 _NOTABLE_KURTOSIS, _HEAVY_KURTOSIS = 5.0, 50.0
 """From the first, ranks are tried, and from the second preferred. A normal column has 3."""
 _ROWS_PER_COLUMN_FOR_FULL, _ROWS_PER_COLUMN_TO_TRY_FULL = 200, 10
 """A full metric has the square of the columns to fit, and so needs many rows for each."""
 FEWEST_TERMS, MOST_TERMS = 100, 4_000
+"""Between these, a term for each row. More terms tell more, but enlarge every unit."""
 _FEWEST_OPEN_UNITS, _FEWEST_LIMITED_UNITS = 8, 4
+"""Allowed however wide the table is: without `max_bytes`, and with it."""
 _HALF_PRECISION_BYTES, _UNIT_BYTES = 2, 6
+"""In a model file: for each value and, under `max_bytes`, for a unit's scales and biases."""
 _BYTES_PER_TERM = 100
 """Of `max_bytes`, for each term or category kept: its name, and a value in each of some units."""
 _OPEN_BYTES = 900_000

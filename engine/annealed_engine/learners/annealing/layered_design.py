@@ -20,9 +20,11 @@ from annealed_engine.options import settled
 from annealed_engine.structures.mlp import Layer, Mlp
 
 MOST_PASSES = 80
+"""Bounds the time of a fit whose stopping rows go on gaining."""
 _PATIENCE = 4
 """The passes without a gain on the stopping rows after which a fit ends."""
 _PASSES_PER_TEMPERATURE = 2
+"""Few, since each temperature starts from a network that is fitted already."""
 _TAUGHT_RATE = 3
 """A student has little to overfit. At the usual rate, its passes end far from its best."""
 

@@ -26,9 +26,11 @@ _PLAIN_TAUGHT_PASSES = 24
 _UNITS_TO_DEEPEN = (16, 128)
 """Without ramps, a second and a third layer pay once there is room for two layers this wide."""
 _UNVALIDATED_PASSES = 12
+"""With no rows to stop by. Fewer would underfit, and more would learn the noise."""
 _SLOW_PASSES = 20
 """A network that goes on gaining for so long is too small, or held back too much."""
 _MOST_UNITS, _MOST_LIMITED_UNITS = 512, 192
+"""In a layer that we size, without `max_bytes` and with it. Cost grows with the square."""
 
 
 class LayeredMlpLearner(MlpLearner):

@@ -16,6 +16,7 @@ from annealed_engine.options import settled
 from annealed_engine.structures.mlp import Mlp
 
 _ROWS_PER_COLUMN = 10
+"""With fewer rows for each column, the random start is scaled down."""
 
 
 class MlpDesign(Design[Mlp]):

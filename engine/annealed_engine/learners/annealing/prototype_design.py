@@ -30,9 +30,13 @@ _PULL_PER_COLUMN, _MOST_PULL = 0.012, 0.5
 _FENCE = 30.0
 """The penalty outside a column's range, on the same scale: far stiffer than the pull."""
 _SLIGHT_WEIGHT = 1e-3
+"""A class whose rows weigh under this share of the heaviest class's pulls less in proportion."""
 _TINY_MODEL = 150
+"""In prototypes times columns. A smaller model gets more exchanges, and at a temperature."""
 _ROWS_PER_PROTOTYPE_AND_EXCHANGE = 15
+"""Each so many rows for a prototype earn a round, since a move then matters more."""
 _QUANTILES = 51
+"""Stored of the training rows' distances to their prototypes: one for every 2%."""
 
 
 class PrototypeDesign(Design[Prototypes]):

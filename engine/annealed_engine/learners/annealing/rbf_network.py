@@ -35,6 +35,7 @@ from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.rbf import Rbf
 
 _CENTRE_SPRING, _METRIC_SPRING, _SHARPNESS_SPRING, _WEIGHT_SPRING = 30.0, 300.0, 1_000.0, 0.01
+"""Multiples of the ridge. Stiffer springs overfit less, but let the units adapt less too."""
 _DAMPING = 0.08
 """Added to the diagonal of K, which is singular where centres coincide."""
 _FAINTEST_EXPONENT = LOWEST_EXPONENT / 2

@@ -7,12 +7,16 @@ from annealed_engine.learners.annealing.options import Schedule
 from annealed_engine.options import settled
 
 FROM_CENTROID = Schedule(beta_start=0.5, beta_end=32, factor=1.4)
+"""The default for a start from the centroid: the range of `PAPER`, in about half the steps."""
 PAPER = Schedule(beta_start=0.5, beta_end=32, factor=1.2)
+"""That of the preset `paper`."""
 _EXCHANGE_BETA = 6.0
 """Annealed exchanges wait for this beta, the least at which a start from clusters begins."""
 _EXCHANGE_ITERATIONS = 15
+"""For moved units to settle before pruning. With too few, they lose to those in place."""
 _EXCHANGE_RATE_FACTOR = 0.5
 _COOLING_RATE_FACTOR = 0.35
+"""Batches take shorter steps in these stages, so as not to undo the fit that they refine."""
 
 
 class Stage(NamedTuple):
@@ -36,9 +40,13 @@ class Iterations(NamedTuple):
 
 
 COLD_START = Iterations(cross_entropy=40, per_temperature=10)
+"""From nothing, where cross-entropy does most of the work and each temperature refines it."""
 WARM_START = Iterations(cross_entropy=16, per_temperature=10)
+"""From an earlier fit to the same rows, which is near its minimum already."""
 ON_MORE_ROWS = Iterations(cross_entropy=40, per_temperature=20)
+"""From an earlier fit to other rows, whose minimum has moved."""
 CENTROID_START = Iterations(cross_entropy=0, per_temperature=25)
+"""From the centroid, where the temperatures do all the work."""
 
 
 class Exchanges(NamedTuple):

@@ -13,6 +13,7 @@ from annealed_engine.structures.base import Structure
 from annealed_engine.structures.prototype import Prototypes
 
 GRID = 40
+"""Points along each axis. A snapshot scores and stores the square of this."""
 _MOST_PROTOTYPES = 200
 _DOTS, _FEWEST_DOTS = 600, 20
 """In all, and of one class: enough to show shapes, in a few kB for each step."""

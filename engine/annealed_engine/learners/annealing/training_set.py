@@ -11,7 +11,9 @@ from annealed_engine.numerics.arrays import Floats, Indices, Matrix, as_dense
 SAMPLE_ROWS = 20_000
 """Enough to measure an error rate to about a third of a percentage point."""
 _SAMPLE_VALUES = 2**23
+"""A wide table's sample has fewer rows, which bounds the cost of each pass over it."""
 _FEWEST_SAMPLE_ROWS = 4_000
+"""Still enough to measure an error rate to within about a percentage point."""
 _MOSTLY = 0.9
 """A column is bounded if more than this share of it is not zero."""
 

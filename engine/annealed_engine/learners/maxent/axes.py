@@ -10,7 +10,9 @@ from annealed_engine.numerics.subspace import leading_axes
 MOST_EXACT = 1_024
 """A wider matrix gets its leading axes alone, and then what they leave of each column."""
 LEADING = 48
+"""Axes of a wide matrix. More would save iterations, but make each one dearer."""
 _LEADING_ROWS = 500
+"""The sample that gives them: up to about ten rows for each axis."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,18 +25,25 @@ from annealed_engine.numerics.lbfgs import Vector, least_subgradient
 Solve: TypeAlias = Callable[[Vector], Vector]
 
 _ROWS_PER_PARAMETER = 4
+"""Drawn to estimate the curvature. With under one, some directions would seem to have none."""
 _FEWEST_ROWS = 1_000
+"""Keeps the estimate for a small model from being noisy."""
 _AFFORDABLE_PASSES = 25
+"""The whole Hessian is used if it costs no more than so many passes over the rows."""
 _CHEAP_PASSES = 3
+"""An estimate that costs no more is worth making even far from the minimum."""
 # Costs are counted in the multiplications of a large matrix product.
 _COST_OF_CALLS = 3e6
 _COST_OF_DRAWN_ROW = 5_000
 _COST_OF_SCORE = 150
 _COST_OF_SPARSE_ENTRY = 20
+"""These costs choose the estimate and when to refresh it: the way to the minimum, not its place."""
 # Added to the diagonal, as a share of it, for columns that are collinear within float32.
 _DAMPING = 1e-5
 _LEAST_LOSS = 1e-5
+"""Leaves every row some chance of being drawn, and so bounds the weight that it then gets."""
 _FLATTEST = 1e-8
+"""The least curvature, as a share of a column's squares, which bounds a step without a penalty."""
 
 
 class Curvature:

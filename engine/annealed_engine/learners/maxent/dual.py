@@ -27,12 +27,16 @@ from annealed_engine.numerics.arrays import Floats, Indices, Sparse
 from annealed_engine.numerics.blocks import split_evenly
 
 _FEWEST_BATCHES, _MOST_BATCHES = 12, 32
+"""In a sweep. Fewer make rows hinder each other; more spend the time on calls."""
 _BATCH_WORK = 400_000
+"""In multiplications: what repays the fixed cost of a batch."""
 _WORK_OF_SCORE = 10
+"""What a row's score for one class costs, in the same units, beside its entries."""
 _BATCH_ROWS = (32, 2_048)
 _INTERCEPT_SHARE = 8.0
 """The intercept moves like the weight of a column whose square, over a batch, is so many rows'."""
-_LEAST = np.float32(1e-16)
+_TINY = np.float32(1e-16)
+"""Keeps a row that does not move from dividing zero by zero."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +159,7 @@ class DualAscent:
         pushes = squares.sum(axis=0) * batch.stiffness
         scores += alphas
         divergences = np.divide(squares, scores, out=squares).sum(axis=0)
-        lengths = divergences / (divergences + 0.5 * pushes + _LEAST)
+        lengths = divergences / (divergences + 0.5 * pushes + _TINY)
         move *= lengths
         effect, shared_effect = self._effect(batch, move)
 

@@ -17,6 +17,7 @@ from annealed_engine.numerics.blocks import block_threads
 _FEW_RULES = 256
 """A longer list is not meant to be read, and would take long to teach."""
 _TAUGHT_CONDITIONS = 4
+"""One more than the default, since a teacher's probabilities are less noisy than labels."""
 
 
 class MaxEntLearner(Learner[MaxEntOptions]):

@@ -16,24 +16,37 @@ Change: TypeAlias = dict[str, Any]
 Walk: TypeAlias = Generator[Proposal[MaxEntOptions], Tried, Tried]
 
 DEFAULT_MAX_CONDITIONS = 3
+"""Longer rules catch deeper interactions, but fit noise sooner and are harder to read."""
 _DEFAULT_L2 = 1.0
+"""Where the search starts: a Gaussian prior of unit variance on each weight."""
 _DEFAULT_TEXT_L2 = 1 / 32
 """A text's terms have unit length together, where each number or category has it alone."""
 _NUMBERS_PER_L2 = 32
+"""The default penalty grows, in whole steps, with the count of numeric columns over this."""
 _L2_FACTOR, _FINE_L2_FACTOR = 4.0, 2.0
+"""Between penalties tried. A larger factor takes fewer fits, but may step over the best."""
 _L2_STEPS = 7
+"""The most in either direction. A walk ends sooner once its steps stop paying."""
 _MAX_OPEN_RULES = 32_768
+"""The longest list that is tried unless `max_features` is given."""
 _SHORT_LIST = 128
+"""Lists double up to this size, and then quadruple, which saves some of the dearest fits."""
 _FIRST_RULES = (4, 32)
+"""The bounds on the first list's size. It is short, so that a first model comes soon."""
 _ROWS_PER_FIRST_RULE = 100
+"""Within those bounds, so that a small table does not start out overfitted."""
 _WORTHWHILE = 0.004
 """The share of the log loss that a step must save for the walk to go on."""
 _EXACT, _CLOSE, _FAIR, ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
+"""Tolerances: the first for a given penalty; `_sufficient_tolerance` chooses among the rest."""
 LARGE_MODEL = 100_000
+"""In weights. A larger model is by default fitted roughly, and then stored at a byte a weight."""
 _BYTES_PER_NAME, _BYTES_PER_COLUMN, _TERMS_SHARE = 10, 150, 0.85
 """Rough sizes in a model file, and the share of `max_bytes` that columns and terms may take."""
 _BYTES_PER_RULE, _FINER_SIZES = 30, (1.2, 1.45, 1.7)
+"""A rule's rough size in a file, and the factors tried on a list that has no room to double."""
 _MAX_ITERATIONS = 2_000
+"""A backstop: it is the tolerance that should end a fit."""
 
 
 def settle(options: MaxEntOptions, problem: Problem) -> MaxEntOptions:

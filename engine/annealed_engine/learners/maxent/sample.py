@@ -13,9 +13,13 @@ from annealed_engine.numerics.blocks import row_blocks, split_evenly
 from annealed_engine.numerics.softmax import softmax_in_place
 
 _MAX_BLOCK_SCORES = 2**23
+"""Rows times classes in a block of a sparse matrix, which bounds its memory."""
 _ENTRIES_PER_COLUMN = 2_000
+"""What a sparse block must hold to repay the whole gradient that it brings."""
 _CENTRING_SAMPLE = 256
+"""Few rows, since a rough centre saves the digits as well as an exact one."""
 _FAR_FROM_ZERO = 30
+"""In spreads of the column: an offset that costs about five of float32's 24 bits."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,17 +14,27 @@ from annealed_engine.numerics.blocks import MapBlocks
 from annealed_engine.numerics.lbfgs import Ending, Vector, minimize
 
 _DUAL_WIDTH = 500
+"""A wider sparse matrix may be solved in the dual, which needs no estimate of curvature."""
 _WEAKEST_DUAL_L2 = 1e-6
 """Below this, what rows contribute is lost in the rounding of their probabilities."""
 _DUAL_PATIENCE = 5
+"""Sweeps in which the gap must shrink by a quarter, or L-BFGS takes over."""
 _FINEST_GAP = 1e-6
+"""The least relative duality gap that float32 can show."""
 _SKETCH_SHARE = 1 / 8
+"""Of the rows, for a rough first fit. More would start the real one closer, but save less."""
 _SKETCH_ITERATIONS = 50
+"""A bound on that fit, which is only a start."""
 _SKETCH_EXTRA_PENALTY = 1.5
+"""Times its parameters per row, so that the sketch does not overfit its few rows."""
 _MAX_SKETCH_NOISE = 0.25
+"""In parameters per row. A noisier sketch would be too poor a start to repay its cost."""
 _FEWEST_SKETCH_ROWS = 1_500
+"""On a table too small to give so many, the first steps are cheap anyway."""
 _FIRST_REFRESH = 0.7
+"""Brings the first refresh forward in a fit from nothing, where the curvature changes fastest."""
 _MEMORY_VALUES = 2**24
+"""Bounds the history of L-BFGS: a model with more weights remembers fewer steps."""
 
 
 @dataclass(frozen=True)

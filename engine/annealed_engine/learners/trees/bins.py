@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse, as_dense
 
 MOST_BINS = 128
+"""For one column. More would cut finer, but enlarge the histogram of every leaf."""
 _SAMPLE_ROWS = 50_000
+"""Rows sorted to place the edges: some hundreds for each bin."""
 _MOST_SPARSE_COLUMNS = 1_000
+"""Only the fullest are used, since each is binned densely, for every row."""
 _GATHERED_COLUMNS = 16
 _OFF_CENTRE = np.float32(0.4871)
 """An edge halfway between 2 and 4 would leave rounding to decide which way a later 3 goes."""

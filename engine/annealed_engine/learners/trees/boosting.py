@@ -35,13 +35,17 @@ _COLUMN_SHARE, _FEWEST_COLUMNS, _MANY_COLUMNS = 0.3, 3, 60
 _LUCK = 0.2
 """The deviation of a random factor on each gain, which makes the trees differ."""
 _DIRECTIONS = 3
+"""Projections of the gradients. Three keep them whole up to four classes; more take time."""
 _RATE_DOUBLES, _RATE_GROWTH = 150, 3
 """A table that needs many trees can bear longer steps, and its model is then smaller."""
 _LARGEST_STEP = 2.0
+"""Of one leaf, in scores. Newton's step overshoots where the curvature is near zero."""
 _QUANTUM = np.float32(2**-14)
 """Multiples of this add up exactly in float32, so the order of a sum cannot change a score."""
 _TREES_PER_STEP = 5
+"""Between looks at the stopping rows. More would cost less, but choose the count more coarsely."""
 _PATIENCE = 25
+"""Trees without a gain before a fit ends. Fewer may stop at a chance dip; more waste time."""
 
 
 class Booster:

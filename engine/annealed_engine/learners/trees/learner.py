@@ -27,9 +27,11 @@ _DEEP = TreeOptions(depth=8, learning_rate=0.12, regularization=1.0, interaction
 _STUDENT = TreeOptions(depth=4, learning_rate=0.2, interactions=False)
 """A shallow tree does most for its bytes."""
 _FEWEST_TREES, _MOST_TREES = 100, 1_500
+"""Bounds on the cap that size sets: room to learn many classes, and a limit on the time."""
 _OPEN_BYTES = 400_000
 """A number of trees that we choose keeps the leaves within this."""
 _UNVALIDATED_TREES = 200
+"""The most with no rows to stop by, where nothing would show that the fit has begun to overfit."""
 
 
 class TreeLearner(Learner[TreeOptions]):

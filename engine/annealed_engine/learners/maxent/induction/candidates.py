@@ -24,7 +24,9 @@ from annealed_engine.learners.maxent.induction.number_bins import NumberBins
 from annealed_engine.numerics.arrays import Floats, Indices, Sparse, occupied_columns, take_columns
 
 _MAX_ATOMS = 100_000
+"""Of one column's categories or words, the commonest that a condition may name."""
 _FEWEST_GROUPED_LEVELS = 3
+"""With fewer categories, a set says no more than a single one does."""
 
 
 class Grouping(NamedTuple):
@@ -36,6 +38,7 @@ class Grouping(NamedTuple):
 
 
 NARROW_GROUPS, WIDE_GROUPS = Grouping(64, 8), Grouping(_MAX_ATOMS, 16)
+"""For labels, among which a wider search finds mostly noise, and for a teacher's probabilities."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,10 +18,14 @@ from annealed_engine.learners.maxent.induction.gains import Gain, largest
 from annealed_engine.numerics.arrays import Floats, Indices, Sparse
 
 _MANY_CATEGORIES = 100
+"""A cross needs a column with more categories than this, which leaves each of them few rows."""
 _MAX_CROSSED_VALUES = 20_000_000
 _MAX_CROSSINGS = 500
+"""Each combination of columns takes a pass over the rows, so a long table has fewer tried."""
 _PREFIX_LENGTHS = range(8, 1, -1)
+"""In characters, longest first, so that codes are gathered no more coarsely than they need be."""
 _PREFIXES_PER_CATEGORY = 0.6
+"""With more, prefixes gather too little to say anything that the categories do not."""
 _CREDIT_FOR_CURVATURE = 0.1
 """The model has already bent to fit these very rows, which hides part of a common rule's gain."""
 

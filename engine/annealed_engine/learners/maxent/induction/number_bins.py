@@ -20,11 +20,14 @@ from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import BLOCK_VALUES, split_evenly
 
 _THRESHOLDS = (32, 256)
+"""The bounds on how many a column may have. More cut finer, but lengthen every search."""
 _ROWS_PER_THRESHOLD = 64
+"""Within those bounds. Finer cuts would differ by too few rows to choose between."""
 _COARSE_EDGES = np.array([0.02, 0.1, 0.27, 0.5, 0.73, 0.9, 0.98])
 """Shares of a column's bins; they crowd towards the tails, where a rare class may lie."""
 _COARSE_SLOTS = len(_COARSE_EDGES) + 2
 _FEWEST_FINE_COLUMNS = 8
+"""Searched at every threshold, since the coarse bins may rank the best column too low."""
 _CELLS_AT_ONCE = 8 * BLOCK_VALUES
 
 

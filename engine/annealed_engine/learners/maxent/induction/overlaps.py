@@ -10,8 +10,11 @@ import numpy as np
 from annealed_engine.numerics.arrays import Doubles
 
 _DAMPING = 1e-6
+"""Added to the diagonal, as a share of it, so that rules with the same rows can be solved for."""
 _TRUSTED_SHARE = 0.1
+"""Of a round's first gain. A candidate that gains less waits for the model to be refitted."""
 _LEAST_NEW_SHARE = 1e-4
+"""A candidate with less that the model cannot already express is a copy, but for rounding."""
 
 
 def _penalised(gram: Doubles, ridge: float) -> Doubles:

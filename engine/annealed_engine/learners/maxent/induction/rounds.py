@@ -29,15 +29,21 @@ _GROWTH = 0.2
 _OVERSHOOT = 0.25
 """The list grows this share past its size; three times the size gains little more."""
 _SCANNED_PARENTS = 12
+"""The base of how many rules a round tries to extend. Each costs a search of its rows."""
 _SHORTLISTED = 24
+"""The base of how many candidates are weighed together, at a cost that grows with the square."""
 _LEAST_GAIN = 1.0
 """In log likelihood. The best of even a few useless rules gains this much by chance."""
 _MAX_ADDITIONS = 64
+"""In one round. More would save refits, but be chosen on residuals that are out of date."""
 _FEWEST_PARENT_ROWS = 4
+"""A rule that fewer rows meet is not worth narrowing."""
 _MAX_RIVALS = 400
 """The most columns against which a candidate's novelty is measured."""
 _ROUND_TOLERANCE = 1e-3
+"""Loose, since the fits between rounds only guide the choice of rules."""
 _LEAST_RIDGE = 0.1
+"""In judging rules. With none, a few rows of almost no curvature would promise a vast gain."""
 _OPPOSITE: dict[str, Operator] = {"<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
