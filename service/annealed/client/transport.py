@@ -24,9 +24,13 @@ _GATEWAY_STATUSES = (
     HTTPStatus.GATEWAY_TIMEOUT,
 )
 _CONNECT_TIMEOUT_S = 5
+"""Short, so that an unreachable server does not use up the timeout meant for a slow answer."""
 _LONGEST_PAUSE_S = 30
+"""The most of a server's `Retry-After` that is obeyed."""
 _LONGEST_BACKOFF_S = 5
+"""The cap on the random, doubling pause where the server names none."""
 _FIRST_PAGE_SIZE, _PAGE_SIZE = 100, 1000
+"""The first page is small, since a caller may want only a few items; later ones save calls."""
 _PIECE_BYTES = 256 * 1024
 
 

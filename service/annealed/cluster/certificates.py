@@ -15,6 +15,7 @@ CERTIFICATE_FILE = "cert.pem"
 KEY_FILE = "key.pem"
 FILES = (AUTHORITY_FILE, CERTIFICATE_FILE, KEY_FILE)
 LIFETIME = timedelta(days=3650)
+"""Long, since nothing renews the certificates, and a cluster stops when they expire."""
 
 
 def write_certificates(folder: Path) -> None:

@@ -16,7 +16,9 @@ from annealed.settings import Settings
 
 log = structlog.get_logger()
 POLL_INTERVAL_S = 0.05
+"""While waiting to connect to the scheduler. Short, since it adds to every start."""
 REFUSAL_PAUSE_S = 2
+"""After any other failure to connect, which is logged each time and unlikely to pass soon."""
 CONNECT_TIMEOUT_S = 30
 FORGET_INTERVAL_S = 1
 

@@ -15,6 +15,7 @@ from annealed.store.database import microseconds_of
 
 log = structlog.get_logger()
 CLOSE_TIMEOUT_S = 1
+"""Short, so that a scheduler that is gone does not hold up a shutdown or a reconnection."""
 RECONNECT_TIMEOUT_S = 11
 """Just past the 10 s for which the client tries to reconnect by itself."""
 

@@ -29,9 +29,11 @@ TICK_S = 0.1
 STOP_GRACE_S = 1.0
 """How long a task has to notice that it was cancelled, before its process is replaced."""
 LAST_CHECKPOINT_TIMEOUT_S = 1.0
+"""How long a leaving worker waits for a checkpoint. It must fit within `LEAVE_TIMEOUT_S`."""
 LEAVE_TIMEOUT_S = 4.0
 """A worker exits after this long even if the database has not taken its job back."""
 OUTAGE_PAUSE_S = 2.0
+"""Before a job is put back, so that an outage that no check sees does not retry it in a spin."""
 MAX_IDLE_MEMORY_SHARE = 0.5
 """A worker that keeps more of its limit than this after a job is replaced."""
 

@@ -21,9 +21,11 @@ from annealed.store.backend import Backend
 
 log = structlog.get_logger()
 POLL_INTERVAL_S = 0.25
+"""How late a change may be seen if no alarm tells of it. Each look queries the database."""
 MAX_UNCLAIMED_TASKS = 3
 """A job whose task ends this often without a claim is meeting workers of another database."""
 UNCLAIMED_PAUSE_S = 2
+"""Keeps such jobs from being offered again, and warned of, as fast as they come back."""
 QUEUE_WINDOW = 256
 """Dask is given only the head of the queue, so a pass costs the same however long that is."""
 

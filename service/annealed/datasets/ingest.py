@@ -31,6 +31,7 @@ from annealed_engine.errors import Notice
 
 _T = TypeVar("_T")
 _LONGEST_NAME = 1000
+"""In characters. A longer name of a column is probably data that was taken for a header."""
 _THREADS = 2
 
 

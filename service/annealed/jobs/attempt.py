@@ -29,6 +29,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 OUTAGES = ("database_unavailable", "database_refused", "storage_unavailable", "disk_full")
 RETRY_INTERVAL_S = 0.5
+"""Between tries in an outage. Short, since a cancellation is noticed only between them."""
 RENEWALS_PER_LEASE = 6
 """So that a few slow or failed writes in a row do not lose the job."""
 MAX_CHECKPOINT_SHARE = 0.05

@@ -13,6 +13,7 @@ from annealed.jobs.tables import JobRow
 from annealed.store.database import Database
 
 POLL_INTERVAL_S = 0.1
+"""How late a waiter may hear of an event. One look serves them all, and none is made without."""
 _EVENT_COUNTS = select(JobRow.id, JobRow.event_count).where(
     JobRow.id.in_(bindparam("ids")), JobRow.status.in_(UNFINISHED)
 )

@@ -18,6 +18,7 @@ from annealed.store.pagination import Page, Paging, paginate
 
 log = structlog.get_logger()
 PREFIX_LENGTH = len(MARK) + 6
+"""Kept in the clear: enough of a key to tell it from the others, and too little to guess it by."""
 
 
 @dataclass(frozen=True)

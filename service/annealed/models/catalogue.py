@@ -12,6 +12,7 @@ from annealed.models.references import AllReferences
 from annealed.web.runtime import Runtime
 
 FORGET_INTERVAL_S = 5
+"""About how long a deleted model may go on taking up memory."""
 
 
 class Catalogue:

@@ -32,9 +32,12 @@ FAILED = (1, 3)
 STARTED_AFTER_S = 20
 """A child that fails sooner than this has failed to start."""
 MAX_FAILED_STARTS = 3
+"""In a row. The service then stops, since a fault that persists is better seen than retried."""
 RESTART_PAUSE_S = 0.05
 FAILED_START_PAUSE_S = 1
+"""Gives a passing cause time to clear before the few starts are used up."""
 STOP_MARGIN_S = 5
+"""Beyond the shutdown timeout, so that a child that keeps to it can exit before it is killed."""
 SUSPECT_AFTER_S = 2
 """A child that is silent for this long while the write lock is stuck is taken to hold it."""
 LEASES_UNTIL_REPLACED = 4

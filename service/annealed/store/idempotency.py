@@ -11,6 +11,7 @@ from annealed.errors import Invalid
 from annealed.store.database import Base, now
 
 REMEMBERED_FOR = timedelta(hours=24)
+"""Outlasts a client's retries, yet keeps the table of keys small."""
 
 
 class IdempotencyRecord(Base):

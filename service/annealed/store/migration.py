@@ -15,6 +15,7 @@ from annealed.store.database import Database
 
 log = structlog.get_logger()
 START_TIMEOUT_S = 60
+"""Time for a database that starts with the service to come up, before the start fails."""
 RETRY_INTERVAL_S = 1
 
 

@@ -13,6 +13,7 @@ from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 1024
+"""Bounds what a connection can make the server hold before any route has seen the request."""
 
 
 class _Parser(HttpRequestParser):

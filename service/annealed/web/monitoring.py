@@ -25,6 +25,7 @@ from annealed.web.dependencies import RuntimeDep, VisibleModels
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 RESERVED_BYTES = 512 * 1024
+"""Written to each file of metrics at the start, so that a full disk cannot deny it a page."""
 
 _DURATIONS = Histogram(
     "annealed_http_request_duration_seconds",

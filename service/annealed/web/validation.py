@@ -13,6 +13,7 @@ Fault: TypeAlias = Mapping[str, Any]
 Place: TypeAlias = tuple[str, ...]
 MAX_REPORTED_FIELDS = 5
 MAX_EXAMINED_FAULTS = 100
+"""A body can have a fault in every item, and explaining them all would take long."""
 MAX_LOOP_VALIDATION_BYTES = 16 * 1024
 """So much JSON can hold 8,000 faults, which take tens of milliseconds to describe."""
 

@@ -28,6 +28,7 @@ _BATCH_CELLS = 500_000
 _FEWEST_BATCH_ROWS = 300
 """For wide tables, since each column of a batch has a fixed cost."""
 _BATCH_CHARACTERS = 16 * MEBIBYTE
+"""Bounds the memory of a batch of long texts, which a count of rows would not."""
 
 
 class Batch(NamedTuple):

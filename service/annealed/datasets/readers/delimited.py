@@ -36,10 +36,12 @@ from annealed.settings import MEBIBYTE, Settings
 from annealed_engine.columns.bulk import as_arrow
 
 BLOCK_CHARACTERS = 4 * MEBIBYTE
+"""Parsed at a time: enough to repay each column's fixed cost, in little memory."""
 _MOST_LINES_IN_A_CELL = 1000
 """How far a block is extended to close a quote, before the slower parser takes over."""
 _HEAD_CHARACTERS = MEBIBYTE // 2
 _SNIFFED_CHARACTERS = 100_000
+"""About as much as the layout and the dialect are judged on, lest long lines make that slow."""
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 """What psql and sqlcmd print below a result."""
 

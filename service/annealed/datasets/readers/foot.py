@@ -23,6 +23,7 @@ from annealed_engine.errors import Notice
 from annealed_engine.numerics.arrays import Doubles
 
 MOST_FOOT_ROWS = 50
+"""The most notes and totals that are skipped below a table, which bounds what a mistake loses."""
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|合計|合计):?")
 _SUMMARY = re.compile(
     rf"{_TOTAL.pattern}|(\w+ )?totals?( \w+| \(.*\))?"
@@ -31,7 +32,9 @@ _SUMMARY = re.compile(
 """These may also be titles or grades, so they mark totals only in a row with gaps."""
 _NAMES_A_TOTAL = r"(?i)tota[al]|\bsum(me)?\b|gesamt|ergebnis|[合小][計计]"
 _LABEL_COLUMNS = 5
+"""The word for a total is looked for in so many first columns."""
 _LONGEST_GROUP = 10_000
+"""Rows above a subtotal that are summed to confirm it, which bounds the work for each."""
 _NOTE = re.compile(r"(?i)[*†‡©`]|(note|source|quelle|fuente|fonte|nota)s? ?(:|$)")
 
 

@@ -38,6 +38,7 @@ from annealed_engine.errors import Notice
 HEAD_ROWS = 200
 """The first rows, by which the layout is judged."""
 _MOST_TITLE_ROWS = 50
+"""How far down a header is sought. One that lies lower needs the option `skip_rows`."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _NOT_SHOWN = re.compile(r'[\\"]|\[.*?\]')
 _CELL_COLUMN = re.compile(rb' r="([A-Z]+)')
 _ROW_NUMBER = re.compile(rb'<row r="(\d+)')
 _MOST_COLUMNS = 2**14
+"""As many as a sheet of Excel has."""
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 

@@ -26,6 +26,7 @@ _FEWEST_ROWS = 1000
 """In a wide table's batch, since each column of a batch has a fixed cost."""
 _MOST_ROWS = 2**16
 _BATCH_BYTES = 16 * MEBIBYTE
+"""Once decoded. A small file can repeat a long value in very many rows."""
 _PREFIXED_ROWS = 32
 """How many are decoded at once where each text may repeat the one before it at no cost."""
 _PANDAS_INDEX = "__index_level_0__"

@@ -29,7 +29,8 @@ SMALL_BYTES = MEBIBYTE // 4
 FEWEST_MERGED, MOST_MERGED = 4, 500
 LONGEST_GRACE = timedelta(hours=1)
 """Expired rows are never read, but may stay in a file this long, or a tenth of the retention."""
-_TURN = timedelta(seconds=30)
+_LEASE = timedelta(seconds=30)
+"""How long other processes leave a log to the one that compacts it, which may have died."""
 
 
 async def compact_all(runtime: Runtime) -> None:
@@ -55,7 +56,7 @@ def compact(backend: Backend, log_id: str) -> None:
         log = session.get(LogRow, log_id)
         if log is None or not _is_free(log):
             return
-        log.compacting_until = now() + _TURN
+        log.compacting_until = now() + _LEASE
         has_expired = SegmentRow.last_at < log.horizon()
         segments.discard(session, (SegmentRow.log_id == log_id) & has_expired)
         groups = list(plan(log, segments.list_segments(session, log_id)))
