@@ -1,7 +1,7 @@
 """What all settings share."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -25,9 +25,32 @@ class Options(BaseModel):
 
 
 class KindOptions(Options):
-    """The options of one kind of model. A subclass narrows `kind` to its own name."""
+    """A job's `algorithm`, by default one single model. A subclass narrows `kind` to its name."""
 
     kind: str
+    is_pool: ClassVar[bool] = False
+    chooses_kind: ClassVar[bool] = False
+
+    def asked_kinds(self) -> tuple[str, ...]:
+        return (self.kind,)
+
+    def models(self) -> tuple["KindOptions", ...]:
+        """The options of each single model that is named; none if the search is to name them."""
+        return (self,)
+
+    def limits(self) -> tuple[str | None, int | None]:
+        """The export that the model must allow, and the most bytes that it may take."""
+        return None, None
+
+    def distils(self) -> bool | None:
+        """Whether the model is to learn from a teacher; `None` leaves that to the search."""
+        return False
+
+    def asked_scaling(self) -> Scaling | None:
+        return None
+
+    def limits_rules(self) -> bool:
+        return False
 
 
 def settled(choice: Choice | None) -> Choice:

@@ -2,7 +2,7 @@
 
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import (
     Field,
@@ -18,8 +18,11 @@ from annealed_engine.options import KindOptions, Options
 
 if TYPE_CHECKING:
     Kind: TypeAlias = str
+    LearnerOptions: TypeAlias = KindOptions
 else:
     Kind = Literal[*LEARNERS, "committee"]
+    _ANY_LEARNER = reduce(or_, (learner.options for learner in LEARNERS.values()))
+    LearnerOptions = Annotated[_ANY_LEARNER, Field(discriminator="kind", title="Learner Options")]
 CriterionName: TypeAlias = Literal[
     "error", "cost", "log_loss", "macro_f1", "auc", "average_precision"
 ]
@@ -30,14 +33,7 @@ Costs: TypeAlias = dict[str, dict[str, Annotated[float, Field(ge=0, le=1e12)]]]
 ClassWeights: TypeAlias = dict[str, Annotated[float, Field(gt=0, le=1e12)]]
 
 
-if TYPE_CHECKING:
-    LearnerOptions: TypeAlias = KindOptions
-else:
-    _ANY_LEARNER = reduce(or_, (learner.options for learner in LEARNERS.values()))
-    LearnerOptions = Annotated[_ANY_LEARNER, Field(discriminator="kind", title="Learner Options")]
-
-
-class AutoOptions(Options):
+class AutoOptions(KindOptions):
     """Search over every kind of model, and keep the best one or a committee of several."""
 
     kind: Literal["auto"] = "auto"
@@ -50,10 +46,16 @@ class AutoOptions(Options):
     export: Literal["c", "onnx"] | None = Field(
         None, description="Train only models that can be so exported, which leaves out free text."
     )
+    chooses_kind: ClassVar[bool] = True
 
-    @property
-    def most_file_bytes(self) -> int | None:
-        return None if self.export == "c" else self.max_bytes
+    def asked_kinds(self) -> tuple[str, ...]:
+        return self.kinds
+
+    def models(self) -> tuple[LearnerOptions, ...]:
+        return ()
+
+    def limits(self) -> tuple[str | None, int | None]:
+        return self.export, self.max_bytes
 
     # A generated client would send an empty list for a list that cannot be null.
     @field_validator("kinds", mode="before", json_schema_input_type=tuple[Kind, ...] | None)
@@ -69,17 +71,21 @@ class CommitteeOptions(KindOptions):
     members: tuple[LearnerOptions, ...] | None = Field(
         None, min_length=1, max_length=16, description="The models to try; by default every kind."
     )
+    is_pool: ClassVar[bool] = True
+
+    def models(self) -> tuple[LearnerOptions, ...]:
+        return self.members or ()
 
     @model_validator(mode="after")
     def _refuse_students(self) -> Self:
-        if any(getattr(each, "distil", None) for each in self.members or ()):
+        if any(each.distils() for each in self.models()):
             raise ValueError("distil does not apply to a committee's members")
         return self
 
 
 if TYPE_CHECKING:
     ModelOptions: TypeAlias = KindOptions
-    Algorithm: TypeAlias = AutoOptions | KindOptions
+    Algorithm: TypeAlias = KindOptions
 else:
     ModelOptions = Annotated[_ANY_LEARNER | CommitteeOptions, Field(discriminator="kind")]
     Algorithm = Annotated[

@@ -121,12 +121,12 @@ class Classifier:
     def describe_members(self) -> list[dict[str, Any]]:
         """Each member's kind, size and weight in the pool. The weights add up to 1."""
         shares = self.shares or [each.weight for each in self.members]
-        settled = getattr(self.algorithm, "members", None) or [self.algorithm]
-        if len(settled) != len(self.members):
-            settled = [each.structure for each in self.members]
+        kinds = [each.kind for each in self.algorithm.models()]
+        if len(kinds) != len(self.members):
+            kinds = [each.structure.kind for each in self.members]
         return [
             {
-                "kind": options.kind,
+                "kind": kind,
                 "weight": share / sum(shares),
                 "unit": each.structure.unit_name,
                 "size": {
@@ -134,7 +134,7 @@ class Classifier:
                     "parameters": each.structure.parameter_count,
                 },
             }
-            for each, options, share in zip(self.members, settled, shares, strict=True)
+            for each, kind, share in zip(self.members, kinds, shares, strict=True)
         ]
 
     def rounded(self, bits: Bits) -> "Classifier":

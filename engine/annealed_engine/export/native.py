@@ -51,8 +51,8 @@ def dump(classifier: Classifier) -> bytes:
     if classifier.profile is None:
         return file
     whole = with_profile(file, dump_profile(classifier.profile))
-    limit = getattr(classifier.settings.algorithm, "most_file_bytes", None)
-    return file if limit and len(whole) > limit else whole
+    export, limit = classifier.settings.algorithm.limits()
+    return file if limit and export != "c" and len(whole) > limit else whole
 
 
 def with_profile(file: bytes, profile: bytes) -> bytes:

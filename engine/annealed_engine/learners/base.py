@@ -206,7 +206,7 @@ class Learner(ABC, Generic[OptionsT]):
 
     def can_be_taught(self, options: OptionsT) -> bool:
         """Whether a fit would learn from `Problem.targets`, and gain by it."""
-        return self.stops_early(options)
+        return options.distils() or self.stops_early(options)
 
     def gains_by_teacher(self, options: OptionsT) -> bool:
         """Whether the model asked for is small enough to try `distil`, if that is left open."""

@@ -29,11 +29,11 @@ def assemble(
     schema, fit = study.schema, parts[0][0]
     for each, _ in parts:
         study.encoders.connect(each.encoding)
-    if options.kind in LEARNERS and not LEARNERS[options.kind].style(options).encoders:
+    if not options.is_pool and not LEARNERS[options.kind].style(options).encoders:
         # Rules ask for the columns that they mention, and no others.
         used = {name for column in fit.encoding.columns for name in column.sources}
         schema = replace(schema, columns=tuple(c for c in schema.columns if c.name in used))
-    if (scaling := getattr(options, "scaling", None)) and not scales_anything(scaling, schema):
+    if (scaling := options.asked_scaling()) and not scales_anything(scaling, schema):
         # The settled options must be fit to ask for again.
         options = options.model_copy(update={"scaling": None})
     return Classifier(
@@ -44,7 +44,7 @@ def assemble(
         decision_costs=study.criterion.decision_costs(options.kind, tuning),
         settings=study.settings,
         algorithm=options,
-        summary=fit.summary if options.kind in LEARNERS else {},
+        summary={} if options.is_pool else fit.summary,
         positive=study.criterion.positive,
         criterion=study.criterion.name,
         ranges=study.ranges.among(study.schema, schema),

@@ -11,7 +11,8 @@ from annealed_engine.classifier.costs import decide
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
 from annealed_engine.export import native
-from annealed_engine.learners.base import Feedback, Fit
+from annealed_engine.learners.base import Feedback, Fit, Learner
+from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.numerics.arrays import Flags, Floats, Indices
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.selection.assembly import Weighted, assemble, with_importance
@@ -41,17 +42,32 @@ class Candidate:
     """What its weights were rounded to, under a limit on size."""
 
     @property
+    def members(self) -> dict["Candidate", float]:
+        """Its single models, each with the weight of its own scores; the weightiest first."""
+        return {self: 1.0}
+
+    @property
+    def shares(self) -> tuple[float, ...]:
+        """The weights of the members' calibrated scores."""
+        return tuple(w / float(x.tuning.calibration.sharpness) for x, w in self.members.items())
+
+    @property
     def units(self) -> int:
-        return self.fits[0].structure.units
+        return sum(each.fits[0].structure.units for each in self.members)
 
     @property
     def is_favoured(self) -> bool:
         # A student that `distil` adds has one try, and its rival is the luckiest of many.
-        return bool(getattr(self.options, "distil", False))
+        return self.options.is_pool or bool(self.options.distils())
+
+    def with_length(self) -> ModelOptions:
+        """Its options, with the number of trees or passes at which its fits stopped."""
+        learner: Learner[ModelOptions] = LEARNERS[self.options.kind]
+        return learner.with_length(self.options, self.fits)
 
     def on_fold(self, place: int) -> list[Weighted]:
         """What was fitted on one of the study's folds."""
-        return [(self.fits[place], 1.0)]
+        return [(each.fits[place], weight) for each, weight in self.members.items()]
 
     def assemble(self, study: Study, place: int) -> Classifier:
         return assemble(study, self.on_fold(place), self.options, self.tuning)

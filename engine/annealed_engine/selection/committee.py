@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats
-from annealed_engine.selection.assembly import Weighted
 from annealed_engine.selection.candidates import Candidate, tune
 from annealed_engine.selection.pooling import ModelScores, choose_weights
 from annealed_engine.selection.study import Study
@@ -16,6 +15,7 @@ _MOST_SCORES = 400_000
 """Of one model; so many settle a handful of weights."""
 _BEST_OF_LANE = 2
 _LOWEST_SCORE = -30.0
+"""Below a row's highest. The pool needs finite scores, and this is a probability of 1e-13."""
 _ENCODER_COST = 4
 """A sentence encoder makes a model many times slower, so it must save this many times as much."""
 
@@ -24,10 +24,7 @@ _ENCODER_COST = 4
 class Committee(Candidate):
     """Its losses are those of weights, and a choice of members, made without the rows judged."""
 
-    members: tuple[Candidate, ...]
-    """The weightiest first."""
-    weights: tuple[float, ...]
-    """Of the members' own scores."""
+    chosen: dict[Candidate, float]
     pooled: Floats
     """(held-out rows, classes)."""
 
@@ -35,21 +32,11 @@ class Committee(Candidate):
         return self.pooled
 
     @property
-    def units(self) -> int:
-        return sum(member.units for member in self.members)
+    def members(self) -> dict[Candidate, float]:
+        return self.chosen
 
-    @property
-    def shares(self) -> tuple[float, ...]:
-        """The weights of the members' calibrated scores."""
-        pairs = zip(self.members, self.weights, strict=True)
-        return tuple(weight / float(each.tuning.calibration.sharpness) for each, weight in pairs)
-
-    @property
-    def is_favoured(self) -> bool:
-        return True
-
-    def on_fold(self, place: int) -> list[Weighted]:
-        return [(each.fits[place], w) for each, w in zip(self.members, self.weights, strict=True)]
+    def with_length(self) -> CommitteeOptions:
+        return CommitteeOptions(members=tuple(each.with_length() for each in self.members))
 
 
 def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -> Committee:
@@ -95,8 +82,7 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
         losses=losses,
         bytes=sum(each.bytes * (folds if study.adds_up(each.options) else 1) for each in members),
         seconds=sum(each.seconds for each in members),
-        members=members,
-        weights=tuple(weights[kept].tolist()),
+        chosen=dict(zip(members, weights[kept].tolist(), strict=True)),
         pooled=pooled,
     )
 

@@ -7,11 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.classifier.calibration import Calibration
-from annealed_engine.classifier.costs import (
-    balancing_weights,
-    class_weights,
-    cost_matrix,
-)
+from annealed_engine.classifier.costs import balancing_weights, class_weights, cost_matrix
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.learners.classes import find_classes, unit_costs
 from annealed_engine.learners.kinds import LEARNERS
@@ -54,11 +50,10 @@ class Criterion:
         self._has_costs = self.costs is not None or self.class_weights is not None
         totals = np.bincount(rows.labels, rows.weights)
         self.positive = _choose_positive(settings.positive_class, rows)
-        # Error is too coarse to tell short lists of rules apart.
-        induce = getattr(settings.algorithm, "induce", None)
         # A stored decision draws its own line, so it is the probabilities that must be good.
         draws_line = settings.decision and (settings.decision.has_rule or settings.decision.goal)
-        by_log_loss = bool(may_pool or (induce and induce.max_features) or draws_line)
+        # Error is too coarse to tell short lists of rules apart.
+        by_log_loss = bool(may_pool or settings.algorithm.limits_rules() or draws_line)
         self.name = settings.optimize or default_criterion(self._has_costs, totals, by_log_loss)
 
     @property

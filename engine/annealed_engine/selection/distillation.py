@@ -14,8 +14,8 @@ from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Problem
 from annealed_engine.numerics.arrays import Floats, Indices
 
-_MOST_ROWS = 80_000
-_MOST_VALUES = 40_000_000
+_MOST_ROWS, _MOST_VALUES = 80_000, 40_000_000
+"""Made-up rows stop here, which bounds a student's time and keeps its matrix to about 160 MB."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from annealed_engine.numerics.arrays import Allocate, Floats, Indices
 from annealed_engine.selection.embedding import Embedding, EmbeddingStore
 from annealed_engine.selection.examples import Examples
 from annealed_engine.sentences.encoder import SentenceEncoder
-from annealed_engine.settings import AutoOptions, TrainingSettings
+from annealed_engine.settings import TrainingSettings
 
 _TRIAL_ROWS = 1_500
 """Enough to tell encoders apart, and embedded in seconds."""
@@ -62,12 +62,9 @@ class TextEncoders:
         self.are_named = bool(self.candidates)
         self.are_required = self.are_named or any(
             LEARNERS[each.kind].style(each).text in ("embeddings", "both")
-            for each in getattr(algorithm, "members", None) or [algorithm]
-            if each.kind in LEARNERS
+            for each in algorithm.models()
         )
-        may_try = self.are_required or (
-            isinstance(algorithm, AutoOptions) and not (algorithm.max_bytes or algorithm.export)
-        )
+        may_try = self.are_required or (algorithm.chooses_kind and not any(algorithm.limits()))
         if may_try and asked is not None and offer.encoders and not self.are_named:
             distinct = {each.card.fingerprint: each for each in [*offer.encoders.values()][::-1]}
             self.candidates = {each: [*distinct.values()] for each in texts if each not in given}

@@ -51,7 +51,7 @@ class Folds:
         self.portfolio = Portfolio(settings.algorithm, self.schema, monotone=signs)
         # What a model was once trained with stays acceptable for one like it.
         if like is None or like.settings.algorithm != settings.algorithm:
-            check_scaling(getattr(settings.algorithm, "scaling", None), self.schema)
+            check_scaling(settings.algorithm.asked_scaling(), self.schema)
         self.labelled = labelled = LabelledRows.of(source, settings)
         self.classes = labelled.classes
         has_text = any(column.type == "text" for column in self.schema.columns)

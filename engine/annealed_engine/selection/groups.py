@@ -11,11 +11,11 @@ from annealed_engine.columns.table import Profile
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.selection.examples import LabelledRows
 
-_FEWEST_NAMED_GROUPS = 5
-_FEWEST_UNNAMED_GROUPS = 10
-"""Fewer values than this, with no telling name, are ordinary categories."""
+_FEWEST_NAMED_GROUPS, _FEWEST_UNNAMED_GROUPS = 5, 10
+"""Fewer values than these, with a telling name and without one, are ordinary categories."""
 _FEWEST_CODES = 20
 _MOST_DISTINCT_SHARE = 0.8
+"""With more, most groups are single rows, and a split by group is much like a shuffled one."""
 _MOST_READ = 16
 """Identifiers come early in a table, and a wide one may have thousands of whole columns."""
 _MOST_DISAGREEMENT = 0.2

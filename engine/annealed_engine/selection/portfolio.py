@@ -8,7 +8,7 @@ from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import Declined, InvalidSettings
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.settings import Algorithm, AutoOptions, CommitteeOptions, LearnerOptions
+from annealed_engine.settings import Algorithm, AutoOptions, LearnerOptions
 
 
 class Portfolio:
@@ -18,20 +18,21 @@ class Portfolio:
         self, algorithm: Algorithm, schema: Schema, *, monotone: Mapping[str, int] | None = None
     ) -> None:
         self._algorithm, self._schema = algorithm, schema
-        self.must_distil = bool(distil := getattr(algorithm, "distil", False))
+        self.must_distil = bool(distil := algorithm.distils())
         self.may_distil = self.must_distil or (
             distil is None and LEARNERS[algorithm.kind].gains_by_teacher(algorithm)
         )
-        asked = algorithm.kinds if isinstance(algorithm, AutoOptions) else (algorithm.kind,)
+        asked = algorithm.asked_kinds()
         self._kinds = [kind for kind in LEARNERS if kind in asked] or list(LEARNERS)
         self._monotone = monotone or {}
         if monotone:
-            self._kinds = _keeping_monotone(self._kinds, getattr(algorithm, "members", None) or ())
+            self._kinds = _keeping_monotone(self._kinds, algorithm.models())
         self.may_pool = "committee" in asked
         self.must_pool = set(asked) == {"committee"}
-        self.spans_kinds = self.may_pool or isinstance(algorithm, AutoOptions)
+        self.spans_kinds = self.may_pool or algorithm.chooses_kind
+        _, max_bytes = algorithm.limits()
         # Under a limit on size, the user has said how small is small enough.
-        self.prefers_small = isinstance(algorithm, AutoOptions) and not algorithm.max_bytes
+        self.prefers_small = algorithm.chooses_kind and not max_bytes
         self.embedding: Literal["never", "tried", "required"] = "never"
         """Whether lanes read text through a sentence encoder. The study settles it."""
         texts = sum(column.type == "text" for column in schema.columns)
@@ -49,9 +50,8 @@ class Portfolio:
     def default_members(self, classes: tuple[str, ...]) -> list[LearnerOptions]:
         """The members of a committee that no search chooses: the safest lane, and the core."""
         if self.may_distil:
-            return Portfolio(AutoOptions(), self._schema, monotone=self._monotone).default_members(
-                classes
-            )
+            every_kind = Portfolio(AutoOptions(), self._schema, monotone=self._monotone)
+            return every_kind.default_members(classes)
         lanes = self.lanes(classes)
         return list(dict.fromkeys([lanes[0], *filter(self.is_core, lanes)]))
 
@@ -81,19 +81,16 @@ class Portfolio:
             # Rules alone would answer without the encoder, and might win by their size.
             lanes = [x for x in lanes if LEARNERS[x.kind].style(x).encoders] or lanes
         made = [LEARNERS[x.kind].embedding_lanes(x, must_embed=must_embed) for x in lanes]
-        if getattr(self._algorithm, "members", None):
+        if self._algorithm.is_pool and self._algorithm.models():
             return [each[0] for each in made]
         if self.may_pool and not is_small:
             made += [LEARNERS[kind].auto_embedding_lanes() for kind in self._kinds]
         return [lane for each in made for lane in each]
 
     def _asked(self, is_small: bool) -> Sequence[LearnerOptions]:
-        algorithm = self._algorithm
-        if isinstance(algorithm, CommitteeOptions) and algorithm.members:
-            return algorithm.members
-        if not isinstance(algorithm, AutoOptions | CommitteeOptions):
+        if named := self._algorithm.models():
             # A student's options are searched for without its teacher.
-            return [algorithm.model_copy(update={"distil": None} if self.must_distil else {})]
+            return [x.model_copy(update={"distil": None}) if x.distils() else x for x in named]
         learners = [LEARNERS[kind] for kind in self._kinds]
         by_kind = [each.small_lanes() if is_small else each.auto_lanes() for each in learners]
         likeliest = _in_turn([each for each in lanes if _stops_early(each)] for lanes in by_kind)

@@ -26,6 +26,7 @@ _NOISY_SHARE, _CLEAN_LOSS = 0.04, 0.13
 """Beside core lanes, the others get from this share of the budget to all of it: all, if the best
 log loss is at most this share of that of a guess. Noise leaves little for a search to find."""
 _LEAST_BUDGET = 1.0
+"""In nominal seconds. However noisy the table, the cheap lanes get a try."""
 _MOST_MISSES = 4
 
 

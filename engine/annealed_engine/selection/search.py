@@ -9,7 +9,7 @@ from annealed_engine.learners.base import Context, Proposal
 from annealed_engine.options import settled
 from annealed_engine.selection.baseline import has_learned
 from annealed_engine.selection.candidates import Candidate, assess
-from annealed_engine.selection.committee import Committee, form_committee
+from annealed_engine.selection.committee import form_committee
 from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.race import Race
 from annealed_engine.selection.study import OPEN, Brief, Study
@@ -91,17 +91,17 @@ class Search:
         self._keep(found)
         return found
 
-    def pool(self, candidates: Sequence[Candidate]) -> Committee:
+    def pool(self, candidates: Sequence[Candidate]) -> Candidate:
         committee = form_committee(self._study, candidates, len(self.candidates))
         self.candidates.append(committee)
         self._announce(committee)
         return committee
 
     def complete(
-        self, committee: Committee, folds: Sequence[int], deadline: float | None
-    ) -> Committee:
+        self, committee: Candidate, folds: Sequence[int], deadline: float | None
+    ) -> Candidate:
         """The committee with its members fitted on these folds, or as many as time allows."""
-        study, members = self._study, committee.members
+        study, members = self._study, list(committee.members)
         if any(each.was_cut_short for each in members) or list(folds) == list(study.folds):
             return committee
         searched = study.folds
@@ -119,9 +119,8 @@ class Search:
         self, candidate: Candidate, briefs: Mapping[int, Brief], deadline: float | None
     ) -> dict[int, list[tuple[TrialResult, float]]]:
         """Each member's result and weight, on those of these further folds that end in time."""
-        members = candidate.members if isinstance(candidate, Committee) else (candidate,)
-        weights = [weight for _, weight in candidate.on_fold(0)]
-        found = self._fit_whole_folds(members, briefs, deadline)
+        weights = candidate.members.values()
+        found = self._fit_whole_folds(list(candidate.members), briefs, deadline)
         return {fold: list(zip(results, weights, strict=True)) for fold, results in found.items()}
 
     def _fit_more_folds(
@@ -161,7 +160,11 @@ class Search:
         return {fold: results for fold, results in found.items() if len(results) == len(members)}
 
     def _trials_like(self, members: Sequence[Candidate], deadline: float | None) -> list[Trial]:
-        return [self._trial(x.number, x.lane, x.options, deadline, x.seconds) for x in members]
+        shared = self._progress, _on_shared_clock(deadline)
+        return [
+            Trial(x.number, x.lane, 0, x.options, OPEN, None, *shared, forecast=x.seconds)
+            for x in members
+        ]
 
     def _trials(
         self,
@@ -170,29 +173,14 @@ class Search:
         deadline: float | None,
     ) -> list[Trial]:
         """A trial on each fold for each proposal, which comes with its lane and its forecast."""
-        trials = []
+        trials, shared = [], (self._progress, _on_shared_clock(deadline))
         for number, (lane, proposal, forecast) in enumerate(proposals, start=len(self.candidates)):
-            first = self._trial(number, lane, proposal.options, deadline, forecast)
             before = proposal.after and self.candidates[proposal.after.number]
             for place, fold in enumerate(self._study.folds):
                 start = before.fits[place] if before else None
-                trials.append(
-                    replace(first, fold=fold, brief=briefs[fold], start=start, is_watched=not place)
-                )
+                trial = Trial(number, lane, fold, proposal.options, briefs[fold], start, *shared)
+                trials.append(replace(trial, is_watched=not place, forecast=forecast))
         return trials
-
-    def _trial(
-        self,
-        number: int,
-        lane: int,
-        options: LearnerOptions,
-        deadline: float | None,
-        forecast: float,
-    ) -> Trial:
-        shared = _on_shared_clock(deadline)
-        return Trial(
-            number, lane, 0, options, OPEN, None, self._progress, shared, forecast=forecast
-        )
 
     def _run_round(
         self, trials: list[Trial], is_first: bool, deadline: float | None

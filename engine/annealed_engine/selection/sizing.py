@@ -13,7 +13,7 @@ from annealed_engine.export.archive import Archive
 from annealed_engine.export.onnx import describe_for_onnx
 from annealed_engine.export.program import check_sparse_width
 from annealed_engine.features.encoding import Encoding
-from annealed_engine.settings import AutoOptions, TrainingSettings
+from annealed_engine.settings import TrainingSettings
 
 _ENCODINGS = Archive(tuple[Schema, Encoding], "sizes", 1)
 _OTHER_BYTES, _OTHER_BYTES_PER_COLUMN = 1_100, 28
@@ -29,8 +29,7 @@ class Sizing:
 
     def __init__(self, settings: TrainingSettings) -> None:
         self._settings = settings
-        auto = settings.algorithm if isinstance(settings.algorithm, AutoOptions) else AutoOptions()
-        self.export, self.max_bytes = auto.export, auto.max_bytes
+        self.export, self.max_bytes = settings.algorithm.limits()
 
     def exportable(self, schema: Schema) -> tuple[Schema, list[Notice]]:
         """The schema without the columns that the export cannot take."""

@@ -22,8 +22,9 @@ class TimeLimit:
     started: float
     """On the clock of `time.monotonic`."""
 
-    def deadline(self, share: float) -> float | None:
-        return self.seconds and self.started + share * self.seconds
+    def deadline(self, share: float, latest: float | None = None) -> float | None:
+        own = self.seconds and self.started + share * self.seconds
+        return min(filter(None, (own, latest)), default=None)
 
     def check(self, done: float = 1.0) -> None:
         """Stop an encoding, of which this share is done, if no fit could follow it."""

@@ -23,6 +23,7 @@ SEARCH_ROWS = 100_000
 ROWS_ALL_HELD_OUT = 20_000
 """Up to so many, one holdout is too few to set a threshold by, and more fits are cheap."""
 _LARGE_FRACTION = 0.1
+"""Past `SEARCH_ROWS` this holds out 10,000 rows or more, and a committee's core loses few."""
 _FEWEST_FINAL_FOLDS = 3
 _SEARCH_HELD_OUT, _SEARCH_MINORITY = 1_500, 150
 """So many held-out rows, and so many outside the commonest class, tell a committee's members."""

@@ -40,10 +40,9 @@ def embed_texts(study: Study, context: Context) -> list[Notice]:
     count = sum(len(study.examples.values.strings[name].levels) for name in encoders.candidates)
     if count > _MOST_TRIED_TEXTS and not encoders.are_required:
         return _give_up(study, f"There are {count:,} texts. Name one in features.encoders.")
-    own = study.time_limit.deadline(_REQUIRED_ENDS if encoders.are_required else _TRIED_ENDS)
-    deadline = min(filter(None, (context.deadline, own)), default=None)
+    ends = _REQUIRED_ENDS if encoders.are_required else _TRIED_ENDS
     try:
-        study.embed(replace(context, deadline=deadline))
+        study.embed(replace(context, deadline=study.time_limit.deadline(ends, context.deadline)))
     except OutOfTime as refusal:
         if encoders.are_required:
             raise

@@ -7,19 +7,17 @@ import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import Notice
-from annealed_engine.learners.base import Learner
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.metrics.headline import GUESSING
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.selection.assembly import Weighted, assemble
 from annealed_engine.selection.baseline import anchor_to_shares, has_learned, judge_shares
 from annealed_engine.selection.candidates import Candidate, conclude, predict_unchosen
-from annealed_engine.selection.committee import Committee
 from annealed_engine.selection.comparison import PARTS, Judge
 from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.rounding import round_fit
 from annealed_engine.selection.study import OPEN, Brief, Study
-from annealed_engine.settings import CommitteeOptions, ModelOptions
+from annealed_engine.settings import ModelOptions
 from annealed_engine.training import report
 
 _NOTHING_LEARNED = Notice(
@@ -49,7 +47,7 @@ class Finalist:
         return replace(self, parts=[(round_fit(fit, bits), weight) for fit, weight in self.parts])
 
     def assemble(self, study: Study) -> Classifier:
-        shares = self.candidate.shares if isinstance(self.candidate, Committee) else ()
+        shares = self.candidate.shares if self.candidate and self.options.is_pool else ()
         classifier = assemble(study, self.parts, self.options, self.tuning)
         return replace(classifier, shares=shares, weight_bits=self.weight_bits)
 
@@ -64,20 +62,12 @@ def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> 
         predictions = conclude(study, winner.options.kind, tuning, winner.held_out_scores(study))
     validation = report.on_held_out(study, study.folds, *predictions)
     notices = () if counts else (_NOTHING_LEARNED,)
-    parts, options = winner.on_fold(0), with_length(winner)
+    parts, options = winner.on_fold(0), winner.with_length()
     # No device takes free text, and under a limit the weights are rounded already.
     is_open = winner.bits is None and all(column.type != "text" for column in study.schema.columns)
     bits = winner.harmless_bits(study) if is_open else None
     is_whole = study.second is not None
     return Finalist(parts, options, tuning, winner, validation, notices, is_whole, weight_bits=bits)
-
-
-def with_length(candidate: Candidate) -> ModelOptions:
-    """A candidate's options, with the number of trees or passes at which its fits stopped."""
-    if isinstance(candidate, Committee):
-        return CommitteeOptions(members=tuple(map(with_length, candidate.members)))
-    learner: Learner[ModelOptions] = LEARNERS[candidate.options.kind]
-    return learner.with_length(candidate.options, candidate.fits)
 
 
 def add_up_folds(study: Study, member: Candidate, weight: float) -> Weighted:

@@ -17,9 +17,7 @@ from annealed_engine.explanations.medians import median_rows
 from annealed_engine.export.program import check_exportable
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.assembly import with_importance
-from annealed_engine.selection.candidates import (
-    size_frontier,
-)
+from annealed_engine.selection.candidates import size_frontier
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.encoders import Offer
 from annealed_engine.selection.search import MapTrials

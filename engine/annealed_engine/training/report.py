@@ -22,7 +22,7 @@ from annealed_engine.selection.criterion import Tuning
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.validation import plan_splits, stricter_validations
-from annealed_engine.settings import CommitteeOptions, ModelOptions
+from annealed_engine.settings import ModelOptions
 
 Metrics = dict[str, Any]
 WARNINGS = ("class_never_predicted", GUESSING, "optimistic_validation")
@@ -95,10 +95,8 @@ def predict_stricter_splits(
 ) -> dict[str, Split]:
     """The winner's options, fitted afresh on earlier rows and on other groups."""
     found = {}
-    members = options.members if isinstance(options, CommitteeOptions) else [options]
-    for name, validation in stricter_validations(
-        study.labelled, study.settings, study.schema
-    ).items():
+    stricter = stricter_validations(study.labelled, study.settings, study.schema)
+    for name, validation in stricter.items():
         plan = plan_splits(study.labelled, study.identities, validation, study.settings.seed)
         if not plan.splits or not context.has_time():
             continue
@@ -106,14 +104,12 @@ def predict_stricter_splits(
         try:
             fits = [
                 LEARNERS[each.kind].fit(study.problem_on(split.training, each), each, context)
-                for each in members or ()
+                for each in options.models()
             ]
         except OutOfTime:
             break
         if not any(fit.was_cut_short for fit in fits):
-            parts = [
-                (fit, weight) for fit, (_, weight) in zip(fits, winner.on_fold(0), strict=True)
-            ]
+            parts = list(zip(fits, winner.members.values(), strict=True))
             classifier = assemble(study, parts, options, tuning)
             held_out = study.examples.take(split.held_out, study.allocate)
             found[name] = Split(predict_on(classifier, held_out), plan.description)

@@ -13,7 +13,6 @@ from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.assembly import Weighted, assemble
 from annealed_engine.selection.candidates import Candidate, conclude
 from annealed_engine.selection.checkpoint import Checkpoint
-from annealed_engine.selection.committee import Committee
 from annealed_engine.selection.comparison import choose
 from annealed_engine.selection.race import budget_of
 from annealed_engine.selection.rounding import WIDTHS, round_fit, rounded_scores
@@ -28,7 +27,6 @@ from annealed_engine.training.finalists import (
     add_up_folds,
     fits_own_rows,
     validate_winner,
-    with_length,
 )
 
 SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
@@ -179,7 +177,7 @@ class Trainer:
                 brief = Brief(teacher=teacher.assemble(study))
         yield from self._deliver(field, brief, FOLDS_END)
 
-    def _teach(self, best: LearnerOptions) -> tuple[Committee, Candidate] | None:
+    def _teach(self, best: LearnerOptions) -> tuple[Candidate, Candidate] | None:
         """A committee and its student, both fitted on every fold, unless time ends first."""
         study, folds, deadline = self._study, self._study.folds, self._deadline(SEARCH_ENDS)
         asked = [
@@ -221,7 +219,7 @@ class Trainer:
         committee = self.search.pool(field)
         if study.portfolio.must_pool:
             return [committee]
-        if len(committee.members) > 1 or study.adds_up(committee.members[0].options):
+        if len(committee.members) > 1 or any(map(study.adds_up, committee.options.models())):
             return [*field, committee]
         self.search.candidates.pop()
         return field
@@ -238,8 +236,8 @@ class Trainer:
             winner = choose(remaining, by_size=study.portfolio.prefers_small)
             judged = list(rivals or remaining)
             remaining.remove(winner)
-            if isinstance(winner, Committee):
-                if any(study.adds_up(each.options) for each in winner.members):
+            if winner.options.is_pool:
+                if any(map(study.adds_up, winner.options.models())):
                     folds = self._affordable_folds(winner)
                     winner = self.search.complete(winner, folds, self._deadline(folds_end))
                 judged = [winner]
@@ -250,12 +248,11 @@ class Trainer:
 
     def _on_every_row(self, validated: Finalist, winner: Candidate, brief: Brief) -> Finalist:
         """Each member with its folds added up, or fitted again, or else as it was validated."""
-        study, is_committee = self._study, isinstance(winner, Committee)
-        members = winner.members if isinstance(winner, Committee) else (winner,)
+        study = self._study
         parts: list[Weighted] = []
         has_every_row = True
-        for member, (fit, weight) in zip(members, validated.parts, strict=True):
-            if is_committee and study.adds_up(member.options):
+        for member, (fit, weight) in zip(winner.members, validated.parts, strict=True):
+            if winner.options.is_pool and study.adds_up(member.options):
                 parts.append(add_up_folds(study, member, weight))
                 has_every_row &= len(study.folds) > 1 or list(study.folds) == list(study.plan.final)
                 continue
@@ -263,7 +260,7 @@ class Trainer:
             # Only a whole fit shares the calibration and the metrics of another whole fit.
             if not member.was_cut_short:
                 try:
-                    refit = self._fit_every_row(with_length(member), fit, SEARCH_SHARE, brief)
+                    refit = self._fit_every_row(member.with_length(), fit, SEARCH_SHARE, brief)
                 except OutOfTime:
                     self.ran_out_of_time = True
             is_whole = refit is not None and not refit.was_cut_short
@@ -271,12 +268,12 @@ class Trainer:
             has_every_row &= is_whole
         return replace(validated, parts=parts, has_every_row=has_every_row)
 
-    def _affordable_folds(self, committee: Committee) -> Sequence[int]:
+    def _affordable_folds(self, committee: Candidate) -> Sequence[int]:
         """The final folds; fewer on a table so wide that all would take the budget twice over."""
         study = self._study
         if study.settings.time_limit_s is not None:
             return study.plan.final
-        seconds = sum(self._forecast(each.options) for each in committee.members)
+        seconds = sum(map(self._forecast, committee.options.models()))
         return study.plan.final[: max(int(2 * budget_of(study) / seconds), len(study.folds))]
 
     def _has_time_for_a_teacher(self) -> bool:
@@ -297,10 +294,8 @@ class Trainer:
             and not study.max_bytes
         )
         if pools:
-            asked = getattr(study.settings.algorithm, "members", None)
-            yield self._fit_unvalidated(
-                asked or portfolio.default_members(study.classes), brief, True
-            )
+            asked = study.settings.algorithm.models() or portfolio.default_members(study.classes)
+            yield self._fit_unvalidated(asked, brief, True)
         if portfolio.must_distil:
             teacher = self._fit_unvalidated(portfolio.default_members(study.classes), OPEN, True)
             usual = LEARNERS[lanes[0].kind].settle(lanes[0], study.problem(lanes[0]))
@@ -324,8 +319,7 @@ class Trainer:
         return model
 
     def _deadline(self, share: float) -> float | None:
-        deadlines = self._context.deadline, self._limit.deadline(share)
-        return min(filter(None, deadlines), default=None)
+        return self._limit.deadline(share, self._context.deadline)
 
     def _run_here(self, trials: Sequence[Trial]) -> list[TrialResult | None]:
         context = replace(self._context, threads=self._count_threads())

@@ -165,9 +165,6 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
     _design = PrototypeDesign
     _size, _size_factor = "prototypes", 3.0
 
-    def can_be_taught(self, options: PrototypeOptions) -> bool:
-        return bool(options.distil)
-
     def gains_by_teacher(self, options: PrototypeOptions) -> bool:
         is_open = _with_preset(options).regularization is None
         return is_open and bool(options.prototypes or options.prototypes_per_class)

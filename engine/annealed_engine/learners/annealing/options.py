@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import Field, model_validator
 
-from annealed_engine.options import KindOptions, Options
+from annealed_engine.options import KindOptions, Options, Scaling
 from annealed_engine.structures.metric import MetricForm
 from annealed_engine.structures.mlp import Activation
 
@@ -46,6 +46,9 @@ class AnnealingOptions(KindOptions):
     max_terms: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     """The most terms kept of a text column, and categories of a categorical one."""
 
+    def asked_scaling(self) -> Scaling | None:
+        return self.scaling
+
     @model_validator(mode="after")
     def _check_schedule_applies(self) -> Self:
         if self.anneal is False and self.schedule:
@@ -71,6 +74,9 @@ class PrototypeOptions(AnnealingOptions):
     """`neighbours` leaves prototypes where k-means puts them, among the embeddings of texts."""
     distil: bool | None = None
     """Whether the model learns from a committee's probabilities as well as from the labels."""
+
+    def distils(self) -> bool | None:
+        return self.distil
 
     @model_validator(mode="after")
     def _check_agreement(self) -> Self:

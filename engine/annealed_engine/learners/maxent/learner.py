@@ -36,9 +36,6 @@ class MaxEntLearner(Learner[MaxEntOptions]):
         texts = "both" if must_embed else None, "embeddings"
         return [options.model_copy(update={"text": text}) for text in texts]
 
-    def can_be_taught(self, options: MaxEntOptions) -> bool:
-        return bool(options.distil)
-
     def gains_by_teacher(self, options: MaxEntOptions) -> bool:
         # Whoever gives a penalty or indicators expects their constraints to hold exactly.
         is_open = options.l2 is None and options.l1 is None and not options.indicators

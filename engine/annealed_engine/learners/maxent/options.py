@@ -70,6 +70,15 @@ class MaxEntOptions(KindOptions):
     distil: bool | None = None
     """Whether the model learns from a committee's probabilities as well as from the labels."""
 
+    def distils(self) -> bool | None:
+        return self.distil
+
+    def asked_scaling(self) -> Scaling | None:
+        return self.scaling
+
+    def limits_rules(self) -> bool:
+        return bool(self.induce and self.induce.max_features)
+
     @property
     def has_columns(self) -> bool:
         if self.use_columns is None:
