@@ -22,6 +22,7 @@ from annealed_engine.columns.reading import DOUBTS, DURATION, Column, ColumnType
 from annealed_engine.columns.schema import Absent
 from annealed_engine.columns.table import Profile
 from annealed_engine.columns.writing import write_dates
+from annealed_engine.errors import Notice
 
 
 def concatenate(
@@ -87,6 +88,7 @@ def concatenate(
         if (declared := part.read_as.get("types", {}).get(match.get(name)))
     }
     raw = RawTable(names, batches(), types=types, conventions=conventions, readings=readings)
+    raw.notices += _overruled(options, [c for columns in profiles for c in columns.values()])
     if any(part.cases_key for part in parts):
         raw.cases = [cases.of_dataset(backend, part) for part in parts]
     return raw
@@ -118,6 +120,22 @@ def _settled(parts: list[Profile], kind: ColumnType, option: Any, name: str) -> 
         return replace(part, type=kind, reading=reading, allows=(convention,), doubt=None)
 
     return [read(part) if is_open(part) else part for part in parts]
+
+
+def _overruled(options: ReadingOptions, columns: Sequence[Profile]) -> Iterator[Notice]:
+    """Warn of the columns that keep another convention than asked. Refuse one that none takes."""
+    for option, kind in CONVENTION_OPTIONS.items():
+        if not isinstance(given := getattr(options, option), str):
+            continue
+        bound = [each for each in columns if each.type == kind and each.allows]
+        if others := list(dict.fromkeys(each.name for each in bound if each.convention != given)):
+            detail = (
+                f"The option {option} does not change {listing(others)}, already settled another "
+                "way. To read such a column anew, give the option by column."
+            )
+            if all(each.convention != given for each in bound):
+                raise Invalid("option_does_not_apply", detail)
+            yield Notice("convention_kept", detail)
 
 
 def merged_missing(parts: Sequence[DatasetRow], names: Sequence[str]) -> dict[str, tuple[str, ...]]:

@@ -61,6 +61,26 @@ def test_concat_joins_by_name_across_dialects(server, client):
     ]
 
 
+@pytest.mark.parametrize(
+    ("option", "column", "own", "other", "reread"),
+    [("decimal", "x", ".", ",", 1250), ("date_order", "day", "dmy", "mdy", "2026-03-04T00:00:00Z")],
+)
+def test_concat_refuses_a_convention_that_no_column_takes(
+    server, client, option, column, own, other, reread
+):
+    options = '{"decimal": ".", "date_order": "dmy"}'
+    part = server.upload("x;day\n1.250;03/04/2026\n2.500;05/04/2026\n", options=options)
+
+    def copy(given):
+        body = {"concat": [part["id"]], "options": {option: given}}
+        return client.post("/v1/datasets", json=body).json()
+
+    refusal = copy(other)
+    assert (refusal["code"], f"'{column}'" in refusal["detail"]) == ("option_does_not_apply", True)
+    assert copy(own)["warnings"] == []
+    assert rows_of(client, copy({column: other}))[0][column] == reread
+
+
 def test_concat_fills_a_lacking_column_only_on_request(server, client):
     parts = [server.upload(TABLE)["id"], server.upload("x,label\n7,b\n")["id"]]
     assert "'day'" in client.post("/v1/datasets", json={"concat": parts}).json()["detail"]

@@ -201,7 +201,8 @@ def test_a_doubt_is_settled_by_a_concat_of_the_one_dataset(server):
     text = "a;b;c;day\n1.250;1.125;1,125;03/04/2026\n2.500;2.5;2,5;04/03/2026\n"
     with Client(server.url) as client:
         dataset = client.datasets.concat([server.upload(text)["id"]], options={"decimal": ","})
-        assert [each.code for each in dataset.warnings] == ["ambiguous_date"]
+        assert [each.code for each in dataset.warnings] == ["convention_kept", "ambiguous_date"]
+        assert "change 'b', already" in dataset.warnings[0].detail
         dataset = client.datasets.concat([dataset], options={"date_order": "mdy"})
         first = next(client.datasets.rows(dataset))
     assert first == {"a": 1250, "b": 1.125, "c": 1.125, "day": "2026-03-04T00:00:00Z"}
