@@ -229,9 +229,8 @@ class Search:
         self._save()
 
     def _announce(self, candidate: Candidate) -> None:
-        self._context.report(
-            {"phase": "candidate", "progress": self._progress} | candidate.describe()
-        )
+        step = {"phase": "candidate", "progress": self._progress}
+        self._context.report(step | {"optimize": self._study.criterion.name} | candidate.describe())
 
     @property
     def _progress(self) -> float:

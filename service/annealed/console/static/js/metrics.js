@@ -6,6 +6,7 @@ const TITLES = { auc: "AUC", macro_f1: "Macro F1", f1: "F1", brier_score: "Brier
 
 const cost = (value) => (value >= 100 ? count(Math.round(value)) : value.toPrecision(3));
 const FORMATS = {
+  cost,
   auc: decimal,
   average_precision: decimal,
   brier_score: decimal,
@@ -24,6 +25,13 @@ export const metricText = (value, name) =>
 
 export const intervalText = (interval, name) =>
   interval?.map((end) => metricText(end, name)).join(" to ");
+
+// A search's loss is how far these fall short of 1.
+const SHORTFALLS = ["macro_f1", "auc", "average_precision"];
+
+/** A candidate's figure in the criterion that its search chose by. */
+export const criterionValue = ({ loss }, criterion) =>
+  SHORTFALLS.includes(criterion) ? 1 - loss : loss;
 
 /** How a headline's baseline is reached. */
 export function guessText({ metric, guess }) {

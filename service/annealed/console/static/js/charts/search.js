@@ -1,8 +1,9 @@
 // The candidates that a search tried.
 
-import { bytes, KINDS, madeOf, percent } from "../format.js";
+import { bytes, KINDS, madeOf } from "../format.js";
+import { criterionValue, isShare, metricText, metricTitle } from "../metrics.js";
 import { classColor, color } from "../theme.js";
-import { chart, line, logAxis, percentAxis } from "./chart.js";
+import { axis, chart, line, logAxis, percentAxis } from "./chart.js";
 
 export const SIZE_CHART_EXPLAINED =
   "Each dot is a candidate; a star marks the choice. The line joins the best.";
@@ -10,21 +11,21 @@ export const SIZE_CHART_EXPLAINED =
 /** The candidates that no smaller one matches. */
 function frontier(candidates) {
   const best = [];
-  for (const candidate of candidates.toSorted((a, b) => a.bytes - b.bytes || a.error - b.error)) {
-    if (!best.length || candidate.error < best.at(-1).error) best.push(candidate);
+  for (const candidate of candidates.toSorted((a, b) => a.bytes - b.bytes || a.loss - b.loss)) {
+    if (!best.length || candidate.loss < best.at(-1).loss) best.push(candidate);
   }
   return best;
 }
 
-function dots(kind, position, candidates) {
+function dots(kind, position, candidates, criterion) {
   const own = candidates.filter((candidate) => candidate.kind === kind);
   return {
     name: KINDS[kind].name,
     x: own.map((candidate) => candidate.bytes),
-    y: own.map((candidate) => candidate.error),
+    y: own.map((candidate) => candidate.value),
     text: own.map(
       (candidate) =>
-        `${madeOf(candidate)}, ${bytes(candidate.bytes)}: ${percent(candidate.error)}`,
+        `${madeOf(candidate)}, ${bytes(candidate.bytes)}: ${metricText(candidate.value, criterion)}`,
     ),
     hoverinfo: "text",
     mode: "markers",
@@ -36,7 +37,7 @@ function dots(kind, position, candidates) {
 const star = (chosen) => ({
   name: "chosen",
   x: chosen.map((candidate) => candidate.bytes),
-  y: chosen.map((candidate) => candidate.error),
+  y: chosen.map((candidate) => candidate.value),
   hoverinfo: "skip",
   showlegend: false,
   mode: "markers",
@@ -44,21 +45,23 @@ const star = (chosen) => ({
   marker: { size: 19, symbol: "star-open", color: color("ink") },
 });
 
-export const sizeChart = (currentCandidates) =>
-  chart("Held-out error against file size", () => {
-    const candidates = currentCandidates();
+/** `currentSearch` gives the candidates, and the criterion that they are chosen by. */
+export const sizeChart = (currentSearch) =>
+  chart("Held-out quality against file size", () => {
+    const { candidates: tried, criterion } = currentSearch();
+    const candidates = tried.map((one) => ({ ...one, value: criterionValue(one, criterion) }));
     const best = frontier(candidates);
     const edge = line(
       "best",
       best.map((one) => one.bytes),
-      best.map((one) => one.error),
+      best.map((one) => one.value),
       color("line-strong"),
       { shape: "hv", width: 1.5 },
     );
     return {
       traces: [
         { ...edge, showlegend: false, hoverinfo: "skip" },
-        ...Object.keys(KINDS).map((kind, i) => dots(kind, i, candidates)),
+        ...Object.keys(KINDS).map((kind, i) => dots(kind, i, candidates, criterion)),
         star(candidates.filter(({ chosen }) => chosen)),
       ],
       layout: {
@@ -68,7 +71,7 @@ export const sizeChart = (currentCandidates) =>
           candidates.map((one) => one.bytes),
           { tickformat: "~s" },
         ),
-        yaxis: percentAxis("held-out error", { rangemode: "tozero" }),
+        yaxis: (isShare(criterion) ? percentAxis : axis)(metricTitle(criterion)),
       },
     };
   });

@@ -40,9 +40,9 @@ export async function comparePage({ query, signal }, name) {
   const [picker, place, progress] = [h("div.row"), h("div"), h("div.stack.tight")];
   let datasetId = query.get("on");
 
-  async function measure(unmeasured) {
+  async function measure(unmeasured, on) {
     for (const { model } of unmeasured)
-      await runJob(evaluationsUrl(model), { dataset_id: datasetId }, progress, signal);
+      await runJob(evaluationsUrl(model), { dataset_id: on }, progress, signal);
     show();
   }
 
@@ -57,7 +57,7 @@ export async function comparePage({ query, signal }, name) {
         h(
           "div.row",
           action("button.primary", `Measure ${plural(unmeasured.length, "model")} on it`, () =>
-            measure(unmeasured),
+            measure(unmeasured, on),
           ),
         ),
       flaw

@@ -46,7 +46,7 @@ const GOALS = {
 
 function goal() {
   const kinds = Object.entries(GOALS).map(([kind, [text]]) => [kind, text]);
-  const kind = choice([[undefined, "Answer the likelier class"], ...kinds], {
+  const kind = choice([[undefined, "Fewest or cheapest errors"], ...kinds], {
     "aria-label": "Kind of goal",
     onchange: () => show(GOALS[kind.read()]?.[2] / 100),
   });

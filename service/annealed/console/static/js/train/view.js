@@ -3,7 +3,8 @@
 import { coolingChart, objectiveChart } from "../charts/fitting.js";
 import { SIZE_CHART_EXPLAINED, sizeChart } from "../charts/search.js";
 import { fill, h } from "../dom.js";
-import { bytes, cell, decimal, duration, KINDS, madeOf, percent, words } from "../format.js";
+import { bytes, cell, duration, KINDS, madeOf, words } from "../format.js";
+import { criterionValue, metricText, metricTitle } from "../metrics.js";
 import { badge, card, table } from "../widgets.js";
 import { Plane } from "./plane.js";
 
@@ -21,7 +22,15 @@ function ownOptions({ kind, options }, candidates) {
   return Object.entries(options).filter(varies).map(named).join(" · ");
 }
 
-const candidateColumns = (candidates) => [
+/** What the search chose by comes first. */
+const figureColumns = (criterion) =>
+  [...new Set([criterion, "error", "log_loss"])].map((name) => ({
+    title: metricTitle(name),
+    cell: (one) => metricText(one[name] ?? criterionValue(one, name), name),
+    style: "number",
+  }));
+
+const candidateColumns = (candidates, criterion) => [
   {
     title: "Kind",
     cell: ({ kind, chosen, distilled }) => [
@@ -32,8 +41,7 @@ const candidateColumns = (candidates) => [
       chosen && badge("chosen", "good"),
     ],
   },
-  { title: "Error", cell: (candidate) => percent(candidate.error), style: "number" },
-  { title: "Log loss", cell: (candidate) => decimal(candidate.log_loss), style: "number" },
+  ...figureColumns(criterion),
   { title: "Size", cell: (candidate) => bytes(candidate.bytes), style: "number" },
   { title: "Made of", cell: madeOf },
   { title: "Options", cell: (one) => h("span.muted", ownOptions(one, candidates)), style: "wrap" },
@@ -61,6 +69,7 @@ export class TrainingView {
   #annealing = [];
   #fitting = [];
   #candidates = [];
+  #criterion = "error";
   #isDue = false;
 
   constructor() {
@@ -71,7 +80,7 @@ export class TrainingView {
         cursor: this.plane.step,
       })),
       fitting: objectiveChart(() => this.#fitting),
-      sizes: sizeChart(() => this.#candidates),
+      sizes: sizeChart(() => ({ candidates: this.#candidates, criterion: this.#criterion })),
     };
     this.list = h("div.candidates");
     this.cards = {
@@ -90,12 +99,12 @@ export class TrainingView {
         "How badly the model explains the training rows. Lower is better.",
         this.charts.fitting,
       ),
-      sizes: card(
-        "Error against size",
-        SIZE_CHART_EXPLAINED,
-        this.charts.sizes,
+      sizes: card("Quality against size", SIZE_CHART_EXPLAINED, this.charts.sizes),
+      list: card(
+        "Candidates",
+        "Each is judged by the first figure, on rows that it did not train on.",
+        this.list,
       ),
-      list: card("Candidates", "Each is judged on rows that it did not train on.", this.list),
     };
     this.cards.cooling.classList.add("filled");
     this.cards.list.classList.add("wide");
@@ -106,6 +115,7 @@ export class TrainingView {
   /** One step of a running job. Several candidates may be in training at once. */
   addStep(step) {
     if (step.phase === "candidate") {
+      this.#criterion = step.optimize ?? this.#criterion;
       this.#candidates = [...this.#candidates.filter(({ number }) => number !== step.number), step];
     } else {
       const run = this.#runs.get(step.candidate) ?? [];
@@ -118,9 +128,10 @@ export class TrainingView {
   }
 
   /** The whole record of a finished model, in place of the thinned live steps. */
-  showTrace({ steps = [], candidates = [] }) {
+  showTrace({ steps = [], candidates = [], optimize }) {
     this.#annealing = this.#fitting = [];
     this.#candidates = candidates;
+    this.#criterion = optimize ?? this.#criterion;
     this.#follow(steps);
     this.#render();
   }
@@ -151,7 +162,7 @@ export class TrainingView {
     const ranked = this.#candidates.toSorted(
       (a, b) => Boolean(b.chosen) - Boolean(a.chosen) || a.loss - b.loss,
     );
-    fill(this.list, table(candidateColumns(ranked), ranked));
+    fill(this.list, table(candidateColumns(ranked, this.#criterion), ranked));
     for (const chart of Object.values(this.charts)) chart.draw();
   }
 }
