@@ -26,7 +26,10 @@ TWO_PROTOTYPES = {
 
 
 def press(page, name):
-    page.get_by_role("button", name=name).first.click()
+    """A button ignores clicks while it is busy, which lasts a frame longer than its dialog."""
+    button = page.get_by_role("button", name=name).first
+    expect(button).not_to_have_attribute("aria-busy", "true")
+    button.click()
 
 
 def follow(page, name):
@@ -50,11 +53,32 @@ def drop(page, name, text):
     page.dispatch_event("main", "drop", {"dataTransfer": files})
 
 
+def hold_requests(page, pattern):
+    """Keep these requests waiting until the function that is returned is called."""
+    held, is_holding = [], True
+
+    def release():
+        nonlocal is_holding
+        is_holding = False
+        for route in held:
+            route.continue_()
+
+    # The route stays, since removing it can strand a request that is on its way.
+    page.route(pattern, lambda route: held.append(route) if is_holding else route.continue_())
+    return release
+
+
+def await_loaded(page):
+    expect(page.get_by_role("heading", level=1)).to_be_visible()
+    expect(page.locator(".loading")).to_have_count(0)
+
+
 def assert_drawn_and_inert(page):
     """Every chart is drawn, and nothing that a user wrote has become an element."""
+    await_loaded(page)
     for chart in page.locator(".chart:visible").all():
         expect(chart.locator("svg").first).to_be_visible()
-    expect(page.locator(".loading, [role=alert]")).to_have_count(0)
+    expect(page.locator("[role=alert]")).to_have_count(0)
     expect(page.locator("main img[src=x], main script, .chart a, [href$=clicked]")).to_have_count(0)
 
 
@@ -128,7 +152,7 @@ def test_from_a_hostile_spreadsheet_to_a_working_endpoint(page, server, tmp_path
 def test_the_wall_by_keyboard_with_a_slider_over_temperature(page):
     page.goto("/")
     page.get_by_role("button", name="The wall").press("Enter")
-    page.get_by_role("button", name="Train").press("Enter")
+    page.get_by_role("button", name="Train", exact=True).press("Enter")
     expect(page.get_by_role("link", name="Try it")).to_be_visible()
     caption, slider = page.locator("output"), page.get_by_role("slider", name="Temperature")
     expect(caption).to_contain_text(re.compile(r"[3-6] distinct prototypes · 0\.\d% error"))
@@ -210,7 +234,6 @@ def test_versions_compare_and_every_page_fits_a_narrow_dark_screen(page, server)
     for address in ("", "datasets", "jobs", "models", *own, "compare/narrow"):
         page.evaluate("() => document.querySelector('h1')?.remove()")
         page.goto(f"/#/{address}")
-        expect(page.get_by_role("heading", level=1)).to_be_visible()
         assert_drawn_and_inert(page)
         assert page.evaluate("() => document.documentElement.scrollWidth") <= 360, address
     expect(page.locator("thead th")).to_have_text(["narrow@2", "narrow@1"])

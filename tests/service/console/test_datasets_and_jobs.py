@@ -1,13 +1,12 @@
 """The console's pages for files, datasets and jobs."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.faces import SLOWLY
 from tests.journey import BANANAS
-from tests.service.console.test_console import card, drop, follow, press
+from tests.server import wait_until
+from tests.service.console.test_console import card, drop, follow, hold_requests, press
 
 DENSITIES = "density,label\n9.702,a\n8.125,b\n7.250,a\n"
 
@@ -28,11 +27,11 @@ def test_each_dropped_file_is_taken_with_options_of_its_own(page):
     expect(page.get_by_label("Decimal mark")).to_be_focused()
     page.get_by_label("Decimal mark").select_option(",")
 
-    held = []
-    page.route("**/v1/datasets", lambda route: held.append(route), times=1)
-    with page.expect_request("**/v1/datasets"):
-        drop(page, "slow.csv", DENSITIES)
-    drop(page, "second.csv", DENSITIES)
+    release = hold_requests(page, "**/v1/datasets")
+    for name in ("slow.csv", "second.csv"):
+        with page.expect_request("**/v1/datasets"):
+            drop(page, name, DENSITIES)
+    release()
     expect(heading(page)).to_have_text("second")
     expect(card(page, "First rows")).to_contain_text("9.702")
 
@@ -96,10 +95,9 @@ def test_the_list_and_the_clock_follow_a_job_until_it_is_deleted(page, server):
     expect(row).to_contain_text("running")
 
     follow(page, "Training watched")
-    clock = page.locator(".clock")
-    expect(clock).to_contain_text("so far")
-    first = re.search(r"· [^·]+ so far", clock.text_content())[0]
-    expect(clock).not_to_contain_text(first)
+    reading = "document.querySelector('.clock')?.textContent.match(/· [^·]+ so far/)?.[0]"
+    first = wait_until(lambda: page.evaluate(reading))
+    wait_until(lambda: page.evaluate(reading) not in (None, first))
 
     page.go_back()
     expect(row).to_be_visible()
@@ -113,12 +111,13 @@ def test_the_list_and_the_clock_follow_a_job_until_it_is_deleted(page, server):
 @pytest.mark.slow
 def test_a_running_server_is_never_said_to_be_down(page, tmp_path):
     page.goto("/")
-    page.route("**/v1/datasets", lambda route: route.abort("connectionreset"), times=1)
+    page.route("**/v1/datasets", lambda route: route.abort("connectionreset"))
     file = tmp_path / "large.csv"
     file.write_text(DENSITIES)
     page.locator("input[type=file]").set_input_files(file)
     expect(page.get_by_role("alert")).to_contain_text("The server is running")
 
+    page.unroute_all()
     file.unlink()
     press(page, "Read it again")
     expect(page.get_by_role("alert")).to_contain_text("'large.csv' cannot be opened")

@@ -13,7 +13,13 @@ from playwright.sync_api import expect
 from annealed_engine.samples import churn
 from tests.faces import HOSTILE_COLUMNS, HOSTILE_LABELS, hostile_csv
 from tests.server import wait_until
-from tests.service.console.test_console import assert_drawn_and_inert, card, follow, press
+from tests.service.console.test_console import (
+    assert_drawn_and_inert,
+    card,
+    follow,
+    hold_requests,
+    press,
+)
 
 LINEAR = {"algorithm": {"kind": "maxent", "l2": 1}, "validation": {"method": "holdout"}}
 TABS = ("overview", "inside", "rows", "predict", "score", "evaluations", "deploy", "monitor")
@@ -39,7 +45,6 @@ def confirm(page, verb):
 def visit(page, address):
     page.evaluate("() => document.querySelector('h1')?.remove()")
     page.goto(f"/#/{address}")
-    expect(page.get_by_role("heading", level=1)).to_be_visible()
     assert_drawn_and_inert(page)
 
 
@@ -112,6 +117,20 @@ def test_the_headline_is_what_was_optimised_and_the_pictures_are_the_models(page
     assert re.fullmatch(r"[\w ,]+ 20\d\d", first["signed_up"])
 
 
+@pytest.mark.slow
+def test_candidates_show_the_cost_that_they_were_chosen_by(page, server, customers):
+    settings = LINEAR | {"algorithm": {"kind": "maxent"}, "costs": {"yes": {"no": 9}}}
+    model = server.train(customers, "churned", model_name="searched", **settings)
+    candidates = read(server, f"models/{model['id']}/trace")["candidates"]
+    costs = sorted(each["loss"] for each in candidates)
+    visit(page, f"jobs/{model['job_id']}")
+    expect(card(page, "Candidates").locator("th.number").first).to_have_text("Cost")
+    shown = figures(card(page, "Candidates").locator("td:nth-child(2)"))
+    assert sorted(shown) == pytest.approx(costs, rel=0.006)
+    chart = card(page, "Quality against size").locator(".chart")
+    assert sorted(chart.evaluate("c => c.data.slice(1, -1).flatMap(({ y }) => y)")) == costs
+
+
 def test_an_answer_adds_up_says_why_it_is_not_the_likeliest_and_clears(page, server, costly):
     rows = read(server, f"datasets/{costly['dataset_id']}/rows", limit=50)["items"]
     answer = server.client.post("/v1/models/costly/predict", json={"rows": rows}).json()
@@ -119,13 +138,12 @@ def test_an_answer_adds_up_says_why_it_is_not_the_likeliest_and_clears(page, ser
         each for each in zip(rows, answer["probabilities"], strict=True) if 0.15 < each[1][1] < 0.45
     )
     visit(page, "models/costly/predict")
-    held = []
-    page.route("**/explain", lambda route: held.append(route))
+    release = hold_requests(page, "**/explain")
     for feature in costly["features"]:
         value = row[feature["name"]]
         page.get_by_label(feature["name"], exact=True).fill("" if value is None else str(value))
     expect(page.locator(".verdict, .reasons")).to_have_count(0)
-    page.unroute_all()
+    release()
 
     expect(page.locator(".verdict")).to_have_text("yes")
     expect(page.locator(".answer")).to_contain_text(re.compile("“no” is likelier.*costs 9"))
@@ -309,6 +327,20 @@ def test_the_log_is_turned_on_and_off_and_drift_and_performance_show(page, serve
     (measured,) = read(server, f"models/{name}/performance")["items"]
     expect(card(page, "Performance")).to_contain_text(f"{measured['metrics']['auc']:.3f}")
     assert_drawn_and_inert(page)
+
+    # No call can be made in the past, so each period is answered with today's calls.
+    page.route(
+        re.compile("drift.*until="),
+        lambda route: route.continue_(url=route.request.url.split("?")[0]),
+    )
+    press(page, "30 days")
+    chart = card(page, "Drift").get_by_role("img", name="distance over time")
+    expect(chart.locator("svg").first).to_be_visible()
+    lines = chart.evaluate("c => Object.fromEntries(c.data.map((one) => [one.name, one]))")
+    assert "the answers" in lines
+    starts = np.array([at[:10] for at in lines["usage_gb"]["x"]], dtype="datetime64[D]")
+    assert np.diff(starts).astype(int).tolist() == [3] * 9
+    assert min(lines["usage_gb"]["y"]) > 0.5
 
     confirm(page, "Turn off")
     expect(card(page, "Performance")).to_contain_text("It is off")

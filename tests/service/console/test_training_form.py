@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.console.test_console import follow, press
+from tests.service.console.test_console import await_loaded, follow, press
 
 COLUMNS = "customer_id,joined,debt,region,weight,label"
 ROWS = [
@@ -22,6 +22,7 @@ def loans(server):
 
 def open_form(page, dataset, *folds):
     page.goto(f"/#/datasets/{dataset['id']}")
+    await_loaded(page)
     for fold in folds:
         page.locator("summary", has_text=fold).click()
 
