@@ -8,7 +8,7 @@ import { badge, classLabel, table, wrappable } from "../widgets.js";
 import { chart, line, percentAxis } from "./chart.js";
 
 const LARGEST_MATRIX = 26;
-const LONGEST_HEADING = 60; // Characters in all the columns' headings, past which they are numbered.
+const LONGEST_HEADING = 48; // Characters in all the columns' headings, past which they are numbered.
 const UNIT = { range: [-0.02, 1.02] };
 
 const diagonal = () => ({

@@ -49,7 +49,9 @@ function inPractice({ metrics, headline, classes, positive_class: positive, deci
   const { error, precision, recall } = metrics[headline.split];
   const rows = headline.split === "train" ? "its training rows" : "held-out rows";
   if (classes.length > 2 || (!decision && headline.metric.match(/error|log_loss/)))
-    return `It is right on ${percent(1 - error)} of ${rows}.`;
+    return headline.metric === "error"
+      ? `Measured on ${rows}.`
+      : `It is wrong on ${percent(error)} of ${rows}.`;
   return `On ${rows} it catches ${percent(recall)} of “${positive}”, and is right about ${percent(precision)} of those that it flags.`;
 }
 
