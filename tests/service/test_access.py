@@ -91,7 +91,8 @@ def test_each_role_reaches_its_own_routes_and_no_others(routes, locked):
 
     versioned = {(method, template) for method, template, _ in routes if "/v1/" in template}
     assert refused("admin") == set()
-    assert refused("train") == {route for route in versioned if "/v1/keys" in route[1]}
+    of_keys = {route for route in versioned if "/v1/keys" in route[1]}
+    assert refused("train") == of_keys | {("POST", "/v1/encoders")}
     assert versioned - refused("predict") == {
         ("GET", "/v1/models"),
         ("GET", "/v1/models/{ref}"),

@@ -115,6 +115,12 @@ def test_refusals(admin, model, folder, tmp_path):
         admin.encoders.add("bad", tmp_path)
 
 
+def test_options_that_are_not_json_are_named(server):
+    fields = {"name": "broken", "options": "{"}
+    answer = server.client.post("/v1/encoders", data=fields, files={"file": b"PK"})
+    assert (answer.status_code, answer.json()["detail"][:8]) == (422, "options:")
+
+
 def test_a_file_carries_its_encoder_to_a_program_and_back(server, admin, tmp_path):
     admin.encoders.add("own", write_encoder(tmp_path / "own", graph(word_vectors() + 1)))
     settings = {"features": {"encoders": {"text": "own"}}, "algorithm": {"kind": "maxent"}}

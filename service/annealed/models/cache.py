@@ -47,6 +47,8 @@ def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
     # Arrays of bytes grow fourfold on loading, and scoring derives some copies.
     total = 50_000 + 6 * file_bytes + _READING_BYTES * len(classifier.schema.columns)
     total += sum(member.structure.explainer_bytes for member in classifier.members)
+    if classifier.profile is not None:
+        total += _NAME_BYTES * len(classifier.profile.counts)
     for part in classifier.encoding.parts:
         names = max(part.width, sum(map(len, part.categories(only_common=False).values())))
         total += names * (_NAME_BYTES if part.sparse_positions is None else _INDEX_BYTES)

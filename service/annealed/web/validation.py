@@ -33,7 +33,8 @@ def validated(kind: type[FieldsT], fields: object) -> FieldsT:
 def invalid_request(faults: Sequence[Fault], kind: object, body: object) -> ServiceError:
     """Each fault's `loc` begins with a part of the request, such as a `body` of this `kind`."""
     first = faults[0]
-    if first["type"] == "json_invalid":
+    # A form's field may hold JSON too, and is then named like any other.
+    if first["type"] == "json_invalid" and "ctx" in first:
         position = f" at character {first['loc'][1]}" if len(first["loc"]) > 1 else ""
         reason = first["ctx"]["error"]
         return BadRequest("invalid_json", f"The body is not JSON{position}: {reason}.")
