@@ -122,3 +122,10 @@ def test_calls_that_are_scored_together_get_the_bits_that_they_would_alone(sizes
     for part, prediction in zip(parts, together, strict=True):
         alone = pooled.predict(pooled.schema.parse_rows(rows[part]))
         np.testing.assert_array_equal(prediction.probabilities, alone.probabilities)
+
+
+def test_the_trace_counts_the_units_of_every_fold_that_is_added_up():
+    members = [{"kind": "trees", "trees": 10, "depth": 2}]
+    outcome = trained(shops(400), algorithm={"kind": "committee", "members": members})
+    (chosen,) = (each for each in outcome.trace["candidates"] if each["chosen"])
+    assert chosen["units"] == outcome.classifier.size["units"] == 50

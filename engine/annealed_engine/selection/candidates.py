@@ -53,7 +53,7 @@ class Candidate:
 
     @property
     def units(self) -> int:
-        return sum(each.fits[0].structure.units for each in self.members)
+        return self.fits[0].structure.units
 
     @property
     def is_favoured(self) -> bool:

@@ -27,6 +27,7 @@ class Committee(Candidate):
     chosen: dict[Candidate, float]
     pooled: Floats
     """(held-out rows, classes)."""
+    summed_units: int
 
     def held_out_scores(self, study: Study) -> Floats:
         return self.pooled
@@ -34,6 +35,10 @@ class Committee(Candidate):
     @property
     def members(self) -> dict[Candidate, float]:
         return self.chosen
+
+    @property
+    def units(self) -> int:
+        return self.summed_units
 
     def with_length(self) -> CommitteeOptions:
         return CommitteeOptions(members=tuple(each.with_length() for each in self.members))
@@ -72,7 +77,7 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
     members = tuple(entrants[place] for place in kept)
     options = CommitteeOptions(members=tuple(each.options for each in members))
     tuning, losses = tune(study, options.kind, pooled)
-    folds = len(study.plan.final)
+    copies = {x: len(study.plan.final) if study.adds_up(x.options) else 1 for x in members}
     return Committee(
         number=number,
         lane=-1,
@@ -80,7 +85,8 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
         fits=members[0].fits,
         tuning=tuning,
         losses=losses,
-        bytes=sum(each.bytes * (folds if study.adds_up(each.options) else 1) for each in members),
+        bytes=sum(each.bytes * count for each, count in copies.items()),
+        summed_units=sum(each.units * count for each, count in copies.items()),
         seconds=sum(each.seconds for each in members),
         chosen=dict(zip(members, weights[kept].tolist(), strict=True)),
         pooled=pooled,
