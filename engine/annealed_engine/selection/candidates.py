@@ -160,7 +160,7 @@ def tune(study: Study, kind: str, scores: Floats) -> tuple[Tuning, Losses]:
     judge, criterion = study.judge, study.criterion
     scored = ScoredRows(scores, judge.labels, judge.weights)
     calibration = fit_calibration(scored, criterion.tilts(kind))
-    by_probabilities = bool(criterion.favours_common_classes(kind))
+    by_probabilities = criterion.favours_common_classes(kind)
     tunings = [Tuning(calibration, x, by_probabilities) for x in criterion.rarity_exponents]
     judged = [(each, judge(*conclude(study, kind, each, scores))) for each in tunings]
     return min(judged, key=lambda each: each[1].criterion.value)

@@ -78,7 +78,7 @@ class Criterion:
 
     def favours_common_classes(self, kind: str) -> bool:
         """The penalty that a text's many terms need shrinks them, and spares the intercepts."""
-        is_uneven = self._rarities.max() > _UNEVEN * self._rarities.min()
+        is_uneven = bool(self._rarities.max() > _UNEVEN * self._rarities.min())
         fits_probabilities = kind not in LEARNERS or not LEARNERS[kind].fits_costs
         return self._has_text and is_uneven and fits_probabilities and not self.biases_scores(kind)
 

@@ -147,7 +147,8 @@ class _Round:
                     return
                 ahead = islice(self._waiting, LOOKAHEAD)
                 index = max(ahead, key=lambda each: (self._trials[each].forecast, each))
-                future = self._lent[index] = self._submit(index)
+                future = _submit(self._attempt, self._trials[index], len(self._waiting) + 1)
+                self._lent[index] = future
                 self._waiting.remove(index)
             answer = None
             # Whatever went wrong there, the trial runs again here, where an error fails the job.
@@ -164,9 +165,6 @@ class _Round:
                 self._changed.notify()
             if answer is None:
                 return
-
-    def _submit(self, index: int) -> "Future[bytes | None]":
-        return _submit(self._attempt, self._trials[index], len(self._waiting) + 1)
 
 
 def _submit(attempt: Attempt, trial: Trial | None, side_by_side: int) -> "Future[bytes | None]":
