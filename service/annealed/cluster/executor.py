@@ -55,6 +55,9 @@ class JobExecutor:
             # A full disk cannot cache compiled code. That is for a job to report, if it lasts.
             with suppress(OSError):
                 kind.warm_up()
+        # Or the collection after each job would walk all that was loaded, for longer than the job.
+        gc.collect()
+        gc.freeze()
         self._idle_bytes = self._measure_own_memory()
         self._attempt: Attempt | None = None
         self._claiming = threading.Lock()
