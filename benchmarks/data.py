@@ -19,6 +19,14 @@ def read_frame(folder: Path, name: str, split: str) -> pd.DataFrame:
     return pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={TARGET: str})
 
 
+def halves(folder: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return read_frame(folder, name, "train"), read_frame(folder, name, "test")
+
+
+def list_sets(folder: Path) -> list[str]:
+    return sorted({path.parent.name for path in folder.glob("*/train.csv*")})
+
+
 def read_source(folder: Path, name: str, split: str):
     """As an upload would give it: cells of text, typed by the engine."""
     # Imported here, since peers in environments of their own read frames from this module.

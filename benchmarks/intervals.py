@@ -11,6 +11,7 @@ from scipy.special import softmax
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.metrics.headline import HeadlineMetric, Objective
 from annealed_engine.metrics.summary import measure
+from benchmarks.report import publish
 
 ROWS, REPEATS, POPULATION = 500, 400, 400_000
 
@@ -32,19 +33,22 @@ def headline(metric, row_count, class_count, rng, is_noise=False):
     )["headline"]
 
 
+def check(metric, class_count, rng):
+    truth = headline(metric, POPULATION, class_count, rng)["value"]
+    intervals = [headline(metric, ROWS, class_count, rng)["interval"] for _ in range(REPEATS)]
+    noise = [headline(metric, ROWS, class_count, rng, is_noise=True) for _ in range(REPEATS)]
+    return {
+        "metric": metric,
+        "classes": class_count,
+        "held_pct": 100 * np.mean([low <= truth <= high for low, high in intervals]),
+        "noise_passed_pct": 100 * np.mean([each["beats_baseline"] for each in noise]),
+    }
+
+
 def main():
     rng = np.random.default_rng(0)
-    print("| metric | held, 2 classes | 5 classes | noise passed, 2 classes | 5 classes |")
-    print("| --- | ---: | ---: | ---: | ---: |")
-    for metric in (each for each in get_args(HeadlineMetric) if each != "weighted_cost"):
-        held, passed = [], []
-        for count in (2, 5):
-            truth = headline(metric, POPULATION, count, rng)["value"]
-            intervals = [headline(metric, ROWS, count, rng)["interval"] for _ in range(REPEATS)]
-            held.append(np.mean([low <= truth <= high for low, high in intervals]))
-            noise = (headline(metric, ROWS, count, rng, is_noise=True) for _ in range(REPEATS))
-            passed.append(np.mean([each["beats_baseline"] for each in noise]))
-        print(f"| `{metric}` |", " | ".join(f"{share:.1%}" for share in held + passed), "|")
+    metrics = [each for each in get_args(HeadlineMetric) if each != "weighted_cost"]
+    publish("intervals", (check(metric, count, rng) for metric in metrics for count in (2, 5)))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from contextlib import suppress
 
 import psutil
 
-from benchmarks.report import table
+from benchmarks.report import publish
 from tests.journey import BANANAS, ROWS
 from tests.server import Server
 
@@ -83,22 +83,23 @@ def main() -> None:
                         samples[role][quarter].append(sample)
         restarts = len(server.records("process ended"))
 
-    rows = []
+    rows, growing = [], []
     for role, quarters in samples.items():
         (memory, handles), (last_memory, last_handles) = (
             map(statistics.median, zip(*quarters[quarter], strict=True)) for quarter in (1, 3)
         )
-        is_flat = (
-            last_memory <= ALLOWED_MEMORY_GROWTH * memory
-            and last_handles <= handles + ALLOWED_NEW_HANDLES
+        rows.append(
+            {"processes": role, "rounds": rounds, "early_mb": memory, "late_mb": last_memory}
+            | {"early_handles": handles, "late_handles": last_handles}
         )
-        figures = (f"{figure:.0f}" for figure in (memory, last_memory, handles, last_handles))
-        rows.append([role, *figures, "yes" if is_flat else "NO"])
-    print(
-        table(["processes", "MB early", "MB late", "handles early", "handles late", "flat"], rows)
-    )
-    print(f"{rounds} rounds, {rounds * PREDICTIONS_PER_ROUND} predictions, {restarts} restarts.")
-    sys.exit(restarts > 0 or any(row[-1] == "NO" for row in rows))
+        if (
+            last_memory > ALLOWED_MEMORY_GROWTH * memory
+            or last_handles > handles + ALLOWED_NEW_HANDLES
+        ):
+            growing.append(role)
+    publish("soak", rows)
+    if restarts or growing:
+        sys.exit(f"{restarts} restarts; growing: {', '.join(growing) or 'none'}")
 
 
 if __name__ == "__main__":

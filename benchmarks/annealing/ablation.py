@@ -2,8 +2,9 @@
 
     python -m benchmarks.annealing.ablation --data DIR
 
-"As long" gives cross-entropy as many iterations as the annealed fit has in all, so that the
-next column shows what the free energy adds, and not what more descent does.
+Figures are mean test errors in percent. "As long" gives cross-entropy as many iterations as the
+annealed fit has in all, so that the next column shows what the free energy adds, and not what
+more descent does.
 """
 
 from typing import Any
@@ -20,11 +21,11 @@ from benchmarks.annealing.common import (
     settle,
     try_out,
 )
-from benchmarks.report import table as markdown
+from benchmarks.report import publish
 
 SEEDS = 3
 PROTOTYPES = {"ripley": 8, "finnish-phonemes": 40, "satimage": 24, "letter": 104, "shuttle": 21}
-COLUMNS = ("cross-entropy", "as long", "annealed", "grown, not annealed", "grown and annealed")
+COLUMNS = ("cross_entropy", "as_long", "annealed", "grown", "grown_annealed")
 
 
 def compare(table: Table, algorithm: dict[str, Any], seed: int) -> list[float]:
@@ -64,9 +65,9 @@ def main() -> None:
     rows = []
     for name, kind, option, size in cases:
         errors = [compare(table, {"kind": kind, option: size}, seed) for table, seed in runs[name]]
-        cells = [f"{error:.2f}" for error in np.mean(errors, axis=0)]
-        rows.append([name, f"{kind}, {size}", *cells, *[""] * (len(COLUMNS) - len(cells))])
-    print(markdown(["mean test error, %", "model", *COLUMNS], rows))
+        means = dict(zip(COLUMNS, np.mean(errors, axis=0), strict=False))
+        rows.append({"set": name, "kind": kind, "units": size, **means})
+    publish("annealing-ablation", rows)
 
 
 if __name__ == "__main__":

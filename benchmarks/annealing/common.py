@@ -23,6 +23,7 @@ from annealed_engine.selection.assembly import assemble
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET, read_frame
+from benchmarks.report import require_skill
 from tests.mixtures import random_mixture
 
 GENERATED_TEST_ROWS = 20_000
@@ -73,8 +74,6 @@ class Trained:
     classifier: Classifier
     error: float
     seconds: float = 0.0
-    encoding_seconds: float = 0.0
-    """The part of `seconds` that went before the fit began."""
 
 
 def decide(classifier: Classifier, points: Any) -> Any:
@@ -85,25 +84,19 @@ def decide(classifier: Classifier, points: Any) -> Any:
 
 def train_and_test(table: Table, algorithm: dict[str, Any], seed: int = 0) -> Trained:
     """As a job would: whatever `algorithm` leaves open is chosen on held-out training rows."""
-    began = time.perf_counter()
     classifier = train(table.study(algorithm, seed=seed)).classifier
-    seconds = time.perf_counter() - began
-    return Trained(classifier, table.error(decide(classifier, table.test)), seconds)
+    return Trained(classifier, table.error(decide(classifier, table.test)))
 
 
-def fit_and_test(
-    table: Table, algorithm: dict[str, Any], seed: int = 0, threads: int = 1
-) -> Trained:
+def fit_and_test(table: Table, algorithm: dict[str, Any], seed: int = 0) -> Trained:
     """One fit on every row, under fixed defaults; the time includes encoding the rows."""
     study = table.study(algorithm, validation={"method": "none"})
     _ = study.examples
     began = time.perf_counter()
     options, problem = settle(study)
-    _ = problem.matrix
-    encoded = time.perf_counter()
-    fit = LEARNERS[options.kind].fit(problem, options, Context(seed, threads))
+    fit = LEARNERS[options.kind].fit(problem, options, Context(seed))
     seconds = time.perf_counter() - began
-    return replace(try_out(table, study, fit), seconds=seconds, encoding_seconds=encoded - began)
+    return replace(try_out(table, study, fit), seconds=seconds)
 
 
 def settle(study: Study) -> tuple[Any, Problem]:
@@ -118,17 +111,19 @@ def try_out(table: Table, study: Study, fit: Fit) -> Trained:
 
 
 def fit_sklvq(
-    python: Path, table: Table, model: str, per_class: int, seeds: int = 1
+    python: Path, table: Table, per_class: int, seeds: int, iterations: int
 ) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         arrays = Path(folder, "arrays.npz")
         np.savez(arrays, **vars(table))
         script = Path(__file__).with_name("sklvq_script.py")
         output = subprocess.check_output(
-            [python, script, arrays, model, str(per_class), str(seeds)],
+            [python, script, arrays, *map(str, (per_class, seeds, iterations))],
             env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         )
     results: list[dict[str, Any]] = json.loads(output)
+    commonest = np.bincount(table.test_labels).max() / len(table.test_labels)
+    require_skill("sklvq", 1 - min(run["error"] for run in results) / 100, commonest)
     return results
 
 

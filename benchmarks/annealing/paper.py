@@ -1,11 +1,9 @@
 """The experiments of Miller, Rao, Rose and Gersho (1995), beside LVQ and plain descent.
 
-    python -m venv /tmp/sklvq
-    /tmp/sklvq/bin/pip install sklvq==0.1.2 'numpy<1.24' 'scikit-learn<1.4' 'scipy<1.12'
-    python -m benchmarks.annealing.paper --data DIR --sklvq /tmp/sklvq/bin/python
+    python -m benchmarks.annealing.paper --data DIR --sklvq ENV/bin/python [--figure FILE]
 
-LVQ is the best of ten tuned GLVQ runs, by training error. Plain descent minimises the expected
-error at zero temperature, from the centroid.
+Figures are test errors in percent. LVQ is the best of ten GLVQ runs, by training error. Plain
+descent minimises the expected error at zero temperature, from the centroid.
 """
 
 from pathlib import Path
@@ -27,10 +25,12 @@ from benchmarks.annealing.common import (
     fit_sklvq,
     train_and_test,
 )
-from benchmarks.report import table as markdown
+from benchmarks.report import publish
 
 METHODS = ("LVQ", "plain descent", "preset: paper", "default")
-WALL_DRAWS, RIPLEY_SEEDS, LVQ_RUNS = 10, 5, 10
+WALL_DRAWS, RIPLEY_SEEDS, SATIMAGE_SEEDS, LVQ_RUNS = 10, 5, 3, 10
+LVQ_ITERATIONS = 400
+"""Four times as many as its error needs to settle on the tables of `speed.py`."""
 # Twenty rounds of descent, at temperatures too low to matter.
 FROZEN = {"beta_start": 8e5, "beta_end": 1e6, "factor": 1.012}
 
@@ -56,7 +56,7 @@ def solve(table: Table, size: dict[str, int], seed: int, lvq: Solution) -> list[
 
 
 def best_lvq(python: Path, table: Table, per_class: int) -> Solution:
-    runs = fit_sklvq(python, table, "GLVQ", per_class, LVQ_RUNS)
+    runs = fit_sklvq(python, table, per_class, LVQ_RUNS, LVQ_ITERATIONS)
     best = min(runs, key=lambda run: run["train_error"])
     prototypes, labels = np.array(best["prototypes"]), np.array(best["labels"])
     rule = KNeighborsClassifier(1).fit(prototypes, labels)
@@ -91,35 +91,41 @@ def draw_wall(table: Table, solutions: list[Solution], path: Path) -> None:
 
 def main() -> None:
     parser = command_line(__doc__, sklvq=True)
-    parser.add_argument("--figure", type=Path, default=Path("wall.png"))
+    parser.add_argument("--figure", type=Path, help="where to draw the first wall")
     arguments = parser.parse_args()
     rows = []
 
-    def record(name: str, runs: list[list[Solution]], *summaries: Any) -> None:
-        errors = np.array([[solution.error for solution in run] for run in runs])
-        for summary in summaries:
-            rows.append([name, summary.__name__, *(f"{e:.2f}" for e in summary(errors, axis=0))])
+    def record(experiment: str, runs: list[list[Solution]]) -> None:
+        for number, run in enumerate(runs):
+            errors = {method: each.error for method, each in zip(METHODS, run, strict=True)}
+            rows.append({"experiment": experiment, "run": number, **errors})
 
     walls = [Table.wall(seed) for seed in range(WALL_DRAWS)]
     runs = [
         solve(wall, {"prototypes_per_class": 3}, seed, best_lvq(arguments.sklvq, wall, 3))
         for seed, wall in enumerate(walls)
     ]
-    draw_wall(walls[0], runs[0], arguments.figure)
-    record(f"wall, 3 per class, {WALL_DRAWS} draws", runs, np.median, np.max)
+    if arguments.figure:
+        draw_wall(walls[0], runs[0], arguments.figure)
+    record("wall", runs)
 
     ripley = Table.read(arguments.data, "ripley")
     for total in (8, 12):
         lvq = best_lvq(arguments.sklvq, ripley, total // 2)
         runs = [solve(ripley, {"prototypes": total}, seed, lvq) for seed in range(RIPLEY_SEEDS)]
-        record(f"ripley, {total} prototypes, {RIPLEY_SEEDS} seeds", runs, np.median)
+        record(f"ripley-{total}", runs)
 
     runs = [
         solve(mixture, {"prototypes": 16}, 0, best_lvq(arguments.sklvq, mixture, 4))
         for mixture in map(Table.mixture, range(MIXTURES))
     ]
-    record(f"{MIXTURES} mixtures, 16 prototypes", runs, np.mean)
-    print(markdown(["experiment", "test error, %", *METHODS], rows))
+    record("mixtures", runs)
+
+    satimage = Table.read(arguments.data, "satimage")
+    for seed in range(SATIMAGE_SEEDS):
+        error = train_and_test(satimage, {"kind": "prototype", "prototypes": 24}, seed).error
+        rows.append({"experiment": "satimage-24", "run": seed, "default": error})
+    publish("annealing-paper", rows)
 
 
 if __name__ == "__main__":

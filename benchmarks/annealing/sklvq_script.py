@@ -1,6 +1,8 @@
-"""Fits sklvq in its own environment: `python sklvq_script.py ARRAYS.npz MODEL PER_CLASS SEEDS`.
+"""Fits sklvq's GLVQ in its own environment, and prints one JSON list.
 
-"Tuned" is its L-BFGS solver with the sigmoid activation at beta 10. Prints one JSON list.
+python sklvq_script.py ARRAYS.npz PER_CLASS SEEDS ITERATIONS
+
+Its L-BFGS solver with the sigmoid activation is both faster and more accurate than its defaults.
 """
 
 import json
@@ -10,14 +12,16 @@ import time
 import numpy as np
 import sklvq
 
-path, name, per_class, seeds = sys.argv[1:]
-arrays = np.load(path)
+path, per_class, seeds, iterations = sys.argv[1:]
+# It is faster on arrays that are stored row by row.
+arrays = {name: np.ascontiguousarray(array) for name, array in np.load(path).items()}
 results = []
 for seed in range(int(seeds)):
-    model = {"GLVQ": sklvq.GLVQ, "GMLVQ": sklvq.GMLVQ}[name](
+    model = sklvq.GLVQ(
         activation_type="sigmoid",
         activation_params={"beta": 10},
         solver_type="lbfgs",
+        solver_params={"options": {"maxiter": int(iterations)}},
         prototype_n_per_class=int(per_class),
         random_state=seed,
     )

@@ -1,7 +1,7 @@
 """Every table in a folder, beside CatBoost, LightGBM and AutoGluon.
 
-python -m benchmarks.business --data DIR [--autogluon-python ENVIRONMENT/bin/python]
-python -m benchmarks.business --data DIR --only serving|scale|rare|reasons|monotone
+python -m benchmarks.business --data DIR/business [--only kinds|serving|scale|reasons|monotone]
+python -m benchmarks.business --data DIR/business --only autogluon --autogluon-python ENV/bin/python
 """
 
 import argparse
@@ -9,15 +9,13 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.auto import rare
 from benchmarks.business import accuracy, monotone, reasons, scale, serving
 from benchmarks.business.contenders import CONTENDERS
 
 PARTS = {
-    "tables": accuracy.run,
+    **dict.fromkeys(accuracy.GROUPS, accuracy.run),
     "serving": serving.run,
     "scale": scale.run,
-    "rare": rare,
     "reasons": reasons.run,
     "monotone": monotone.run,
 }
@@ -29,19 +27,18 @@ def main() -> None:
     add("--data", type=Path, required=True)
     add("--only", choices=PARTS, default="tables")
     add("--tables", nargs="+", help="by default all, or a few for serving")
-    add("--contenders", nargs="+", choices=CONTENDERS, help="by default all that are installed")
+    add("--contenders", nargs="+", choices=CONTENDERS, help="by default those of the part")
     add("--autogluon-python", type=Path, help="the interpreter of AutoGluon's environment")
     add("--jobs", type=int, default=1, help="how many fits run side by side")
     add("--results", type=Path, help="JSON lines, one for each fit; those in it are not run again")
     add("--rounds", type=int, default=3, help="of serving")
-    add("--draws", type=int, default=3, help="of rare, which needs the set adult in DIR")
     add("--seconds", type=int, default=3, help="of each server in each round")
     add("--rows", type=int, nargs="+", default=[20_000, 1_000_000], help="of scale's tables")
     options = parser.parse_args()
-    if "autogluon" in (options.contenders or ()) and not options.autogluon_python:
+    if "autogluon" in (options.contenders or [options.only]) and not options.autogluon_python:
         parser.error("the contender autogluon needs --autogluon-python")
     with threadpool_limits(1):
-        print(PARTS[options.only](options))
+        PARTS[options.only](options)
 
 
 if __name__ == "__main__":

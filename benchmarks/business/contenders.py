@@ -20,7 +20,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.business import generated
-from benchmarks.data import TARGET, read_frame
+from benchmarks.data import TARGET, halves
 
 AUTOGLUON_S = 60
 WARM_UP_ROWS = 300
@@ -35,14 +35,11 @@ class Fitted(NamedTuple):
 
 
 def fit_annealed(training: pd.DataFrame, folder: Path, **settings: Any) -> Fitted:
-    from annealed_engine.columns.inference.memory import as_source
     from annealed_engine.export import native
     from annealed_engine.model import load
-    from annealed_engine.settings import TrainingSettings
-    from annealed_engine.training import Study, train
+    from benchmarks.fitting import fit
 
-    source = as_source({name: column.to_numpy() for name, column in training.items()})
-    model = train(Study(source, TrainingSettings(target=TARGET, **settings))).classifier
+    model = fit(training, **settings).classifier
     return Fitted(
         model.classes,
         lambda rows: load(native.dump(model)).predict(rows).probabilities,
@@ -130,5 +127,4 @@ def measure(contender: str, training: pd.DataFrame, test: pd.DataFrame) -> dict[
 
 if __name__ == "__main__":
     contender, data, name = sys.argv[1:]
-    halves = (read_frame(Path(data), name, split) for split in ("train", "test"))
-    print(json.dumps(measure(contender, *halves)))
+    print(json.dumps(measure(contender, *halves(Path(data), name))))

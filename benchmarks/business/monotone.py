@@ -8,8 +8,8 @@ import pandas as pd
 
 from benchmarks.business.boosters import Booster
 from benchmarks.business.contenders import Fitted, fit_annealed, score
-from benchmarks.data import TARGET, read_frame
-from benchmarks.report import table
+from benchmarks.data import TARGET, halves
+from benchmarks.report import Row, publish, require_skill
 
 CONSTRAINTS = {
     "home-equity-default": ("1", "DELINQ DEROG NINQ DEBTINC", "CLAGE YOJ"),
@@ -29,11 +29,6 @@ CONSTRAINTS = {
     "bank-marketing": ("yes", "balance previous", "campaign"),
 }
 """By table: the positive class, the columns that raise its probability, and those that lower it."""
-ALGORITHMS = {
-    "default": {"kind": "auto"},
-    "trees": {"kind": "trees"},
-    "32 kB": {"kind": "auto", "max_bytes": 32_000},
-}
 ROUNDING = 1e-6
 
 
@@ -56,19 +51,23 @@ def count_reversals(fitted: Fitted, test: pd.DataFrame, positive: str, signs: di
     return int(is_reversed.sum())
 
 
-def compare(folder: Path, name: str) -> list[str]:
-    training, test = (read_frame(folder, name, split) for split in ("train", "test"))
+def compare(folder: Path, name: str) -> Row:
+    training, test = halves(folder, name)
     positive, rising, falling = CONSTRAINTS[name]
     signs = dict.fromkeys(rising.split(), 1) | dict.fromkeys(falling.split(), -1)
     monotone = {column: "increasing" if s > 0 else "decreasing" for column, s in signs.items()}
     asked = {"features": {"monotone": monotone}, "positive_class": positive, "optimize": "log_loss"}
-    fits = [fit_lightgbm(training, positive, signs)]
-    fits += [fit_annealed(training, folder, algorithm=a, **asked) for a in ALGORITHMS.values()]
-    peer, *ours = (score(each, test)["log_loss"] for each in fits)
-    reversals = sum(count_reversals(each, test, positive, signs) for each in fits)
-    return [name, f"{peer:.4f}", *(f"{x:.4f} ({x / peer - 1:+.1%})" for x in ours), str(reversals)]
+    ours = fit_annealed(training, folder, **asked)
+    peer = score(fit_lightgbm(training, positive, signs), test)
+    require_skill("LightGBM", 1 - peer["auc_gap"], 0.5)
+    return {
+        "table": name,
+        "log_loss": score(ours, test)["log_loss"],
+        "lightgbm_log_loss": peer["log_loss"],
+        "reversals": count_reversals(ours, test, positive, signs),
+    }
 
 
-def run(options: Namespace) -> str:
-    rows = [compare(options.data, name) for name in options.tables or CONSTRAINTS]
-    return table(["log loss", "LightGBM", *ALGORITHMS, "reversals"], rows)
+def run(options: Namespace) -> None:
+    names = options.tables or CONSTRAINTS
+    publish("business-monotone", (compare(options.data, name) for name in names))

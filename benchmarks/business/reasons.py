@@ -13,7 +13,7 @@ from annealed_engine.explanations import find_reasons
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET, read_source
-from benchmarks.report import table
+from benchmarks.report import publish
 
 TABLES = ("home-equity-default", "telco-churn", "students-dropout")
 KINDS = {
@@ -40,18 +40,18 @@ def _seconds(call: Callable[[], object], times: int) -> float:
     return (time.process_time() - began) / times
 
 
-def ratios(classifier: Classifier, values: Values) -> list[str]:
-    """The rows are parsed already, which would otherwise add the same to both sides."""
+def ratios(classifier: Classifier, values: Values) -> dict[int, float]:
+    """By the rows in a call. They are parsed already, which would add the same to both sides."""
     _with_reasons(classifier, values.take(slice(1)))
-    found = []
+    found = {}
     for count, calls in CALLS_BY_ROWS.items():
         rows = values.take(np.arange(count) % len(values))
         plain = _seconds(partial(classifier.predict, rows), calls)
-        found.append(f"{_seconds(partial(_with_reasons, classifier, rows), calls) / plain:.1f}")
+        found[count] = _seconds(partial(_with_reasons, classifier, rows), calls) / plain
     return found
 
 
-def run(options: Namespace) -> str:
+def run(options: Namespace) -> None:
     rows = []
     for name in options.tables or TABLES:
         source = read_source(options.data, name, "train")
@@ -59,5 +59,6 @@ def run(options: Namespace) -> str:
             validation = {"method": "auto" if kind == "default" else "none"}
             settings = TrainingSettings(target=TARGET, algorithm=algorithm, validation=validation)
             study = Study(source, settings)
-            rows.append([name, kind, *ratios(train(study).classifier, study.examples.values)])
-    return table(["table", "kind", "1 row", "100,000 rows"], rows)
+            for count, ratio in ratios(train(study).classifier, study.examples.values).items():
+                rows.append({"table": name, "kind": kind, "rows": count, "times_plain": ratio})
+    publish("business-reasons", rows)

@@ -1,10 +1,11 @@
-"""Test error within a compiled size: emlearn's at each budget, and ours at a share of it.
+"""Test error within a compiled size: emlearn's at each budget, and ours at half of it.
 
-python -m benchmarks.devices --data DIR [--only ours|emlearn] [--share 0.5]
+python -m benchmarks.devices --data DIR [--only ours|emlearn]
 """
 
 import argparse
 import warnings
+from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,57 +14,50 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from benchmarks.auto import halves
+from benchmarks.data import halves
 from benchmarks.devices.ours import Ours
-from benchmarks.devices.peer import Peer, forests, networks
-from benchmarks.report import records
+from benchmarks.devices.peer import Peer
+from benchmarks.report import Row, publish
 
-SETS = [
+CONTENDERS = {"ours": (Ours, 0.5), "emlearn": (Peer, 1)}
+"""Each with the share of a budget that it may take."""
+SETS = (
     "letter",
-    "satimage",
     "finnish-phonemes",
     "business/electricity",
     "business/steel-plate-faults",
-    "business/wine-quality-white",
     "business/telco-churn",
-]
+)
+BUDGETS = (2_048, 8_192)
+MOST_ROWS = 5_000
 
 
-def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def measure(contender: str, folder: Path, name: str) -> Iterator[Row]:
+    """A row for each budget. It has no figures where no model fits."""
+    training, test = halves(folder, name)
+    training = training.sample(min(len(training), MOST_ROWS), random_state=0).sort_index()
+    make, share = CONTENDERS[contender]
+    search = make(training, test)
+    for budget in BUDGETS:
+        found = search.within(int(share * budget))
+        yield {"set": Path(name).name, "budget": budget} | (found._asdict() if found else {})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--data", type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--only", choices=["ours", "emlearn"])
+    parser.add_argument("--only", choices=CONTENDERS)
     parser.add_argument("--sets", nargs="+", default=SETS)
-    parser.add_argument("--budgets", nargs="+", type=int, default=[2_048, 8_192, 32_768])
-    parser.add_argument("--share", type=float, default=0.5, help="of each budget that we may take")
-    parser.add_argument("--rows", type=int, default=5_000, help="the most to train on")
-    return parser.parse_args()
-
-
-def main(arguments: argparse.Namespace) -> None:
+    options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
     # Importing emlearn makes NumPy raise on every underflow.
     np.seterr(all="warn", under="ignore")
-    print("Cells are test error in percent (flash, model).\n")
-    for name in arguments.sets:
-        training, test = halves(arguments.data, name)
-        training = training.sample(min(len(training), arguments.rows), random_state=0).sort_index()
-        ours, peer, rows = Ours(training, test), Peer(training, test), []
-        for budget in arguments.budgets:
-            found = {}
-            if arguments.only != "ours":
-                found["forest"] = peer.within(budget, forests)
-                found["network"] = peer.within(budget, networks)
-            if arguments.only != "emlearn":
-                found["ours"] = ours.within(int(arguments.share * budget))
-            rows.append(
-                {"set": name, "budget": budget} | {k: v or "none fits" for k, v in found.items()}
-            )
-        print(records(rows), flush=True)
+    for contender in [options.only] if options.only else CONTENDERS:
+        # emlearn compiles its models in the current folder.
+        with threadpool_limits(1), TemporaryDirectory() as folder, chdir(folder):
+            rows = [row for name in options.sets for row in measure(contender, options.data, name)]
+        publish(f"devices-{contender}", rows)
 
 
 if __name__ == "__main__":
-    asked = parse()
-    # emlearn compiles its models in the current folder.
-    with threadpool_limits(1), TemporaryDirectory() as folder, chdir(folder):
-        main(asked)
+    main()

@@ -13,12 +13,9 @@ _COMPILER = (
 
 
 class Result(NamedTuple):
-    error: float
-    flash: int
+    error_pct: float
+    flash_bytes: int
     model: str
-
-    def __str__(self) -> str:
-        return f"{100 * self.error:.1f} ({self.flash:,} B, {self.model})"
 
 
 def flash_bytes(source: str, *flags: str) -> int:

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.export.c import constant_bytes, to_c
 from annealed_engine.learners.base import Context
-from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET
 from benchmarks.devices.cortex import Result, flash_bytes
+from benchmarks.fitting import our_error_pct, source_of
 
 _ENTRY = "int entry(const float *row, float *shares) { return m_predict(row, shares); }\n"
 _TRIES = 4
@@ -29,10 +28,7 @@ class _Study(Study):
 
 class Ours:
     def __init__(self, training: pd.DataFrame, test: pd.DataFrame) -> None:
-        self._training, self._test = (
-            as_source({name: column.to_numpy() for name, column in each.items()})
-            for each in (training, test)
-        )
+        self._training, self._test = source_of(training), test
         self._teachers: dict[object, TrialResult | None] = {}
         # Names and wider scales count in `max_bytes`, but a prediction does not link them.
         self._unlinked = sum(len(name) + 9 for name in training.columns)
@@ -61,7 +57,7 @@ class Ours:
         _, flash, model = min(found, key=lambda each: each[0])
         if model.weight_bits is not None:
             model = model.rounded(model.weight_bits)
-        return Result(evaluate(model, self._test)[0]["error"], flash, model.kind)
+        return Result(our_error_pct(model, self._test), flash, model.kind)
 
     def _run(self, study: Study, trials: Sequence[Trial]) -> list[TrialResult | None]:
         """The teacher is the same under every limit, so its trials are run once."""

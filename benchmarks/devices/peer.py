@@ -1,9 +1,9 @@
-"""emlearn's forests and networks, each the best of a search on a quarter of the training rows.
+"""The best of emlearn's forests and networks, as judged on a quarter of the training rows.
 
 Imputing, scaling and one-hot coding are done for it in Python, and are not counted in its size.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from typing import Any
@@ -14,9 +14,9 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 
-from benchmarks.auto import encoded
 from benchmarks.data import TARGET
 from benchmarks.devices.cortex import Result, flash_bytes
+from benchmarks.fitting import encoded, peer_error_pct
 
 _TREES, _LEAF_BITS, _LAYERS, _PENALTIES = (1, 4, 12, 36), (0, 4), (1, 2), (0.001, 0.3)
 _STEPS_PER_DEVIATION = 1_000
@@ -92,13 +92,10 @@ def _flash(source: str, real: str, columns: int) -> int:
     return flash_bytes(source + entry, f"-I{emlearn.includedir}")
 
 
-def forests() -> Iterator[Forest]:
+def _shapes() -> Iterator[Forest | Network]:
     # On noisy tables, a forest that leaves most of the budget unused may be the better.
-    return (Forest(*each) for each in product(_TREES, _LEAF_BITS, (1.0, 0.3)))
-
-
-def networks() -> Iterator[Network]:
-    return (Network(*each) for each in product(_LAYERS, _PENALTIES))
+    yield from (Forest(*each) for each in product(_TREES, _LEAF_BITS, (1.0, 0.3)))
+    yield from (Network(*each) for each in product(_LAYERS, _PENALTIES))
 
 
 class Peer:
@@ -111,16 +108,17 @@ class Peer:
         self._is_held_out = np.random.default_rng(0).random(len(training)) < 0.25
         self._is_held_out[np.unique(self._labels, return_index=True)[1]] = False
 
-    def within(self, budget: int, family: Callable[[], Iterator[Any]]) -> Result | None:
+    def within(self, budget: int) -> Result | None:
         held, errors = self._is_held_out, {}
-        for each in family():
+        for each in _shapes():
             if self._fill(each, budget, ~held):
                 errors[each] = np.mean(each.predict(self._rows[held]) != self._labels[held])
         for best in sorted(errors, key=errors.get):
             if found := self._fill(best, budget, slice(None)):
                 model, flash, name = found
                 predicted = np.asarray(model.predict(best.features(self._test_rows)), int)
-                return Result(float(np.mean(self._classes[predicted] != self._truth)), flash, name)
+                error = peer_error_pct("emlearn", self._classes[predicted], self._truth)
+                return Result(error, flash, name)
         return None
 
     def _fill(self, shape: Any, budget: int, rows: Any) -> tuple[Any, int, str] | None:

@@ -1,1 +1,1 @@
-"""Drift: how trustworthy its alarms are, and what it costs."""
+"""How trustworthy the alarms of drift are."""

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from argparse import Namespace
 from collections import defaultdict
@@ -22,10 +21,12 @@ from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.metrics.drift import find_drift, measure_drift
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
-from benchmarks.data import TARGET, find
-from benchmarks.report import table
+from benchmarks.data import TARGET, find, list_sets
+from benchmarks.report import publish
 
 SIZES = (200, 1_000, 5_000, 20_000)
+WINDOWS = 25
+"""Unshifted, of each size and table."""
 SHIFTED_ROWS = 1_000
 POUNDS_PER_KILOGRAM = 2.2
 PEER_WINDOWS, PEER_SHIFTS = 1, 2
@@ -64,7 +65,7 @@ def plant(classifier: Classifier, pool: Values, rng: np.random.Generator) -> Ite
             if column.type == "numeric":
                 half = rng.choice([-0.5, 0.5]) * np.nanstd(pool.column(name))
                 changes["half a standard deviation"] = own + half
-                changes["another unit, times 2.2"] = own * POUNDS_PER_KILOGRAM
+                changes["another unit"] = own * POUNDS_PER_KILOGRAM
             for kind, changed in changes.items():
                 numbers = window.numbers.copy()
                 numbers[:, window.positions[name]] = changed
@@ -78,7 +79,7 @@ def plant(classifier: Classifier, pool: Values, rng: np.random.Generator) -> Ite
         if column.type == "categorical":
             renamed = levels.copy()
             renamed[rng.choice(codes[codes != MISSING])] += " (new)"
-            words["a random row's category is renamed"] = Strings(codes, renamed)
+            words["a category is renamed"] = Strings(codes, renamed)
         for kind, strings in words.items():
             yield Case(kind, replace(window, strings={**window.strings, name: strings}), name)
 
@@ -102,26 +103,26 @@ def ask_evidently(python: Path, folder: Path, cases: list[dict]) -> list[dict]:
     return json.loads((folder / "answers.json").read_text())
 
 
-def run(options: Namespace) -> str:
-    rates: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+def run(options: Namespace) -> None:
+    verdicts: dict[tuple[str, str], list[bool]] = defaultdict(list)
     errors, asked = [], []
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        for name in options.tables:
+        for name in options.tables or list_sets(options.data):
             rng, (training, later) = np.random.default_rng(0), split(options, name)
-            algorithm = {"kind": options.kind} | ({"l2": 1} if options.kind == "maxent" else {})
-            settings = TrainingSettings.model_validate({"target": TARGET, "algorithm": algorithm})
+            settings = TrainingSettings(target=TARGET, algorithm={"kind": "maxent", "l2": 1})
             study = Study(as_source(training.to_dict("list")), settings)
             classifier = train(study).classifier
             pool = read_values(as_source(later.to_dict("list")), classifier.schema)
             decisions, probabilities, _ = classifier.predict(pool)
             true = np.mean(np.array(classifier.labels(decisions)) != later[TARGET].to_numpy())
-            errors.append([name, true, find_drift(classifier, pool)["expected_error"]])
+            expected = find_drift(classifier, pool)["expected_error"]
+            errors.append({"table": name, "error_pct": 100 * true, "expected_pct": 100 * expected})
 
             judged: list[tuple[Case, bool]] = []
-            for size in np.repeat(SIZES, options.windows):
+            for size in np.repeat(SIZES, WINDOWS):
                 rows = draw(pool, size, rng)
-                case = Case(f"false alarms, {size:,} rows", pool.take(rows))
+                case = Case(f"unshifted {size}", pool.take(rows))
                 counts = classifier.profile.count(case.values, decisions[rows], probabilities[rows])
                 judged.append((case, measure_drift(classifier.profile, counts).drifted))
             for case in plant(classifier, pool, rng):
@@ -133,36 +134,23 @@ def run(options: Namespace) -> str:
             shared: dict[str, int] = defaultdict(int)
             for place in rng.permutation(len(judged)):
                 case, verdict = judged[place]
-                rates[case.name]["annealed"].append(verdict)
-                if verdict == (case.column is None):
-                    print(f"{name}: wrong on {case.name} {case.column or ''}", file=sys.stderr)
+                verdicts[case.name, "annealed"].append(verdict)
                 is_for_peer = case.column is None or case.column in reference
                 most = PEER_SHIFTS if case.column else PEER_WINDOWS
                 if options.evidently_python and is_for_peer and shared[case.name] < most:
                     shared[case.name] += 1
-                    rates[case.name]["annealed, on Evidently's windows"].append(verdict)
+                    verdicts[case.name, "annealed on Evidently's windows"].append(verdict)
                     as_frame(classifier, case.values).to_parquet(folder / f"{len(asked)}.parquet")
                     asked.append({"table": name, "name": case.name, "column": case.column})
         answers = ask_evidently(options.evidently_python, folder, asked) if asked else []
     for case, answer in zip(asked, answers, strict=True):
         for reading, verdict in answer.items():
-            rates[case["name"]][f"Evidently, {reading}"].append(verdict)
-    return report(rates, errors)
-
-
-def report(rates: dict[str, dict[str, list[bool]]], errors: list[list]) -> str:
-    def show(verdicts: list[bool]) -> str:
-        return f"{np.mean(verdicts):.1%} of {len(verdicts):,}" if verdicts else ""
-
-    judges = list(dict.fromkeys(judge for each in rates.values() for judge in each))
-    names = sorted(rates, key=lambda name: (not name.startswith("false"), len(name), name))
-    lines = [[name, *(show(rates[name][judge]) for judge in judges)] for name in names]
-    gaps = [abs(true - expected) for _, true, expected in errors]
-    by_table = [[name, f"{true:.1%}", f"{expected:.1%}"] for name, true, expected in errors]
-    return "\n".join(
-        [
-            table(["", *judges], lines),
-            table(["table", "error", "expected_error"], by_table),
-            f"The errors differ by {np.mean(gaps):.2%} on average, and {max(gaps):.2%} at most.",
-        ]
+            verdicts[case["name"], f"Evidently on {reading}"].append(verdict)
+    publish(
+        "drift",
+        (
+            {"case": case, "judge": judge, "windows": len(each), "alarm_pct": 100 * np.mean(each)}
+            for (case, judge), each in sorted(verdicts.items())
+        ),
     )
+    publish("drift-expected-error", errors)

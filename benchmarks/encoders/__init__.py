@@ -1,1 +1,0 @@
-"""Sentence encoders, beside SetFit and sentence-transformers."""
