@@ -46,6 +46,10 @@ class InvalidEncoder(EngineError, ValueError):
 class CannotExport(EngineError):
     """The format cannot reproduce the model faithfully."""
 
+    def __init__(self, detail: str) -> None:
+        super().__init__("cannot_export", detail)
+        self.args = (detail,)  # What pickle calls the class with.
+
 
 @dataclass(frozen=True)
 class Notice:

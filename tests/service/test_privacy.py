@@ -15,7 +15,7 @@ from annealed.settings import Settings
 from annealed.web.runtime import Runtime
 from annealed_engine.export import native
 from annealed_engine.features.categories import Categories
-from annealed_engine.features.redaction import RedactedEncoding
+from annealed_engine.features.encoding import RedactedEncoding
 from annealed_engine.features.text import TextTerms
 from tests.engine.tables import trained
 from tests.orchard import as_csv, import_model

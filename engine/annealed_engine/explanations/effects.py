@@ -14,6 +14,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.values import MISSING, Values
+from annealed_engine.features.ranks import balanced_shares
 from annealed_engine.numerics.arrays import Doubles
 
 MOST_COLUMNS, MOST_POINTS = 30, 16
@@ -74,9 +75,8 @@ def _spread(ordered: NDArray[Any]) -> NDArray[Any]:
     if len(distinct := np.unique(ordered)) <= MOST_POINTS:
         return distinct
     tail = int(_TAIL * len(ordered))
-    distinct, counts = np.unique(ordered[tail : len(ordered) - tail], return_counts=True)
-    # Half the weight goes to the distinct values, or a column that is mostly zero would have few.
-    covered = np.cumsum(counts / counts.sum() + 1 / len(distinct)) / 2
+    distinct, shares = balanced_shares(ordered[tail : len(ordered) - tail])
+    covered = np.cumsum(shares)
     places = covered.searchsorted(np.linspace(covered[0], 1, MOST_POINTS))
     return np.unique(distinct.take(places, mode="clip"))
 

@@ -14,7 +14,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.values import Values
 from annealed_engine.explanations.attribution import attribute
 from annealed_engine.explanations.sources import Sources
-from annealed_engine.features.redaction import RedactedEncoding
+from annealed_engine.features.encoding import RedactedEncoding
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.settings import Decision
 from annealed_engine.structures.paths import LISTED, block_rows, largest

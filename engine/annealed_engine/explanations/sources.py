@@ -31,7 +31,7 @@ class Sources:
         self.is_embedded = np.zeros(classifier.encoding.width, bool)
         # Text and sparse blocks are too wide to go through column by column.
         for part, span in classifier.encoding.spans:
-            self.is_embedded[span] = bool(part.cards)
+            self.is_embedded[span] = bool(part.sentence_encoders)
             if part.sole_source is not None:
                 self.of_column[span] = named[part.sole_source]
             elif (positions := part.sparse_positions) is not None:

@@ -15,9 +15,9 @@ from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import CannotExport, InvalidSettings
 from annealed_engine.export import c_functions
 from annealed_engine.export.c_body import Body
+from annealed_engine.export.c_inputs import CodedInputs, Role
 from annealed_engine.export.c_tables import Tables, c_type, declare_text
 from annealed_engine.export.program import Program, describe, describe_encoding
-from annealed_engine.features.coded_inputs import CodedInputs, Role
 from annealed_engine.features.encoding import Encoding
 
 Precision: TypeAlias = Literal["double", "single"]

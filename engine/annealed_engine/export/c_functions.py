@@ -3,7 +3,7 @@
 from string import Template
 from typing import NamedTuple
 
-from annealed_engine.features.coded_inputs import Role
+from annealed_engine.export.c_inputs import Role
 
 
 class Function(NamedTuple):

@@ -72,10 +72,9 @@ def check_can_decide(file: bytes, min_familiarity: float | None) -> None:
     """Refuse to hand out a file that lacks what its stored decision needs."""
     if min_familiarity and not read_attached(file, _PROFILE):
         raise CannotExport(
-            "cannot_export",
             "The model's decision.min_familiarity needs its training profile, for which max_bytes "
             "leaves no room. Ask for the larger file with `profile=true`, or use a decision "
-            "without it.",
+            "without it."
         )
 
 
@@ -88,9 +87,8 @@ def dump_whole(classifier: Classifier, *, profile: bool = False) -> bytes:
     if profile and classifier.profile is not None:
         file = with_profile(file, dump_profile(classifier.profile))
     check_can_decide(file, classifier.rule().decision.min_familiarity)
-    encoders = {each.card.digest: each for each in classifier.encoding.sentence_encoders}
-    packed = {digest: each.files.read() for digest, each in encoders.items()}
-    return with_encoders(file, packed)
+    encoders = {each.card.digest: each for each in classifier.encoding.sentence_encoders.values()}
+    return with_encoders(file, {digest: each.read() for digest, each in encoders.items()})
 
 
 def with_encoders(file: bytes, packed: Mapping[str, bytes]) -> bytes:
@@ -151,7 +149,7 @@ def _find_encoders(
         return read_attached(data, f"{_ENCODERS}/{card.digest}") or (read_encoder or absent)(card)
 
     for member in classifier.members:
-        member.encoding.connect(lambda card: SentenceEncoder.of(card, partial(read, card)))
+        member.encoding.connect(lambda card: SentenceEncoder(card, partial(read, card)))
 
 
 def _likely_rarer(classifier: Classifier) -> int:

@@ -1,8 +1,8 @@
 """A classifier as an ONNX model, with its encoding, calibration and decision inside."""
 
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.export.onnx_inputs import StringInputs
 from annealed_engine.export.program import Program, describe
-from annealed_engine.features.string_inputs import StringInputs
 
 
 def describe_for_onnx(classifier: Classifier) -> Program:

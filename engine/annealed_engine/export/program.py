@@ -36,9 +36,7 @@ def describe(classifier: Classifier, format_name: str, inputs: Inputs) -> Progra
     check_exportable(classifier.rule().decision, format_name)
     _check_names([*classifier.schema.names, *classifier.classes], format_name)
     if not classifier.encoding.width:
-        raise CannotExport(
-            "cannot_export", "The model has no rules, so it gives every row the same answer."
-        )
+        raise CannotExport("The model has no rules, so it gives every row the same answer.")
     real = choose_precision(classifier, inputs.real)
     scores = _scores(classifier.ensemble, inputs, real)
 
@@ -62,18 +60,16 @@ def describe_encoding(encoding: Encoding, inputs: Inputs) -> Program:
 def check_exportable(decision: Decision, format_name: str) -> None:
     if decision.min_familiarity:
         raise CannotExport(
-            "cannot_export",
             f"An export to {format_name} cannot tell how familiar a row is, and so would ignore "
-            "decision.min_familiarity. Use the native file, or a decision without it.",
+            "decision.min_familiarity. Use the native file, or a decision without it."
         )
 
 
 def check_sparse_width(schema: Schema, format_name: str) -> None:
     if schema.sparse_width > MAX_SPARSE_COLUMNS:
         raise CannotExport(
-            "cannot_export",
             f"{format_name} export takes dense rows, and so at most {MAX_SPARSE_COLUMNS:,} sparse "
-            f"columns, but the model has {schema.sparse_width:,}. Use the native file.",
+            f"columns, but the model has {schema.sparse_width:,}. Use the native file."
         )
 
 
@@ -81,8 +77,7 @@ def _check_names(names: Sequence[str], format_name: str) -> None:
     for name in names:
         if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in name):
             raise CannotExport(
-                "cannot_export",
-                f"The name {name!a} holds a character that a string in {format_name} cannot.",
+                f"The name {name!a} holds a character that a string in {format_name} cannot."
             )
 
 

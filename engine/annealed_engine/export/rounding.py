@@ -28,10 +28,9 @@ def choose_precision(classifier: Classifier, widest: np.dtype[Any]) -> np.dtype[
     if drift <= TOLERANCE:
         return widest
     raise CannotExport(
-        "cannot_export",
         f"Rounding alone moves this model's probabilities by {drift:.1g}, so no export could keep "
         f"within {TOLERANCE:g} of them. Use the native file, or retrain with scaled numbers, "
-        "validation or more regularization.",
+        "validation or more regularization."
     )
 
 

@@ -19,9 +19,8 @@ from annealed_engine.numerics.tagged import Tagged
 from annealed_engine.sentences.card import Card
 from annealed_engine.sentences.encoder import SentenceEncoder
 
-# A dense product does about ten times as many multiplications a second as a sparse one.
-_DENSE_WIDTH = 64
-_DENSE_SHARE = 0.1
+_DENSE_WIDTH, _DENSE_SHARE = 64, 0.1
+"""A dense product does about ten times as many multiplications a second as a sparse one."""
 MIN_COMMON_ROWS = 5
 """A value or term is common if this many training rows hold it. No other may be disclosed."""
 
@@ -45,9 +44,9 @@ class TrainingRows:
     weights: Floats | None = None
     seed: int = 0
     check_time: Callable[[float], None] = lambda _: None
-    """For long work to call between chunks, with the share of it that is done. It may raise."""
+    """Long work calls it between chunks, with the share that is done. It raises if time is up."""
     units: Indices | None = None
-    """Per row; the rows of one unit are copies, or one group, and tell nothing of each other."""
+    """Each row's unit. Its rows are copies, or one group, and must not vouch for each other."""
 
     @property
     def known_labels(self) -> Indices:
@@ -80,7 +79,7 @@ class Part(Tagged, ABC):
 
     @abstractmethod
     def encode(self, values: Values) -> Matrix:
-        """(rows, width), in float32."""
+        """The part's block of the matrix: (rows, width), in float32."""
 
     @property
     def sole_source(self) -> str | None:
@@ -123,21 +122,16 @@ class Part(Tagged, ABC):
         return 0.05 * self.fill
 
     @property
-    def cards(self) -> dict[str, Card]:
-        """The sentence encoders that it runs, by column. A model file names them by digest."""
+    def sentence_encoders(self) -> dict[str, SentenceEncoder]:
+        """The sentence encoders that it runs, by column."""
         return {}
 
-    @property
-    def sentence_encoders(self) -> Sequence[SentenceEncoder]:
-        """Those of `cards`, with their files."""
-        return ()
-
     def connect(self, find: Callable[[Card], SentenceEncoder]) -> None:
-        """Take the files of `cards`, which a part lacks once it has been saved or sent."""
+        """Take the sentence encoders' files, which a part lacks once it has been saved or sent."""
 
     def graph(self, inputs: Inputs) -> Iterable[Node]:
         """`encode` for an export, as blocks side by side."""
-        raise CannotExport("cannot_export", f"The encoding of {self.kind} cannot be exported.")
+        raise CannotExport(f"The encoding of {self.kind} cannot be exported.")
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         """The nearest values, in the user's columns and units, to each row of `block`."""
@@ -161,7 +155,7 @@ class Part(Tagged, ABC):
 
     @cached_property
     def digest(self) -> bytes:
-        """Equal for parts that would be saved alike."""
+        """A hash that is equal for parts that would be saved alike."""
         arrays: list[Any] = []
         digest = sha256(_SAVED.dump_json(self, context=arrays))
         for array in arrays:
@@ -173,4 +167,5 @@ _SAVED = TypeAdapter(Part)
 
 
 def is_dense(width: int, fill: float) -> bool:
+    """Whether rows of this width, with so many non-zero entries, are best held dense."""
     return width <= _DENSE_WIDTH or fill >= _DENSE_SHARE * width

@@ -4,9 +4,14 @@ A missing value meets no condition but `missing`, not even `!=`.
 """
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
+
+import numpy as np
+
+from annealed_engine.columns.dates import write_date
+from annealed_engine.numerics.arrays import Indices
 
 Operator: TypeAlias = Literal[
     "==", "!=", "<", "<=", ">", ">=", "in", "contains", "starts_with", "has_word", "missing"
@@ -16,11 +21,12 @@ Source: TypeAlias = Literal["numeric", "datetime", "categorical", "text", "spars
 NUMBER_SOURCES = ("numeric", "datetime", "sparse")
 ORDERINGS = ("<", "<=", ">", ">=")
 SEARCHES = ("contains", "starts_with", "has_word")
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 
 
 @dataclass(frozen=True)
 class Condition:
+    """A test of one column's value."""
+
     column: str
     source: Source
     op: Operator
@@ -29,7 +35,7 @@ class Condition:
     strings: tuple[str, ...] = ()
     """What a string is compared with, once both are folded."""
     position: int = 0
-    """Of a column of the sparse block."""
+    """The column's position, if it is in the sparse block."""
 
     def __post_init__(self) -> None:
         is_number = self.source in NUMBER_SOURCES
@@ -53,7 +59,7 @@ class Condition:
 
     def _show(self, number: float) -> str:
         if self.source == "datetime":
-            return (_EPOCH + timedelta(seconds=number)).isoformat().removesuffix("T00:00:00")
+            return write_date(number).removesuffix("Z").removesuffix("T00:00:00")
         return repr(float(number)).removesuffix(".0")
 
 
@@ -62,3 +68,10 @@ Rule: TypeAlias = tuple[Condition, ...]
 
 def describe(rule: Rule) -> str:
     return " and ".join(map(str, rule))
+
+
+def condition_table(rules: Sequence[Rule], places: Mapping[Condition, int]) -> Indices:
+    """(rules, most conditions): the places of each rule's. A short rule repeats its own."""
+    longest = max(map(len, rules), default=1)
+    table = [[places[each] for each in (rule * longest)[:longest]] for rule in rules]
+    return np.array(table, np.intp).reshape(-1, longest)

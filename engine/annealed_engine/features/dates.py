@@ -6,14 +6,13 @@ is used only where training spans it once and varies within it.
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import combinations
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from annealed_engine.columns.dates import DAY_SECONDS
+from annealed_engine.columns.dates import DAY_SECONDS, write_date
 from annealed_engine.columns.values import Values
 from annealed_engine.features.base import EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
@@ -21,8 +20,8 @@ from annealed_engine.features.numbers import Numbers, fit_numbers
 from annealed_engine.numerics.arrays import Doubles, Floats
 from annealed_engine.numerics.graph import Node, join
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_WEEKDAY = 3
+"""1 January 1970 was a Thursday, and Monday is 0."""
 # Gaps grow with the square of the columns, so each is paired with its next few only.
 _GAP_REACH = 6
 # A wave that barely moves in training, as the sine does at noon and midnight, is not blown up.
@@ -30,7 +29,7 @@ _MOST_WAVE_FACTOR = 3.0
 # The calendar repeats after an era of 400 years. Counted from a March, a leap day ends its year.
 _ERA_YEARS, _ERA_DAYS, _MARCH_OF_YEAR_0 = 400, 146_097, -719_468
 _ERAS_BACK = 30 * _ERA_DAYS
-"""Whole weeks too. Added to a day, it leaves no remainder to be taken of a negative number."""
+"""Days added so that no remainder is taken of a negative number. They are whole weeks too."""
 
 Period: TypeAlias = Literal["day", "week", "month", "year"]
 _SECONDS: dict[Period, float] = {
@@ -50,9 +49,17 @@ class Trend:
     last: float
     kind: Literal["trend"] = "trend"
 
-    def derive(self, values: Values) -> dict[EncodedColumn, Doubles]:
-        seconds = values.column(self.name).astype(np.float64)
-        return {EncodedColumn((self.name,), self.name): seconds.clip(self.first, self.last)}
+    def columns(self) -> list[EncodedColumn]:
+        return [EncodedColumn((self.name,), self.name)]
+
+    def derive(self, values: Values) -> list[Doubles]:
+        return [values.column(self.name).astype(np.float64).clip(self.first, self.last)]
+
+    def write(self, seconds: float | None) -> str | None:
+        """The nearest whole second within the range, as a date."""
+        if seconds is None:
+            return None
+        return write_date(round(min(max(seconds, self.first), self.last)))
 
     @property
     def first_day(self) -> int:
@@ -73,17 +80,19 @@ class Cycle:
     period: Period
     kind: Literal["cycle"] = "cycle"
 
-    def derive(self, values: Values) -> dict[EncodedColumn, Doubles]:
+    def columns(self) -> list[EncodedColumn]:
+        waves = ("sine", "cosine", "weekend") if self.period == "week" else ("sine", "cosine")
+        text = f"{self.name}: time of {self.period}"
+        return [EncodedColumn((self.name,), f"{text} ({wave})") for wave in waves]
+
+    def derive(self, values: Values) -> list[Doubles]:
         phase = self.phase(values)
-        # Rounded, or a tree could tell noon from midnight by the last bit of a sine.
         angle = 2 * np.pi * phase
-        derived = {"sine": np.sin(angle).round(12), "cosine": np.cos(angle).round(12)}
+        # Rounded, or a tree could tell noon from midnight by the last bit of a sine.
+        derived = [np.sin(angle).round(12), np.cos(angle).round(12)]
         if self.period == "week":
-            derived["weekend"] = np.sign(np.maximum(np.floor(phase * 7 + 1e-9) - 4, 0))
-        return {
-            EncodedColumn((self.name,), f"{self.name}: time of {self.period} ({wave})"): column
-            for wave, column in derived.items()
-        }
+            derived.append(np.sign(np.maximum(np.floor(phase * 7 + 1e-9) - 4, 0)))
+        return derived
 
     def phase(self, values: Values) -> Doubles:
         """How far through the period each row is, from 0 to 1."""
@@ -141,13 +150,12 @@ class Gap:
     end: str
     kind: Literal["gap"] = "gap"
 
-    def derive(self, values: Values) -> dict[EncodedColumn, Doubles]:
-        days = (
-            values.column(self.end).astype(np.float64) - values.column(self.start)
-        ) / DAY_SECONDS
-        return {
-            EncodedColumn((self.start, self.end), f"days from {self.start} to {self.end}"): days
-        }
+    def columns(self) -> list[EncodedColumn]:
+        return [EncodedColumn((self.start, self.end), f"days from {self.start} to {self.end}")]
+
+    def derive(self, values: Values) -> list[Doubles]:
+        seconds = values.column(self.end).astype(np.float64) - values.column(self.start)
+        return [seconds / DAY_SECONDS]
 
     def graph(self, inputs: Inputs) -> list[Node]:
         start, end = map(inputs.day_and_second, (self.start, self.end))
@@ -159,6 +167,8 @@ Aspect: TypeAlias = Trend | Cycle | Gap
 
 @dataclass(frozen=True, eq=False)
 class Dates(Part):
+    """What the aspects derive from the dates, scaled, and then flags for missing dates."""
+
     aspects: tuple[Aspect, ...]
     numbers: Numbers
     """Scales what the aspects derive, which it knows by position."""
@@ -179,9 +189,7 @@ class Dates(Part):
 
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
-        names = [each.name for each in self._trends]
-        nothing = Values(np.empty((0, len(names))), {name: i for i, name in enumerate(names)})
-        derived = [column for each in self.aspects for column in each.derive(nothing)]
+        derived = [column for each in self.aspects for column in each.columns()]
         flagged = [derived[position] for position in self.numbers.flagged]
         return (*derived, *(replace(each, text=f"{each.text} is missing") for each in flagged))
 
@@ -206,7 +214,7 @@ class Dates(Part):
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         decoded = self.numbers.decode(block).values()
         return {
-            trend.name: [None if each is None else _spell(each, trend) for each in seconds]
+            trend.name: list(map(trend.write, seconds))
             for trend, seconds in zip(self._trends, decoded, strict=False)
         }
 
@@ -217,7 +225,7 @@ class Dates(Part):
         """`decode`, less the dates at either end of the training range, each one row's."""
         decoded = self.numbers.decode_common(block)
         return {
-            trend.name: [None if each is None else _spell(each, trend) for each in seconds]
+            trend.name: list(map(trend.write, seconds))
             for name, trend in zip(self.numbers.names, self._trends, strict=False)
             if (seconds := decoded.get(name))
             and all(each is None or trend.first < each < trend.last for each in seconds)
@@ -225,7 +233,7 @@ class Dates(Part):
 
 
 def fit_dates(names: Sequence[str], values: Values, monotone: Collection[str] = ()) -> Dates:
-    """A `monotone` date gets its trend alone."""
+    """Each date's trend and, unless it is `monotone`, its cycles and its gaps to others."""
     trends = [_fit_trend(name, values) for name in names]
     cycles = [
         cycle
@@ -259,10 +267,5 @@ def _fit_trend(name: str, values: Values) -> Trend:
 
 
 def _derive(aspects: Sequence[Aspect], values: Values) -> Values:
-    columns = [column for each in aspects for column in each.derive(values).values()]
+    columns = [column for each in aspects for column in each.derive(values)]
     return Values(np.column_stack(columns), {str(i): i for i in range(len(columns))})
-
-
-def _spell(seconds: float, trend: Trend) -> str:
-    moment = _EPOCH + timedelta(seconds=round(min(max(seconds, trend.first), trend.last)))
-    return moment.isoformat().replace("+00:00", "Z")

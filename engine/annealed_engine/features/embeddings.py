@@ -43,10 +43,8 @@ def embed_column(column: Strings, encoder: SentenceEncoder) -> Floats:
     """(rows, dimensions): each text's embedding, of unit length, or zeros where there is none."""
     card, is_written = encoder.card, column.codes != MISSING
     codes, spread = np.unique(column.codes[is_written], return_inverse=True)
-    vectors, is_known = (
-        np.empty((len(codes), card.dimensions), np.float16),
-        np.zeros_like(codes, bool),
-    )
+    vectors = np.empty((len(codes), card.dimensions), np.float16)
+    is_known = np.zeros(len(codes), bool)
     if kept := column.derived.get(card.fingerprint):
         is_known = np.isin(codes, kept.codes)
         vectors[is_known] = kept.vectors[kept.places[kept.codes.searchsorted(codes[is_known])]]
@@ -62,6 +60,8 @@ def embed_column(column: Strings, encoder: SentenceEncoder) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class TextEmbedding(Part):
+    """One text column's embedding."""
+
     name: str
     card: Card
     mean: Floats
@@ -84,21 +84,17 @@ class TextEmbedding(Part):
     def sole_source(self) -> str:
         return self.name
 
-    @property
-    def cards(self) -> dict[str, Card]:
-        return {self.name: self.card}
-
     @cached_property
-    def encoder(self) -> SentenceEncoder:
-        """Until `connect`, it has no files, and the part reads only texts that are embedded."""
-        return SentenceEncoder.of(self.card, partial(absent, self.card))
+    def _encoder(self) -> SentenceEncoder:
+        """One without files, until `connect`. It can give only what is embedded already."""
+        return SentenceEncoder(self.card, partial(absent, self.card))
 
     @property
-    def sentence_encoders(self) -> tuple[SentenceEncoder]:
-        return (self.encoder,)
+    def sentence_encoders(self) -> dict[str, SentenceEncoder]:
+        return {self.name: self._encoder}
 
     def connect(self, find: Callable[[Card], SentenceEncoder]) -> None:
-        vars(self)["encoder"] = find(self.card)
+        vars(self)["_encoder"] = find(self.card)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The files stay behind, as they do when the part is saved.
@@ -117,16 +113,15 @@ class TextEmbedding(Part):
 
     def encode(self, values: Values) -> Floats:
         column = values.strings[self.name]
-        block = embed_column(column, self.encoder)
+        block = embed_column(column, self._encoder)
         block -= self.mean
         block *= np.float32(self.scale) * (column.codes != MISSING)[:, None]
         return block
 
     def graph(self, inputs: Inputs) -> NoReturn:
         raise CannotExport(
-            "cannot_export",
             f"The model reads the text of {quote(self.name)} through the sentence encoder "
-            f"{self.card.name}, which only the native file can hold.",
+            f"{self.card.name}, which only the native file can hold."
         )
 
     def is_common(self, place: int) -> bool:

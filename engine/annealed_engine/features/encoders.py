@@ -24,10 +24,10 @@ from annealed_engine.sentences.encoder import SentenceEncoder
 Encoder: TypeAlias = Callable[[Sequence[str], TrainingRows, "EncodingStyle"], Iterable[Part]]
 """Fits parts for the named columns. One with parameters is a frozen, callable dataclass."""
 
-# A linear model has a byte per term and class. Past so many, the terms left add nothing.
 _MOST_WEIGHTS = 2_000_000
+"""Terms times classes. A linear model has a byte for each, and further terms add nothing."""
 _FEWEST_TERMS = 2_000
-"""Left to a column however many classes and columns share the weights."""
+"""The terms that a column keeps, however many classes and columns share the weights."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class EncodingStyle:
 
     scaling: Scaling = "standard"
     encoders: tuple[Assignment, ...] = DEFAULT_ENCODERS
-    """A column may have several. With none at all, the sparse block is left out too."""
+    """A column may have several encoders. With none at all, the sparse block is left out too."""
     max_terms: int | None = None
     """The most terms kept of a text column, and categories of a categorical one."""
     min_count: int = 1

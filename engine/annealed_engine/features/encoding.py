@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar
@@ -11,8 +11,22 @@ import numpy as np
 from scipy import sparse
 
 from annealed_engine.columns.values import Values
-from annealed_engine.features.base import EncodedColumn, Part, TrainingRows, is_dense
-from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
+from annealed_engine.features.base import (
+    MIN_COMMON_ROWS,
+    EncodedColumn,
+    Part,
+    TrainingRows,
+    is_dense,
+)
+from annealed_engine.numerics.arrays import (
+    Allocate,
+    Floats,
+    Indices,
+    Matrix,
+    Sparse,
+    as_dense,
+    find,
+)
 from annealed_engine.numerics.blocks import BLOCK_VALUES
 from annealed_engine.sentences.card import Card
 from annealed_engine.sentences.encoder import SentenceEncoder
@@ -24,7 +38,7 @@ class Encoding:
 
     parts: tuple[Part, ...]
     min_support: ClassVar[int] = 0
-    """The fewest training rows that a point must stand for, for its values to be shown."""
+    """The fewest training rows that a value or a point must stand for, to be described."""
 
     @cached_property
     def spans(self) -> tuple[tuple[Part, slice], ...]:
@@ -51,12 +65,13 @@ class Encoding:
 
     @cached_property
     def cards(self) -> dict[str, Card]:
-        """The sentence encoders that the parts run, by column."""
-        return {name: card for part in self.parts for name, card in part.cards.items()}
+        """What a model file keeps of `sentence_encoders`."""
+        return {name: each.card for name, each in self.sentence_encoders.items()}
 
     @property
-    def sentence_encoders(self) -> list[SentenceEncoder]:
-        return [each for part in self.parts for each in part.sentence_encoders]
+    def sentence_encoders(self) -> dict[str, SentenceEncoder]:
+        """The sentence encoders that the parts run, by column."""
+        return dict(pair for part in self.parts for pair in part.sentence_encoders.items())
 
     def connect(self, find: Callable[[Card], SentenceEncoder]) -> None:
         for part in self.parts:
@@ -64,12 +79,15 @@ class Encoding:
 
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
-        return tuple(column for part in self.parts for column in part.columns)
+        return tuple(map(self.column, range(self.width)))
 
     def column(self, position: int) -> EncodedColumn:
         """One of `columns`, without describing the others."""
         part, span = self.spans[bisect(self.spans, position, key=lambda each: each[1].stop)]
-        return self._describe(part, position - span.start)
+        column = part.column(position - span.start)
+        if self.min_support and not part.is_common(position - span.start):
+            return replace(column, text=f"a withheld feature of {', '.join(column.sources)}")
+        return column
 
     def signs(self, directions: Mapping[str, int]) -> Floats:
         """(width,): the direction of the user's column that each rises with, or else zero."""
@@ -91,10 +109,9 @@ class Encoding:
         allocate: Allocate = np.zeros,
         check_time: Callable[[float], None] = lambda _: None,
     ) -> Matrix:
-        if not self.is_dense:
-            return self._encode(values)
+        """The rows' matrix. A long dense one is filled a block at a time, to bound memory."""
         block_rows = BLOCK_VALUES // max(self.width, 1) + 1
-        if len(values) <= block_rows:
+        if len(values) <= block_rows or not self.is_dense:
             return self._encode(values)
         matrix = allocate((len(values), self.width), np.float32)
         for rows in values.slices(block_rows):
@@ -122,7 +139,7 @@ class Encoding:
     def join(self, blocks: Sequence[Matrix], row_count: int) -> Matrix:
         """The parts' blocks as one matrix."""
         if not self.is_dense:
-            pieces = list(map(_as_sparse, blocks))
+            pieces = [Sparse(each) if isinstance(each, np.ndarray) else each for each in blocks]
             return pieces[0] if len(pieces) == 1 else sparse.hstack(pieces, format="csr")
         dense = [as_dense(block) for block in blocks]
         if len(dense) == 1:
@@ -133,7 +150,7 @@ class Encoding:
         """Points of the encoded space, as rows in the user's columns and units."""
         columns: dict[str, list[Any]] = {}
         for part, span in self.spans:
-            columns |= self._decode(part, points[:, span])
+            columns |= (part.decode_common if self.min_support else part.decode)(points[:, span])
         return [{name: cells[row] for name, cells in columns.items()} for row in range(len(points))]
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
@@ -161,20 +178,15 @@ class Encoding:
                 positions[span] = [theirs.get(column, -1) for column in part.column_keys()]
             elif their_block is not None:
                 known, start = their_block
-                places = np.searchsorted(known, own)
-                is_shared = known.take(places, mode="clip") == own
-                positions[span] = np.where(is_shared, start + places, -1)
+                places = find(known, own)
+                positions[span] = np.where(places < 0, -1, start + places)
         return positions
-
-    def _describe(self, part: Part, place: int) -> EncodedColumn:
-        return part.column(place)
-
-    def _decode(self, part: Part, block: Floats) -> dict[str, list[Any]]:
-        return part.decode(block)
 
     def _encode(self, values: Values) -> Matrix:
         return self.join([part.encode(values) for part in self.parts], len(values))
 
 
-def _as_sparse(block: Matrix) -> Sparse:
-    return Sparse(block) if isinstance(block, np.ndarray) else block
+class RedactedEncoding(Encoding):
+    """An encoding whose descriptions disclose nothing of any one training row."""
+
+    min_support = MIN_COMMON_ROWS

@@ -21,11 +21,11 @@ from annealed_engine.numerics.arrays import Indices
 from annealed_engine.numerics.graph import Node
 
 _FURTHEST_DAY = 3e6
-"""Beyond the year 9999. No later day is cast to an integer."""
+"""Where days are clipped before they are cast to integers: beyond the year 9999."""
 
 
 class LookUp(NamedTuple):
-    """A question to a categorical column: what `locate` gives, which is -1 outside `levels`."""
+    """A categorical column, and the function that gives a value's position in `levels`, or -1."""
 
     name: str
     levels: Sequence[str | None]
@@ -33,7 +33,10 @@ class LookUp(NamedTuple):
 
 
 class Inputs(ABC):
-    """A date is seconds since 1970 or, since float32 cannot hold those, a day and a second."""
+    """The nodes through which a part's graph reads columns. A subclass reads categories.
+
+    A date is seconds since 1970 or, since float32 cannot hold those, a day and a second.
+    """
 
     passes: ClassVar[int] = 1
     """How often the encoding's graph must be built over these inputs. The last one counts."""
@@ -47,10 +50,12 @@ class Inputs(ABC):
         names = [name for name in schema.positions for _ in range(1 + (name in self.split_dates))]
         self.number_names = (*names, *self.sparse_names)
         """The columns of the graph's `numbers`, in order."""
+        self._quantities = {column.name: column for column in schema.quantities}
+        self._dates: dict[str, tuple[Node, Node]] = {}
 
     @abstractmethod
     def look_up(self, questions: Sequence[LookUp]) -> Node:
-        """The answer to each."""
+        """What each one's `locate` gives for the row."""
 
     @abstractmethod
     def is_missing(self, name: str) -> Node: ...
@@ -66,7 +71,7 @@ class Inputs(ABC):
 
     def numbers(self, names: Sequence[str]) -> Node:
         if self.split_dates.isdisjoint(names):
-            return self._numbers.take([self.positions[name] for name in names])
+            return self._numbers.take([self._positions[name] for name in names])
         return graph.join([self.seconds(name) for name in names])
 
     def seconds(self, name: str, since_day: int = 0) -> Node:
@@ -79,9 +84,9 @@ class Inputs(ABC):
     def day_and_second(self, name: str) -> tuple[Node, Node]:
         """Whole days since 1970, never NaN; and the seconds since then, NaN where missing."""
         if name not in self._dates:
-            given = self._numbers.take([self.positions[name]])
+            given = self._numbers.take([self._positions[name]])
             if name in self.split_dates:
-                second = self._numbers.take([self.positions[name] + 1])
+                second = self._numbers.take([self._positions[name] + 1])
                 is_missing = given.is_nan()
                 day = given.unless(is_missing, 0).clip(-_FURTHEST_DAY, _FURTHEST_DAY)
                 for declared in _sentinels(self._quantities[name]):
@@ -100,17 +105,9 @@ class Inputs(ABC):
         return numbers.unless(numbers.is_nan(), 0).cast(np.float32)
 
     @cached_property
-    def positions(self) -> dict[str, int]:
+    def _positions(self) -> dict[str, int]:
         """Where each column first stands in `number_names`."""
         return {name: at for at, name in reversed(list(enumerate(self.number_names)))}
-
-    @cached_property
-    def _dates(self) -> dict[str, tuple[Node, Node]]:
-        return {}
-
-    @cached_property
-    def _quantities(self) -> dict[str, Column]:
-        return {column.name: column for column in self.schema.quantities}
 
     @cached_property
     def _numbers(self) -> Node:

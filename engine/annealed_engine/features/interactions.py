@@ -22,9 +22,9 @@ from annealed_engine.features.statistics import JointStatistics, blank_table, su
 from annealed_engine.numerics.arrays import Doubles, Indices
 
 _SAMPLE_ROWS = 20_000
-"""On which pairs of columns are judged. More would find weaker pairs, at a cost for each pair."""
+"""The rows on which pairs are judged. More would find weaker pairs, at a cost for each pair."""
 _MOST_COLUMNS = 100
-"""Of each type. With `_SAMPLE_ROWS`, this bounds the cost of the search on any table."""
+"""The columns of each type that are tried, which bounds the cost of the search on any table."""
 _MOST_PAIRED = 24
 """Pairs grow with the square of the columns, so only those that tell most are paired."""
 _MOST_GROUPINGS = 10
@@ -32,9 +32,9 @@ _MOST_GROUPINGS = 10
 _MOST_COMBINATIONS = 2**31 // (_MOST_GROUPINGS + 1)
 """A file numbers the combinations of all groupings in 32 bits."""
 _MOST_GROUPS = 50_000
-"""For each grouping, on average. The smallest groups are dropped, to bound the model file."""
+"""The groups kept of an average grouping. The smallest are dropped, to bound the model file."""
 _DEVIATIONS = 3.0
-"""Chance lets about one grouping in a thousand through."""
+"""How far from chance a grouping must be. Chance lets about one in a thousand through."""
 _PRIOR_ROWS = 4
 """m above, which keeps tiny groups from counting as much as large ones."""
 _SMOOTH_BINS = 16
@@ -58,6 +58,7 @@ class _Within(NamedTuple):
 def fit_joint_statistics(
     vocabularies: Sequence[Vocabulary], quantities: Sequence[str], rows: TrainingRows
 ) -> JointStatistics | None:
+    """Statistics of the groupings that pay, if any does."""
     sample = _sample(rows)
     values, labels = rows.values.take(sample), rows.known_labels[sample]
     residuals = (labels == summarised_classes(rows)[:, None]).astype(np.float64)

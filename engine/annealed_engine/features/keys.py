@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from annealed_engine.columns.values import Values
-from annealed_engine.features.categories import UNKNOWN, Vocabulary
+from annealed_engine.features.categories import Vocabulary
 from annealed_engine.features.inputs import Inputs
-from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.arrays import Floats, Indices, find
 from annealed_engine.numerics.graph import Node
 
 
@@ -18,7 +18,7 @@ class NumberCodes:
 
     name: str
     numbers: Floats
-    """Ascending. In single precision, so that a value is the same key by every route."""
+    """Its values, ascending. In single precision, so that a value is one key by every route."""
 
     def __post_init__(self) -> None:
         if not np.all(self.numbers[:-1] < self.numbers[1:]):
@@ -38,6 +38,7 @@ Key: TypeAlias = Vocabulary | NumberCodes
 
 
 def level_count(key: Key) -> int:
+    """How many values the key knows."""
     return len(key.levels if isinstance(key, Vocabulary) else key.numbers)
 
 
@@ -46,12 +47,6 @@ def locate(key: Key, values: Values) -> Indices:
     if isinstance(key, Vocabulary):
         return key.positions(values.strings[key.name])
     return find(key.numbers, _single(values, key.name))
-
-
-def find(ascending: Floats | Indices, wanted: Floats | Indices) -> Indices:
-    """The position of each wanted value, or `UNKNOWN`."""
-    places = ascending.searchsorted(wanted)
-    return np.where(ascending.take(places, mode="clip") == wanted, places, UNKNOWN)
 
 
 def _single(values: Values, name: str) -> Floats:

@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
 from annealed_engine.features.conditions import NUMBER_SOURCES, SEARCHES, Condition
@@ -15,6 +14,14 @@ from annealed_engine.numerics.arrays import Flags, Sparse, take_columns
 
 _FEW_ROWS = 64
 """Up to so many, matching each row costs less than finding the distinct values first."""
+_COMPARISONS: dict[str, Callable[[Any, Any], Flags]] = {
+    "==": np.equal,
+    "!=": lambda cells, value: (cells < value) | (cells > value),
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
 
 
 class Matcher:
@@ -39,20 +46,6 @@ class Matcher:
         """(conditions, rows), each condition at its place."""
         results = [test.run(values) for test in self._tests]
         return np.concatenate(results or [np.empty((0, len(values)), bool)])
-
-
-def _differ(cells: NDArray[Any], values: NDArray[Any]) -> Any:
-    return (cells < values) | (cells > values)
-
-
-_COMPARISONS: dict[str, Callable[[Any, Any], Flags]] = {
-    "==": np.equal,
-    "!=": _differ,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-}
 
 
 class _NumberTests:
@@ -91,16 +84,17 @@ class _StringTests:
         self._name = conditions[0].column
         self._is_negated = np.array([each.op == "!=" for each in conditions])
         self._if_missing = np.array([each.op == "missing" for each in conditions])
-        self._is_special = self._is_negated.any() or self._if_missing.any()
+        self._heeds_gaps = self._is_negated.any() or self._if_missing.any()
         self._places: dict[str, dict[str, list[int]]] = {op: {} for op in ("==", *SEARCHES)}
-        for place, each in enumerate(conditions):
-            by_string = self._places[each.op if each.op in SEARCHES else "=="]
-            for string in each.strings:
-                by_string.setdefault(fold(string), []).append(place)
+        """By operator and folded string, the places of the conditions that name it."""
         self._spelt: dict[str, list[int]] = {}
+        """The same for equality, by the strings as they are spelt."""
         for place, each in enumerate(conditions):
-            for string in () if each.op in SEARCHES else each.strings:
-                self._spelt.setdefault(string, []).append(place)
+            op = each.op if each.op in SEARCHES else "=="
+            for string in each.strings:
+                self._places[op].setdefault(fold(string), []).append(place)
+                if op == "==":
+                    self._spelt.setdefault(string, []).append(place)
         self._prefix_lengths = {len(prefix) for prefix in self._places["starts_with"]}
 
     def run(self, values: Values) -> Flags:
@@ -117,7 +111,7 @@ class _StringTests:
             entries = np.ones(starts[-1], bool), [*chain.from_iterable(matches)], starts
             rows, found = Sparse(entries, shape=(len(codes), len(met)))[lines].nonzero()
             met[found, rows] = True
-        if self._is_special:
+        if self._heeds_gaps:
             is_missing = column.codes == MISSING
             met[self._is_negated] ^= ~is_missing
             met[self._if_missing] = is_missing
@@ -126,9 +120,8 @@ class _StringTests:
     def _matches(self, column: Strings, code: int) -> list[int]:
         level = column.levels[code]
         folded, places = fold(level), self._places
-        found = [
-            *(self._spelt.get(level, ()) if column.keeps_case else places["=="].get(folded, ()))
-        ]
+        equal = self._spelt.get(level) if column.keeps_case else places["=="].get(folded)
+        found = [*equal] if equal else []
         for length in self._prefix_lengths:
             found += places["starts_with"].get(folded[:length], ())
         for substring, more in places["contains"].items():

@@ -40,7 +40,7 @@ _FURTHEST_OFFSET = 2.0**15
 _SWAMPED_RATIO = 64
 """A deviation this many times that of the middle rows is put down to outliers."""
 _CORE_SAMPLE = 1_000
-"""Enough for a median and the outer deciles, which take a sort of every column."""
+"""Rows enough for a median and the outer deciles, which take a sort of every column."""
 _CORE_DEVIATIONS = 2.563
 """The distance between a normal distribution's first and last deciles."""
 
@@ -105,6 +105,7 @@ class Numbers(Part):
         return self.scale_graph(inputs.numbers(self.names))
 
     def scale_graph(self, numbers: Node) -> Iterator[Node]:
+        """`graph`, for numbers that need not be inputs."""
         if numbers.dtype == np.float32:
             self._check_single()
         ranked = numbers if self.ranks is None else self.ranks.graph(numbers)
@@ -124,10 +125,9 @@ class Numbers(Part):
         is_beyond |= np.abs(middle) > _SINGLE_RANGE
         if len(unfit := np.flatnonzero(is_beyond | (np.abs(middle * factor) > _FURTHEST_OFFSET))):
             raise CannotExport(
-                "cannot_export",
                 f"A float has too few digits for the column {quote(self.names[unfit[0]])}, whose "
                 f"values lie around {middle[unfit[0]]:.6g}. Subtract or divide by a constant "
-                "before training, or export in double precision.",
+                "before training, or export in double precision."
             )
 
     @cached_property
@@ -156,7 +156,7 @@ class Numbers(Part):
         return True
 
     def decode_common(self, block: Floats) -> dict[str, list[Any]]:
-        """Rounded to a tenth of each column's deviation or finer, since a median is a row's."""
+        """`decode`, rounded to a tenth of a deviation or finer, since a median is a row's."""
         count = len(self.names)
         spreads = np.divide(1, self.factor, out=np.zeros(count), where=self.factor > 0)
         if self.ranks is not None:
@@ -183,7 +183,7 @@ def _rounded(number: float | None, spread: float) -> float | None:
 def fit_numbers(
     names: Sequence[str], values: Values, scaling: Scaling, *, robust: bool = False
 ) -> Numbers:
-    """`robust` centres on the median, and lets a long tail widen the scale only a little."""
+    """The columns' scaling. If `robust`, it is by the median, and a long tail counts little."""
     names = tuple(names)
     ranks = fit_ranks(names, values) if scaling == "rank" else None
     count, centre, spread = _moments(names, values, ranks)

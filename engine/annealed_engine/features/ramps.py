@@ -6,7 +6,7 @@ A network can then give each stretch of a column its own slope. Every ramp is ze
 centre, which is also what a missing value becomes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -21,7 +21,7 @@ from annealed_engine.numerics.graph import Node, join
 from annealed_engine.numerics.precision import half_precision
 
 _LIMIT = 3.0
-"""Of the scaled number itself, in deviations; the outer ramps tell apart what lies beyond."""
+"""Where the scaled number itself is clipped. The outer ramps tell apart what lies beyond."""
 _KNOT_SAMPLE = 20_000
 """Rows sorted to place the knots, which need only lie near their quantiles."""
 
@@ -31,8 +31,9 @@ class Ramps(Part):
     """The columns of `scaled`, clipped, and then the ramps of each."""
 
     scaled: Part
+    """Numbers or dates."""
     knot_counts: Indices
-    """(scaled.width,), none or at least two."""
+    """How many knots each column of `scaled` has: none, or at least two."""
     knots: Floats
     """Ascending within each column, and zero among them."""
     kind: Literal["ramps"] = "ramps"
@@ -57,9 +58,10 @@ class Ramps(Part):
     @cached_property
     def columns(self) -> tuple[EncodedColumn, ...]:
         plain, sources = self.scaled.columns, self._lines[0][self.scaled.width :].tolist()
+        numbers = [number for count in self.knot_counts.tolist() for number in range(1, count)]
         ramps = [
             EncodedColumn(plain[source].sources, f"{plain[source].text} (ramp {number})")
-            for source, number in zip(sources, self._ramp_numbers(), strict=True)
+            for source, number in zip(sources, numbers, strict=True)
         ]
         return (*plain, *ramps)
 
@@ -81,12 +83,6 @@ class Ramps(Part):
         sources, anchors, slopes, lows, highs = self._lines
         scaled = join([block.cast(np.float32) for block in self.scaled.graph(inputs)])
         yield ((scaled.take(sources) - anchors) * slopes).clip(lows, highs)
-
-    def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
-        return self.scaled.unknown(values)
-
-    def _ramp_numbers(self) -> list[int]:
-        return [number for count in self.knot_counts.tolist() for number in range(1, count)]
 
     @cached_property
     def _lines(self) -> tuple[Indices, Floats, Floats, Floats, Floats]:

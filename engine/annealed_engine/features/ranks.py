@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annealed_engine.columns.values import Values
 from annealed_engine.numerics.arrays import Doubles
@@ -25,22 +27,19 @@ class Ranks:
     knots: Doubles
     quantiles: Doubles
 
-    def apply(self, numbers: Doubles) -> Doubles:
-        return self._forward(numbers)
+    @cached_property
+    def apply(self) -> "_Polylines":
+        """The function from numbers to their quantiles."""
+        return _Polylines(self.knots, self.quantiles)
 
     def invert(self, quantiles: Doubles) -> Doubles:
         return _Polylines(self.quantiles, self.knots)(quantiles)
 
-    @cached_property
-    def _forward(self) -> "_Polylines":
-        return _Polylines(self.knots, self.quantiles)
-
     def graph(self, numbers: Node) -> Node:
         """Interpolation without a search: each stretch between knots adds what has been covered."""
         low, high = self.knots[:, :-1], self.knots[:, 1:]
-        slopes = np.divide(
-            np.diff(self.quantiles), high - low, np.zeros_like(low), where=high > low
-        )
+        rises = np.diff(self.quantiles)
+        slopes = np.divide(rises, high - low, np.zeros_like(low), where=high > low)
         start = constant(low.astype(numbers.dtype))
         covered = numbers.repeat(low.shape[1]).clip(start, high) - start
         return (covered * slopes).reduce("add", numbers.width) + self.quantiles[:, 0]
@@ -74,15 +73,20 @@ def fit_ranks(names: tuple[str, ...], values: Values) -> Ranks:
     knots, quantiles = np.zeros((2, len(names), _KNOTS))
     for position, name in enumerate(names):
         column = sample.column(name)
-        column = np.sort(column[~np.isnan(column)])
-        if not len(column):
+        distinct, shares = balanced_shares(column[~np.isnan(column)])
+        if not len(distinct):
             continue
-        # Half the weight goes to the distinct values, or a column that is mostly zero would
-        # spend every knot on zero and flatten the rest.
-        distinct, counts = np.unique(column, return_counts=True)
-        shares = (counts / len(column) + 1 / len(distinct)) / 2
         covered = np.cumsum(shares)
         chosen = np.searchsorted(covered, np.linspace(0, 1, _KNOTS)).clip(max=len(distinct) - 1)
         knots[position] = distinct[chosen]
         quantiles[position] = (covered - shares / 2)[chosen]
     return Ranks(knots, quantiles)
+
+
+def balanced_shares(numbers: NDArray[Any]) -> tuple[NDArray[Any], Doubles]:
+    """The distinct numbers, and a share for each: half by its rows, and half the same for all.
+
+    Quantiles by rows alone would all be zero in a column that is mostly zero.
+    """
+    distinct, counts = np.unique(numbers, return_counts=True)
+    return distinct, (counts / len(numbers) + 1 / max(len(distinct), 1)) / 2

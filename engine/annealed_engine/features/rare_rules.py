@@ -15,10 +15,11 @@ from annealed_engine.features.matching import Matcher
 from annealed_engine.numerics.arrays import Indices
 
 _BLOCK_FLAGS = 2**24
+"""Rows times conditions that are tested together, which bounds the memory."""
 
 
 def find_rare_rules(rules: Sequence[Rule], values: Values) -> Indices:
-    """Their positions among `rules`."""
+    """The positions of the rules that quote a value which few of these rows hold."""
     by_column = defaultdict(list)
     for each in dict.fromkeys(chain.from_iterable(rules)):
         by_column[each.source, each.column].append(each)
@@ -27,9 +28,8 @@ def find_rare_rules(rules: Sequence[Rule], values: Values) -> Indices:
         if source == "sparse":
             rare.update(each for each in conditions if not set(each.numbers) <= {0, 1})
         elif name in values.strings:
-            rare.update(
-                _rare_strings([c for c in conditions if c.op not in SEARCHES], values.strings[name])
-            )
+            equalities = [each for each in conditions if each.op not in SEARCHES]
+            rare.update(_rare_strings(equalities, values.strings[name]))
             rare.update(_rare_searches([c for c in conditions if c.op in SEARCHES], values))
         else:
             rare.update(_rare_numbers(conditions, values.column(name)))
@@ -44,9 +44,8 @@ def _rare_numbers(conditions: list[Condition], cells: NDArray[Any]) -> Iterator[
         is_safe = up_to - below >= MIN_COMMON_ROWS
         if each.op in ORDERINGS:
             # A threshold may also lie between values, unless it marks off a few extreme ones.
-            is_safe |= (up_to == below) & (
-                np.minimum(below, len(ordered) - below) >= MIN_COMMON_ROWS
-            )
+            fewest = np.minimum(below, len(ordered) - below)
+            is_safe |= (up_to == below) & (fewest >= MIN_COMMON_ROWS)
         if not is_safe.all():
             yield each
 

@@ -1,7 +1,7 @@
 """Rules as a part of an encoding: a column for each, which is 1 where the rule holds."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
 from annealed_engine.features.base import EncodedColumn, Part, is_dense
-from annealed_engine.features.conditions import Rule, describe
+from annealed_engine.features.conditions import Rule, condition_table, describe
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.matching import Matcher
 from annealed_engine.features.rule_graph import rules_graph
@@ -20,6 +20,7 @@ from annealed_engine.numerics.arrays import Flags, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
 
 _FLAGS_AT_ONCE = 2**25
+"""Rows times rules that are tested together, which bounds the memory."""
 _MOST_MET = 32
 """The most rules that a row is expected to meet, in estimates of cost. It limits no row."""
 
@@ -41,9 +42,9 @@ class SeenCategories:
     def _known(self) -> frozenset[int]:
         return frozenset(self.checksums.tolist())
 
-    def unseen_rows(self, column: Strings) -> Sequence[int] | Indices:
-        is_unseen = [_checksum(level) not in self._known for level in column.levels]
-        return np.flatnonzero(np.array([*is_unseen, False])[column.codes]) if any(is_unseen) else ()
+    def are_unseen(self, column: Strings) -> list[bool]:
+        """Whether each of the column's levels is new."""
+        return [_checksum(level) not in self._known for level in column.levels]
 
 
 def _checksum(level: str) -> int:
@@ -52,9 +53,11 @@ def _checksum(level: str) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Rules(Part):
+    """A 0/1 column for each rule."""
+
     rules: tuple[Rule, ...]
     seen: tuple[SeenCategories, ...] = ()
-    """For warning of unseen categories, where no other part would."""
+    """The known categories of columns that no other part reads, so as to warn of others."""
     kind: Literal["rules"] = "rules"
     rare: Indices | None = None
     """The rules that quote a value of few training rows; `None` if they were not counted."""
@@ -100,9 +103,8 @@ class Rules(Part):
             parts = [self.encode_sparse(values.take(rows)) for rows in values.slices(block_rows)]
             return sparse.vstack(parts, format="csr")
         # As bits, since nearly all of a long list's cells are zero.
-        packed = np.bitwise_and.reduce(
-            np.packbits(self._matcher.met(values), axis=1).take(self._members, 0)
-        )
+        met = np.packbits(self._matcher.met(values), axis=1)
+        packed = np.bitwise_and.reduce(met.take(self._places, axis=0))
         busy = np.flatnonzero(packed != 0)
         found, bits = np.divmod(np.flatnonzero(np.unpackbits(packed.take(busy)).view(bool)), 8)
         rules, eights = np.divmod(busy[found], max(packed.shape[1], 1))
@@ -110,22 +112,21 @@ class Rules(Part):
         return Sparse((np.ones(len(rules), np.float32), cells), shape=(len(values), self.width))
 
     def holds(self, values: Values) -> Flags:
-        """(rules, rows)"""
-        holds: Flags = np.logical_and.reduce(self._matcher.met(values).take(self._members, axis=0))
+        """(rules, rows): whether each rule holds."""
+        holds: Flags = np.logical_and.reduce(self._matcher.met(values).take(self._places, axis=0))
         return holds
 
     def unknown(self, values: Values) -> Iterator[tuple[str, Indices]]:
         for each in self.seen:
-            if len(rows := each.unseen_rows(values.strings[each.column])):
-                yield each.column, np.asarray(rows)
+            column = values.strings[each.column]
+            if any(is_unseen := each.are_unseen(column)):
+                yield each.column, np.flatnonzero(np.array([*is_unseen, False])[column.codes])
 
     @cached_property
     def _matcher(self) -> Matcher:
         return Matcher(chain.from_iterable(self.rules))
 
     @cached_property
-    def _members(self) -> Indices:
-        """(most conditions, rules): their places in the matcher; a short rule repeats its own."""
-        places, longest = self._matcher.places, max(map(len, self.rules), default=1)
-        members = [[places[each] for each in (rule * longest)[:longest]] for rule in self.rules]
-        return np.array(members, np.intp).reshape(-1, longest).T
+    def _places(self) -> Indices:
+        """(most conditions, rules): where each rule's stand in the matcher."""
+        return condition_table(self.rules, self._matcher.places).T

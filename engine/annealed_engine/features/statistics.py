@@ -26,11 +26,11 @@ from annealed_engine.features.categories import (
     positions_graph,
 )
 from annealed_engine.features.inputs import Inputs
-from annealed_engine.features.keys import Key, find, level_count, locate
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices
+from annealed_engine.features.keys import Key, level_count, locate
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, find
 from annealed_engine.numerics.graph import Node, zero
 
-MOST_CLASSES = 8
+_MOST_CLASSES = 8
 """Only the commonest classes get a statistic, since a group has few rows of the others."""
 _PRIOR_ROWS = 5
 """A group's class shares are smoothed by this many rows of the overall shares."""
@@ -45,9 +45,9 @@ class _Statistics(Part):
     """Several groupings of the rows, whose groups stand end to end in one table."""
 
     classes: Indices
-    """Those that have a statistic."""
+    """The classes that have a statistic."""
     sizes: Indices
-    """(groups,), in training rows."""
+    """(groups,): the training rows in each."""
     log_odds: Floats
     """(classes, groups)."""
 
@@ -81,23 +81,24 @@ class _Statistics(Part):
         return replace(self, sizes=np.maximum(self.sizes - 1, 0), log_odds=log_odds)
 
     def _estimate(self, rows: TrainingRows, groups: Indices, count: int) -> Floats:
-        masses, prior = _masses(rows, self.classes)
-        totals = sum((_tally(each + 1, masses, count + 1) for each in groups), np.zeros((1, 1)))
-        return _log_odds(np.broadcast_to(totals, (len(masses), count + 1))[:, 1:], prior)
+        weights, prior = _class_weights(rows, self.classes)
+        totals = sum((_tally(each + 1, weights, count + 1) for each in groups), np.zeros((1, 1)))
+        return _log_odds(np.broadcast_to(totals, (len(weights), count + 1))[:, 1:], prior)
 
     def _look_up(self, groups: Indices) -> Floats:
-        found: Floats = self.table.take(groups.T, axis=0)
-        return found.reshape(groups.shape[1], len(groups) * self.table.shape[1])
+        found: Floats = self._table.take(groups.T, axis=0)
+        return found.reshape(groups.shape[1], len(groups) * self._table.shape[1])
 
     def _look_up_graph(self, position: Node, start: int, stop: int) -> Iterator[Node]:
         """One grouping's columns, from a row's position among the groups from `start` to `stop`."""
-        table = self.table[[UNKNOWN, *range(start, stop)]]
+        table = self._table[[UNKNOWN, *range(start, stop)]]
         # Apart from the sizes, the log odds fit bytes.
         for figures in (table[:, :-1], table[:, -1:]):
             yield (position - UNKNOWN).pick(figures.reshape(1, -1), figures.shape[1])
 
     def _cross_fit(self, rows: TrainingRows, groups: Indices) -> Floats:
-        masses, prior = _masses(rows, self.classes)
+        """The training rows' statistics, each from the inner folds that the row is not in."""
+        weights, prior = _class_weights(rows, self.classes)
         units = np.arange(groups.shape[1]) if rows.units is None else rows.units
         # A stream of its own, since a generated table may have been drawn from the bare seed.
         rng = np.random.default_rng([rows.seed, _INNER_FOLDS])
@@ -109,16 +110,16 @@ class _Statistics(Part):
         for grouping, own in enumerate(groups):
             present, places = np.unique(own, return_inverse=True)
             cells = places * _INNER_FOLDS + folds
-            inside = _tally(cells, masses, len(present) * _INNER_FOLDS)
-            inside = inside.reshape(len(masses), len(present), _INNER_FOLDS)
+            inside = _tally(cells, weights, len(present) * _INNER_FOLDS)
+            inside = inside.reshape(len(weights), len(present), _INNER_FOLDS)
             outside = (inside.sum(axis=2, keepdims=True) - inside) * (present != UNKNOWN)[:, None]
-            log_odds = _log_odds(outside.reshape(len(masses), -1), prior)
+            log_odds = _log_odds(outside.reshape(len(weights), -1), prior)
             block[:, grouping, :-1] = log_odds.T[cells]
             block[:, grouping, -1] = _log_size(others[own])
         return block.reshape(len(block), -1)
 
     @cached_property
-    def table(self) -> Floats:
+    def _table(self) -> Floats:
         """(groups + 1, classes + 1), with the size last in a row, and zeros for `UNKNOWN`."""
         known = np.column_stack([self.log_odds.T, _log_size(self.sizes)])
         return np.pad(known, ((0, 1), (0, 0)))
@@ -148,7 +149,7 @@ class CategoryStatistics(_Statistics):
         counts = [level_count(each) for each in self.vocabularies]
         if self.indicators.shape != (len(counts),) or np.any(self.indicators > counts):
             raise ValueError("a column has more indicators than categories")
-        if len(self.sizes) not in (0, self.firsts[-1]):
+        if len(self.sizes) not in (0, self._firsts[-1]):
             raise ValueError("every summarised category needs its statistics")
 
     @cached_property
@@ -196,7 +197,7 @@ class CategoryStatistics(_Statistics):
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         positions = positions_graph(self.vocabularies, inputs)
         yield indicators_graph(positions, self.indicators)
-        for place, span in zip(self.summarised, pairwise(self.firsts), strict=True):
+        for place, span in zip(self.summarised, pairwise(self._firsts), strict=True):
             yield from self._look_up_graph(positions.take([place]), *span)
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
@@ -207,7 +208,7 @@ class CategoryStatistics(_Statistics):
 
     def _groups(self, positions: Indices) -> Indices:
         own = positions[self.summarised]
-        return np.where(own == UNKNOWN, UNKNOWN, own + self.firsts[:-1, None])
+        return np.where(own == UNKNOWN, UNKNOWN, own + self._firsts[:-1, None])
 
     def _join(self, positions: Indices, statistics: Floats) -> Floats:
         owners, levels = self._indicated
@@ -215,7 +216,7 @@ class CategoryStatistics(_Statistics):
         return np.concatenate([ones, statistics], axis=1, dtype=np.float32)
 
     @cached_property
-    def firsts(self) -> Indices:
+    def _firsts(self) -> Indices:
         """Where each grouping starts in the table, and lastly the table's length."""
         return np.cumsum([0, *(level_count(self.vocabularies[each]) for each in self.summarised)])
 
@@ -265,7 +266,7 @@ class JointStatistics(_Statistics):
     def combine(self, values: Values) -> Indices:
         """(groupings, rows): a number for each combination of levels, or `UNKNOWN`."""
         first, second = np.array([locate(key, values) for key in self.keys])[self.pairs.T]
-        strides, starts = self.numbering
+        strides, starts = self._numbering
         return np.where((first | second) < 0, UNKNOWN, first * strides + second + starts)
 
     def groups(self, values: Values) -> Indices:
@@ -279,7 +280,7 @@ class JointStatistics(_Statistics):
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         levels = [key.graph(inputs) for key in self.keys]
-        strides, starts = (each.ravel() for each in self.numbering)
+        strides, starts = (each.ravel() for each in self._numbering)
         spans = pairwise([*self.codes.searchsorted(starts), len(self.codes)])
         for pair, stride, start, span in zip(self.pairs, strides, starts, spans, strict=True):
             first, second = (levels[key] for key in pair)
@@ -290,7 +291,7 @@ class JointStatistics(_Statistics):
             yield from self._look_up_graph(position, *span)
 
     @cached_property
-    def numbering(self) -> tuple[Indices, Indices]:
+    def _numbering(self) -> tuple[Indices, Indices]:
         """(groupings, 1) each: what the first key's level is multiplied by, and what is added."""
         first, second = np.array([level_count(key) for key in self.keys])[self.pairs.T]
         is_pair = self.pairs[:, 0] != self.pairs[:, 1]
@@ -303,11 +304,11 @@ class JointStatistics(_Statistics):
 
 
 def summarised_classes(rows: TrainingRows) -> Indices:
-    """Of two classes the second, and of more the commonest."""
+    """The classes that get a statistic: of two the second, and of more the commonest."""
     if rows.class_count == 2:
         return np.array([1])
     counts = np.bincount(rows.known_labels, minlength=rows.class_count)
-    return np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
+    return np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
 
 
 def blank_table(rows: TrainingRows) -> tuple[Indices, Indices, Floats]:
@@ -316,18 +317,18 @@ def blank_table(rows: TrainingRows) -> tuple[Indices, Indices, Floats]:
     return classes, np.zeros(0, np.intp), np.zeros((len(classes), 0), np.float32)
 
 
-def _masses(rows: TrainingRows, classes: Indices) -> tuple[Floats, Doubles]:
+def _class_weights(rows: TrainingRows, classes: Indices) -> tuple[Floats, Doubles]:
     """(classes + 1, rows): each row's weight in each class and in all; and the classes' priors."""
-    masses = np.ones((len(classes) + 1, len(rows.values)), np.float32)
-    masses[:-1] = rows.known_labels == classes[:, None]
+    weights = np.ones((len(classes) + 1, len(rows.values)), np.float32)
+    weights[:-1] = rows.known_labels == classes[:, None]
     if rows.weights is not None:
-        masses *= rows.weights / rows.weights.mean()
-    totals = masses.sum(axis=1, dtype=np.float64)
-    return masses, ((totals[:-1] + 0.5) / (totals[-1] + 1))[:, None]
+        weights *= rows.weights / rows.weights.mean()
+    totals = weights.sum(axis=1, dtype=np.float64)
+    return weights, ((totals[:-1] + 0.5) / (totals[-1] + 1))[:, None]
 
 
-def _tally(groups: Indices, masses: Floats, count: int) -> Doubles:
-    return np.array([np.bincount(groups, each, count) for each in masses])
+def _tally(groups: Indices, weights: Floats, count: int) -> Doubles:
+    return np.array([np.bincount(groups, each, count) for each in weights])
 
 
 def _log_odds(totals: Doubles, prior: Doubles) -> Floats:
@@ -338,5 +339,5 @@ def _log_odds(totals: Doubles, prior: Doubles) -> Floats:
 
 
 def _log_size(sizes: Indices) -> Floats:
-    """Halved, to spread about as far as the log odds do."""
+    """The logarithm of a group's size, halved to spread about as far as the log odds do."""
     return (np.log1p(sizes) / 2).astype(np.float32)

@@ -15,13 +15,13 @@ from annealed_engine.features.ramps import fit_ramps
 from annealed_engine.features.statistics import CategoryStatistics, blank_table
 
 _MOST_RAMPS, _MOST_INDICATORS = 16, 30
-"""For one column. More follow it more closely, but each widens the matrix that is fitted."""
+"""The most for one column. More follow it more closely, but each widens the matrix."""
 _MOST_WIDTH, _MOST_VALUES = 1_000, 120_000_000
 """A wide or a long table gets fewer ramps and indicators, so that its matrix stays within these."""
 _FEW_LEVELS = 6
 """Up to so many categories, their indicators say all that statistics could."""
 _MOST_TERMS = 200
-"""Dense models gain little from rarer words; a committee leaves those to maximum entropy."""
+"""The terms kept of a text. Dense models gain little from more, which maximum entropy reads."""
 
 
 def tabular_style(*, ramps: bool, interactions: bool, max_terms: int | None) -> EncodingStyle:

@@ -17,7 +17,7 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from annealed_engine.columns.names import quote
-from annealed_engine.columns.values import MISSING, Strings, Values
+from annealed_engine.columns.values import Strings, Values
 from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
@@ -25,22 +25,27 @@ from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts, is
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
 DEFAULT_MAX_TERMS = 200_000
-"""For each column. Every term costs its spelling and a weight for each class."""
+"""The most terms of one column. Each costs its spelling and a weight for each class."""
 _SHORT_AND_LONG = (300, 1_500)
 """Distinct terms in a text of about 20 words, and in one of about 150."""
 _LONG_PAIR_WEIGHT = 0.5
 """A long text has more pairs than words, and each says less."""
 _TELLING_AGREEMENT = 0.3
-"""Rare terms agree about so well in texts that are sorted by topic."""
+"""The `_agreement` of rare terms in texts labelled by topic. From here up, k is 2."""
 _NOVEL_SHARE = 0.05
 """If more texts than this share no word with another, the column holds names or codes."""
 _SHOWN_WORDS = 8
 _BLOCK_ROWS = 1024
+"""Texts that are scaled together, so that the working arrays stay small."""
 _WORD, _PUNCTUATION, _FRAGMENT = range(3)
+_SHARED_LENGTHS = np.array([[1.0, 1, 0], [1, 1, 0], [0, 0, 1]])
+"""By role: words and punctuation are scaled together, and fragments apart."""
 
 
 @dataclass(frozen=True, eq=False)
 class TextTerms(Part):
+    """One text column's TF-IDF values, a column for each term."""
+
     name: str
     terms: tuple[str, ...]
     """Words and their pairs, then punctuation, then fragments."""
@@ -79,13 +84,11 @@ class TextTerms(Part):
         return zip(repeat(self.name), self.terms)
 
     def column(self, place: int) -> EncodedColumn:
-        return EncodedColumn((self.name,), self._describe(self.terms[place]))
-
-    def _describe(self, term: str) -> str:
+        term = self.terms[place]
         if term.startswith(FRAGMENT):
             pattern = f"*{term[1:]}*".removeprefix("* ").removesuffix(" *")
-            return f'{self.name} has a word like "{pattern}"'
-        return f'{self.name} has "{term}"'
+            return EncodedColumn((self.name,), f'{self.name} has a word like "{pattern}"')
+        return EncodedColumn((self.name,), f'{self.name} has "{term}"')
 
     @cached_property
     def _counter(self) -> Counter:
@@ -102,32 +105,24 @@ class TextTerms(Part):
     def unknown(self, values: Values) -> Iterator[tuple[str, Indices]]:
         column = values.strings[self.name]
         _, is_known = self._weigh(column)
-        if not is_known.all():
-            rows = np.flatnonzero(~is_known & (column.codes != MISSING))
-            if len(rows):
-                yield self.name, rows
+        if not is_known.all() and len(rows := np.flatnonzero(~is_known & (column.codes >= 0))):
+            yield self.name, rows
 
     def graph(self, inputs: Inputs) -> NoReturn:
         raise CannotExport(
-            "cannot_export",
             f"The model reads {quote(self.name)} as text. That takes Unicode's normalisation and "
             "cutting words into fragments, which no standard ONNX operator does and a C header has "
             "no room for. Use the native file, or train with algorithm.export, which leaves text "
-            "out.",
+            "out."
         )
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
         """Each point as its heaviest single words."""
-        words = block[:, : self.words_end] * [
-            " " not in term for term in self.terms[: self.words_end]
-        ]
+        is_single = [" " not in term for term in self.terms[: self.words_end]]
+        words = block[:, : self.words_end] * is_single
         heaviest = np.argsort(-words, axis=1, kind="stable")[:, :_SHOWN_WORDS]
-        return {
-            self.name: [
-                ", ".join(self.terms[term] for term in terms if row[term] > 0)
-                for row, terms in zip(words, heaviest, strict=True)
-            ]
-        }
+        shown = (terms[row[terms] > 0] for row, terms in zip(words, heaviest, strict=True))
+        return {self.name: [", ".join(self.terms[term] for term in terms) for terms in shown]}
 
     def is_common(self, place: int) -> bool:
         return bool(self._common[place])
@@ -168,7 +163,7 @@ class TextTerms(Part):
         return np.array([_WORD, _PUNCTUATION, _FRAGMENT], np.int8).repeat(sizes)
 
     @cached_property
-    def term_weights(self) -> Floats:
+    def _weights(self) -> Floats:
         if not self.is_long:
             return self.idf
         pairs = np.fromiter(map(is_pair, self.terms), bool, self.width)
@@ -181,7 +176,7 @@ class TextTerms(Part):
             data, terms = found.counts[starts[0] : starts[-1]], found.terms[starts[0] : starts[-1]]
             np.log(data, out=data)
             data += 1
-            data *= self.term_weights.take(terms)
+            data *= self._weights.take(terms)
             slot_count = 3 * (len(starts) - 1)
             slots = np.arange(0, slot_count, 3).repeat(starts[1:] - starts[:-1])
             slots += self._roles.take(terms)
@@ -193,27 +188,22 @@ class TextTerms(Part):
         return found, is_known
 
 
-_SHARED_LENGTHS = np.array([[1.0, 1, 0], [1, 1, 0], [0, 0, 1]])
-"""Words and punctuation are scaled together, and fragments apart."""
-
-
 def fit_text(
-    name: str, strings: Strings, max_terms: int | None = None, labels: Indices | None = None
+    name: str, strings: Strings, max_terms: int = DEFAULT_MAX_TERMS, labels: Indices | None = None
 ) -> TextTerms:
     """Keep the terms that most rows hold or, with room for few, those that say most of `labels`."""
     corpus = Corpus.of(strings)
     counts = corpus.counts(strings.codes)
     frequencies = count_rows_holding(counts)
-    limit = DEFAULT_MAX_TERMS if max_terms is None else max_terms
     # A term of a single row teaches little, and may be a person's name.
     kept = np.flatnonzero(frequencies > 1)
     if not len(kept):
         # Learners need a column, so there is one for a term that no text holds.
         return TextTerms(name, (FRAGMENT,), np.ones(1, np.float32), 0, 0, needs_word=False, fill=0)
-    kept = kept[np.argsort(-frequencies[kept], kind="stable")[: max(limit, DEFAULT_MAX_TERMS)]]
-    if labels is not None and len(kept) > limit:
+    kept = kept[np.argsort(-frequencies[kept], kind="stable")[: max(max_terms, DEFAULT_MAX_TERMS)]]
+    if labels is not None and len(kept) > max_terms:
         kept = kept[np.argsort(-_information(counts[:, kept], labels), kind="stable")]
-    kept = kept[:limit]
+    kept = kept[:max_terms]
     roles = np.array([_role(corpus.terms[term]) for term in kept.tolist()], int)
     kept, sizes = kept[roles.argsort(kind="stable")], np.bincount(roles, minlength=3)
 

@@ -54,6 +54,12 @@ Allocate: TypeAlias = Callable[[tuple[int, ...], DTypeLike], NDArray[Any]]
 """Like `numpy.zeros`; a caller short of memory supplies one that maps large arrays from disk."""
 
 
+def find(ascending: NDArray[Any], wanted: NDArray[Any]) -> Indices:
+    """The position of each wanted value in an array that is not empty, or -1."""
+    places = ascending.searchsorted(wanted)
+    return np.where(ascending.take(places, mode="clip") == wanted, places, -1)
+
+
 def occupied_columns(matrix: Sparse) -> Indices:
     """The columns that hold an entry, in order, at a cost by entries however wide the matrix is."""
     if matrix.shape[1] > matrix.nnz:

@@ -33,9 +33,7 @@ def with_class_names(problem: Problem, names: Strings) -> Problem:
     if not len(labels) or not is_all_embedded or problem.schema.sparse_width:
         return problem
     strings, count = {}, len(problem.labels) + len(labels)
-    for name, encoder in zip(
-        problem.encoding.cards, problem.encoding.sentence_encoders, strict=True
-    ):
+    for name, encoder in problem.encoding.sentence_encoders.items():
         columns = problem.values.strings[name], names.take(labels)
         vectors = np.concatenate(
             [embed_column(each, encoder) for each in columns], dtype=np.float16

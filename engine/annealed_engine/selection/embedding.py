@@ -87,7 +87,7 @@ class Embedding:
         if not len(places):
             return
         steps, card = self._steps(places), self._encoder.card
-        self._encoder.files.open()
+        self._encoder.open()
         began, done, unsaved = time.monotonic(), 0, []
         try:
             with block_threads(context.threads) as map_blocks:

@@ -46,7 +46,7 @@ class Card(Usage):
 
     @property
     def fingerprint(self) -> str:
-        """Equal for encoders that give the same embeddings, whatever their names."""
+        """A hash that is equal for encoders that give the same embeddings, whatever their names."""
         return sha256(self.model_dump_json(exclude={"name"}).encode()).hexdigest()
 
 

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 Vectors: TypeAlias = NDArray[np.float16]
 """(texts, dimensions). Half precision is finer than an encoder is, and halves what is kept."""
 _MEMBERS = "model.onnx", "tokenizer.json"
+_OPEN: WeakValueDictionary[str, "Network"] = WeakValueDictionary()
+"""The open networks by digest, for as long as a model or a study in this process uses them."""
+_OPENING = threading.Lock()
 
 
 def pack(graph: bytes, tokenizer: bytes) -> bytes:
@@ -45,37 +48,18 @@ def _unpack(packed: bytes) -> list[bytes]:
         raise unusable(f"its files are damaged ({error})") from error
 
 
-class Files:
-    """The packed files of one digest. They are read and opened when a text is first embedded."""
+def open_network(digest: str, read: Callable[[], bytes]) -> "Network":
+    """The network of the packed files that `read` gives, unless one of their digest is open."""
+    # onnxruntime takes tens of megabytes, which most processes never need.
+    from annealed_engine.sentences.network import Network
 
-    def __init__(self, digest: str, read: Callable[[], bytes]) -> None:
-        self.digest = digest
-        self._read = read
-        self._network: Network | None = None
-
-    def read(self) -> bytes:
-        packed = self._read()
-        if sha256(packed).hexdigest() != self.digest:
-            raise unusable("its files do not match their digest")
-        return packed
-
-    def open(self) -> "Network":
-        # onnxruntime takes tens of megabytes, which most processes never need.
-        from annealed_engine.sentences.network import Network
-
-        if self._network is None:
-            with _OPENING:
-                self._network = _OPEN.get(self.digest) or Network(*_unpack(self.read()))
-                _OPEN[self.digest] = self._network
-        return self._network
-
-
-_OPEN: WeakValueDictionary[str, "Network"] = WeakValueDictionary()
-"""By digest, for as long as a model or a study in this process uses them."""
-_OPENING = threading.Lock()
+    with _OPENING:
+        network = _OPEN[digest] = _OPEN.get(digest) or Network(*_unpack(read()))
+    return network
 
 
 def absent(card: Card) -> NoReturn:
+    """The `source` of an encoder whose files are not at hand."""
     raise InvalidEncoder(
         "encoder_missing",
         f"The model needs the sentence encoder {card.name} with the digest {card.digest[:12]}, "
@@ -83,24 +67,32 @@ def absent(card: Card) -> NoReturn:
     )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SentenceEncoder:
-    """A card, with the files that it names."""
+    """A card, with the files that it names. They are read when a text is first embedded."""
 
     card: Card
-    files: Files
+    source: Callable[[], bytes]
+    """Gives the packed files."""
+    network: "Network | None" = None
 
-    @staticmethod
-    def of(card: Card, read: Callable[[], bytes]) -> "SentenceEncoder":
-        """`read` gives the packed files."""
-        return SentenceEncoder(card, Files(card.digest, read))
+    def read(self) -> bytes:
+        """The packed files, checked against the card."""
+        packed = self.source()
+        if sha256(packed).hexdigest() != self.card.digest:
+            raise unusable("its files do not match their digest")
+        return packed
+
+    def open(self) -> "Network":
+        self.network = self.network or open_network(self.card.digest, self.read)
+        return self.network
 
     def embed(self, texts: Sequence[str], map_blocks: MapBlocks = map) -> Vectors:
         if not texts:
             return np.empty((0, self.card.dimensions), np.float16)
-        return self.files.open().embed(texts, self.card, map_blocks).astype(np.float16)
+        return self.open().embed(texts, self.card, map_blocks).astype(np.float16)
 
     def check(self) -> None:
         """Refuse files that do not work as the card says."""
-        if self.files.open().try_out(self.card) != self.card.dimensions:
+        if self.open().try_out(self.card) != self.card.dimensions:
             raise unusable(f"it does not give {self.card.dimensions} dimensions, as its card says")

@@ -18,15 +18,16 @@ from pydantic import ValidationError
 
 from annealed_engine.errors import InvalidEncoder, Notice
 from annealed_engine.sentences.card import Card, Overrides, Usage, unusable
-from annealed_engine.sentences.encoder import Files, SentenceEncoder, pack
+from annealed_engine.sentences.encoder import SentenceEncoder, open_network, pack
 
 Folder: TypeAlias = Path | zipfile.Path
 MAX_BYTES = 2**31 - 2**24
-"""Of the network and the tokenizer together. One ONNX file cannot hold more than 2 GiB."""
+"""The most for the network and the tokenizer together. An ONNX file holds at most 2 GiB."""
 _MAX_SETTINGS_BYTES = 4 << 20
+"""The most for a file of settings or a README, which is read whole."""
 _GRAPHS = "onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"
 _MOST_TOKENS = 512
-"""Unless more are asked for: time and memory grow with the square of the tokens."""
+"""The default limit on a text's tokens, with whose square time and memory grow."""
 _POOLING_FLAGS = {
     "pooling_mode_cls_token": "cls",
     "pooling_mode_max_tokens": "max",
@@ -46,6 +47,8 @@ _ASSUMED_POOLING = Notice(
 
 
 class Published(NamedTuple):
+    """An encoder as it was read, and what had to be assumed about it."""
+
     encoder: SentenceEncoder
     notices: list[Notice]
 
@@ -58,8 +61,7 @@ def read_encoder(
     with _opened(Path(path)) as folder:
         packed = _read_files(folder)
         digest = sha256(packed).hexdigest()
-        files = Files(digest, lambda: packed)
-        network, notices = files.open(), []
+        network, notices = open_network(digest, lambda: packed), []
         own = _read_usage(folder)
         if network.pools and "pooling" not in asked:
             own["pooling"] = None
@@ -69,7 +71,7 @@ def read_encoder(
         usage = Usage.model_validate({"pooling": "mean"} | own | asked)
     facts = {"digest": digest, "dimensions": network.try_out(usage), "bytes": len(packed)}
     card = Card.model_validate({"name": name} | facts | usage.model_dump())
-    return Published(SentenceEncoder(card, files), notices)
+    return Published(SentenceEncoder(card, lambda: packed, network), notices)
 
 
 @contextmanager

@@ -125,7 +125,7 @@ class Structure(Tagged, ABC):
 
     def graph(self, row: Node) -> Node:
         """`scores` for an export."""
-        raise CannotExport("cannot_export", f"A structure of {self.kind} cannot be exported.")
+        raise CannotExport(f"A structure of {self.kind} cannot be exported.")
 
     def probes(self, count: int, width: int, rng: np.random.Generator) -> Doubles:
         """Encoded rows on which to measure rounding, best drawn near where the classes meet."""

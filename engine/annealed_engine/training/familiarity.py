@@ -15,11 +15,12 @@ from annealed_engine.classifier.familiarity.bins import Binning, Categories, Num
 from annealed_engine.classifier.familiarity.measure import Measure
 from annealed_engine.classifier.familiarity.scale import Familiarity, read_distances, with_entropy
 from annealed_engine.classifier.familiarity.tables import DependenceTree, Ellipsoid
-from annealed_engine.classifier.familiarity.texts import Centres, Words, embeddings_of
+from annealed_engine.classifier.familiarity.texts import Centres, Words
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.values import MISSING
 from annealed_engine.errors import InvalidSettings
+from annealed_engine.features.embeddings import embed_column
 from annealed_engine.learners.annealing.clusters import cluster_classes
 from annealed_engine.learners.annealing.training_set import Rows
 from annealed_engine.numerics.arrays import Doubles, Indices
@@ -157,10 +158,8 @@ class _Summaries:
     def _fit_centres(self, name: str, sample: Examples) -> Centres:
         column, order = sample.values.strings[name], np.argsort(sample.labels, kind="stable")
         order = order[column.codes[order] != MISSING]
-        points, labels = (
-            embeddings_of(column.take(order), name, self._encoding),
-            sample.labels[order],
-        )
+        points = embed_column(column.take(order), self._encoding.sentence_encoders[name])
+        labels = sample.labels[order]
         if not len(order):
             return Centres(name, np.zeros((1, points.shape[1]), np.float32))
         counts = (np.unique_counts(labels).counts // _ROWS_PER_CENTRE).clip(1, _MOST_CENTRES)

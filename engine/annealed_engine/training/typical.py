@@ -22,7 +22,7 @@ _SHOWN_CHARACTERS = 500
 
 def find_typical(classifier: Classifier, rows: Examples) -> tuple[TypicalExample, ...]:
     """By class; for a model of prototypes, one for each in their order."""
-    spans = [(part, span) for part, span in classifier.encoding.spans if part.cards]
+    spans = [(part, span) for part, span in classifier.encoding.spans if part.sentence_encoders]
     if not spans:
         return ()
     space = Encoding(tuple(part for part, _ in spans))

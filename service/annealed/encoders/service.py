@@ -45,7 +45,7 @@ def list_all(session: Session) -> Sequence[EncoderRow]:
 
 def open_encoder(backend: Backend, row: EncoderRow) -> SentenceEncoder:
     card = Card.model_validate(row.card)
-    return SentenceEncoder.of(card, partial(backend.storage.read, row.file_key))
+    return SentenceEncoder(card, partial(backend.storage.read, row.file_key))
 
 
 def read_files(backend: Backend, card: Card) -> bytes:
@@ -100,7 +100,7 @@ class SavedEncoder:
 
 @contextmanager
 def saving(backend: Backend, encoder: SentenceEncoder) -> Iterator[SavedEncoder]:
-    with backend.storage.sealed_drafts({("encoders", ".zip"): encoder.files.read()}) as (draft,):
+    with backend.storage.sealed_drafts({("encoders", ".zip"): encoder.read()}) as (draft,):
         yield SavedEncoder(encoder.card, draft)
 
 

@@ -16,7 +16,7 @@ from annealed_engine.columns.schema import Column, ColumnType
 from annealed_engine.explanations.listings import list_prototypes, list_weights
 from annealed_engine.export.c import Precision
 from annealed_engine.export.formats import FORMATS
-from annealed_engine.features.redaction import RedactedEncoding
+from annealed_engine.features.encoding import RedactedEncoding
 
 LISTED_CATEGORIES = 100
 _PROPERTIES: dict[ColumnType, Json] = {

@@ -55,11 +55,11 @@ def _find_new_encoders(
     backend: Backend, classifier: Classifier, may_add: bool
 ) -> list[SentenceEncoder]:
     """Those that the file carries and the service lacks. None is run before that is allowed."""
-    used = classifier.encoding.sentence_encoders
+    used = classifier.encoding.sentence_encoders.values()
     with backend.database.read() as session:
         new = {x.card.digest: x for x in used if encoders.find_files(session, x.card) is None}
     for each in new.values():
-        each.files.read()
+        each.read()
         if not may_add:
             raise Forbidden(
                 "forbidden",

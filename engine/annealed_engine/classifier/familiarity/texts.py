@@ -139,11 +139,6 @@ class Centres(Measure):
         return [Signal(f"text {self.name}", 0.005, _MEANING_WEIGHT, is_text=True)]
 
     def distances(self, values: Values, encoding: Encoding) -> Doubles:
-        column = values.strings[self.name]
-        cosines = (embeddings_of(column, self.name, encoding) @ self.centres.T).max(axis=1)
+        column, encoder = values.strings[self.name], encoding.sentence_encoders[self.name]
+        cosines = (embed_column(column, encoder) @ self.centres.T).max(axis=1)
         return np.where(column.codes == MISSING, np.nan, 1 - cosines.astype(np.float64))[:, None]
-
-
-def embeddings_of(column: Strings, name: str, encoding: Encoding) -> Floats:
-    part = next(each for each in encoding.parts if name in each.cards)
-    return embed_column(column, part.sentence_encoders[0])

@@ -149,7 +149,7 @@ def _sufficient_tolerance(problem: Problem) -> float:
 
 
 def _default_l2(problem: Problem) -> float:
-    has_text = any(part.kind == "text" or part.cards for part in problem.encoding.parts)
+    has_text = any(part.kind == "text" or part.sentence_encoders for part in problem.encoding.parts)
     l2 = _DEFAULT_TEXT_L2 if has_text else _DEFAULT_L2 * _L2_FACTOR ** _crowding(problem)
     mean_weight = 1.0 if problem.weights is None else float(problem.weights.mean(dtype=np.float64))
     return min(l2 * mean_weight, MAX_PENALTY)

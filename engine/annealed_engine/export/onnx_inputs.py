@@ -21,6 +21,8 @@ _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 
 
 class StringInputs(Inputs):
+    """Tests a category by a regular expression of its likely spellings."""
+
     def look_up(self, questions: Sequence[LookUp]) -> Node:
         return graph.join([self._answer(each) for each in questions])
 
@@ -35,9 +37,8 @@ class StringInputs(Inputs):
         # A table would need every spelling. A pattern for each binary digit of the answer does not.
         total = graph.zero(np.int64) - 1
         for digit in (1 << place for place in range(max(spellings, default=0).bit_length())):
-            if words := [
-                word for number, own in spellings.items() if number & digit for word in own
-            ]:
+            words = [word for number, own in spellings.items() if number & digit for word in own]
+            if words:
                 total += self._is_spelled(name, words).cast(np.int64) * digit
         return total.unless(self.is_missing(name), answers[offered.index("")])
 
@@ -67,11 +68,8 @@ class StringInputs(Inputs):
         starts = range(0, len(words) or 1, _MOST_ALTERNATIVES)
         patterns = (_any_of(words[start : start + _MOST_ALTERNATIVES]) for start in starts)
         first, *rest = (graph.matches(name, f"{flags}{_SPACE}{each}{_SPACE}") for each in patterns)
-        return (
-            sum((each.cast(np.int64) for each in rest), first.cast(np.int64)).compare(">", 0)
-            if rest
-            else first
-        )
+        count = sum((each.cast(np.int64) for each in rest), first.cast(np.int64))
+        return count.compare(">", 0) if rest else first
 
     def contains(self, name: str, fragment: str) -> Node:
         return graph.matches(name, f"(?is).*{_any_form(fragment)}.*")

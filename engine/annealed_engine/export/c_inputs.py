@@ -4,9 +4,10 @@ A column's codes count the categories and prefixes that the graph asks about, in
 it first does. A value that is none of those categories has the code of its longest prefix, or -1.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -33,8 +34,7 @@ class Role(IntEnum):
     MISSING = 4
 
 
-@dataclass(frozen=True)
-class _Coded:
+class _Coded(NamedTuple):
     role: Role
     text: str
 
@@ -47,22 +47,17 @@ class CodedInputs(Inputs):
     def __init__(self, schema: Schema, real: DTypeLike) -> None:
         super().__init__(schema, real)
         self.number_names = (*self.number_names, *self.categorical)
-        self._codes: dict[str, dict[tuple[Role, str], _Coded]] = {
-            name: {} for name in self.categorical
-        }
+        self._codes: dict[str, dict[tuple[Role, str], _Coded]] = defaultdict(dict)
 
     def look_up(self, questions: Sequence[LookUp]) -> Node:
         tables, if_missing = [], []
         for name, levels, locate in questions:
             # The place of a missing value gets a code too, so that codes are usually positions.
             self._add(name, Role.CATEGORY, [level or "" for level in levels])
-            texts = [
-                each.text * (each.role == Role.CATEGORY) for each in self._codes[name].values()
-            ]
+            coded = self._codes[name].values()
+            texts = [text if role == Role.CATEGORY else "" for role, text in coded]
             *answers, missing = locate(self._read(name, [*texts, ""])).tolist()
-            table = np.where(
-                [each.role == Role.PREFIX for each in self._codes[name].values()], -1, answers
-            )
+            table = np.where([role == Role.PREFIX for role, _ in coded], -1, answers)
             tables.append(table[: np.flatnonzero(table >= 0).max(initial=-1) + 1].astype(np.int64))
             if_missing.append(missing)
         given, counts = self.numbers([each.name for each in questions]), list(map(len, tables))
@@ -90,9 +85,8 @@ class CodedInputs(Inputs):
 
     def contains(self, name: str, fragment: str) -> Node:
         raise CannotExport(
-            "cannot_export",
             f"An indicator looks for {quote(fragment)} inside {quote(name)}, and C takes a "
-            "category as a number. Use ONNX or the native file.",
+            "category as a number. Use ONNX or the native file."
         )
 
     def spellings(self, name: str) -> list[tuple[Role, str]]:
@@ -108,7 +102,7 @@ class CodedInputs(Inputs):
             if code != MISSING
         }
         for each, others in offered.items():
-            entries.append((each.role, each.text))
+            entries.append(each)
             key, is_prefix = self._key(name, each.text), each.role == Role.PREFIX
             seen = {each.text.encode() if reading.keeps_case else each.text.encode().lower()}
             for word in others:
