@@ -6,7 +6,7 @@ import re
 import annealed.errors  # noqa: F401  (defines the service's refusals)
 from annealed.error_codes import ERROR_CODES
 from annealed_engine.columns.reading import DOUBTS
-from annealed_engine.errors import Refusal
+from annealed_engine.errors import CannotExport, Refusal
 from tests.journey import REPOSITORY
 
 OF_THE_FRAMEWORK = {"bad_request", "method_not_allowed", "not_found"}
@@ -25,7 +25,8 @@ def literals(node):
 
 
 def raised_codes():
-    refusals, codes = names_of(Refusal), set(OF_THE_FRAMEWORK)
+    refusals = names_of(Refusal) - names_of(CannotExport)
+    codes = {*OF_THE_FRAMEWORK, CannotExport("It has one code, and is given none.").code}
     for path in [*REPOSITORY.glob("engine/**/*.py"), *REPOSITORY.glob("service/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             is_call = isinstance(node, ast.Call) and node.args
