@@ -28,6 +28,21 @@ _NOTHING_LEARNED = Notice(
 
 
 @dataclass(frozen=True, eq=False)
+class Teacher:
+    """A candidate that students learn from, and the folds that it was fitted on."""
+
+    candidate: Candidate
+    folds: Sequence[int]
+
+    def briefs(self, study: Study) -> dict[int, Brief]:
+        """A fold's student learns from that fold's teacher, who never saw its held-out rows."""
+        return {
+            fold: Brief(study.max_bytes, self.candidate.assemble(study, place))
+            for place, fold in enumerate(self.folds)
+        }
+
+
+@dataclass(frozen=True, eq=False)
 class Finalist:
     """Weighted fits, with the tuning and the predictions that validation gave them, if any."""
 
@@ -42,6 +57,7 @@ class Finalist:
     brief: Brief = OPEN
     """What its last fit was asked."""
     weight_bits: Bits | None = None
+    teacher: Teacher | None = None
 
     def rounded(self, bits: Bits) -> "Finalist":
         return replace(self, parts=[(round_fit(fit, bits), weight) for fit, weight in self.parts])

@@ -35,7 +35,9 @@ from annealed_engine.training.embedding import (
 )
 from annealed_engine.training.familiarity import check_familiarity_can_be_found, find_familiarity
 from annealed_engine.training.finalists import Finalist
-from annealed_engine.training.trainer import SaveCheckpoint, Trainer
+from annealed_engine.training.fitter import Fitter, SaveCheckpoint
+from annealed_engine.training.refitting import validate_on_spare_folds
+from annealed_engine.training.strategy import finalists, smallest
 
 _NOT_REFITTED = Notice(
     "not_refitted",
@@ -102,11 +104,11 @@ def train(
         check_familiarity_can_be_found(study)
     resumed = Checkpoint.load(checkpoint)
     context = context or Context()
-    trainer = Trainer(study, context, resumed, map_trials, save_checkpoint, count_threads)
-    unembedded = embed_texts(study, replace(context, threads=trainer.until(1).threads))
-    model, classifier, missed = _first_within(study, trainer)
+    fitter = Fitter(study, context, resumed, map_trials, save_checkpoint, count_threads)
+    unembedded = embed_texts(study, replace(context, threads=fitter.until(1).threads))
+    model, classifier, missed = _first_within(fitter)
     classifier = with_typical_examples(study, classifier)
-    lead, winner, candidates = model.parts[0][0], model.candidate, trainer.search.candidates
+    lead, winner, candidates = model.parts[0][0], model.candidate, fitter.search.candidates
     study.release()
 
     splits = {"train": report.Split(report.predict_on(classifier, study.examples))}
@@ -114,7 +116,7 @@ def train(
         splits["validation"] = model.validation
     splits = report.with_segments(study, classifier, splits)
     if winner is not None and not winner.was_cut_short:
-        context = trainer.until(FITTING_ENDS)
+        context = fitter.until(FITTING_ENDS)
         splits |= report.predict_stricter_splits(
             study, winner, model.options, model.tuning, context
         )
@@ -135,7 +137,7 @@ def train(
     ]
     if not model.has_every_row:
         notices.append(_NOT_REFITTED)
-    if out_of_time := trainer.search.ran_out_of_time or trainer.ran_out_of_time:
+    if out_of_time := fitter.search.ran_out_of_time or fitter.ran_out_of_time:
         notices.append(_OUT_OF_TIME)
     trace = {
         "steps": list(lead.trace),
@@ -172,18 +174,20 @@ def _check(study: Study) -> None:
     check_splits(study.labelled, study.settings.validation, study.settings.seed)
 
 
-def _first_within(study: Study, trainer: Trainer) -> tuple[Finalist, Classifier, list[Notice]]:
+def _first_within(fitter: Fitter) -> tuple[Finalist, Classifier, list[Notice]]:
     """The best model that keeps to `max_bytes` and `export`, with its decision and any warning."""
+    study = fitter.study
     sizing, limit = study.sizing, study.max_bytes
     limits: list[int] = []
     refusals: list[CannotExport] = []
-    for is_last_resort, models in enumerate((trainer.finalists, trainer.smallest)):
+    stages = partial(finalists, fitter), partial(smallest, fitter, study.folds)
+    for is_last_resort, models in enumerate(stages):
         for model in models():
             classifier = with_importance(study, model.assemble(study))
             try:
                 if not (is_last_resort or sizing.admits(classifier)):
                     continue
-                validated = trainer.validate_on_spare_folds(model)
+                validated = validate_on_spare_folds(fitter, model)
                 held_out = validated.validation.predictions if validated.validation else None
                 classifier, missed = with_decision(
                     classifier,

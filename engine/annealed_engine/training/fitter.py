@@ -1,0 +1,96 @@
+"""Runs a job's fits within its time limit, and offers checkpoints as they go."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from annealed_engine.errors import OutOfTime
+from annealed_engine.learners.base import Context, Fit, Step
+from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.selection.checkpoint import Checkpoint
+from annealed_engine.selection.search import MapTrials, Search
+from annealed_engine.selection.study import Brief, Study
+from annealed_engine.selection.time_limit import FITTING_ENDS
+from annealed_engine.selection.trials import Trial, TrialResult, run_trial
+from annealed_engine.settings import LearnerOptions
+
+SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
+
+
+class Fitter:
+    """One attempt at a study: its clock, its search over folds, and its fits on every row."""
+
+    def __init__(
+        self,
+        study: Study,
+        context: Context,
+        resumed: Checkpoint,
+        map_trials: MapTrials | None,
+        save: SaveCheckpoint | None,
+        count_threads: Callable[[], int] | None,
+    ) -> None:
+        self.study = study
+        self._context = replace(context, seed=study.settings.seed)
+        self._paused = resumed.final
+        self._save = save or (lambda _: None)
+        self._count_threads = count_threads or (lambda: context.threads)
+        self._limit = replace(study.time_limit, started=study.time_limit.started - resumed.seconds)
+        self.search = Search(
+            study, context, map_trials or self._run_here, resumed.candidates, self._offer_checkpoint
+        )
+        self._final_steps = 0
+        self.ran_out_of_time = False
+
+    def deadline(self, share: float) -> float | None:
+        return self._limit.deadline(share, self._context.deadline)
+
+    def until(self, share: float) -> Context:
+        """A silent context that ends at this share of the time limit."""
+        seed, check_cancelled = self._context.seed, self._context.check_cancelled
+        return Context(seed, self._count_threads(), self.deadline(share), check_cancelled)
+
+    def forecast(self, options: LearnerOptions, fold: int | None = 0) -> float:
+        """The nominal seconds of the first fit of a lane with these options."""
+        study, learner = self.study, LEARNERS[options.kind]
+        proposal = next(learner.propose(options, study.problem(options, fold)))
+        first = study.portfolio.lanes(study.classes)[0]
+        return learner.forecast(proposal, study.problem(first, fold))
+
+    def too_short(self, fold: int | None = 0) -> OutOfTime:
+        """The error for a time limit that left no model."""
+        first = self.study.portfolio.lanes(self.study.classes)[0]
+        return self._limit.too_short(fit_seconds=self.forecast(first, fold))
+
+    def fit_every_row(
+        self,
+        options: LearnerOptions,
+        start: Fit | None,
+        progress: float,
+        brief: Brief,
+        with_costs: bool = True,
+    ) -> Fit:
+        """A fit with no row held out, which reports its steps from this `progress` on."""
+
+        def relay(step: Step) -> None:
+            self._final_steps += 1
+            done = progress + (0.98 - progress) * self._final_steps / (self._final_steps + 10)
+            self._context.report(step | {"progress": done})
+
+        context = replace(self.until(FITTING_ENDS), report=relay, save=self._offer_checkpoint)
+        if self._paused is not None and self._paused.structure.kind == options.kind:
+            start, self._paused = self._paused, None
+        problem = self.study.problem(options, None, brief)
+        if problem.costs is not None and not with_costs:
+            problem = replace(problem, costs=None)
+        fit = LEARNERS[options.kind].fit(problem, options, context, start)
+        self.ran_out_of_time |= fit.was_cut_short
+        return fit
+
+    def _run_here(self, trials: Sequence[Trial]) -> list[TrialResult | None]:
+        context = replace(self._context, threads=self._count_threads())
+        return [run_trial(self.study, trial, context) for trial in trials]
+
+    def _offer_checkpoint(self, make_fit: Callable[[], Fit | None] = lambda: None) -> None:
+        seconds, fitted = time.monotonic() - self._limit.started, tuple(self.search.fitted)
+        self._save(lambda: Checkpoint(fitted, make_fit(), seconds).dump())

@@ -1,0 +1,118 @@
+"""Fits a search's winner again: on every row, and on the folds that the search did without."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from annealed_engine.errors import OutOfTime
+from annealed_engine.selection.assembly import Weighted, assemble
+from annealed_engine.selection.candidates import Candidate, conclude
+from annealed_engine.selection.comparison import choose
+from annealed_engine.selection.race import budget_of
+from annealed_engine.selection.rounding import round_fit, rounded_scores
+from annealed_engine.selection.search import SEARCH_SHARE
+from annealed_engine.selection.study import OPEN, Brief
+from annealed_engine.selection.time_limit import FOLDS_END
+from annealed_engine.training import report
+from annealed_engine.training.finalists import Finalist, Teacher, add_up_folds, validate_winner
+from annealed_engine.training.fitter import Fitter
+
+
+def deliver(
+    fitter: Fitter,
+    field: Sequence[Candidate],
+    brief: Brief,
+    folds_end: float = FOLDS_END,
+    rivals: Sequence[Candidate] = (),
+) -> Iterator[Finalist]:
+    """Each candidate, best first: as fitted on every row, and then as it was validated."""
+    study, remaining = fitter.study, list(field)
+    while remaining:
+        winner = choose(remaining, by_size=study.portfolio.prefers_small)
+        judged = list(rivals or remaining)
+        remaining.remove(winner)
+        if winner.options.is_pool:
+            if any(map(study.adds_up, winner.options.models())):
+                folds = _affordable_folds(fitter, winner)
+                winner = fitter.search.complete(winner, folds, fitter.deadline(folds_end))
+            judged = [winner]
+        validated = replace(validate_winner(study, winner, judged), brief=brief)
+        if study.second is None:
+            yield _on_every_row(fitter, validated, winner)
+        yield validated
+
+
+def validate_on_spare_folds(fitter: Fitter, model: Finalist) -> Finalist:
+    """The latest finalist, with predictions for the rows that its search never held out.
+
+    The fits are made for that alone, so the model stays as it is.
+    """
+    study, winner, tuning = fitter.study, model.candidate, model.tuning
+    if not (winner and tuning and model.validation) or winner.was_cut_short:
+        return model
+    deadline = fitter.deadline(FOLDS_END)
+    briefs = dict.fromkeys(study.spare_folds, Brief(model.brief.max_bytes))
+    if winner.is_taught and model.teacher:
+        briefs = _taught_on_spare_folds(fitter, model.teacher, deadline)
+    if not (fitted := fitter.search.fit_again(winner, briefs, deadline)):
+        return model
+    scores = [
+        sum(w * rounded_scores(study, each, fold, winner.bits) for each, w in members)
+        for fold, members in fitted.items()
+    ]
+    decisions, probabilities = conclude(study, winner.options.kind, tuning, np.concatenate(scores))
+    known = model.validation.predictions
+    validation = report.on_held_out(
+        study,
+        [*study.folds, *fitted],
+        np.concatenate([known.decisions, decisions]),
+        np.concatenate([known.probabilities, probabilities]),
+    )
+    return replace(model, validation=validation)
+
+
+def _taught_on_spare_folds(
+    fitter: Fitter, teacher: Teacher, deadline: float | None
+) -> dict[int, Brief]:
+    """A student's briefs. The teacher is first fitted on the folds that it lacks."""
+    study, candidate = fitter.study, teacher.candidate
+    briefs = teacher.briefs(study)
+    lacking = {fold: OPEN for fold in study.spare_folds if fold not in briefs}
+    for fold, members in fitter.search.fit_again(candidate, lacking, deadline).items():
+        parts = [(each.fit, weight) for each, weight in members]
+        classifier = assemble(study, parts, candidate.options, candidate.tuning)
+        briefs[fold] = Brief(study.max_bytes, classifier)
+    return {fold: briefs[fold] for fold in study.spare_folds if fold in briefs}
+
+
+def _on_every_row(fitter: Fitter, validated: Finalist, winner: Candidate) -> Finalist:
+    """Each member with its folds added up, or fitted again, or else as it was validated."""
+    study, brief = fitter.study, validated.brief
+    parts: list[Weighted] = []
+    has_every_row = True
+    for member, (fit, weight) in zip(winner.members, validated.parts, strict=True):
+        if winner.options.is_pool and study.adds_up(member.options):
+            parts.append(add_up_folds(study, member, weight))
+            has_every_row &= len(study.folds) > 1 or list(study.folds) == list(study.plan.final)
+            continue
+        refit = None
+        # Only a whole fit shares the calibration and the metrics of another whole fit.
+        if not member.was_cut_short:
+            try:
+                refit = fitter.fit_every_row(member.with_length(), fit, SEARCH_SHARE, brief)
+            except OutOfTime:
+                fitter.ran_out_of_time = True
+        is_whole = refit is not None and not refit.was_cut_short
+        parts.append((round_fit(refit, member.bits) if refit and is_whole else fit, weight))
+        has_every_row &= is_whole
+    return replace(validated, parts=parts, has_every_row=has_every_row)
+
+
+def _affordable_folds(fitter: Fitter, committee: Candidate) -> Sequence[int]:
+    """The final folds; fewer on a table so wide that all would take the budget twice over."""
+    study = fitter.study
+    if study.settings.time_limit_s is not None:
+        return study.plan.final
+    seconds = sum(map(fitter.forecast, committee.options.models()))
+    return study.plan.final[: max(int(2 * budget_of(study) / seconds), len(study.folds))]
