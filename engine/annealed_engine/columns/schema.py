@@ -38,13 +38,11 @@ class Schema(ColumnSet):
         if self.sparse_width and not source.sparse_width:
             check_names(self, offered, "error")
 
-    def batches(
-        self, source: TableSource, absent: Absent = "error", keep: Sequence[str] = ()
-    ) -> Iterator[Table]:
-        """The rows of a source with what `parse` needs, and the cells of the columns to `keep`."""
+    def batches(self, source: TableSource, absent: Absent = "error") -> Iterator[Table]:
+        """The rows of a source, with what `parse` needs."""
         own = {column.name: column for column in source.columns}
         bound = self.bind(own, absent)
-        names = [*bound.values(), *keep]
+        names = list(bound.values())
         if self.sparse_width:
             names += [name for name in own if self.sparse_position(name) is not None]
         numbers = {
@@ -52,7 +50,7 @@ class Schema(ColumnSet):
             for column in self._as_found_in(own, bound)
             if column.name in bound and column.reads_plainly
         }
-        return source.batches(names, sparse=self.sparse_width > 0, numbers=numbers - set(keep))
+        return source.batches(names, sparse=self.sparse_width > 0, numbers=numbers)
 
     def _as_found_in(self, own: Mapping[str, Profile], bound: Mapping[str, str]) -> list[Column]:
         """The quantities and then the words, each with its reading in a table of `own` columns."""

@@ -11,7 +11,7 @@ from annealed_engine.classifier.profile import Answers, TrainingProfile
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.metrics.shift import compare_counts
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices
+from annealed_engine.numerics.arrays import Doubles
 
 MAX_COLUMNS = 1_000
 _COLUMNS_WITH_BINS = 10
@@ -75,23 +75,6 @@ class Drift(BaseModel):
         description="The mean probability that a label which was given is wrong."
     )
     training_expected_error: float | None
-
-
-class DriftCounter:
-    """Adds up blocks of rows, for a model that may have no profile."""
-
-    def __init__(self, profile: TrainingProfile | None) -> None:
-        self._profile = profile
-        self._counts = np.zeros(0 if profile is None else len(profile.counts))
-
-    def add(self, values: Values, decisions: Indices, probabilities: Floats) -> None:
-        if self._profile is not None:
-            self._counts += self._profile.count(values, decisions, probabilities)
-
-    def measure(self) -> dict[str, Any] | None:
-        if self._profile is None:
-            return None
-        return measure_drift(self._profile, self._counts).model_dump()
 
 
 def find_drift(classifier: Classifier, values: Values) -> dict[str, Any]:

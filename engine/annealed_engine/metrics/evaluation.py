@@ -1,8 +1,8 @@
 """A fitted classifier measured on a labelled table, a batch at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,13 +11,15 @@ from annealed_engine.classifier.ranges import Finding
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED, read_labels
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.segments import Segmentation, read_segments
-from annealed_engine.columns.table import TableSource
+from annealed_engine.columns.table import Table, TableSource
 from annealed_engine.errors import InvalidData, Notice
-from annealed_engine.metrics.drift import DriftCounter
 from annealed_engine.metrics.headline import Objective, warn_if_guessing
 from annealed_engine.metrics.summary import measure
 from annealed_engine.numerics.arrays import Flags, Floats, Indices
 from annealed_engine.settings import Decision
+
+Answers: TypeAlias = tuple[Indices, Floats, Counter[Finding]]
+"""Some rows' decisions and probabilities, and how many of the rows had each finding."""
 
 
 def evaluate(
@@ -28,10 +30,31 @@ def evaluate(
     skipped: Flags | None = None,
     weights: Floats | None = None,
     segment_by: Sequence[str] = (),
-    drift: DriftCounter | None = None,
 ) -> tuple[dict[str, Any], list[Notice]]:
     """The metrics, and what the user should know of the rows."""
-    schema, settings = classifier.schema, classifier.settings
+
+    def answer(table: Table) -> Answers:
+        check_cancelled()
+        values = classifier.schema.parse(table)
+        decisions, probabilities, notices = classifier.predict(values, decision)
+        found = classifier.findings(values) if notices else []
+        return decisions, probabilities, Counter({each: len(rows) for each, rows in found})
+
+    answers = (answer(table) for table in classifier.schema.batches(source))
+    return evaluate_answers(classifier, source, answers, decision, skipped, weights, segment_by)
+
+
+def evaluate_answers(
+    classifier: Classifier,
+    source: TableSource,
+    answers: Iterable[Answers],
+    decision: Decision | None = None,
+    skipped: Flags | None = None,
+    weights: Floats | None = None,
+    segment_by: Sequence[str] = (),
+) -> tuple[dict[str, Any], list[Notice]]:
+    """`evaluate`, for a caller that has its own way to score all the rows in order."""
+    settings = classifier.settings
     labels = read_labels(source, settings.target, settings.labels, classifier.classes)
     if skipped is not None:
         labels.codes[skipped] = UNLABELLED
@@ -41,15 +64,11 @@ def evaluate(
     decisions = np.empty(source.row_count, dtype=np.intp)
     probabilities = np.empty((source.row_count, len(classifier.classes)), dtype=np.float32)
     findings: Counter[Finding] = Counter()
-    for table in schema.batches(source):
-        check_cancelled()
-        values = schema.parse(table)
-        rows = slice(table.first_row, table.first_row + len(table))
-        decisions[rows], probabilities[rows], notices = classifier.predict(values, decision)
-        if drift is not None:
-            drift.add(values, decisions[rows], probabilities[rows])
-        if notices:
-            findings += {each: len(found) for each, found in classifier.findings(values)}
+    rows = slice(0)
+    for own_decisions, own_probabilities, found in answers:
+        rows = slice(rows.stop, rows.stop + len(own_decisions))
+        decisions[rows], probabilities[rows] = own_decisions, own_probabilities
+        findings += found
 
     segments = segments_for(classifier, source, segment_by)
     metrics = measure_classifier(

@@ -1,4 +1,4 @@
-"""Runs one job or trial at a time, while a second thread keeps the lease and watches memory."""
+"""Runs one job or piece at a time, while a second thread keeps the lease and watches memory."""
 
 import gc
 import os
@@ -79,9 +79,9 @@ class JobExecutor:
                 self._attempt = None
             self._shed_memory()
 
-    def run_trial(self, job_id: str, attempt: int, trial: bytes) -> bytes | None:
+    def run_piece(self, job_id: str, attempt: int, piece: bytes) -> bytes | None:
         with structlog.contextvars.bound_contextvars(job_id=job_id), self._slot.occupied():
-            return self._helper.run_trial(job_id, attempt, trial)
+            return self._helper.run_piece(job_id, attempt, piece)
 
     def leave(self, reason: str, change: Change | None = None) -> NoReturn:
         """End the process. Unless `change` ends its job, that is left for another to resume."""
@@ -150,7 +150,7 @@ class JobExecutor:
         self._helper.sync()
 
     def _watch(self) -> None:
-        work = self._attempt or self._helper.trial
+        work = self._attempt or self._helper.piece
         if work is None:
             return
         if self._measure_own_memory() > self._memory_limit:

@@ -15,6 +15,7 @@ rows. Fields are named by position, so a user's column name is never more than a
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -165,15 +166,13 @@ class StoredSource:
         sparse = sparse and self.sparse_width > 0
         wanted = {self.fields[name]: name for name in names}
         columns = {column.name: column for column in self.columns}
-        end = 0
-        for group, matrices in enumerate(self._matrices):
-            start, end = end, end + self._footer.row_group(group).num_rows
+        for group, (start, end) in enumerate(pairwise([0, *self.group_ends])):
             first, last = max(start, rows.start), min(end, rows.stop)
             if first >= last:
                 continue
             read = partial(parquet.read_row_group, group, use_threads=False)
             span = slice(first - start, last - start)
-            cells, blocks = _read_cells(read, span, matrices, wanted, numbers)
+            cells, blocks = _read_cells(read, span, self._matrices[group], wanted, numbers)
             yield Table(
                 cells,
                 self._block(read(_SPARSE_FIELDS)[span]) if sparse else None,
@@ -183,6 +182,12 @@ class StoredSource:
                 row_count=last - first,
                 numbers=blocks,
             )
+
+    @cached_property
+    def group_ends(self) -> list[int]:
+        """Where each row group ends. The file may hold rows beyond the dataset's last."""
+        groups = map(self._footer.row_group, range(self._footer.num_row_groups))
+        return [min(end, self.row_count) for end in accumulate(each.num_rows for each in groups)]
 
     @cached_property
     def blank_rows(self) -> list[int]:

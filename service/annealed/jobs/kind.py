@@ -14,10 +14,10 @@ from annealed_engine.numerics.arrays import Allocate
 RequestT = TypeVar("RequestT", bound=BaseModel)
 
 
-class TrialRunner(Protocol):
-    """Runs the parts of a job that its worker lends to free ones."""
+class PieceRunner(Protocol):
+    """Runs the pieces that a job lends to free workers: trials of a search, or blocks of rows."""
 
-    def __call__(self, trial: Any, context: Context, /) -> object: ...
+    def __call__(self, piece: Any, context: Context, /) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class JobKind(Generic[RequestT]):
     _: KW_ONLY
     result: type[BaseModel]
     """Describes what the job's `commit` returns."""
-    open_trials: Callable[[Backend, RequestT, Allocate], TrialRunner] | None = None
-    """Prepares another worker to help, if the job lends trials."""
+    open_pieces: Callable[[Backend, RequestT, Allocate], PieceRunner] | None = None
+    """Prepares another worker to help, if the job lends pieces."""
     warm_up: Callable[[], None] = lambda: None
     """Loads what would slow a worker's first job, before the worker takes any."""

@@ -1,16 +1,17 @@
 """The tasks of the jobs that score a stored dataset."""
 
+from contextlib import closing
 from typing import Any
 
 from sqlalchemy.orm import Session
 
 from annealed.datasets import service as datasets
-from annealed.datasets.blanks import WithBlankRows
 from annealed.datasets.stored import StoredSource
 from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind
 from annealed.models import service as models
-from annealed.predictions.batches import Scorer
+from annealed.predictions.batches import write_batch
+from annealed.predictions.blocks import Scorer, Scoring
 from annealed.predictions.schemas import (
     BatchRequest,
     BatchResult,
@@ -19,9 +20,8 @@ from annealed.predictions.schemas import (
 )
 from annealed.predictions.tables import BatchRow
 from annealed.store.backend import Backend
-from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.errors import Notice
 from annealed_engine.metrics import evaluation
-from annealed_engine.metrics.drift import DriftCounter
 
 
 class _StoredEvaluation(EvaluationRequest):
@@ -33,17 +33,17 @@ class _StoredBatch(BatchRequest):
 
 
 def evaluate(attempt: Attempt, request: _StoredEvaluation) -> None:
-    classifier, source = _open(attempt.backend, request.model_id, request.dataset_id)
-    drift = DriftCounter(classifier.profile)
-    metrics, notices = evaluation.evaluate(
-        classifier,
-        source,
-        request.decision,
-        attempt.check_cancelled,
-        segment_by=request.segment_by or (),
-        drift=drift,
-    )
-    measured = {"metrics": metrics, "drift": drift.measure()}
+    scorer = _open_evaluation(attempt.backend, request)
+    scoring = Scoring(attempt, scorer)
+    with closing(scoring.blocks()) as blocks:
+        metrics, notices = evaluation.evaluate_answers(
+            scorer.classifier,
+            scorer.source,
+            ((each.decisions, each.probabilities, each.findings) for _, each in blocks),
+            request.decision,
+            segment_by=request.segment_by or (),
+        )
+    measured = {"metrics": metrics, "drift": scoring.measure_drift()}
 
     def commit(session: Session) -> dict[str, Any]:
         decision = attempt.request["decision"]
@@ -54,35 +54,49 @@ def evaluate(attempt: Attempt, request: _StoredEvaluation) -> None:
 
 
 def predict(attempt: Attempt, request: _StoredBatch) -> None:
-    classifier, stored = _open(attempt.backend, request.model_id, request.dataset_id)
-    source = WithBlankRows(stored)
-    scorer = Scorer(classifier, source, request)
+    scorer = _open_batch(attempt.backend, request)
+    scoring, rows = Scoring(attempt, scorer), scorer.row_count
 
     def commit(session: Session) -> dict[str, Any]:
         draft.adopt(session)
-        counts = {"rows": source.row_count, "failed_rows": scorer.failed_rows}
+        counts = {"rows": rows, "failed_rows": scoring.failed_rows}
         row = BatchRow(file_key=draft.key, **counts, **_ids(attempt))
         session.add(row)
         session.flush()
         return {"batch_id": row.id, "url": row.url, **counts, "drift": drift}
 
     with attempt.backend.storage.draft("batches", ".parquet") as draft:
-        scorer.write(
-            draft.path, lambda share: attempt.report({"phase": "score", "progress": share})
-        )
+        with closing(scoring.blocks()) as blocks:
+            write_batch(draft.path, scorer, blocks)
         draft.seal()
-        drift = scorer.drift.measure()
-        attempt.succeed(commit, scorer.notices())
+        drift = scoring.measure_drift()
+        notices = evaluation.counted_notices(scoring.findings, rows)
+        if scoring.failed_rows:
+            detail = f"{scoring.failed_rows:,} of {rows:,} rows could not be read"
+            notices.append(Notice("failed_rows", f"{detail}; see their `error`."))
+        attempt.succeed(commit, notices)
 
 
-EVALUATE = JobKind("evaluate", _StoredEvaluation, evaluate, result=EvaluationResult)
-PREDICT = JobKind("predict", _StoredBatch, predict, result=BatchResult)
-
-
-def _open(backend: Backend, model_id: str, dataset_id: str) -> tuple[Classifier, StoredSource]:
+def _open_batch(
+    backend: Backend, request: _StoredBatch, *_: object, with_blank_rows: bool = True
+) -> Scorer:
     with backend.database.read() as session:
-        dataset = datasets.find(session, dataset_id)
-    return models.open_for_measuring(backend, model_id), StoredSource.of(backend, dataset)
+        source = StoredSource.of(backend, datasets.find(session, request.dataset_id))
+    classifier = models.open_for_measuring(backend, request.model_id)
+    return Scorer(classifier, source, request, with_blank_rows=with_blank_rows)
+
+
+def _open_evaluation(backend: Backend, request: _StoredEvaluation, *_: object) -> Scorer:
+    plain = _StoredBatch(
+        model_id=request.model_id, dataset_id=request.dataset_id, decision=request.decision
+    )
+    return _open_batch(backend, plain, with_blank_rows=False)
+
+
+EVALUATE = JobKind(
+    "evaluate", _StoredEvaluation, evaluate, result=EvaluationResult, open_pieces=_open_evaluation
+)
+PREDICT = JobKind("predict", _StoredBatch, predict, result=BatchResult, open_pieces=_open_batch)
 
 
 def _ids(attempt: Attempt) -> dict[str, str]:

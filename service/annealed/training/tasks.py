@@ -1,11 +1,13 @@
 """What a worker does with a training job."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
-from annealed.cluster.trials import map_trials, reading_ahead
+from annealed.cluster.lending import Round, preparing_a_helper
 from annealed.jobs.attempt import Attempt
-from annealed.jobs.kind import JobKind, TrialRunner
+from annealed.jobs.kind import JobKind, PieceRunner
 from annealed.store.backend import Backend
 from annealed.training import unlogged
 from annealed.training.publishing import publish
@@ -14,17 +16,21 @@ from annealed.training.service import list_seen, open_study
 from annealed_engine import training
 from annealed_engine.learners.base import Context
 from annealed_engine.numerics.arrays import Allocate
-from annealed_engine.selection.trials import run_trial
+from annealed_engine.selection.study import Study
+from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.training.warm_up import warm_up
+
+READ_AHEAD_VALUES = 200_000
+"""A smaller table is read in less time than it takes to ask another worker to."""
 
 
 def train(attempt: Attempt, request: StoredTraining) -> None:
     study = open_study(attempt.backend, request, attempt.allocate)
-    with reading_ahead(attempt, study):
+    with preparing_a_helper(attempt) if _is_worth_reading_ahead(study) else nullcontext():
         outcome = training.train(
             study,
             Context(check_cancelled=attempt.check_cancelled, report=attempt.report),
-            map_trials=partial(map_trials, attempt, study),
+            map_trials=partial(_share_trials, attempt, study),
             checkpoint=attempt.read_checkpoint(),
             save_checkpoint=attempt.offer_checkpoint,
             count_threads=attempt.count_threads,
@@ -41,12 +47,27 @@ def train(attempt: Attempt, request: StoredTraining) -> None:
     )
 
 
-def open_trials(backend: Backend, request: StoredTraining, allocate: Allocate) -> TrialRunner:
+def _is_worth_reading_ahead(study: Study) -> bool:
+    is_large = study.labelled.source.row_count * len(study.schema.columns) >= READ_AHEAD_VALUES
+    is_searched = study.portfolio.spans_kinds and study.settings.validation.implied_method != "none"
+    return is_large and is_searched
+
+
+def _share_trials(
+    attempt: Attempt, study: Study, trials: Sequence[Trial]
+) -> list[TrialResult | None]:
+    """The longest are lent, since lending costs the same for any."""
+    run = partial(run_trial, study)
+    shared = Round(attempt, run, trials, preference=lambda at: (trials[at].forecast, at))
+    return list(shared.results())
+
+
+def open_trials(backend: Backend, request: StoredTraining, allocate: Allocate) -> PieceRunner:
     study = open_study(backend, request, allocate)
     study.read()
     return partial(run_trial, study)
 
 
 TRAIN = JobKind(
-    "train", StoredTraining, train, result=TrainingResult, open_trials=open_trials, warm_up=warm_up
+    "train", StoredTraining, train, result=TrainingResult, open_pieces=open_trials, warm_up=warm_up
 )
