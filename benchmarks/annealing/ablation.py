@@ -55,7 +55,7 @@ def main() -> None:
         runs[name] = [(table, seed) for seed in range(SEEDS)]
     cases = [
         *((name, "prototype", "prototypes", PROTOTYPES.get(name, 16)) for name in runs),
-        ("letter", "prototype", "prototypes", 832),
+        ("satimage", "prototype", "prototypes", 192),
         *(
             (name, kind, "units", 16)
             for kind in ("rbf", "mlp")
