@@ -15,15 +15,16 @@ class Attribution:
     """The weighted sum of what each member makes of the same two classes."""
 
     rivals: Indices
-    """(rows,), the highest class but the one explained."""
+    """For each row, the highest class but the one explained."""
     contests: list[Contest]
     """One per member."""
     baselines: Doubles
     columns: Indices
-    """Of the ensemble's encoding; the others contribute nothing."""
+    """The columns of the ensemble's encoding that may contribute."""
     amounts: Doubles
-    """(rows, columns), like `encoded`."""
+    """Their contributions: (rows, columns)."""
     encoded: Doubles
+    """Their values."""
 
 
 def attribute(

@@ -13,7 +13,7 @@ from annealed_engine.explanations.sources import Sources
 from annealed_engine.features.conditions import Rule
 from annealed_engine.features.rules import Rules
 from annealed_engine.numerics.arrays import Indices, Matrix, Sparse, as_dense
-from annealed_engine.structures.steps import like
+from annealed_engine.structures.steps import sparse_like
 
 
 class Conjunctions:
@@ -25,13 +25,13 @@ class Conjunctions:
         self._conditions = Rules(tuple((each,) for each in conditions))
         self._lengths = np.array([len(rule) for rule in rules.values()])
         self._rule_of = np.arange(len(rules)).repeat(self._lengths)
-        self._rules = _marks(self._rule_of, len(rules)).T.tocsr()
+        self._rules = _one_hot(self._rule_of, len(rules)).T.tocsr()
         owners = in_use.searchsorted([sources.number(each.column) for each in conditions])
-        self._owners = _marks(owners, len(in_use))
+        self._owners = _one_hot(owners, len(in_use))
 
     @classmethod
     def of(cls, member: Member, sources: Sources, in_use: Indices) -> "Conjunctions | None":
-        """Those that have an effect even where they do not hold, since they have a mean."""
+        """The member's rules that have a mean, and so an effect even where they do not hold."""
         if member.background is None:
             return None
         columns = member.background.columns
@@ -47,7 +47,7 @@ class Conjunctions:
 
     def set_apart(self, owners: Sparse) -> Sparse:
         """`owners`, with a further column for each of these rules, which owns its effect."""
-        own = _marks(self._places, owners.shape[0]).T
+        own = _one_hot(self._places, owners.shape[0]).T
         return sparse.hstack([owners * (1 - own.sum(axis=1))[:, None], own], format="csr")
 
     def share_out(self, effects: Matrix, values: Values) -> Matrix:
@@ -58,10 +58,10 @@ class Conjunctions:
         holds = failures == 0
         each = as_dense(effects[:, count:]).T / (failures + holds * self._lengths[:, None])
         shares = each.astype(np.float32)[self._rule_of] * (fails | holds[self._rule_of])
-        return effects[:, :count] + like(effects, shares.T) @ self._owners
+        return effects[:, :count] + sparse_like(effects, shares.T) @ self._owners
 
 
-def _marks(columns: Indices, width: int) -> Sparse:
+def _one_hot(columns: Indices, width: int) -> Sparse:
     """A row for each of `columns`, with a one there."""
     entries = np.ones(len(columns), np.float32), columns, np.arange(len(columns) + 1)
     return Sparse(entries, shape=(len(columns), width))

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.values import MISSING, Values
+from annealed_engine.explanations.sources import column_cells, write_cell
 from annealed_engine.features.ranks import balanced_shares
 from annealed_engine.numerics.arrays import Doubles
 
@@ -49,19 +49,18 @@ def column_effects(classifier: Classifier, values: Values, seed: int) -> list[di
     row_us = sum(len(each.cells) for each in grids) * classifier.ensemble.row_microseconds
     count = int(np.clip(_BUDGET_US / (row_us + 1), _FEWEST_ROWS, _MOST_ROWS))
     rows = rng.permutation(counted)[:count]
-    return [_describe(classifier, values, rows, each) for each in grids]
+    return [_curve(classifier, values, rows, each) for each in grids]
 
 
 def _grid(column: Column, values: Values, rows: NDArray[np.intp]) -> _Grid:
+    held = column_cells(column, values)[rows]
     if column.is_quantity:
-        numbers, gap = values.column(column.name)[rows], np.nan
-        present = np.sort(numbers[~np.isnan(numbers)])
+        present, gap = np.sort(held[~np.isnan(held)]), np.nan
         cells = _spread(present)
         bounds = present.searchsorted(cells[:-1] / 2 + cells[1:] / 2, "right")
         counts = np.diff([0, *bounds, len(present)])[: len(cells)]
     else:
-        codes, gap = values.strings[column.name].codes[rows], MISSING
-        present = codes[codes != MISSING]
+        present, gap = held[held != MISSING], MISSING
         cells, counts = np.unique(present, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MOST_POINTS]
         cells, counts = cells[commonest], counts[commonest]
@@ -81,13 +80,12 @@ def _spread(ordered: NDArray[Any]) -> NDArray[Any]:
     return np.unique(distinct.take(places, mode="clip"))
 
 
-def _describe(
+def _curve(
     classifier: Classifier, values: Values, rows: NDArray[np.intp], grid: _Grid
 ) -> dict[str, Any]:
     column, cells, shares = grid
     tried = values.take(np.tile(rows, len(cells)))
-    own = tried.column(column.name) if column.is_quantity else tried.strings[column.name].codes
-    own[:] = cells.repeat(len(rows))
+    column_cells(column, tried)[:] = cells.repeat(len(rows))
     curves = _log_odds(classifier, tried).reshape(len(cells), len(rows), -1).mean(axis=1)
     curves -= shares @ curves / shares.sum()
     label = classifier.positive
@@ -95,42 +93,28 @@ def _describe(
         moved = shares @ np.abs(curves)
         moved[classifier.ensemble.absent] = -1
         label = int(moved.argmax())
+    if column.type == "numeric":
+        cells = cells.astype(str).astype(float)  # Through its text, a float32 gains no digits.
     points = [
-        {
-            "value": _shown(column, cell, values),
-            "effect": round(effect, 4),
-            "share": round(share, 5),
-        }
-        for cell, effect, share in zip(
-            cells, curves[:, label].tolist(), shares.tolist(), strict=True
-        )
+        {"effect": round(effect, 4), "share": round(share, 5)}
+        for effect, share in zip(curves[:, label].tolist(), shares.tolist(), strict=True)
     ]
-    missing = points.pop() if points[-1]["value"] is None else None
+    shown = [write_cell(column, cell, values) for cell in cells]
+    directions = classifier.settings.features.directions(classifier.schema.names)
     return {
         "column": column.name,
         "type": column.type,
         "label": classifier.classes[label],
-        "monotone": classifier.settings.features.directions(classifier.schema.names).get(
-            column.name
-        ),
-        "points": points,
-        "missing": missing and {"effect": missing["effect"], "share": missing["share"]},
+        "monotone": directions.get(column.name),
+        "points": [{"value": x} | y for x, y in zip(shown, points, strict=True) if x is not None],
+        "missing": points[-1] if shown[-1] is None else None,
     }
 
 
 def _log_odds(classifier: Classifier, values: Values) -> Doubles:
-    """(rows, classes): of each class against all the others."""
+    """The log odds of each class against all the others: (rows, classes)."""
     calibration = classifier.calibration
     logits = classifier.scores(values).astype(np.float64) * calibration.sharpness + calibration.bias
     logits = np.maximum(logits - logits.max(axis=1, keepdims=True), _LOWEST_LOGIT)
     odds = np.exp(logits)
     return np.asarray(logits - np.log(odds.sum(axis=1, keepdims=True) - odds))
-
-
-def _shown(column: Column, cell: Any, values: Values) -> float | str | None:
-    if not column.is_quantity:
-        return None if cell == MISSING else values.strings[column.name].levels[cell]
-    if np.isnan(cell):
-        return None
-    # Through its text, so that a float32 gains no digits.
-    return float(str(cell)) if column.type == "numeric" else write_date(float(cell))

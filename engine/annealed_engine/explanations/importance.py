@@ -14,6 +14,7 @@ from annealed_engine.columns.values import Values
 from annealed_engine.explanations.attribution import attribute
 from annealed_engine.explanations.sources import Sources
 from annealed_engine.numerics.arrays import Indices
+from annealed_engine.numerics.blocks import slices
 from annealed_engine.structures.paths import block_rows
 
 SAMPLE_ROWS = 512
@@ -24,7 +25,7 @@ LISTED_SPARSE_COLUMNS = 200
 def column_importance(
     classifier: Classifier, values: Values, labels: Indices, rng: np.random.Generator
 ) -> dict[str, float]:
-    """Shares that add up to 1, largest first. Of a sparse block, only the largest are listed."""
+    """Each column's share of 1, largest first. Of a sparse block, only the largest are listed."""
     schema, ensemble, sources = classifier.schema, classifier.ensemble, Sources.of(classifier)
     if len(schema.names) == 1 and not schema.sparse_width:
         return {schema.names[0]: 1.0}
@@ -33,8 +34,8 @@ def column_importance(
     used = np.unique(sources.of_column)
     totals = np.zeros(len(used))
     step = block_rows(max(matrix.size for matrix in matrices) / len(sample))
-    for first in range(0, len(sample), step):
-        rows = np.arange(first, min(first + step, len(sample)))
+    for block in slices(len(sample), step):
+        rows = np.arange(len(sample))[block]
         # The sample is in random order, so the row before is as good as a fresh draw.
         starts = [matrix[(rows - 1) % len(sample)] for matrix in matrices]
         found = attribute(ensemble, [m[rows] for m in matrices], labels[sample[rows]], starts)

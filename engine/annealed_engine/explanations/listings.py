@@ -27,7 +27,7 @@ def list_prototypes(classifier: Classifier) -> list[dict[str, Any]]:
             {"label": classifier.classes[each.label], "values": each.texts, "support": each.support}
             for each in typical
         ]
-    prototypes = _only(classifier, Prototypes, "prototypes")
+    prototypes = _sole_structure(classifier, Prototypes, "prototypes")
     rows = classifier.encoding.decode(prototypes.centres)
     for values, example in zip(rows, typical, strict=False):
         values |= example.texts
@@ -44,7 +44,7 @@ def list_weights(classifier: Classifier, offset: int, limit: int) -> list[dict[s
 
     Past the ledger's end they go by size, with no figures but weights.
     """
-    linear = _only(classifier, Linear, "weights")
+    linear = _sole_structure(classifier, Linear, "weights")
     page = slice(offset, offset + limit)
     positions: Indices = np.empty(0, np.int32)
     figures: list[list[float | None]] = []
@@ -68,6 +68,7 @@ def list_weights(classifier: Classifier, offset: int, limit: int) -> list[dict[s
 
 
 def _remaining(linear: Linear, listed: Indices, count: int) -> Indices:
+    """The positions of the largest weights that are not `listed`."""
     sizes = np.abs(linear.weights).reshape(-1)
     sizes[listed] = 0
     least = np.partition(sizes, -count)[-count] if count < len(sizes) else 0
@@ -75,7 +76,7 @@ def _remaining(linear: Linear, listed: Indices, count: int) -> Indices:
     return positions[np.argsort(-sizes[positions], kind="stable")[:count]]
 
 
-def _only(classifier: Classifier, wanted: type[StructureT], listed: str) -> StructureT:
+def _sole_structure(classifier: Classifier, wanted: type[StructureT], listed: str) -> StructureT:
     """The structure of a classifier that has one member, of the wanted type."""
     member, *others = classifier.members
     if others or not isinstance(member.structure, wanted):

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.schema import Column
-from annealed_engine.columns.values import MISSING, Values
+from annealed_engine.columns.values import Values
+from annealed_engine.explanations.sources import write_cell
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.structures.paths import block_rows
 
 _MOST_ROWS = 1000
-"""Of one prototype. Their median lies within a few percentiles of that of all its rows."""
+"""Rows sampled of one prototype. Their median lies within a few percentiles of that of all."""
 
 
 def median_rows(
@@ -36,29 +36,20 @@ def median_rows(
     nearest[structure.cell_classes[nearest] != labels] = -1
     columns = [column for column in classifier.schema.columns if column.type != "text"]
     groups = (np.flatnonzero(nearest == cell) for cell in range(structure.units))
-    return [
-        _median_row(columns, values.take(rows[:: len(rows) // _MOST_ROWS + 1]))
-        if len(rows)
-        else None
-        for rows in groups
-    ]
+    samples = (values.take(rows[:: len(rows) // _MOST_ROWS + 1]) for rows in groups)
+    return [_median_row(columns, sample) if len(sample) else None for sample in samples]
 
 
 def _median_row(columns: list[Column], values: Values) -> dict[str, Any]:
-    """Each value is one that a row holds: the lower median, the commonest category, or a gap."""
+    """Values that some row holds: the lower median, the commonest category, or a gap."""
     known = (~np.isnan(values.numbers)).sum(axis=0)
     middle = np.sort(values.numbers, axis=0)[(known - 1) // 2, np.arange(len(known))]
+    middle[2 * known < len(values)] = np.nan
 
-    def cell(column: Column) -> float | str | None:
-        if not column.is_quantity:
-            strings = values.strings[column.name]
-            codes, counts = np.unique(strings.codes, return_counts=True)
-            code = codes[counts.argmax()]
-            return None if code == MISSING else strings.levels[code]
-        position = values.positions[column.name]
-        if 2 * known[position] < len(values):
-            return None
-        number = float(middle[position])
-        return number if column.type == "numeric" else write_date(number)
+    def cell(column: Column) -> Any:
+        if column.is_quantity:
+            return middle[values.positions[column.name]]
+        codes, counts = np.unique(values.strings[column.name].codes, return_counts=True)
+        return codes[counts.argmax()]
 
-    return {column.name: cell(column) for column in columns}
+    return {column.name: write_cell(column, cell(column), values) for column in columns}

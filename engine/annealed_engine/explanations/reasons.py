@@ -30,6 +30,7 @@ from annealed_engine.structures.paths import Contest
 
 MAX_REASONS = 100
 _BLOCK_ROWS = 1024
+"""Rows whose effects are held at a time, for every column."""
 _MOST_DENSE_OWNERS, _MOST_DENSE_COLUMNS = 2**20, 128
 """Up to so many entries and columns, a dense product adds effects up faster than a sparse one."""
 _FEW_REASONS = 6
@@ -38,7 +39,7 @@ _FEW_REASONS = 6
 
 @dataclass(frozen=True, eq=False)
 class Reasons:
-    """Arrays of (rows, reasons), largest effect first. `MISSING` marks what is not there."""
+    """Rows' reasons as arrays of (rows, reasons), largest first, with `MISSING` for none."""
 
     names: list[str]
     columns: Indices
@@ -53,25 +54,24 @@ class Reasons:
     def as_lists(self) -> list[list[dict[str, Any]]]:
         """For each row, `{column, value, effect}` for each reason, as JSON values."""
         # So many new containers would set the collector off again and again, for most of the time.
-        was_collecting = gc.isenabled()
+        if not gc.isenabled():
+            return self._as_lists()
         gc.disable()
         try:
             return self._as_lists()
         finally:
-            if was_collecting:
-                gc.enable()
+            gc.enable()
 
     def _as_lists(self) -> list[list[dict[str, Any]]]:
         cells = np.array([*self.texts, None], object).take(self.codes)
         np.copyto(cells, self.numbers, where=self.numbers == self.numbers)
         names, count = [*self.names, None], self.columns.shape[1]
         # A float32 has no more digits than these that mean anything.
-        arrays = self.columns, cells, self.effects.astype(np.float64).round(6) + 0.0
+        effects = self.effects.astype(np.float64).round(6) + 0.0
+        triples = zip(*(x.ravel().tolist() for x in (self.columns, cells, effects)), strict=True)
         flat = [
             {"column": names[column], "value": cell, "effect": effect}
-            for column, cell, effect in zip(
-                *(each.ravel().tolist() for each in arrays), strict=True
-            )
+            for column, cell, effect in triples
         ]
         rows = [flat[row * count : (row + 1) * count] for row in range(len(cells))]
         if self.columns.min(initial=0) == MISSING:
@@ -155,17 +155,12 @@ class _Finder:
         self._number_places = np.array([*numeric, -1])
 
     def effects(self, values: Values, labels: Indices, rivals: Indices) -> Matrix:
-        """(rows, sources)."""
+        """Each source's effect on the log odds of label against rival: (rows, sources)."""
         ensemble, terms = self._ensemble, []
-        for member, pooling, (explain, conjunctions), matrix in zip(
-            ensemble.members,
-            ensemble.poolings,
-            self._explainers,
-            ensemble.encode(values),
-            strict=True,
-        ):
-            structure, contest = member.structure, Contest(labels, rivals)
-            if pooling.is_needed:
+        for place, matrix in enumerate(ensemble.encode(values)):
+            explain, conjunctions = self._explainers[place]
+            structure, contest = ensemble.members[place].structure, Contest(labels, rivals)
+            if ensemble.poolings[place].is_needed:
                 scores = structure.scores(matrix)
                 contest = Contest.of(scores, structure.cell_classes, labels, rivals)
             effects = explain(matrix, contest)
@@ -173,7 +168,7 @@ class _Finder:
         return sum(terms[1:], terms[0])
 
     def describe(self, values: Values, places: Indices, effects: Floats) -> Reasons:
-        """With the name of the source at each place, and what its row holds there."""
+        """The reasons, with the name of the source at each place and the row's value there."""
         schema, named = self._schema, len(self._schema.names)
         # The named columns come first among the sources, all of them and in order.
         names, columns = list(schema.names), places.copy()

@@ -41,12 +41,13 @@ def explain(
 
 
 class _Block:
+    """Some rows, with their contributions worked out together."""
+
     def __init__(
         self, classifier: Classifier, values: Values, decisions: Indices, redact: bool
     ) -> None:
-        self._encoding = (
-            RedactedEncoding(classifier.encoding.parts) if redact else classifier.encoding
-        )
+        encoding = classifier.encoding
+        self._encoding = RedactedEncoding(encoding.parts) if redact else encoding
         self._classifier, self._values, self._decisions = classifier, values, decisions
         self._sources = Sources.of(classifier)
         self._typical = () if redact else classifier.typical
@@ -67,8 +68,8 @@ class _Block:
         evidence = member.structure.evidence(
             self._matrices[0], contest, self._encoding, classes, listed
         )
-        for near in (near for each in evidence for near in each.get("nearest", ())):
-            if self._typical:
+        for each in evidence if self._typical else ():
+            for near in each.get("nearest", ()):
                 near["values"] = near["values"] | self._typical[near["prototype"]].texts
         method = {"method": member.structure.method}
         return [method | margins[row] | evidence[row] for row in rows]
@@ -76,17 +77,13 @@ class _Block:
     def _margin(self, row: int) -> dict[str, Any]:
         amounts = self._by_source[row]
         listed, remainder = largest(amounts, LISTED)
+        pairs = zip(self._present[listed].tolist(), amounts[listed].tolist(), strict=True)
         return {
             "label": self._classifier.classes[self._decisions[row]],
             "runner_up": self._classifier.classes[self._shares.rivals[row]],
             "margin": float(self._shares.baselines[row] + amounts.sum()),
             "baseline": float(self._shares.baselines[row]),
-            "contributions": [
-                self._contribution(row, source, amount)
-                for source, amount in zip(
-                    self._present[listed].tolist(), amounts[listed].tolist(), strict=True
-                )
-            ],
+            "contributions": [self._contribution(row, source, amount) for source, amount in pairs],
             "remainder": remainder,
         }
 
@@ -100,7 +97,7 @@ class _Block:
         return entry
 
     def _terms(self, row: int, source: int) -> list[dict[str, Any]]:
-        """An embedding's dimensions mean nothing one by one, and so make one term together."""
+        """A text's largest terms. An embedding's dimensions mean nothing apart, so are one."""
         shares, describe = self._shares, self._encoding.column
         in_text = (self._sources.of_column[shares.columns] == source) & (shares.encoded[row] != 0)
         is_embedded = self._sources.is_embedded[shares.columns]

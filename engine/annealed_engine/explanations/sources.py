@@ -5,15 +5,20 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.dates import write_date
+from annealed_engine.columns.reading import Column
 from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.numerics.arrays import Doubles, Indices, Sparse
 
 
 class Sources:
-    """An index of what encoded columns come from: a named column, a sparse one, or several."""
+    """A number for each source of encoded columns.
+
+    The named columns come first, then the sparse ones, and then combinations of several.
+    """
 
     def __init__(self, classifier: Classifier) -> None:
         self._schema = schema = classifier.schema
@@ -92,13 +97,21 @@ class Sources:
         if source >= self._first_sparse and values.sparse is not None:
             return float(values.sparse[row, source - self._first_sparse])
         column = self._schema.columns[source]
-        if not column.is_quantity:
-            strings = values.strings[column.name]
-            return None if strings.codes[row] == MISSING else strings.levels[strings.codes[row]]
-        number = float(values.numbers[row, values.positions[column.name]])
-        if math.isnan(number):
-            return None
-        return number if column.type == "numeric" else write_date(number)
+        return write_cell(column, column_cells(column, values)[row], values)
 
 
 _KNOWN: WeakKeyDictionary[Classifier, Sources] = WeakKeyDictionary()
+
+
+def column_cells(column: Column, values: Values) -> NDArray[Any]:
+    """A column's numbers, or the codes of its strings, without a copy."""
+    return values.column(column.name) if column.is_quantity else values.strings[column.name].codes
+
+
+def write_cell(column: Column, cell: Any, values: Values) -> float | str | None:
+    """One of `column_cells` as a JSON value."""
+    if not column.is_quantity:
+        return None if cell == MISSING else values.strings[column.name].levels[cell]
+    if math.isnan(cell):
+        return None
+    return float(cell) if column.type == "numeric" else write_date(float(cell))

@@ -37,6 +37,11 @@ class MapBlocks(Protocol):
     ) -> Iterator[Result]: ...
 
 
+def slices(count: int, size: int) -> list[slice]:
+    """So many things in runs of `size`, of which the last may be shorter."""
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def split_evenly(row_count: int, block_count: int) -> list[slice]:
     edges = [row_count * block // block_count for block in range(block_count + 1)]
     return [slice(start, stop) for start, stop in pairwise(edges)]

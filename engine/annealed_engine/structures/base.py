@@ -27,8 +27,6 @@ class Structure(Tagged, ABC):
     """
 
     unit_name: ClassVar[str] = "unit"
-    method: ClassVar[str] = "substitution"
-    """What an explanation calls the way in which its contributions were found."""
 
     # Either a field or a property will do for these.
     if TYPE_CHECKING:
@@ -38,7 +36,12 @@ class Structure(Tagged, ABC):
 
         @property
         def cell_classes(self) -> Indices:
-            """(cells,), ascending. A class that had no training row may have no cell."""
+            """Each cell's class, ascending. A class that had no training row may have no cell."""
+
+    @property
+    def method(self) -> str:
+        """What an explanation calls the way in which `contributions` works."""
+        return "substitution"
 
     @property
     @abstractmethod
@@ -51,7 +54,7 @@ class Structure(Tagged, ABC):
 
     @abstractmethod
     def scores(self, matrix: Matrix) -> Floats:
-        """(rows, cells), finite, up to a constant per row."""
+        """Each cell's score, (rows, cells): finite, and up to a constant per row."""
 
     def scores_rows_alone(self, matrix: Matrix) -> bool:
         """Whether `scores` gives each of these rows, to the last bit, what it would get alone."""
@@ -66,10 +69,10 @@ class Structure(Tagged, ABC):
         """The points that these rows are explained against, and the margin at each."""
         blank = np.zeros if isinstance(matrix, np.ndarray) else Sparse
         start = blank(matrix.shape, dtype=np.float32)
-        return start, contest.lead(self.scores(start[:1])[0])
+        return start, contest.lead(self.scores(start[:1])[0].astype(np.float64))
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
-        """(rows, paths.columns), adding up to the change in each row's margin.
+        """Each column's share of the change in each row's margin: (rows, paths.columns).
 
         This way needs only `scores`, twice for each column. It substitutes the columns one by one,
         first to last and then last to first, and takes the mean of what each step changes.
@@ -91,7 +94,7 @@ class Structure(Tagged, ABC):
         return Background.of(matrix)
 
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
-        """`owners` is (width, the user's columns): what share of each effect goes to which."""
+        """The function that gives rows' reasons. `Frame` says what these arguments are."""
         frame = Frame(background, owners)
         return lambda matrix, contest: self.effects(Steps(matrix, frame), contest)
 
@@ -120,7 +123,7 @@ class Structure(Tagged, ABC):
         return [{} for _ in contest.cells]
 
     def rounded(self, bits: Bits) -> Self:
-        """With its weights rounded to so many bits each, in which files and exports keep them."""
+        """The structure with its weights rounded to so many bits, in which a file can keep them."""
         return self
 
     def graph(self, row: Node) -> Node:

@@ -33,7 +33,7 @@ class Centred(Structure):
         return len(self.centres)
 
     def distances(self, matrix: Matrix) -> Floats:
-        """(rows, units), squared, under the metric."""
+        """The squared distance of each row from each centre."""
         return self.metric.distances(matrix, self.centres)
 
     def rounded(self, bits: Bits) -> Self:

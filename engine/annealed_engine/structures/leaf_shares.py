@@ -14,18 +14,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.numerics.arrays import Floats
+from annealed_engine.numerics.blocks import slices
 
 _LARGEST_COUNT = 2**14 - 1
-"""The difference of two still fits 16 bits."""
+"""The largest share, in `units`. The difference of two still fits 16 bits."""
 _BLOCK_LEAVES = 2**16
+"""Leaves that are shared out at a time, which bounds the working arrays."""
 
 
 @dataclass(frozen=True, eq=False)
 class LeafShares:
+    """The table of every level's share of every leaf."""
+
     counts: NDArray[np.int16]
     """(levels, trees * leaves * outputs), in `units`, which takes half the memory of floats."""
     units: Floats
-    """(trees,)."""
+    """What a count of 1 stands for, in each tree."""
 
     @classmethod
     def of(cls, leaves: Floats, chances: Floats) -> "LeafShares":
@@ -34,9 +38,7 @@ class LeafShares:
         # No share exceeds the span of its tree's leaves.
         units = np.maximum(np.ptp(leaves, axis=1), 1e-30) / np.float32(_LARGEST_COUNT)
         counts = np.empty((depth, *leaves.shape), np.int16)
-        size = _BLOCK_LEAVES // leaves.shape[1] + 1
-        for first in range(0, trees, size):
-            some = slice(first, first + size)
+        for some in slices(trees, _BLOCK_LEAVES // leaves.shape[1] + 1):
             # An axis for each level, the last level's first; trees last, where NumPy is fastest.
             by_tree = np.divide(leaves[some].T, 2 * units[some], order="C")
             whole = by_tree.reshape(*[2] * depth, -1, by_tree.shape[1])

@@ -26,7 +26,7 @@ class Ledger:
     """What training measured of the features with the largest effects, largest first."""
 
     positions: Indices
-    """Into the flattened weights."""
+    """Their positions in the flattened weights."""
     effects: Floats
     """The weight's size times its column's standard deviation."""
     gains: Floats
@@ -44,6 +44,8 @@ class Ledger:
 
 @dataclass(frozen=True, eq=False)
 class Linear(Structure):
+    """A weight for each encoded column and class."""
+
     unit_name = "feature"
     method = "weights"
 
@@ -91,10 +93,10 @@ class Linear(Structure):
         return scores
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
-        return paths.under(self._weights_by_class, contest)
+        return paths.linear(self._weights_by_class, contest)
 
     def effects(self, steps: Steps, contest: Contest) -> Matrix:
-        return steps.under(self._weights_by_class, contest)
+        return steps.linear(self._weights_by_class, contest)
 
     def evidence(
         self,
@@ -146,9 +148,8 @@ class Linear(Structure):
         """Rows on the boundaries, near the ledger's means: unscaled ones may be far from zero."""
         typical = np.zeros(width)
         if self.ledger is not None:
-            np.add.at(
-                typical, self.ledger.positions // self.weights.shape[1], self.ledger.empirical
-            )
+            columns = self.ledger.positions // self.weights.shape[1]
+            np.add.at(typical, columns, self.ledger.empirical)
         weights, bias = self._weights_by_class, self.bias
         first, second = rng.choice(len(bias), (2, count))
         normals = (weights[:, first] - weights[:, second]).T.astype(np.float64)

@@ -15,6 +15,8 @@ MetricForm: TypeAlias = Literal["euclidean", "diagonal", "full"]
 
 @dataclass(frozen=True, eq=False)
 class Metric:
+    """A learnt distance between encoded rows."""
+
     factors: Floats
     """A: (1,) for a multiple of the identity, (width,) for a diagonal, or (rank, width)."""
 
@@ -46,7 +48,7 @@ class Metric:
         return squared_lengths(self.project(matrix))
 
     def distances(self, matrix: Matrix, centres: Floats) -> Floats:
-        """(rows, centres)."""
+        """d for each row and centre: (rows, centres)."""
         rows, points = self.project(matrix), self.project(centres)
         distances: Floats = rows @ (-2 * points.T)
         distances += squared_lengths(rows)[:, None]

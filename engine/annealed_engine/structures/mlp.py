@@ -14,7 +14,6 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node, join
 from annealed_engine.numerics.precision import Bits, byte_precision, round_to
@@ -45,6 +44,8 @@ def _multiply(matrix: Matrix, weights: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
+    """A hidden layer after the first."""
+
     weights: Floats
     """(heads, units of a head, units of a head)."""
     bias: Floats
@@ -83,7 +84,7 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Mlp(Structure):
-    method = "integrated_gradients"
+    """A perceptron of one hidden layer or, with `inner`, of several."""
 
     hidden_weights: Floats
     """(width, units of a layer)."""
@@ -139,22 +140,22 @@ class Mlp(Structure):
         matrices = self.hidden_weights, *(each.weights for each in self.inner), self.weights
         return sum(each.size for each in matrices) + self.units + self.bias.size
 
-    def activations(self, matrix: Matrix) -> Floats:
-        """(rows, units of the last layer)."""
+    @property
+    def method(self) -> str:
+        return "deep_lift" if self.inner else "integrated_gradients"
+
+    def scores(self, matrix: Matrix) -> Floats:
         inputs = _multiply(matrix, self.hidden_weights)
         inputs += self.hidden_bias
         for layer in self.inner:
             inputs = layer.forward(activate(inputs, self.activation))
-        return activate(inputs, self.activation)
-
-    def scores(self, matrix: Matrix) -> Floats:
-        return _multiply(self.activations(matrix), self.weights) + self.bias
+        return _multiply(activate(inputs, self.activation), self.weights) + self.bias
 
     def scores_rows_alone(self, matrix: Matrix) -> bool:
         return isinstance(matrix, np.ndarray) and len(matrix) <= _FEW_ROWS
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
-        """Each unit's slope is that of its chord, as in DeepLIFT (Shrikumar et al., 2017).
+        """DeepLIFT (Shrikumar et al., 2017), in which each unit's slope is that of its chord.
 
         With one layer a unit's input is linear along the path, so that is its mean slope there.
         """
@@ -164,15 +165,12 @@ class Mlp(Structure):
         for layer in self.inner:
             first, last = (layer.forward(activate(each, self.activation)) for each in (first, last))
             chords.append(self._chords(first, last))
-        slopes = chords.pop() * contest.lead(self.weights.T)
-        for layer in reversed(self.inner):
-            slopes = chords.pop() * layer.backward(slopes)
+        slopes = self._backward(chords, contest.lead(self.weights.T.astype(np.float64)))
         return np.asarray((paths.end - paths.start) * (slopes @ weights.T))
 
     def effects(self, steps: Steps, contest: Contest) -> Matrix:
-        first, last = (
-            rows @ self.hidden_weights + self.hidden_bias for rows in (steps.start, steps.end)
-        )
+        first = steps.start @ self.hidden_weights + self.hidden_bias
+        last = steps.end @ self.hidden_weights + self.hidden_bias
         chords = []
         for layer in (*self.inner, None):
             run = last - first
@@ -181,20 +179,8 @@ class Mlp(Structure):
             chords.append(chord_slopes(rise, run).clip(0, 1, out=rise))
             if layer is not None:
                 first, last = layer.forward(first), layer.forward(last)
-        slopes = chords.pop() * contest.difference(self.weights.T)
-        for layer in reversed(self.inner):
-            slopes = chords.pop() * layer.backward(slopes)
-        return steps.along(slopes, self.hidden_weights)
-
-    def evidence(
-        self,
-        matrix: Matrix,
-        contest: Contest,
-        encoding: Encoding,
-        classes: Sequence[str],
-        listed: Sequence[Sequence[str]],
-    ) -> list[dict[str, Any]]:
-        return [{"method": "deep_lift"} if self.inner else {} for _ in contest.cells]
+        slopes = self._backward(chords, contest.lead(self.weights.T))
+        return steps.low_rank(slopes, self.hidden_weights)
 
     def rounded(self, bits: Bits) -> Self:
         return replace(
@@ -213,6 +199,13 @@ class Mlp(Structure):
         for layer in self.inner:
             outputs = units(layer.graph(outputs))
         return outputs @ self.weights + self.bias
+
+    def _backward(self, chords: list[NDArray[Any]], leads: NDArray[Any]) -> NDArray[Any]:
+        """The margin's slopes in the first layer's inputs, from each layer's chords."""
+        slopes: NDArray[Any] = chords.pop() * leads
+        for layer in reversed(self.inner):
+            slopes = chords.pop() * layer.backward(slopes)
+        return slopes
 
     def _chords(self, first: Doubles, last: Doubles) -> Doubles:
         if self.activation == "tanh":

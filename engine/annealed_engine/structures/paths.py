@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annealed_engine.numerics.arrays import (
     Doubles,
@@ -22,8 +23,8 @@ from annealed_engine.numerics.arrays import (
     take_columns,
 )
 
-_BLOCK_VALUES = 1 << 19
-_BLOCK_ROWS = 128
+_BLOCK_VALUES, _BLOCK_ROWS = 2**19, 128
+"""Paths are dense over the columns that any of their rows holds, so few rows go together."""
 NEGLIGIBLE = 1e-8
 """A run or a curvature below this counts as none, since dividing by it would magnify rounding."""
 LISTED = 100
@@ -48,17 +49,13 @@ class Contest:
         return cls(highest(classes), highest(rivals))
 
     def margins(self, scores: Floats) -> Doubles:
-        """(rows, cells) to (rows,)."""
+        """By how much each row's cell outscores its rival, from scores of (rows, cells)."""
         rows = np.arange(len(scores))
         return scores[rows, self.cells].astype(np.float64) - scores[rows, self.rivals]
 
-    def lead(self, by_cell: Floats) -> Any:
-        """(cells, ...) to (rows, ...): the cell's entry less the rival's."""
-        return by_cell[self.cells].astype(np.float64) - by_cell[self.rivals]
-
-    def difference(self, by_cell: Floats) -> Floats:
-        """`lead` in float32."""
-        return by_cell.take(self.cells, axis=0) - by_cell.take(self.rivals, axis=0)
+    def lead(self, by_cell: NDArray[Any]) -> NDArray[Any]:
+        """Each row's entry for its cell less that for its rival: (cells, ...) to (rows, ...)."""
+        return np.asarray(by_cell.take(self.cells, axis=0) - by_cell.take(self.rivals, axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +69,15 @@ class Paths:
 
     @classmethod
     def between(cls, start: Matrix, end: Matrix) -> "Paths":
+        width = end.shape[1]
         if isinstance(start, np.ndarray) or isinstance(end, np.ndarray):
-            return cls(np.arange(end.shape[1]), _dense(start), _dense(end), end.shape[1])
-        columns = np.union1d(start.indices, end.indices)
-        first, last = take_columns(start, columns), take_columns(end, columns)
-        return cls(columns, _dense(first), _dense(last), end.shape[1])
+            columns = np.arange(width)
+        else:
+            columns = np.union1d(start.indices, end.indices)
+            start, end = take_columns(start, columns), take_columns(end, columns)
+        return cls(columns, as_dense(start).astype(float), as_dense(end).astype(float), width)
 
-    def under(self, weights: Floats, contest: Contest) -> Doubles:
+    def linear(self, weights: Floats, contest: Contest) -> Doubles:
         """The contributions where scores are linear, with weights (width, cells)."""
         slopes: Doubles = weights[self.columns, contest.cells[:, None]].astype(np.float64)
         slopes -= weights[self.columns, contest.rivals[:, None]]
@@ -96,10 +95,6 @@ class Paths:
 def block_rows(width: float) -> int:
     """How many rows to take at a time, if each has this many columns that are not zero."""
     return int(np.clip(_BLOCK_VALUES // max(width, 1), 1, _BLOCK_ROWS))
-
-
-def _dense(matrix: Matrix) -> Doubles:
-    return as_dense(matrix).astype(np.float64)
 
 
 def largest(amounts: Doubles, most: int) -> tuple[Indices, float]:

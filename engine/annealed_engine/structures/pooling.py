@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 
 from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.graph import Node
 
 
 class Pooling:
@@ -34,3 +35,14 @@ class Pooling:
         if len(self.absent):
             pooled[self.absent] = -np.inf
         return pooled.T
+
+    def graph(self, scores: Node) -> Node:
+        """The same for an export."""
+        by_class = scores.take(self.members.T.ravel())
+        return rule_out(by_class.reduce("max", self.members.shape[1]), self.absent)
+
+
+def rule_out(scores: Node, classes: Indices) -> Node:
+    """The scores, with minus infinity for these classes."""
+    is_out = np.isin(np.arange(scores.width), classes)
+    return scores + np.where(is_out, -np.inf, 0) if is_out.any() else scores

@@ -23,6 +23,8 @@ from annealed_engine.structures.steps import Background, Frame, Steps
 
 @dataclass(frozen=True, eq=False)
 class Prototypes(Centred):
+    """Labelled points, of which the nearest gives a row its class."""
+
     unit_name = "prototype"
     method = "nearest_prototypes"
 
@@ -59,29 +61,28 @@ class Prototypes(Centred):
         return scores
 
     def reference(self, matrix: Matrix, contest: Contest) -> tuple[Matrix, Doubles]:
-        """Halfway between the two prototypes that compete, where the margin is zero."""
+        """The point halfway between the two prototypes that compete, where the margin is zero."""
         halfway = (self.centres[contest.cells] + self.centres[contest.rivals]) / 2
         return halfway, np.zeros(len(halfway))
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
-        return paths.under(self.linear[0], contest)
+        return paths.linear(self.linear[0], contest)
 
     def background(self, matrix: Matrix) -> None:
         """None, since the two prototypes that compete are the measure."""
 
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
-        """From `reference`; but a sparse row of very many columns from the origin, to stay so."""
+        """Measures from `reference` or, where that would fill a wide sparse row, the origin."""
         frame, (weights, _) = Frame(None, owners), self.linear
-        lengths = (
-            (self.centres * weights.T / 2) @ owners if isinstance(owners, np.ndarray) else None
-        )
+        is_dense = isinstance(owners, np.ndarray)
+        lengths = (self.centres * weights.T / 2) @ owners if is_dense else None
 
         def explain(matrix: Matrix, contest: Contest) -> Matrix:
             if isinstance(matrix, np.ndarray):
                 halfway = self.reference(matrix, contest)[0]
-                return Steps(matrix - halfway, frame).under(weights, contest)
-            effects = Steps(matrix, frame).under(weights, contest)
-            return effects if lengths is None else effects - contest.difference(lengths)
+                return Steps(matrix - halfway, frame).linear(weights, contest)
+            effects = Steps(matrix, frame).linear(weights, contest)
+            return effects if lengths is None else effects - contest.lead(lengths)
 
         return explain
 
@@ -125,7 +126,7 @@ class Prototypes(Centred):
 
 
 def _shorten(values: dict[str, Any], listed: Sequence[str]) -> dict[str, Any]:
-    """Of a wide table, only the listed columns: every row would repeat all the others."""
+    """A prototype's values; of a wide table only the listed ones, since every row has a copy."""
     if len(values) <= LISTED:
         return values
     return {name: values[name] for name in listed if name in values}

@@ -22,10 +22,12 @@ from annealed_engine.structures.steps import Steps, chord_slopes
 
 @dataclass(frozen=True, eq=False)
 class Rbf(Centred):
+    """A network of Gaussian units."""
+
     method = "integrated_gradients"
 
     precisions: Floats
-    """(units,), positive; the larger, the narrower the unit."""
+    """(units,), positive. The larger, the narrower the unit."""
     weights: Floats
     """(units, cells)."""
     bias: Floats
@@ -48,17 +50,13 @@ class Rbf(Centred):
         arrays = self.centres, self.metric.factors, self.precisions, self.weights, self.bias
         return sum(array.size for array in arrays)
 
-    def activations(self, matrix: Matrix) -> Floats:
-        """(rows, units), between 0 and 1."""
-        return self._activate(self.distances(matrix))
-
     def _activate(self, distances: Floats) -> Floats:
         exponents: Floats = distances * -self.precisions
         np.maximum(exponents, LOWEST_EXPONENT, out=exponents)
         return np.exp(exponents, out=exponents)
 
     def scores(self, matrix: Matrix) -> Floats:
-        return self.activations(matrix) @ self.weights + self.bias
+        return self._activate(self.distances(matrix)) @ self.weights + self.bias
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
         """Exact path integrals: along a path a unit is exp(-(a t^2 + 2 b t + c)), a Gaussian."""
@@ -71,19 +69,13 @@ class Rbf(Centred):
 
         a = _dots(step, by_step) * self.precisions
         b = (_dots(step, by_start) - step @ by_centre.T) * self.precisions
-        c = (
-            _dots(paths.start, by_start)
-            - 2 * paths.start @ by_centre.T
-            + whole.lengths(self.centres)
-        )
+        c = _dots(paths.start, by_start) - 2 * paths.start @ by_centre.T
+        c += whole.lengths(self.centres)
         mean, moment = _gaussian_integrals(a, b, c * self.precisions)
 
-        pull = 2 * self.precisions * contest.lead(self.weights.T)
-        towards_centres = (pull * mean) @ by_centre
-        slopes: Doubles = (
-            towards_centres - _dots(pull, mean) * by_start - _dots(pull, moment) * by_step
-        )
-        return step * slopes
+        pull = 2 * self.precisions * contest.lead(self.weights.T.astype(np.float64))
+        slopes: Doubles = (pull * mean) @ by_centre - _dots(pull, mean) * by_start
+        return step * (slopes - _dots(pull, moment) * by_step)
 
     def rounded(self, bits: Bits) -> Self:
         return replace(super().rounded(bits), weights=round_to(self.weights, bits))
@@ -92,14 +84,14 @@ class Rbf(Centred):
         """Each unit's chord against its distance, whose change is (x - r)'M (x + r - 2 w)."""
         first, last = self.distances(steps.start), self.distances(steps.end)
         pulls = chord_slopes(self._activate(last) - self._activate(first), last - first)
-        pulls *= contest.difference(self.weights.T)
+        pulls *= contest.lead(self.weights.T)
         total, metric = pulls.sum(axis=1, keepdims=True), self.metric
         if metric.form == "full":
             sums = metric.project(steps.end) + metric.project(steps.start)
-            outwards = steps.along(total * sums, metric.factors.T)
+            outwards = steps.low_rank(total * sums, metric.factors.T)
         else:
-            outwards = steps.of_squares(total, np.square(metric.factors))
-        return outwards + steps.along(pulls, self._inwards)
+            outwards = steps.quadratic(total, np.square(metric.factors))
+        return outwards + steps.low_rank(pulls, self._inwards)
 
     @cached_property
     def _inwards(self) -> Floats:
@@ -107,11 +99,10 @@ class Rbf(Centred):
         return np.ascontiguousarray(-2 * self.metric.weigh(self.centres).T)
 
     def graph(self, row: Node) -> Node:
-        metric = self.metric
-        projected = row @ metric.factors.T if metric.form == "full" else row * metric.factors
+        projected = self.metric.project(row)
         distances = self.products_graph(row) * -2
         distances += (projected * projected).reduce("add")
-        distances += metric.lengths(self.centres)
+        distances += self.metric.lengths(self.centres)
         units = (distances.combine("max", 0) * -self.precisions).exp()
         return units @ self.weights + self.bias
 
@@ -131,5 +122,5 @@ def _gaussian_integrals(a: Doubles, b: Doubles, c: Doubles) -> tuple[Doubles, Do
 
 
 def _dots(left: Doubles, right: Doubles) -> Doubles:
-    """(rows, 1)."""
+    """The dot product of each pair of rows: (rows, 1)."""
     return np.asarray(np.einsum("rc,rc->r", left, right)[:, None])

@@ -13,14 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
+from annealed_engine.numerics.blocks import slices
 from annealed_engine.numerics.precision import half_precision
 from annealed_engine.structures.paths import Contest
 
 _LEAST_SPARSE_MEAN = 0.03
 """A smaller mean counts as zero, or every word would have to be weighed in every row."""
 _GATHERED_VALUES = 2**16
-"""So many at a time stay in cache."""
+"""Weights that are gathered at a time, so as to stay in cache."""
 _SHORTEST_RUN = np.float32(1e-20)
+"""Added to a divisor, so that 0 / 0 is 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class Background:
     means: Floats
     """(1, inputs)."""
     columns: Indices | None = None
-    """Of sparse rows, the inputs that have a mean."""
+    """If rows are sparse, the inputs that have a mean."""
 
     def __post_init__(self) -> None:
         count = self.means.size if self.columns is None else self.columns.size
@@ -51,10 +53,10 @@ class Frame:
 
     def __init__(self, background: Background | None, owners: Matrix) -> None:
         self.background, self.owners = background, owners
-        """`owners` is (width, the user's columns): what share of each effect goes to which."""
+        """`owners` is (width, the user's columns): each one's share of an encoded column."""
         self.means: Floats = np.zeros((1, 0), np.float32)
         self.columns: Indices = np.zeros(0, np.intp)
-        """Of sparse rows, those that have one of the `means`."""
+        """If rows are sparse, the encoded columns that `means` belong to."""
         if background is not None and background.columns is not None:
             self.means, self.columns = background.means, background.columns
         entries = self.means[0], self.columns, [0, len(self.columns)]
@@ -64,7 +66,7 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Encoded rows in a frame. Effects come as (rows, the user's columns).
+    """The steps from a frame's start to encoded rows. Effects are (rows, the user's columns).
 
     A sparse step is never formed: its two ends are weighed apart.
     """
@@ -80,33 +82,30 @@ class Steps:
         background = self.frame.background
         return np.zeros_like(self.end[:1]) if background is None else background.means
 
-    def under(self, weights: Floats, contest: Contest) -> Matrix:
+    def linear(self, weights: Floats, contest: Contest) -> Matrix:
         """The effects where scores are linear, with weights (width, cells)."""
         if isinstance(end := self.end, np.ndarray):
-            return ((end - self.start) * contest.difference(weights.T)) @ self.frame.owners
+            return ((end - self.start) * contest.lead(weights.T)) @ self.frame.owners
         flat, firsts = weights.reshape(-1), end.indices * np.intp(weights.shape[1])
         slopes = flat.take(firsts + self._by_entry(contest.cells))
         slopes -= flat.take(firsts + self._by_entry(contest.rivals))
-        return self._net(slopes, contest.difference(weights[self.frame.columns].T))
+        return self._net(slopes, contest.lead(weights[self.frame.columns].T))
 
-    def along(self, factors: Floats, weights: Floats) -> Matrix:
+    def low_rank(self, factors: Floats, weights: Floats) -> Matrix:
         """The effects where the slopes are `factors`, (rows, units), times `weights` transposed."""
         if isinstance(end := self.end, np.ndarray):
             return ((end - self.start) * (factors @ weights.T)) @ self.frame.owners
         slopes, rows = np.empty_like(end.data), self._by_entry(np.arange(len(factors)))
-        size = _GATHERED_VALUES // factors.shape[1] + 1
-        for first in range(0, len(slopes), size):
-            some = slice(first, first + size)
+        for some in slices(len(slopes), _GATHERED_VALUES // factors.shape[1] + 1):
             pair = factors.take(rows[some], axis=0), weights[end.indices[some]]
             slopes[some] = np.einsum("eu,eu->e", *pair)
         return self._net(slopes, factors @ weights[self.frame.columns].T)
 
-    def of_squares(self, factors: Floats, weights: Floats) -> Matrix:
+    def quadratic(self, factors: Floats, weights: Floats) -> Matrix:
         """The effects where the margin is `factors`, (rows, 1), times sum_j weights_j x_j^2."""
         if isinstance(end := self.end, np.ndarray):
-            return (
-                (np.square(end) - np.square(self.start)) * weights * factors
-            ) @ self.frame.owners
+            changes = np.square(end) - np.square(self.start)
+            return (changes * weights * factors) @ self.frame.owners
         weights = np.broadcast_to(weights, end.shape[1])
         slopes = end.data * weights[end.indices] * self._by_entry(factors[:, 0])
         return self._net(slopes, self.frame.means * weights[self.frame.columns] * factors)
@@ -122,10 +121,10 @@ class Steps:
         effects = Sparse(entries, shape=end.shape) @ frame.owners
         if not len(frame.columns):
             return effects
-        return effects - like(effects, of_means * frame.means) @ frame.owners_of_means
+        return effects - sparse_like(effects, of_means * frame.means) @ frame.owners_of_means
 
 
-def like(other: Matrix, values: Floats) -> Matrix:
+def sparse_like(other: Matrix, values: Floats) -> Matrix:
     """`values`, sparse if `other` is, so that a product with very many owners stays sparse."""
     return values if isinstance(other, np.ndarray) else Sparse(values)
 

@@ -17,6 +17,7 @@ from scipy.sparse import csc_array
 
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse, as_dense
+from annealed_engine.numerics.blocks import slices
 from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.structures.base import Explainer, Structure
@@ -32,10 +33,12 @@ _BLOCK_LEAVES = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Trees(Structure):
+    """Oblivious trees of one depth, whose leaves add up."""
+
     unit_name = "tree"
 
     columns: Indices
-    """(distinct questions,), ascending, like `thresholds` within a column."""
+    """The column of each distinct question, ascending, as are `thresholds` within a column."""
     thresholds: Floats
     questions: Indices
     """(trees, depth), positions among the distinct questions."""
@@ -184,7 +187,7 @@ class Trees(Structure):
         return explain
 
     def rounded(self, bits: Bits) -> Self:
-        """Leaves are bytes already. Thresholds take 16 bits, as all columns share a scale."""
+        """With thresholds of 16 bits, since all columns share a scale. Leaves are bytes already."""
         return replace(self, thresholds=round_to(self.thresholds, 16))
 
     def graph(self, row: Node) -> Node:
@@ -196,22 +199,22 @@ class Trees(Structure):
         for bit in lower:
             leaf = leaf * 2 + bit
         sums = leaf.pick(self.leaves, self.outputs).cast(row.dtype)
-        return (
-            sums if self.outputs == len(self.bias) else join([zero(row.dtype), sums])
-        ) + self.bias
+        if self.outputs < len(self.bias):
+            sums = join([zero(row.dtype), sums])
+        return sums + self.bias
 
     def probes(self, count: int, width: int, rng: np.random.Generator) -> Doubles:
-        """Rounded already, since an export rounds a row as the engine does before it asks."""
+        """Rows already in float32, since an export rounds a row as the engine does, then asks."""
         return super().probes(count, width, rng).astype(np.float32).astype(np.float64)
 
     def _answer(self, matrix: Matrix) -> NDArray[np.uint8]:
-        """(distinct questions, rows)."""
+        """1 for yes and 0 for no: (distinct questions, rows)."""
         used, places = self._used_columns
         by_column = np.ascontiguousarray(as_dense(matrix[:, used]).T)
         return (by_column.take(places, axis=0) > self.thresholds[:, None]).view(np.uint8)
 
     def _leaf_numbers(self, answers: NDArray[np.uint8], trees: slice) -> NDArray[np.uint8]:
-        """(trees, rows)."""
+        """The leaf that each row reaches: (trees, rows)."""
         bits = answers.take(self._levels[:, trees], axis=0, mode="clip")
         bits *= self._place_values
         numbers: NDArray[np.uint8] = np.bitwise_or.reduce(bits, axis=0)
@@ -226,8 +229,7 @@ class Trees(Structure):
         return values.take(places + contest.cells) - values.take(places + contest.rivals)
 
     def _blocks(self, leaves_per_tree: int) -> list[slice]:
-        step = _BLOCK_LEAVES // max(leaves_per_tree, 1) + 1
-        return [slice(start, start + step) for start in range(0, self.units, step)]
+        return slices(self.units, _BLOCK_LEAVES // max(leaves_per_tree, 1) + 1)
 
     @cached_property
     def _used_columns(self) -> tuple[Indices, Indices]:
