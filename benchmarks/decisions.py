@@ -14,7 +14,7 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from annealed_engine.classifier.predictions import LabelledPredictions
-from annealed_engine.metrics.thresholds import count_at_thresholds
+from annealed_engine.metrics.ranking import count_at_thresholds
 from annealed_engine.model import Model
 from annealed_engine.settings import Goal
 from annealed_engine.training.delivered import as_delivered

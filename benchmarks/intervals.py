@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from annealed_engine.learners.classes import unit_costs
-from annealed_engine.metrics.headline import HeadlineMetric, Objective
+from annealed_engine.metrics.headline import HeadlineMetric, HeadlineSpec
 from annealed_engine.metrics.summary import measure
 from benchmarks.report import publish
 
@@ -17,7 +17,7 @@ ROWS, REPEATS, POPULATION = 500, 400, 400_000
 
 
 def headline(metric, row_count, class_count, rng, is_noise=False):
-    """Of calibrated forecasts, in which the first class is about twice as common as another."""
+    """Of calibrated scored, in which the first class is about twice as common as another."""
     scores = 1.5 * rng.normal(size=(row_count, class_count)) + 1.2 * np.eye(class_count)[0]
     probabilities = softmax(scores, axis=1).astype(np.float32)
     labels = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
@@ -29,7 +29,7 @@ def headline(metric, row_count, class_count, rng, is_noise=False):
         probabilities,
         list(map(str, range(class_count))),
         positive=1 if class_count == 2 else None,
-        objective=Objective(metric, costs),
+        spec=HeadlineSpec(metric, costs),
     )["headline"]
 
 

@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Answers as the service does.
+    """A fitted model, which answers as the service does.
 
     Rows are objects by column name, a frame, a sparse matrix, or lists or an array in the order of
     `columns`, which defaults to `features`.
@@ -137,7 +137,8 @@ class Model:
         return load, (native.dump_whole(self.classifier, profile=True),)
 
     def _parse(self, rows: Any, columns: Sequence[str] | None, absent: Absent) -> Values:
-        schema = self.classifier.schema
+        # The names may come as a frame's index or an array, neither of which has a truth value.
+        schema, columns = self.classifier.schema, None if columns is None else list(columns)
         if isinstance(rows, list | tuple):
             if columns is None and rows and isinstance(rows[0], list | tuple):
                 columns = self.features

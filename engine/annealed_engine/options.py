@@ -29,7 +29,9 @@ class KindOptions(Options):
 
     kind: str
     is_pool: ClassVar[bool] = False
+    """Whether the model is a committee of `models`."""
     chooses_kind: ClassVar[bool] = False
+    """Whether the search picks among `asked_kinds`."""
 
     def asked_kinds(self) -> tuple[str, ...]:
         return (self.kind,)
@@ -50,6 +52,7 @@ class KindOptions(Options):
         return None
 
     def limits_rules(self) -> bool:
+        """Whether the model is a list of rules of limited length."""
         return False
 
 

@@ -56,7 +56,7 @@ def task_of(width=4, as_matrix=np.asarray):
     return TrainingSet.of(as_matrix(matrix), labels, 3, rng, rng.uniform(0.5, 2, 60), costs)
 
 
-def objective_of(name, beta, data):
+def headline_spec(name, beta, data):
     make, options = DESIGNS[name]
     design, rng = make(data, options), np.random.default_rng(1)
     return objective_at(beta, assess(design.seed(rng), design, RUNNER), design, RUNNER, rng)
@@ -77,12 +77,12 @@ def assert_gradient_matches_differences(objective):
 @pytest.mark.parametrize("beta", [None, 3.0])
 @pytest.mark.parametrize("name", DESIGNS)
 def test_gradients_match_finite_differences(name, beta, as_matrix):
-    assert_gradient_matches_differences(objective_of(name, beta, task_of(as_matrix=as_matrix)))
+    assert_gradient_matches_differences(headline_spec(name, beta, task_of(as_matrix=as_matrix)))
 
 
 @pytest.mark.parametrize("name", ["prototype-full", "rbf-full"])
 def test_a_full_metric_on_wide_rows_has_low_rank_and_an_exact_gradient(name):
-    objective = objective_of(name, 3.0, task_of(width=50))
+    objective = headline_spec(name, 3.0, task_of(width=50))
     assert objective.structure(objective.start).metric.factors.shape == (40, 50)
     assert_gradient_matches_differences(objective)
 
@@ -90,7 +90,7 @@ def test_a_full_metric_on_wide_rows_has_low_rank_and_an_exact_gradient(name):
 @pytest.mark.parametrize("name", DESIGNS)
 def test_the_fitted_structure_scores_as_the_network_did(name):
     data = task_of()
-    objective = objective_of(name, 3.0, data)
+    objective = headline_spec(name, 3.0, data)
     point = descend(objective, Stage(3.0, 5), np.random.default_rng(0))
     trained, _ = objective.network.sweep(objective.unflatten(point)).score(data.rows.matrix)
     fitted = objective.structure(point).scores(data.rows.matrix)
@@ -110,7 +110,7 @@ def test_the_free_energy_is_the_papers_lagrangian_over_beta():
 
 @pytest.mark.parametrize("name", DESIGNS)
 def test_the_free_energy_never_rises_at_a_fixed_temperature(name):
-    objective = objective_of(name, 8.0, task_of())
+    objective = headline_spec(name, 8.0, task_of())
     values = [
         objective(descend(objective, Stage(8.0, iterations), np.random.default_rng(0)))[0]
         for iterations in range(15)

@@ -16,7 +16,7 @@ from annealed_engine.explanations import explain
 from annealed_engine.export import native
 from annealed_engine.export.c import to_c
 from annealed_engine.export.onnx import to_onnx
-from annealed_engine.metrics.thresholds import count_at_thresholds
+from annealed_engine.metrics.ranking import count_at_thresholds
 from annealed_engine.settings import Decision, Goal, StoredDecision
 from annealed_engine.training import report
 from annealed_engine.training.deciding import with_decision

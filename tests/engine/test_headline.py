@@ -5,7 +5,7 @@ from sklearn import metrics as reference
 
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.metrics.evaluation import evaluate
-from annealed_engine.metrics.headline import Objective, recover_headline
+from annealed_engine.metrics.headline import HeadlineSpec, recover_headline
 from annealed_engine.metrics.summary import measure
 from annealed_engine.settings import Decision
 from tests.engine.tables import blobs, trained
@@ -23,9 +23,9 @@ OBJECTIVES = {
 }
 
 
-def objective(metric, classes):
+def spec(metric, classes):
     criterion, terms = OBJECTIVES[metric]
-    return Objective.of(criterion, classes, **terms)
+    return HeadlineSpec.of(criterion, classes, **terms)
 
 
 def drawn(rows, rng, classes="ab", strength=1.5):
@@ -39,8 +39,8 @@ def drawn(rows, rng, classes="ab", strength=1.5):
 def measured(metric, rows):
     classes = rows[3]
     positive = 1 if len(classes) == 2 else None
-    costs = Objective.of("cost", classes, COSTS).costs
-    return measure(*rows, costs=costs, positive=positive, objective=objective(metric, classes))
+    costs = HeadlineSpec.of("cost", classes, COSTS).costs
+    return measure(*rows, costs=costs, positive=positive, spec=spec(metric, classes))
 
 
 @pytest.mark.parametrize("classes", ["ab", "abcd"])
@@ -52,7 +52,7 @@ def test_a_headline_has_the_baseline_that_a_guess_reaches(metric, classes):
     headline = metrics["headline"]
     assert (headline["metric"], headline["beats_baseline"]) == (metric, True)
     assert headline["value"] == pytest.approx(metrics.get(metric, headline["value"]))
-    recovered = recover_headline(objective(metric, classes), list(classes), metrics)
+    recovered = recover_headline(spec(metric, classes), list(classes), metrics)
     for name in ("value", "baseline", "guess", "higher_is_better"):
         assert recovered[name] == pytest.approx(headline[name])
 

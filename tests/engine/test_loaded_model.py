@@ -19,6 +19,7 @@ def test_every_form_of_rows_gets_one_answer(tmp_path):
         model.predict(lists),
         model.predict(np.array(lists, object)),
         model.predict([row[::-1] for row in lists], columns=model.features[::-1]),
+        model.predict(np.array(lists, object), columns=pd.Index(model.features)),
         model.predict(pd.DataFrame(CELLS).iloc[:, ::-1]),
         model.predict(pl.DataFrame(CELLS)),
     ]

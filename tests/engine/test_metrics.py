@@ -7,9 +7,9 @@ from sklearn import metrics as reference
 
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED
 from annealed_engine.metrics.summary import (
-    average_precision,
     macro_f1,
     measure,
+    ranking_metric,
 )
 
 
@@ -49,7 +49,8 @@ def test_metrics_agree_with_scikit_learn(class_count, weighted):
     }
     assert {key: found[key] for key in expected} == pytest.approx(expected, abs=1e-6)
     assert macro_f1(labels, decisions, weights) == found["macro_f1"]
-    assert average_precision(labels, probabilities, weights, positive) == found["average_precision"]
+    alone = ranking_metric("average_precision", labels, probabilities, weights, positive)
+    assert alone == found["average_precision"]
     np.testing.assert_allclose(
         found["confusion_matrix"]["counts"], reference.confusion_matrix(labels, decisions, **how)
     )

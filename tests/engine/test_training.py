@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from annealed_engine.classifier.calibration import ScoredRows, fit_calibration
+from annealed_engine.classifier.calibration import fit_calibration
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import InvalidData, InvalidSettings
 from annealed_engine.export import native
@@ -154,8 +154,7 @@ def test_calibration_recovers_the_temperature_and_the_tilt():
     logits = rng.normal(size=(20_000, 3)).astype(np.float32)
     labels = (softmax(logits).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1).clip(max=2)
     scores = 4 * (logits + np.float32([1, 0, -1]))
-    rows = ScoredRows(scores, labels, np.ones(20_000, np.float32))
-    calibration = fit_calibration(rows, np.eye(rows.scores.shape[1]))
+    calibration = fit_calibration(scores, labels, np.ones(20_000, np.float32), np.eye(3))
     assert calibration.sharpness == pytest.approx(0.25, rel=0.05)
     np.testing.assert_allclose(calibration.bias, [-1, 0, 1], atol=0.06)
 

@@ -37,7 +37,7 @@ class Calibration:
         return cls(1.0, np.zeros(class_count, dtype=np.float32))
 
     def apply(self, scores: Floats) -> Floats:
-        """Probabilities. A row's are the same to the last bit, whatever rows come with it."""
+        """The probabilities. A row's are the same to the last bit, whatever rows come with it."""
         # Laid out (classes, rows), since NumPy reduces a short last axis slowly.
         shares = np.multiply(scores.T, self.sharpness, order="C")
         if self._has_bias:
@@ -52,23 +52,22 @@ class Calibration:
         return bool(self.bias.any())
 
 
-@dataclass(frozen=True, eq=False)
-class ScoredRows:
-    """Held-out rows as one model scored them."""
+def fit_calibration(
+    scores: Floats, labels: Indices, weights: Floats, tilts: Doubles
+) -> Calibration:
+    """The calibration of greatest posterior probability, given held-out rows' scores.
 
-    scores: Floats
-    """(rows, classes); minus infinity for a class that the model never gives."""
-    labels: Indices
-    weights: Floats
-
-
-def fit_calibration(scored: ScoredRows, tilts: Doubles) -> Calibration:
-    """`tilts` are the directions that the bias may take, as (directions, classes)."""
-    class_count = scored.scores.shape[1]
-    likelihood = _Likelihood(scored)
-    rows, total_weight = len(likelihood.weights), float(likelihood.weights.sum())
-    if not total_weight:
-        return Calibration.identity(class_count)
+    A class that the model never gives scores minus infinity. `tilts` are the directions that the
+    bias may take, as (directions, classes).
+    """
+    own = scores[np.arange(len(labels)), labels]
+    usable = np.flatnonzero(own != -np.inf)[:: scores.size // _MOST_SCORES + 1]
+    weights, truth = weights[usable], (labels[usable], np.arange(len(usable)))
+    if not (total_weight := float(weights.sum())):
+        return Calibration.identity(scores.shape[1])
+    by_class = np.ascontiguousarray(scores[usable].T)
+    by_class -= by_class.max(axis=0)
+    finite = np.where(by_class == -np.inf, 0, by_class)
     variances = np.array([_LOG_SHARPNESS_VARIANCE, *[_BIAS_VARIANCE] * len(tilts)])
 
     def unpack(point: Vector) -> Calibration:
@@ -76,35 +75,15 @@ def fit_calibration(scored: ScoredRows, tilts: Doubles) -> Calibration:
         return Calibration(float(np.exp(log_sharpness)), (point[1:] @ tilts).astype(np.float32))
 
     def objective(point: Vector) -> tuple[float, Vector]:
-        gradient = point / variances / rows
-        value = float(point @ gradient) / 2
-        loss, slope = likelihood(unpack(point))
-        value += loss / total_weight
-        gradient += np.append(slope[0], tilts @ slope[1:]) / total_weight
-        return value, gradient
+        calibration, of_prior = unpack(point), point / variances / len(usable)
+        shares = by_class * calibration.sharpness + calibration.bias[:, None]
+        of_truth = shares[truth]
+        losses = softmax_in_place(shares, axis=0) - of_truth
+        shares[truth] -= 1
+        by_sharpness = calibration.sharpness * np.einsum("cr,cr->r", shares, finite)
+        of_rows = np.append(by_sharpness @ weights, tilts @ (shares @ weights))
+        value = float(point @ of_prior) / 2 + float(losses @ weights) / total_weight
+        return value, of_prior + of_rows / total_weight
 
     start = np.zeros(1 + len(tilts))
     return unpack(minimize(objective, start, max_iterations=50, tolerance=1e-5).point)
-
-
-class _Likelihood:
-    """The summed negative log likelihood, over scores laid out (classes, rows)."""
-
-    def __init__(self, scored: ScoredRows) -> None:
-        own = scored.scores[np.arange(len(scored.labels)), scored.labels]
-        usable = np.flatnonzero(own != -np.inf)[:: scored.scores.size // _MOST_SCORES + 1]
-        scores = np.ascontiguousarray(scored.scores[usable].T)
-        self.weights = scored.weights[usable]
-        self._scores = scores - scores.max(axis=0)
-        self._finite = np.where(scores == -np.inf, 0, self._scores)
-        self._truth = scored.labels[usable], np.arange(len(usable))
-
-    def __call__(self, calibration: Calibration) -> tuple[float, Vector]:
-        """The value, and its gradient in the log of the sharpness and in the bias."""
-        shares = self._scores * calibration.sharpness + calibration.bias[:, None]
-        of_truth = shares[self._truth]
-        losses = softmax_in_place(shares, axis=0) - of_truth
-        shares[self._truth] -= 1
-        by_sharpness = calibration.sharpness * np.einsum("cr,cr->r", shares, self._finite)
-        gradient = np.append(by_sharpness @ self.weights, shares @ self.weights)
-        return float(losses @ self.weights), gradient

@@ -11,11 +11,11 @@ from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.settings import ClassWeights, Costs
 
 _MOST_PRODUCT = 1e13
-"""Fits work in float32, and its range must leave room for sums and products of weights."""
+"""The largest row weight times class weight. Fits sum and multiply these in float32."""
 
 
 def cost_matrix(costs: Costs | None, classes: Sequence[str]) -> Floats | None:
-    """(true, predicted). An error that `costs` leaves out costs 1, and a right answer 0."""
+    """The costs as (true, predicted). An error that is left out costs 1, and a right answer 0."""
     if not costs:
         return None
     matrix = unit_costs(len(classes))
@@ -32,7 +32,7 @@ def class_weights(
     labels: Indices,
     row_weights: Floats | None,
 ) -> Floats | None:
-    """(classes,), or `None` if all weigh alike."""
+    """Each class's weight, or `None` if all weigh alike."""
     if not asked:
         return None
     if asked == "balanced":
@@ -49,7 +49,7 @@ def class_weights(
 
 
 def balancing_weights(labels: Indices, row_weights: Floats | None, class_count: int) -> Floats:
-    """(classes,), which give every class the same total weight."""
+    """The class weights that give every class the same total."""
     totals = np.bincount(labels, row_weights, class_count)
     weights, present = np.ones(class_count, dtype=np.float32), totals > 0
     weights[present] = totals[present].mean() / totals[present]

@@ -24,7 +24,7 @@ _NEVER_ABSTAINING = {"min_confidence": 0.0, "abstain_within": 0.0, "min_familiar
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class DecisionRule:
     """A decision, bound to the classes of one model."""
 
     decision: Decision
@@ -76,17 +76,16 @@ class Rule:
             decisions = np.where(distance < asked.abstain_within, ABSTAINED, decisions)
         if asked.min_familiarity:
             assert familiarity is not None, "the caller has found what the rule asks for"
-            decisions = np.where(
-                familiarity < np.float32(asked.min_familiarity), ABSTAINED, decisions
-            )
+            is_strange = familiarity < np.float32(asked.min_familiarity)
+            decisions = np.where(is_strange, ABSTAINED, decisions)
         return decisions
 
 
 def check_decision(decision: Decision, classes: Sequence[str]) -> None:
     """Refuse a decision that does not suit these classes."""
     for name in _OF_TWO_CLASSES:
-        is_idle = getattr(decision, name, None) in (None, _NEVER_ABSTAINING.get(name))
-        if len(classes) != 2 and not is_idle:
+        is_unset = getattr(decision, name, None) in (None, _NEVER_ABSTAINING.get(name))
+        if len(classes) != 2 and not is_unset:
             raise InvalidSettings(
                 "option_does_not_apply",
                 f"decision.{name} needs two classes, and there are {len(classes):,}. "
@@ -96,7 +95,7 @@ def check_decision(decision: Decision, classes: Sequence[str]) -> None:
 
 
 def overrule(stored: Decision, asked: Decision) -> Decision:
-    """A request's costs or threshold replaces the stored rule. Its other fields add to it."""
+    """The stored decision with a request's fields. Costs and a threshold replace each other."""
     changes = {name: value for name, value in asked if value is not None}
     if asked.has_rule:
         changes = {"costs": None, "threshold": None} | changes
@@ -109,6 +108,7 @@ def without_abstention(asked: Decision | None) -> Decision:
 
 
 def threshold_of(costs: Floats, positive: int) -> float:
+    """The threshold that the costs of two classes come to."""
     negative = 1 - positive
     a = float(costs[negative, positive] - costs[negative, negative])
     b = float(costs[positive, negative] - costs[positive, positive])

@@ -14,7 +14,7 @@ from pydantic import Field, PositiveFloat
 
 from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.costs import cost_matrix, decide
-from annealed_engine.classifier.decision import Rule, check_decision, overrule, threshold_of
+from annealed_engine.classifier.decision import DecisionRule, check_decision, overrule, threshold_of
 from annealed_engine.classifier.familiarity.scale import Familiarity
 from annealed_engine.classifier.members import Ensemble, Members
 from annealed_engine.classifier.profile import TrainingProfile
@@ -162,7 +162,7 @@ class Classifier:
         given = (each.costs for each in sources if each is not None and each.costs is not None)
         return cost_matrix(next(given, None), self.classes)
 
-    def rule(self, decision: Decision | None = None) -> Rule:
+    def rule(self, decision: Decision | None = None) -> DecisionRule:
         """The stored decision, as overruled by that of a request."""
         stored = self._stored_rule
         if decision is None:
@@ -239,13 +239,13 @@ class Classifier:
         probabilities = self.calibration.apply(scores)
         return decide(scores, probabilities, costs), probabilities
 
-    def _answer(self, values: Values, rule: Rule) -> tuple[Indices, Floats]:
+    def _answer(self, values: Values, rule: DecisionRule) -> tuple[Indices, Floats]:
         decisions, shares = self.conclude(self.scores(values), self.decision_costs)
         familiarity = self.familiarity(values, shares) if rule.decision.min_familiarity else None
         return rule.decide(shares, decisions, familiarity), shares
 
     @cached_property
-    def _stored_rule(self) -> Rule:
+    def _stored_rule(self) -> DecisionRule:
         decision, threshold = self.decision or Decision(), None
         check_decision(decision, self.classes)
         if self.positive is not None:
@@ -255,7 +255,7 @@ class Classifier:
                 bias = self.calibration.bias
                 costs = np.exp(bias.min() - bias)[:, None] * unit_costs(2)
             threshold = threshold_of(costs, self.positive)
-        return Rule(decision, self.classes, self.positive, threshold, self.ensemble.absent)
+        return DecisionRule(decision, self.classes, self.positive, threshold, self.ensemble.absent)
 
     @cached_property
     def _labels(self) -> NDArray[np.object_]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annealed_engine.classifier.decision import Rule
+from annealed_engine.classifier.decision import DecisionRule
 from annealed_engine.columns.segments import Segmentation
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
@@ -36,10 +36,10 @@ class LabelledPredictions:
         """Each row's probability of its own label."""
         return self.probabilities[np.arange(len(self)), self.labels]
 
-    def suits(self, rule: Rule) -> bool:
+    def suits(self, rule: DecisionRule) -> bool:
         return self.familiarity is not None or not rule.decision.min_familiarity
 
-    def decided(self, rule: Rule, places: Indices | slice = slice(None)) -> Indices:
+    def decided(self, rule: DecisionRule, places: Indices | slice = slice(None)) -> Indices:
         """The decisions under a rule that they suit."""
         familiarity = None if self.familiarity is None else self.familiarity[places]
         return rule.decide(self.probabilities[places], self.decisions[places], familiarity)

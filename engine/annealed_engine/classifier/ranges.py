@@ -17,10 +17,10 @@ from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.errors import Notice
 from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
-Oddity: TypeAlias = Literal[
+FindingCode: TypeAlias = Literal[
     "unknown_value", "unexpected_missing", "out_of_range", "unexpected_unit"
 ]
-_FINDINGS: dict[Oddity, str] = {
+_FINDINGS: dict[FindingCode, str] = {
     "unknown_value": "holds a value that the model does not know, and which adds no evidence,",
     "unexpected_missing": "lacks a value, as it never did in training,",
     "out_of_range": "holds a value far outside the range of training, perhaps in another unit,",
@@ -37,7 +37,7 @@ _FEW_ROWS = 16
 class Finding(NamedTuple):
     """Something strange in one column."""
 
-    code: Oddity
+    code: FindingCode
     column: str
 
     def notice(self, place: str) -> Notice:
@@ -47,6 +47,8 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ranges:
+    """The bounds of the numbers and dates, and which columns had gaps."""
+
     low: Doubles
     high: Doubles
     """For each of the schema's quantities, beyond its training range by at least that width."""

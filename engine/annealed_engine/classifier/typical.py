@@ -1,4 +1,4 @@
-"""A training row that stands for part of a class, where the model reads text by its meaning."""
+"""The typical examples of a model that reads text by its meaning."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from pydantic import NonNegativeInt
 
 @dataclass(frozen=True)
 class TypicalExample:
+    """A training row that stands for part of a class."""
+
     label: NonNegativeInt
     """A position in the classifier's classes."""
     texts: dict[str, str]

@@ -31,11 +31,10 @@ MAX_UNPACKED_BYTES = {_MANIFEST: 128 << 20, _ARRAYS: 2 << 30}
 _ALIGNMENT = 8
 _NARROWER = {"<f4": ("<f2",), "<i4": ("|i1", "<i2")}
 _WIDER = {narrow: wide for wide, narrower in _NARROWER.items() for narrow in narrower}
-# What a foreign manifest may hold, outright and for each byte of its file. A value takes hundreds
-# of bytes to check. The most repetitive of real models have under one value and 25 bytes a byte.
 _FREE_VALUES, _VALUES_PER_BYTE = 20_000, 3
 _FREE_BYTES, _BYTES_PER_BYTE = 4 << 20, 200
-"""What a manifest may unpack to, so that a small file cannot claim much memory."""
+"""What a foreign manifest may hold, outright and for each byte of its file. A value takes hundreds
+of bytes to check. The most repetitive of real models have under one value and 25 bytes a byte."""
 _Type: TypeAlias = Literal["<f2", "<f4", "<f8", "|i1", "<i2", "<i4", "|b1", "bytes", "shorts"]
 _COUNTED: dict[str, Bits] = {"bytes": 8, "shorts": 16}
 _LAYOUT = TypeAdapter(list[tuple[_Type, list[NonNegativeInt]]])
@@ -57,20 +56,14 @@ class Archive(Generic[T]):
         arrays: list[NDArray[Any]] = []
         content = self._adapter.dump_python(value, mode="json", context=arrays)
         narrowed = list(map(_narrow, arrays))
-        manifest = {
-            "format": self._name,
-            "version": self._version,
-            "arrays": [
-                (type, array.shape) for (type, _), array in zip(narrowed, arrays, strict=True)
-            ],
-            "content": content,
-        }
+        layout = [(type, array.shape) for (type, _), array in zip(narrowed, arrays, strict=True)]
+        manifest = orjson.dumps(
+            {"format": self._name, "version": self._version, "arrays": layout, "content": content}
+        )
         file = io.BytesIO()
         # A `ZipInfo` carries a fixed date, so the same value gives the same bytes.
         with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(
-                zipfile.ZipInfo(_MANIFEST), orjson.dumps(manifest), zipfile.ZIP_DEFLATED
-            )
+            archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
             with archive.open(zipfile.ZipInfo(_ARRAYS), "w") as member:
                 for _, data in narrowed:
                     member.write(data)
@@ -78,7 +71,7 @@ class Archive(Generic[T]):
         return file.getvalue()
 
     def load(self, data: bytes, *, is_foreign: bool = False) -> T:
-        """A file that `is_foreign` is refused if it would take memory out of all proportion."""
+        """The value. A file that `is_foreign` is refused if it takes memory out of proportion."""
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 # Opening finds a damaged name, which would pass for an attachment's absence.

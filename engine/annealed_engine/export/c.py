@@ -17,7 +17,7 @@ from annealed_engine.export import c_functions
 from annealed_engine.export.c_body import Body
 from annealed_engine.export.c_inputs import CodedInputs, Role
 from annealed_engine.export.c_tables import Tables, c_type, declare_text
-from annealed_engine.export.program import Program, describe, describe_encoding
+from annealed_engine.export.program import Program, build_program, encoding_program
 from annealed_engine.features.encoding import Encoding
 
 Precision: TypeAlias = Literal["double", "single"]
@@ -82,32 +82,31 @@ _DATE_NOTES = {
 
 def to_c(classifier: Classifier, name: str, precision: Precision = "double") -> str:
     """The header, in ASCII. Its identifiers start with `name`, made fit for C."""
-    return _describe(classifier, precision, _identifier(name)).text(classifier.kind, precision)
+    return _build_header(classifier, precision, _identifier(name)).text(classifier.kind, precision)
 
 
 def constant_bytes(classifier: Classifier) -> int:
-    """Of whichever header has more."""
-    sizes = [_describe(classifier, "double", "").constant_bytes]
+    """The bytes of constants in the header of either precision, whichever has more."""
+    sizes = [_build_header(classifier, "double", "").constant_bytes]
     with suppress(CannotExport):
-        sizes.append(_describe(classifier, "single", "").constant_bytes)
+        sizes.append(_build_header(classifier, "single", "").constant_bytes)
     return max(sizes)
 
 
 def encoding_bytes(schema: Schema, encoding: Encoding, classes: Sequence[str]) -> int:
     """The constants of a header beside those of its structure."""
     inputs = CodedInputs(schema, np.float64)
-    return _Header(describe_encoding(encoding, inputs), inputs, classes, "").constant_bytes
+    return _Header(encoding_program(encoding, inputs), inputs, classes, "").constant_bytes
 
 
-def _describe(classifier: Classifier, precision: Precision, prefix: str) -> "_Header":
+def _build_header(classifier: Classifier, precision: Precision, prefix: str) -> "_Header":
     if precision not in _REALS:
-        raise InvalidSettings(
-            "invalid_request", f"precision is double or single, not {precision!r}."
-        )
+        detail = f"precision is double or single, not {precision!r}."
+        raise InvalidSettings("invalid_request", detail)
     if precision == "single" and classifier.weight_bits is not None:
         classifier = classifier.rounded(classifier.weight_bits)
     inputs = CodedInputs(classifier.schema, _REALS[precision])
-    return _Header(describe(classifier, "C", inputs), inputs, classifier.classes, prefix)
+    return _Header(build_program(classifier, "C", inputs), inputs, classifier.classes, prefix)
 
 
 class _Header:
@@ -148,9 +147,8 @@ class _Header:
         }
         notes = [_DATE_NOTES[precision]] * any(c.type == "datetime" for c in inputs.schema.columns)
         if inputs.categorical:
-            notes.append(
-                f"From index {self._first} on, a feature is {self._prefix}_category(index, text)."
-            )
+            call = f"{self._prefix}_category(index, text)"
+            notes.append(f"From index {self._first} on, a feature is {call}.")
         return _HEADER.format(
             **facts,
             kind=kind,

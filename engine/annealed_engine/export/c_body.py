@@ -34,6 +34,8 @@ _ELEMENTWISE = {
     "where": "({0} ? {1} : {2})",
     "cast": "({type})({0})",
 }
+_WORTH_STORING = {*_ELEMENTWISE, "gather"} - {"is_nan"}
+"""The operations whose results get an array if they would be worked out more than once."""
 _LARGEST_PORTABLE_INT = 32_767
 _CODE_BYTES = {
     "for \\(": 14,
@@ -46,12 +48,12 @@ _CODE_BYTES = {
 """What a loop, a look-up, a sum, a test, a call and a float take on a Cortex-M4F at -Os."""
 
 
-def _nothing(_: str) -> str:
+def _no_bias(_: str) -> str:
     return "0"
 
 
 class Body:
-    """Reads `features`, fills `probabilities` and returns the decision."""
+    """The statements that read `features`, fill `probabilities` and return the decision."""
 
     def __init__(self, program: Program, own_prefix: str | None) -> None:
         """Given a prefix, it calls the functions of that name in place of those of math.h."""
@@ -89,9 +91,7 @@ class Body:
     def _element(self, node: Node) -> Element:
         if node not in self._elements:
             element = self._translate(node)
-            is_expression = (
-                node.operation in (*_ELEMENTWISE, "gather") and node.operation != "is_nan"
-            )
+            is_expression = node.operation in _WORTH_STORING
             is_expression &= node.operation != "add" or not self._takes_bias(*node.inputs)
             if is_expression and (self._uses[node] > 1 or node in self._spread):
                 element = self._store(node, element)
@@ -147,8 +147,8 @@ class Body:
         is_bias = bias.operation == "constant" and bias.width <= product.width
         return is_bias and product.operation == "product" and self._uses[product] == 1
 
-    def _product(self, node: Node, element: Element, bias: Element = _nothing) -> Element:
-        """Input by input, so that each is worked out once and need not be stored."""
+    def _product(self, node: Node, element: Element, bias: Element = _no_bias) -> Element:
+        """A product taken input by input, so that each is worked out once and is not stored."""
         entry, factor = self.tables.matrix(node.detail, node.dtype)
         first = f"const {c_type(node.dtype)} input = {factor('i')}{element('i')};"
         return self._add_rows(node, first, f"input * {entry('i', 'j')}", bias)
@@ -158,7 +158,7 @@ class Body:
         first = f"const int32_t start = {element('i')} * {node.width};"
         return self._add_rows(node, first, f"{factor('i')}{entry('i', 'start + j')}")
 
-    def _add_rows(self, node: Node, first: str, term: str, bias: Element = _nothing) -> Element:
+    def _add_rows(self, node: Node, first: str, term: str, bias: Element = _no_bias) -> Element:
         totals = self._array(node)
         self._loop(node.width, f"{totals('i')} = {bias('i')};")
         add = f"{self._for('j', 0, node.width)} {totals('j')} += {term};"

@@ -26,13 +26,10 @@ _LINE = re.compile(r"(\S.{0,91})(?: |$)")
 
 
 class Tables:
-    """Names each distinct array once."""
+    """The arrays that a function reads. Each distinct one is declared once."""
 
     def __init__(self) -> None:
         self._named: dict[object, tuple[str, NDArray[Any]]] = {}
-
-    def __len__(self) -> int:
-        return len(self._named)
 
     @property
     def nbytes(self) -> int:
@@ -42,6 +39,7 @@ class Tables:
         return [_declare(name, values) for name, values in self._named.values()]
 
     def vector(self, values: NDArray[Any]) -> Element:
+        """How to read these values: as a literal or a count where that will do, or from a table."""
         cast = f"({c_type(values.dtype)})"
         if len(np.unique(values)) == 1:
             return lambda _: literal(values[0])
@@ -89,13 +87,13 @@ def item_bytes(dtype: np.dtype[Any]) -> int:
 
 
 def literal(value: np.generic) -> str:
-    """The shortest that reads back as the same value."""
+    """The shortest C literal that reads back as the same value."""
     text = _bare_literal(value)
     return f"({text})" if text.startswith("-") else text
 
 
 def declare_text(name: str, pieces: list[bytes]) -> str:
-    """The pieces end to end, and then a zero."""
+    """The declaration of an array of these pieces end to end, and then a zero."""
     whole = b"".join(pieces)
     if len(whole) > _LONGEST_STRING:
         return _declare(name, np.frombuffer(whole + b"\0", np.uint8))
@@ -121,7 +119,7 @@ def _times(factor: np.generic) -> str:
 
 
 def _as_single(values: NDArray[Any]) -> NDArray[Any]:
-    """In float32, if that loses nothing."""
+    """The values in float32, if that loses nothing."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32)
     return single if np.array_equal(single, values, equal_nan=True) else values

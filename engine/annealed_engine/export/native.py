@@ -22,31 +22,27 @@ from annealed_engine.structures.base import Structure
 FORMAT_VERSION = 2
 
 
-def _as_one_member(content: Any) -> None:
-    """Format 1 held one encoding and one structure."""
+def _upgrade_format_1(content: Any) -> None:
+    """Make its one encoding and one structure the only member."""
     parts = content["encoding"]["parts"]
     member = {"parts": list(range(len(parts))), "structure": content["structure"], "weight": 1}
     content["members"] = {"parts": parts, "each": [member]}
-    _with_spellings(content)
-
-
-def _with_spellings(content: Any) -> None:
-    """Format 1 kept the spellings of categories in their vocabularies alone."""
+    # It kept the spellings of categories in their vocabularies alone.
     columns = {column["name"]: column for column in content["schema"]["columns"]}
-    for part in content["encoding"]["parts"]:
+    for part in parts:
         for each in part.get("vocabularies", ()):
             levels = filter(None, each["levels"])
             columns[each["name"]]["reading"]["spellings"] = odd_spellings(levels, keeps_case=False)
 
 
-_ARCHIVE = Archive(Classifier, "annealed-model", FORMAT_VERSION, [_as_one_member])
+_ARCHIVE = Archive(Classifier, "annealed-model", FORMAT_VERSION, [_upgrade_format_1])
 _STRUCTURES = Archive[Any](Structure, "annealed-structure", 1)
 _PROFILES = Archive(TrainingProfile, "annealed-profile", 1)
 _PROFILE, _ENCODERS = "profile", "encoders"
 
 
 def dump(classifier: Classifier) -> bytes:
-    """With the training profile, unless that would take the file past `max_bytes`."""
+    """The model's file, with its training profile unless that would pass `max_bytes`."""
     file = _ARCHIVE.dump(classifier)
     if classifier.profile is None:
         return file
@@ -111,16 +107,21 @@ def load(
     data: bytes,
     *,
     is_foreign: bool = False,
-    read_encoder: Callable[[Card], bytes] | None = None,
+    read_encoder: Callable[[Card], bytes] = absent,
     positive: int | None = None,
 ) -> Classifier:
-    """A file that `is_foreign` is refused if it would take memory out of all proportion.
+    """The classifier. A file that `is_foreign` is refused if it takes memory out of proportion.
 
     `read_encoder` gives the packed files of a sentence encoder that the file does not carry, and
     `positive` the position of the positive class, if the file does not name it.
     """
     classifier = _ARCHIVE.load(data, is_foreign=is_foreign)
-    _find_encoders(classifier, data, read_encoder)
+
+    def read(card: Card) -> bytes:
+        return read_attached(data, f"{_ENCODERS}/{card.digest}") or read_encoder(card)
+
+    for member in classifier.members:
+        member.encoding.connect(lambda card: SentenceEncoder(card, partial(read, card)))
     # Each piece has checked itself; only a prediction shows that they fit together.
     with blaming_the_file():
         blank = classifier.schema.parse_rows([{}], absent="missing")
@@ -140,20 +141,8 @@ def load(
     return classifier
 
 
-def _find_encoders(
-    classifier: Classifier, data: bytes, read_encoder: Callable[[Card], bytes] | None
-) -> None:
-    """Give the classifier its sentence encoders' files, to be read when they are first needed."""
-
-    def read(card: Card) -> bytes:
-        return read_attached(data, f"{_ENCODERS}/{card.digest}") or (read_encoder or absent)(card)
-
-    for member in classifier.members:
-        member.encoding.connect(lambda card: SentenceEncoder(card, partial(read, card)))
-
-
 def _likely_rarer(classifier: Classifier) -> int:
-    """Format 1 named no positive class. The rarer is the less probable for an average row."""
+    """The less probable of two classes for an average row. Format 1 named no positive class."""
     centres = [np.zeros((1, each.encoding.width), np.float32) for each in classifier.members]
     ((first, second),) = classifier.conclude(classifier.ensemble.scores(centres), None)[1]
     return int(second <= first)

@@ -10,6 +10,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export.program import Program
+from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.precision import narrowest, pack
@@ -44,10 +45,11 @@ _REDUCTIONS = {"add": "ReduceSum", "min": "ReduceMin", "max": "ReduceMax"}
 
 
 def write_model(classifier: Classifier, program: Program) -> bytes:
-    writer = _Writer(classifier, program)
+    writer = _Writer(program.inputs)
     # Gather counts back from the end, so an abstention finds the empty label.
     names = writer.constant([*classifier.classes, ""], object)
-    labels = writer.add("Gather", names, writer.decision())
+    decisions = writer.add("Squeeze", writer.write(program.decision), writer.constant([1]))
+    labels = writer.add("Gather", names, decisions)
     writer.nodes += [
         helper.make_node("Identity", [labels], [LABEL]),
         helper.make_node("Identity", [writer.write(program.probabilities)], [PROBABILITIES]),
@@ -57,11 +59,10 @@ def write_model(classifier: Classifier, program: Program) -> bytes:
         _tensor(PROBABILITIES, TensorProto.FLOAT, len(classifier.classes)),
     ]
     domains = {node.domain for node in writer.nodes}
+    opsets = [helper.make_opsetid(*each) for each in _OPSETS.items() if each[0] in domains]
     model = helper.make_model(
         helper.make_graph(writer.nodes, classifier.kind, writer.inputs, outputs, writer.constants),
-        opset_imports=[
-            helper.make_opsetid(*each) for each in _OPSETS.items() if each[0] in domains
-        ],
+        opset_imports=opsets,
         ir_version=_IR_VERSION,
         producer_name="annealed",
     )
@@ -71,13 +72,13 @@ def write_model(classifier: Classifier, program: Program) -> bytes:
 
 
 class _Writer:
-    def __init__(self, classifier: Classifier, program: Program) -> None:
-        self._program = program
-        words, numbers = program.inputs.categorical, program.inputs.number_names
-        read = {*words, *numbers}
-        self.columns = [
-            *filter(read.__contains__, dict.fromkeys([*classifier.schema.names, *numbers]))
-        ]
+    """Gathers the operators and constants of the nodes that it is asked to write."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._number_names, words = inputs.number_names, inputs.categorical
+        read = {*words, *inputs.number_names}
+        names = dict.fromkeys([*inputs.schema.names, *inputs.number_names])
+        self.columns = [name for name in names if name in read]
         self._input_names = _input_names(self.columns)
         self._is_one_tensor = not words
         if self._is_one_tensor:
@@ -93,9 +94,6 @@ class _Writer:
         taken = set(self._input_names.values())
         self._fresh_names = (name for number in count() if (name := f"v{number}") not in taken)
 
-    def decision(self) -> str:
-        return self.add("Squeeze", self.write(self._program.decision), self.constant([1]))
-
     def write(self, node: Node) -> str:
         # Several encoders may look up one column, and patterns are long.
         key = node.detail if node.operation == "matches" else node
@@ -109,11 +107,10 @@ class _Writer:
         return output
 
     def constant(self, values: ArrayLike, dtype: Any = np.int64) -> str:
-        """A runtime widens what is stored narrow once, when it loads the model."""
+        """A constant, stored narrow if it is long. A runtime widens it once, on loading."""
         name, array = next(self._fresh_names), np.asarray(values, dtype)
-        stored = (
-            narrowest(array) if array.dtype.kind == "i" and array.size > _FEW_INTEGERS else array
-        )
+        is_long = array.dtype.kind == "i" and array.size > _FEW_INTEGERS
+        stored = narrowest(array) if is_long else array
         self.constants.append(numpy_helper.from_array(stored, name))
         return self._cast(name, stored.dtype, array.dtype)
 
@@ -130,7 +127,7 @@ class _Writer:
             case "numbers" if self._is_one_tensor:
                 return FEATURES
             case "numbers":
-                names = (self._input_names[name] for name in self._program.inputs.number_names)
+                names = (self._input_names[name] for name in self._number_names)
                 return self.add("Concat", *names, axis=1)
             case "matches":
                 column, pattern = detail
@@ -156,11 +153,9 @@ class _Writer:
             case "gather":
                 return self.add("Gather", self.constant(detail, node.dtype), *inputs)
             case "find":
-                keys = {
-                    "keys_floats" if detail.dtype.kind == "f" else "keys_int64s": detail.tolist()
-                }
-                positions = {"values_int64s": range(len(detail)), "default_int64": -1}
-                return self.add("LabelEncoder", *inputs, domain=_ML, **keys, **positions)
+                keys = "keys_floats" if detail.dtype.kind == "f" else "keys_int64s"
+                table = {keys: detail.tolist(), "values_int64s": range(len(detail))}
+                return self.add("LabelEncoder", *inputs, domain=_ML, default_int64=-1, **table)
             case "reduce":
                 shape = self.constant([-1, node.width, node.inputs[0].width // node.width])
                 runs = self.add("Reshape", *inputs, shape)
@@ -170,10 +165,9 @@ class _Writer:
         return self.add(_ELEMENTWISE[node.operation], *inputs)
 
     def _take(self, value: str, positions: ArrayLike) -> str:
-        """Transposed, so that the runtime copies an element of every row at once."""
-        taken = self.add(
-            "Gather", self.add("Transpose", value, perm=[1, 0]), self.constant(positions)
-        )
+        # Transposed, so that the runtime copies an element of every row at once.
+        by_column = self.add("Transpose", value, perm=[1, 0])
+        taken = self.add("Gather", by_column, self.constant(positions))
         return self.add("Transpose", taken, perm=[1, 0])
 
     def _pick(self, node: Node, numbers: str) -> str:

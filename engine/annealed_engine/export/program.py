@@ -17,7 +17,7 @@ from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics import graph
 from annealed_engine.numerics.graph import Node
 from annealed_engine.settings import Decision
-from annealed_engine.structures.pooling import Pooling
+from annealed_engine.structures.pooling import rule_out
 
 MAX_SPARSE_COLUMNS = 10_000
 
@@ -31,7 +31,8 @@ class Program:
     probabilities: Node
 
 
-def describe(classifier: Classifier, format_name: str, inputs: Inputs) -> Program:
+def build_program(classifier: Classifier, format_name: str, inputs: Inputs) -> Program:
+    """The classifier's graph. Raises `CannotExport` unless it would give the same answers."""
     check_sparse_width(classifier.schema, format_name)
     check_exportable(classifier.rule().decision, format_name)
     _check_names([*classifier.schema.names, *classifier.classes], format_name)
@@ -51,7 +52,7 @@ def describe(classifier: Classifier, format_name: str, inputs: Inputs) -> Progra
     return Program(inputs, decision, probabilities.cast(np.float32))
 
 
-def describe_encoding(encoding: Encoding, inputs: Inputs) -> Program:
+def encoding_program(encoding: Encoding, inputs: Inputs) -> Program:
     """A program that only encodes, by which to tell what that part of an export takes."""
     row = _side_by_side(_blocks(encoding, inputs, np.float32), np.float32)
     return Program(inputs, row.argmax(), row)
@@ -82,7 +83,7 @@ def _check_names(names: Sequence[str], format_name: str) -> None:
 
 
 def _blocks(encoding: Encoding, inputs: Inputs, real: DTypeLike) -> list[list[Node]]:
-    """Those of each part."""
+    """The blocks of each part."""
     for _ in range(inputs.passes):
         blocks = [list(part.graph(inputs)) if part.width else [] for part in encoding.parts]
     return [[block.cast(real) for block in own] for own in blocks]
@@ -93,7 +94,7 @@ def _side_by_side(blocks: Sequence[list[Node]], real: DTypeLike) -> Node:
 
 
 def _decide(classifier: Classifier, scores: Node, probabilities: Node) -> Node:
-    """As `Rule.decide` does."""
+    """`DecisionRule.decide` for an export."""
     rule = classifier.rule()
     asked, shown = rule.decision, probabilities.cast(np.float32)
     of_positive = shown.take([rule.positive or 0])
@@ -102,9 +103,7 @@ def _decide(classifier: Classifier, scores: Node, probabilities: Node) -> Node:
         decision = decision.cast(np.int64)
     else:
         costs = classifier.decision_costs if rule.costs is None else rule.costs
-        merits = scores if costs is None else probabilities @ -costs
-        if costs is not None and len(rule.absent):
-            merits += np.where(np.isin(np.arange(len(costs)), rule.absent), -np.inf, 0)
+        merits = scores if costs is None else rule_out(probabilities @ -costs, rule.absent)
         decision = merits.argmax()
     if asked.min_confidence:
         is_decided = decision.compare("==", np.arange(shown.width)).cast(np.float32)
@@ -124,23 +123,14 @@ def _scores(ensemble: Ensemble, inputs: Inputs, real: DTypeLike) -> Node:
         for places in dict.fromkeys(ensemble.places)
     }
     terms = []
-    for member, places, pooling in zip(
-        ensemble.members, ensemble.places, ensemble.poolings, strict=True
-    ):
+    triples = zip(ensemble.members, ensemble.places, ensemble.poolings, strict=True)
+    for member, places, pooling in triples:
         if member.encoding.width:
             scores = member.structure.graph(rows[places])
         else:
             scores = rows[places] + member.structure.scores(np.empty((1, 0), np.float32))
-        scores = _pool(scores, pooling)
+        scores = pooling.graph(scores)
         terms.append(scores if member.weight == 1 else scores * member.weight)
     # Side by side, since a chain of sums would nest as deep as there are members.
     by_class = np.arange(len(terms) * terms[0].width).reshape(len(terms), -1).T.ravel()
     return graph.join(terms).take(by_class).reduce("add", terms[0].width)
-
-
-def _pool(scores: Node, pooling: Pooling) -> Node:
-    class_count = pooling.members.shape[1]
-    pooled = scores.take(pooling.members.T.ravel()).reduce("max", class_count)
-    if len(pooling.absent):
-        pooled += np.where(np.isin(np.arange(class_count), pooling.absent), -np.inf, 0)
-    return pooled

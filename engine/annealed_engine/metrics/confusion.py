@@ -1,16 +1,19 @@
-"""The metrics of decisions, all of which follow from the confusion matrix."""
+"""The metrics of decisions, all of which follow from the confusion matrix.
+
+Throughout the metrics, the `mass` of a row is its weight, and that of several is the sum.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from annealed_engine.metrics.intervals import Interval, bounded
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
-MATRIX_CLASSES = 100
-LISTED_CONFUSIONS = 20
+MATRIX_CLASSES, LISTED_CONFUSIONS = 100, 20
+"""The most that are shown, so that the metrics' size does not grow with the classes squared."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,8 @@ class Confusion:
         return totals(self.true, self.mass, self.class_count)
 
     @property
-    def chosen(self) -> Doubles:
+    def called(self) -> Doubles:
+        """The mass of the rows that were given each label."""
         return totals(self.predicted, self.mass, self.class_count)
 
     @property
@@ -63,14 +67,16 @@ class Confusion:
 
     @property
     def macro_f1(self) -> float | None:
-        return _mean_ratio(2 * self.hits, self.support + self.chosen)
+        return _mean_ratio(2 * self.hits, self.support + self.called)
 
-    def interval(self, metric: Literal["balanced_accuracy", "macro_f1"], rows: float) -> Interval:
-        """By the delta method. Both are a mean over the classes of 2 * hits / size."""
+    def interval(self, metric: str, rows: float) -> Interval:
+        """That of `balanced_accuracy` or `macro_f1`, by the delta method.
+
+        Both are a mean over the classes of 2 * hits / size.
+        """
         support, true, predicted = self.support, self.true, self.predicted
-        other, sizes = (
-            (predicted, support + self.chosen) if metric == "macro_f1" else (true, 2 * support)
-        )
+        other = predicted if metric == "macro_f1" else true
+        sizes = support + totals(other, self.mass, self.class_count)
         present = np.count_nonzero(sizes)
         sizes = np.where(sizes > 0, sizes, np.inf)
         pull = 2 * self.hits / sizes**2
@@ -85,21 +91,21 @@ class Confusion:
         return ratio(self.mass @ with_unknown[self.true, self.predicted], self.mass.sum())
 
     def per_class(self) -> list[dict[str, Any]]:
-        columns = self.hits.tolist(), self.support.tolist(), self.chosen.tolist()
+        columns = self.hits.tolist(), self.support.tolist(), self.called.tolist()
         return [
             {
-                "precision": ratio(hits, chosen),
+                "precision": ratio(hits, called),
                 "recall": ratio(hits, support),
-                "f1": ratio(2 * hits, support + chosen),
+                "f1": ratio(2 * hits, support + called),
                 "support": _amount(support),
-                "predicted": _amount(chosen),
+                "predicted": _amount(called),
             }
-            for hits, support, chosen in zip(*columns, strict=True)
+            for hits, support, called in zip(*columns, strict=True)
         ]
 
     def tables(self, names: Sequence[str | None]) -> dict[str, Any]:
         """The matrix, over the most confused classes if there are many, and the worst cells."""
-        trouble = self.support + self.chosen - 2 * self.hits
+        trouble = self.support + self.called - 2 * self.hits
         shown = np.sort(np.argsort(-trouble, kind="stable")[:MATRIX_CLASSES])
         places = np.full(self.class_count, len(shown))
         places[shown] = np.arange(len(shown))
@@ -148,5 +154,5 @@ def _mean_ratio(parts: Doubles, wholes: Doubles) -> float | None:
 
 
 def _amount(mass: float) -> float:
-    """Unweighted rows come out as whole numbers."""
+    """The mass, as an integer if it is whole, as that of unweighted rows is."""
     return int(mass) if mass.is_integer() else mass

@@ -14,6 +14,7 @@ from annealed_engine.metrics.shift import compare_counts
 from annealed_engine.numerics.arrays import Doubles
 
 MAX_COLUMNS = 1_000
+"""The most that an answer lists, so that its size is bounded. All are tested."""
 _COLUMNS_WITH_BINS = 10
 NO_PROFILE = (
     "has no training profile to compare rows with. It was trained by an earlier release, or its "
@@ -86,7 +87,7 @@ def find_drift(classifier: Classifier, values: Values) -> dict[str, Any]:
 
 
 def measure_drift(profile: TrainingProfile, counts: Doubles) -> Drift:
-    """`counts` is a sum of what `profile.count` gave."""
+    """The drift of some rows, from the sum of what `profile.count` gave for them."""
     training, starts = profile.counts.astype(np.float64), profile.starts
     before, after = profile.answers(training), profile.answers(counts)
     # The classes' summed probabilities are judged as one more column.

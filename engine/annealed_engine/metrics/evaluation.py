@@ -13,7 +13,7 @@ from annealed_engine.columns.names import quote
 from annealed_engine.columns.segments import Segmentation, read_segments
 from annealed_engine.columns.table import Table, TableSource
 from annealed_engine.errors import InvalidData, Notice
-from annealed_engine.metrics.headline import Objective, warn_if_guessing
+from annealed_engine.metrics.headline import HeadlineSpec, warn_if_guessing
 from annealed_engine.metrics.summary import measure
 from annealed_engine.numerics.arrays import Flags, Floats, Indices
 from annealed_engine.settings import Decision
@@ -105,30 +105,30 @@ def measure_classifier(
         costs=classifier.cost_matrix(decision),
         weights=weights,
         positive=classifier.positive,
-        objective=objective_of(classifier, decision),
+        spec=headline_spec(classifier, decision),
         segments=segments,
         before=before,
     )
 
 
-def objective_of(classifier: Classifier, decision: Decision | None = None) -> Objective:
+def headline_spec(classifier: Classifier, decision: Decision | None = None) -> HeadlineSpec:
     """What the classifier was optimised for, unless it now decides by something else."""
     settings, classes = classifier.settings, classifier.classes
     for asked in filter(None, (decision, settings.decision)):
         if asked.costs is not None:
-            return Objective.of("cost", classes, asked.costs)
+            return HeadlineSpec.of("cost", classes, asked.costs)
     has_costs = settings.costs or settings.class_weight
     criterion = classifier.criterion or settings.optimize or ("cost" if has_costs else "log_loss")
     if criterion == "error" and classifier.rule(decision).decision.threshold is not None:
         # A threshold gives up some error on purpose.
         criterion = "log_loss"
-    return Objective.of(criterion, classes, settings.costs, settings.class_weight)
+    return HeadlineSpec.of(criterion, classes, settings.costs, settings.class_weight)
 
 
 def segments_for(
     classifier: Classifier, source: TableSource, names: Sequence[str]
 ) -> tuple[Segmentation, ...]:
-    """Numbers that the model or its job takes for categories are divided as such."""
+    """The rows' segments by each column. Numbers that the job takes for categories are such."""
     declared = classifier.settings.features.types.items()
     categorical = [name for name, kind in declared if kind == "categorical"]
     return read_segments(source, names, {*categorical, *(c.name for c in classifier.schema.words)})

@@ -15,7 +15,6 @@ from annealed_engine.columns.names import quote
 from annealed_engine.errors import Notice
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.metrics.confusion import Confusion
-from annealed_engine.metrics.curves import Forecasts
 from annealed_engine.metrics.intervals import (
     Z_95,
     Interval,
@@ -24,6 +23,7 @@ from annealed_engine.metrics.intervals import (
     mean_and_variance,
     skewed,
 )
+from annealed_engine.metrics.probabilities import ProbabilityMetrics
 from annealed_engine.numerics.arrays import Doubles, Floats
 from annealed_engine.settings import ClassWeights, Costs, CriterionName
 
@@ -45,7 +45,7 @@ _FEWEST_ROWS = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
+class HeadlineSpec:
     """The metric of a headline and, for a cost, what each error costs."""
 
     metric: HeadlineMetric = "error"
@@ -61,7 +61,7 @@ class Objective:
         classes: Sequence[str],
         costs: Costs | None = None,
         class_weight: Literal["balanced"] | ClassWeights | None = None,
-    ) -> "Objective":
+    ) -> "HeadlineSpec":
         if criterion != "cost":
             return cls(criterion)
         matrix = cost_matrix(costs, classes)
@@ -77,7 +77,7 @@ class Objective:
         return self.metric in (*_COSTS, "balanced_accuracy", "macro_f1")
 
     def costs_given(self, support: Doubles, class_count: int) -> Doubles:
-        """(true, predicted), for rows of this `support`, which may end with an unknown class."""
+        """The cost matrix for rows of this `support`, which may end with an unknown class."""
         costs = np.ones((len(support), class_count))
         costs[:class_count] = _or_unit(self.costs, class_count)
         if self.is_balanced:
@@ -87,66 +87,67 @@ class Objective:
 
 
 def measure_headline(
-    objective: Objective,
+    spec: HeadlineSpec,
     classes: Sequence[str],
     confusion: Confusion,
     answered_mass: Doubles,
-    forecasts: Forecasts,
+    scored: ProbabilityMetrics,
 ) -> dict[str, Any] | None:
     """The headline of some rows, unless they leave its metric undefined."""
-    metric = objective.metric
-    by_decisions = objective.by_decisions
-    support = confusion.support if by_decisions else forecasts.support
-    rows = effective_rows(answered_mass if by_decisions else forecasts.mass)
+    metric = spec.metric
+    by_decisions = spec.by_decisions
+    support = confusion.support if by_decisions else scored.support
+    rows = effective_rows(answered_mass if by_decisions else scored.mass)
     if not rows:
         return None
-    baseline, guess = _best_guess(objective, support, len(classes), forecasts.positive)
+    baseline, guess = _best_guess(spec, support, len(classes), scored.positive)
     if metric in _COSTS:
-        costs = objective.costs_given(support, len(classes))
+        costs = spec.costs_given(support, len(classes))
         losses, mass = costs[confusion.true, confusion.predicted], confusion.mass
         value, variance = mean_and_variance(losses, mass, rows)
         most = float(costs[support > 0].max()) or 1.0
         interval = [most * end for end in bounded(value / most, variance / most**2, rows) or ()]
         is_clear = _is_clear_gain(costs[confusion.true, guess] - losses, mass, rows)
     elif metric == "log_loss":
-        losses, mass = forecasts.log_losses, forecasts.mass
+        losses, mass = scored.log_losses, scored.mass
         value, variance = mean_and_variance(losses, mass, rows)
         interval = skewed(value, variance) or []
-        guessed = -np.log(support[forecasts.labels] / support.sum())
+        guessed = -np.log(support[scored.labels] / support.sum())
         is_clear = _is_clear_gain(guessed - losses, mass, rows)
     else:
-        measured: Any = confusion if by_decisions else forecasts
-        if (value := getattr(measured, metric)) is None:
+        found = getattr(confusion, metric) if by_decisions else scored.over_classes(metric)
+        if found is None:
             return None
-        interval = measured.interval(metric, rows)
+        value = found
+        interval = (confusion if by_decisions else scored).interval(metric, rows) or []
         is_clear = interval[0] > baseline
     headline = _headline(metric, value, interval or None, baseline, guess, classes, support)
-    if headline["beats_baseline"] is None and _has_rivals(support) and rows >= _FEWEST_ROWS:
+    if headline["beats_baseline"] is None and _is_mixed(support) and rows >= _FEWEST_ROWS:
         headline["beats_baseline"] = bool(is_clear)
     return headline
 
 
 def recover_headline(
-    objective: Objective, classes: Sequence[str], metrics: dict[str, Any]
+    spec: HeadlineSpec, classes: Sequence[str], metrics: dict[str, Any]
 ) -> dict[str, Any] | None:
     """The headline of metrics that were stored without one. Only `error` has an interval."""
     support = np.array([each["support"] for each in metrics["per_class"]], np.float64)
-    metric, matrix = objective.metric, metrics["confusion_matrix"]
+    metric, matrix = spec.metric, metrics["confusion_matrix"]
     value = metrics.get(metric)
     if metric == "weighted_cost" and matrix["complete"] and support.any():
         counts = np.array(matrix["counts"])[:, : len(classes)]
-        value = float((objective.costs_given(support, len(classes)) * counts).sum() / counts.sum())
+        value = float((spec.costs_given(support, len(classes)) * counts).sum() / counts.sum())
     if value is None or not support.any():
         return None
     named = metrics.get("positive_class")
     positive = classes.index(named) if named in classes else None
-    baseline, guess = _best_guess(objective, support, len(classes), positive)
+    baseline, guess = _best_guess(spec, support, len(classes), positive)
     interval = metrics.get(f"{metric}_interval")
     return _headline(metric, value, interval, baseline, guess, classes, support)
 
 
 def warn_if_guessing(metrics: dict[str, Any], rows: str) -> list[Notice]:
-    """`rows` says which were measured, as in `held-out rows`."""
+    """A warning if the model does not beat a guess on these `rows`, such as `held-out rows`."""
     headline = metrics["headline"]
     if headline is None or headline["beats_baseline"] is not False:
         return []
@@ -166,18 +167,18 @@ def warn_if_guessing(metrics: dict[str, Any], rows: str) -> list[Notice]:
 
 
 def _best_guess(
-    objective: Objective, support: Doubles, class_count: int, positive: int | None
+    spec: HeadlineSpec, support: Doubles, class_count: int, positive: int | None
 ) -> tuple[float, int | None]:
-    """What it scores, and its class if it always gives the same one."""
+    """What the best guess scores, and its class if it always gives the same one."""
     shares = support / support.sum()
-    if objective.metric in _COSTS:
-        means = shares @ objective.costs_given(support, class_count)
+    if spec.metric in _COSTS:
+        means = shares @ spec.costs_given(support, class_count)
         return float(means.min()), int(means.argmin())
-    if objective.metric == "log_loss":
+    if spec.metric == "log_loss":
         return float(entr(shares).sum()), None
-    if objective.metric == "auc":
+    if spec.metric == "auc":
         return 0.5, None
-    if objective.metric == "average_precision" and positive is not None:
+    if spec.metric == "average_precision" and positive is not None:
         return float(shares[positive]), None
     # Drawing each class by its share scores that share in recall, precision and F1 alike.
     return 1 / int(np.count_nonzero(support)), None
@@ -192,7 +193,7 @@ def _headline(
     classes: Sequence[str],
     support: Doubles,
 ) -> dict[str, Any]:
-    is_beaten = _has_rivals(support) and not _is_better(metric, value, baseline)
+    is_beaten = _is_mixed(support) and not _is_better(metric, value, baseline)
     return {
         "metric": metric,
         "value": value,
@@ -204,8 +205,8 @@ def _headline(
     }
 
 
-def _has_rivals(support: Doubles) -> bool:
-    """On rows of one class a guess is perfect, and says nothing of the model."""
+def _is_mixed(support: Doubles) -> bool:
+    """Whether several classes have rows. With one, a guess is perfect and tells nothing."""
     return bool(np.count_nonzero(support) > 1)
 
 
@@ -215,7 +216,7 @@ def _is_better(metric: HeadlineMetric, value: float, baseline: float) -> bool:
 
 
 def _is_clear_gain(gains: Doubles, mass: Doubles, rows: float) -> bool:
-    """Model and guess are compared row by row, since both do badly on the same rare ones."""
+    """Whether the gain is beyond chance, row by row: model and guess fail on the same rows."""
     mean, variance = mean_and_variance(gains, mass, rows)
     return bool(mean > Z_95 * variance**0.5)
 

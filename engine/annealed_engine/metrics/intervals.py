@@ -22,6 +22,7 @@ def mean_and_variance(values: Doubles, mass: Doubles, rows: float) -> tuple[floa
 
 
 def wilson(share: float | None, rows: float) -> Interval:
+    """Wilson's interval (1927) for a share of so many rows."""
     if share is None or not rows:
         return None
     pull = Z_95**2 / rows

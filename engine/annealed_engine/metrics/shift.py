@@ -12,15 +12,13 @@ sharp where the others are blunt, and Bonferroni's bound joins them across bins,
     each cut            exact, for numbers that move one way
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import betainc, chdtrc
 
 from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
 LEAST_DISTANCE = 0.07
-"""A normal curve moved by a fifth of its deviation, or a renamed category of 1 row in 200."""
+"""That of a normal curve moved by a fifth of its deviation, or of renaming 1 row in 200."""
 FALSE_ALARM_RATE = 0.02
 """A bound for all columns together. The true rate is far lower, since the tests overlap."""
 _MOST_ROWS_SHARE = 0.5
@@ -30,16 +28,12 @@ _LEAST_EXPECTED = 5
 """Cochran's rule for a bin of a chi-squared test."""
 
 
-class Shifts(NamedTuple):
-    """One value for each column."""
+def compare_counts(
+    before: Doubles, after: Doubles, starts: Indices, is_ordered: Flags
+) -> tuple[Doubles, Flags]:
+    """Each column's distance, and whether it has drifted.
 
-    distance: Doubles
-    drifted: Flags
-
-
-def compare_counts(before: Doubles, after: Doubles, starts: Indices, is_ordered: Flags) -> Shifts:
-    """The counts of all columns lie end to end, from their `starts`. Neither side is empty.
-
+    The counts of all columns lie end to end, from their `starts`, and neither side is empty.
     An ordered column's last bin, that of its gaps, is outside the order.
     """
     sizes = np.diff(starts, append=len(before))
@@ -76,7 +70,7 @@ def compare_counts(before: Doubles, after: Doubles, starts: Indices, is_ordered:
     by_noise = np.add.reduceat(np.minimum(noise / 8, p * (1 - p) / 2), starts)
     squared = 1 - np.add.reduceat(np.sqrt(p * q), starts)
     distance = np.sqrt(np.clip((squared - by_noise) / (1 - by_noise), 0, 1))
-    return Shifts(distance, (distance >= LEAST_DISTANCE) & (chance <= FALSE_ALARM_RATE))
+    return distance, (distance >= LEAST_DISTANCE) & (chance <= FALSE_ALARM_RATE)
 
 
 def _exact_chance(

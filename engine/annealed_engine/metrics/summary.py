@@ -19,9 +19,10 @@ import numpy as np
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED
 from annealed_engine.columns.segments import Segmentation
 from annealed_engine.metrics.confusion import Confusion, ratio
-from annealed_engine.metrics.curves import Forecasts, accuracy_by_coverage
-from annealed_engine.metrics.headline import Objective, measure_headline
+from annealed_engine.metrics.headline import HeadlineSpec, measure_headline
 from annealed_engine.metrics.intervals import effective_rows, wilson
+from annealed_engine.metrics.probabilities import ProbabilityMetrics
+from annealed_engine.metrics.ranking import accuracy_by_coverage
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 
 
@@ -34,7 +35,7 @@ def measure(
     costs: Floats | None = None,
     weights: Floats | None = None,
     positive: int | None = None,
-    objective: Objective | None = None,
+    spec: HeadlineSpec | None = None,
     segments: Sequence[Segmentation] = (),
     before: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
@@ -45,11 +46,9 @@ def measure(
     ranking are those of the class `positive`, or else the mean over the classes. `before` are the
     metrics of the same rows under other decisions, which lend those of the probabilities.
     """
-    objective = objective or Objective("error" if costs is None else "mean_cost", costs)
+    spec = spec or HeadlineSpec("error" if costs is None else "mean_cost", costs)
     mass = _mass(labels, weights)
-    rows = _Rows(
-        labels, decisions, probabilities, mass, classes, costs, positive, objective, before
-    )
+    rows = _Rows(labels, decisions, probabilities, mass, classes, costs, positive, spec, before)
     return {
         **rows.figures(),
         "positive_class": None if positive is None else classes[positive],
@@ -69,7 +68,7 @@ class _Rows:
     classes: Sequence[str]
     costs: Floats | None
     positive: int | None
-    objective: Objective
+    spec: HeadlineSpec
     before: dict[str, Any] | None
 
     def figures(self) -> dict[str, Any]:
@@ -89,7 +88,7 @@ class _Rows:
             "macro_f1": confusion.macro_f1,
             "mean_cost": confusion.mean_cost(self.costs),
             **self._of_positive_class(),
-            **({} if self.before else self._forecasts.figures()),
+            **({} if self.before else self._scored.figures()),
         }
 
     def tables(self) -> dict[str, Any]:
@@ -97,7 +96,7 @@ class _Rows:
         decisions = self.decisions[answered]
         per_class = enumerate(zip(names, self._confusion.per_class(), strict=True))
         return {
-            **({} if self.before else self._forecasts.curves(self.classes)),
+            **({} if self.before else self._scored.curves(self.classes)),
             "accuracy_by_coverage": accuracy_by_coverage(
                 self.probabilities[answered, decisions],
                 decisions == self.labels[answered],
@@ -133,14 +132,14 @@ class _Rows:
 
     def _headline(self) -> dict[str, Any] | None:
         known: dict[str, Any] | None = (self.before or {}).get("headline")
-        if known and known["metric"] == self.objective.metric and not self.objective.by_decisions:
+        if known and known["metric"] == self.spec.metric and not self.spec.by_decisions:
             return known
         return measure_headline(
-            self.objective, self.classes, self._confusion, self._answered_mass, self._forecasts
+            self.spec, self.classes, self._confusion, self._answered_mass, self._scored
         )
 
     def _ranking_of(self, index: int) -> dict[str, Any]:
-        return self.before["per_class"][index] if self.before else self._forecasts.of_class(index)
+        return self.before["per_class"][index] if self.before else self._scored.of_class(index)
 
     def _of_positive_class(self) -> dict[str, Any]:
         """Shares of the answered rows, each with its interval. All are `None` without one."""
@@ -184,8 +183,8 @@ class _Rows:
         return Confusion.of(truth, decisions, self._answered_mass, len(self._names))
 
     @cached_property
-    def _forecasts(self) -> Forecasts:
-        return Forecasts.of(self.labels, self.probabilities, self.mass, self.positive)
+    def _scored(self) -> ProbabilityMetrics:
+        return ProbabilityMetrics.of(self.labels, self.probabilities, self.mass, self.positive)
 
 
 def macro_f1(labels: Indices, decisions: Indices, weights: Floats | None = None) -> float | None:
@@ -194,24 +193,16 @@ def macro_f1(labels: Indices, decisions: Indices, weights: Floats | None = None)
     return Confusion.of(labels, decisions, _mass(labels, weights), class_count).macro_f1
 
 
-def average_precision(
+def ranking_metric(
+    metric: str,
     labels: Indices,
     probabilities: Floats,
     weights: Floats | None = None,
     positive: int | None = None,
 ) -> float | None:
-    """The average precision of the class `positive`, or else its mean over the classes."""
-    return Forecasts.of(labels, probabilities, _mass(labels, weights), positive).average_precision
-
-
-def auc(
-    labels: Indices,
-    probabilities: Floats,
-    weights: Floats | None = None,
-    positive: int | None = None,
-) -> float | None:
-    """The area under the ROC curve of the class `positive`, or else its mean over the classes."""
-    return Forecasts.of(labels, probabilities, _mass(labels, weights), positive).auc
+    """The `auc` or `average_precision` alone: of the class `positive`, or the classes' mean."""
+    scored = ProbabilityMetrics.of(labels, probabilities, _mass(labels, weights), positive)
+    return scored.over_classes(metric)
 
 
 def _mass(labels: Indices, weights: Floats | None) -> Doubles:

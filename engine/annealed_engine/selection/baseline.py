@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from annealed_engine.classifier.calibration import Calibration, ScoredRows, fit_calibration
+from annealed_engine.classifier.calibration import Calibration, fit_calibration
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.selection.candidates import Candidate, conclude
 from annealed_engine.selection.comparison import Estimate, Judge, Losses
@@ -45,8 +45,9 @@ def anchor_to_shares(study: Study, winner: Candidate, rivals: int) -> tuple[Tuni
     many rivals would by luck, which is about the log of their number, in nats.
     """
     scores = winner.held_out_scores(study)
-    scored = ScoredRows(scores, study.judge.labels, study.judge.weights)
-    biased = fit_calibration(scored, np.eye(len(study.classes)))
+    biased = fit_calibration(
+        scores, study.judge.labels, study.judge.weights, np.eye(len(study.classes))
+    )
     tuning = replace(winner.tuning, calibration=biased, decides_by_probabilities=True)
     losses = study.judge(*conclude(study, winner.options.kind, tuning, scores))
     gain = (judge_shares(study.judge).log_loss - losses.log_loss) * len(study.judge.labels)

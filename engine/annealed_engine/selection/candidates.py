@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.classifier.calibration import ScoredRows, fit_calibration
+from annealed_engine.classifier.calibration import fit_calibration
 from annealed_engine.classifier.costs import decide
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
@@ -158,8 +158,7 @@ def _rounded(study: Study, candidate: Candidate, bits: Bits | None) -> Candidate
 def tune(study: Study, kind: str, scores: Floats) -> tuple[Tuning, Losses]:
     """The best tuning of these scores for the held-out rows, and their losses under it."""
     judge, criterion = study.judge, study.criterion
-    scored = ScoredRows(scores, judge.labels, judge.weights)
-    calibration = fit_calibration(scored, criterion.tilts(kind))
+    calibration = fit_calibration(scores, judge.labels, judge.weights, criterion.tilts(kind))
     by_probabilities = criterion.favours_common_classes(kind)
     tunings = [Tuning(calibration, x, by_probabilities) for x in criterion.rarity_exponents]
     judged = [(each, judge(*conclude(study, kind, each, scores))) for each in tunings]

@@ -16,7 +16,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.metrics.summary import auc, average_precision, macro_f1
+from annealed_engine.metrics.summary import macro_f1, ranking_metric
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.settings import CriterionName
 
@@ -29,7 +29,6 @@ _ADDED_UP = 0.985
 _FLAWLESS = 0.002
 """With no error and this Brier score, there is nothing left for a committee to add."""
 _LEAST_PROBABILITY = 1e-15
-_RANKINGS = {"auc": auc, "average_precision": average_precision}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +76,9 @@ class Judge:
         brier = self._mean(np.einsum("rc,rc->r", probabilities, probabilities) - 2 * of_truth + 1)
         if self.criterion == "macro_f1":
             criterion = self._shortfall(macro_f1, decisions)
-        elif ranking := _RANKINGS.get(self.criterion):
-            criterion = self._shortfall(partial(ranking, positive=self.positive), probabilities)
+        elif self.criterion in ("auc", "average_precision"):
+            ranking = partial(ranking_metric, self.criterion, positive=self.positive)
+            criterion = self._shortfall(ranking, probabilities)
         else:
             criterion = means[self.criterion]
         return Losses(criterion, brier, means["error"].value, means["log_loss"].value)

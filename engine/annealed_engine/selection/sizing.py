@@ -10,7 +10,7 @@ from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import InvalidSettings, Notice
 from annealed_engine.export import c, native
 from annealed_engine.export.archive import Archive
-from annealed_engine.export.onnx import describe_for_onnx
+from annealed_engine.export.onnx import onnx_program
 from annealed_engine.export.program import check_sparse_width
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.settings import TrainingSettings
@@ -55,7 +55,7 @@ class Sizing:
         if self.export == "c":
             return c.constant_bytes(classifier)
         if self.export == "onnx":
-            describe_for_onnx(classifier)
+            onnx_program(classifier)
         return len(native.dump(classifier))
 
     def admits(self, classifier: Classifier) -> bool:

@@ -75,7 +75,8 @@ class Rbf(Centred):
 
         pull = 2 * self.precisions * contest.lead(self.weights.T.astype(np.float64))
         slopes: Doubles = (pull * mean) @ by_centre - _dots(pull, mean) * by_start
-        return step * (slopes - _dots(pull, moment) * by_step)
+        slopes -= _dots(pull, moment) * by_step
+        return step * slopes
 
     def rounded(self, bits: Bits) -> Self:
         return replace(super().rounded(bits), weights=round_to(self.weights, bits))
@@ -99,7 +100,8 @@ class Rbf(Centred):
         return np.ascontiguousarray(-2 * self.metric.weigh(self.centres).T)
 
     def graph(self, row: Node) -> Node:
-        projected = self.metric.project(row)
+        factors = self.metric.factors
+        projected = row @ factors.T if self.metric.form == "full" else row * factors
         distances = self.products_graph(row) * -2
         distances += (projected * projected).reduce("add")
         distances += self.metric.lengths(self.centres)

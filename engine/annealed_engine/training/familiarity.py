@@ -11,7 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from annealed_engine.classifier.familiarity.bins import Binning, Categories, Numbers, Presence
+from annealed_engine.classifier.familiarity.bins import (
+    Binning,
+    CategoryBinning,
+    NumberBinning,
+    PresenceBinning,
+)
 from annealed_engine.classifier.familiarity.measure import Measure
 from annealed_engine.classifier.familiarity.scale import Familiarity, read_distances, with_entropy
 from annealed_engine.classifier.familiarity.tables import DependenceTree, Ellipsoid
@@ -134,12 +139,12 @@ class _Summaries:
 
     def _fit_table(self, rows: Indices) -> Iterator[Measure]:
         values = self._study.examples.values.take(rows, self._study.allocate)
-        columns: list[Binning] = [Numbers.fit(each, values) for each in self._numbers]
+        columns: list[Binning] = [NumberBinning.fit(each, values) for each in self._numbers]
         for each in self._columns:
             if each.type == "categorical":
-                columns.append(Categories.fit(each.name, values))
+                columns.append(CategoryBinning.fit(each.name, values))
             elif each.type != "numeric":
-                columns.append(Presence(each.name))
+                columns.append(PresenceBinning(each.name))
         if columns:
             yield DependenceTree.fit(columns, values)
         if len(self._numbers) > 1:

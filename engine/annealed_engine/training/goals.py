@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annealed_engine.classifier.predictions import LabelledPredictions
-from annealed_engine.metrics.curves import ThresholdCounts
+from annealed_engine.metrics.ranking import ThresholdCounts
 from annealed_engine.numerics.arrays import Doubles, Floats
 from annealed_engine.settings import Goal
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from annealed.models.schemas import Json
-from annealed_engine.metrics.headline import Objective, recover_headline
+from annealed_engine.metrics.headline import HeadlineSpec, recover_headline
 from annealed_engine.selection.criterion import default_criterion
 from annealed_engine.settings import CriterionName
 
@@ -22,8 +22,8 @@ def model_headline(description: Json, metrics: Mapping[str, Json]) -> Json | Non
     if headline is None:
         settings, classes = description["settings"], description["classes"]
         criterion = earlier_criterion(settings, metrics[split])
-        objective = Objective.of(criterion, classes, settings["costs"], settings["class_weight"])
-        headline = recover_headline(objective, classes, metrics[split])
+        spec = HeadlineSpec.of(criterion, classes, settings["costs"], settings["class_weight"])
+        headline = recover_headline(spec, classes, metrics[split])
     return headline and headline | {"split": split}
 
 

@@ -10,7 +10,7 @@ from annealed.store.backend import Backend, current_backend
 from annealed.store.pagination import Paging
 from annealed_engine.classifier.predictions import LabelledPredictions
 from annealed_engine.export.archive import Archive
-from annealed_engine.metrics.thresholds import count_at_thresholds
+from annealed_engine.metrics.ranking import count_at_thresholds
 
 VALIDATION = "validation"
 _ARCHIVE = Archive(LabelledPredictions, "annealed-predictions", 1)

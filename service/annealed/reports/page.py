@@ -21,7 +21,7 @@ from annealed.store.backend import Backend
 from annealed.store.database import now
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import match_names
-from annealed_engine.metrics.evaluation import objective_of
+from annealed_engine.metrics.evaluation import headline_spec
 from annealed_engine.metrics.headline import recover_headline
 from annealed_engine.settings import Decision
 
@@ -110,8 +110,8 @@ def _latest_evaluations(
 
 def _evaluation(row: MetricsRow, classifier: Classifier) -> Json:
     metrics = row.whole()
-    objective = objective_of(classifier, Decision.model_validate(row.decision or {}))
-    headline = row.headline or recover_headline(objective, classifier.classes, metrics)
+    spec = headline_spec(classifier, Decision.model_validate(row.decision or {}))
+    headline = row.headline or recover_headline(spec, classifier.classes, metrics)
     return {"row": row, "metrics": _lacking_nothing(metrics), "headline": headline}
 
 

@@ -13,9 +13,9 @@ from annealed_engine.numerics.arrays import Doubles, Floats, Indices, take_colum
 from annealed_engine.numerics.tagged import Tagged
 
 _NUMBER_BINS = 8
-"""Of about equal shares of the rows. More would see finer, with fewer rows to count in each."""
+"""The bins of a number. More would see finer, with fewer rows to count in each."""
 _OWN_BINS, _MOST_KNOWN = 22, 2_000
-"""Categories with a bin each, and all that are told from unseen ones."""
+"""CategoryBinning with a bin each, and all that are told from unseen ones."""
 _MOST_HOLLOWS, _HOLLOW_SHARE = 3, 0.2
 """A stretch with no value is a hollow if it takes this share of a column's range."""
 _NATS_OUTSIDE = 6.0
@@ -49,7 +49,7 @@ def read_number(values: Values, source: str | int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers(Binning):
+class NumberBinning(Binning):
     """Bins of about equal shares. A value that many rows hold has one to itself."""
 
     source: str | int
@@ -59,7 +59,7 @@ class Numbers(Binning):
     kind: Literal["numbers"] = "numbers"
 
     @classmethod
-    def fit(cls, source: str | int, values: Values) -> "Numbers":
+    def fit(cls, source: str | int, values: Values) -> "NumberBinning":
         column = read_number(values, source)
         distinct, rows = np.unique(column[~np.isnan(column)], return_counts=True)
         if not len(distinct):
@@ -95,7 +95,7 @@ class Numbers(Binning):
 
 
 @dataclass(frozen=True, eq=False)
-class Categories(Binning):
+class CategoryBinning(Binning):
     """A bin for each common category, one for the rare, and one for the unseen.
 
     A category of a single row counts as unseen, so that bin is as full as new rows will find it.
@@ -107,7 +107,7 @@ class Categories(Binning):
     kind: Literal["categories"] = "categories"
 
     @classmethod
-    def fit(cls, name: str, values: Values) -> "Categories":
+    def fit(cls, name: str, values: Values) -> "CategoryBinning":
         column = values.strings[name]
         codes, rows = np.unique(column.codes[column.codes != MISSING], return_counts=True)
         kept = codes[np.argsort(-rows, kind="stable")[: min(np.sum(rows > 1), _MOST_KNOWN)]]
@@ -135,7 +135,7 @@ def _checksums(column: Strings, codes: Indices) -> list[int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Presence(Binning):
+class PresenceBinning(Binning):
     """Whether there is a value: of a text, or of a date, since dates move on by nature."""
 
     name: str

@@ -19,9 +19,9 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats
 
 _ENTROPY_WEIGHT = 0.5
-"""Per nat. More caught more held-out intents, and fewer texts from another source."""
+"""The weight of a nat of entropy. More caught more held-out intents, and fewer foreign texts."""
 _SHARPNESS = 4.0
-"""Of the soft maximum, which orders rows even where one aspect is the same for all."""
+"""That of the soft maximum, which orders rows even where one aspect is the same for all."""
 _LEAST_SPREAD = 0.25
 """Keeps an aspect that hardly varies among held-out rows from magnifying any small change."""
 _MARGIN = 0.5
@@ -37,12 +37,12 @@ class Familiarity:
 
     measures: tuple[Measure, ...]
     medians: Floats
-    """Of each signal, and lastly of the entropy."""
+    """The median of each signal, and lastly of the entropy."""
     mixing: Floats
     """(signals + 1, aspects)."""
     offsets: Floats
     levels: Floats
-    """Of strangeness, ascending."""
+    """Levels of strangeness, ascending."""
     shares: Floats
     """The familiarity at each level."""
 
@@ -55,17 +55,17 @@ class Familiarity:
 
     @classmethod
     def calibrate(cls, measures: Sequence[Measure], held_out: Doubles) -> "Familiarity":
-        """`held_out` is what `with_entropy` gave, by measures that had not seen those rows."""
+        """Scale the measures by what `with_entropy` gave for rows that they had not seen."""
         signals = [signal for each in measures for signal in each.signals]
         aspects = list(dict.fromkeys(each.aspect for each in signals))
-        medians, spreads = np.array([_locate(column) for column in held_out.T]).T
+        medians, spreads = np.array([_median_and_spread(column) for column in held_out.T]).T
         mixing = np.zeros((len(signals) + 1, len(aspects)))
         for place, signal in enumerate(signals):
             aspect = aspects.index(signal.aspect)
             mixing[place, aspect] = signal.weight / max(spreads[place], signal.least_spread)
             mixing[-1, aspect] = _ENTROPY_WEIGHT * signal.is_text
         sums = np.nan_to_num(held_out - medians) @ mixing
-        offsets, spreads = np.array([_locate(column) for column in sums.T]).T
+        offsets, spreads = np.array([_median_and_spread(column) for column in sums.T]).T
         spreads = spreads.clip(_LEAST_SPREAD)
         strangeness = np.sort(_soft_maximum((sums - offsets) / spreads).astype(np.float32))
 
@@ -79,9 +79,8 @@ class Familiarity:
 
     def of(self, values: Values, probabilities: Floats, encoding: Encoding) -> Floats:
         """Each row's familiarity, from 0 to 1."""
-        return self.of_signals(
-            with_entropy(read_distances(self.measures, values, encoding), probabilities)
-        )
+        distances = read_distances(self.measures, values, encoding)
+        return self.of_signals(with_entropy(distances, probabilities))
 
     def of_signals(self, signals: Doubles) -> Floats:
         aspects = np.nan_to_num(signals - self.medians) @ self.mixing - self.offsets
@@ -89,7 +88,7 @@ class Familiarity:
 
 
 def read_distances(measures: Sequence[Measure], values: Values, encoding: Encoding) -> Doubles:
-    """(rows, signals)."""
+    """All the measures' distances side by side: (rows, signals)."""
     distances = np.empty((len(values), sum(len(each.signals) for each in measures)))
     for rows in values.slices(_BLOCK_ROWS):
         block = values.take(rows)
@@ -98,12 +97,12 @@ def read_distances(measures: Sequence[Measure], values: Values, encoding: Encodi
 
 
 def with_entropy(distances: Doubles, probabilities: Floats) -> Doubles:
-    return np.column_stack(
-        [distances, -np.vecdot(probabilities, np.log(probabilities.clip(1e-30)))]
-    )
+    """The distances, and lastly the entropy of each row's probabilities."""
+    entropies = -np.vecdot(probabilities, np.log(probabilities.clip(1e-30)))
+    return np.column_stack([distances, entropies])
 
 
-def _locate(distances: Doubles) -> tuple[float, float]:
+def _median_and_spread(distances: Doubles) -> tuple[float, float]:
     """Their median, and how far above it their 95th percentile lies."""
     known = distances[~np.isnan(distances)]
     median, high = np.quantile(known, [0.5, 0.95]) if len(known) else (0, 0)

@@ -27,12 +27,12 @@ from annealed_engine.numerics.precision import half_precision
 _EMPTY_BIN_ROWS = 0.05
 """What an empty bin counts as: well below a row, so that never is stranger than once."""
 _TREE_ROWS = 2_000
-"""Enough to find the strong pairs, at a cost that grows with the square of the bins."""
+"""Rows enough to find the strong pairs, at a cost that grows with the square of the bins."""
 _NORMAL_SCORES = np.linspace(-3, 3, 13)
 """Each number stores its quantiles at these deviations of a normal distribution."""
 _NORMAL_SHARES = np.array([NormalDist().cdf(score) for score in _NORMAL_SCORES])
 _RIDGE = 0.01
-"""Columns that follow from each other may disagree by a tenth of a deviation."""
+"""Added to each variance, so that columns which follow from each other may still differ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class DependenceTree(Measure):
 
     columns: tuple[Binning, ...]
     parents: Indices
-    """The root is its own."""
+    """Each column's parent. The root is its own."""
     counts: Indices
     """A table of (parent's bins, bins) for each column, end to end."""
     kind: Literal["tree"] = "tree"
@@ -57,7 +57,7 @@ class DependenceTree(Measure):
     def fit(cls, columns: Sequence[Binning], values: Values) -> "DependenceTree":
         bins = np.array([each.bins(values) for each in columns])
         sizes = np.array([each.size for each in columns])
-        parents = _span(_information(bins[:, :: len(values) // _TREE_ROWS + 1], sizes))
+        parents = _spanning_tree(_information(bins[:, :: len(values) // _TREE_ROWS + 1], sizes))
         cells = _cells(bins, sizes, parents).ravel()
         return cls(tuple(columns), parents, np.bincount(cells, minlength=sizes @ sizes[parents]))
 
@@ -110,7 +110,7 @@ def _information(bins: Indices, sizes: Indices) -> Doubles:
     return np.asarray(shared - np.outer(freedom, freedom) / 2)
 
 
-def _span(gains: Doubles) -> Indices:
+def _spanning_tree(gains: Doubles) -> Indices:
     """Each node's parent in the spanning tree of greatest gain, by Prim's method."""
     parents, is_open = np.zeros(len(gains), np.intp), np.arange(len(gains)) > 0
     nodes = np.arange(len(gains))

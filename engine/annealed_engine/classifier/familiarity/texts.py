@@ -22,11 +22,11 @@ from annealed_engine.features.terms import distinct_words
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Sparse
 
 _HALF_KNOWN_ROWS = 2
-"""Between one and three, it made little difference on held-out intents."""
+"""The 2 above. Between one and three, it made little difference on held-out intents."""
 _MOST_WORDS, _MOST_COUNTS = 10_000, 50_000
 """These keep the words of a column within 250 kB."""
 _MEANING_WEIGHT = 2.0
-"""Against the words' 1. Together they caught more than either."""
+"""The weight of the embedding against the words' 1. Together they caught more than either."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +51,13 @@ class Words(Measure):
             raise ValueError("every word needs a class")
         if not self.classes.shape == self.counts.shape == (self.lengths.sum(),):
             raise ValueError("every class of a word needs a count")
-        if (
-            min(self.rows, self.half_known) <= 0
-            or ((self.counts < 1) | (self.counts > self.rows)).any()
-        ):
+        is_count = (self.counts >= 1) & (self.counts <= self.rows)
+        if min(self.rows, self.half_known) <= 0 or not is_count.all():
             raise ValueError("a word's count must be one of rows")
 
     @classmethod
     def fit(cls, name: str | None, values: Values, labels: Indices, share: float) -> "Words":
-        """A fold has only a `share` of the model's rows, and so needs lower counts."""
+        """The counts in these rows, which in a fold are only a `share` of the model's."""
         rows, found = _read_keys(name, values)
         keys, places, holders = np.unique(found, return_inverse=True, return_counts=True)
         shape = len(keys), labels.max() + 1
@@ -68,15 +66,8 @@ class Words(Measure):
         kept = np.argsort(-holders, kind="stable")[: min(np.sum(holders > 1), _MOST_WORDS)]
         kept = np.sort(kept[np.diff(counts.indptr)[kept].cumsum() <= _MOST_COUNTS])
         counts = counts[kept]
-        return cls(
-            name,
-            len(values),
-            keys[kept],
-            np.diff(counts.indptr),
-            counts.indices,
-            counts.data,
-            _HALF_KNOWN_ROWS * share,
-        )
+        entries = np.diff(counts.indptr), counts.indices, counts.data
+        return cls(name, len(values), keys[kept], *entries, _HALF_KNOWN_ROWS * share)
 
     @property
     def signals(self) -> list[Signal]:
@@ -117,7 +108,7 @@ def _read_keys(name: str | None, values: Values) -> tuple[Indices, Indices]:
 
 
 def _checksums(column: Strings) -> list[bytes]:
-    """Those of each row's words. They are kept with the column, since every fold asks again."""
+    """Each row's words as checksums, which stay with the column since every fold asks again."""
     known: dict[int, bytes] = column.derived.setdefault(Words, {MISSING: b""})
     codes = column.codes.tolist()
     for code in set(codes).difference(known):
