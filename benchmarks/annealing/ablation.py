@@ -56,6 +56,7 @@ def main() -> None:
     cases = [
         *((name, "prototype", "prototypes", PROTOTYPES.get(name, 16)) for name in runs),
         ("satimage", "prototype", "prototypes", 192),
+        ("letter", "prototype", "prototypes", 832),
         *(
             (name, kind, "units", 16)
             for kind in ("rbf", "mlp")

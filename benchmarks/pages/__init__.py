@@ -1,0 +1,1 @@
+"""The published figures: pages and charts, filled in from the data files in `results/`."""
