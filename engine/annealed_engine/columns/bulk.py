@@ -29,7 +29,7 @@ _TO_FLOATS = pc.CastOptions.unsafe(pa.float64())
 
 def as_arrow(cells: Cells) -> pa.Array:
     """The cells as one array of integers, floats or text. Raises `TypeError` if they nest."""
-    if isinstance(cells, pa.StringArray):
+    if isinstance(cells, (pa.StringArray, pa.IntegerArray, pa.DoubleArray)):
         return cells
     if not isinstance(cells, pa.Array | pa.ChunkedArray):
         if isinstance(cells, list | tuple) and bool in set(map(type, cells)):
@@ -53,7 +53,7 @@ def as_arrow(cells: Cells) -> pa.Array:
 
 
 def holds_numbers(cells: pa.Array) -> bool:
-    return isinstance(cells, pa.IntegerArray | pa.FloatingPointArray)
+    return isinstance(cells, (pa.IntegerArray, pa.FloatingPointArray))
 
 
 def holds_fractions(cells: Cells) -> bool:

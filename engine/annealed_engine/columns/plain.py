@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from annealed_engine.columns.bulk import FEW_CELLS, as_arrow, as_text, cast_to_floats, holds_numbers
 from annealed_engine.columns.reading import NO_QUANTITY
-from annealed_engine.columns.shapes import text_buffers
+from annealed_engine.columns.shapes import null_unless, text_buffers
 from annealed_engine.numerics.arrays import Doubles, Flags
 
 DIGITS_OF_A_CODE = 16
@@ -30,10 +30,6 @@ class PlainNumbers(NamedTuple):
     is_bare: bool = False
     """Whether the cells say nothing of decimal marks or codes, so that the values tell all."""
 
-    def part(self, start: int, count: int) -> "PlainNumbers":
-        spellings = None if self.spellings is None else self.spellings.slice(start, count)
-        return PlainNumbers(self.values[start : start + count], spellings, self.is_bare)
-
     def as_written(self) -> pa.StringArray:
         texts = as_text(as_arrow(self.values))
         return texts if self.spellings is None else pc.coalesce(self.spellings, texts)
@@ -52,7 +48,7 @@ def _of_numbers(values: NDArray[Any]) -> PlainNumbers | None:
     # A short float is worth its own shortest digits, not those of the double that it widens to.
     is_short = values.dtype.kind == "f" and values.dtype != np.float64
     bound = 10.0 ** (DIGITS_OF_A_CODE - 1)
-    may_be_code = ((values >= bound) | (values <= -bound)).any()
+    may_be_code = values.itemsize == 8 and ((values >= bound) | (values <= -bound)).any()
     return None if is_short or may_be_code else PlainNumbers(values, is_bare=True)
 
 
@@ -77,7 +73,7 @@ def _of_texts(texts: pa.StringArray) -> PlainNumbers | None:
     odd = np.count_nonzero(is_odd)
     if odd > len(texts) / 2:
         return PlainNumbers(values, texts)
-    return PlainNumbers(values, pc.if_else(pa.array(is_odd), texts, None) if odd else None)
+    return PlainNumbers(values, null_unless(is_odd, texts) if odd else None)
 
 
 def _are_bare_integers(

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from annealed_engine.numerics.arrays import Indices
+from annealed_engine.numerics.arrays import Flags, Indices
 
 _ZERO, _ONE = np.uint8(ord("0")), np.uint8(ord("1"))
 
@@ -23,6 +23,14 @@ def text_buffers(texts: pa.StringArray) -> tuple[NDArray[np.int32], NDArray[np.u
     starts = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
     content = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
     return (starts - starts[0] if starts[0] else starts), content
+
+
+def null_unless(is_kept: Flags, texts: pa.StringArray) -> pa.StringArray:
+    """The cells where `is_kept`, and nulls elsewhere. No text is copied, or removed."""
+    if texts.null_count:
+        is_kept = is_kept & texts.is_valid().to_numpy(zero_copy_only=False)
+    buffers = *text_buffers(texts), np.packbits(is_kept, bitorder="little")
+    return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, buffers))
 
 
 def shapes_of(texts: pa.StringArray, *, zeros: bool = True) -> pa.StringArray:

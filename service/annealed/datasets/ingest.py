@@ -1,12 +1,13 @@
 """From cells of text to a stored, profiled table, a batch at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from annealed.datasets.readers.base import (
     WITH_FRACTIONS,
@@ -19,20 +20,19 @@ from annealed.datasets.readers.base import (
 )
 from annealed.datasets.stored import StoredSource, StoredWriter, field_name
 from annealed.datasets.tables import dump_profiles
-from annealed.datasets.tidying import tidy
+from annealed.datasets.threads import THREADS, read_ahead
+from annealed.datasets.tidying import FEW_ROWS, Strip, tidy
 from annealed.errors import Invalid
 from annealed.settings import Settings
 from annealed_engine.columns.bulk import holds_fractions
-from annealed_engine.columns.inference.survey import Map, Survey
+from annealed_engine.columns.inference.survey import Survey
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.options import ReadingOptions
 from annealed_engine.columns.table import STRIP, Profile, Table
 from annealed_engine.errors import Notice
 
-_T = TypeVar("_T")
 _LONGEST_NAME = 1000
 """In characters. A longer name of a column is probably data that was taken for a header."""
-_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,14 @@ class Ingested:
     notices: list[Notice]
 
 
-def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Settings) -> Ingested:
-    """Write the table to `target` as Parquet, and profile it."""
+def ingest(
+    raw: RawTable,
+    options: ReadingOptions,
+    target: Path,
+    settings: Settings,
+    seal: Callable[[], None] = lambda: None,
+) -> Ingested:
+    """Write the table to `target` as Parquet, and profile it while `seal` makes that durable."""
     check_width(len(raw.header), settings)
     names = column_names(raw.header)
     if not names:
@@ -60,19 +66,24 @@ def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Setti
     types = {names[place]: kind for place, kind in raw.types.items()} | (options.types or {})
     options.check_names(names)
     given = {option: getattr(options, option) for option in ReadingOptions.model_fields}
-    with ThreadPoolExecutor(_THREADS) as threads:
-        # Threads would only contend for the interpreter over the short columns of a wide table.
-        each: Map = threads.map if len(names) <= 2 * STRIP else map
-        delimiter = raw.read_as.get("delimiter")
-        survey = Survey(
-            ReadingOptions(**given | raw.conventions | {"types": types}), delimiter, each
-        )
+    survey = Survey(
+        ReadingOptions(**given | raw.conventions | {"types": types}), raw.read_as.get("delimiter")
+    )
+    with ThreadPoolExecutor(THREADS) as threads, ThreadPoolExecutor(1) as disk:
         with closing(StoredWriter(target)) as writer:
-            numbers = _store(raw.batches, names, survey, writer, each, settings)
+            tidied = _tidied(raw.batches, names, threads, settings)
+            numbers = _store(tidied, names, survey, writer, disk, settings)
             writer.blank_rows = raw.blank_rows
+        sealing = disk.submit(seal)
         stored = StoredSource(lambda: target.open("rb"), fields, survey.row_count)
         with stored.open_file() as file:
-            profiles = survey.profiles(partial(stored.read, stored.parquet(file)))
+            parquet = stored.parquet(file)
+            profiles = survey.profiles(
+                lambda names, **selection: read_ahead(stored.read(parquet, names, **selection)),
+                # Over short columns, threads would only contend for the interpreter.
+                threads.map if survey.row_count > FEW_ROWS else map,
+            )
+        sealing.result()
     options.check_conventions(profiles)
     for place, known in raw.readings.items():
         reading = replace(profiles[place].reading, **known)
@@ -92,31 +103,43 @@ def ingest(raw: RawTable, options: ReadingOptions, target: Path, settings: Setti
     )
 
 
+def _tidied(
+    batches: Iterable[Batch], names: Sequence[str], threads: Executor, settings: Settings
+) -> Iterator[tuple[Batch, Iterator[Strip]]]:
+    """Each batch with its strips, on which the threads have begun."""
+    spans = [slice(start, start + STRIP) for start in range(0, len(names), STRIP)]
+    first_row = 0
+    for batch in batches:
+        columns = [batch.columns[span] for span in spans]
+        work = partial(tidy, first_row=first_row, settings=settings)
+        yield batch, threads.map(work, columns, [names[span] for span in spans])
+        first_row += len(batch.columns[0])
+
+
 def _store(
-    batches: Iterable[Batch],
+    tidied: Iterable[tuple[Batch, Iterator[Strip]]],
     names: Sequence[str],
     survey: Survey,
     writer: StoredWriter,
-    each: Map,
+    disk: Executor,
     settings: Settings,
 ) -> range:
     """Write and survey every batch. Return the span of the sparse column numbers."""
-
     lowest, highest = settings.max_sparse_columns, -1
     try:
-        for raw, sparse in _read_ahead(batches):
-            columns, plains = zip(*tidy(raw, names, survey.row_count, each, settings), strict=True)
-            telling = (
-                plain.values if plain and plain.is_bare else cells
-                for cells, plain in zip(columns, plains, strict=True)
-            )
+        for (raw, sparse), pending in read_ahead(tidied):
+            strips = list(pending)
             fractional = {
                 name
                 for name, cells in zip(names, raw, strict=True)
                 if holds_fractions(cells) or cells.type == WITH_FRACTIONS
             }
-            survey.add(Table(dict(zip(names, telling, strict=True))), fractional)
-            writer.write(columns, plains, sparse)
+            cells = chain.from_iterable(strip.cells for strip in strips)
+            writing = disk.submit(writer.write, strips, sparse)
+            try:
+                survey.add(Table(dict(zip(names, cells, strict=True))), fractional)
+            finally:
+                writing.result()  # The file must not be closed while it is written.
             if sparse is not None:
                 numbers = sparse[0].flatten().to_numpy()
                 lowest, highest = numbers.min(initial=lowest), numbers.max(initial=highest)
@@ -125,16 +148,6 @@ def _store(
     if not survey.row_count:
         raise no_rows()
     return range(int(lowest), int(highest) + 1)
-
-
-def _read_ahead(items: Iterable[_T]) -> Iterator[_T]:
-    """Fetch the next item while this one is worked on; both mostly run outside the interpreter."""
-    fetch: Callable[[], _T | None] = partial(next, iter(items), None)
-    with ThreadPoolExecutor(1) as executor:
-        pending = executor.submit(fetch)
-        while (item := pending.result()) is not None:
-            pending = executor.submit(fetch)
-            yield item
 
 
 def _without_filler(

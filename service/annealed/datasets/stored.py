@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from annealed.datasets.tables import DatasetRow
+from annealed.datasets.tidying import Strip
 from annealed.store.backend import Backend
 from annealed_engine.columns.plain import PlainNumbers
 from annealed_engine.columns.table import STRIP, Profile, Table
@@ -57,28 +58,20 @@ class StoredWriter:
         self.blank_rows: Sequence[int] = ()
 
     def write(
-        self,
-        columns: Sequence[pa.Array],
-        numbers: Sequence[PlainNumbers | None],
-        sparse: tuple[pa.ListArray, pa.ListArray] | None,
+        self, strips: Sequence[Strip], sparse: tuple[pa.ListArray, pa.ListArray] | None
     ) -> None:
-        """Add a row group: each column's cells, and its `numbers` if they are plain."""
-        rows = len(columns[0])
+        """Add a row group."""
+        rows = len(strips[0].cells[0])
         no_text, no_matrix = pa.nulls(rows, pa.string()), pa.nulls(rows, pa.large_binary())
         fields, matrices = {}, []
-        for start in range(0, len(columns), STRIP):
-            vectors = {}
-            for position in range(start, min(start + STRIP, len(columns))):
-                name, texts = field_name(position), columns[position]
-                if plain := numbers[position]:
-                    vectors[name], texts = plain.values, plain.spellings
+        for number, strip in enumerate(strips):
+            names = [field_name(number * STRIP + place) for place in range(len(strip.texts))]
+            for name, texts in zip(names, strip.texts, strict=True):
                 fields[name] = no_text if texts is None else texts
-            name = f"strip{start // STRIP}"
-            fields[name] = no_matrix
-            if vectors:
-                matrix = _narrowest(np.array(list(vectors.values())))
-                fields[name] = _as_bytes(np.ascontiguousarray(matrix.T))
-                matrices.append((name, matrix.dtype.str, list(vectors)))
+            fields[name := f"strip{number}"] = no_matrix
+            if strip.places:
+                fields[name] = _as_bytes(strip.matrix)
+                matrices.append((name, strip.matrix.dtype.str, [names[n] for n in strip.places]))
         self._matrices.append(matrices)
         table = pa.table(fields | dict(zip(_SPARSE_FIELDS, sparse or (), strict=False)))
         self._parquet = self._parquet or self._open(table.schema)
@@ -102,14 +95,6 @@ class StoredWriter:
             footer = {_FOOTER_KEY: self._matrices, _BLANKS_KEY: self.blank_rows}
             self._parquet.add_key_value_metadata({k: orjson.dumps(v) for k, v in footer.items()})
             self._parquet.close()
-
-
-def _narrowest(matrix: NDArray[Any]) -> NDArray[Any]:
-    if matrix.dtype.kind == "f":
-        return matrix
-    lowest, highest = int(matrix.min()), int(matrix.max())
-    farthest = highest if lowest >= 0 else min(lowest, -highest - 1)
-    return matrix.astype(np.min_scalar_type(farthest))
 
 
 def _as_bytes(matrix: NDArray[Any]) -> pa.LargeBinaryArray:

@@ -123,10 +123,9 @@ def _create(
 ) -> Dataset:
     with backend.storage.draft("datasets", ".parquet") as draft, ExitStack() as stack:
         try:
-            table = ingest(raw, options, draft.path, limits or backend.settings)
+            table = ingest(raw, options, draft.path, limits or backend.settings, draft.seal)
         finally:
             pa.default_memory_pool().release_unused()
-        draft.seal()
         of_cases = None
         if raw.cases:
             content = {("datasets", ".cases"): cases.dump(np.concatenate(raw.cases))}

@@ -1,63 +1,95 @@
 """A batch's cells made ready to store: trimmed, within limits, and read if plain numbers."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from annealed.datasets.readers.base import cell_too_long
 from annealed.settings import Settings
 from annealed_engine.columns.bulk import as_text, holds_numbers
+from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.inference.evidence import kind_of
-from annealed_engine.columns.inference.survey import Map
 from annealed_engine.columns.names import quote
-from annealed_engine.columns.plain import PlainNumbers, plain_numbers
-from annealed_engine.columns.shapes import text_buffers
-from annealed_engine.columns.table import STRIP
+from annealed_engine.columns.plain import plain_numbers
+from annealed_engine.columns.shapes import null_unless, text_buffers
 
-Tidied: TypeAlias = tuple[pa.Array, PlainNumbers | None]
-
-_FEW_ROWS = 4000
+FEW_ROWS = 4000
 """Up to here the fixed cost of each column outweighs that of its cells."""
 
 
+class Strip(NamedTuple):
+    """Neighbouring columns of a batch."""
+
+    cells: list[Cells]
+    """What the survey must see of each: its text, or its numbers if they tell all."""
+    texts: list[pa.StringArray | None]
+    """The text of each, where the matrix does not give it back."""
+    places: Sequence[int]
+    """Of the columns that are plain numbers."""
+    matrix: NDArray[Any]
+    """Those numbers, with shape (rows, places)."""
+
+
 def tidy(
-    columns: Sequence[pa.Array], names: Sequence[str], first_row: int, each: Map, settings: Settings
-) -> Iterator[Tidied]:
-    def one(cells: pa.Array, name: str) -> Tidied:
-        if holds_numbers(cells) and (plain := plain_numbers(cells)):
-            return cells, plain
-        texts = _trimmed(as_text(cells))
-        if (row := _first_too_long(texts, settings)) is not None:
-            raise cell_too_long(f"row {first_row + row + 1}, column {quote(name)},", settings)
-        return texts, plain_numbers(texts)
+    columns: Sequence[pa.Array], names: Sequence[str], first_row: int, settings: Settings
+) -> Strip:
+    if strip := _as_one_column(columns, settings):
+        return strip
+    cells, texts, vectors = [], [], {}
+    for place, (column, name) in enumerate(zip(columns, names, strict=True)):
+        if not (plain := holds_numbers(column) and plain_numbers(column)):
+            column = _trimmed(as_text(column))
+            if (row := _first_too_long(column, settings)) is not None:
+                raise cell_too_long(f"row {first_row + row + 1}, column {quote(name)},", settings)
+            plain = plain_numbers(column)
+        cells.append(plain.values if plain and plain.is_bare else column)
+        texts.append(plain.spellings if plain else column)
+        if plain:
+            vectors[place] = plain.values
+    return Strip(cells, texts, list(vectors), _by_rows(np.array(list(vectors.values()))))
 
-    def strip(start: int) -> list[Tidied]:
-        span = slice(start, start + STRIP)
-        return _as_one_column(columns[span], settings) or list(map(one, columns[span], names[span]))
 
-    if len(columns[0]) > _FEW_ROWS:
-        return iter(each(one, columns, names))
-    return chain.from_iterable(each(strip, range(0, len(columns), STRIP)))
-
-
-def _as_one_column(columns: Sequence[pa.Array], settings: Settings) -> list[Tidied] | None:
+def _as_one_column(columns: Sequence[pa.Array], settings: Settings) -> Strip | None:
     """Short columns that are all plain numbers, laid end to end to share the fixed costs."""
-    firsts = (column[0].as_py() or "" for column in columns)
-    if not all(isinstance(column, pa.StringArray) for column in columns) or any(
-        kind_of(cell) in ("word", "date") for cell in firsts
-    ):
-        return None
-    texts = _trimmed(pa.concat_arrays(columns))
-    if _first_too_long(texts, settings) is not None or not (plain := plain_numbers(texts)):
-        return None
     rows = len(columns[0])
-    return [
-        (texts.slice(start, rows), plain.part(start, rows)) for start in range(0, len(texts), rows)
-    ]
+    if rows > FEW_ROWS or len(set(map(type, columns))) > 1:
+        return None
+    if holds_numbers(columns[0]):
+        joined = pa.concat_arrays(columns)
+    elif isinstance(columns[0], pa.StringArray):
+        joined = _trimmed(pa.concat_arrays(columns))
+        firsts = joined.take(np.arange(0, len(joined), rows)).drop_null().to_pylist()
+        has_words = any(kind_of(cell) in ("word", "date") for cell in firsts)
+        if has_words or _first_too_long(joined, settings) is not None:
+            return None
+    else:
+        return None
+    if not (plain := plain_numbers(joined)):
+        return None
+    values = plain.values.reshape(-1, rows)
+
+    def parts(whole: pa.Array) -> list[pa.Array]:
+        return [whole.slice(start, rows) for start in range(0, len(whole), rows)]
+
+    return Strip(
+        list(values) if plain.is_bare else parts(joined),
+        [None] * len(columns) if plain.spellings is None else parts(plain.spellings),
+        range(len(columns)),
+        _by_rows(values),
+    )
+
+
+def _by_rows(columns: NDArray[Any]) -> NDArray[Any]:
+    """The transpose, in the narrowest type that holds it."""
+    if columns.dtype.kind != "f":
+        lowest, highest = int(columns.min()), int(columns.max())
+        farthest = highest if lowest >= 0 else min(lowest, -highest - 1)
+        columns = columns.astype(np.min_scalar_type(farthest), copy=False)
+    return np.ascontiguousarray(columns.T)
 
 
 def _trimmed(texts: pa.StringArray) -> pa.StringArray:
@@ -69,7 +101,7 @@ def _trimmed(texts: pa.StringArray) -> pa.StringArray:
         starts, _ = text_buffers(texts)
     is_filled = starts[1:] > starts[:-1]
     if len(texts) - np.count_nonzero(is_filled) > texts.null_count:
-        return pc.if_else(pa.array(is_filled), texts, None)
+        return null_unless(is_filled, texts)
     return texts
 
 

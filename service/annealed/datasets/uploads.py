@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -125,8 +125,7 @@ async def receive_upload(
         form = _Form(files.enter_context(path.open("wb")), fields)
         try:
             parser = form.parser(parameters.get(b"boundary", b""))
-            async for block in _blocks(request):
-                await asyncio.to_thread(parser.write, block)
+            await _feed(parser.write, _blocks(request))
             texts = {name: part.decode() for name, part in form.parts.items() if part}
         except (FormParserError, UnicodeDecodeError) as error:
             raise BadRequest("invalid_form", f"The form cannot be parsed: {error}") from None
@@ -157,6 +156,17 @@ async def receive_json(request: Request, backend: Backend) -> AsyncIterator[Path
                     )
                 await asyncio.to_thread(file.write, block)
         yield path
+
+
+async def _feed(write: Callable[[bytes], object], blocks: AsyncIterator[bytes]) -> None:
+    """Write each block in a thread, while the next is received."""
+    block = await anext(blocks, None)
+    while block is not None:
+        writing = asyncio.ensure_future(asyncio.to_thread(write, block))
+        try:
+            block = await anext(blocks, None)
+        finally:
+            await writing
 
 
 async def _blocks(request: Request) -> AsyncIterator[bytes]:

@@ -79,8 +79,7 @@ def test_int96_reaches_the_ends_of_the_calendar():
 
 @pytest.mark.parametrize("rows_at_once", [1, 1000])
 def test_a_map_is_read_by_key(rows_at_once, monkeypatch):
-    monkeypatch.setattr(parquet, "_BATCH_CELLS", 1)
-    monkeypatch.setattr(parquet, "_FEWEST_ROWS", rows_at_once)
+    monkeypatch.setattr(parquet, "_MOST_ROWS", rows_at_once)
     boxes = [None, [("width", 1), ("depth", 2)], [("depth", 3), ("width", 9), ("width", 4)], []]
     table = read(as_parquet(pa.table({"box": pa.array(boxes, SIZES)})))
     assert table.column("box.width") == [None, 1, 4, None]

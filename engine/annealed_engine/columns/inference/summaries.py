@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annealed_engine.columns.bulk import as_arrow, as_text, declared_missing, read_quantities
-from annealed_engine.columns.cells import Cells, cell_text, read_category
+from annealed_engine.columns.cells import Cells, cell_text, is_numbers, read_category
 from annealed_engine.columns.reading import NO_CATEGORY
 from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.columns.table import QUANTILES, Profile
@@ -118,7 +118,13 @@ class QuantitySummary:
         """Few numbers may be classes or codes, whose counts are worth showing."""
 
     def add(self, cells: Cells) -> None:
-        values = read_quantities(cells, self.column)
+        is_small = is_numbers(cells) and cells.dtype.kind != "f" and cells.itemsize <= 2
+        # Small integers sort twice as fast in 32 bits as in a double.
+        values = (
+            cells.astype(np.int32)
+            if is_small and self.column.takes_numbers
+            else read_quantities(cells, self.column)
+        )
         ordered = np.sort(values)
         if len(ordered) and not (math.isfinite(ordered[0]) and math.isfinite(ordered[-1])):
             self._add_strays(cells, np.flatnonzero(np.isinf(values)))

@@ -7,6 +7,7 @@ second pass parses by them, so a profile describes exactly the values that train
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,37 +39,30 @@ _FEW_VALUES = 10
 class Survey:
     """Profiles a table. `delimiter` is that of the text file that it came from, if any."""
 
-    def __init__(
-        self,
-        options: ReadingOptions | None = None,
-        delimiter: str | None = None,
-        each: Map = map,
-    ) -> None:
+    def __init__(self, options: ReadingOptions | None = None, delimiter: str | None = None) -> None:
         self._options = options or ReadingOptions()
         self._delimiter = delimiter
-        self._each = each
         self._evidence: dict[str, Evidence] = {}
         self.row_count = 0
         self.notices: list[Notice] = []
 
     def add(self, table: Table, fractional: Container[str] = ()) -> None:
         """Take the next rows. The `fractional` columns may hold true fractions."""
-        for name in table.cells:
+        for name, cells in table.cells.items():
             if name not in self._evidence:
                 self._evidence[name] = Evidence(for_column(self._options.missing, name) or ())
             self._evidence[name].has_fractions |= name in fractional
-        evidence = [self._evidence[name] for name in table.cells]
-        list(self._each(Evidence.add, evidence, table.cells.values()))
+            self._evidence[name].add(cells)
         self.row_count += len(table)
 
-    def profiles(self, batches: Batches) -> list[Profile]:
+    def profiles(self, batches: Batches, each: Map = map) -> list[Profile]:
         """Finish with a second pass; `batches` gives the same rows again."""
         types = Types(self._evidence, self._options, self._delimiter)
         columns, profiles = list(map(types.column, self._evidence)), {}
         while columns:
             again = []
-            for summary in self._summarise(columns, batches):
-                profiles[summary.column.name] = profile = summary.profile()
+            for summary, profile in self._summarise(columns, batches, each):
+                profiles[profile.name] = profile
                 if isinstance(summary, QuantitySummary):
                     again.append(self._revise(summary, profile))
             columns = list(filter(None, again))
@@ -88,8 +82,8 @@ class Survey:
         return profile
 
     def _summarise(
-        self, columns: Sequence[Profile], batches: Batches
-    ) -> Iterator[QuantitySummary | WordSummary]:
+        self, columns: Sequence[Profile], batches: Batches, each: Map
+    ) -> Iterator[tuple[QuantitySummary | WordSummary, Profile]]:
         """A strip of columns at a time, so that those of a wide table can come in long batches."""
         capacity = min(_SUMMARY_VALUES // min(len(self._evidence) or 1, STRIP), 2**18)
         for start in range(0, len(columns), STRIP):
@@ -102,8 +96,8 @@ class Survey:
             names = [summary.column.name for summary in summaries]
             numbers = {s.column.name for s in summaries if s.column.reads_plainly}
             for cells in _joined(batches(names, sparse=False, numbers=numbers), names):
-                list(self._each(_summarise, summaries, cells))
-            yield from summaries
+                list(each(_summarise, summaries, cells))
+            yield from zip(summaries, each(methodcaller("profile"), summaries), strict=True)
 
     def _revise(self, summary: QuantitySummary, profile: Profile) -> Profile | None:
         """The column under another type, if its values belie the one that its spellings gave."""

@@ -71,6 +71,11 @@ def batch_rows(width: int) -> int:
     return max(_BATCH_CELLS // max(width, 1), _FEWEST_BATCH_ROWS)
 
 
+def widening(width: int) -> int:
+    """How many times more bytes a batch takes, since each of its columns has a fixed cost."""
+    return min(1 + width // 500, 3)
+
+
 def is_full_batch(rows: int, width: int, characters: int) -> bool:
     return rows >= batch_rows(width) or characters >= _BATCH_CHARACTERS
 

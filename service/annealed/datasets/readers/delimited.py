@@ -25,6 +25,7 @@ from annealed.datasets.readers.base import (
     check_width,
     in_batches,
     malformed,
+    widening,
 )
 from annealed.datasets.readers.dialects import Dialect, find_dialect, leaves_out_row_names
 from annealed.datasets.readers.foot import MOST_FOOT_ROWS
@@ -103,8 +104,7 @@ class Delimited:
 
     def _read_block(self) -> str:
         """Whole lines, up to one that ends outside quotes if there is such a line nearby."""
-        # Wide tables get larger blocks, since each column of a block has a fixed cost.
-        size = BLOCK_CHARACTERS * min(1 + len(self.layout.header) // 500, 3)
+        size = BLOCK_CHARACTERS * widening(len(self.layout.header))
         pieces = [self.file.read(size)]
         if len(pieces[0]) < size:
             # Empty lines at the end are no rows, even in a table of one column.

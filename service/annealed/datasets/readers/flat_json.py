@@ -6,12 +6,15 @@ faster, so it gets those files on which the two cannot differ.
 
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from annealed.datasets.threads import THREADS, read_ahead
 from annealed.settings import MEBIBYTE
 
 BLOCK_CHARACTERS = 4 * MEBIBYTE
@@ -28,18 +31,13 @@ class NotFlat(Exception):
 
 def flat_batches(file: IO[str], head: Sequence[Any], *, is_list: bool) -> Iterator[pa.RecordBatch]:
     """The file's rows in batches. The keys and types of its `head` must do for all the rest."""
-    row = _row_type(head)
+    parse = partial(_parse_items if is_list else _parse, row=_row_type(head))
     file.seek(0)
-    if not is_list:
-        while lines := file.read(BLOCK_CHARACTERS) + file.readline(BLOCK_CHARACTERS):
-            yield _parse(lines, row)
-        return
-    for items in _items_of_list(file):
-        # A line break that lands inside a string fails to parse, as does a cut there.
-        lines, commas = _BETWEEN_ITEMS.subn("}\n{", items)
-        if len(batch := _parse(lines, row)) != commas + 1:
-            raise NotFlat
-        yield batch
+    lines = iter(lambda: file.read(BLOCK_CHARACTERS) + file.readline(BLOCK_CHARACTERS), "")
+    with ThreadPoolExecutor(THREADS) as threads:
+        blocks = _items_of_list(file) if is_list else lines
+        for parsing in read_ahead(threads.submit(parse, block) for block in blocks):
+            yield parsing.result()
 
 
 def _row_type(head: Sequence[Any]) -> pa.Schema:
@@ -67,6 +65,14 @@ def _items_of_list(file: IO[str]) -> Iterator[str]:
     if not (held := held.rstrip()).endswith("]"):
         raise NotFlat
     yield held[:-1]
+
+
+def _parse_items(items: str, row: pa.Schema) -> pa.RecordBatch:
+    # A line break that lands inside a string fails to parse, as does a cut there.
+    lines, commas = _BETWEEN_ITEMS.subn("}\n{", items)
+    if len(batch := _parse(lines, row)) != commas + 1:
+        raise NotFlat
+    return batch
 
 
 def _parse(lines: str, row: pa.Schema) -> pa.RecordBatch:

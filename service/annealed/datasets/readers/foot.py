@@ -117,7 +117,7 @@ class Foot:
         for batch in batches:
             held.append(batch)
             rows += len(batch.columns[0])
-            if len(held) > 2:
+            while len(held) > (1 if len(batch.columns[0]) >= MOST_FOOT_ROWS else 2):
                 yield held.popleft()
         foot = list(islice(self._rows_upward(held), MOST_FOOT_ROWS))
         if foot and self.totals_row is None:

@@ -7,26 +7,33 @@ and the dictionaries decide how many rows are decoded at once.
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from annealed.datasets.readers.base import Batch, RawTable, as_cells, check_width
+from annealed.datasets.readers.base import Batch, RawTable, as_cells, check_width, widening
 from annealed.datasets.readers.nested import flat_columns
 from annealed.datasets.readers.packing import check_unpacked
 from annealed.datasets.readers.records import record_batch, spooled
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
+from annealed_engine.columns.bulk import holds_numbers
 from annealed_engine.columns.names import quote
 
-_BATCH_CELLS = 1_000_000
-_FEWEST_ROWS = 1000
-"""In a wide table's batch, since each column of a batch has a fixed cost."""
+_Columns: TypeAlias = list[tuple[str, pa.Array]]
+
+_BATCH_CELLS, _MOST_CELLS = 1_000_000, 6_000_000
+_WIDE_ROWS = 8000
+"""A wide table's batch has up to `_MOST_CELLS` to reach these, as each column has a fixed cost."""
 _MOST_ROWS = 2**16
 _BATCH_BYTES = 16 * MEBIBYTE
 """Once decoded. A small file can repeat a long value in very many rows."""
+_PROBED_ROWS = 1000
+"""Read at a time, in search of a column's first value."""
 _PREFIXED_ROWS = 32
 """How many are decoded at once where each text may repeat the one before it at no cost."""
 _PANDAS_INDEX = "__index_level_0__"
@@ -41,22 +48,23 @@ def read_parquet(path: Path, folder: Path, settings: Settings) -> RawTable:
     check_width(metadata.num_columns, settings)
     _check_types(metadata.schema)
     # pandas puts a nameless index last in Parquet, but first in any other file.
-    places = sorted(range(len(schema)), key=lambda n: schema.field(n).name != _PANDAS_INDEX)
+    names = schema.names
+    places = sorted(range(len(names)), key=lambda n: names[n] != _PANDAS_INDEX)
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches() -> Iterator[tuple[_Columns, int]]:
         unpacked = 0
         with _refusing_damage():
-            for rows in _gathered(path, *_batch_rows(path, metadata, settings)):
-                for batch in _flattened(rows.select(places), settings):
-                    check_unpacked(unpacked := unpacked + batch.nbytes, settings)
-                    yield batch
+            for rows in _gathered(path, metadata, *_batch_rows(path, metadata, settings)):
+                for columns, count in _flattened(rows.select(places), settings):
+                    unpacked += sum(_count_bytes(cells) for _, cells in columns)
+                    check_unpacked(unpacked, settings)
+                    yield columns, count
 
     if any(pa.types.is_nested(getattr(kind, "storage_type", kind)) for kind in schema.types):
-        table = spooled(batches(), folder, settings)
+        table = spooled(starmap(record_batch, batches()), folder, settings)
     else:
-        table = RawTable(
-            [schema.field(n).name for n in places], (Batch(b.columns) for b in batches())
-        )
+        cells = (Batch([cells for _, cells in columns]) for columns, _ in batches())
+        table = RawTable([names[n] for n in places], cells)
     # A frame's categorical columns stay so, even where their values look like numbers.
     declared = {field.name for field in schema if pa.types.is_dictionary(field.type)}
     table.types |= {n: "categorical" for n, name in enumerate(table.header) if name in declared}
@@ -89,9 +97,12 @@ def _check_types(schema: pq.ParquetSchema) -> None:
 def _batch_rows(path: Path, metadata: pq.FileMetaData, settings: Settings) -> tuple[int, int]:
     """How many rows can safely be decoded at once, and how many should make a batch."""
     size, row_cells, step = 0, 1, _MOST_ROWS
+    most_bytes = _BATCH_BYTES * widening(metadata.num_columns)
     columns = list(map(metadata.schema.column, range(metadata.num_columns)))
     texts = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
-    with _open(path, read_dictionary=texts, arrow_extensions_enabled=False) as encoded:
+    with _open(
+        path, metadata=metadata, read_dictionary=texts, arrow_extensions_enabled=False
+    ) as encoded:
         for number in range(metadata.num_row_groups):
             group = metadata.row_group(number)
             chunks, rows = list(map(group.column, range(len(columns)))), max(group.num_rows, 1)
@@ -106,8 +117,9 @@ def _batch_rows(path: Path, metadata: pq.FileMetaData, settings: Settings) -> tu
                 elif chunk.physical_type == "BYTE_ARRAY" and _is_indexed(chunk):
                     longest = _longest_entry(encoded, number, column.path)
                 decoded += longest * chunk.num_values
-            step = min(step, _BATCH_BYTES * rows // max(decoded, 1))
-    rows = min(max(_BATCH_CELLS // row_cells, _FEWEST_ROWS), _MOST_ROWS)
+            step = min(step, most_bytes * rows // max(decoded, 1))
+    cells = min(max(_BATCH_CELLS, _WIDE_ROWS * row_cells), _MOST_CELLS)
+    rows = min(cells // row_cells, _MOST_ROWS)
     return max(min(step, rows), 1), rows
 
 
@@ -118,7 +130,7 @@ def _is_indexed(chunk: pq.ColumnChunkMetaData) -> bool:
 
 def _longest_entry(encoded: pq.ParquetFile, group: int, column: str) -> int:
     """The bytes of the longest text in a column's dictionary, which comes with its first value."""
-    for batch in encoded.iter_batches(_FEWEST_ROWS, [group], [column], use_threads=False):
+    for batch in encoded.iter_batches(_PROBED_ROWS, [group], [column], use_threads=False):
         cells = batch.column(0)
         while pa.types.is_nested(cells.type):
             cells = cells.field(0) if isinstance(cells, pa.StructArray) else cells.values
@@ -129,35 +141,42 @@ def _longest_entry(encoded: pq.ParquetFile, group: int, column: str) -> int:
     return 0
 
 
-def _gathered(path: Path, step: int, rows: int) -> Iterator[pa.Table]:
-    """The file in tables of at most `rows` rows and about `_BATCH_BYTES`, read `step` at a time."""
+def _gathered(
+    path: Path, metadata: pq.FileMetaData, step: int, rows: int
+) -> Iterator[pa.RecordBatch]:
+    """The file, read `step` at a time, in batches of at most `rows` and of bounded bytes."""
     held, count, size = [], 0, 0
-    with _open(path) as file:
+    with _open(path, metadata=metadata) as file:
         for batch in file.iter_batches(step, use_threads=False):
             held.append(batch)
             count, size = count + len(batch), size + batch.get_total_buffer_size()
             if count + step > rows or size >= _BATCH_BYTES:
-                yield pa.Table.from_batches(held)
+                yield pa.concat_batches(held) if held[1:] else batch
                 held, count, size = [], 0, 0
     if held:
-        yield pa.Table.from_batches(held)
+        yield pa.concat_batches(held) if held[1:] else batch
 
 
-def _flattened(rows: pa.Table, settings: Settings) -> Iterator[pa.RecordBatch]:
-    """The rows as columns of single values; in halves, where those would be too large."""
-    columns, size = [], 0
-    for outer, chunks in zip(rows.column_names, rows.columns, strict=True):
-        for name, cells in flat_columns(outer, chunks.combine_chunks(), settings):
+def _flattened(rows: pa.RecordBatch, settings: Settings) -> Iterator[tuple[_Columns, int]]:
+    """Columns of single values, and their length; in halves, where they would be too large."""
+    columns, size, count = [], 0, len(rows)
+    for outer, whole in zip(rows.schema.names, rows.columns, strict=True):
+        for name, cells in flat_columns(outer, whole, settings):
             columns.append((name, cells))
-            size += cells.nbytes
+            size += _count_bytes(cells)
             if isinstance(cells, pa.DictionaryArray):
                 size += pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0
-            if size > 4 * _BATCH_BYTES and len(rows) > 1:
+            if size > 4 * _BATCH_BYTES and count > 1:
                 columns.clear()
-                yield from _flattened(rows[: len(rows) // 2], settings)
-                yield from _flattened(rows[len(rows) // 2 :], settings)
+                yield from _flattened(rows[: count // 2], settings)
+                yield from _flattened(rows[count // 2 :], settings)
                 return
-    yield record_batch([(name, as_cells(cells, name)) for name, cells in columns], len(rows))
+    yield [(name, as_cells(cells, name)) for name, cells in columns], count
+
+
+def _count_bytes(cells: pa.Array) -> int:
+    """`nbytes`, which takes longer to ask than a short column of numbers takes to read."""
+    return int(len(cells) * cells.type.byte_width if holds_numbers(cells) else cells.nbytes)
 
 
 @contextmanager
