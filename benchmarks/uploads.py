@@ -1,143 +1,207 @@
-"""How fast a large CSV file is taken in, in how much memory, and what predictions notice of it.
+"""How long an upload takes, beside a peer that reads the same file and writes it as Parquet.
 
-    python -m benchmarks.uploads [--megabytes 2000] [--peer-megabytes 200]
+    python -m benchmarks.uploads [--only TABLE ...]
 
-The tables are generated. The peers convert the same file to Parquet with their own type guessing,
-and neither receive it over HTTP nor profile it.
+An upload is timed over HTTP, from its first byte to the 201. The peer runs in this process, on all
+cores, and neither receives the file, nor profiles it, nor syncs it to disk. The two take turns, and
+each gets the median of its runs. The tables are generated, but for Fashion-MNIST (Xiao, Rasul and
+Vollgraf, 2017), which comes from Debian's `dataset-fashion-mnist`.
 """
 
 import argparse
-import subprocess
-import sys
+import gzip
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
 
-import httpx
 import numpy as np
-import psutil
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv
+import polars as pl
+from scipy.io import arff
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
-from benchmarks.report import table
+from benchmarks.report import publish
 from benchmarks.sampling import repeating
 from tests.server import Server
 
 MEGABYTE = 10**6
-BLOCK_ROWS = 50_000
-PEERS = {
-    "pandas": "import pandas; pandas.read_csv(source, low_memory=False).to_parquet(target)",
-    "Polars": "import polars; polars.scan_csv(source, try_parse_dates=True).sink_parquet(target)",
-    "DuckDB": "import duckdb; duckdb.read_csv(source).write_parquet(target)",
+REPEATS = 3
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def decimals(rows: int, columns: int = 30, places: int = 6) -> pl.DataFrame:
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(rows, columns)) * 10.0 ** (np.arange(columns) % 3)
+    labels = rng.choice(["low", "middle", "high"], rows)
+    return pl.from_numpy(cells.round(places)).with_columns(label=labels)
+
+
+def fashion() -> pl.DataFrame:
+    def read(name: str, header_bytes: int) -> np.ndarray:
+        content = gzip.decompress((FASHION / f"train-{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header_bytes)
+
+    pixels = read("images-idx3", 16).reshape(-1, 784)
+    return pl.from_numpy(pixels).with_columns(label=read("labels-idx1", 8))
+
+
+def _words(rng: np.random.Generator, stem: str, kinds: int, count: int) -> pl.Series:
+    """Of Zipf's frequencies."""
+    codes = (kinds ** rng.random(count)).astype(int) - 1
+    return pl.Series([f"{stem}{n}" for n in range(kinds)]).gather(codes)
+
+
+def _sentences(rng: np.random.Generator, rows: int, length: int) -> pl.Series:
+    return _words(rng, "w", 30_000, rows * length).reshape((rows, length)).arr.join(" ")
+
+
+def orders(rows: int) -> pl.DataFrame:
+    """Identifiers, times, categories, notes that need quotes, and numbers with gaps."""
+    rng = np.random.default_rng(0)
+
+    def prices() -> pl.Series:
+        values = rng.gamma(2, 99, rows).round(2)
+        return pl.Series(np.where(rng.random(rows) < 0.1, np.nan, values), nan_to_null=True)
+
+    return pl.DataFrame(
+        {
+            "order": "A-" + pl.Series(np.arange(rows)).cast(str),
+            "placed": (1000 * rng.integers(1.6e9, 1.8e9, rows)).astype("M8[ms]"),
+            "city": _words(rng, "city", 100_000, rows),
+            "channel": _words(rng, "channel", 8, rows),
+            "note": _words(rng, "w", 100, rows) + ", " + _sentences(rng, rows, 3),
+            **{f"count{n}": rng.poisson(10**n, rows) for n in range(3)},
+            **{f"price{n}": prices() for n in range(3)},
+            "label": _words(rng, "class", 3, rows),
+        }
+    )
+
+
+def texts(rows: int) -> pl.DataFrame:
+    rng = np.random.default_rng(0)
+    return pl.DataFrame({"text": _sentences(rng, rows, 500), "label": _words(rng, "c", 6, rows)})
+
+
+def _write_gzip(frame: pl.DataFrame, path: Path) -> None:
+    path.write_bytes(gzip.compress(frame.write_csv().encode(), 1))
+
+
+def _write_arff(frame: pl.DataFrame, path: Path) -> None:
+    numbers = "".join(f"@attribute {name} numeric\n" for name in frame.columns[:-1])
+    label = f"@attribute label {{{','.join(frame['label'].unique())}}}\n"
+    rows = frame.write_csv(include_header=False)
+    path.write_text(f"@relation table\n{numbers}{label}@data\n{rows}")
+
+
+def _write_libsvm(frame: pl.DataFrame, path: Path) -> None:
+    codes = frame["label"].rank("dense").to_numpy().astype(int)
+    dump_svmlight_file(frame.drop("label").to_numpy(), codes, str(path), zero_based=False)
+
+
+def _write_lvq(frame: pl.DataFrame, path: Path) -> None:
+    path.write_text(f"{frame.width - 1}\n{frame.write_csv(separator=' ', include_header=False)}")
+
+
+class Format(NamedTuple):
+    write: Callable[[pl.DataFrame, Path], Any]
+    peer_read: Callable[[Path], pl.DataFrame]
+    peer: str = "Polars"
+
+
+_read_csv = partial(pl.read_csv, try_parse_dates=True)
+FORMATS = {
+    "csv": Format(pl.DataFrame.write_csv, _read_csv),
+    "parquet": Format(pl.DataFrame.write_parquet, pl.read_parquet),
+    "csv.gz": Format(_write_gzip, _read_csv),
+    "jsonl": Format(pl.DataFrame.write_ndjson, pl.read_ndjson),
+    "json": Format(pl.DataFrame.write_json, pl.read_json),
+    "xlsx": Format(pl.DataFrame.write_excel, pl.read_excel),
+    "arff": Format(_write_arff, lambda path: pl.from_numpy(arff.loadarff(path)[0]), "SciPy"),
+    "libsvm": Format(
+        _write_libsvm,
+        lambda path: pl.from_numpy(load_svmlight_file(path)[0].toarray()),
+        "scikit-learn",
+    ),
+    "lvq": Format(_write_lvq, partial(pl.read_csv, separator=" ", skip_rows=1, has_header=False)),
 }
 
 
-def measurements(rng, _first):
-    columns = {f"x{n}": rng.normal(0, 10 ** (n % 4), BLOCK_ROWS).round(6) for n in range(30)}
-    return columns | {"label": rng.choice(["low", "middle", "high"], BLOCK_ROWS)}
+class Table(NamedTuple):
+    make: Callable[[], pl.DataFrame]
+    formats: tuple[str, ...] = ("csv", "parquet")
+    repeats: int = REPEATS
 
 
-def records(rng, first):
-    """Identifiers, times, categories, sentences, and numbers with gaps."""
-
-    def words(stem, count):
-        return pa.array([f"{stem}{n}" for n in range(count)]).take(
-            rng.zipf(1.3, BLOCK_ROWS) % count
-        )
-
-    numbers = pa.array(np.arange(first, first + BLOCK_ROWS)).cast(pa.string())
-    gaps = rng.random(BLOCK_ROWS) < 0.1
-    return {
-        "order": pc.binary_join_element_wise("A", numbers, "-"),
-        "placed": pa.array(rng.integers(1.6e9, 1.8e9, BLOCK_ROWS), pa.timestamp("s")),
-        "city": words("city", 100_000),
-        "channel": words("channel", 8),
-        "note": pc.binary_join_element_wise(*(words("w", 5000) for _ in range(8)), " "),
-        **{f"count{n}": rng.poisson(10**n, BLOCK_ROWS) for n in range(4)},
-        **{
-            f"price{n}": pa.array(rng.gamma(2, 99, BLOCK_ROWS).round(2), mask=gaps)
-            for n in range(6)
-        },
-        "label": rng.choice(["kept", "returned"], BLOCK_ROWS),
-    }
+TABLES = {
+    "decimals": Table(partial(decimals, 300_000)),
+    "wide": Table(partial(decimals, 1000, 5000, 3)),
+    "fashion": Table(fashion),
+    "texts": Table(partial(texts, 20_000)),
+    "decimals-40k": Table(partial(decimals, 40_000), tuple(FORMATS)),
+    "orders-1m": Table(partial(orders, 1_000_000), ("csv", "parquet", "csv.gz", "jsonl")),
+    "orders-10m": Table(partial(orders, 10_000_000), ("csv",), repeats=1),
+}
 
 
-def generate(path, make_block, megabytes):
-    rng = np.random.default_rng(0)
-    rows = 0
-    with path.open("wb") as file:
-        while file.tell() < megabytes * MEGABYTE:
-            options = csv.WriteOptions(include_header=not rows, quoting_style="none")
-            csv.write_csv(pa.table(make_block(rng, rows)), file, options)
-            rows += BLOCK_ROWS
-    return rows
+def time_upload(server: Server, path: Path, rows: int) -> tuple[float, float]:
+    """The seconds, and the peak megabytes of the largest of the processes that take uploads."""
+    processes = server.children("http") + server.children("pool")
 
+    def resident() -> int:
+        return max(process.memory_info().rss for process in processes)
 
-def time_upload(server, model, path, rows):
-    processes = server.descendants()
-
-    def predict():
+    with repeating(resident, 0.05) as sizes, path.open("rb") as file:
         start = time.perf_counter()
-        client.post(f"/v1/models/{model}/predict", json={"rows": [{"x": 1}]}).raise_for_status()
-        return 1000 * (time.perf_counter() - start)
-
-    def resident():
-        return [process.memory_info().rss for process in processes]
-
-    idle = resident()
-    with (
-        httpx.Client(base_url=server.url, trust_env=False) as client,
-        repeating(predict, 0.02) as latencies,
-        repeating(resident, 0.1) as memory,
-    ):
-        start = time.perf_counter()
-        with path.open("rb") as file:
-            dataset = server.upload(file)
+        response = server.client.post("/v1/datasets", files={"file": file})
         seconds = time.perf_counter() - start
+    dataset = response.raise_for_status().json()
     assert dataset["row_count"] == rows
-    server.client.delete(f"/v1/datasets/{dataset['id']}")
-    peaks = np.max([idle, *memory], axis=0)
-    median, slow = np.percentile(latencies, [50, 99])
-    return seconds, peaks[np.argmax(peaks - idle)], f"{median:.1f} / {slow:.1f}"
+    return seconds, max([resident(), *sizes]) / MEGABYTE
 
 
-def time_peer(code, path):
-    program = f"import sys; source, target = sys.argv[1:]; {code}"
+def time_peer(format: Format, path: Path) -> float:
     start = time.perf_counter()
-    process = psutil.Popen(
-        [sys.executable, "-c", program, path, path.with_suffix(".parquet")],
-        stdin=subprocess.DEVNULL,
-    )
-    with repeating(lambda: process.memory_info().rss, 0.05) as memory:
-        assert process.wait() == 0
-    return time.perf_counter() - start, max(memory), ""
+    format.peer_read(path).write_parquet(target := path.with_name("converted"))
+    seconds = time.perf_counter() - start
+    target.unlink()
+    return seconds
 
 
-def main():
+def measure(server: Server, name: str) -> Iterator[dict[str, object]]:
+    make, formats, repeats = TABLES[name]
+    frame = make()
+    for suffix in formats:
+        format = FORMATS[suffix]
+        format.write(frame, path := server.folder / f"table.{suffix}")
+        runs = [
+            (*time_upload(server, path, frame.height), time_peer(format, path))
+            for _ in range(repeats)
+        ]
+        seconds, peak, peer_seconds = map(median, zip(*runs, strict=True))
+        yield {
+            "table": name,
+            "format": suffix,
+            "rows": frame.height,
+            "columns": frame.width,
+            "megabytes": path.stat().st_size / MEGABYTE,
+            "seconds": seconds,
+            "peak_mb": peak,
+            "peer": format.peer,
+            "peer_seconds": peer_seconds,
+            "times_peer": seconds / peer_seconds,
+        }
+        path.unlink()
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--megabytes", type=int, default=2000)
-    parser.add_argument("--peer-megabytes", type=int, default=200)
-    arguments = parser.parse_args()
-    results = []
-    with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "server")) as server:
-        small = server.upload("x,label\n" + "".join(f"{n / 3},{n > 20}\n" for n in range(40)))
-        model = server.train(small["id"], algorithm={"kind": "maxent"})["id"]
-        path = Path(folder, "table.csv")
-        for make_block in (measurements, records):
-            for megabytes in (arguments.peer_megabytes, arguments.megabytes):
-                rows = generate(path, make_block, megabytes)
-                size = path.stat().st_size / MEGABYTE
-                runs = {"annealed": time_upload(server, model, path, rows)}
-                if megabytes == arguments.peer_megabytes:
-                    runs |= {name: time_peer(code, path) for name, code in PEERS.items()}
-                results += [
-                    [make_block.__name__, f"{size:,.0f}", name, f"{size / seconds:.0f}",
-                     f"{peak / MEGABYTE:,.0f}", latency]
-                    for name, (seconds, peak, latency) in runs.items()
-                ]  # fmt: skip
-    headers = ["table", "MB", "reader", "MB/s", "peak MB", "predictions meanwhile, p50 / p99 ms"]
-    print(table(headers, results))
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES, metavar="TABLE")
+    names = parser.parse_args().only
+    with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
+        publish("uploads", (row for name in names for row in measure(server, name)))
 
 
 if __name__ == "__main__":
