@@ -1,5 +1,6 @@
 """Reasons for single rows, and each column's effect across its range."""
 
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -157,6 +158,14 @@ def test_a_model_that_learned_nothing_has_no_effect_to_speak_of(name):
     cells = {"x": [1.5] * 20, "label": ["a", "b"] * 10}
     model = Model(fit(cells, ALGORITHMS[name], features={"include": ["x"]}))
     assert [each["effect"] for each in model.reasons([{"x": 7}])[0]] in ([], [0])
+
+
+def test_listing_leaves_the_collector_on_if_another_thread_has_just_resumed_it(monkeypatch):
+    model = Model(fitted("maxent", EVERYTHING))
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", lambda: False)
+        model.reasons(as_rows(table(2)))
+    assert gc.isenabled()
 
 
 def test_effects_follow_the_truth_across_each_range(lender):

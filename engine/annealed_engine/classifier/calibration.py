@@ -53,12 +53,12 @@ class Calibration:
 
 
 def fit_calibration(
-    scores: Floats, labels: Indices, weights: Floats, tilts: Doubles
+    scores: Floats, labels: Indices, weights: Floats, directions: Doubles
 ) -> Calibration:
     """The calibration of greatest posterior probability, given held-out rows' scores.
 
-    A class that the model never gives scores minus infinity. `tilts` are the directions that the
-    bias may take, as (directions, classes).
+    A class that the model never gives scores minus infinity. The bias is a sum of multiples of
+    `directions`, which is (directions, classes).
     """
     own = scores[np.arange(len(labels)), labels]
     usable = np.flatnonzero(own != -np.inf)[:: scores.size // _MOST_SCORES + 1]
@@ -68,11 +68,13 @@ def fit_calibration(
     by_class = np.ascontiguousarray(scores[usable].T)
     by_class -= by_class.max(axis=0)
     finite = np.where(by_class == -np.inf, 0, by_class)
-    variances = np.array([_LOG_SHARPNESS_VARIANCE, *[_BIAS_VARIANCE] * len(tilts)])
+    variances = np.array([_LOG_SHARPNESS_VARIANCE, *[_BIAS_VARIANCE] * len(directions)])
 
     def unpack(point: Vector) -> Calibration:
         log_sharpness = np.clip(point[0], -_LOG_SHARPNESS_RANGE, _LOG_SHARPNESS_RANGE)
-        return Calibration(float(np.exp(log_sharpness)), (point[1:] @ tilts).astype(np.float32))
+        return Calibration(
+            float(np.exp(log_sharpness)), (point[1:] @ directions).astype(np.float32)
+        )
 
     def objective(point: Vector) -> tuple[float, Vector]:
         calibration, of_prior = unpack(point), point / variances / len(usable)
@@ -81,9 +83,9 @@ def fit_calibration(
         losses = softmax_in_place(shares, axis=0) - of_truth
         shares[truth] -= 1
         by_sharpness = calibration.sharpness * np.einsum("cr,cr->r", shares, finite)
-        of_rows = np.append(by_sharpness @ weights, tilts @ (shares @ weights))
+        of_rows = np.append(by_sharpness @ weights, directions @ (shares @ weights))
         value = float(point @ of_prior) / 2 + float(losses @ weights) / total_weight
         return value, of_prior + of_rows / total_weight
 
-    start = np.zeros(1 + len(tilts))
+    start = np.zeros(1 + len(directions))
     return unpack(minimize(objective, start, max_iterations=50, tolerance=1e-5).point)

@@ -31,7 +31,7 @@ LEAST_DATE_MARGIN = 2.0**29
 _CLEAR_OF_ZERO = 20
 """Numbers within this factor of each other do not approach zero, so a far smaller one is odd."""
 _FEW_ROWS = 16
-"""Up to so many, searching a list costs less than a call to NumPy."""
+"""Up to so many rows, searching a list costs less than a call to NumPy."""
 
 
 class Finding(NamedTuple):
@@ -51,7 +51,7 @@ class Ranges:
 
     low: Doubles
     high: Doubles
-    """For each of the schema's quantities, beyond its training range by at least that width."""
+    """The bounds of each number and date, beyond its training range by at least that width."""
     with_gaps: tuple[str, ...]
     """The columns that had a missing value."""
 

@@ -12,6 +12,6 @@ class TypicalExample:
     label: NonNegativeInt
     """A position in the classifier's classes."""
     texts: dict[str, str]
-    """By embedded column. They are training data, for those who may see it."""
+    """Its text in each embedded column. That is training data, which not everyone may see."""
     support: NonNegativeInt
     """How many training rows it stands for."""

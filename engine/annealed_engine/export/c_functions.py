@@ -7,9 +7,10 @@ from annealed_engine.export.c_inputs import Role
 
 
 class Function(NamedTuple):
+    """A piece of C, and the bytes that it compiles to for a Cortex-M4F at -Os, rounded up."""
+
     source: Template
     code_bytes: int
-    """Compiled for a Cortex-M4F at -Os, rounded up."""
 
 
 def _function(code_bytes: int, source: str) -> Function:

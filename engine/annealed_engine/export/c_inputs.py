@@ -21,7 +21,7 @@ from annealed_engine.numerics import graph
 from annealed_engine.numerics.graph import Node
 
 _FEW_CODES = 8
-"""So many are compared one by one; more are searched."""
+"""Up to so many codes are compared one by one, and more are searched."""
 
 
 class Role(IntEnum):
@@ -35,6 +35,8 @@ class Role(IntEnum):
 
 
 class _Coded(NamedTuple):
+    """A category or a prefix that has a code."""
+
     role: Role
     text: str
 

@@ -22,7 +22,7 @@ _ML = "ai.onnx.ml"
 _OPSETS = {"": 20, _ML: 2}
 _IR_VERSION = 9
 _FEW_INTEGERS = 32
-"""More are stored in a narrow type, which saves more than its cast takes."""
+"""More integers than this are stored in a narrow type, which saves more than its cast takes."""
 _ELEMENTWISE = {
     "add": "Add",
     "subtract": "Sub",

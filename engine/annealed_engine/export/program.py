@@ -20,6 +20,7 @@ from annealed_engine.settings import Decision
 from annealed_engine.structures.pooling import rule_out
 
 MAX_SPARSE_COLUMNS = 10_000
+"""An export takes dense rows, in which each sparse column is an input."""
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ class Part(Tagged, ABC):
 
     @property
     def rising(self) -> Mapping[int, str]:
-        """By place, the columns that never fall as a number or a date rises, with its name.
+        """The places that never fall as a number or a date rises, each with that column's name.
 
         A part that is fitted to a column of `EncodingStyle.monotone` derives nothing else from it,
         other than whether it is missing.

@@ -18,7 +18,7 @@ from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
 
 MAX_CATEGORIES = 20_000
-"""Kept of one column unless `max_terms` is given. Each adds to the size of the model."""
+"""The most that one column keeps, unless `max_terms` is given. Each adds to a model's size."""
 UNKNOWN = -1
 """The position of a value that training never saw."""
 
@@ -64,6 +64,8 @@ class Vocabulary:
 
 @dataclass(frozen=True, eq=False)
 class Categories(Part):
+    """A 0/1 column for each level of each vocabulary."""
+
     vocabularies: tuple[Vocabulary, ...]
     kind: Literal["categories"] = "categories"
 
@@ -111,14 +113,20 @@ class Categories(Part):
         return 0.1 * len(self.vocabularies)
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
-        yield indicators_graph(positions_graph(self.vocabularies, inputs), np.diff(self.offsets))
+        owners, levels = indicator_layout(np.diff(self.offsets))
+        yield positions_graph(self.vocabularies, inputs).take(owners).compare("==", levels)
 
     def decode(self, block: Floats) -> dict[str, list[Any]]:
+        return {each.name: [each.levels[at] for at in own] for each, own in self._largest(block)}
+
+    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
+        rare = {each.name for each, own in self._largest(block) if (own >= each.common).any()}
+        return {name: levels for name, levels in self.decode(block).items() if name not in rare}
+
+    def _largest(self, block: Floats) -> Iterator[tuple[Vocabulary, Indices]]:
+        """Each vocabulary, with the position of each row's largest value among its columns."""
         shares = np.split(block, self.offsets[1:-1], axis=1)
-        return {
-            each.name: [each.levels[position] for position in share.argmax(axis=1)]
-            for each, share in zip(self.vocabularies, shares, strict=True)
-        }
+        return zip(self.vocabularies, (share.argmax(axis=1) for share in shares), strict=True)
 
     def categories(self, *, only_common: bool) -> dict[str, list[str]]:
         return {
@@ -130,15 +138,6 @@ class Categories(Part):
         column = int(self.offsets.searchsorted(place, "right")) - 1
         each, position = self.vocabularies[column], int(place - self.offsets[column])
         return position < each.common or each.levels[position] is None
-
-    def decode_common(self, block: Floats) -> dict[str, list[Any]]:
-        shares = np.split(block, self.offsets[1:-1], axis=1)
-        decoded = self.decode(block)
-        return {
-            each.name: decoded[each.name]
-            for each, share in zip(self.vocabularies, shares, strict=True)
-            if (share.argmax(axis=1) < each.common).all()
-        }
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
         for each in self.vocabularies:
@@ -153,10 +152,10 @@ def positions_graph(vocabularies: Sequence[Vocabulary], inputs: Inputs) -> Node:
     return inputs.look_up([LookUp(each.name, each.levels, each.positions) for each in vocabularies])
 
 
-def indicators_graph(positions: Node, counts: Indices) -> Node:
-    """A 0/1 column for each of the first `counts[i]` levels of column i."""
-    levels = np.concatenate([np.arange(count) for count in counts])
-    return positions.take(np.repeat(np.arange(len(counts)), counts)).compare("==", levels)
+def indicator_layout(counts: Indices) -> tuple[Indices, Indices]:
+    """Each 0/1 column's vocabulary and level, where vocabulary i has its first `counts[i]`."""
+    levels = np.concatenate([np.arange(count, dtype=np.int32) for count in counts])
+    return np.arange(len(counts)).repeat(counts), levels
 
 
 def fit_categories(

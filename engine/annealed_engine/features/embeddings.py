@@ -21,9 +21,9 @@ from annealed_engine.sentences.card import Card
 from annealed_engine.sentences.encoder import SentenceEncoder, Vectors, absent
 
 _LENGTH = 1.7
-"""Beside n-grams, whose length is 1.4, this did best both with few labels and with many."""
+"""The length of x. Beside n-grams, of length 1.4, it did best with few labels and with many."""
 _SAMPLE_ROWS = 20_000
-"""Enough for the mean embedding, and a bound on the texts that are embedded to find it."""
+"""Rows enough for the mean embedding, which bounds the texts that are embedded to find it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Embedded:
     """The embeddings of some of a column's levels, kept with the column."""
 
     codes: Indices
-    """Ascending."""
+    """The levels' codes, ascending."""
     places: Indices
     """Each code's row of `vectors`, which several columns may share."""
     vectors: Vectors
@@ -40,7 +40,7 @@ class Embedded:
 
 
 def embed_column(column: Strings, encoder: SentenceEncoder) -> Floats:
-    """(rows, dimensions): each text's embedding, of unit length, or zeros where there is none."""
+    """Each row's embedding, of unit length, or zeros where it has no text."""
     card, is_written = encoder.card, column.codes != MISSING
     codes, spread = np.unique(column.codes[is_written], return_inverse=True)
     vectors = np.empty((len(codes), card.dimensions), np.float16)
@@ -67,6 +67,7 @@ class TextEmbedding(Part):
     mean: Floats
     scale: float
     kind: Literal["embedding"] = "embedding"
+    row_microseconds = 1_000
 
     def __post_init__(self) -> None:
         if self.mean.shape != (self.card.dimensions,) or not 0 < self.scale < 1e6:
@@ -106,10 +107,6 @@ class TextEmbedding(Part):
             EncodedColumn((self.name,), f"meaning of {self.name}, dimension {place + 1}")
             for place in range(self.width)
         )
-
-    @property
-    def row_microseconds(self) -> float:
-        return 1_000
 
     def encode(self, values: Values) -> Floats:
         column = values.strings[self.name]

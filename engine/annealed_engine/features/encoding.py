@@ -90,7 +90,7 @@ class Encoding:
         return column
 
     def signs(self, directions: Mapping[str, int]) -> Floats:
-        """(width,): the direction of the user's column that each rises with, or else zero."""
+        """For each encoded column, the direction of the user's column that it rises with, or 0."""
         signs = np.zeros(self.width, np.float32)
         for part, span in self.spans:
             for place, name in part.rising.items():

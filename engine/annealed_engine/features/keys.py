@@ -18,7 +18,7 @@ class NumberCodes:
 
     name: str
     numbers: Floats
-    """Its values, ascending. In single precision, so that a value is one key by every route."""
+    """Its values, ascending. They are float32, so that a value is one key however it is sent."""
 
     def __post_init__(self) -> None:
         if not np.all(self.numbers[:-1] < self.numbers[1:]):

@@ -13,7 +13,7 @@ from annealed_engine.features.terms import split_words
 from annealed_engine.numerics.arrays import Flags, Sparse, take_columns
 
 _FEW_ROWS = 64
-"""Up to so many, matching each row costs less than finding the distinct values first."""
+"""Up to so many rows, matching each costs less than finding the distinct values first."""
 _COMPARISONS: dict[str, Callable[[Any, Any], Flags]] = {
     "==": np.equal,
     "!=": lambda cells, value: (cells < value) | (cells > value),
@@ -43,7 +43,7 @@ class Matcher:
         self.places = {each: place for place, each in enumerate(in_order)}
 
     def met(self, values: Values) -> Flags:
-        """(conditions, rows), each condition at its place."""
+        """Whether each row meets each condition: (conditions, rows), in the order of `places`."""
         results = [test.run(values) for test in self._tests]
         return np.concatenate(results or [np.empty((0, len(values)), bool)])
 

@@ -19,7 +19,7 @@ _KNOT_SAMPLE = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Ranks:
-    """Column `i` maps `knots[i]` to `quantiles[i]`, linearly between and flat beyond.
+    """A map from `knots[i]` to `quantiles[i]` for each column, linear between and flat beyond.
 
     A tied value repeats its knot, with the middle of the quantiles that it covers.
     """

@@ -21,7 +21,7 @@ _DECODED_ENTRIES = 50
 
 @dataclass(frozen=True, eq=False)
 class SparseNumbers(Part):
-    """`z = clip(x * factor, -limit, limit)` for each stored entry."""
+    """The sparse block, with `z = clip(x * factor, -limit, limit)` for each stored entry."""
 
     factor: Floats
     limit: float

@@ -22,7 +22,7 @@ from annealed_engine.features.categories import (
     UNKNOWN,
     Categories,
     Vocabulary,
-    indicators_graph,
+    indicator_layout,
     positions_graph,
 )
 from annealed_engine.features.inputs import Inputs
@@ -63,7 +63,7 @@ class _Statistics(Part):
 
     @abstractmethod
     def groups(self, values: Values) -> Indices:
-        """(groupings, rows): positions in the table, or `UNKNOWN`."""
+        """Each row's position in the table, or `UNKNOWN`, by grouping: (groupings, rows)."""
 
     @property
     def fill(self) -> float:
@@ -81,7 +81,7 @@ class _Statistics(Part):
         return replace(self, sizes=np.maximum(self.sizes - 1, 0), log_odds=log_odds)
 
     def _estimate(self, rows: TrainingRows, groups: Indices, count: int) -> Floats:
-        weights, prior = _class_weights(rows, self.classes)
+        weights, prior = _weights_by_class(rows, self.classes)
         totals = sum((_tally(each + 1, weights, count + 1) for each in groups), np.zeros((1, 1)))
         return _log_odds(np.broadcast_to(totals, (len(weights), count + 1))[:, 1:], prior)
 
@@ -98,7 +98,7 @@ class _Statistics(Part):
 
     def _cross_fit(self, rows: TrainingRows, groups: Indices) -> Floats:
         """The training rows' statistics, each from the inner folds that the row is not in."""
-        weights, prior = _class_weights(rows, self.classes)
+        weights, prior = _weights_by_class(rows, self.classes)
         units = np.arange(groups.shape[1]) if rows.units is None else rows.units
         # A stream of its own, since a generated table may have been drawn from the bare seed.
         rng = np.random.default_rng([rows.seed, _INNER_FOLDS])
@@ -120,7 +120,7 @@ class _Statistics(Part):
 
     @cached_property
     def _table(self) -> Floats:
-        """(groups + 1, classes + 1), with the size last in a row, and zeros for `UNKNOWN`."""
+        """A row for each group, of its log odds and its size, and a last of zeros for `UNKNOWN`."""
         known = np.column_stack([self.log_odds.T, _log_size(self.sizes)])
         return np.pad(known, ((0, 1), (0, 0)))
 
@@ -196,7 +196,8 @@ class CategoryStatistics(_Statistics):
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         positions = positions_graph(self.vocabularies, inputs)
-        yield indicators_graph(positions, self.indicators)
+        owners, levels = self._layout
+        yield positions.take(owners).compare("==", levels)
         for place, span in zip(self.summarised, pairwise(self._firsts), strict=True):
             yield from self._look_up_graph(positions.take([place]), *span)
 
@@ -211,7 +212,7 @@ class CategoryStatistics(_Statistics):
         return np.where(own == UNKNOWN, UNKNOWN, own + self._firsts[:-1, None])
 
     def _join(self, positions: Indices, statistics: Floats) -> Floats:
-        owners, levels = self._indicated
+        owners, levels = self._layout
         ones = positions.T.take(owners, axis=1) == levels
         return np.concatenate([ones, statistics], axis=1, dtype=np.float32)
 
@@ -221,10 +222,8 @@ class CategoryStatistics(_Statistics):
         return np.cumsum([0, *(level_count(self.vocabularies[each]) for each in self.summarised)])
 
     @cached_property
-    def _indicated(self) -> tuple[Indices, Indices]:
-        """The vocabulary and the level of each 0/1 column."""
-        levels = np.concatenate([np.arange(count, dtype=np.int32) for count in self.indicators])
-        return np.repeat(np.arange(len(self.indicators)), self.indicators), levels
+    def _layout(self) -> tuple[Indices, Indices]:
+        return indicator_layout(self.indicators)
 
 
 @dataclass(frozen=True, eq=False)
@@ -317,8 +316,8 @@ def blank_table(rows: TrainingRows) -> tuple[Indices, Indices, Floats]:
     return classes, np.zeros(0, np.intp), np.zeros((len(classes), 0), np.float32)
 
 
-def _class_weights(rows: TrainingRows, classes: Indices) -> tuple[Floats, Doubles]:
-    """(classes + 1, rows): each row's weight in each class and in all; and the classes' priors."""
+def _weights_by_class(rows: TrainingRows, classes: Indices) -> tuple[Floats, Doubles]:
+    """Each row's weight in each class and in all, (classes + 1, rows); and the classes' priors."""
     weights = np.ones((len(classes) + 1, len(rows.values)), np.float32)
     weights[:-1] = rows.known_labels == classes[:, None]
     if rows.weights is not None:

@@ -23,7 +23,7 @@ from annealed_engine.numerics.arrays import Flags, Floats, Indices, Sparse
 FRAGMENT = "\t"
 """Starts a term that is part of a word; in such a term, a space is the word's edge."""
 _FRAGMENT_SIZES = (2, 3, 4, 5)
-"""In characters. Fragments let misspelt and inflected words share weights with known ones."""
+"""The lengths of fragments, by which misspelt and inflected words share known ones' weights."""
 _LONG_TEXT = 500
 """Characters in a column's median text. From here up, fragments would take five sixths of the
 time and save a few hundredths of the errors."""
@@ -35,8 +35,9 @@ _CACHED_WORDS = 30_000
 """Words whose terms are remembered, which trades memory for cutting them again."""
 _NO_WORD = bytes(4)
 _CACHED_VOCABULARIES = 12
-"""Whose term numbers a corpus remembers, since every trial asks again for those of its fold."""
+"""The vocabularies that a corpus remembers, since every trial asks again for its fold's."""
 _BLOCK_BYTES = 2**20
+"""The term numbers that are sorted at a time, which bounds the working memory."""
 
 _ASCII_WORDS = re.compile(rf"[a-z0-9_]{{1,{_LONGEST_WORD}}}|\S")
 # Chinese and Japanese mark no words, and one character says about as much as a word does.
@@ -128,7 +129,7 @@ class _Memo(dict[str, bytes]):
         return value
 
 
-class Counter:
+class TermCounter:
     """Counts the terms that it has numbers for, and numbers new ones until it has `capacity`."""
 
     def __init__(self, terms: Sequence[str] = (), capacity: int = 0, is_long: bool = False) -> None:
@@ -189,7 +190,7 @@ class Counter:
         return array("i", map(known.get, words, repeat(0))).tobytes()
 
     def _number_pairs(self, blocks: list[_Block]) -> None:
-        """Most pairs occur once, and are not worth spelling out."""
+        """Number the commonest pairs. Most occur once, and are not worth spelling out."""
         keys, counts = np.unique_counts(np.concatenate([each.pair_keys() for each in blocks]))
         repeated = np.flatnonzero((counts > 1) & (keys >> 32 > 0) & (keys.astype(np.int32) > 0))
         commonest = np.argsort(-counts[repeated], kind="stable")[: self._capacity // 4]
@@ -205,7 +206,7 @@ class Counter:
         self._pair_numbers = np.fromiter(map(self.numbers.__getitem__, pairs), np.int32)[order]
 
     def _tally(self, block: _Block) -> Counts:
-        """Sorting all (text, term) keys at once brings each text's repeats together."""
+        """The block's counts, by one sort of all (text, term) keys, which groups the repeats."""
         width, texts = max(len(self.numbers), 1), len(block.terms)
         key_type = np.int32 if (texts + 1) * width < 2**31 else np.int64
         offsets: Any = np.arange(0, (texts + 1) * width, width, dtype=key_type)
@@ -254,7 +255,7 @@ class Corpus:
             # Shuffled, so that if the counter fills up, a sorted file's last class has its share.
             order = np.random.default_rng(0).permutation(len(column.levels))
             is_long = bool(np.median([*map(len, column.levels)] or 0) >= _LONG_TEXT)
-            counter = Counter(capacity=_MAX_CANDIDATES, is_long=is_long)
+            counter = TermCounter(capacity=_MAX_CANDIDATES, is_long=is_long)
             counts = counter.count(texts(order.tolist()))
             column.derived[Corpus] = Corpus(
                 list(counter.numbers),
@@ -276,12 +277,12 @@ class Corpus:
         return terms
 
     def numbers_of(self, terms: tuple[str, ...]) -> Indices:
-        """Each term's number, or -1. Every trial asks again for the vocabulary of its fold."""
+        """Each term's number, or -1."""
         for vocabulary, numbers in tuple(self._vocabularies):
             if vocabulary is terms:
                 return numbers
         return np.fromiter(map(self._numbers.get, terms, repeat(-1)), int, len(terms))
 
     def counts(self, codes: Indices) -> Sparse:
-        """(rows, terms). The code of a missing text, -1, finds the empty text at the end."""
+        """The counts of these rows. A missing text's code, -1, finds the empty text at the end."""
         return self._counts[self._row_of_code[codes]]

@@ -21,7 +21,7 @@ from annealed_engine.columns.values import Strings, Values
 from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
-from annealed_engine.features.terms import FRAGMENT, Corpus, Counter, Counts, is_pair
+from annealed_engine.features.terms import FRAGMENT, Corpus, Counts, TermCounter, is_pair
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
 DEFAULT_MAX_TERMS = 200_000
@@ -59,6 +59,7 @@ class TextTerms(Part):
     common_idf: float | None = None
     """The highest `idf` of a common term, if that was recorded."""
     is_long: bool = False
+    row_microseconds = 8
 
     def __post_init__(self) -> None:
         if self.idf.shape != (self.width,) or not np.all((self.idf >= 1) & (self.idf < 1_000)):
@@ -91,16 +92,12 @@ class TextTerms(Part):
         return EncodedColumn((self.name,), f'{self.name} has "{term}"')
 
     @cached_property
-    def _counter(self) -> Counter:
-        return Counter(self.terms, is_long=self.is_long)
+    def _counter(self) -> TermCounter:
+        return TermCounter(self.terms, is_long=self.is_long)
 
     def encode(self, values: Values) -> Matrix:
         found, _ = self._weigh(values.strings[self.name])
         return found.as_matrix(self.width)
-
-    @property
-    def row_microseconds(self) -> float:
-        return 8
 
     def unknown(self, values: Values) -> Iterator[tuple[str, Indices]]:
         column = values.strings[self.name]
@@ -252,6 +249,7 @@ def _information(counts: Sparse, labels: Indices) -> Doubles:
 
 
 def count_rows_holding(matrix: Sparse) -> Indices:
+    # Unlike `bincount`, this makes no wider copy of the indices.
     frequencies = np.zeros(matrix.shape[1], np.int64)
     np.add.at(frequencies, matrix.indices, 1)
     return frequencies

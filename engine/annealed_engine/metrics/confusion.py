@@ -70,7 +70,7 @@ class Confusion:
         return _mean_ratio(2 * self.hits, self.support + self.called)
 
     def interval(self, metric: str, rows: float) -> Interval:
-        """That of `balanced_accuracy` or `macro_f1`, by the delta method.
+        """The interval of `balanced_accuracy` or `macro_f1`, by the delta method.
 
         Both are a mean over the classes of 2 * hits / size.
         """

@@ -41,7 +41,7 @@ GUESSING = "no_better_than_guessing"
 _COSTS = ("error", "mean_cost", "weighted_cost")
 _LOSSES = (*_COSTS, "log_loss")
 _FEWEST_ROWS = 30
-"""On fewer, even a good model is seldom clearly better than a guess."""
+"""On fewer rows, even a good model is seldom clearly better than a guess."""
 
 
 @dataclass(frozen=True, eq=False)

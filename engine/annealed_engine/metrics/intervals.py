@@ -32,7 +32,7 @@ def wilson(share: float | None, rows: float) -> Interval:
 
 
 def bounded(value: float | None, variance: float, rows: float) -> Interval:
-    """For a figure from 0 to 1: Wilson's interval, at the number of rows that gives this variance.
+    """Wilson's interval for a figure from 0 to 1, at the number of rows that gives this variance.
 
     A figure that did not vary may only have lacked the chance, so it is taken as a share of `rows`.
     """
@@ -43,7 +43,7 @@ def bounded(value: float | None, variance: float, rows: float) -> Interval:
 
 
 def skewed(mean: float, variance: float) -> Interval:
-    """For the mean of positive values with a long tail: symmetric in its logarithm."""
+    """The interval of a mean of positive values with a long tail: symmetric in its logarithm."""
     if mean <= 0 or variance <= 0:
         return None
     factor = math.exp(min(Z_95 * math.sqrt(variance) / mean, 50))

@@ -80,7 +80,7 @@ class Network:
         self._takes_batches = self._keeps_texts_apart()
 
     def embed(self, texts: Sequence[str], usage: Usage, map_blocks: MapBlocks = map) -> Floats:
-        """(texts, dimensions), each of unit length."""
+        """Each text's embedding, of unit length."""
         by_length: dict[int, list[int]] = defaultdict(list)
         tokens = [self._tokenize(text, usage) for text in texts]
         for place, ids in enumerate(tokens):

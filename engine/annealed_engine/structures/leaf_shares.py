@@ -33,7 +33,7 @@ class LeafShares:
 
     @classmethod
     def of(cls, leaves: Floats, chances: Floats) -> "LeafShares":
-        """From leaves as `Trees` has them, and the chance of a yes at each (tree, level)."""
+        """The shares, from leaves as `Trees` has them and each (tree, level)'s chance of a yes."""
         trees, depth = chances.shape
         # No share exceeds the span of its tree's leaves.
         units = np.maximum(np.ptp(leaves, axis=1), 1e-30) / np.float32(_LARGEST_COUNT)

@@ -25,7 +25,7 @@ class Pooling:
         )
 
     def __call__(self, scores: Floats) -> Floats:
-        """(rows, cells) to (rows, classes). A class without a cell scores minus infinity."""
+        """The classes' scores, from the cells'. A class without a cell scores minus infinity."""
         if not self.is_needed:
             return scores
         # Laid out (cells, rows), since NumPy reduces a short last axis slowly.

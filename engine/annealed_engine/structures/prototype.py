@@ -72,7 +72,7 @@ class Prototypes(Centred):
         """None, since the two prototypes that compete are the measure."""
 
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
-        """Measures from `reference` or, where that would fill a wide sparse row, the origin."""
+        """Effects from `reference` or, where that would fill a wide sparse row, the origin."""
         frame, (weights, _) = Frame(None, owners), self.linear
         is_dense = isinstance(owners, np.ndarray)
         lengths = (self.centres * weights.T / 2) @ owners if is_dense else None

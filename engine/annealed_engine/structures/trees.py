@@ -28,7 +28,7 @@ from annealed_engine.structures.steps import Background
 MAX_DEPTH = 8
 """A leaf's number fits a byte."""
 _BLOCK_LEAVES = 2**16
-"""So many look-ups at a time stay in cache."""
+"""The leaves that are looked up at a time, so as to stay in cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +187,7 @@ class Trees(Structure):
         return explain
 
     def rounded(self, bits: Bits) -> Self:
-        """With thresholds of 16 bits, since all columns share a scale. Leaves are bytes already."""
+        """The trees with 16-bit thresholds, as all columns share a scale. Leaves are bytes."""
         return replace(self, thresholds=round_to(self.thresholds, 16))
 
     def graph(self, row: Node) -> Node:

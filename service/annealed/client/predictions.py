@@ -123,8 +123,8 @@ class Scoring:
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """A list for each row would set it off again and again, for most of the time taken."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

@@ -19,9 +19,10 @@ _OWN_BINS, _MOST_KNOWN = 22, 2_000
 _MOST_HOLLOWS, _HOLLOW_SHARE = 3, 0.2
 """A stretch with no value is a hollow if it takes this share of a column's range."""
 _NATS_OUTSIDE = 6.0
-"""Times log(1 + tenths of the range). A normal value is turned away from about five deviations."""
+"""The surprise of a value outside every stretch is this times log(1 + its distance in tenths of
+the range). So a normal value is turned away from about five deviations."""
 _LARGEST = 1e38
-"""Within float32, so that no number becomes infinite."""
+"""Where numbers are clipped, so that none becomes infinite in float32."""
 
 
 class Binning(Tagged, ABC):
@@ -89,7 +90,7 @@ class NumberBinning(Binning):
 
     @cached_property
     def _tenth(self) -> float:
-        """Of the range without its hollows, so that one outlier does not stretch it."""
+        """A tenth of the range without its hollows, so that one outlier does not stretch it."""
         low, high = self.stretches.T.astype(np.float64)
         return float((high - low).sum() or high[-1] - low[0] or abs(low[0]) or 1) / 10
 
@@ -140,10 +141,7 @@ class PresenceBinning(Binning):
 
     name: str
     kind: Literal["presence"] = "presence"
-
-    @property
-    def size(self) -> int:
-        return 2
+    size = 2
 
     def bins(self, values: Values) -> Indices:
         if self.name in values.strings:

@@ -29,4 +29,4 @@ class Measure(Tagged, ABC):
 
     @abstractmethod
     def distances(self, values: Values, encoding: Encoding) -> Doubles:
-        """(rows, signals), with NaN where a row has nothing to measure."""
+        """Each row's distance by each signal, or NaN where it has nothing to measure."""

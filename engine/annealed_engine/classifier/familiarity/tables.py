@@ -167,6 +167,6 @@ class Ellipsoid(Measure):
 
     @cached_property
     def _curves(self) -> list[tuple[Floats, Doubles]]:
-        """Knots that tie share the mean of their scores."""
+        """Each number's distinct knots and their scores. Tied knots share the mean of theirs."""
         tied = (np.unique(knots, return_inverse=True) for knots in self.knots)
         return [(at, np.bincount(own, _NORMAL_SCORES) / np.bincount(own)) for at, own in tied]
