@@ -129,9 +129,10 @@ def test_benchmark_commands_name_real_modules_and_options():
 def test_the_guide_to_the_code_names_real_files_and_symbols():
     roots = [REPOSITORY / root for root in ("engine", "service", "migrations", "tests")]
     spans = code_spans("docs/architecture.md")
-    paths = [span for span in spans if re.fullmatch(r"\w[\w/]*(/|\.py)", span)]
+    paths = [span for span in spans if re.fullmatch(r"\w[\w/]*(/|\.py|\.js)", span)]
     files = " ".join(f"{each}/" for root in roots for each in root.rglob("*"))
     assert not [path for path in paths if f"/{path.rstrip('/')}/ " not in files]
     words = set(re.findall(r"\w+", source("engine") + source("service")))
-    names = [span for span in spans if re.fullmatch(r"\w+(\.\w+)*", span) and span not in paths]
-    assert not [name for name in names if not words >= set(name.split("."))]
+    names = [span for span in spans if re.fullmatch(r"[\w.]+", span) and span not in paths]
+    symbols = [name for name in names if re.search(r"[A-Z_]|\w\.", name)]
+    assert not [name for name in symbols if not words >= set(name.split("."))]
