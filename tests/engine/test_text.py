@@ -95,7 +95,7 @@ def test_the_vocabulary_keeps_the_commonest_terms_within_its_limit():
 
 
 def test_counting_stops_admitting_terms_at_its_capacity():
-    counter = terms.Counter(capacity=100)
+    counter = terms.TermCounter(capacity=100)
     counts = counter.count(f"same word{number}" for number in range(500))
     assert len(counter.numbers) < 150
     assert np.count_nonzero(counts.terms == counter.numbers["same"]) == 500
@@ -158,7 +158,7 @@ def test_with_room_for_few_terms_the_telling_ones_beat_the_common_ones():
 def test_a_word_without_a_known_term_is_cut_up_only_once(monkeypatch):
     cut = []
     monkeypatch.setattr(terms, "_fragments", lambda word, _: cut.append(word) or [])
-    terms.Counter(["card"]).count(["lost card lost", "lost"])
+    terms.TermCounter(["card"]).count(["lost card lost", "lost"])
     assert cut == ["lost", "card"]
 
 
@@ -182,7 +182,9 @@ def test_long_texts_have_words_and_pairs_alone_and_are_read_alike_in_a_request()
 
 
 def test_a_pair_does_not_reach_from_one_text_into_the_next_nor_over_an_unknown_word():
-    counts = terms.Counter(["lost card"]).count(["lost", "card", "lost my card", "a lost  card."])
+    counts = terms.TermCounter(["lost card"]).count(
+        ["lost", "card", "lost my card", "a lost  card."]
+    )
     assert counts.as_matrix(1).toarray().ravel().tolist() == [0, 0, 0, 1]
 
 
