@@ -29,7 +29,11 @@ CURLRC = 'silent\nshow-error\nfail-with-body\nnoproxy = "*"\nconnect-to = "::127
 class Reader:
     def __init__(self, server, folder):
         self.server, self.folder = server, folder
-        self.variables = {"CURL_HOME": str(folder), "HF_HUB_OFFLINE": "1"}
+        self.variables = {
+            "ANNEALED_DATA_DIR": str(server.data_dir),
+            "CURL_HOME": str(folder),
+            "HF_HUB_OFFLINE": "1",
+        }
         if server.api_key:
             self.variables["ANNEALED_API_KEY"] = server.api_key
         self.names = {"__name__": "__main__"}

@@ -14,7 +14,7 @@ from tests.faces import output_of, program, run_as_user
 from tests.journey import BANANAS, QUICKLY, REPOSITORY
 from tests.manual.pages import BENCHMARKS, PAGES, blocks
 from tests.manual.reader import RUN, Reader, is_excerpt, reads_as
-from tests.server import TIMEOUT_S
+from tests.server import TIMEOUT_S, Server
 
 EXAMPLES = REPOSITORY / "examples"
 README, TUTORIAL, DEPLOYMENT = "README.md", "docs/tutorial.md", "docs/deployment.md"
@@ -84,11 +84,17 @@ def job_ids(server):
 
 
 @pytest.mark.slow
-def test_the_page_on_deployment(start_server, tmp_path):
-    """It makes keys, which would lock the other pages out."""
-    server = start_server("--workers", 1, environment={"ANNEALED_API_KEY": "k" * 48})
-    Reader(server, tmp_path).follow(DEPLOYMENT)
-    assert len(server.client.get("/v1/keys").json()["items"]) > 1
+def test_the_page_on_deployment(tmp_path):
+    """It makes keys, which would lock the other pages out, and backs up a local data folder."""
+    environment = {
+        "ANNEALED_API_KEY": "k" * 48,
+        "ANNEALED_WORKERS": 1,
+        "ANNEALED_WORKER_NICENESS": 0,
+    }
+    with Server(tmp_path / "server", environment=environment) as server:
+        Reader(server, tmp_path).follow(DEPLOYMENT)
+        assert len(server.client.get("/v1/keys").json()["items"]) > 1
+    assert (tmp_path / "restored/annealed.db").exists()
 
 
 def test_shown_output_may_differ_only_in_its_numbers_and_by_what_it_leaves_out():

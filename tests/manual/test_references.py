@@ -19,7 +19,7 @@ from tests.manual.pages import BENCHMARKS, PAGES, anchors, blocks, code_spans, l
 from tests.manual.reader import FOLLOWED
 
 NOT_RUN = {
-    r"(\w+=\S+ )*annealed (serve|scheduler|worker|migrate|secrets|backup|restore)\b": (
+    r"(\w+=\S+ )*annealed (serve|scheduler|worker|migrate|secrets)\b": (
         "tests/deployment runs the service in each of its forms"
     ),
     r"make |pip install |source |export ": "tests/deployment installs the package in each way",
