@@ -192,8 +192,7 @@ class Classifier:
             probabilities = np.empty((len(values), len(self.classes)), dtype=np.float32)
             for rows in values.slices(_BLOCK_ROWS):
                 decisions[rows], probabilities[rows] = self._answer(values.take(rows), rule)
-        notices = [each.notice(_name_rows(rows)) for each, rows in self.findings(values)]
-        return Prediction(decisions, probabilities, notices)
+        return Prediction(decisions, probabilities, self._notices(values))
 
     def findings(self, values: Values) -> list[tuple[Finding, Indices]]:
         """What is strange in the values, and in which rows."""
@@ -203,23 +202,24 @@ class Classifier:
             found += [pair for pair in self.ranges.check(self.schema, values) if len(pair[1])]
         return found
 
-    def predict_apart(self, values: Values, parts: Sequence[slice]) -> list[Prediction] | None:
-        """What `predict` gives for each part, to the last bit; `None` if that would be a notice.
+    def predict_apart(self, values: Values, parts: Sequence[slice]) -> list[Prediction]:
+        """What `predict` gives for each part of the rows, to the last bit.
 
         Only the products are taken apart, since a product's rounding depends on its shape.
         """
-        if self.findings(values):
-            return None
         scores = self.ensemble.score_apart(self.ensemble.encode(values), parts)
-        shares = self.calibration.apply(scores)
-        rule, costs = self._stored_rule, self.decision_costs
+        shares, rule = self.calibration.apply(scores), self._stored_rule
+        if self.decision_costs is None and rule.costs is None and not rule.decision.min_familiarity:
+            together = self._decide(values, scores, shares, rule)
+            decisions = [together[part] for part in parts]
+        else:
+            decisions = [self._decide(values.take(p), scores[p], shares[p], rule) for p in parts]
+        odd = {row for _, rows in self.findings(values) for row in rows.tolist()}
         predictions = []
-        for part in parts:
-            own, familiarity = shares[part], None
-            if rule.decision.min_familiarity:
-                familiarity = self.familiarity(values.take(part), own)
-            decisions = rule.decide(own, decide(scores[part], own, costs), familiarity)
-            predictions.append(Prediction(decisions, own, []))
+        for part, own in zip(parts, decisions, strict=True):
+            is_odd = odd and not odd.isdisjoint(range(len(values))[part])
+            notices = self._notices(values.take(part)) if is_odd else []
+            predictions.append(Prediction(own, shares[part], notices))
         return predictions
 
     def familiarity(self, values: Values, probabilities: Floats) -> Floats:
@@ -240,9 +240,18 @@ class Classifier:
         return decide(scores, probabilities, costs), probabilities
 
     def _answer(self, values: Values, rule: DecisionRule) -> tuple[Indices, Floats]:
-        decisions, shares = self.conclude(self.scores(values), self.decision_costs)
+        scores = self.ensemble.score_values(values)
+        shares = self.calibration.apply(scores)
+        return self._decide(values, scores, shares, rule), shares
+
+    def _decide(
+        self, values: Values, scores: Floats, shares: Floats, rule: DecisionRule
+    ) -> Indices:
         familiarity = self.familiarity(values, shares) if rule.decision.min_familiarity else None
-        return rule.decide(shares, decisions, familiarity), shares
+        return rule.decide(shares, decide(scores, shares, self.decision_costs), familiarity)
+
+    def _notices(self, values: Values) -> list[Notice]:
+        return [each.notice(_name_rows(rows)) for each, rows in self.findings(values)]
 
     @cached_property
     def _stored_rule(self) -> DecisionRule:

@@ -35,7 +35,7 @@ class ValuesBuffer:
             counts.append(len(column.levels))
 
     def gather(self) -> Values:
-        """Every row in order, to be counted or stored: a column's levels may repeat."""
+        """Every row in order. A column's levels may repeat, so these are not for training."""
         first = self._first
         if len(self._numbers) == 1:
             return first

@@ -135,6 +135,18 @@ def read_category(text: str, reading: Reading) -> str:
     return loose if reading.keeps_case or loose != fold(text) else text
 
 
+def read_level(text: str, reading: Reading, *, is_text: bool) -> str:
+    """The text or the category that a trimmed cell holds; empty if it is missing."""
+    if is_text:
+        return "" if reading.is_missing(text, "text") else text
+    level = reading.read_before.get(text)
+    if level is None:
+        level = read_category(text, reading)
+        if len(reading.read_before) < _REMEMBERED and len(text) < _REMEMBERED:
+            reading.read_before[text] = level
+    return level
+
+
 class Levels:
     """Numbers the distinct values of a categorical or text column in order of appearance."""
 
@@ -156,12 +168,7 @@ class Levels:
         return Strings(codes, self._levels, {}, self._keeps_case)
 
     def _read(self, text: str, reading: Reading) -> int:
-        level = text if self._is_text else reading.read_before.get(text)
-        if level is None:
-            level = read_category(text, reading)
-            if len(reading.read_before) < _REMEMBERED and len(text) < _REMEMBERED:
-                reading.read_before[text] = level
-        if not level or (self._is_text and reading.is_missing(text, "text")):
+        if not (level := read_level(text, reading, is_text=self._is_text)):
             return MISSING
         key = level if self._is_text or self._keeps_case else fold(level)
         code = self._codes.setdefault(key, len(self._levels))

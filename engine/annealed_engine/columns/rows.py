@@ -2,29 +2,42 @@
 
 import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, compress, cycle, zip_longest
+from itertools import chain, compress, cycle, repeat, starmap, zip_longest
 from operator import itemgetter
+from types import NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from annealed_engine.columns.binding import Absent, ColumnSet
-from annealed_engine.columns.cells import Levels, flatten, is_number, read_quantity
+from annealed_engine.columns.cells import (
+    Levels,
+    cell_text,
+    flatten,
+    is_number,
+    read_level,
+    read_quantity,
+)
 from annealed_engine.columns.conventions import reread
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.parsing import Complaints, Problems, parse_codes
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.sparse import block_of_rows
-from annealed_engine.columns.values import Values
+from annealed_engine.columns.values import MISSING, Strings, Values
 from annealed_engine.errors import InvalidData
 from annealed_engine.numerics.arrays import Doubles, Flags, Sparse
 
 _Getter: TypeAlias = Callable[[Any], tuple[Any, ...]]
+_AsSent: TypeAlias = tuple[Column, bool]
+"""A quantity, and whether a JSON number sent for it needs no reading."""
 
-_OBJECTS = frozenset({dict})
+_OBJECTS, _NUMBERS_AND_NULL = frozenset({dict}), frozenset({int, float, NoneType})
+_FEW_ROWS, _MANY_ROWS = 4, 32
+"""From so many rows, a few calls to NumPy repay their cost; and so does one for each column."""
+_FIRST_CODE, _NO_CODE = (np.broadcast_to(np.int32(code), 1) for code in (0, MISSING))
 _DEEPEST_ROW = 200
 _RAISING = Complaints(of_request=True)
 
@@ -48,6 +61,10 @@ class RowParser:
         _check_rows(rows, columns)
         if columns is None:
             arranged, getters = rows, self._by_name
+            if len(rows) >= _MANY_ROWS:
+                # A decoder gives every row the same key objects, which are then found by identity.
+                own = {key: key for key in rows[0]}
+                getters = self._getters({name: own.get(name, name) for name in self._schema.names})
         else:
             arranged, getters = self._arrange_lists(rows, tuple(columns), absent)
         try:
@@ -55,9 +72,7 @@ class RowParser:
         except KeyError:
             arranged = self._rename(rows, absent)
             quantities, words = [list(map(get, arranged)) if get else () for get in getters]
-        strings = {}
-        for column, cells in zip_longest(self._schema.words, zip(*words, strict=True)):
-            strings[column.name] = parse_codes(cells or (), column, Levels(column), complaints)
+        strings = self._strings(words, complaints)
         block: Sparse | None = None
         if self._schema.sparse_width:
             block = block_of_rows(self._schema, rows, columns, absent, complaints)
@@ -73,57 +88,53 @@ class RowParser:
         numbers = numbers.reshape(len(rows), len(self._schema.quantities))
         return Values(numbers, self._schema.positions, strings, block, other_units)
 
+    def _strings(
+        self, rows: Sequence[tuple[Any, ...]], complaints: Complaints
+    ) -> dict[str, Strings]:
+        columns = self._schema.words
+        if len(rows) == 1:
+            pairs = zip(columns, rows[0], strict=True)
+            with suppress(TypeError):
+                return {column.name: _lone_string(cell, column) for column, cell in pairs}
+        return {
+            column.name: parse_codes(cells or (), column, Levels(column), complaints)
+            for column, cells in zip_longest(columns, zip(*rows, strict=True))
+        }
+
     def _numbers(self, rows: Sequence[tuple[Any, ...]]) -> Doubles | None:
-        """The rows end to end, if the model's own conventions read every cell."""
+        """The rows' quantities, if the model's own conventions read every cell."""
         if self._all_as_sent and (numbers := self._pack(rows)) is not None:
             return numbers
-        values = [
-            cell if as_sent and is_number(cell) else read_quantity(cell, column)
-            for cell, (column, as_sent) in zip(chain.from_iterable(rows), cycle(self._as_sent))
-        ]
-        return None if math.inf in values or -math.inf in values else np.array(values, np.float64)
+        if len(rows) < _MANY_ROWS:
+            values = _read_cells(chain.from_iterable(rows), cycle(self._as_sent))
+            return None if math.inf in values or -math.inf in values else np.array(values)
+        numbers = np.column_stack(list(map(_read_column, zip(*rows, strict=True), self._as_sent)))
+        return None if np.isinf(numbers).any() else numbers
 
     def _pack(self, rows: Sequence[tuple[Any, ...]]) -> Doubles | None:
-        """The rows, if they hold nothing but finite numbers and nulls.
+        """The rows end to end, if they hold nothing but finite numbers.
 
-        `struct` is twice as fast as NumPy at this, and refuses text. It does take a boolean for 0
-        or 1, so types are checked in the rows where those occur.
+        `struct` is twice as fast as NumPy at this, and refuses text and nulls. It does take a
+        boolean for 0 or 1, so types are checked in the rows where those occur.
         """
-        if not rows:
-            return np.zeros(0)
-        if (packed := self._bytes(rows)) is None:
+        try:
+            numbers = np.frombuffer(bytearray().join(starmap(self._packer.pack, rows)))
+        except struct.error:
             return None
-        numbers = np.frombuffer(packed)
-        if len(rows) == 1:
-            suspects = rows
-            is_infinite = not math.isfinite(sum(filter(None, rows[0])))
+        if len(rows) < _FEW_ROWS:
+            suspects, is_infinite = rows, not math.isfinite(sum(map(sum, rows)))
         else:
-            zero_or_one = ((numbers == 0) | (numbers == 1)).reshape(
-                len(rows), len(self._schema.quantities)
-            )
+            zero_or_one = ((numbers == 0) | (numbers == 1)).reshape(len(rows), -1)
             suspects = list(compress(rows, zero_or_one.any(axis=1).tolist()))
             is_infinite = bool(np.isinf(numbers).any())
         return None if is_infinite or bool in set(map(type, chain(*suspects))) else numbers
-
-    def _bytes(self, rows: Sequence[tuple[Any, ...]]) -> bytearray | None:
-        pack, packed = self._packer.pack, bytearray()
-        for row in rows:
-            try:
-                packed += pack(*row)
-            except struct.error:
-                try:
-                    packed += pack(*[math.nan if cell is None else cell for cell in row])
-                except struct.error:
-                    return None
-        return packed
 
     @cached_property
     def _packer(self) -> struct.Struct:
         return struct.Struct(f"{len(self._schema.quantities)}d")
 
     @cached_property
-    def _as_sent(self) -> list[tuple[Column, bool]]:
-        """Each quantity, and whether a JSON number sent for it needs no reading."""
+    def _as_sent(self) -> list[_AsSent]:
         return [(column.strictly, column.takes_numbers) for column in self._schema.quantities]
 
     @cached_property
@@ -174,6 +185,28 @@ class RowParser:
     @cached_property
     def _nested(self) -> list[str]:
         return [name for name in self._schema.names if "." in name]
+
+
+def _lone_string(cell: object, column: Column) -> Strings:
+    """What `parse_codes` gives for one cell, in a third of the time."""
+    level = read_level(cell_text(cell), column.reading, is_text=column.type == "text")
+    codes, levels = (_FIRST_CODE, [level]) if level else (_NO_CODE, [])
+    return Strings(codes, levels, {}, column.reading.keeps_case)
+
+
+def _read_cells(cells: Iterable[Any], readings: Iterable[_AsSent]) -> list[float]:
+    return [
+        float(cell) if as_sent and is_number(cell) else read_quantity(cell, column)
+        for cell, (column, as_sent) in zip(cells, readings, strict=False)
+    ]
+
+
+def _read_column(cells: Sequence[Any], reading: _AsSent) -> Doubles:
+    _, as_sent = reading
+    if as_sent and _NUMBERS_AND_NULL.issuperset(map(type, cells)):
+        with suppress(OverflowError):
+            return np.fromiter(cells, np.float64, len(cells))  # which reads None as NaN
+    return np.array(_read_cells(cells, repeat(reading)))
 
 
 def _getter(keys: Sequence[str | int]) -> _Getter | None:

@@ -51,6 +51,12 @@ class Vocabulary:
         # The code of a missing value, -1, picks the last entry of the table.
         return self.locate(column)[0][column.codes]
 
+    def lone_position(self, column: Strings) -> int:
+        """`positions` of a single row. If it is spelt as in training, that takes no array."""
+        code = column.codes.item()
+        position = self._positions[0].get(None if code == MISSING else column.levels[code])
+        return self.positions(column).item() if position is None else position
+
     def graph(self, inputs: Inputs) -> Node:
         """`positions` for an export."""
         return positions_graph([self], inputs)
@@ -94,9 +100,7 @@ class Categories(Part):
         )
 
     def encode(self, values: Values) -> Matrix:
-        positions = np.array(
-            [each.positions(values.strings[each.name]) for each in self.vocabularies]
-        ).T
+        positions = positions_in(self.vocabularies, values).T
         known = positions != UNKNOWN
         columns = (positions + self.offsets[:-1])[known]
         shape = len(values), self.width
@@ -140,12 +144,24 @@ class Categories(Part):
         return position < each.common or each.levels[position] is None
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
+        is_lone = len(values) == 1
         for each in self.vocabularies:
             column = values.strings[each.name]
+            if is_lone and each.lone_position(column) != UNKNOWN:
+                continue
             table, any_unknown = each.locate(column)
             if any_unknown:
                 unknown = (table[column.codes] == UNKNOWN) & (column.codes != MISSING)
                 yield each.name, np.flatnonzero(unknown)
+
+
+def positions_in(vocabularies: Sequence[Vocabulary], values: Values) -> Indices:
+    """(vocabularies, rows): the `positions` in each."""
+    strings = values.strings
+    if len(values) == 1:
+        lone = [each.lone_position(strings[each.name]) for each in vocabularies]
+        return np.array(lone, np.int32)[:, None]
+    return np.array([each.positions(strings[each.name]) for each in vocabularies])
 
 
 def positions_graph(vocabularies: Sequence[Vocabulary], inputs: Inputs) -> Node:

@@ -58,9 +58,7 @@ class _Polylines:
 
     def __call__(self, points: Doubles) -> Doubles:
         heights = np.clip(points, self._corners[0], self._corners[-1], order="C")
-        passed = np.zeros(heights.shape, np.uint8)
-        for corner in self._corners[1:]:
-            passed += (heights >= corner).view(np.uint8)
+        passed = np.add.reduce((heights >= self._corners[1:, None]).view(np.uint8), dtype=np.uint8)
         segments = passed + self._firsts
         heights -= self._sources.take(segments)
         heights *= self._slopes.take(segments)

@@ -24,6 +24,7 @@ from annealed_engine.features.categories import (
     Vocabulary,
     indicator_layout,
     positions_graph,
+    positions_in,
 )
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.keys import Key, level_count, locate
@@ -184,14 +185,14 @@ class CategoryStatistics(_Statistics):
         return self._one_hot.decode_common(block[:, : self._one_hot.width])
 
     def groups(self, values: Values) -> Indices:
-        return self._groups(self._positions(values))
+        return self._groups(positions_in(self.vocabularies, values))
 
     def encode(self, values: Values) -> Floats:
-        positions = self._positions(values)
+        positions = positions_in(self.vocabularies, values)
         return self._join(positions, self._look_up(self._groups(positions)))
 
     def training_block(self, rows: TrainingRows) -> Floats:
-        positions = self._positions(rows.values)
+        positions = positions_in(self.vocabularies, rows.values)
         return self._join(positions, self._cross_fit(rows, self._groups(positions)))
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
@@ -203,9 +204,6 @@ class CategoryStatistics(_Statistics):
 
     def unknown(self, values: Values) -> Iterable[tuple[str, Indices]]:
         return Categories(self.vocabularies).unknown(values)
-
-    def _positions(self, values: Values) -> Indices:
-        return np.array([locate(each, values) for each in self.vocabularies])
 
     def _groups(self, positions: Indices) -> Indices:
         own = positions[self.summarised]

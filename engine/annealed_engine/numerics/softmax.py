@@ -13,7 +13,7 @@ LOWEST_EXPONENT = -40.0
 
 def shift(scores: NDArray[Real], axis: int = -1, floor: float = LOWEST_EXPONENT) -> NDArray[Real]:
     """Overwrite `scores` with s - max s, and return the maxima, with `axis` kept."""
-    highest: NDArray[Real] = scores.max(axis=axis, keepdims=True)
+    highest: NDArray[Real] = np.maximum.reduce(scores, axis, keepdims=True)
     scores -= highest
     scores.clip(floor, 0, out=scores)
     return highest

@@ -16,6 +16,7 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.numerics.precision import Bits, round_to
+from annealed_engine.numerics.products import is_few, multiply
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import LISTED, Contest, Paths, largest
 from annealed_engine.structures.steps import Steps
@@ -88,9 +89,13 @@ class Linear(Structure):
         return np.pad(self.weights, ((0, 0), (absent, 0))) if absent else self.weights
 
     def scores(self, matrix: Matrix) -> Floats:
-        scores: Floats = matrix @ self._weights_by_class
+        scores = multiply(matrix, self._weights_by_class)
         scores += self.bias
         return scores
+
+    def scores_rows_alone(self, matrix: Matrix) -> bool:
+        # A sparse product adds up each row by itself.
+        return is_few(matrix) or not isinstance(matrix, np.ndarray)
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
         return paths.linear(self._weights_by_class, contest)

@@ -17,14 +17,12 @@ from numpy.typing import NDArray
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node, join
 from annealed_engine.numerics.precision import Bits, byte_precision, round_to
+from annealed_engine.numerics.products import FEW_ROWS, is_few, multiply
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
 from annealed_engine.structures.steps import Steps, chord_slopes
 
 Activation: TypeAlias = Literal["tanh", "relu"]
-_FEW_ROWS = 24
-"""BLAS rounds a row by its place in a product. So few are cheap to multiply one by one, which
-gives each the same bits in any order, as scikit-learn requires of an estimator."""
 
 
 def activate(inputs: NDArray[Any], activation: Activation) -> NDArray[Any]:
@@ -34,12 +32,6 @@ def activate(inputs: NDArray[Any], activation: Activation) -> NDArray[Any]:
     else:
         inputs.clip(0, np.inf, out=inputs)  # Several times faster than a maximum with 0.
     return inputs
-
-
-def _multiply(matrix: Matrix, weights: Floats) -> Floats:
-    is_few = isinstance(matrix, np.ndarray) and 1 < len(matrix) <= _FEW_ROWS
-    products: Floats = (matrix[:, None] @ weights)[:, 0] if is_few else matrix @ weights
-    return products
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +67,7 @@ class Layer:
 
     def _by_head(self, values: NDArray[Any], weights: Floats) -> NDArray[Any]:
         shape = len(values), *self.bias.shape
-        if len(values) <= _FEW_ROWS:
+        if len(values) <= FEW_ROWS:
             return np.asarray(values.reshape(shape)[:, :, None] @ weights).reshape(values.shape)
         products = np.empty(shape, values.dtype)
         np.matmul(values.reshape(shape).swapaxes(0, 1), weights, out=products.swapaxes(0, 1))
@@ -145,14 +137,14 @@ class Mlp(Structure):
         return "deep_lift" if self.inner else "integrated_gradients"
 
     def scores(self, matrix: Matrix) -> Floats:
-        inputs = _multiply(matrix, self.hidden_weights)
+        inputs = multiply(matrix, self.hidden_weights)
         inputs += self.hidden_bias
         for layer in self.inner:
             inputs = layer.forward(activate(inputs, self.activation))
-        return _multiply(activate(inputs, self.activation), self.weights) + self.bias
+        return multiply(activate(inputs, self.activation), self.weights) + self.bias
 
     def scores_rows_alone(self, matrix: Matrix) -> bool:
-        return isinstance(matrix, np.ndarray) and len(matrix) <= _FEW_ROWS
+        return is_few(matrix)
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
         """DeepLIFT (Shrikumar et al., 2017), in which each unit's slope is that of its chord.

@@ -209,6 +209,8 @@ class Trees(Structure):
 
     def _answer(self, matrix: Matrix) -> NDArray[np.uint8]:
         """1 for yes and 0 for no: (distinct questions, rows)."""
+        if matrix.shape[0] == 1 and isinstance(matrix, np.ndarray):
+            return (matrix.take(self.columns) > self.thresholds).view(np.uint8)[:, None]
         used, places = self._used_columns
         by_column = np.ascontiguousarray(as_dense(matrix[:, used]).T)
         return (by_column.take(places, axis=0) > self.thresholds[:, None]).view(np.uint8)

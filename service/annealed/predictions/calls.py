@@ -27,7 +27,7 @@ _CANDIDATE_US = 0.4
 _REASON_US, _PREDICTIONS_PER_EXPLANATION = 1, 5
 _NUMBER_AS_TEXT_US = 0.5
 _FAMILIARITY_US = 25
-"""For a column of a call, and again for each hundred rows."""
+"""For each column."""
 _PAIR_OF_CLASSES_US = 0.01
 """To fill one entry of a matrix of costs, or to apply it to a hundred rows."""
 
@@ -97,15 +97,12 @@ def admit(
 
     `texts` is how many of a row's values came as text.
     """
-    cost = _estimates.get(classifier) or _estimates.setdefault(
-        classifier, _estimate_cost(classifier)
-    )
+    cost = _cost_of(classifier)
     if rows > call.max_rows or rows > cost.max_rows:
         raise TooLarge(
             "too_many_rows",
-            f"The request has {rows:,} rows, and this route takes "
-            f"{min(call.max_rows, cost.max_rows):,} for this model. Send fewer, or score a "
-            "dataset as a batch.",
+            f"The request has {rows:,} rows, and this route takes {row_limit(classifier, call):,} "
+            "for this model. Send fewer, or score a dataset as a batch.",
         )
     row_us = cost.row_us
     if texts:
@@ -122,15 +119,32 @@ def admit(
             )
         row_us += _PREDICTIONS_PER_EXPLANATION * cost.row_us + _REASON_US * listed
     call_us = rows * row_us + len(call.body) * cost.byte_us
-    decisions = options.decision, classifier.decision
-    if any(each and each.min_familiarity for each in decisions):
-        call_us += _FAMILIARITY_US * (len(classifier.schema.columns) + 4) * (1 + rows / 100)
-    if any(each and each.costs is not None for each in decisions):
-        call_us += _PAIR_OF_CLASSES_US * len(classifier.classes) ** 2 * (1 + rows / 100)
+    if options.decision is not None or classifier.decision is not None:
+        call_us += _deciding_us(classifier, options) * (1 + rows / 100)
     if call.is_on_loop and call_us > LOOP_BUDGET_US:
         raise TooSlowForLoop
     if call.is_on_loop and options.reasons and not has_reasons_prepared(classifier):
         raise ReasonsUnprepared
+
+
+def _deciding_us(classifier: Classifier, options: PredictionOptions) -> float:
+    """For a call, and again for each hundred rows."""
+    decisions = [each for each in (options.decision, classifier.decision) if each is not None]
+    microseconds = 0.0
+    if any(each.min_familiarity for each in decisions):
+        microseconds += _FAMILIARITY_US * (len(classifier.schema.columns) + 4)
+    if any(each.costs is not None for each in decisions):
+        microseconds += _PAIR_OF_CLASSES_US * len(classifier.classes) ** 2
+    return microseconds
+
+
+def row_limit(classifier: Classifier, call: Call) -> int:
+    return min(call.max_rows, _cost_of(classifier).max_rows)
+
+
+def _cost_of(classifier: Classifier) -> _CostEstimate:
+    known = _estimates.get(classifier)
+    return known or _estimates.setdefault(classifier, _estimate_cost(classifier))
 
 
 def _estimate_cost(classifier: Classifier) -> _CostEstimate:

@@ -105,7 +105,8 @@ class PredictFastPath:
                 async with _spooled(body, receive, folder / "body") as spool:
                     return await self._in_pool(handler, ref, call._replace(body=b""), spool)
         may_batch = handler is rows.predict and len(body) <= MAX_BATCHED_BYTES
-        if may_batch and (answer := await self._batcher.join(model, call)):
+        has_company = len(self._runtime.open_requests) > 1
+        if may_batch and has_company and (answer := await self._batcher.join(model, call)):
             return answer
         if len(body) <= MAX_LOOP_BYTES:
             with suppress(TooSlowForLoop):

@@ -7,7 +7,8 @@ from annealed.datasets.bodies import read_csv_body, read_texts
 from annealed.datasets.cases import ID_RULE, is_row_id
 from annealed.errors import Invalid, ServiceError
 from annealed.models.cache import LoadedModel
-from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit
+from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit, row_limit
+from annealed.predictions.long_bodies import CHUNK_BYTES, LongBody
 from annealed.predictions.options import DEFAULTS, rank_classes, read_options, split_query
 from annealed.predictions.protocol import tensors
 from annealed.predictions.protocol.framing import JSON_LENGTH, frame, split_body
@@ -40,7 +41,7 @@ def predict(model: LoadedModel, call: Call) -> Answer:
 
 
 def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] | None:
-    """What `predict` gives for each, unless one has options but `ids`, an error or a warning."""
+    """What `predict` gives for each, unless one has an error, or options but `ids`."""
     classifier, rows, ends = model.classifier, [], [0]
     ids: list[str | None] = []
     # Whether a sparse row is refused depends on the other rows of its request.
@@ -50,7 +51,9 @@ def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] 
         for call in calls:
             fields = read_object(call.body)
             own, named = fields.pop("rows", None), fields.pop("ids", None)
-            if fields or not isinstance(own, list) or not (named is None or _are_ids(named, own)):
+            if fields or not isinstance(own, list):
+                return None
+            if named is not None and not _are_ids(named, len(own)):
                 return None
             rows += own
             ids += named or [None] * len(own)
@@ -61,7 +64,7 @@ def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] 
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
     predictions = score(model, whole, values, parts=list(map(slice, ends, ends[1:])), ids=ids)
-    return [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions] or None
+    return [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions]
 
 
 def explain(model: LoadedModel, call: Call) -> Answer:
@@ -77,8 +80,8 @@ def explain(model: LoadedModel, call: Call) -> Answer:
     return _render(answer, options)
 
 
-def _are_ids(ids: object, rows: list[Any]) -> bool:
-    return isinstance(ids, list) and len(ids) == len(rows) and all(map(is_row_id, ids))
+def _are_ids(ids: object, rows: int) -> bool:
+    return isinstance(ids, list) and len(ids) == rows and all(map(is_row_id, ids))
 
 
 def _is_plain_json(call: Call) -> bool:
@@ -92,18 +95,42 @@ def _is_csv(call: Call) -> bool:
 def _read(classifier: Classifier, call: Call) -> _Request:
     if _is_csv(call):
         return _read_csv(classifier, call)
+    if len(call.body) > 2 * CHUNK_BYTES and (request := _read_in_chunks(classifier, call)):
+        return request
     fields, binary = split_body(call)
     if "inputs" in fields and "rows" not in fields:
         return _read_tensors(classifier, call, fields, binary)
     rows = fields.pop("rows", None)
     if not isinstance(rows, list) or binary:
         raise Invalid("invalid_request", 'rows: send a list, as in {"rows": [{"column": 1}]}.')
+    options, ids = _take_options(fields, call, len(rows))
+    admit(classifier, call, len(rows), _texts_in_a_row(rows), options)
+    values = classifier.schema.parse_rows(rows, columns=options.columns, absent=options.absent)
+    return values, options, ids
+
+
+def _read_in_chunks(classifier: Classifier, call: Call) -> _Request | None:
+    """What reading the body whole would give, or `None` to leave it to that."""
+    schema = classifier.schema
+    if schema.sparse_width or JSON_LENGTH in call.headers or not (long := LongBody.find(call.body)):
+        return None
+    absent = long.fields.get("absent", split_query(call.query).get("absent", "error"))
+    if "columns" in long.fields or absent not in ("error", "missing"):
+        return None
+    if (values := long.parse(schema, absent, row_limit(classifier, call))) is None:
+        return None
+    options, ids = _take_options(long.fields, call, len(values))
+    admit(classifier, call, len(values), options=options)
+    return values, options, ids
+
+
+def _take_options(
+    fields: dict[str, Any], call: Call, rows: int
+) -> tuple[PredictionOptions, list[str] | None]:
     # Validating options would add a tenth to a one-row call, so only faulty ids are left to that.
     ids = fields.pop("ids") if _are_ids(fields.get("ids"), rows) else None
     options = read_options(fields, split_query(call.query))
-    admit(classifier, call, len(rows), _texts_in_a_row(rows), options)
-    values = classifier.schema.parse_rows(rows, columns=options.columns, absent=options.absent)
-    return values, options, ids or options.ids
+    return options, ids or options.ids
 
 
 def _texts_in_a_row(rows: list[Any]) -> int:

@@ -24,7 +24,7 @@ def score(
     """A prediction for the call, in an HTTP process or in its pool, noted for the recorder.
 
     `parts` marks out the rows of several calls that were parsed together, which take no
-    `decision` and get a prediction each. If one would get a warning, the list is empty.
+    `decision` and get a prediction each.
     """
     if ids is not None and len(ids) != len(values):
         detail = f"ids: there are {len(ids):,} for {len(values):,} rows. Send one for each."
@@ -32,7 +32,7 @@ def score(
     if parts is None:
         predictions = [model.classifier.predict(values, decision)]
     else:
-        predictions = model.classifier.predict_apart(values, parts) or []
-    if predictions and len(values):
+        predictions = model.classifier.predict_apart(values, parts)
+    if len(values):
         call.served.append(Served(values, predictions, time.time(), len(call.body), ids))
     return predictions

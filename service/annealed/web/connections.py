@@ -3,11 +3,13 @@
 Uvicorn times only the silence between two requests. It would wait for ever for a first request, for
 the end of a head or a body, and for an answer to be read.
 
-It also loses the body of a request that offers an `Upgrade`, as Java's HTTP client does by default.
+It also loses the body of a request that offers an `Upgrade`, as Java's HTTP client does by default,
+and it sends an answer's head apart from its body, which wakes the client twice.
 """
 
+import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -31,6 +33,34 @@ class _Parser(HttpRequestParser):
             self._on_upgrade(memoryview(data)[upgrade.args[0] :])
 
 
+class _JoiningTransport:
+    """A transport that holds back the head of a success of known length, to go with its body."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if head := self._head:
+            self._head = b""
+            self._transport.writelines((head, data))
+        elif data[:12] == b"HTTP/1.1 200" and b"\r\ncontent-length: " in data:
+            self._head = data
+        else:
+            self._transport.write(data)
+
+    def flush(self) -> None:
+        if self._head:
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class Connection(HttpToolsProtocol):
     """One client's connection.
 
@@ -46,6 +76,11 @@ class Connection(HttpToolsProtocol):
         super().__init__(*arguments, **options)
         self._unread: list[Any] = []
         self.parser = _Parser(self, self._decline_upgrade)
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._joining = _JoiningTransport(transport)
+        self.transport = cast(asyncio.Transport, self._joining)
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
@@ -82,6 +117,17 @@ class Connection(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._head_bytes = self._stalled_s = 0
         super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        if self.transport.is_closing():
+            return
+        self._joining.flush()
+        self._stalled_s = 0
+        if self.pipeline:
+            super().on_response_complete()
+        else:
+            # Uvicorn would also set a timer for the silence, which `count_second` notices anyway.
+            self.flow.resume_reading()
 
     def count_second(self, timeout_s: int) -> None:
         """Call this once a second. It closes the connection after `timeout_s` without progress."""

@@ -10,6 +10,7 @@ from collections.abc import (
     Iterable,
     Mapping,
     Sequence,
+    Sized,
 )
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -49,6 +50,8 @@ class Runtime(Backend):
         self.snapshots = snapshots.Snapshots(self.database)
         self.database_probe = Probe("database", self.database.check)
         self.storage_probe = Probe("storage", self.storage.place.check)
+        self.open_requests: Sized = ()
+        """Those that the server has begun to read and has not yet answered."""
         self.stopping = asyncio.Event()
         """Set when the server begins to wait for open responses to end."""
         self.collectors: list[Callable[[], Iterable[Metric]]] = []

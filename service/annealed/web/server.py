@@ -27,11 +27,11 @@ class Server(uvicorn.Server):
                 access_log=False,
                 proxy_headers=False,
                 server_header=False,
-                timeout_keep_alive=runtime.settings.idle_timeout_s,
                 timeout_graceful_shutdown=runtime.settings.shutdown_timeout_s,
             )
         )
         self._runtime = runtime
+        runtime.open_requests = self.server_state.tasks
         runtime.every(1, self._close_stalled)
 
     async def _close_stalled(self) -> None:

@@ -3,7 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from annealed.predictions import long_bodies
 from annealed.predictions.fast_path import MAX_LOOP_BYTES
+from annealed_engine.export import native
 from tests.orchard import CLASSES, NUMERIC, as_csv, fruit, refusal
 
 ROWS = fruit(12, seed=2)
@@ -153,3 +155,54 @@ def test_the_route_is_described_and_takes_no_other_method(client, path):
     operation = client.get("/openapi.json").json()["paths"]["/v1/models/{ref}/predict"]["post"]
     assert set(operation["requestBody"]["content"]) == {"application/json", "text/csv"}
     assert client.get(path).status_code == 405
+
+
+TRICKY = [{"tags": [{"a": 1}, {"b": 2}]}, {"aside": '}, {"weight": 1}]'}, {"colour": None}, {}]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("extra", TRICKY)
+def test_a_body_in_chunks_means_what_it_does_whole(client, mixed_model, monkeypatch, extra, indent):
+    schema = native.load(client.get(f"/v1/models/{mixed_model['id']}/export").content).schema
+    rows = [row | extra for row in ROWS]
+    body = json.dumps({"top_k": 1, "rows": rows, "ids": ["x"]}, indent=indent).encode()
+    whole, cut = schema.parse_rows(rows), 0
+    for size in range(1, 400, 7):
+        monkeypatch.setattr(long_bodies, "CHUNK_BYTES", size)
+        found = long_bodies.LongBody.find(body)
+        assert found.fields == {"top_k": 1, "ids": ["x"]}
+        assert found.parse(schema, "error", len(rows) - 1) is None
+        if (values := found.parse(schema, "error", len(rows))) is not None:
+            cut += 1
+            assert np.array_equal(values.numbers, whole.numbers)
+            assert spelt(values) == spelt(whole)
+    assert cut == 57 or "tags" in extra or "aside" in extra
+
+
+def spelt(values):
+    columns = values.strings.values()
+    return [[[*each.levels, None][code] for code in each.codes] for each in columns]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"a": {"rows": [{"x": 1}]}, "rows": []}',
+        b'{"rows": [{"x": 1}], "rows": []}',
+        b'[{"rows": [{"x": 1}]}]',
+        b'{"rows": [{"x": 1}, 2]}',
+    ],
+)
+def test_only_a_bodys_own_rows_are_taken_in_chunks(body):
+    assert long_bodies.LongBody.find(body) is None
+
+
+def test_a_long_body_keeps_its_options_and_its_warnings(predict):
+    rows = [{name: row[name] for name in row if name != "sugar"} for row in ROWS] * 900
+    rows[-1] = rows[-1] | {"colour": "teal"}
+    assert len(json.dumps(rows)) > 2 * long_bodies.CHUNK_BYTES
+    options = {"absent": "missing", "reasons": 1, "top_k": 1}
+    columns = list(rows[0])
+    as_lists = predict([list(row.values()) for row in rows], columns=columns, **options)
+    assert predict(rows, **options) == as_lists
+    assert "unknown_value" in {each["code"] for each in as_lists["warnings"]}
