@@ -20,6 +20,10 @@ _GAPS = pa.array([case(word) for word in NO_QUANTITY for case in (str.lower, str
 _DIGITS_OF_INT16 = 4
 _WITHOUT_EXPONENT = 1e-5, 1e9
 """Between these sizes, Arrow writes a float with no exponent."""
+_POWERS_OF_TEN = (10 ** np.arange(13, dtype=np.int64)).astype(np.float64)
+"""Those whose product with a single is exact in a double."""
+_SMALLEST_ROUNDED = 1e-4
+"""The last of those powers gives it nine digits."""
 
 
 class PlainNumbers(NamedTuple):
@@ -45,11 +49,27 @@ def plain_numbers(cells: pa.Array) -> PlainNumbers | None:
 
 
 def _of_numbers(values: NDArray[Any]) -> PlainNumbers | None:
-    # A short float is worth its own shortest digits, not those of the double that it widens to.
-    is_short = values.dtype.kind == "f" and values.dtype != np.float64
     bound = 10.0 ** (DIGITS_OF_A_CODE - 1)
-    may_be_code = values.itemsize == 8 and ((values >= bound) | (values <= -bound)).any()
-    return None if is_short or may_be_code else PlainNumbers(values, is_bare=True)
+    if values.itemsize > 2 and ((values >= bound) | (values <= -bound)).any():
+        return None
+    if values.dtype == np.float32:
+        return PlainNumbers(_by_shortest_digits(values))
+    return PlainNumbers(values, is_bare=True)
+
+
+def _by_shortest_digits(singles: NDArray[np.float32]) -> Doubles:
+    """What each is worth once written out: 0.1, and not the 0.10000000149 that it widens to."""
+    widened = singles.astype(np.float64)
+    sizes, values = np.abs(widened), widened
+    exponents = np.floor(np.log10(np.fmin(np.fmax(sizes, _SMALLEST_ROUNDED), 1e8))).astype(np.intp)
+    # Nine digits always give a single back, and six find any shorter spelling too.
+    for digits in 9, 8, 7, 6:
+        scales = _POWERS_OF_TEN.take(digits - 1 - exponents, mode="clip")
+        rounded = np.rint(widened * scales) / scales
+        values = np.where(rounded.astype(np.float32) == singles, rounded, values)
+    if len(tiny := np.flatnonzero((sizes < _SMALLEST_ROUNDED) & (sizes > 0))):
+        values[tiny] = cast_to_floats(pa.array(singles[tiny]).cast(pa.string()))
+    return values + 0.0  # -0 is written as 0
 
 
 def _of_texts(texts: pa.StringArray) -> PlainNumbers | None:

@@ -5,14 +5,18 @@ A cell's shape is the cell with every digit turned into 1, but for a 0 that star
 its cells, and is a number or a date exactly if they are spelled like one.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from annealed_engine.numerics.arrays import Flags, Indices
+
+ShapeCount: TypeAlias = tuple[str, int, int, bool]
+"""A shape, how many cells of a column have it, the row of the first, and whether any ends in 0."""
 
 _ZERO, _ONE = np.uint8(ord("0")), np.uint8(ord("1"))
 
@@ -51,6 +55,28 @@ def distinct(cells: Any) -> tuple[list[Any], Indices]:
     """The distinct cells in order of appearance, and the position among them of each cell."""
     encoded = cells.dictionary_encode(null_encoding="encode")
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def count_shapes(columns: Sequence[pa.StringArray]) -> Iterator[list[ShapeCount]]:
+    """Each column's shapes in order of appearance. Laid end to end, they share the fixed costs."""
+    texts = pa.concat_arrays(columns) if len(columns) > 1 else columns[0]
+    lengths = np.array(list(map(len, columns)))
+    shapes, codes = distinct(shapes_of(texts))
+    keys = np.repeat(np.arange(len(columns)) * len(shapes), lengths) + codes
+    counts = np.bincount(keys)
+    firsts, zero_ended = np.full(len(counts), len(keys)), np.zeros(len(counts), np.bool_)
+    np.minimum.at(firsts, keys, np.arange(len(keys)))
+    ends, content = text_buffers(texts)
+    if len(content):
+        zero_ended[keys[content[ends[1:] - 1] == _ZERO]] = True
+    firsts = np.sort(firsts[counts > 0])
+    found, starts = keys[firsts], lengths.cumsum() - lengths
+    owners = found // len(shapes)
+    fields = counts[found], firsts - starts[owners], zero_ended[found]
+    named = (shapes[code] for code in codes[firsts].tolist())
+    tally = list(zip(named, *(field.tolist() for field in fields), strict=True))
+    for first, last in pairwise([0, *np.bincount(owners).cumsum().tolist()]):
+        yield tally[first:last]
 
 
 def group_by_shape(texts: pa.StringArray) -> Iterator[tuple[str, Indices]]:

@@ -9,6 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from annealed.datasets.readers.base import (
     WITH_FRACTIONS,
     Batch,
@@ -132,12 +134,14 @@ def _store(
             fractional = {
                 name
                 for name, cells in zip(names, raw, strict=True)
-                if holds_fractions(cells) or cells.type == WITH_FRACTIONS
+                if not isinstance(cells, pa.StringArray)
+                and (holds_fractions(cells) or cells.type == WITH_FRACTIONS)
             }
             cells = chain.from_iterable(strip.cells for strip in strips)
-            writing = disk.submit(writer.write, strips, sparse)
+            table = Table(dict(zip(names, cells, strict=True)), row_count=len(raw[0]))
+            writing = disk.submit(writer.write, len(table), strips, sparse)
             try:
-                survey.add(Table(dict(zip(names, cells, strict=True))), fractional)
+                survey.add(table, fractional)
             finally:
                 writing.result()  # The file must not be closed while it is written.
             if sparse is not None:

@@ -58,10 +58,9 @@ class StoredWriter:
         self.blank_rows: Sequence[int] = ()
 
     def write(
-        self, strips: Sequence[Strip], sparse: tuple[pa.ListArray, pa.ListArray] | None
+        self, rows: int, strips: Sequence[Strip], sparse: tuple[pa.ListArray, pa.ListArray] | None
     ) -> None:
         """Add a row group."""
-        rows = len(strips[0].cells[0])
         no_text, no_matrix = pa.nulls(rows, pa.string()), pa.nulls(rows, pa.large_binary())
         fields, matrices = {}, []
         for number, strip in enumerate(strips):
@@ -74,12 +73,13 @@ class StoredWriter:
                 matrices.append((name, strip.matrix.dtype.str, [names[n] for n in strip.places]))
         self._matrices.append(matrices)
         table = pa.table(fields | dict(zip(_SPARSE_FIELDS, sparse or (), strict=False)))
-        self._parquet = self._parquet or self._open(table.schema)
+        self._parquet = self._parquet or self._open(table.schema, matrices)
         self._parquet.write_table(table, row_group_size=rows)
 
-    def _open(self, schema: pa.Schema) -> pq.ParquetWriter:
-        # Matrices would shrink little, and be slower to read.
-        compressed = [field.name for field in schema if field.type == pa.string()]
+    def _open(self, schema: pa.Schema, matrices: Sequence[tuple[Any, ...]]) -> pq.ParquetWriter:
+        # Numbers would shrink little, as matrices or as digits, and be slower to read.
+        numeric = {name for field, _, columns in matrices for name in (field, *columns)}
+        compressed = [name for name in schema.names if name not in numeric]
         compressed += [f"{name}.list.element" for name in _SPARSE_FIELDS]
         return pq.ParquetWriter(
             self._path,

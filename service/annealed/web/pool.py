@@ -9,6 +9,7 @@ watches from outside, because native code can hold a process's interpreter for a
 """
 
 import asyncio
+import gc
 import os
 import pickle
 import signal
@@ -223,6 +224,8 @@ def _as_json(work: Callable[[], object]) -> bytes:
 def answer_calls(settings: Settings, channel: socket.socket) -> None:
     """The life of a pool's process."""
     os.nice(settings.worker_niceness // 2)
+    # At the usual 700 objects, collecting garbage takes a tenth of a wide table's upload.
+    gc.set_threshold(20_000)
     signal.signal(INTERRUPT, lambda *_: sys.exit())
     backend.connect(settings)
     process = psutil.Process()

@@ -13,7 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from annealed.datasets.readers import delimited
+from annealed_engine.columns.bulk import as_text
 from annealed_engine.columns.plain import plain_numbers
+from annealed_engine.columns.shapes import count_shapes
 from tests.service.datasets.reading import read
 
 DATE_SPELLINGS = [
@@ -91,6 +93,16 @@ def test_plain_numbers_give_back_their_value_and_their_text(odd):
     np.testing.assert_array_equal(plain.values, expected)
 
 
+def test_singles_are_worth_what_their_text_is():
+    random = np.random.default_rng(0)
+    sized = random.normal(size=20_000) * 10.0 ** random.integers(-7, 14, 20_000)
+    edges = [*2.0 ** np.arange(-30, 40), *10.0 ** np.arange(-9, 15), 0, np.nan]
+    singles = pa.array(np.concatenate([sized, sized.round(3), edges]).astype(np.float32))
+    plain, texts = plain_numbers(singles), as_text(singles)
+    np.testing.assert_array_equal(plain.values, texts.cast(pa.float64()))
+    assert plain.as_written().equals(texts)
+
+
 @pytest.mark.parametrize("width", [3, 150])
 def test_training_gets_the_same_numbers_however_each_block_was_stored(width, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 20 * width)
@@ -112,3 +124,12 @@ def test_a_reading_overrules_what_looked_like_plain_numbers():
     np.testing.assert_array_equal(
         list(table.numbers.values()), [[1234, 950], [np.nan, 4], [0.5, 1]]
     )
+
+
+def test_columns_laid_end_to_end_keep_their_own_shapes():
+    cells = [["1.50", "x", "2.25"], [None], ["x", "7", "3.75", "x"]]
+    columns = [pa.array(each, pa.string()) for each in cells]
+    together = list(count_shapes(columns))
+    assert together == [next(count_shapes([column])) for column in columns]
+    assert together[0] == [("1.11", 2, 0, True), ("x", 1, 1, False)]
+    assert together[2] == [("x", 2, 0, False), ("1", 1, 1, False), ("1.11", 1, 2, False)]

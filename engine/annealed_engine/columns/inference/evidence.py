@@ -2,21 +2,23 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from annealed_engine.columns.bulk import declared_missing, holds_numbers, read_quantities
+from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.conventions import read_each_way, ruled_out
 from annealed_engine.columns.dates import DAY_SECONDS, LONGEST_QUANTITY, SAME_DIGITS, layout_of
 from annealed_engine.columns.numbers import SPAN_OF_TIME, spell
 from annealed_engine.columns.plain import DIGITS_OF_A_CODE
 from annealed_engine.columns.reading import Column, Convention, DecimalMark, Reading
-from annealed_engine.columns.shapes import distinct, shapes_of, text_buffers
+from annealed_engine.columns.shapes import ShapeCount, count_shapes, text_buffers
+from annealed_engine.columns.table import STRIP
 
 Kind: TypeAlias = Literal["missing", "number", "code", "date", "word"]
 Trait: TypeAlias = Literal[
@@ -48,6 +50,8 @@ _TRAITS: dict[Trait, str] = {
 _PLAIN = re.compile(r"\d+(?:\.(\d+))?")
 _MOST_WORDS = 1000
 """A column with more kinds of word holds no numbers or dates, and is not examined further."""
+_JOINED_CELLS = 2**15
+"""Short columns have their shapes counted together, up to so many cells, which fit the cache."""
 _LAST_OPTION = 12
 """Of a list of ticked boxes. Larger numbers after a comma are likelier to be cents."""
 _NO_REAL_YEAR = 1600
@@ -97,7 +101,27 @@ def kind_of(cell: str) -> Kind:
     return _form_of(cell.translate(SAME_DIGITS)).kind if len(cell) <= LONGEST_QUANTITY else "word"
 
 
+@lru_cache(maxsize=16_384)
+def _size_of(shape: str) -> tuple[int, int] | None:
+    """The length of a plain number, and its count of decimals."""
+    plain = _PLAIN.fullmatch(shape)
+    return plain and (len(shape), len(plain[1] or ""))
+
+
+def add_cells(columns: Iterable[tuple["Evidence", Cells]]) -> None:
+    """Give each column's evidence its next cells."""
+    waiting = [(own, texts) for own, cells in columns if (texts := own.sift(cells))]
+    longest = max((len(texts) for _, texts in waiting), default=1)
+    step = min(1 + _JOINED_CELLS // longest, STRIP)
+    for start in range(0, len(waiting), step):
+        evidence, texts = zip(*waiting[start : start + step], strict=True)
+        for own, cells, shapes in zip(evidence, texts, count_shapes(texts), strict=True):
+            own.add_shapes(cells, shapes)
+
+
 class Evidence:
+    """What the spellings of one column's cells have shown so far."""
+
     def __init__(self, missing: tuple[str, ...] = ()) -> None:
         self.reading = Reading(missing=missing)
         self.counts: Counter[Kind] = Counter()
@@ -122,16 +146,17 @@ class Evidence:
         self.list_ends: set[int] = set()
         self.short_years: dict[Convention, set[int]] = defaultdict(set)
 
-    def add(self, cells: pa.Array | NDArray[Any]) -> None:
+    def sift(self, cells: Cells) -> pa.StringArray | None:
+        """Count the cells that need no closer look, and return those whose shapes must be seen."""
         if isinstance(cells, np.ndarray):
-            self._add_numbers(len(cells) - int(np.count_nonzero(cells != cells)))
+            gaps = np.count_nonzero(np.isnan(cells)) if cells.dtype.kind == "f" else 0
+            self._add_numbers(len(cells) - int(gaps))
         elif holds_numbers(cells) or self._is_more_of_the_same(cells):
             self._add_numbers(len(cells) - cells.null_count)
-        elif not self.wordy and len(cells):
+        elif not self.wordy:
             is_declared = self.reading.missing
-            self._add_texts(
-                cells.filter(~declared_missing(cells, self.reading)) if is_declared else cells
-            )
+            return cells.filter(~declared_missing(cells, self.reading)) if is_declared else cells
+        return None
 
     def _add_numbers(self, count: int) -> None:
         self.counts["number"] += count
@@ -149,14 +174,9 @@ class Evidence:
         _, content = text_buffers(texts)
         return bool(len(content) and content.min() >= ord("-") and content.max() <= ord("9"))
 
-    def _add_texts(self, texts: pa.StringArray) -> None:
-        shapes, codes = distinct(shapes_of(texts))
-        counts = np.bincount(codes).tolist()
-        ends, content = text_buffers(texts)
-        last_bytes = content[ends[1:] - 1] if len(content) else np.zeros(len(codes))
-        zero_ended = np.bincount(codes, last_bytes == ord("0")).tolist()
+    def add_shapes(self, texts: pa.StringArray, shapes: Iterable[ShapeCount]) -> None:
         traits: Counter[Trait] = Counter()
-        for code, (shape, count) in enumerate(zip(shapes, counts, strict=True)):
+        for shape, count, first_row, ends_in_zero in shapes:
             form = _form_of(shape) if len(shape) <= LONGEST_QUANTITY else _Form("word")
             self.counts[form.kind] += count
             for trait in form.traits:
@@ -164,17 +184,17 @@ class Evidence:
             if form.unit is not None:
                 self.units["date" if form.kind == "date" else "number"].add(form.unit)
             if form.rules_out and form.rules_out not in self.against:
-                self.against[form.rules_out] = texts[int((codes == code).argmax())].as_py()
+                self.against[form.rules_out] = texts[first_row].as_py()
             if form.doubtful and form.doubtful not in self.doubtful:
-                self.doubtful[form.doubtful] = texts[int((codes == code).argmax())].as_py()
+                self.doubtful[form.doubtful] = texts[first_row].as_py()
             if form.kind == "word" and "limit" not in form.traits:
                 self.words.add(shape[:LONGEST_QUANTITY])
                 if len(self.words) > _MOST_WORDS:
                     self.wordy, self.words = True, set()
                     return
-            elif plain := _PLAIN.fullmatch(shape):
-                self.sizes[len(shape), len(plain[1] or "")] += count
-                self.has_idle_zero |= bool(plain[1] and zero_ended[code])
+            elif size := _size_of(shape):
+                self.sizes[size] += count
+                self.has_idle_zero |= ends_in_zero and size[1] > 0
             elif "," in shape and "listed" not in form.traits:
                 self.lists_ascend = False
         self.traits.update(traits)

@@ -163,7 +163,9 @@ class QuantitySummary:
             self.strays.update(map(str.strip, as_text(as_arrow(cells.take(rows))).to_pylist()))
 
     def profile(self) -> Profile:
-        reading = replace(self.column.reading, stray=tuple(sorted(self.strays)))
+        reading = self.column.reading
+        if self.strays:
+            reading = replace(reading, stray=tuple(sorted(self.strays)))
         if not self._present:
             return replace(self.column, reading=reading, missing=self._rows)
         ordered = np.sort(np.concatenate(self._sample)) if self._sample[1:] else self._sample[0]

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from annealed_engine.columns.cells import Cells, is_numbers
 from annealed_engine.columns.inference.calendar import as_dates, year_of
-from annealed_engine.columns.inference.evidence import Evidence
+from annealed_engine.columns.inference.evidence import Evidence, add_cells
 from annealed_engine.columns.inference.summaries import MOST_STRAYS, QuantitySummary, WordSummary
 from annealed_engine.columns.inference.types import Types, has_lettered_codes
 from annealed_engine.columns.names import listing, quote
@@ -48,11 +48,11 @@ class Survey:
 
     def add(self, table: Table, fractional: Container[str] = ()) -> None:
         """Take the next rows. The `fractional` columns may hold true fractions."""
-        for name, cells in table.cells.items():
+        for name in table.cells:
             if name not in self._evidence:
                 self._evidence[name] = Evidence(for_column(self._options.missing, name) or ())
             self._evidence[name].has_fractions |= name in fractional
-            self._evidence[name].add(cells)
+        add_cells((self._evidence[name], cells) for name, cells in table.cells.items())
         self.row_count += len(table)
 
     def profiles(self, batches: Batches, each: Map = map) -> list[Profile]:

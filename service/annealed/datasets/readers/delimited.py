@@ -34,7 +34,6 @@ from annealed.datasets.readers.layout import HEAD_ROWS, Layout, find_layout
 from annealed.datasets.readers.text import lines_of, longest_line
 from annealed.datasets.schemas import DatasetOptions
 from annealed.settings import MEBIBYTE, Settings
-from annealed_engine.columns.bulk import as_arrow
 
 BLOCK_CHARACTERS = 4 * MEBIBYTE
 """Parsed at a time: enough to repay each column's fixed cost, in little memory."""
@@ -151,7 +150,7 @@ class Delimited:
             )
         except pa.ArrowInvalid:
             return None
-        return list(map(as_arrow, table.columns)) if len(table) else None
+        return table.combine_chunks().to_batches()[0].columns if len(table) else None
 
     def _checked(self, reader: Any, passed: int, until: float = math.inf) -> Iterator[Row]:
         header = self.layout.header

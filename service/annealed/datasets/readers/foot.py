@@ -15,12 +15,13 @@ import pyarrow.compute as pc
 
 from annealed.datasets.readers.base import Batch, RawTable, Row, filled, rows_equal_to, shown
 from annealed.datasets.readers.header import is_quantity
-from annealed_engine.columns.bulk import as_text, read_quantities
+from annealed_engine.columns.bulk import as_text, holds_numbers, read_quantities
 from annealed_engine.columns.cells import cell_text, read_quantity
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.reading import NO_QUANTITY, Column
+from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.errors import Notice
-from annealed_engine.numerics.arrays import Doubles
+from annealed_engine.numerics.arrays import Doubles, Flags
 
 MOST_FOOT_ROWS = 50
 """The most notes and totals that are skipped below a table, which bounds what a mistake loses."""
@@ -90,20 +91,18 @@ class Foot:
 
     def subtotals(self, columns: Sequence[pa.Array]) -> Iterator[int]:
         """The rows with gaps, whose one word is for a total, that sum the rows just above them."""
-        places = () if self.totals_row is False else self._label_places
-        named = [
-            pc.match_substring_regex(as_text(columns[n]), _NAMES_A_TOTAL)
-            for n in places
-            if n < len(columns)
-        ]
-        rows = np.flatnonzero(np.any([each.fill_null(False) for each in named], axis=0))
-        if not len(rows):
+        places = [place for place in self._label_places if place < len(columns)]
+        if self.totals_row is False or not places:
+            return
+        rows = np.flatnonzero(sum(map(_are_filled, columns)) < self._fewest_cells)
+        labels = (as_text(columns[place].take(rows)) for place in places)
+        named = [pc.match_substring_regex(each, _NAMES_A_TOTAL).fill_null(False) for each in labels]
+        if not len(rows := rows[np.any(named, axis=0)]):
             return
         upward = reversed(range(len(columns[0])))
+        last_full = next((n for n in upward if not self._has_gaps(_row_at(columns, n))), 0)
         # Those below the last full row are left to the foot.
-        rows = rows[rows < next((n for n in upward if not self._has_gaps(_row_at(columns, n))), 0)]
-        cells = (pc.binary_length(as_text(column.take(rows))).fill_null(0) for column in columns)
-        for end in rows[sum(np.asarray(each) > 0 for each in cells) < self._fewest_cells].tolist():
+        for end in rows[rows < last_full].tolist():
             row = _row_at(columns, end)
             above = (column[max(end - _LONGEST_GROUP, 0) : end] for column in columns)
             has_one_word = sum(_count_words(cell) > 0 for cell in row) == 1
@@ -145,6 +144,13 @@ class Foot:
 
 def _row_at(columns: Sequence[pa.Array], place: int) -> Row:
     return [cell_text(column[place].as_py()) for column in columns]
+
+
+def _are_filled(cells: pa.Array) -> Flags:
+    if holds_numbers(cells):
+        return np.asarray(cells.is_valid())
+    starts, _ = text_buffers(as_text(cells))
+    return starts[1:] > starts[:-1]
 
 
 def _count_words(cell: str) -> int:
