@@ -1,15 +1,10 @@
-"""The scikit-learn face: the service's training, on arrays, sparse matrices and frames.
-
-Parameters are the settings of a training job, with the algorithm's options beside them. Whatever
-is left at `None` is chosen by validation.
-"""
+"""What every estimator shares: fitting by the service's training, and using the fitted model."""
 
 import re
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from math import isnan
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -17,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from annealed_engine.classifier.fitted import Prediction
@@ -32,12 +26,19 @@ from annealed_engine.columns.frames import (
     with_named_index,
 )
 from annealed_engine.columns.inference.memory import as_source
-from annealed_engine.columns.labels import read_labels
-from annealed_engine.columns.names import listing
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.columns.table import Table, TableSource
 from annealed_engine.columns.values import Values
-from annealed_engine.errors import InvalidData, InvalidSettings
+from annealed_engine.errors import InvalidSettings
+from annealed_engine.estimators.inputs import (
+    as_text_column,
+    checked_array,
+    checked_labels,
+    checked_weights,
+    class_positions,
+    sorted_classes,
+    unused_name,
+)
 from annealed_engine.explanations import explain, find_reasons
 from annealed_engine.learners.base import Context
 from annealed_engine.metrics.drift import find_drift
@@ -58,7 +59,9 @@ class ModelWarning(UserWarning):
 
 # As a dataclass each gets an `__init__` that names every parameter, as scikit-learn requires.
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A training job's settings as parameters. A subclass adds its kind's options."""
+
     _kind: ClassVar[str]
 
     features: Mapping[str, Any] | None = None
@@ -88,31 +91,31 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.threads, Integral) or self.threads < 1:
             raise InvalidSettings("invalid_settings", "threads must be a whole number above 0.")
         table = self._table(X, y=y, reset=True)
-        target = _unused(str(getattr(y, "name", None) or "target"), table.cells)
+        target = unused_name(str(getattr(y, "name", None) or "target"), table.cells)
         weight_column = self.weight_column
         is_weighted = sample_weight is not None or sample_weight_val is not None
         if is_weighted:
             if weight_column is not None:
                 detail = "Give sample_weight or weight_column, not both."
                 raise InvalidSettings("invalid_settings", detail)
-            weight_column = _unused("sample_weight", [*table.cells, target])
+            weight_column = unused_name("sample_weight", [*table.cells, target])
 
         def source(rows: Table, labels: NDArray[Any], weights: Any) -> TableSource:
             added = {target: labels}
             if is_weighted and weight_column is not None:
-                added[weight_column] = _checked_weights(weights, len(rows))
+                added[weight_column] = checked_weights(weights, len(rows))
             return as_source({**rows.cells, **added}, rows.sparse, types=self._types(rows))
 
-        y = _checked_labels(y, table)
+        y = checked_labels(y, table)
         settings = self._settings(target, weight_column, has_second=X_val is not None)
         second = None
         if X_val is not None or y_val is not None or sample_weight_val is not None:
             if X_val is None or y_val is None:
                 raise InvalidSettings("invalid_settings", "A second dataset needs X_val and y_val.")
             held_out = self._table(X_val)
-            second = source(held_out, _checked_labels(y_val, held_out), sample_weight_val)
-        classes = np.unique(y)
-        positions = _positions(classes, settings)
+            second = source(held_out, checked_labels(y_val, held_out), sample_weight_val)
+        classes = sorted_classes(y)
+        positions = class_positions(classes, settings)
         settings, offer = _with_encoders(settings)
         study = Study(
             source(table, y, sample_weight), settings, validation_source=second, offer=offer
@@ -207,11 +210,11 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _table(self, X: Any, *, y: Any = "no_validation", reset: bool = False) -> Table:
         """The rows in the form, sparse or named, that the first of them had."""
-        texts = _as_text_column(X)
+        texts = as_text_column(X)
         if texts is not None:
             X = texts
         elif not is_frame(X):
-            X = _checked_array(X, self)
+            X = checked_array(X, self)
         elif not reset and frame_names(X) != self._names:
             indexed = with_named_index(X)
             X = indexed[self._names] if indexed is not X and {*self._names} <= {*indexed} else X
@@ -234,7 +237,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _settings(
         self, target: str, weight_column: str | None, *, has_second: bool
     ) -> TrainingSettings:
-        shared = {field.name for field in fields(_Estimator)}
+        shared = {field.name for field in fields(Estimator)}
         options = {
             name: value
             for name, value in self.get_params().items()
@@ -247,6 +250,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "invalid_settings", "To validate on a second dataset, give fit X_val and y_val."
             )
         seed, features = self.random_state, dict(self.features or {})
+        if not isinstance(seed, Integral):
+            seed = int(check_random_state(seed).randint(2**31))
         if isinstance(paths := features.get("encoders"), Mapping):
             features["encoders"] = {column: path and str(path) for column, path in paths.items()}
         return TrainingSettings.model_validate(
@@ -265,127 +270,9 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "segment_by": self.segment_by,
                 "decision": _by_label(self.decision),
                 "time_limit_s": self.time_limit_s,
-                "seed": seed if isinstance(seed, Integral) else _draw_seed(seed),
+                "seed": seed,
             }
         )
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class _Annealed(_Estimator):
-    regularization: float | None = None
-    anneal: bool | None = None
-    max_terms: int | None = None
-    schedule: Mapping[str, float] | None = None
-    scaling: str | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class PrototypeClassifier(_Annealed):
-    """Labels a row by its nearest prototype; the prototypes are placed by annealing."""
-
-    _kind = "prototype"
-
-    prototypes_per_class: int | None = None
-    prototypes: int | None = None
-    metric: str | None = None
-    start: str | None = None
-    growth: bool | None = None
-    preset: str | None = None
-    distil: bool | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class RBFClassifier(_Annealed):
-    """A network of radial basis functions, trained by annealing."""
-
-    _kind = "rbf"
-
-    units: int | None = None
-    metric: str | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class MLPClassifier(_Annealed):
-    """A perceptron trained by annealing: of one hidden layer, or a tabular network of `layers`."""
-
-    _kind = "mlp"
-
-    units: int | None = None
-    activation: str | None = None
-    layers: int | None = None
-    dropout: float | None = None
-    passes: int | None = None
-    interactions: bool | None = None
-    ramps: bool | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class MaxEntClassifier(_Estimator):
-    """Conditional maximum entropy over the columns, given indicators or induced rules."""
-
-    _kind = "maxent"
-
-    l2: float | None = None
-    l1: float | None = None
-    intercept: bool = True
-    use_columns: bool | None = None
-    indicators: Sequence[Mapping[str, Any]] | None = None
-    induce: Mapping[str, int] | None = None
-    scaling: str | None = None
-    max_terms: int | None = None
-    text: str | None = None
-    tolerance: float | None = None
-    max_iterations: int | None = None
-    distil: bool | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class TreeClassifier(_Estimator):
-    """Gradient-boosted oblivious trees."""
-
-    _kind = "trees"
-
-    trees: int | None = None
-    depth: int | None = None
-    learning_rate: float | None = None
-    regularization: float | None = None
-    interactions: bool | None = None
-    max_terms: int | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class CommitteeClassifier(_Estimator):
-    """Several models, pooled. Each of `members` is like a job's `algorithm`."""
-
-    _kind = "committee"
-
-    members: Sequence[Mapping[str, Any]] | None = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class AutoClassifier(_Estimator):
-    """Searches over every kind of model, and keeps the best one or a committee of several."""
-
-    _kind = "auto"
-
-    kinds: Sequence[str] | None = None
-    max_bytes: int | None = None
-    export: str | None = None
-
-
-def _as_text_column(X: Any) -> NDArray[Any] | None:
-    """A flat sequence of texts and gaps as a matrix of one column, and anything else as `None`."""
-    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    if not is_flat or issparse(X) or not len(X):
-        return None
-    # As objects, since an array of strings would pad every text to the longest.
-    cells = np.fromiter(X, dtype=object, count=len(X))
-    if hasattr(X, "isna"):
-        cells[X.isna().to_numpy()] = None
-    is_text = (
-        c is None or isinstance(c, str) or (isinstance(c, float) and isnan(c)) for c in cells
-    )
-    return cells[:, None] if all(is_text) else None
 
 
 def _with_encoders(settings: TrainingSettings) -> tuple[TrainingSettings, Offer]:
@@ -413,67 +300,8 @@ def _with_encoders(settings: TrainingSettings) -> tuple[TrainingSettings, Offer]
     return settings.model_copy(update={"features": features}), Offer(encoders)
 
 
-def _checked_array(X: Any, estimator: _Estimator) -> Any:
-    """Numbers, sparse or not; or, if there is a word among them, cells for the engine to read."""
-    X = check_array(
-        X, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=estimator
-    )
-    if X.dtype.kind in "UM" or (X.dtype == object and any(isinstance(c, str) for c in X.flat)):
-        return X
-    floats = [np.float64, np.float32]
-    return check_array(X, accept_sparse="csr", dtype=floats, ensure_all_finite="allow-nan")
-
-
-def _checked_labels(y: Any, table: Table) -> NDArray[Any]:
-    labels: NDArray[Any] = column_or_1d(check_array(y, ensure_2d=False, dtype=None), warn=True)
-    check_consistent_length(range(len(table)), labels)
-    check_classification_targets(labels)
-    return labels
-
-
-def _checked_weights(weights: Any, row_count: int) -> NDArray[np.float64]:
-    """One for each row. The engine checks their range."""
-    if weights is None or isinstance(weights, Real):
-        weights = np.full(row_count, 1 if weights is None else weights)
-    checked: NDArray[np.float64] = check_array(
-        weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if checked.shape != (row_count,):
-        detail = f"sample_weight has the shape {checked.shape}, for {row_count:,} rows."
-        raise InvalidData("invalid_weight", detail)
-    if not checked.any():
-        raise InvalidData("invalid_weight", "Every sample_weight is zero.")
-    return checked
-
-
-def _unused(name: str, taken: Collection[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
-
-
-def _positions(classes: NDArray[Any], settings: TrainingSettings) -> NDArray[Any]:
-    """Where each class stands among the model's, which are sorted as text."""
-    if len(classes) < 2:
-        raise InvalidData("too_few_classes", "y holds one class, but training needs two or more.")
-    source = as_source({settings.target: classes})
-    positions = read_labels(source, settings.target, settings.labels).codes
-    repeats = (positions[:, None] == positions).sum(axis=1) > 1
-    if (unclear := repeats | (positions < 0)).any():
-        raise InvalidData(
-            "ambiguous_labels",
-            f"In y, {listing(classes[unclear].tolist())} would be read as no label or as another "
-            "class. Rename such a class, or drop its rows.",
-        )
-    return positions
-
-
 def _by_label(setting: Any) -> Any:
     """A setting keyed by the values of y, keyed by their text."""
     if not isinstance(setting, Mapping):
         return setting
     return {cell_text(label): _by_label(value) for label, value in setting.items()}
-
-
-def _draw_seed(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31))
