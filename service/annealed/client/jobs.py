@@ -11,6 +11,8 @@ from annealed.client.records import FINAL_STATUSES, Job, JobEvent, JobStatus
 from annealed.client.transport import Transport, is_transient, route
 from annealed.client.values import json_settings
 
+_BRIEF_JOB_S = 0.5
+"""A job that ends so soon is awaited in one call, with no stream of events and no bar."""
 _RECONNECT_PAUSE_S = 0.5
 _LONGEST_OUTAGE_S = 60
 """Jobs survive a restart of the server, so those who follow one should too."""
@@ -45,7 +47,27 @@ class Jobs:
 
     def events(self, job: Job | str) -> Iterator[JobEvent]:
         """Every event of the job, once, until it ends. A broken stream resumes where it broke."""
-        path = route("jobs", self.get(job).id, "events")
+        yield from self._follow(self.get(job))
+
+    def wait(self, job: Job | str, *, progress: bool = False) -> Job:
+        """The job once it has succeeded. Raises `JobFailed` if it ends in any other way."""
+        brief_s = min(_BRIEF_JOB_S, self._transport.timeout / 2)
+        job = Job.model_validate(self._transport.get(route("jobs", _job_id(job)), wait=brief_s))
+        if job.status not in FINAL_STATUSES:
+            events = self._follow(job)
+            if progress:
+                from annealed.client.progress import with_progress_bar
+
+                events = with_progress_bar(events)
+            for _ in events:
+                pass
+            job = self.get(job)
+        if job.status != "succeeded":
+            raise JobFailed(job)
+        return job
+
+    def _follow(self, job: Job) -> Iterator[JobEvent]:
+        path = route("jobs", job.id, "events")
         headers: dict[str, str] = {}
         outage_began = None
         while True:
@@ -65,17 +87,3 @@ class Jobs:
                 if not is_transient(error) or time.monotonic() - outage_began > _LONGEST_OUTAGE_S:
                     raise
             time.sleep(_RECONNECT_PAUSE_S)
-
-    def wait(self, job: Job | str, *, progress: bool = False) -> Job:
-        """The job once it has succeeded. Raises `JobFailed` if it ends in any other way."""
-        events = self.events(job)
-        if progress:
-            from annealed.client.progress import with_progress_bar
-
-            events = with_progress_bar(events)
-        for _ in events:
-            pass
-        ended = self.get(job)
-        if ended.status != "succeeded":
-            raise JobFailed(ended)
-        return ended

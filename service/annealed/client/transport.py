@@ -107,6 +107,7 @@ class Transport:
         except httpx.InvalidURL as error:
             raise BadArgument(f"The server's address cannot be read: {error}") from error
         self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+        self.timeout = timeout
         self._retries = retries
 
     def close(self) -> None:
