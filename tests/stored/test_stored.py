@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from annealed.models.trace import Trace
 from annealed_engine.export import native
 from annealed_engine.model import load
 from tests.orchard import refusal
@@ -93,3 +95,10 @@ def test_a_data_folder_shows_what_it_did_and_trains_again(folder, tmp_path):
             server.client.post("/v1/models/maxent@3/predict", json={"rows": expected["rows"]})
         )
         assert None in answer["labels"]
+
+
+def test_the_openapi_document_describes_stored_traces():
+    files = list(Path(__file__).parent.glob("data-*/files/traces/*.json"))
+    assert files
+    for file in files:
+        Trace.model_validate_json(file.read_bytes())

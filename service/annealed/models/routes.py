@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from annealed.datasets.uploads import describe_form, receive_upload
 from annealed.errors import Busy, Conflict, Invalid, UnsupportedMediaType
 from annealed.keys.roles import may_see_rows
-from annealed.models import aliases, contents, effects, history, listing, service
+from annealed.models import aliases, contents, effects, history, listing, service, trace
 from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
 from annealed.models.history import Cause
@@ -152,10 +152,10 @@ def list_history(name: ModelName, runtime: RuntimeDep, paging: PagingDep) -> Pag
     return history.list_page(runtime, name, paging)
 
 
-@router.get("/{ref}/trace", response_model=Json)
+@router.get("/{ref}/trace", response_model=trace.Trace)
 def get_trace(ref: Ref, runtime: RuntimeDep) -> Response:
     """The steps of annealing or optimisation, and the candidates that were tried."""
-    return Response(service.read_trace(runtime, ref), media_type="application/json")
+    return Response(trace.read(runtime, ref), media_type="application/json")
 
 
 @router.get("/{ref}/effects", response_model=effects.Effects)

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from annealed.datasets.tables import DatasetRow
 from annealed.encoders import service as encoders
-from annealed.errors import Conflict, NotFound
+from annealed.errors import Conflict
 from annealed.jobs.service import refuse_if_pinned
 from annealed.models import history, side_files
 from annealed.models.headlines import earlier_criterion, headline_split, model_headline
@@ -249,14 +249,6 @@ def read_file(backend: Backend, entry: Entry, *, with_profile: bool) -> bytes:
     if entry.profile_key is None:
         raise Conflict("no_profile", f"{entry.name}@{entry.version} {NO_PROFILE}")
     return native.with_profile(file, backend.storage.read(entry.profile_key))
-
-
-def read_trace(backend: Backend, ref: str) -> bytes:
-    with backend.database.read() as session:
-        row = find(session, ref)
-    if row.trace_key is None:
-        raise NotFound("trace_not_found", f"{row.ref} was imported, and a file holds no trace.")
-    return backend.storage.read(row.trace_key)
 
 
 def remove(backend: Backend, ref: str, cause: Cause) -> None:
