@@ -11,6 +11,8 @@ import pytest
 from annealed_engine.errors import OutOfTime
 from annealed_engine.features import terms
 from annealed_engine.metrics.evaluation import evaluate
+from annealed_engine.selection.time_limit import FITTING_ENDS, TimeLimit
+from annealed_engine.training import fitter
 from tests.engine.tables import as_source, blobs, codes, trained
 
 LIMIT = 2
@@ -111,3 +113,25 @@ def test_a_table_with_nothing_to_learn_gives_the_class_shares(kind, share):
     seen, wanted = (np.mean(np.array(each["label"]) == "yes") for each in (cells, unseen))
     real = evaluate(outcome.classifier, as_source(unseen))[0]
     assert real["log_loss"] < -wanted * np.log(seen) - (1 - wanted) * np.log(1 - seen) + 0.01
+
+
+def test_when_time_is_short_every_core_lane_gets_a_fold_before_any_gets_a_second(monkeypatch):
+    clock, run_trial = Clock(monkeypatch), fitter.run_trial
+
+    def run_until_the_second_fold(study, trial, context):
+        if trial.fold == 1:
+            clock.set(-1, 0.8 * LIMIT)
+        return run_trial(study, trial, context)
+
+    monkeypatch.setattr(fitter, "run_trial", run_until_the_second_fold)
+    outcome = trained(blobs(400), algorithm=ALGORITHMS["auto"], time_limit_s=LIMIT)
+    assert {"maxent", "trees", "mlp"} <= {each["kind"] for each in outcome.trace["candidates"]}
+    assert outcome.metrics["validation"]["split"]["method"] == "holdout"
+
+
+def test_fitting_ends_sooner_on_a_table_that_takes_long_to_measure():
+    def ends(rows, columns):
+        return TimeLimit(3, started=0).for_table(rows, columns).deadline(FITTING_ENDS)
+
+    assert ends(100, 10) == pytest.approx(3 * FITTING_ENDS)
+    assert ends(100, 10) > ends(1_000, 5_000) > ends(1_000_000, 5_000) == pytest.approx(1.5)

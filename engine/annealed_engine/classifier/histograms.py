@@ -88,9 +88,10 @@ class NumberBins:
             low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
         step = len(values) * max(len(names), 200) // (200 * _SAMPLED_ROWS) + 1
         sample = _read_numbers(values, slice(None, None, step), names, sparse)
+        ranges = np.nan_to_num([low, high]).T.tolist()
         cuts = [
-            (_date_cuts if name in dates else _number_cuts)(column, float(least), float(most))
-            for name, column, least, most in zip(names, sample.T, low, high, strict=True)
+            (_date_cuts if name in dates else _number_cuts)(column, *ends)
+            for name, column, ends in zip(names, sample.T, ranges, strict=True)
         ]
         flat = np.concatenate([np.zeros(0, np.float32), *cuts])
         bins = cls(names, dates, sparse, flat, np.array(list(map(len, cuts)), np.int32))
@@ -164,7 +165,6 @@ def _number_cuts(sample: Floats, low: float, high: float) -> Floats:
     others = distinct[~is_heavy].repeat(rows[~is_heavy])
     count = min(_QUANTILES, len(others) // (4 * MIN_COMMON_ROWS))
     quantiles = [others[len(others) * step // count] for step in range(1, count)]
-    low, high = np.nan_to_num(np.array([low, high], np.float32)).tolist()
 
     def blur(value: float, width: float, rounding: Callable[[float], int]) -> float:
         step = 10.0 ** math.floor(math.log10(width or abs(value) / 10 or 1))
@@ -181,7 +181,7 @@ def _number_cuts(sample: Floats, low: float, high: float) -> Floats:
 def _date_cuts(_: Floats, low: float, high: float) -> Floats:
     """Dates move on by nature, so only one before training's, or far beyond them, is strange."""
     month = 30 * 86_400
-    months = np.nan_to_num(np.array([low, high + LEAST_DATE_MARGIN])) // month
+    months = np.array([low, high + LEAST_DATE_MARGIN]) // month
     return np.unique((months * month).astype(np.float32))
 
 

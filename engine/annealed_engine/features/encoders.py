@@ -39,13 +39,11 @@ class Assignment:
     without: tuple[str, ...] = ()
 
     def names(self, schema: Schema) -> list[str]:
-        wanted = schema.names if self.columns is None else self.columns
-        return [
-            column.name
-            for column in schema.columns
-            if (column.name in wanted if isinstance(wanted, tuple) else column.type == wanted)
-            and column.name not in self.without
-        ]
+        wanted: Sequence[str] = schema.names if self.columns is None else self.columns
+        if isinstance(self.columns, str):
+            wanted = [column.name for column in schema.columns if column.type == self.columns]
+        kept = set(wanted).difference(self.without)
+        return [name for name in schema.names if name in kept]
 
 
 def scaled(names: Sequence[str], rows: TrainingRows, style: "EncodingStyle") -> Iterator[Part]:

@@ -144,9 +144,9 @@ class Context:
     save: Callable[[Callable[[], Fit]], None] = _ignore
     """Offered a maker of the fit so far, wherever the fit could resume from it."""
 
-    def has_time(self) -> bool:
+    def has_time(self, seconds: float = 0.0) -> bool:
         self.check_cancelled()
-        return self.deadline is None or time.monotonic() < self.deadline
+        return self.deadline is None or time.monotonic() + seconds < self.deadline
 
 
 @dataclass(frozen=True, eq=False)

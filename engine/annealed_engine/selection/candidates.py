@@ -60,6 +60,11 @@ class Candidate:
         # A student that `distil` adds has one try, and its rival is the luckiest of many.
         return self.options.is_pool or bool(self.options.distils())
 
+    def refit_seconds(self, study: Study) -> float:
+        """About what a fit on every row would take, going by those on folds."""
+        trained = sum(len(study.plan.splits[fold].training) for fold in study.folds)
+        return self.seconds * len(study.examples) / trained
+
     def with_length(self) -> ModelOptions:
         """Its options, with the number of trees or passes at which its fits stopped."""
         learner: Learner[ModelOptions] = LEARNERS[self.options.kind]

@@ -16,6 +16,8 @@ from annealed_engine.numerics.arrays import Floats, Indices
 
 _MOST_ROWS, _MOST_VALUES = 80_000, 40_000_000
 """Made-up rows stop here, which bounds a student's time and keeps its matrix to about 160 MB."""
+_MOST_FOLD_ROWS = 32_000
+"""A fold's student only chooses and measures. These halve its time, for 0.3% of its log loss."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,14 @@ _FEW_UNITS = _Recipe(4, 3_000, swapped_share=0.1, label_share=0.6)
 """A few rules or prototypes have none to spare for rows unlike the real ones."""
 
 
-def taught(problem: Problem, teacher: Classifier, class_weights: Floats | None) -> Problem:
+def taught(
+    problem: Problem, teacher: Classifier, class_weights: Floats | None, *, is_final: bool
+) -> Problem:
     """The problem of imitating `teacher` on these rows, and on others like them."""
     real = len(problem.labels)
     recipe = _FEW_UNITS if problem.max_bytes is None else _WITHIN_BYTES
-    wanted = min(max(recipe.rows_per_real_row * real, recipe.fewest_rows), _MOST_ROWS)
+    most = _MOST_ROWS if is_final else _MOST_FOLD_ROWS
+    wanted = min(max(recipe.rows_per_real_row * real, recipe.fewest_rows), most)
     count = max(min(wanted, int(_MOST_VALUES / (problem.encoding.fill + 1))), real)
     rng = np.random.default_rng([problem.seed, count])
     origins = np.resize(np.arange(real), count)

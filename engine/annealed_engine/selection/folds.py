@@ -39,13 +39,14 @@ class Folds:
         offer: Offer | None = None,
     ) -> None:
         """Check the settings against the table. The features are read only when first needed."""
-        self.time_limit = TimeLimit(settings.time_limit_s, time.monotonic())
+        limit = TimeLimit(settings.time_limit_s, time.monotonic())
         self.settings = settings
         self.allocate = allocate
         self.sizing = Sizing(settings)
         self.max_bytes = self.sizing.max_bytes
         chosen, notices = choose_schema(source, settings, like)
         self.schema, left_out = self.sizing.exportable(chosen)
+        self.time_limit = limit.for_table(source.row_count, len(self.schema.columns))
         directions = settings.features.directions(self.schema.names).items()
         signs = {name: 1 if each == "increasing" else -1 for name, each in directions}
         self.portfolio = Portfolio(settings.algorithm, self.schema, monotone=signs)

@@ -18,6 +18,7 @@ class Lane:
         self.number = number
         self._max_bytes = brief.max_bytes
         self.is_core = study.portfolio.is_core(options)
+        self.is_taught = brief.teaches(options)
         self.is_unbudgeted = (
             number > 0 and LEARNERS[options.kind].style(options).text == "embeddings"
         )

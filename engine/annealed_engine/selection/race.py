@@ -40,20 +40,13 @@ class Race:
         self._folds = len(study.folds)
         self._spent = 0.0
         self._guess = judge_shares(study.judge).log_loss
-        # The first lane starts whatever it costs, since there must be a model. Under a time limit
-        # so does the second, since the clock will stop it and half a network may beat a line.
-        self._sure_starters = 1 if study.settings.time_limit_s is None else 2
+        self._is_timed = study.settings.time_limit_s is not None
 
     def admit(self, lanes: list[Lane]) -> list[Lane]:
         """The lanes that run in the next round, each with a proposal that can be afforded."""
         core = [lane for lane in lanes if lane.is_core]
         if not any(lane.candidates for lane in lanes):
-            # Core lanes go first, outside the budget, to show what is left to find.
-            field = list(dict.fromkeys([lanes[0], *core])) if core else lanes
-            self._decline_dear(field[self._sure_starters :], 1 if core else len(field))
-            admitted = [lane for lane in field if lane.proposal is not None]
-            self._spent += 0 if core else sum(map(self._cost, admitted))
-            return admitted
+            return self._admit_starters(lanes, core)
         if any(lane.candidates and not lane.is_oversized for lane in core):
             best = min(each.losses.log_loss for lane in lanes for each in lane.candidates)
             share = min((_CLEAN_LOSS * self._guess / max(best, 1e-9)) ** 3, 1)
@@ -78,6 +71,23 @@ class Race:
         self._spent += sum(map(self._cost, admitted))
         return admitted
 
+    def _admit_starters(self, lanes: list[Lane], core: list[Lane]) -> list[Lane]:
+        """The first round. Core lanes run outside the budget, to show what is left to find."""
+        # A student sees many rows, so a kind's second one waits its turn like any other lane.
+        kinds = [each.proposal and each.proposal.options.kind for each in core]
+        core = [x for at, x in enumerate(core) if not (x.is_taught and kinds[at] in kinds[:at])]
+        field = list(dict.fromkeys([lanes[0], *core])) if core else lanes
+        sharing = 1.0 if core else len(field)
+        if self._is_timed:
+            # The clock will drop folds and stop a fit, and half a network may beat a line.
+            self._decline_dear(field[2:], sharing / self._folds)
+        else:
+            # The first lane starts whatever it costs, since there must be a model.
+            self._decline_dear(field[1:], sharing)
+        admitted = [lane for lane in field if lane.proposal is not None]
+        self._spent += 0 if core else sum(map(self._cost, admitted))
+        return admitted
+
     def _admit_newcomers(self, lanes: list[Lane]) -> list[Lane]:
         """The lanes that have waited for the core, cheapest first while the budget lasts."""
         waiting = [lane for lane in lanes if not lane.candidates]
@@ -86,8 +96,9 @@ class Race:
             self._spent += self._cost(lane)
         return [lane for lane in waiting if lane.proposal is not None]
 
-    def _decline_dear(self, lanes: list[Lane], sharing: int) -> None:
-        most = (self._budget - self._spent) / max(sharing, 1)
+    def _decline_dear(self, lanes: list[Lane], sharing: float) -> None:
+        """Pass over proposals until each costs no more than its share of what is left."""
+        most = (self._budget - self._spent) / (sharing or 1)
         for lane in lanes:
             while lane.proposal is not None and self._cost(lane) > most:
                 lane.decline()

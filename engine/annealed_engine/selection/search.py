@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from annealed_engine.learners.base import Context, Proposal
 from annealed_engine.options import settled
@@ -64,8 +64,9 @@ class Search:
             folds = len(study.folds)
             if (found := self._replay([each.options for each in trials[::folds]])) is None:
                 if is_first:
-                    # There must be a model, so the first trial may use the time of the refit too.
-                    trials[0] = replace(trials[0], deadline=_on_shared_clock(last_deadline))
+                    # There must be a model, so the first fold may use the time of the refit too.
+                    later = _on_shared_clock(last_deadline)
+                    trials[::folds] = [replace(each, deadline=later) for each in trials[::folds]]
                 found = self._run_round(trials, is_first, deadline)
             self.candidates += found
             is_whole = len(found) == len(lanes) and len(study.folds) == folds
@@ -155,7 +156,7 @@ class Search:
         ]
         found: dict[int, list[TrialResult]] = {fold: [] for fold in briefs}
         for trial, result in zip(trials, self._map_trials(trials) if trials else (), strict=True):
-            if result is not None and not result.fit.was_cut_short:
+            if _is_whole(result):
                 found[trial.fold].append(result)
         return {fold: results for fold, results in found.items() if len(results) == len(members)}
 
@@ -188,14 +189,25 @@ class Search:
         self._context.check_cancelled()
         if not is_first and deadline is not None and time.monotonic() >= deadline:
             return []
-        results = self._map_trials(trials)
-        found = self._assess_round(trials, results)
-        if is_first and not found:
-            self._study.use_folds(self._study.folds[:1])
-            found = self._assess_round(trials[:1], results[:1])
+        if is_first and deadline is not None:
+            found = self._run_fold_by_fold(trials)
+        else:
+            found = self._assess_round(trials, self._map_trials(trials))
         for candidate in found:
             self._announce(candidate)
         return found
+
+    def _run_fold_by_fold(self, trials: list[Trial]) -> list[Candidate]:
+        """A first round, whose cheap lanes go first. If time ends, later folds are given up."""
+        study, first = self._study, trials[0].lane
+        order = sorted(trials, key=lambda x: (x.fold, x.lane != first, x.forecast))
+        # Without forecasts, other workers take them in this order too.
+        results = self._map_trials([replace(each, forecast=0.0) for each in order])
+        result_of = dict(zip(order, results, strict=True))
+        if unfinished := [x.fold for x, got in result_of.items() if not _is_whole(got)]:
+            study.use_folds(study.folds[: max(study.folds.index(unfinished[0]), 1)])
+        kept = [each for each in trials if each.fold in study.folds]
+        return self._assess_round(kept, [result_of[each] for each in kept])
 
     def _assess_round(
         self, trials: list[Trial], results: Sequence[TrialResult | None]
@@ -235,6 +247,10 @@ class Search:
     @property
     def _progress(self) -> float:
         return SEARCH_SHARE * self._rounds / (self._rounds + _TYPICAL_ROUNDS / 2)
+
+
+def _is_whole(result: TrialResult | None) -> TypeGuard[TrialResult]:
+    return result is not None and not result.fit.was_cut_short
 
 
 def _admit_all(lanes: list[Lane]) -> list[Lane]:

@@ -74,7 +74,9 @@ class Study(Folds):
             )
             problem = self._problem(rows, encoding, brief.max_bytes)
             if is_taught and brief.teacher is not None:
-                problem = taught(problem, brief.teacher, self.criterion.class_weights)
+                is_final = fold is None or self.second is not None
+                weights = self.criterion.class_weights
+                problem = taught(problem, brief.teacher, weights, is_final=is_final)
             elif fold is not None:
                 held_out = self.held_out(fold)
                 weights = self.criterion.fit_weights(held_out)

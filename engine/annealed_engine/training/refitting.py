@@ -13,7 +13,7 @@ from annealed_engine.selection.race import budget_of
 from annealed_engine.selection.rounding import round_fit, rounded_scores
 from annealed_engine.selection.search import SEARCH_SHARE
 from annealed_engine.selection.study import OPEN, Brief
-from annealed_engine.selection.time_limit import FOLDS_END
+from annealed_engine.selection.time_limit import FITTING_ENDS, FOLDS_END
 from annealed_engine.training import report
 from annealed_engine.training.finalists import Finalist, Teacher, add_up_folds, validate_winner
 from annealed_engine.training.fitter import Fitter
@@ -98,7 +98,9 @@ def _on_every_row(fitter: Fitter, validated: Finalist, winner: Candidate) -> Fin
             continue
         refit = None
         # Only a whole fit shares the calibration and the metrics of another whole fit.
-        if not member.was_cut_short:
+        if not fitter.until(FITTING_ENDS).has_time(member.refit_seconds(study)):
+            fitter.ran_out_of_time = True
+        elif not member.was_cut_short:
             try:
                 refit = fitter.fit_every_row(member.with_length(), fit, SEARCH_SHARE, brief)
             except OutOfTime:

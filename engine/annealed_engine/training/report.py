@@ -98,7 +98,7 @@ def predict_stricter_splits(
     stricter = stricter_validations(study.labelled, study.settings, study.schema)
     for name, validation in stricter.items():
         plan = plan_splits(study.labelled, study.identities, validation, study.settings.seed)
-        if not plan.splits or not context.has_time():
+        if not plan.splits or not context.has_time(winner.refit_seconds(study)):
             continue
         split = plan.splits[0]
         try:

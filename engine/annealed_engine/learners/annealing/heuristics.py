@@ -12,8 +12,8 @@ from annealed_engine.structures.metric import MetricForm
 
 CentredScaling: TypeAlias = Literal["standard", "rank", "shared"]
 
-_SAMPLE_ROWS = 2_000
-"""The sample on which the shapes of columns are judged."""
+_SAMPLE_ROWS, _SAMPLE_VALUES = 2_000, 1_000_000
+"""The sample on which the shapes of columns are judged, which has fewer rows in a wide table."""
 _ALIKE_FROM_COLUMNS = 8
 """Fewer columns may have like ranges by chance, without being in the same units."""
 _ALIKE_RANGES = 3.0
@@ -46,7 +46,8 @@ def scalings(problem: Problem) -> list[CentredScaling]:
     if not varies.any():
         return ["standard"]
     lows, ranges = lows[varies], (highs - lows)[varies]
-    sample = values.numbers[:: len(values) // _SAMPLE_ROWS + 1, np.array(positions)[varies]]
+    step = len(values) // min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(lows), 200)) + 1
+    sample = values.numbers[::step, np.array(positions)[varies]]
     relative = np.ma.masked_invalid((sample.astype(np.float64) / 2 - lows) / ranges)
     squares = np.square(relative - relative.mean(axis=0))
     variances = squares.mean(axis=0).filled(0) + 1e-100

@@ -86,9 +86,8 @@ class LayeredMlpLearner(MlpLearner):
             return super().forecast(proposal, problem)
         # The constants are rough fits to measured times.
         schema, units = problem.schema, settled(options.units)
-        width = min(15 * len(schema.columns), 1_000) + problem.encoding.width * bool(
-            schema.sparse_width
-        )
+        width = max(min(15 * len(schema.columns), 1_000), len(schema.columns))
+        width += problem.encoding.width * bool(schema.sparse_width)
         per_row = 1.5e-6 + units * (width + options.layers * units + len(problem.classes)) * 1.2e-10
         return 0.03 + (options.passes or 16) * len(problem.labels) * per_row
 
