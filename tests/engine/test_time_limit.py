@@ -120,7 +120,7 @@ def test_when_time_is_short_every_core_lane_gets_a_fold_before_any_gets_a_second
 
     def run_until_the_second_fold(study, trial, context):
         if trial.fold == 1:
-            clock.set(-1, 0.8 * LIMIT)
+            clock.set(-1, 2 * LIMIT)
         return run_trial(study, trial, context)
 
     monkeypatch.setattr(fitter, "run_trial", run_until_the_second_fold)
