@@ -122,6 +122,11 @@ class Part(Tagged, ABC):
         return 0.05 * self.fill
 
     @property
+    def cache_bytes(self) -> int:
+        """The most memory that it may come to keep of the rows that it has encoded."""
+        return 0
+
+    @property
     def sentence_encoders(self) -> dict[str, SentenceEncoder]:
         """The sentence encoders that it runs, by column."""
         return {}

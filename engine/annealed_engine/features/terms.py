@@ -5,6 +5,7 @@ a text joins without making a Python object for any of them. Pairs are found amo
 """
 
 import re
+import sys
 import unicodedata
 from array import array
 from collections import deque
@@ -31,8 +32,11 @@ _LONGEST_WORD = 48
 """A longer run is a link or an encoding, and is cut so that its fragments stay few."""
 _MAX_CANDIDATES = 2_000_000
 """Distinct terms counted in training, which bounds its memory."""
-_CACHED_WORDS = 30_000
-"""Words whose terms are remembered, which trades memory for cutting them again."""
+_MEMO_BYTES, _ENTRY_BYTES = 6 * 2**20, 200
+"""The terms of some 30,000 ordinary words, which trades memory for cutting them again."""
+_SLOT_BYTES = 90
+"""What an entry takes beside its word and the numbers of its terms."""
+COUNTER_CACHE_BYTES = 3 * _MEMO_BYTES
 _NO_WORD = bytes(4)
 _CACHED_VOCABULARIES = 12
 """The vocabularies that a corpus remembers, since every trial asks again for its fold's."""
@@ -115,17 +119,19 @@ class _Block(NamedTuple):
 
 
 class _Memo(dict[str, bytes]):
-    """A function's results for short strings, which are all forgotten when there are too many."""
+    """A function's results for short strings, all forgotten when they take too much memory."""
 
-    def __init__(self, function: Callable[[str], bytes], most: int) -> None:
-        self._function, self._most = function, most
+    def __init__(self, function: Callable[[str], bytes], max_bytes: int) -> None:
+        self._function, self._max_bytes, self._bytes = function, max_bytes, 0
 
     def __missing__(self, key: str) -> bytes:
         value = self._function(key)
         if len(key) <= _LONGEST_WORD:
-            if len(self) >= self._most:
+            if self._bytes >= self._max_bytes:
                 self.clear()
+                self._bytes = 0
             self[key] = value
+            self._bytes += _SLOT_BYTES + sys.getsizeof(key) + len(value)
         return value
 
 
@@ -142,7 +148,7 @@ class TermCounter:
         ]
         first, second = np.array(halves, np.int64).reshape(-1, 2).T
         self._index_pairs(first << 32 | second, pairs)
-        most = max(_CACHED_WORDS, capacity)
+        most = max(_MEMO_BYTES, _ENTRY_BYTES * capacity)
         self._terms_in, self._words_in = _Memo(self._cut, most), _Memo(self._list_words, most)
         self._terms_of_word = _Memo(self._cut_word, most)
 

@@ -21,7 +21,14 @@ from annealed_engine.columns.values import Strings, Values
 from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
-from annealed_engine.features.terms import FRAGMENT, Corpus, Counts, TermCounter, is_pair
+from annealed_engine.features.terms import (
+    COUNTER_CACHE_BYTES,
+    FRAGMENT,
+    Corpus,
+    Counts,
+    TermCounter,
+    is_pair,
+)
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices, Matrix, Sparse
 
 DEFAULT_MAX_TERMS = 200_000
@@ -98,6 +105,10 @@ class TextTerms(Part):
     def encode(self, values: Values) -> Matrix:
         found, _ = self._weigh(values.strings[self.name])
         return found.as_matrix(self.width)
+
+    @property
+    def cache_bytes(self) -> int:
+        return COUNTER_CACHE_BYTES
 
     def unknown(self, values: Values) -> Iterator[tuple[str, Indices]]:
         column = values.strings[self.name]

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, NoReturn, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 Vectors: TypeAlias = NDArray[np.float16]
 """(texts, dimensions). Half precision is finer than an encoder is, and halves what is kept."""
 _MEMBERS = "model.onnx", "tokenizer.json"
+_OPEN_GROWTH = 2, 34
+"""Each one's memory, in times its file. onnxruntime keeps the weights as they came and as it
+multiplies them. A tokenizer was measured at 18 times for WordPiece, and 34 for Unigram."""
 _OPEN: WeakValueDictionary[str, "Network"] = WeakValueDictionary()
 """The open networks by digest, for as long as a model or a study in this process uses them."""
 _OPENING = threading.Lock()
@@ -46,6 +49,13 @@ def _unpack(packed: bytes) -> list[bytes]:
             return list(map(archive.read, _MEMBERS))
     except (zipfile.BadZipFile, KeyError) as error:
         raise unusable(f"its files are damaged ({error})") from error
+
+
+def estimate_open_bytes(packed: BinaryIO) -> int:
+    """The memory that an encoder takes once it is open. Only the list of its files is read."""
+    with zipfile.ZipFile(packed) as archive:
+        pairs = zip(_MEMBERS, _OPEN_GROWTH, strict=True)
+        return sum(growth * archive.getinfo(name).file_size for name, growth in pairs)
 
 
 def open_network(digest: str, read: Callable[[], bytes]) -> "Network":

@@ -1,8 +1,8 @@
 """Loaded models, kept by id within a bound on their bytes."""
 
-from collections import Counter, OrderedDict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -11,13 +11,12 @@ from annealed.models.side_files import with_profile
 from annealed.store.backend import Backend, current_backend
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.export import native
+from annealed_engine.sentences.encoder import estimate_open_bytes
 
 P = ParamSpec("P")
 T = TypeVar("T")
 # Measured, for a column of the user's, an encoded column with a name, and a sparse one.
 _READING_BYTES, _NAME_BYTES, _INDEX_BYTES = 1800, 300, 16
-_OPEN_ENCODER = 2
-"""Times its file: onnxruntime keeps the weights as they came, and as it multiplies them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +27,8 @@ class LoadedModel:
     classifier: Classifier
     bytes: int
     """An estimate of the memory that it holds, beside that of its sentence encoders."""
+    encoder_bytes: Mapping[str, int] = field(default_factory=dict)
+    """That of each of those, by digest. Only the pool runs them, so only it counts them."""
 
 
 def load(backend: Backend, entry: Entry) -> LoadedModel:
@@ -43,7 +44,7 @@ def load(backend: Backend, entry: Entry) -> LoadedModel:
 
 
 def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
-    """The memory that a model holds once it has predicted and explained."""
+    """The memory that a model holds once it has predicted and explained, with its caches full."""
     # Arrays of bytes grow fourfold on loading, and scoring derives some copies.
     total = 50_000 + 6 * file_bytes + _READING_BYTES * len(classifier.schema.columns)
     total += sum(member.structure.explainer_bytes for member in classifier.members)
@@ -51,7 +52,9 @@ def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
         total += _NAME_BYTES * len(classifier.profile.counts)
     for part in classifier.encoding.parts:
         names = max(part.width, sum(map(len, part.categories(only_common=False).values())))
-        total += names * (_NAME_BYTES if part.sparse_positions is None else _INDEX_BYTES)
+        total += part.cache_bytes + names * (
+            _NAME_BYTES if part.sparse_positions is None else _INDEX_BYTES
+        )
     return total
 
 
@@ -61,13 +64,13 @@ class Cache:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._models: OrderedDict[str, LoadedModel] = OrderedDict()
-        self._own_bytes = 0
-        self._encoder_users: Counter[tuple[str, int]] = Counter()
 
     @property
     def bytes(self) -> int:
         """A sentence encoder counts once, however many models share it."""
-        return self._own_bytes + sum(_OPEN_ENCODER * size for _, size in +self._encoder_users)
+        models = self._models.values()
+        encoders = {digest: size for each in models for digest, size in each.encoder_bytes.items()}
+        return sum(each.bytes for each in models) + sum(encoders.values())
 
     def ids(self) -> list[str]:
         return list(self._models)
@@ -80,21 +83,23 @@ class Cache:
 
     def add(self, model: LoadedModel) -> LoadedModel:
         self._models[model.entry.id] = model
-        self._own_bytes += model.bytes
-        self._encoder_users.update(_encoders_of(model))
-        while self.bytes > self._max_bytes and len(self._models) > 1:
-            self.drop(next(iter(self._models)))
+        # No room can be made for encoders that alone pass the bound, and other models may use them.
+        encoders = sum(model.encoder_bytes.values())
+        limit = self._max_bytes + (encoders if encoders > self._max_bytes else 0)
+        while self.bytes > limit and len(self._models) > 1:
+            self._models.popitem(last=False)
         return model
 
     def drop(self, model_id: str) -> None:
-        model = self._models.pop(model_id)
-        self._own_bytes -= model.bytes
-        self._encoder_users.subtract(_encoders_of(model))
+        del self._models[model_id]
 
 
-def _encoders_of(model: LoadedModel) -> set[tuple[str, int]]:
-    cards = model.classifier.encoding.cards.values() if model.entry.encoder_files else ()
-    return {(card.digest, card.bytes) for card in cards}
+def _load_in_pool(backend: Backend, entry: Entry) -> LoadedModel:
+    model, sizes = load(backend, entry), {}
+    for digest, key in entry.encoder_files:
+        with backend.storage.open(key) as file:
+            sizes[digest] = estimate_open_bytes(file)
+    return replace(model, encoder_bytes=sizes)
 
 
 @cache
@@ -107,5 +112,5 @@ def with_model(
 ) -> T:
     """In a process of the pool: call `work` with the model, which that process then keeps."""
     models = _pool_cache()
-    model = models.get(entry.id) or models.add(load(current_backend(), entry))
+    model = models.get(entry.id) or models.add(_load_in_pool(current_backend(), entry))
     return work(model, *args, **kwargs)

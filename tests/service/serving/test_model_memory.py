@@ -1,6 +1,7 @@
 """What a model file may do to the process that loads it."""
 
 import gc
+import io
 import json
 import tracemalloc
 from contextlib import suppress
@@ -11,13 +12,16 @@ import numpy as np
 import pytest
 from scipy.sparse import random_array
 
-from annealed.models.cache import estimate_bytes
+from annealed.models.cache import Cache, LoadedModel, estimate_bytes
 from annealed.models.contents import typical_row
 from annealed.models.importing import try_out
+from annealed.models.names import Entry
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.errors import EngineError, InvalidModelFile
 from annealed_engine.explanations import explain, find_reasons
 from annealed_engine.export import native
+from annealed_engine.features import terms
+from annealed_engine.sentences.encoder import estimate_open_bytes, pack
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from tests.costly import QUICK, edited_model
@@ -99,4 +103,33 @@ def test_the_cache_counts_what_a_wide_model_holds(kind, algorithm):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
 
-    assert held <= estimate_bytes(classifier, len(file)) <= 4 * held
+    caches = sum(part.cache_bytes for part in classifier.encoding.parts)
+    assert held <= estimate_bytes(classifier, len(file)) - caches <= 4 * held
+    assert bool(caches) == (kind == "text")
+
+
+@pytest.mark.parametrize("stem", ["ab", "abab" * 10, "\U0001d11e" * 40])
+def test_the_words_that_a_text_model_remembers_stay_within_their_bound(monkeypatch, stem):
+    monkeypatch.setattr(terms, "_MEMO_BYTES", 20_000)
+    counter = terms.TermCounter(["\tab", "\tba", "\taba", "\tbab", "\tabab"])
+    counter.count([stem])
+    tracemalloc.start()
+    for start in range(0, 1000, 20):
+        counter.count([f"{stem}{number}" for number in range(start, start + 20)])
+    snapshot = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, terms.__file__)])
+    tracemalloc.stop()
+    assert sum(trace.size for trace in snapshot.traces) < 4 * 20_000
+
+
+def test_an_encoder_counts_once_and_by_both_its_files():
+    size = estimate_open_bytes(io.BytesIO(pack(bytes(1000), bytes(100))))
+    assert size == 2 * 1000 + 34 * 100
+
+    def keep(max_bytes):
+        cache = Cache(max_bytes)
+        for name, digest in zip("abc", "xyy", strict=True):
+            cache.add(LoadedModel(Entry(name, name, 1, "key"), None, 10, {digest: size}))
+        return cache.ids()
+
+    assert keep(2 * size + 30) == ["a", "b", "c"]
+    assert keep(2 * size) == keep(size - 1) == ["b", "c"]
