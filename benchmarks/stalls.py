@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from annealed.settings import MEBIBYTE
-from benchmarks.report import table
+from benchmarks.report import publish
 from tests import costly
 from tests.costly import QUICK
 from tests.server import Server
@@ -155,10 +155,10 @@ def main() -> None:
             # A check that is still waiting belongs to this case.
             is_polling.clear()
             is_met = is_polling.wait(10) and slowest_s.value <= MAX_WAIT_S and answer == expected
-            wait_ms = f"{1000 * slowest_s.value:.0f}"
-            rows.append([name, answer, f"{elapsed_s:.2f}", wait_ms, "yes" if is_met else "NO"])
-    print(table(["case", "answer", "time, s", "slowest /healthz, ms", "met"], rows))
-    if missed := [row[0] for row in rows if row[-1] == "NO"]:
+            row = {"case": name, "answer": answer, "seconds": elapsed_s}
+            rows.append(row | {"slowest_health_check_ms": 1000 * slowest_s.value, "met": is_met})
+    publish("stalls", rows)
+    if missed := [row["case"] for row in rows if not row["met"]]:
         sys.exit(f"Missed: {'; '.join(missed)}.")
 
 

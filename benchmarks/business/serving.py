@@ -10,16 +10,16 @@ import pandas as pd
 import psutil
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.business.accuracy import CHANCE_AUC_GAP
 from benchmarks.data import TARGET, find, read_frame
+from benchmarks.report import publish, require_skill
 from benchmarks.serving import bodies, load, peers, servers
 from benchmarks.serving.load import Load
 from benchmarks.serving.race import race
 from tests.server import Server
 
 TABLES = ("telco-churn", "heloc", "hotel-cancellations")
-CONNECTIONS = {1: 16, 1000: 2}
-"""By the rows in a request."""
+LOADS = ((1, 16), (1, 1), (1000, 2))
+"""The rows in a request, and the connections."""
 
 
 def check_peer(url: str, test: pd.DataFrame) -> None:
@@ -27,18 +27,18 @@ def check_peer(url: str, test: pd.DataFrame) -> None:
     headers = {"Content-Type": "application/json"}
     answer = httpx.post(url, content=body, headers=headers, timeout=60, trust_env=False)
     first = [row[0] for row in answer.raise_for_status().json()["probabilities"]]
-    if 1 - roc_auc_score(test[TARGET] == test[TARGET].min(), first) >= CHANCE_AUC_GAP:
-        raise RuntimeError("CatBoost's server is at chance")
+    auc = roc_auc_score(test[TARGET] == test[TARGET].min(), first)
+    require_skill("CatBoost's server", auc, 0.5)
 
 
-def run(options: Namespace) -> str:
+def run(options: Namespace) -> None:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         environment = {"ANNEALED_API_KEY": secrets.token_urlsafe()}
         server = stack.enter_context(Server(folder, environment=environment))
         process = psutil.Process(server.process.pid)
         key = {"Authorization": f"Bearer {server.api_key}"}
-        contests = {}
+        contests = []
         for name in options.tables or TABLES:
             path = find(options.data, name, "train")
             model = server.train(server.upload(path.read_bytes(), path.name)["id"])
@@ -48,12 +48,18 @@ def run(options: Namespace) -> str:
             peers.prepare_catboost(saved, training.drop(columns=TARGET), training[TARGET])
             peer = stack.enter_context(servers.fastapi("catboost", saved))
             check_peer(peer.url, test)
-            for count, connections in CONNECTIONS.items():
+            for count, connections in LOADS:
                 rows = test.drop(columns=TARGET).sample(count, replace=True, random_state=0)
                 body, _ = bodies.named(rows)
-                contests[f"{name}, {count:,} at a time"] = {
+                contest = {
                     f"annealed, {model['kind']}": Load(url, body, connections, process, key),
                     "FastAPI, CatBoost": Load(peer.url, body, connections, peer.process),
                 }
+                contests.append((name, count, contest))
         load.pin(process)
-        return race(contests, options.rounds, options.seconds)
+        results = [
+            {"rows": count, **row}
+            for name, count, contest in contests
+            for row in race(name, contest, options.rounds, options.seconds)
+        ]
+        publish("business-serving", results)

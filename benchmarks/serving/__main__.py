@@ -1,6 +1,7 @@
 """python -m benchmarks.serving --data DIR --mlserver ENVIRONMENT/bin/mlserver
 
-It needs `wrk`, `taskset`, two cores, and MLServer in an environment of its own.
+It needs `wrk`, `taskset`, two cores, and MLServer in an environment of its own. `--only online`
+and `--only batches` each run a half.
 """
 
 import argparse
@@ -19,8 +20,8 @@ import psutil
 
 from annealed.settings import Settings
 from benchmarks.data import TARGET, find, read_frame
-from benchmarks.report import table
-from benchmarks.serving import bodies, load, peers, servers
+from benchmarks.report import Row, publish
+from benchmarks.serving import batches, bodies, load, peers, servers
 from benchmarks.serving.load import Load
 from benchmarks.serving.race import Contest, race
 from tests.server import Server, wait_until
@@ -47,7 +48,7 @@ def upload(server: Server, data: Path, name: str) -> str:
 
 def arrange(
     server: Server, data: Path, mlserver: Path, stack: ExitStack
-) -> tuple[dict[str, Contest], pd.DataFrame]:
+) -> tuple[list[tuple[str, Contest]], pd.DataFrame]:
     """Train every model, start the peers, and pair each piece of work with its servers."""
     datasets = {name: upload(server, data, name) for name in PEER_MODELS}
     for model, (name, algorithm) in MODELS.items():
@@ -72,32 +73,42 @@ def arrange(
     def theirs(peer: servers.Endpoint, request: bodies.Request, connections: int = 16) -> Load:
         return Load(peer.url, request[0], connections, peer.process)
 
+    def one_row(connections: int) -> Contest:
+        named, tensor = bodies.named(one), bodies.json_tensor(one, "predict_proba")
+        return {
+            "annealed, maximum entropy": ours(predict("satimage"), named, connections),
+            "annealed, prototypes": ours(predict("prototypes"), named, connections),
+            ONNX: theirs(others["satimage"], named, connections),
+            MLSERVER: theirs(tensors, tensor, connections),
+        }
+
     one, many = rows["satimage"][:1], rows["satimage"][:1000]
     predict, infer = "/v1/models/{}/predict".format, "/v2/models/satimage/infer"
-    contests = {
-        "1 row of 36 numbers": {
-            "annealed, maximum entropy": ours(predict("satimage"), bodies.named(one)),
-            "annealed, prototypes": ours(predict("prototypes"), bodies.named(one)),
-            ONNX: theirs(others["satimage"], bodies.named(one)),
-            MLSERVER: theirs(tensors, bodies.json_tensor(one, "predict_proba")),
-        },
-        "1,000 named rows": {
-            "annealed": ours(predict("satimage"), bodies.named(many), 2),
-            ONNX: theirs(others["satimage"], bodies.named(many), 2),
-        },
-        "1,000 rows as a tensor": {
-            "annealed, JSON": ours(infer, bodies.json_tensor(many), 2),
-            "annealed, binary": ours(infer, bodies.binary_tensor(many), 2),
-            MLSERVER: theirs(tensors, bodies.json_tensor(many, "predict_proba"), 2),
-        },
+    named_rows = {
+        "annealed": ours(predict("satimage"), bodies.named(many), 2),
+        ONNX: theirs(others["satimage"], bodies.named(many), 2),
     }
+    tensor_rows = {
+        "annealed, JSON": ours(infer, bodies.json_tensor(many), 2),
+        "annealed, binary": ours(infer, bodies.binary_tensor(many), 2),
+        MLSERVER: theirs(tensors, bodies.json_tensor(many, "predict_proba"), 2),
+    }
+    contests = [
+        *(("1 row of 36 numbers", one_row(connections)) for connections in (16, 1)),
+        ("1,000 named rows", named_rows),
+        ("1,000 rows as a tensor", tensor_rows),
+    ]
     for name in ("adult", "banking77"):
         request = bodies.named(rows[name][:1])
-        contests[f"1 row of {name}"] = {
-            "annealed": ours(predict(name), request),
-            SKLEARN: theirs(others[name], request),
-        }
+        contest = {"annealed": ours(predict(name), request), SKLEARN: theirs(others[name], request)}
+        contests.append((f"1 row of {name}", contest))
     return contests, rows["satimage"]
+
+
+def require_drift_counted(server: Server) -> None:
+    for model in MODELS:
+        if not server.client.get(f"/v1/models/{model}/drift").raise_for_status().json()["rows"]:
+            raise RuntimeError(f"the rows of {model} were not counted for drift")
 
 
 @contextmanager
@@ -122,7 +133,7 @@ def repeating(server: Server, call: Callable[[httpx.Client], httpx.Response], pa
 
 def under_strain(
     server: Server, data: Path, one_row: Load, rows: pd.DataFrame, seconds: int
-) -> str:
+) -> Row:
     """One-row calls, while jobs fill every worker and the largest request is repeated."""
     count = Settings.model_fields["max_prediction_rows"].default
     body, _ = bodies.named(rows.sample(count, replace=True, random_state=0))
@@ -142,31 +153,46 @@ def under_strain(
             raise RuntimeError("the jobs ended before the load did")
     for job in jobs:
         server.client.post(f"/v1/jobs/{job['id']}/cancel")
-    figures = {
-        "requests/s": f"{result.rate:,.0f}",
-        "p99, ms": f"{result.p99_ms:.1f}",
-        "slowest health check, ms": f"{1000 * max(checks):.0f}",
-        f"{count:,} rows ({len(body) / 1e6:.0f} MB), s": f"{statistics.median(large):.1f}",
+    return {
+        "requests_per_s": result.rate,
+        "p99_ms": result.p99_ms,
+        "slowest_health_check_ms": 1000 * max(checks),
+        "large_rows": count,
+        "large_mb": len(body) / 1e6,
+        "large_seconds": statistics.median(large),
     }
-    return table(list(figures), [list(figures.values())])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--mlserver", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=3, help="of each server in each round")
-    options = parser.parse_args()
+def online(options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         environment = {"ANNEALED_API_KEY": secrets.token_urlsafe()}
         server = stack.enter_context(Server(folder, "--workers", WORKERS, environment=environment))
         contests, rows = arrange(server, options.data, options.mlserver, stack)
         psutil.Process().cpu_affinity([load.CLIENT_CORE])
-        print(race(contests, options.rounds, options.seconds), flush=True)
-        one_row = contests["1 row of 36 numbers"]["annealed, maximum entropy"]
-        print(under_strain(server, options.data, one_row, rows, 5 * options.seconds))
+        results = [row for each in contests for row in race(*each, options.rounds, options.seconds)]
+        require_drift_counted(server)
+        publish("serving", results)
+        one_row = contests[0][1]["annealed, maximum entropy"]
+        strained = under_strain(server, options.data, one_row, rows, 4 * options.seconds)
+        publish("serving-strain", [strained])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--mlserver", type=Path)
+    parser.add_argument("--only", choices=["online", "batches"])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=2, help="of each server in each round")
+    options = parser.parse_args()
+    if options.only != "batches" and not options.mlserver:
+        parser.error("--mlserver is needed, except with --only batches")
+    # Batches go first, since the online part confines this process to one core.
+    if options.only != "online":
+        publish("serving-batches", batches.compare_workers(options.data, options.rounds))
+    if options.only != "batches":
+        online(options)
 
 
 if __name__ == "__main__":

@@ -1,32 +1,31 @@
 """Servers taking turns under the same load."""
 
 import statistics
+from collections.abc import Iterator
 
-from benchmarks.report import table
+from benchmarks.report import Row
 from benchmarks.serving import load
-from benchmarks.serving.load import Load, Round
+from benchmarks.serving.load import Load
 
 Contest = dict[str, Load]
 
 
-def race(contests: dict[str, Contest], rounds: int, seconds: int) -> str:
-    lines = []
-    for work, contest in contests.items():
-        for each in contest.values():
-            load.run(each, 1)
-        played = [[load.run(each, seconds) for each in contest.values()] for _ in range(rounds)]
-        results = dict(zip(contest, zip(*played, strict=True), strict=True))
-        rates = {name: _median(found, "rate") for name, found in results.items()}
-        others = [name for name in contest if not name.startswith("annealed")]
-        for name, found in results.items():
-            spread = f"{min(r.rate for r in found):,.0f} to {max(r.rate for r in found):,.0f}"
-            ratios = "; ".join(f"{rates[name] / rates[other]:.1f}" for other in others)
-            costs = f"{_median(found, 'p99_ms'):.1f}", f"{_median(found, 'cpu_us'):,.0f}"
-            shown = "" if name in others else ratios
-            lines.append([work, name, f"{rates[name]:,.0f}", spread, *costs, shown])
-    headers = ["work", "server", "requests/s", "range", "p99, ms", "CPU, µs", "times each peer"]
-    return table(headers, lines)
-
-
-def _median(rounds: tuple[Round, ...], figure: str) -> float:
-    return statistics.median(getattr(each, figure) for each in rounds)
+def race(work: str, contest: Contest, rounds: int, seconds: int) -> Iterator[Row]:
+    """Each server's medians over the rounds."""
+    for each in contest.values():
+        load.warm_up(each)
+    played = [[load.run(each, seconds) for each in contest.values()] for _ in range(rounds)]
+    for (server, each), found in zip(contest.items(), zip(*played, strict=True), strict=True):
+        rates = [one.rate for one in found]
+        yield {
+            "work": work,
+            "connections": each.connections,
+            "server": server,
+            "requests_per_s": statistics.median(rates),
+            "least_per_s": min(rates),
+            "most_per_s": max(rates),
+            **{
+                figure: statistics.median(getattr(one, figure) for one in found)
+                for figure in ("p50_ms", "p99_ms", "cpu_us")
+            },
+        }
