@@ -46,8 +46,7 @@ def write_own_files(folder):
     pd.read_csv(BANANAS).to_excel(folder / "orders.xlsx", sheet_name="March", index=False)
 
 
-def test_the_readme(server, tmp_path):
-    shutil.copytree(EXAMPLES, tmp_path / "examples", ignore=shutil.ignore_patterns("node_modules"))
+def test_the_readme_needs_no_clone(server, tmp_path):
     assert '"labels":["ripe"]' in Reader(server, tmp_path).follow(README)
 
 
