@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -107,6 +108,35 @@ def test_a_wide_table_of_correlated_columns_needs_few_iterations():
     assert solution.iterations < 70
     found = sample.probabilities(solution.table).T
     np.testing.assert_allclose(found, reference(sample, prior), atol=1e-3)
+
+
+def rectified(classes, width, weighted=False):
+    """Correlated columns that are mostly zero, as pixels are, and classes in three groups."""
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(3, 8))[np.arange(classes) % 3] + 0.6 * rng.normal(size=(classes, 8))
+    labels = rng.integers(classes, size=2_000)
+    hidden = centres[labels] + rng.normal(size=(len(labels), 8))
+    matrix = np.maximum(hidden @ rng.normal(size=(8, width)) - 3, 0)
+    weights = rng.uniform(0.2, 3, len(labels)).astype(np.float32) if weighted else None
+    return Sample((matrix / matrix.std(axis=0)).astype(np.float32), labels, classes, weights)
+
+
+@pytest.mark.parametrize(
+    ("classes", "width", "weighted", "prior"),
+    [
+        (9, 80, False, Prior(l2=0.3)),
+        (9, 80, True, Prior(1, intercept=False)),
+        (2, 500, True, Prior(1)),
+    ],
+)
+def test_a_slow_dense_fit_is_finished_by_contrasts(classes, width, weighted, prior):
+    sample = rectified(classes, width, weighted)
+    solution = solve(sample, prior, EXACT)
+    assert solution.iterations < 120  # Along the axes alone it takes several times as many.
+    assert audit(sample, prior, solution.table)[1]["max_violation_beyond_penalty"] < 2e-5
+    with block_threads(3) as map_blocks:
+        threaded = solve(sample, prior, replace(EXACT, map_blocks=map_blocks))
+    np.testing.assert_array_equal(threaded.table, solution.table)
 
 
 def test_a_large_table_starts_from_a_sketch_and_ends_at_the_same_minimum():

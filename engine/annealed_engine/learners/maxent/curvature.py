@@ -4,21 +4,24 @@
 
 Few parameters can afford all of H. Otherwise the classes are taken one by one, and each is given a
 diagonal: along the principal axes of a dense matrix, or else along the columns themselves.
+A dense fit that is slow to converge goes on with the dearer blocks of `contrasts`.
 The sum runs over a sample of the rows, drawn in proportion to what each adds to it.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from annealed_engine.learners.maxent.axes import LEADING, MOST_EXACT, Axes
+from annealed_engine.learners.maxent.contrasts import ROWS_PER_COLUMN, Contrasts, contrast_count
 from annealed_engine.learners.maxent.hessian import hessian
 from annealed_engine.learners.maxent.likelihood import Likelihood
-from annealed_engine.learners.maxent.sample import Sample
+from annealed_engine.learners.maxent.sample import Sample, draw_systematically
 from annealed_engine.numerics.arrays import Floats, as_dense
 from annealed_engine.numerics.lbfgs import Vector, least_subgradient
 
@@ -32,6 +35,12 @@ _AFFORDABLE_PASSES = 25
 """The whole Hessian is used if it costs no more than so many passes over the rows."""
 _CHEAP_PASSES = 3
 """An estimate that costs no more is worth making even far from the minimum."""
+_FIRST_REFRESH = 0.7
+"""Brings the first refresh forward in a fit from nothing, where the curvature changes fastest."""
+_CONTRAST_VALUES = 2**25
+"""The blocks of the contrasts may hold so many values, or as many as the matrix."""
+_BLUR = 0.4
+"""Times the root of the share of the objective gained since the last refresh; see `contrasts`."""
 # Costs are counted in the multiplications of a large matrix product.
 _COST_OF_CALLS = 3e6
 _COST_OF_DRAWN_ROW = 5_000
@@ -46,11 +55,25 @@ _FLATTEST = 1e-8
 """The least curvature, as a share of a column's squares, which bounds a step without a penalty."""
 
 
-class Curvature:
-    """Multiplies by the inverse Hessian as it was at the last `refresh`."""
+class _Estimate(NamedTuple):
+    """A way to estimate the inverse Hessian."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self._likelihood = likelihood
+    build: Callable[[Sample, Floats], Solve]
+    rows: int
+    """How many to draw for it."""
+    cost: float
+    """In passes over all the rows."""
+    is_close: bool = False
+    """Whether it knows more than the steps that L-BFGS remembers."""
+
+
+class Curvature:
+    """Multiplies by an estimate of the inverse Hessian, which `adapt` refreshes now and then."""
+
+    def __init__(
+        self, likelihood: Likelihood, start: Floats, keep_going: Callable[[], bool], is_far: bool
+    ) -> None:
+        self._likelihood, self._keep_going = likelihood, keep_going
         self._sample, self._prior = sample, prior = likelihood.sample, likelihood.prior
         width, classes = likelihood.shape
         is_dense = isinstance(sample.matrix, np.ndarray)
@@ -68,32 +91,56 @@ class Curvature:
         whole_cost = size * size * (rows_for(size) / 2 + size + 500) / pass_cost
         is_smooth = not prior.l1 and prior.features is None and prior.signs is None
         is_exact_needed = not is_smooth or prior.l2 == 0
-        self._has_axes = is_dense and is_smooth
-        self._build: Callable[[Sample, Floats], Solve]
+        has_axes = is_dense and is_smooth
+        self._later: _Estimate | None = None
         if whole_cost <= _AFFORDABLE_PASSES * (4 if is_exact_needed else 1):
-            self._build, self._rows, self.cost = self._whole, rows_for(size), whole_cost + 1
-        elif self._has_axes:
+            usual = _Estimate(self._whole, rows_for(size), whole_cost + 1, is_close=True)
+        elif has_axes:
             axis_count = width if sample.width <= MOST_EXACT else 4 * LEADING
-            self._build, self._rows = self._along_axes, rows_for(axis_count + 100 * classes)
-            self.cost = 2 + self._rows * width * axis_count / pass_cost
+            rows = rows_for(axis_count + 100 * classes)
+            usual = _Estimate(self._along_axes, rows, 2 + rows * width * axis_count / pass_cost)
+            self._later = self._plan_contrasts(pass_cost)
         else:
-            self._build, self._rows, self.cost = self._along_columns, len(sample), 3.0
-        self.is_whole = self._build == self._whole
-        self._solve: Solve = np.copy
+            usual = _Estimate(self._along_columns, len(sample), 3.0)
+        self._estimate, self._value = usual, math.inf
+        # Far from the minimum the curvature soon changes, so a costly estimate would be wasted.
+        is_wasted = is_far and has_axes and usual.cost > _CHEAP_PASSES
+        self._refresh(usual._replace(build=self._along_axes) if is_wasted else usual, start)
+        self._next_refresh = usual.cost * (_FIRST_REFRESH if is_far else 1)
+
+    def _plan_contrasts(self, pass_cost: float) -> _Estimate | None:
+        width, classes = self._likelihood.shape
+        count = contrast_count(classes)
+        each, rows = (min(ROWS_PER_COLUMN * width * n, len(self._sample)) for n in (1, classes))
+        if count * max(width * width, rows) > max(_CONTRAST_VALUES, self._sample.entries):
+            return None
+        cost = width * width * (each + width) / 2 + _COST_OF_CALLS
+        cost += each * _COST_OF_DRAWN_ROW + rows * (4 * _COST_OF_SCORE + 3 * classes)
+        return _Estimate(self._by_contrasts, rows, 2 + count * cost / pass_cost, is_close=True)
 
     def __call__(self, gradient: Vector) -> Vector:
         return self._solve(gradient)
 
-    def refresh(self, point: Vector, is_far: bool = False) -> None:
-        """Far from the minimum the curvature soon changes, so a costly estimate would be wasted."""
-        is_wasted = is_far and self._has_axes and self.cost > _CHEAP_PASSES
-        build = self._along_axes if is_wasted else self._build
-        self._solve = build(self._draw(), point.reshape(self._likelihood.shape))
+    def adapt(self, iteration: int, point: Vector) -> bool:
+        """Refresh the estimate if that is due, and say whether earlier steps are best forgotten."""
+        # A dear estimate waits until the fit has spent as much, so a quick fit never pays for it.
+        if self._later and iteration >= self._later.cost:
+            self._estimate, self._later = self._later, None
+        elif iteration < self._next_refresh:
+            return False
+        estimate = self._estimate
+        self._refresh(estimate, point.reshape(self._likelihood.shape))
+        # Refreshing takes as long as the iterations between, and less once the fit has settled.
+        self._next_refresh = estimate.cost + (1.1 if estimate.is_close else 2) * iteration
+        return estimate.is_close
 
-    def _draw(self) -> Sample:
-        """Systematic sampling, with weights that undo its bias."""
+    def _refresh(self, estimate: _Estimate, table: Floats) -> None:
+        self._solve: Solve = estimate.build(self._draw(estimate.rows), table)
+        self._value = self._likelihood.value
+
+    def _draw(self, count: int) -> Sample:
         sample = self._sample
-        if 2 * self._rows > len(sample):
+        if 2 * count > len(sample):
             return sample
         # A row that is well classified has little curvature; a rare class needs its share too.
         need = np.clip(
@@ -101,14 +148,10 @@ class Curvature:
         )
         need *= sample.leverage
         by_class = np.bincount(sample.labels, need, sample.class_count)
-        chances = need * (1 / np.sqrt(by_class + 1e-30)).take(sample.labels)
-        for _ in range(2):
-            chances *= self._rows / chances.sum()
-            np.minimum(chances, 1, out=chances)
-        covered = chances.cumsum()
-        rows = covered.searchsorted(np.arange(0.5, covered[-1]))
+        rarity = (1 / np.sqrt(by_class + 1e-30)).take(sample.labels)
+        rows, factors = draw_systematically(need * rarity, count)
         drawn = sample.take(rows)
-        weights = drawn.weigh((1 / chances[rows]).astype(np.float32))
+        weights = drawn.weigh(factors)
         return Sample(drawn.matrix, drawn.labels, drawn.class_count, weights)
 
     def _floor(self) -> Floats:
@@ -144,24 +187,49 @@ class Curvature:
             diagonal += self._braking(table).T.reshape(-1)
         held = ~is_free.T.reshape(-1)
         whole[held] = whole[:, held] = 0
-        for damping in np.logspace(-5, 3, 9).tolist():
-            np.fill_diagonal(whole, diagonal)
-            factor, failure = lapack.spotrf(whole.T, lower=True, clean=False)
-            if not failure:
-                break
-            diagonal *= 1 + damping
+        solve = _factorise(whole, diagonal)
+
+        def solve_by_class(gradient: Vector) -> Vector:
+            step = solve(gradient.reshape(table.shape).T.reshape(-1))
+            return step.reshape(classes, width).T.reshape(-1)
+
+        return solve_by_class
+
+    def _by_contrasts(self, drawn: Sample, table: Floats) -> Solve:
+        gain = np.clip(self._value / max(self._likelihood.value, 1) - 1, 0, 1)
+        contrasts, floor = Contrasts(drawn, table, _BLUR * math.sqrt(gain)), self._floor()
+        vectors = contrasts.vectors
+
+        def factorise(number: int) -> Solve:
+            block = contrasts.block(number)
+            penalty = floor[:, 0] * np.square(vectors[number]).sum()
+            diagonal = block.diagonal() * (1 + _DAMPING) + penalty
+            if not self._prior.intercept:
+                block[-1] = block[:, -1] = 0
+            return _factorise(block, diagonal)
+
+        solvers = []
+        for solver in self._likelihood.map_blocks(factorise, range(len(vectors))):
+            if not self._keep_going():
+                return self._solve
+            solvers.append(solver)
+        # What a column's weights share over all the classes changes the penalty alone.
+        shared = (self._prior.l2 / floor / floor) * (table.shape[1] > 1)
+        shared[-1] = 0
 
         def solve(gradient: Vector) -> Vector:
-            by_class = gradient.reshape(table.shape).T.reshape(-1)
-            halfway = blas.strsv(factor, by_class, lower=True)
-            step: Floats = blas.strsv(factor, halfway, lower=True, trans=True)
-            return step.reshape(classes, width).T.reshape(-1)
+            slopes = gradient.reshape(table.shape)
+            steps = [each(slope) for each, slope in zip(solvers, vectors @ slopes.T, strict=True)]
+            step: Floats = np.transpose(steps) @ vectors
+            step += shared * slopes.mean(axis=1, keepdims=True)
+            return step.reshape(-1)
 
         return solve
 
     @cached_property
     def _axes(self) -> Axes:
-        return Axes.of(as_dense(self._draw().matrix), self._prior.l2, self._prior.intercept)
+        rows = as_dense(self._draw(self._estimate.rows).matrix)
+        return Axes.of(rows, self._prior.l2, self._prior.intercept)
 
     def _along_axes(self, drawn: Sample, table: Floats) -> Solve:
         axes, floor = self._axes, self._floor()
@@ -196,6 +264,23 @@ class Curvature:
             return step.reshape(-1)
 
         return solve
+
+
+def _factorise(matrix: Floats, diagonal: Floats) -> Solve:
+    """Cholesky's method on `matrix` with this diagonal, raised for as long as rounding demands."""
+    for damping in np.logspace(-5, 3, 9).tolist():
+        np.fill_diagonal(matrix, diagonal)
+        factor, failure = lapack.spotrf(matrix.T, lower=True, clean=False)
+        if not failure:
+            break
+        diagonal *= 1 + damping
+
+    def solve(vector: Vector) -> Vector:
+        halfway = blas.strsv(factor, vector, lower=True)
+        step: Floats = blas.strsv(factor, halfway, lower=True, trans=True)
+        return step
+
+    return solve
 
 
 def _moments(sample: Sample, table: Floats, axes: Axes | None = None) -> tuple[Floats, Floats]:

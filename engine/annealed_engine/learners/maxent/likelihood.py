@@ -11,6 +11,7 @@ The parameters θ are one table, (width + 1, weighed classes): W, with b as its 
 may share one column, the second's, and the first class then scores zero.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -94,9 +95,9 @@ class Likelihood:
         self.shape = sample.width + 1, prior.weighed_classes(sample.class_count)
         self.losses = np.ones(len(sample), np.float32)
         """Each row's weighted negative log likelihood, at the last point evaluated."""
-        self.gradient = np.zeros(self.shape, np.float32)
+        self.value, self.gradient = math.inf, np.zeros(self.shape, np.float32)
         """Also at that point."""
-        self._map = map_blocks
+        self.map_blocks = map_blocks
 
     def __call__(self, point: Vector) -> tuple[float, Vector]:
         table = point.reshape(self.shape)
@@ -107,7 +108,7 @@ class Likelihood:
             self.losses[self.sample.spans[number]] = block.losses(scores)
             return block.sum_rows(block.weigh(block.residuals(scores)[-self.shape[1] :]))
 
-        parts = self._map(evaluate, range(len(self.sample.blocks)))
+        parts = self.map_blocks(evaluate, range(len(self.sample.blocks)))
         gradient = next(parts)
         for part in parts:
             gradient += part
@@ -117,5 +118,5 @@ class Likelihood:
             gradient[:-1] += pull
             pull *= table[:-1]
             value += 0.5 * float(pull.sum(dtype=np.float64))
-        self.gradient = self.prior.hold(gradient)
+        self.value, self.gradient = value, self.prior.hold(gradient)
         return value, gradient.reshape(-1)

@@ -183,3 +183,15 @@ class Sample:
         centre: Floats = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
         spread = np.abs(rows - centre).mean(axis=0)
         return centre if np.any(np.abs(centre) > _FAR_FROM_ZERO * np.maximum(spread, 1)) else None
+
+
+def draw_systematically(needs: Floats | Doubles, count: int) -> tuple[Indices, Floats]:
+    """Up to `count` rows, with chances in proportion to `needs`, and weights that undo the bias."""
+    chances = needs.astype(np.float64)
+    # What the rows that are certain to be drawn cannot use goes to the others.
+    for _ in range(2):
+        chances *= count / chances.sum()
+        np.minimum(chances, 1, out=chances)
+    covered = chances.cumsum()
+    rows = covered.searchsorted(np.arange(0.5, covered[-1]))
+    return rows, (1 / chances[rows]).astype(np.float32)

@@ -31,8 +31,6 @@ _MAX_SKETCH_NOISE = 0.25
 """In parameters per row. A noisier sketch would be too poor a start to repay its cost."""
 _FEWEST_SKETCH_ROWS = 1_500
 """On a table too small to give so many, the first steps are cheap anyway."""
-_FIRST_REFRESH = 0.7
-"""Brings the first refresh forward in a fit from nothing, where the curvature changes fastest."""
 _MEMORY_VALUES = 2**24
 """Bounds the history of L-BFGS: a model with more weights remembers fewer steps."""
 
@@ -141,21 +139,10 @@ def _descend(
     if (signs := prior.sign_table(origin)) is not None:
         origin = origin * (origin * signs >= 0)
     likelihood = Likelihood(sample, prior, effort.map_blocks)
-    curvature = Curvature(likelihood)
-    curvature.refresh(origin.reshape(-1), is_far=start is None)
-    # Refreshing takes about as long as the iterations between, and less once the fit has settled.
-    next_refresh = curvature.cost * (_FIRST_REFRESH if start is None else 1)
+    curvature = Curvature(likelihood, origin, effort.keep_going, is_far=start is None)
 
     def on_step(iteration: int, point: Vector, value: float) -> None:
         effort.on_step(done + iteration, value, lambda: point.reshape(origin.shape))
-
-    def adapt(iteration: int, point: Vector) -> bool:
-        nonlocal next_refresh
-        if iteration < next_refresh:
-            return False
-        curvature.refresh(point)
-        next_refresh = iteration + curvature.cost + (0.1 if curvature.is_whole else 1) * iteration
-        return curvature.is_whole
 
     l1 = None
     if prior.l1:
@@ -173,7 +160,7 @@ def _descend(
         signs=None if signs is None else signs.reshape(-1),
         memory=int(np.clip(_MEMORY_VALUES // origin.size, 3, 12)),
         on_step=on_step,
-        adapt=adapt,
+        adapt=curvature.adapt,
     )
     table = minimum.point.reshape(origin.shape)
     return Solution(table, done + minimum.iterations, minimum.stop_reason)
