@@ -61,6 +61,21 @@ def loss_by_table(axes: Axes) -> None:
     axes.grid()
 
 
+def serving_rates(axes: Axes) -> None:
+    pairs = figures.serving("business-serving").query("rows == 1 and connections > 1")
+    places = np.arange(len(pairs))
+    sides = {"annealed": ("", OURS, -0.2), "CatBoost behind FastAPI": ("_peer", PEER, 0.2)}
+    for name, (suffix, colour, offset) in sides.items():
+        rates = pairs[f"requests_per_s{suffix}"]
+        bars = axes.barh(places + offset, rates, 0.38, color=colour, label=name)
+        axes.bar_label(bars, fmt="{:,.0f}", padding=4)
+    axes.set_yticks(places, pairs["work"])
+    axes.set(xlabel="one-row requests a second, on one core", xticks=[])
+    axes.invert_yaxis()
+    axes.margins(x=0.1)
+    axes.legend(**ABOVE)
+
+
 def annealing_gains(axes: Axes) -> None:
     gains = figures.annealing_gains().sort_values()
     bars = axes.barh(gains.index, gains, color=np.where(gains > 0, OURS, PEER))
@@ -70,13 +85,20 @@ def annealing_gains(axes: Axes) -> None:
     axes.margins(x=0.15, y=0.02)
 
 
-CHARTS = {loss_against_time: 3.6, loss_by_table: 5.4, annealing_gains: 3.8}
-"""Each with its height in inches."""
+CHARTS = {
+    loss_against_time: ("business-tables", 3.6),
+    loss_by_table: ("business-tables", 5.4),
+    serving_rates: ("business-serving", 2.6),
+    annealing_gains: ("annealing-ablation", 4),
+}
+"""Each with the data file that it needs, and its height in inches."""
 
 
 def draw_all(folder: Path) -> None:
     with rc_context(STYLE):
-        for draw, height in CHARTS.items():
+        for draw, (source, height) in CHARTS.items():
+            if source not in figures.recorded():
+                continue
             figure = Figure(figsize=(WIDTH_INCHES, height), layout="constrained")
             draw(figure.subplots())
             path = folder / f"{draw.__name__.replace('_', '-')}.svg"

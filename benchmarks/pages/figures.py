@@ -21,6 +21,10 @@ def load(name: str) -> pd.DataFrame:
     return pd.read_csv(report.RESULTS / f"{name}.csv")
 
 
+def recorded() -> set[str]:
+    return set(load("runs")["name"])
+
+
 def geometric_mean(ratios: pd.Series | pd.DataFrame) -> float | pd.Series:
     return np.exp(np.log(ratios).mean())
 
@@ -37,6 +41,27 @@ def business_ratios(reference: str = "catboost") -> pd.DataFrame:
     return pd.DataFrame(
         {name: geometric_mean(each.div(each[reference], axis=0)) for name, each in measures.items()}
     )
+
+
+def serving(name: str) -> pd.DataFrame:
+    """Each of our servers beside each peer under the same load. `times` is our rate over its."""
+    rounds = load(name)
+    is_ours = rounds["server"].str.startswith("annealed")
+    pairs = rounds[is_ours].merge(
+        rounds[~is_ours], on=["work", "connections"], suffixes=("", "_peer")
+    )
+    return pairs.assign(times=pairs["requests_per_s"] / pairs["requests_per_s_peer"])
+
+
+def scale(step: str) -> pd.Series:
+    """The seconds of one step, by rows, columns and workers."""
+    return load("scale").set_index(["rows", "columns", "workers"])[f"{step}_s"]
+
+
+def batch_speed_ups() -> pd.Series:
+    """By job, its time on one worker over its time on two."""
+    jobs = load("serving-batches").pivot(index=["job", "work"], columns="workers", values="seconds")
+    return jobs[1] / jobs[2]
 
 
 def annealing_gains() -> pd.Series:

@@ -31,14 +31,12 @@ def render() -> dict[Path, str]:
         keep_trailing_newline=True,
     )
     environment.filters |= {"f": format, "span": span}
-    runs = figures.load("runs").set_index("name")
     environment.globals |= {
         "figures": figures,
         "load": figures.load,
         "link": link,
-        "runs": runs,
-        "recorded": set(runs.index),
-        "targets": targets.check(set(runs.index)),
+        "recorded": figures.recorded(),
+        "targets": targets.check(),
     }
     page, section = (
         environment.get_template(f"{name}.md.jinja").render() for name in ("benchmarks", "readme")
