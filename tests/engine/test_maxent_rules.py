@@ -297,3 +297,12 @@ def test_a_threshold_parts_any_two_numbers():
     numbers = np.unique([*numbers, *np.nextafter(numbers, np.inf), 1.79e308, -1.79e308]).tolist()
     for low, high in [*pairwise(numbers), (numbers[0], numbers[-1])]:
         assert low < roundest(low, high) <= high
+
+
+def test_rules_warn_of_a_new_spelling_where_letter_case_tells_categories_apart():
+    cells = {"code": ["ab", "AB", "cd"] * 40, "label": ["x", "y", "y"] * 40}
+    indicators = [{"when": [{"column": "code", "op": "==", "value": "ab"}]}]
+    algorithm = {"kind": "maxent", "l2": 1, "indicators": indicators}
+    classifier = trained(cells, algorithm=algorithm, validation={"method": "none"}).classifier
+    assert codes(predicted(classifier, [{"code": "ab"}, {"code": "AB"}, {"code": "CD"}])) == []
+    assert codes(predicted(classifier, [{"code": "Ab"}])) == ["unknown_value"]

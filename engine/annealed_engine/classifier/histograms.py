@@ -8,7 +8,6 @@ row where it would fall had the bins been chosen without it (Good, 1953).
 """
 
 import math
-import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from numpy.typing import NDArray
 from annealed_engine.classifier.ranges import LEAST_DATE_MARGIN
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.schema import Schema
-from annealed_engine.columns.values import MISSING, Strings, Values, fold
+from annealed_engine.columns.values import MISSING, Strings, Values, checksum
 from annealed_engine.features.base import MIN_COMMON_ROWS
 from annealed_engine.features.terms import split_words
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Sparse, take_columns
@@ -270,10 +269,6 @@ class _Places(dict[str, int]):
         if place != self._unseen and len(self) < _MOST_KNOWN["text"]:
             self[term] = place
         return place
-
-
-def checksum(term: str, keeps_case: bool) -> int:
-    return zlib.crc32((term if keeps_case else fold(term)).encode(errors="replace")) >> 1
 
 
 def _occurring(strings: Strings) -> tuple[list[str], Indices, int]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,11 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower().strip()
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
+
+
+def checksum(text: str, keeps_case: bool) -> int:
+    """31 bits by which a model knows a category or a word again, without holding its spelling."""
+    return zlib.crc32((text if keeps_case else fold(text)).encode(errors="surrogatepass")) >> 1
 
 
 def loosen(text: str) -> str:

@@ -1,6 +1,5 @@
 """Rules as a part of an encoding: a column for each, which is 1 where the rule holds."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from annealed_engine.columns.values import MISSING, Strings, Values, fold
+from annealed_engine.columns.values import MISSING, Strings, Values, checksum
 from annealed_engine.features.base import EncodedColumn, Part, is_dense
 from annealed_engine.features.conditions import Rule, condition_table, describe
 from annealed_engine.features.inputs import Inputs
@@ -35,7 +34,7 @@ class SeenCategories:
     @staticmethod
     def among(name: str, column: Strings) -> "SeenCategories":
         codes = np.unique(column.codes[column.codes != MISSING]).tolist()
-        checksums = sorted({_checksum(column.levels[code]) for code in codes})
+        checksums = sorted({checksum(column.levels[code], column.keeps_case) for code in codes})
         return SeenCategories(name, np.array(checksums, np.int32))
 
     @cached_property
@@ -44,11 +43,7 @@ class SeenCategories:
 
     def are_unseen(self, column: Strings) -> list[bool]:
         """Whether each of the column's levels is new."""
-        return [_checksum(level) not in self._known for level in column.levels]
-
-
-def _checksum(level: str) -> int:
-    return zlib.crc32(fold(level).encode(errors="surrogatepass")) >> 1
+        return [checksum(level, column.keeps_case) not in self._known for level in column.levels]
 
 
 @dataclass(frozen=True, eq=False)

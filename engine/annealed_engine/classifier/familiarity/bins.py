@@ -7,8 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from annealed_engine.classifier.histograms import checksum
-from annealed_engine.columns.values import MISSING, Strings, Values
+from annealed_engine.columns.values import MISSING, Strings, Values, checksum
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, take_columns
 from annealed_engine.numerics.tagged import Tagged
 

@@ -14,8 +14,8 @@ from typing import Literal
 import numpy as np
 
 from annealed_engine.classifier.familiarity.measure import Measure, Signal
-from annealed_engine.classifier.histograms import TEXT_CHARACTERS, checksum
-from annealed_engine.columns.values import MISSING, Strings, Values
+from annealed_engine.classifier.histograms import TEXT_CHARACTERS
+from annealed_engine.columns.values import MISSING, Strings, Values, checksum
 from annealed_engine.features.embeddings import embed_column
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.features.terms import distinct_words
