@@ -28,6 +28,8 @@ _RATE, _MOMENTUM, _SMOOTHING = 0.2, 0.9, 0.99
 """Adam's step, in units of `Network.scales`, and the decay of its two moments."""
 _FEWEST_STEPS, _MOST_STEPS = 8, 30
 """For each iteration that a stage asks for."""
+_MOST_PASSES = 0.6
+"""For each iteration, too. That takes as long as L-BFGS, so the time does not jump between them."""
 _CHEAP_WORK = 2e6
 """The multiplications of a step up to which a stage takes `_MOST_STEPS`."""
 _PAIR_WORK = 2**25
@@ -104,7 +106,8 @@ def _descend_in_batches(
     work = objective.work(batch_size)
     # Cheap steps go on paying for longer than dear ones can be afforded.
     pace = _MOST_STEPS * min(_CHEAP_WORK / work, 1) ** (1 / 3)
-    steps = stage.iterations * max(round(pace), _FEWEST_STEPS)
+    pace = min(max(pace, _FEWEST_STEPS), _MOST_PASSES * len(objective.rows) / batch_size)
+    steps = stage.iterations * round(pace)
     block_count = 2 * round(work / _PAIR_WORK) or 1
     batches = (
         objective.fetch(rows, block_count)
