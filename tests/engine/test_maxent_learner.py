@@ -91,7 +91,7 @@ def test_a_fit_that_meets_its_iteration_limit_says_so():
     assert outcome.trace["stop_reason"] == "iteration_limit"
 
 
-@pytest.mark.parametrize(("columns", "l2"), [(127, 1), (128, 4), (600, 16)])
+@pytest.mark.parametrize(("columns", "l2"), [(64, 1), (127, 2), (128, 2), (640, 10)])
 def test_many_numeric_columns_start_from_a_stronger_penalty(columns, l2):
     numbers = np.random.default_rng(0).normal(size=(columns, 20))
     cells = {f"x{place}": column for place, column in enumerate(numbers)}

@@ -104,5 +104,11 @@ def rescaled(start: float, factor: float, count: int) -> list[float]:
     return [round_roughly(start * factor**step) for step in range(1, count + 1)]
 
 
+def blend(size: float, span: tuple[int, int], first: float, last: float) -> float:
+    """`first` up to the span's start and `last` from its end; between them, a power law."""
+    share = math.log(min(max(size, span[0]), span[1]) / span[0], span[1] / span[0])
+    return float(first ** (1 - share) * last**share)
+
+
 def round_roughly(value: float) -> float:
     return float(f"{value:.2g}")

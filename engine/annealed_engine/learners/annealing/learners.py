@@ -30,6 +30,7 @@ from annealed_engine.learners.base import Context, Fit, Learner, Problem, Propos
 from annealed_engine.learners.climbing import (
     Attempts,
     Climber,
+    blend,
     ladder,
     rescaled,
     round_roughly,
@@ -203,7 +204,7 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         schema = problem.schema
         columns = min(len(schema.columns) + schema.sparse_width, 40)
         # A tiny table needs restraint however few its columns.
-        freedom = _blend(len(problem.labels), _TINY_ROWS, max(columns, 10), columns)
+        freedom = blend(len(problem.labels), _TINY_ROWS, max(columns, 10), columns)
         defaults: dict[str, Any] = {
             "metric": heuristics.metrics(problem)[0],
             "start": "clusters",
@@ -278,14 +279,8 @@ class MlpLearner(_AnnealedLearner[MlpOptions]):
 def _penalty(problem: Problem, on_few_rows: float, on_many: float) -> float:
     """A default regularization, which is less for classes of a mere handful of rows."""
     rows = len(problem.labels)
-    usual = _blend(rows, _PENALTY_ROWS, on_few_rows, on_many)
+    usual = blend(rows, _PENALTY_ROWS, on_few_rows, on_many)
     return round_roughly(usual * min(rows / len(problem.classes) / 50, 1))
-
-
-def _blend(rows: int, span: tuple[int, int], first: float, last: float) -> float:
-    """`first` up to the span's start and `last` from its end; between them, a power law."""
-    share = min(max(math.log(rows / span[0], span[1] / span[0]), 0), 1)
-    return float(first ** (1 - share) * last**share)
 
 
 def _may_skip_annealing(asked: AnnealingOptions) -> bool:

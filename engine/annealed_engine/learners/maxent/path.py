@@ -8,7 +8,7 @@ import numpy as np
 
 from annealed_engine.features.encoders import share_terms
 from annealed_engine.learners.base import Feedback, Problem, Proposal, Proposals
-from annealed_engine.learners.climbing import Climber, ladder
+from annealed_engine.learners.climbing import Climber, blend, ladder, round_roughly
 from annealed_engine.learners.maxent.options import MAX_PENALTY, Induction, MaxEntOptions
 
 Tried: TypeAlias = Feedback[MaxEntOptions]
@@ -21,8 +21,10 @@ _DEFAULT_L2 = 1.0
 """Where the search starts: a Gaussian prior of unit variance on each weight."""
 _DEFAULT_TEXT_L2 = 1 / 32
 """A text's terms have unit length together, where each number or category has it alone."""
-_NUMBERS_PER_L2 = 32
-"""The default penalty grows, in whole steps, with the count of numeric columns over this."""
+_NUMBERS_PER_L2 = 64
+"""Past so many numeric columns the default penalty grows with them, as a row's length does."""
+_MANY_NUMBERS = (64, 256)
+"""Numeric columns over which the tolerance eases from close to fair."""
 _L2_FACTOR, _FINE_L2_FACTOR = 4.0, 2.0
 """Between penalties tried. A larger factor takes fewer fits, but may step over the best."""
 _L2_STEPS = 7
@@ -107,7 +109,7 @@ def _walk_penalty(best: Tried, problem: Problem) -> Walk:
     l2 = best.options.l2 or _DEFAULT_L2
     stronger = [{"l2": min(l2 * step, MAX_PENALTY)} for step in steps.tolist()]
     weaker = [{"l2": l2 / step} for step in steps.tolist()]
-    may_overfit = best.options.induce is not None or _crowding(problem) > 0
+    may_overfit = best.options.induce is not None or _numbers(problem) >= 2 * _NUMBERS_PER_L2
     ways = (stronger, weaker) if may_overfit else (weaker, stronger)
     return (yield from _walk(best, *ways))
 
@@ -145,20 +147,19 @@ def _sufficient_tolerance(problem: Problem) -> float:
     """
     if problem.encoding.width * len(problem.classes) > LARGE_MODEL:
         return ROUGH
-    return _FAIR if _crowding(problem) else _CLOSE
+    return round_roughly(blend(_numbers(problem), _MANY_NUMBERS, _CLOSE, _FAIR))
 
 
 def _default_l2(problem: Problem) -> float:
     has_text = any(part.kind == "text" or part.sentence_encoders for part in problem.encoding.parts)
-    l2 = _DEFAULT_TEXT_L2 if has_text else _DEFAULT_L2 * _L2_FACTOR ** _crowding(problem)
+    for_numbers = round_roughly(_DEFAULT_L2 * max(_numbers(problem) / _NUMBERS_PER_L2, 1))
+    l2 = _DEFAULT_TEXT_L2 if has_text else for_numbers
     mean_weight = 1.0 if problem.weights is None else float(problem.weights.mean(dtype=np.float64))
     return min(l2 * mean_weight, MAX_PENALTY)
 
 
-def _crowding(problem: Problem) -> int:
-    """By how many steps the penalty should rise for the length that many numbers give a row."""
-    numbers = sum(part.width for part in problem.encoding.parts if part.kind == "numbers")
-    return int(math.log(max(numbers / _NUMBERS_PER_L2, 1), _L2_FACTOR))
+def _numbers(problem: Problem) -> int:
+    return sum(part.width for part in problem.encoding.parts if part.kind == "numbers")
 
 
 def _affordable_terms(problem: Problem) -> int | None:
