@@ -15,6 +15,7 @@ from annealed_engine.learners.annealing.options import PrototypeOptions
 from annealed_engine.learners.annealing.prototype_network import Penalty, PrototypeNetwork
 from annealed_engine.learners.annealing.schedule import Exchanges
 from annealed_engine.learners.annealing.training_set import TrainingSet
+from annealed_engine.learners.climbing import blend
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import row_blocks
 from annealed_engine.numerics.precision import half_precision
@@ -31,8 +32,8 @@ _FENCE = 30.0
 """The penalty outside a column's range, on the same scale: far stiffer than the pull."""
 _SLIGHT_WEIGHT = 1e-3
 """A class whose rows weigh under this share of the heaviest class's pulls less in proportion."""
-_TINY_MODEL = 150
-"""In prototypes times columns. A smaller model gets more exchanges, and at a temperature."""
+_TINY_MODEL = (110, 200)
+"""In prototypes times columns. Over this span exchanges become fewer, and cease to be annealed."""
 _ROWS_PER_PROTOTYPE_AND_EXCHANGE = 15
 """Each so many rows for a prototype earn a round, since a move then matters more."""
 _QUANTILES = 51
@@ -202,6 +203,8 @@ def _plan_exchanges(data: TrainingSet, total: int) -> Exchanges:
     A tiny model must give up whole clusters, and the free energy knows best which. A larger one
     need not, and cross-entropy keeps it from giving up the odd rows that probabilities rest on.
     """
-    is_tiny = total * data.rows.width < _TINY_MODEL
-    count = max(len(data.rows) // (_ROWS_PER_PROTOTYPE_AND_EXCHANGE * total), 2)
-    return Exchanges(min(count, 8 if is_tiny else 4), are_annealed=is_tiny)
+    most = blend(total * data.rows.width, _TINY_MODEL, 8, 4)
+    earned = max(len(data.rows) // (_ROWS_PER_PROTOTYPE_AND_EXCHANGE * total), 2)
+    rounds = min(earned, round(most))
+    annealed = round(rounds * (most / 4 - 1))
+    return Exchanges(rounds - annealed, annealed)

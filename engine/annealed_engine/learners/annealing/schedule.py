@@ -52,9 +52,10 @@ CENTROID_START = Iterations(cross_entropy=0, per_temperature=25)
 class Exchanges(NamedTuple):
     """The stages that move units: each adds some, descends, and prunes as many."""
 
-    rounds: int = 0
-    are_annealed: bool = False
-    """Whether they come at a temperature, or already under cross-entropy."""
+    early: int = 0
+    """The rounds under cross-entropy."""
+    annealed: int = 0
+    """Those at a temperature."""
 
 
 def from_clusters(class_count: int) -> Schedule:
@@ -84,14 +85,13 @@ def cool(temperatures: list[float], iterations: Iterations) -> list[Stage]:
 
 
 def plan(schedule: Schedule | None, iterations: Iterations, exchanges: Exchanges) -> list[Stage]:
-    """Cross-entropy, if it has iterations, then each temperature; exchanges follow one of them."""
+    """Cross-entropy, if it has iterations, then each temperature, with the exchanges among them."""
     stages = [Stage(None, iterations.cross_entropy)] if iterations.cross_entropy else []
     stages += cool(betas(schedule) if schedule else [], iterations)
-    if not exchanges.rounds:
-        return stages
-    place = 0
-    if exchanges.are_annealed or not iterations.cross_entropy:
-        cold = (n for n, stage in enumerate(stages) if (stage.beta or 0) >= _EXCHANGE_BETA)
-        place = next(cold, len(stages) - 1)
-    exchange = Stage(stages[place].beta, _EXCHANGE_ITERATIONS, _EXCHANGE_RATE_FACTOR, exchange=True)
-    return [*stages[: place + 1], *[exchange] * exchanges.rounds, *stages[place + 1 :]]
+    cold = (n for n, stage in enumerate(stages) if (stage.beta or 0) >= _EXCHANGE_BETA)
+    later = next(cold, len(stages) - 1)
+    first = 0 if iterations.cross_entropy else later
+    for place, rounds in ((later, exchanges.annealed), (first, exchanges.early)):
+        exchange = Stage(stages[place].beta, _EXCHANGE_ITERATIONS, _EXCHANGE_RATE_FACTOR, True)
+        stages[place + 1 : place + 1] = [exchange] * rounds
+    return stages
