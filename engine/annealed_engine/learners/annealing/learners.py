@@ -262,7 +262,7 @@ class MlpLearner(_AnnealedLearner[MlpOptions]):
     _size_factor = 2.0
 
     def _defaults(self, options: MlpOptions, problem: Problem) -> dict[str, Any]:
-        usual = 2 ** round(math.log2(len(problem.labels)) / 2)
+        usual = 8 * round(math.sqrt(len(problem.labels)) / 8)
         return {
             "units": min(max(usual, 8), 128, self._size_range(problem)[1]),
             "activation": "relu",
