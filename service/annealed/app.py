@@ -23,7 +23,6 @@ from annealed.jobs.schemas import merge_results
 from annealed.keys import routes as keys
 from annealed.keys.access import Access, describe_access
 from annealed.keys.cross_origin import CrossOrigin
-from annealed.keys.model_limit import ModelLimit
 from annealed.keys.roles import required_role
 from annealed.models import decision_routes
 from annealed.models import routes as models
@@ -75,8 +74,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
     app: ASGIApp = PublicLocations(api, runtime.settings.root_path)
     app = PredictFastPath(app, runtime, api.state.catalogue, api.state.recorder)
     app = BodyLimit(app, runtime.settings)
-    app = ModelLimit(app, runtime.snapshots, api.state.catalogue.name_of, unknown_model)
-    app = access = Access(app, runtime)
+    app = access = Access(app, runtime, api.state.catalogue.name_of, unknown_model)
     app = RequestLog(app, lambda method, path: required_role(method, path) in (None, "predict"))
     if origins := runtime.settings.cors_origins:
         app = CrossOrigin(app, origins, access.is_locked)

@@ -9,7 +9,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from annealed.app import create_api
-from annealed.keys.service import admit_configured_key, load_keyring
+from annealed.keys.service import load_keyring, store_configured_key
 from annealed.keys.tokens import digest
 from annealed.settings import Settings
 from annealed.store.backend import Backend
@@ -147,7 +147,7 @@ def test_a_new_configured_key_replaces_the_one_before(tmp_path):
     def start(key):
         backend = Backend(Settings(data_dir=tmp_path, api_key=key))
         migrate(backend.database)
-        admit_configured_key(backend)
+        store_configured_key(backend)
         with backend.database.read() as session:
             keyring = load_keyring(session)
         assert keyring.is_locked == bool(keyring.grants)

@@ -2,17 +2,21 @@
 
 It leaves in the request's scope the caller's `role` and, if there are keys, the `Grant` as `key`
 and the `models` that it is held to.
+
+A key that is held to some models gets this layer's 404 for any other reference, whether or not that
+model exists. So neither the answer, nor the order of a route's own checks, nor the time taken tells
+the two apart.
 """
 
 import re
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from annealed.errors import Forbidden, ServiceError, Unauthorized
+from annealed.errors import Forbidden, NotFound, ServiceError, Unauthorized
 from annealed.keys.roles import RANK, Role, required_role
 from annealed.keys.service import Keyring, load_keyring
 from annealed.keys.tokens import digest
@@ -20,11 +24,21 @@ from annealed.web.problems import problem_response
 from annealed.web.runtime import Runtime
 
 LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?")
+MODEL_PATH = re.compile(r"/v1/models/([^/]+)|/v2/models/([^/]+)(?:/versions/([^/]+))?")
 
 
 class Access:
-    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        runtime: Runtime,
+        name_of: Callable[[str], str],
+        unknown_model: Callable[[str], NotFound],
+    ) -> None:
+        """`name_of` gives the model name that a reference stands under."""
         self._app = app
+        self._name_of = name_of
+        self._unknown_model = unknown_model
         self._snapshots = runtime.snapshots
         self._keyring = runtime.snapshots.register(load_keyring)
         self._has_configured_key = runtime.settings.api_key is not None
@@ -40,7 +54,7 @@ class Access:
         return self._reconsider(scope, receive, send)
 
     async def _reconsider(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._snapshots.refresh_on_miss()  # another process may have just made the key
+        await self._snapshots.refresh_on_miss()  # another process may have just made the key or id
         refusal = self._find_refusal(scope)
         answer = self._app if refusal is None else problem_response(refusal, scope["path"])
         await answer(scope, receive, send)
@@ -53,7 +67,14 @@ class Access:
         needed = required_role(scope["method"], scope["path"])
         if needed is None:
             return None
-        return _check_key(scope, self._keyring.value, headers.get(b"authorization", b""), needed)
+        refusal = _check_key(scope, self._keyring.value, headers.get(b"authorization", b""), needed)
+        return refusal or self._check_model(scope)
+
+    def _check_model(self, scope: Scope) -> NotFound | None:
+        if scope["models"] is None or (found := MODEL_PATH.match(scope["path"])) is None:
+            return None
+        ref = "@".join(filter(None, found.groups()))
+        return None if self._name_of(ref) in scope["models"] else self._unknown_model(ref)
 
 
 def _check_key(

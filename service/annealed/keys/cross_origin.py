@@ -13,7 +13,7 @@ EXPOSED_HEADERS = (
     "WWW-Authenticate",
     "X-Request-ID",
 )
-PREFLIGHT_LIFE_S = 7200
+PREFLIGHT_MAX_AGE_S = 7200
 """The longest that Chromium keeps the answer to a preflight request."""
 
 
@@ -27,7 +27,7 @@ class CrossOrigin:
             allow_methods=["*"],
             allow_headers=["*"],
             expose_headers=EXPOSED_HEADERS,
-            max_age=PREFLIGHT_LIFE_S,
+            max_age=PREFLIGHT_MAX_AGE_S,
         )
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:

@@ -22,7 +22,7 @@ def may_see_rows(scope: Mapping[str, Any]) -> bool:
 
 @lru_cache(maxsize=256)
 def required_role(method: str, path: str) -> Role | None:
-    """`None` for health and the static pages. A path that is not named here needs `train`."""
+    """The least role for a call: `None` for health and the static pages, and `train` by default."""
     if _PREDICTING.fullmatch(path) or (method == "GET" and _DESCRIBING_MODELS.fullmatch(path)):
         return "predict"
     if _PUBLIC.fullmatch(path):

@@ -8,6 +8,7 @@ from annealed.store.database import now
 from annealed.store.names import Name
 
 MAX_MODELS = 1000
+"""Every HTTP process keeps every key's list in memory."""
 
 
 class KeyRequest(BaseModel):

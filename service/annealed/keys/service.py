@@ -8,17 +8,30 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from annealed.errors import Conflict, NotFound
-from annealed.keys.grants import Grant
+from annealed.keys.roles import Role
 from annealed.keys.schemas import IssuedKey, Key, KeyRequest
 from annealed.keys.tables import KeyRow
-from annealed.keys.tokens import MARK, digest, new_token
+from annealed.keys.tokens import TOKEN_START, digest, new_token
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed, now
 from annealed.store.pagination import Page, Paging, paginate
 
 log = structlog.get_logger()
-PREFIX_LENGTH = len(MARK) + 6
+PREFIX_LENGTH = len(TOKEN_START) + 6
 """Kept in the clear: enough of a key to tell it from the others, and too little to guess it by."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """What a key allows its holder."""
+
+    id: str
+    name: str
+    role: Role
+    models: frozenset[str] | None
+    """The only model names that it may see, if it is held to some."""
+    expires_at: float
+    """In seconds since the epoch."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +54,7 @@ def _grant(row: KeyRow) -> Grant:
     return Grant(row.id, row.name, row.role, models, expires_at)
 
 
-def admit_configured_key(backend: Backend) -> None:
+def store_configured_key(backend: Backend) -> None:
     """Store `ANNEALED_API_KEY` as an admin key, in place of the variable's earlier values."""
     if backend.settings.api_key is None:
         return

@@ -3,12 +3,12 @@
 import secrets
 from hashlib import sha256
 
-MARK = "ank_"
+TOKEN_START = "ank_"
 """Begins every issued key, so that logs and secret scanners can recognise one."""
 
 
 def new_token() -> str:
-    return MARK + secrets.token_hex(24)
+    return TOKEN_START + secrets.token_hex(24)
 
 
 def digest(token: bytes) -> str:

@@ -120,13 +120,13 @@ def _list_drivers(settings: Settings) -> list[str]:
 
 
 def _prepare_store(settings: Settings) -> None:
-    from annealed.keys.service import admit_configured_key
+    from annealed.keys.service import store_configured_key
     from annealed.store.backend import Backend
     from annealed.store.migration import prepare
 
     with closing(Backend(settings)) as backend:
         prepare(backend)
-        admit_configured_key(backend)
+        store_configured_key(backend)
 
 
 def _is_sqlite_blocked(settings: Settings) -> bool:
