@@ -61,9 +61,8 @@ class Comparison:
         self._weights = _read_row_weights(study, source)
 
     def decide(self, incumbent: Classifier | None, ref: str, promote: Promote) -> Verdict:
-        """`ref` names the incumbent. Only a metric that was asked for decides alone."""
-        asked = promote.metric
-        candidate, metric = self._candidate, asked or _optimised_metric(self._study)
+        """Whether the candidate takes the alias from the incumbent, which `ref` names."""
+        candidate, metric = self._candidate, promote.metric or _optimised_metric(self._study)
         own, _ = evaluate(candidate, self._source, None, self._check_cancelled, self._skipped)
         if own["unknown_class_rows"] == own["rows"]:
             # With labels spelt another way both versions get every row wrong, which is not a tie.
@@ -71,14 +70,14 @@ class Comparison:
             raise Invalid("promotion_classes_differ", detail)
         stored_costs = candidate.decision.costs if candidate.decision else None
         ours, costs = own, candidate.settings.costs if stored_costs is None else stored_costs
-        by_class = asked is None and metric == "mean_cost" and candidate.settings.class_weight
+        by_class = not promote.metric and metric == "mean_cost" and candidate.settings.class_weight
         if is_reweighted := by_class and stored_costs is None:
             costs = _weighted_costs(self._study)
         if is_reweighted or self._weights is not None or own["abstained_rows"]:
-            ours = self._measure(self._judged_alike(candidate, costs), self._skipped)
+            ours = self._measure(self._on_candidates_terms(candidate, costs), self._skipped)
         if incumbent is None:
             return Verdict(True, "No version had the alias.", metric, ours[metric], None, own)
-        incumbent = self._judged_alike(incumbent, costs)
+        incumbent = self._on_candidates_terms(incumbent, costs)
         theirs = self._measure(incumbent, self._skipped)
 
         # Only the error counts in full the rows whose class a model does not know.
@@ -96,22 +95,26 @@ class Comparison:
         )
         if gain >= 0 and not wins:
             reason += f" But it gains less than the min_gain of {promote.min_gain:g}."
-        if wins and asked is None:
-            if set(candidate.classes) != set(incumbent.classes):
-                ours, theirs = self._measure_on_shared_classes(candidate, incumbent)
-            is_out_of_reach = candidate.decision and candidate.decision.goal_met is False
-            flaw = "its goal is out of reach" if is_out_of_reach else None
-            if flaw := flaw or _find_clear_loss(ours, theirs):
-                wins = False
-                reason += f" But {flaw}. To go by one metric alone, give promote.metric."
+        if wins and not promote.metric and (flaw := self._find_flaw(incumbent, ours, theirs)):
+            wins = False
+            reason += f" But {flaw}. To go by one metric alone, give promote.metric."
         return Verdict(wins, reason, metric, new, old, own)
 
+    def _find_flaw(self, incumbent: Classifier, ours: Json, theirs: Json) -> str | None:
+        """Why a candidate that wins by its metric should lose all the same, if it should."""
+        candidate = self._candidate
+        if candidate.decision and candidate.decision.goal_met is False:
+            return "its goal is out of reach"
+        if set(candidate.classes) != set(incumbent.classes):
+            ours, theirs = self._measure_on_shared_classes(candidate, incumbent)
+        return _find_clear_loss(ours, theirs)
+
     def _measure(self, classifier: Classifier, skipped: Flags) -> Json:
-        """With a label for every row, or a version could win by abstaining on the hard ones."""
+        """Its metrics without abstention, or a version could win by passing over the hard rows."""
         firm, weights = without_abstention(None), self._weights
         return evaluate(classifier, self._source, firm, self._check_cancelled, skipped, weights)[0]
 
-    def _judged_alike(self, classifier: Classifier, costs: Costs | None) -> Classifier:
+    def _on_candidates_terms(self, classifier: Classifier, costs: Costs | None) -> Classifier:
         """The classifier, deciding as it does today but measured on the candidate's terms."""
         known, candidate = set(classifier.classes), self._candidate
         known_costs = {

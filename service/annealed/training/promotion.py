@@ -15,7 +15,7 @@ from annealed.models.schemas import Json, Promote
 from annealed.models.tables import ModelRow
 from annealed.store.backend import Backend
 from annealed.training.comparison import Comparison, Verdict
-from annealed.training.seen import cases_of, find_logged, origins_of, refuse_upload
+from annealed.training.seen import cases_of, find_logged, origins_of, refuse_if_seen
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import match_names, quote
@@ -32,6 +32,8 @@ class AliasMoved(Exception):
 
 @dataclass(frozen=True)
 class Promotion:
+    """A comparison that has been made, and is yet to be applied."""
+
     promote: Promote
     holder: ModelRow | None
     """The version that had the alias."""
@@ -59,12 +61,12 @@ class Promotion:
             "reason": verdict.reason,
             "dataset_id": dataset_id,
             "metric": verdict.metric,
-            "candidate": _side(candidate, verdict.candidate_value),
-            "incumbent": holder and _side(holder, verdict.incumbent_value),
+            "candidate": _describe_version(candidate, verdict.candidate_value),
+            "incumbent": holder and _describe_version(holder, verdict.incumbent_value),
         }
 
 
-def _side(row: ModelRow, value: float | None) -> Json:
+def _describe_version(row: ModelRow, value: float | None) -> Json:
     return {"model_id": row.id, "version": row.version, "value": value}
 
 
@@ -80,7 +82,7 @@ def check(
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
         aliases.refuse_lookalike(session, name, promote.alias)
-        refuse_upload(dataset, origins_of(session, seen), "the new version would be")
+        refuse_if_seen(dataset, origins_of(session, seen), "the new version would be")
         holder = aliases.find_holder(session, name, promote.alias)
     find_logged(backend, dataset, cases_of(backend, seen), holder)
     source = datasets.open_source(backend, dataset)
@@ -102,7 +104,7 @@ def compare(
     trained: Cases,
     check_cancelled: Callable[[], None],
 ) -> Promotion:
-    """`trained` are the logged rows that the candidate has seen."""
+    """Compare a candidate with the alias's holder. `trained` are the logged rows that it saw."""
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
         holder = aliases.find_holder(session, name, promote.alias)
@@ -135,7 +137,7 @@ def _describe_skipped(leaked: Flags, logged: Flags) -> str:
 
 
 def _check_holder(holder: ModelRow, dataset: DatasetRow, target: str) -> None:
-    refuse_upload(dataset, holder.origins, f"{holder.ref} was")
+    refuse_if_seen(dataset, holder.origins, f"{holder.ref} was")
     predicted = holder.description["target"]
     if not match_names([predicted], [target]):
         raise Invalid(

@@ -1,6 +1,5 @@
 """The end of a training job: its outcome becomes a version, and perhaps takes an alias."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -10,41 +9,34 @@ from annealed.jobs.attempt import Attempt, wait_out_outages
 from annealed.jobs.tables import JobRow
 from annealed.models import effects, held_out, medians, service
 from annealed.models.history import Cause
-from annealed.models.schemas import Json, Promote
+from annealed.models.schemas import Json
 from annealed.training import promotion
-from annealed.training.seen import as_side_files, cases_of, origins_of
+from annealed.training.left_out import warn_of_left_out
+from annealed.training.schemas import StoredTraining
+from annealed.training.seen import as_side_files, cases_of, list_seen, origins_of
 from annealed_engine.errors import Notice
 from annealed_engine.selection.study import Study
 from annealed_engine.training import Outcome
 
 
-def publish(
-    attempt: Attempt,
-    study: Study,
-    outcome: Outcome,
-    *,
-    name: str,
-    seen: Sequence[str],
-    promote: Promote | None,
-    reason: str | None,
-) -> None:
-    """Register the model and end the job.
-
-    `seen` holds the id of the dataset trained on, then that of any validated on.
-    """
-    backend, classifier = attempt.backend, outcome.classifier
+def publish(attempt: Attempt, request: StoredTraining, study: Study, outcome: Outcome) -> None:
+    """Register the model and end the job."""
+    assert request.model_name is not None, "settled at submission"
+    name, promote, classifier = request.model_name, request.promote, outcome.classifier
+    backend, seen = attempt.backend, list_seen(request.dataset_id, study.settings)
+    notices = warn_of_left_out(request.left_out) + outcome.notices
 
     def commit(session: Session, compared: promotion.Promotion | None = None) -> Json:
-        cause = Cause(session.get_one(JobRow, attempt.job_id).key_id, reason)
+        cause = Cause(session.get_one(JobRow, attempt.job_id).key_id, request.reason)
         row = saved.register(
             session,
             name,
             "trained",
             cause,
             metrics=outcome.metrics,
-            notices=outcome.notices,
+            notices=notices,
             origins=origins_of(session, seen),
-            dataset_id=seen[0],
+            dataset_id=request.dataset_id,
             job_id=attempt.job_id,
         )
         result: Json = {"model_id": row.id, "name": row.name, "version": row.version}
@@ -54,14 +46,14 @@ def publish(
 
     with ExitStack() as stack:
         trained = wait_out_outages(partial(cases_of, backend, seen), attempt.check_cancelled)
-        beside = held_out.as_side_files(outcome.predictions)
-        beside |= effects.as_side_files(outcome.effects)
-        beside |= medians.as_side_files(outcome.medians)
-        beside |= as_side_files(trained)
-        save = partial(service.saving, backend, classifier, outcome.trace, beside)
+        side_files = held_out.as_side_files(outcome.predictions)
+        side_files |= effects.as_side_files(outcome.effects)
+        side_files |= medians.as_side_files(outcome.medians)
+        side_files |= as_side_files(trained)
+        save = partial(service.saving, backend, classifier, outcome.trace, side_files)
         saved = wait_out_outages(lambda: stack.enter_context(save()), attempt.check_cancelled)
         if promote is None:
-            return attempt.succeed(commit, outcome.notices)
+            return attempt.succeed(commit, notices)
         while True:
             compare = partial(
                 promotion.compare,
@@ -76,6 +68,6 @@ def publish(
             compared = wait_out_outages(compare, attempt.check_cancelled)
             verdict = compared.verdict
             kept = Notice("not_promoted", f"{name}@{promote.alias} stays. {verdict.reason}")
-            notices = [*outcome.notices] if verdict.wins else [*outcome.notices, kept]
+            told = notices if verdict.wins else [*notices, kept]
             with suppress(promotion.AliasMoved):
-                return attempt.succeed(partial(commit, compared=compared), notices)
+                return attempt.succeed(partial(commit, compared=compared), told)

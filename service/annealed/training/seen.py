@@ -18,8 +18,15 @@ from annealed.models import side_files
 from annealed.models.tables import ModelRow
 from annealed.store.backend import Backend
 from annealed_engine.numerics.arrays import Flags
+from annealed_engine.settings import TrainingSettings
 
 _SIDE_FILE = "cases"
+
+
+def list_seen(dataset_id: str, settings: TrainingSettings) -> list[str]:
+    """The dataset to train on, then any to validate on."""
+    second = settings.validation.dataset_id
+    return [dataset_id] if second is None else [dataset_id, second]
 
 
 def origins_of(session: Session, dataset_ids: Iterable[str]) -> set[str]:
@@ -33,11 +40,12 @@ def cases_of(backend: Backend, dataset_ids: Iterable[str]) -> Cases:
 
 
 def as_side_files(trained: Cases) -> dict[str, bytes]:
-    """A version keeps its cases itself, since it outlives its datasets and the log."""
+    """The cases as a side file, since a version outlives its datasets and the log."""
     return {_SIDE_FILE: cases.dump(trained)} if len(trained) else {}
 
 
-def refuse_upload(dataset: DatasetRow, origins: Iterable[str], subject: str) -> None:
+def refuse_if_seen(dataset: DatasetRow, origins: Iterable[str], subject: str) -> None:
+    """Refuse a dataset that has rows of any of these uploads."""
     if not set(origins).isdisjoint(dataset.origins):
         raise _refusal(f"{subject} trained or validated on rows of this dataset")
 

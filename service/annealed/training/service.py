@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from pydantic import ValidationError
+from sqlalchemy.orm import Session
 
 from annealed.datasets import service as datasets
 from annealed.datasets.embeddings import StoredEmbeddings
@@ -17,12 +18,14 @@ from annealed.models.names import name_from
 from annealed.models.tables import ModelRow
 from annealed.models.targets import choose_name, reserve_name
 from annealed.store.backend import Backend, current_backend
-from annealed.training import promotion, unlogged
+from annealed.training import promotion
+from annealed.training.left_out import drop_unlogged
 from annealed.training.schemas import StoredTraining, TrainingRequest
+from annealed.training.seen import list_seen
 from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.columns.table import TableSource
 from annealed_engine.numerics.arrays import Allocate
 from annealed_engine.selection.encoders import Offer
+from annealed_engine.sentences.encoder import SentenceEncoder
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, check
 
@@ -34,16 +37,18 @@ def plan_job(request: TrainingRequest) -> NewJob:
         dataset = datasets.find(session, request.dataset_id)
         like_row = None if request.like is None else models.find(session, request.like)
         added = encoders.list_all(session)
-    like = None if like_row is None else models.load_classifier(backend, like_row)
+    like = like_row and models.load_classifier(backend, like_row)
     settings, left_out = _choose_settings(request, like, dataset)
     default_name = like_row.name if like_row else name_from(dataset.name)
     seen = list_seen(dataset.id, settings)
-    if like_row is not None and "validation" not in request.changes:
-        _require_inherited_dataset(backend, like_row, settings.validation.dataset_id)
+    with backend.database.read() as session:
+        if like_row is not None and "validation" not in request.changes:
+            _require_inherited_dataset(session, like_row, settings.validation.dataset_id)
+        seen_rows = [datasets.find(session, each) for each in seen]
 
-    source, *second = _open_sources(backend, seen)
+    source, *second = (datasets.open_source(backend, row) for row in seen_rows)
     datasets.check_class_count(source, settings.target, backend.settings)
-    offer = Offer({row.name: encoders.open_encoder(backend, row) for row in added})
+    offer = Offer(_open_encoders(backend, added))
     study = check(
         source, settings, validation_source=next(iter(second), None), like=like, offer=offer
     )
@@ -73,34 +78,23 @@ def plan_job(request: TrainingRequest) -> NewJob:
 
 def open_study(backend: Backend, request: StoredTraining, allocate: Allocate) -> Study:
     settings = TrainingSettings.model_validate(request.changes)
-    like = None
-    if request.like is not None:
-        with backend.database.read() as session:
-            like_row = models.find(session, request.like)
-        like = models.load_classifier(backend, like_row)
-    seen = list_seen(request.dataset_id, settings)
-    source, *second = _open_sources(backend, seen)
+    with backend.database.read() as session:
+        like_row = None if request.like is None else models.find(session, request.like)
+        seen = [datasets.find(session, each) for each in list_seen(request.dataset_id, settings)]
+        offered = [encoders.find(session, each) for each in request.encoder_ids]
+    source, *second = (datasets.open_source(backend, row) for row in seen)
     return Study(
         source,
         settings,
         validation_source=next(iter(second), None),
-        like=like,
+        like=like_row and models.load_classifier(backend, like_row),
         allocate=allocate,
-        offer=_open_offer(backend, request.encoder_ids, seen),
+        offer=Offer(_open_encoders(backend, offered), StoredEmbeddings(backend, seen)),
     )
 
 
-def _open_offer(backend: Backend, encoder_ids: Sequence[str], dataset_ids: list[str]) -> Offer:
-    with backend.database.read() as session:
-        rows = [encoders.find(session, encoder_id) for encoder_id in encoder_ids]
-        store = StoredEmbeddings(backend, [datasets.find(session, each) for each in dataset_ids])
-    return Offer({row.name: encoders.open_encoder(backend, row) for row in rows}, store)
-
-
-def list_seen(dataset_id: str, settings: TrainingSettings) -> list[str]:
-    """The dataset to train on, then any to validate on."""
-    second = settings.validation.dataset_id
-    return [dataset_id] if second is None else [dataset_id, second]
+def _open_encoders(backend: Backend, rows: Sequence[EncoderRow]) -> dict[str, SentenceEncoder]:
+    return {row.name: encoders.open_encoder(backend, row) for row in rows}
 
 
 def _choose_settings(
@@ -109,7 +103,7 @@ def _choose_settings(
     """The job's settings, and which of those of `like` were left out."""
     if like is None:
         return TrainingSettings.model_validate(request.changes), []
-    changes, left_out = unlogged.leave_out(like.settings, request.changes, dataset)
+    changes, left_out = drop_unlogged(like.settings, request.changes, dataset)
     try:
         return like.settings.overruled_by(changes), left_out
     except ValidationError as error:
@@ -117,19 +111,10 @@ def _choose_settings(
         raise Invalid("invalid_request", f"like: with that model's settings, {reason}.") from None
 
 
-def _require_inherited_dataset(
-    backend: Backend, like_row: ModelRow, dataset_id: str | None
-) -> None:
-    with backend.database.read() as session:
-        if dataset_id is not None and session.get(DatasetRow, dataset_id) is None:
-            raise Invalid(
-                "invalid_request",
-                f"like: {like_row.ref} was validated on the dataset {dataset_id}, which is not "
-                "here. Give validation anew.",
-            )
-
-
-def _open_sources(backend: Backend, dataset_ids: list[str]) -> list[TableSource]:
-    with backend.database.read() as session:
-        rows = [datasets.find(session, dataset_id) for dataset_id in dataset_ids]
-    return [datasets.open_source(backend, row) for row in rows]
+def _require_inherited_dataset(session: Session, like: ModelRow, dataset_id: str | None) -> None:
+    if dataset_id is not None and session.get(DatasetRow, dataset_id) is None:
+        raise Invalid(
+            "invalid_request",
+            f"like: {like.ref} was validated on the dataset {dataset_id}, which is not here. "
+            "Give validation anew.",
+        )

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 
 from annealed.cluster.lending import Round, preparing_a_helper
 from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind, PieceRunner
 from annealed.store.backend import Backend
-from annealed.training import unlogged
 from annealed.training.publishing import publish
 from annealed.training.schemas import StoredTraining, TrainingResult
-from annealed.training.service import list_seen, open_study
+from annealed.training.service import open_study
 from annealed_engine import training
 from annealed_engine.learners.base import Context
 from annealed_engine.numerics.arrays import Allocate
@@ -35,16 +33,7 @@ def train(attempt: Attempt, request: StoredTraining) -> None:
             save_checkpoint=attempt.offer_checkpoint,
             count_threads=attempt.count_threads,
         )
-    assert request.model_name is not None, "settled at submission"
-    publish(
-        attempt,
-        study,
-        replace(outcome, notices=unlogged.warn(request.left_out) + outcome.notices),
-        name=request.model_name,
-        seen=list_seen(request.dataset_id, study.settings),
-        promote=request.promote,
-        reason=request.reason,
-    )
+    publish(attempt, request, study, outcome)
 
 
 def _is_worth_reading_ahead(study: Study) -> bool:

@@ -9,10 +9,10 @@ from annealed_engine.errors import Notice
 from annealed_engine.settings import TrainingSettings
 
 
-def leave_out(
+def drop_unlogged(
     inherited: TrainingSettings, changes: dict[str, Any], dataset: DatasetRow
 ) -> tuple[dict[str, Any], list[str]]:
-    """A request's changes, with more that drop such settings, and a phrase for each of those."""
+    """Add to a request's changes those that drop such settings, and name each that is dropped."""
     if dataset.cases_key is None:
         return changes, []
     offered = [column["name"] for column in dataset.columns]
@@ -40,7 +40,7 @@ def leave_out(
     return own | changes, left_out
 
 
-def warn(left_out: Sequence[str]) -> list[Notice]:
+def warn_of_left_out(left_out: Sequence[str]) -> list[Notice]:
     detail = (
         f"Unlike the model in `like`, this one was trained without {' and '.join(left_out)}, "
         "since a log keeps only the columns that a model reads."
