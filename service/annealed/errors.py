@@ -76,7 +76,7 @@ class Unavailable(ServiceError):
     headers: ClassVar = {"Retry-After": "1"}
 
 
-class Refused(Unavailable):
+class Denied(Unavailable):
     """The database or the storage answers, but denies the service. Only an operator can mend it."""
 
     headers: ClassVar = {}

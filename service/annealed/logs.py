@@ -101,6 +101,7 @@ def format_exception(error: BaseException) -> str:
 
 
 def _headline(error: BaseException) -> str:
+    """An error's type, and the first line of its message if that cannot quote a cell."""
     kind = type(error)
     name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
     # These describe the machine and not the data. Every SQL driver has an OperationalError.

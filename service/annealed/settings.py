@@ -19,6 +19,7 @@ PoolName = Literal["uploads", "quick", "predictions"]
 """Each HTTP process has these pools, so that no short call or prediction waits for an upload."""
 
 MAX_DEFAULT_WORKERS = 8
+"""Each costs memory and a connection while idle, and a job with free cores uses threads."""
 WORKERS_MEMORY_SHARE = 0.8
 """The rest is for the HTTP processes, their pools and their caches of models."""
 SERVICE_MEMORY_BYTES = 448 * MEBIBYTE
@@ -41,8 +42,8 @@ def _count_workers() -> int:
     return max(1, min(count_cores(), affordable, MAX_DEFAULT_WORKERS))
 
 
-def _as_browsers_send(origin: str) -> str:
-    """An origin in lower case, with no default port and no final slash."""
+def _normalise_origin(origin: str) -> str:
+    """An origin as browsers send it: in lower case, with no default port and no final slash."""
     found = _ORIGIN.fullmatch(origin.lower())
     if found is None:
         raise ValueError(
@@ -138,7 +139,7 @@ class Settings(BaseSettings):
     @classmethod
     def _origins(cls, given: str | Iterable[str]) -> list[str]:
         listed = given.replace(",", " ").split() if isinstance(given, str) else given
-        return list(map(_as_browsers_send, listed))
+        return list(map(_normalise_origin, listed))
 
     @field_validator("scheduler")
     @classmethod

@@ -6,7 +6,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from annealed.errors import Refused
+from annealed.errors import Denied
 from annealed.settings import Settings
 from annealed.store.backend import Backend
 from annealed.store.migration import prepare
@@ -62,19 +62,19 @@ def test_a_role_needs_no_create_once_the_tables_exist_but_must_be_able_to_write(
     start(owner_url, tmp_path)
 
     execute(owner_url, f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {name}")
-    with pytest.raises(Refused, match="permission denied for table"):
+    with pytest.raises(Denied, match="permission denied for table"):
         start(url, tmp_path)
 
     execute(owner_url, f"GRANT INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {name}")
     start(url, tmp_path)
 
     execute(owner_url, f"ALTER ROLE {name} SET default_transaction_read_only = on")
-    with pytest.raises(Refused, match="read-only"):
+    with pytest.raises(Denied, match="read-only"):
         start(url, tmp_path)
 
 
 def test_a_refused_login_is_named_at_once(postgres, tmp_path):
-    with pytest.raises(Refused, match="password authentication failed"):
+    with pytest.raises(Denied, match="password authentication failed"):
         start(postgres.url("postgres").replace(postgres.password, "wrong"), tmp_path)
-    with pytest.raises(Refused, match='database "absent" does not exist'):
+    with pytest.raises(Denied, match='database "absent" does not exist'):
         start(postgres.url("absent"), tmp_path)

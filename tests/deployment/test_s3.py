@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from annealed.cluster.certificates import write_certificates
-from annealed.errors import NotFound, Refused, Unavailable
+from annealed.errors import Denied, NotFound, Unavailable
 from annealed.settings import MEBIBYTE, Settings
 from annealed.store import backup
 from annealed.store.backend import Backend
@@ -136,7 +136,7 @@ def test_the_check_for_readiness_stores_nothing_and_sees_a_key_that_may_only_rea
 
     for name, value in s3.read_only.items():
         monkeypatch.setenv(name, value)
-    with pytest.raises(Refused, match="PutObject"):
+    with pytest.raises(Denied, match="PutObject"):
         Bucket(place.root).check()
 
 
@@ -145,7 +145,7 @@ def test_the_check_for_readiness_stores_nothing_and_sees_a_key_that_may_only_rea
 )
 def test_each_permission_is_tried_at_the_start(backend, proxy, method, named):
     proxy.fail(Request.refuse, lambda r: r.command == method and r.path.endswith("/probe"))
-    with pytest.raises(Refused, match=named):
+    with pytest.raises(Denied, match=named):
         prepare(backend)
 
 
@@ -229,7 +229,7 @@ def test_a_backup_goes_on_past_a_file_whose_content_the_store_has_lost(backend, 
 
 
 def test_a_bucket_that_is_gone_or_misnamed_is_a_refusal(proxy):
-    with pytest.raises(Refused, match="NoSuchBucket"):
+    with pytest.raises(Denied, match="NoSuchBucket"):
         Bucket("absent").check()
-    with pytest.raises(Refused, match="ParamValidationError"):
+    with pytest.raises(Denied, match="ParamValidationError"):
         Bucket("not a name").prepare()

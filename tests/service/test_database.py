@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from annealed.errors import Invalid, Refused
+from annealed.errors import Denied, Invalid
 from annealed.jobs.tables import JobRow
 from annealed.settings import Settings
 from annealed.store.database import Database, Revision, microseconds_of, new_id, now
@@ -68,5 +68,5 @@ def test_ids_sort_by_time():
 
 def test_a_file_that_is_no_database_is_named_as_such(tmp_path):
     (tmp_path / "annealed.db").write_text("something else" * 100)
-    with pytest.raises(Refused, match="not a database"):
+    with pytest.raises(Denied, match="not a database"):
         Database(Settings(data_dir=tmp_path)).check()

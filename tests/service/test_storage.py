@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from annealed.errors import NotFound, Refused, Unavailable
+from annealed.errors import Denied, NotFound, Unavailable
 from annealed.store.database import now
 from annealed.store.storage import StoredFile, discard
 from tests.service.job_helpers import list_keys
@@ -89,5 +89,5 @@ def test_the_sweeper_takes_only_scratch_folders_that_nobody_holds(backend):
 
 @pytest.mark.parametrize("number", [errno.EACCES, errno.EROFS])
 def test_a_folder_that_takes_no_writes_is_a_refusal(backend, number):
-    with pytest.raises(Refused, match="mode and mount"), backend.storage.draft("things", ".bin"):
+    with pytest.raises(Denied, match="mode and mount"), backend.storage.draft("things", ".bin"):
         raise OSError(number, os.strerror(number))

@@ -52,7 +52,7 @@ def scheduler(
     with configured() as settings:
         from annealed.processes import launch
 
-        raise typer.Exit(0 if launch.schedule(settings, host, port) else 1)
+        raise typer.Exit(0 if launch.run_scheduler(settings, host, port) else 1)
 
 
 def worker(data_dir: DataDir = None, workers: Workers = None) -> None:
@@ -60,7 +60,7 @@ def worker(data_dir: DataDir = None, workers: Workers = None) -> None:
     with configured(data_dir=data_dir, workers=workers) as settings:
         from annealed.processes import launch
 
-        raise typer.Exit(0 if launch.work(settings) else 1)
+        raise typer.Exit(0 if launch.run_workers(settings) else 1)
 
 
 def migrate(data_dir: DataDir = None) -> None:

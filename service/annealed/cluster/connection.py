@@ -17,7 +17,7 @@ from annealed.settings import Settings
 log = structlog.get_logger()
 POLL_INTERVAL_S = 0.05
 """While waiting to connect to the scheduler. Short, since it adds to every start."""
-REFUSAL_PAUSE_S = 2
+RECONNECT_PAUSE_S = 2
 """After any other failure to connect, which is logged each time and unlikely to pass soon."""
 CONNECT_TIMEOUT_S = 30
 FORGET_INTERVAL_S = 1
@@ -99,7 +99,7 @@ async def await_scheduler(settings: Settings) -> str:
             if not is_starting or time.monotonic() > warn_at:
                 log.warning("waiting for the scheduler", address=settings.scheduler, cause=error)
                 warn_at = time.monotonic() + CONNECT_TIMEOUT_S
-            await asyncio.sleep(POLL_INTERVAL_S if is_starting else REFUSAL_PAUSE_S)
+            await asyncio.sleep(POLL_INTERVAL_S if is_starting else RECONNECT_PAUSE_S)
         else:
             own_host: str = writer.get_extra_info("sockname")[0]
             writer.close()

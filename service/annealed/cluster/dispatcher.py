@@ -57,7 +57,7 @@ class Dispatcher:
                 await self._client
             except Exception:
                 log.warning("the scheduler refused the connection", exc_info=True)
-                await asyncio.sleep(connection.REFUSAL_PAUSE_S)
+                await asyncio.sleep(connection.RECONNECT_PAUSE_S)
 
     def list_ended(self) -> set[JobTask]:
         """Tasks that returned or raised. Those cut off with the connection may still be running."""

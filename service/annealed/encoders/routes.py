@@ -26,7 +26,9 @@ _TEXT = {"type": "string"}
     openapi_extra=describe_form(dict.fromkeys(EncoderFields.model_fields, _TEXT), ["name"]),
 )
 async def add_encoder(request: Request, response: Response, runtime: RuntimeDep) -> Encoder:
-    """`file` is a zip of an encoder's folder: an ONNX file, `tokenizer.json`, and any settings.
+    """Add an encoder.
+
+    `file` is a zip of an encoder's folder: an ONNX file, `tokenizer.json`, and any settings.
 
     `options` is JSON with any of `pooling`, `prefix` and `max_tokens`, which replace its own.
     """
@@ -49,5 +51,5 @@ def get_encoder(ref: Ref, runtime: RuntimeDep) -> Encoder:
 
 @router.delete("/{ref}", status_code=204, responses=responses(Conflict))
 def delete_encoder(ref: Ref, runtime: RuntimeDep) -> None:
-    """Unless a model or a job uses it."""
+    """Delete an encoder, unless a model or a job uses it."""
     service.delete(runtime, ref)

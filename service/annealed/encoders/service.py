@@ -26,7 +26,7 @@ from annealed_engine.sentences.reading import read_encoder
 
 
 def find(session: Session, ref: str) -> EncoderRow:
-    """By name or id."""
+    """The encoder with this name or id."""
     query = select(EncoderRow).where((EncoderRow.name == ref) | (EncoderRow.id == ref))
     if not ref.isprintable() or (row := session.scalar(query)) is None:
         raise NotFound("encoder_not_found", f"There is no encoder {quote(ref)}.")
@@ -57,7 +57,7 @@ def read_files(backend: Backend, card: Card) -> bytes:
 
 
 def record_uses(session: Session, model_id: str, cards: Iterable[Card]) -> None:
-    """Call this in the transaction that registers the model."""
+    """Note which encoders a model needs, in the transaction that registers it."""
     for card in cards:
         if (row := find_files(session, card)) is None:
             absent(card)
@@ -90,9 +90,9 @@ class SavedEncoder:
         return row
 
     def register_carried(self, session: Session) -> None:
-        """For an encoder that came in a model file: under its own name, if that is free."""
+        """Register an encoder that came in a model file, under its own name if that is free."""
         name = self.card.name
-        if is_id(name) or named(session, name):
+        if is_id(name) or _find_named(session, name):
             name = f"{name[:80]}-{self.card.digest[:12]}"
         if find_files(session, self.card) is None:
             self.register(session, name, "an imported model")
@@ -104,15 +104,15 @@ def saving(backend: Backend, encoder: SentenceEncoder) -> Iterator[SavedEncoder]
         yield SavedEncoder(encoder.card, draft)
 
 
-def named(session: Session, name: str) -> EncoderRow | None:
+def _find_named(session: Session, name: str) -> EncoderRow | None:
     return session.scalar(select(EncoderRow).filter_by(name=name))
 
 
 def add(backend: Backend, path: Path, fields: EncoderFields) -> Encoder:
-    """In the pool. Adding the same encoder under the same name again changes nothing."""
+    """Add an uploaded encoder, in the pool. Adding it again under its name changes nothing."""
     encoder, notices = read_encoder(path, fields.name, fields.options)
     with saving(backend, encoder) as saved, backend.database.write() as session:
-        if (row := named(session, fields.name)) is None:
+        if (row := _find_named(session, fields.name)) is None:
             row = saved.register(session, fields.name, fields.source, notices)
         elif Card.model_validate(row.card) != encoder.card:
             raise Conflict(

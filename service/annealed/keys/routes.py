@@ -24,7 +24,7 @@ async def create_key(request: KeyRequest, response: Response, runtime: RuntimeDe
 
 @router.get("")
 def list_keys(runtime: RuntimeDep, paging: PagingDep) -> Page[Key]:
-    """Newest first, revoked and expired ones included."""
+    """The keys, newest first, revoked and expired ones included."""
     return service.list_page(runtime, paging)
 
 
@@ -35,6 +35,6 @@ def get_key(key_id: str, runtime: RuntimeDep) -> Key:
 
 @router.delete("/{key_id}", status_code=204)
 async def revoke_key(key_id: str, runtime: RuntimeDep) -> None:
-    """Every replica refuses the key within a second. Revoking the last one opens nothing."""
+    """Revoke a key, on every replica within a second. Revoking the last one opens nothing."""
     await asyncio.to_thread(service.revoke, runtime, key_id)
     await runtime.snapshots.refresh()

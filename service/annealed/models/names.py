@@ -9,7 +9,7 @@ from pydantic import AfterValidator, StringConstraints
 
 from annealed.errors import NotFound
 from annealed.store.database import is_id
-from annealed.store.names import LONGEST_NAME, Name
+from annealed.store.names import MAX_NAME_LENGTH, Name
 from annealed_engine.columns.names import quote
 
 LATEST = "latest"
@@ -27,7 +27,7 @@ def _not_latest(alias: str) -> str:
 ModelName: TypeAlias = Name
 AliasName = Annotated[
     str,
-    StringConstraints(pattern="^[A-Za-z][A-Za-z0-9._-]*$", max_length=LONGEST_NAME),
+    StringConstraints(pattern="^[A-Za-z][A-Za-z0-9._-]*$", max_length=MAX_NAME_LENGTH),
     AfterValidator(_not_latest),
 ]
 
@@ -36,7 +36,7 @@ def name_from(title: str) -> str:
     """A model's name, made from a dataset's or a file's."""
     stem = unicodedata.normalize("NFKD", _FILE_SUFFIXES.sub("", title) or title).lower()
     letters = "".join(each for each in stem if not unicodedata.combining(each))
-    name = "-".join(re.findall("[a-z0-9_]+", letters)).lstrip("_-")[: LONGEST_NAME - 9]
+    name = "-".join(re.findall("[a-z0-9_]+", letters)).lstrip("_-")[: MAX_NAME_LENGTH - 9]
     if name and not is_id(name) and re.search(r"[^\W\x00-\x7f]", letters) is None:
         return name
     # Titles in other scripts must not all become versions of one name.
@@ -45,8 +45,8 @@ def name_from(title: str) -> str:
 
 def with_suffix(name: str, suffix: str) -> str:
     """`name-suffix`, with both cut short if that would be too long."""
-    suffix = suffix[: LONGEST_NAME // 2]
-    return f"{name[: LONGEST_NAME - len(suffix) - 1]}-{suffix}"
+    suffix = suffix[: MAX_NAME_LENGTH // 2]
+    return f"{name[: MAX_NAME_LENGTH - len(suffix) - 1]}-{suffix}"
 
 
 class Entry(NamedTuple):

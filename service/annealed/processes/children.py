@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 HEARTBEAT_INTERVAL_S = 0.5
+"""The supervisor listens once a second, and so hears at least one."""
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 DESCRIPTORS = "/proc/self/fd"
 

@@ -13,7 +13,7 @@ from typing import get_args
 
 from annealed.cluster import certificates
 from annealed.cluster.machine import make_slots
-from annealed.errors import DiskFull, Invalid, Refused, Unavailable
+from annealed.errors import Denied, DiskFull, Invalid, Unavailable
 from annealed.processes import readiness, sockets
 from annealed.processes.supervisor import Child, Supervisor
 from annealed.settings import PoolName, Settings
@@ -37,12 +37,13 @@ BLAS_THREADS = (
 
 
 def serve(settings: Settings) -> bool:
+    """Run the service until it stops, and say whether a signal stopped it."""
     if settings.scheduler is not None:
         _require_certificates(settings)
     sockets.raise_open_file_limit()
     with ExitStack() as stack:
         family, address = sockets.resolve_host(settings)
-        stack.enter_context(folders.occupied(settings.data_dir))
+        stack.enter_context(folders.locked_data_dir(settings.data_dir))
         listening = stack.enter_context(ExitStack())
         listeners = sockets.bind_listeners(settings, family, address, listening)
         settings = settings.model_copy(update={"port": listeners[0].getsockname()[1]})
@@ -69,13 +70,13 @@ def serve(settings: Settings) -> bool:
         return supervisor.run(children, on_stop=listening.close)
 
 
-def schedule(settings: Settings, host: str, port: int) -> bool:
+def run_scheduler(settings: Settings, host: str, port: int) -> bool:
     _require_certificates(settings)
     supervisor = Supervisor(settings, [SCHEDULER], is_blocked=lambda: False)
     return supervisor.run([_scheduler(settings, host, port)])
 
 
-def work(settings: Settings) -> bool:
+def run_workers(settings: Settings) -> bool:
     from annealed.store.backend import Backend
 
     if settings.scheduler is None:
@@ -87,9 +88,10 @@ def work(settings: Settings) -> bool:
             with backend.database.read() as session:
                 session.connection()
             backend.storage.place.prepare()
-        except Unavailable as fault:
-            if isinstance(fault, Refused):
-                raise
+        except Denied:
+            raise
+        except Unavailable:
+            pass
     with ExitStack() as stack:
         return _supervisor(settings, stack, WORKER).run(_workers(settings))
 
@@ -108,15 +110,10 @@ def _supervisor(settings: Settings, stack: ExitStack, *modules: str) -> Supervis
 
 def _list_drivers(settings: Settings) -> list[str]:
     database = settings.database_url.get_secret_value() if settings.database_url else ""
-    is_postgres = database.startswith("postgres")
-    return [
-        *(
-            ["psycopg", "sqlalchemy.dialects.postgresql"]
-            if is_postgres
-            else ["sqlalchemy.dialects.sqlite"]
-        ),
-        *(["s3fs"] if (settings.storage_url or "").startswith("s3://") else []),
-    ]
+    drivers = ["s3fs"] if (settings.storage_url or "").startswith("s3://") else []
+    if database.startswith("postgres"):
+        return ["psycopg", "sqlalchemy.dialects.postgresql", *drivers]
+    return ["sqlalchemy.dialects.sqlite", *drivers]
 
 
 def _prepare_store(settings: Settings) -> None:

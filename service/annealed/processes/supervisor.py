@@ -27,13 +27,14 @@ from annealed.processes.children import (
 from annealed.settings import Settings
 
 log = structlog.get_logger()
-FAILED = (1, 3)
+FAILURE_STATUSES = (1, 3)
 """The exit statuses of an uncaught exception, and of uvicorn when it cannot start."""
 STARTED_AFTER_S = 20
 """A child that fails sooner than this has failed to start."""
 MAX_FAILED_STARTS = 3
 """In a row. The service then stops, since a fault that persists is better seen than retried."""
 RESTART_PAUSE_S = 0.05
+"""Keeps a child that is killed again and again from taking a whole core."""
 FAILED_START_PAUSE_S = 1
 """Gives a passing cause time to clear before the few starts are used up."""
 STOP_MARGIN_S = 5
@@ -79,7 +80,7 @@ class Supervisor:
         for number in STOP_SIGNALS:
             signal.signal(number, self._count_signal)
         for child in children:
-            threading.Thread(target=self._keep, args=(child,), daemon=True).start()
+            threading.Thread(target=self._keep_alive, args=(child,), daemon=True).start()
         while not self._is_stopping:
             time.sleep(0.1)
         log.info("stopping")
@@ -93,7 +94,7 @@ class Supervisor:
         # Only a second Ctrl-C means haste. A wrapper such as make may repeat SIGTERM by itself.
         self._signals = self._signals + 1 if number == signal.SIGINT else max(self._signals, 1)
 
-    def _keep(self, child: Child) -> None:
+    def _keep_alive(self, child: Child) -> None:
         # A fork server that has to be started again inherits this mask.
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         failed_starts = 0
@@ -103,7 +104,9 @@ class Supervisor:
             if self._is_stopping:
                 return
             log.warning("process ended", process=child.name, status=status)
-            is_failed_start = status in FAILED and time.monotonic() - started_at < STARTED_AFTER_S
+            is_failed_start = (
+                status in FAILURE_STATUSES and time.monotonic() - started_at < STARTED_AFTER_S
+            )
             failed_starts = failed_starts + 1 if is_failed_start else 0
             if failed_starts >= MAX_FAILED_STARTS:
                 log.error("process cannot start", process=child.name)
@@ -113,7 +116,7 @@ class Supervisor:
     def _run_once(self, child: Child) -> int | None:
         heartbeats = RawValue(ctypes.c_uint64)
         process = multiprocessing.get_context("forkserver").Process(
-            target=_enter, args=(child, heartbeats, self._settings.log_level), name=child.name
+            target=_run_child, args=(child, heartbeats, self._settings.log_level), name=child.name
         )
         try:
             ensure_fork_server()
@@ -121,7 +124,7 @@ class Supervisor:
         except (OSError, EOFError):
             # The fork server was killed, or died of an import.
             log.exception("process not started", process=child.name)
-            return FAILED[0]
+            return FAILURE_STATUSES[0]
         with suppress(psutil.NoSuchProcess):
             running = self._processes[child.name] = psutil.Process(process.pid)
             log.info("process started", process=child.name, pid=process.pid)
@@ -161,7 +164,7 @@ class Supervisor:
                     time.sleep(0.02)
 
 
-def _enter(child: Child, heartbeats: ctypes.c_uint64, log_level: str) -> None:
+def _run_child(child: Child, heartbeats: ctypes.c_uint64, log_level: str) -> None:
     def beat() -> None:
         heartbeats.value += 1
 
@@ -173,4 +176,4 @@ def _enter(child: Child, heartbeats: ctypes.c_uint64, log_level: str) -> None:
         pkgutil.resolve_name(child.entry)(*child.arguments)
     except Exception:
         log.exception("process failed")
-        raise SystemExit(FAILED[0]) from None
+        raise SystemExit(FAILURE_STATUSES[0]) from None

@@ -25,6 +25,7 @@ from annealed.store.tables import metadata
 
 MISSING_LIST = "missing.txt"
 ROWS_PER_BATCH = 500
+"""Few, since one row may hold a megabyte of JSON."""
 # The target keeps its own revision, and the rows of files follow the files that were copied.
 TABLES = [
     table
@@ -34,7 +35,7 @@ TABLES = [
 
 
 @dataclass(frozen=True)
-class Copied:
+class CopySummary:
     """What a backup or a restore did."""
 
     rows: int
@@ -46,7 +47,7 @@ class Copied:
         return f"{self.rows:,} rows and {self.files:,} files"
 
 
-def back_up(settings: Settings, folder: Path) -> Copied:
+def back_up(settings: Settings, folder: Path) -> CopySummary:
     if folder.exists():
         raise Conflict("backup_exists", f"{folder} exists. Name a new folder.")
     if settings.database_url is None and not (settings.data_dir / SQLITE_FILE).exists():
@@ -55,7 +56,7 @@ def back_up(settings: Settings, folder: Path) -> Copied:
     # It gets its name last, so a backup that was cut short is never taken for a whole one.
     with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as parent:
         unfinished = Path(parent, "backup")
-        with _opened(settings) as source, _opened(_in_folder(settings, unfinished)) as target:
+        with closing(Backend(settings)) as source, _open_folder(settings, unfinished) as target:
             migrate(target.database)
             if _read_revision(source) != _read_revision(target):
                 detail = "The database belongs to another release. Back it up with that one."
@@ -69,12 +70,12 @@ def back_up(settings: Settings, folder: Path) -> Copied:
     return copied
 
 
-def restore(settings: Settings, folder: Path) -> Copied:
+def restore(settings: Settings, folder: Path) -> CopySummary:
     if not (folder / SQLITE_FILE).is_file():
         raise Invalid("not_a_backup", f"{folder} is not a backup: it has no {SQLITE_FILE}.")
     with ExitStack() as stack:
-        stack.enter_context(folders.occupied(settings.data_dir))
-        target = stack.enter_context(_opened(settings))
+        stack.enter_context(folders.locked_data_dir(settings.data_dir))
+        target = stack.enter_context(closing(Backend(settings)))
         prepare(target)
         with target.database.read() as session:
             _require_empty(session)
@@ -82,19 +83,15 @@ def restore(settings: Settings, folder: Path) -> Copied:
         scratch = stack.enter_context(target.storage.scratch())
         for part in folder.glob(f"{SQLITE_FILE}*"):
             shutil.copyfile(part, scratch / part.name)
-        source = stack.enter_context(_opened(_in_folder(settings, scratch, folder / "files")))
+        source = stack.enter_context(_open_folder(settings, scratch, folder / "files"))
         migrate(source.database)
         return _copy(source, target)
 
 
-def _in_folder(settings: Settings, folder: Path, files: Path | None = None) -> Settings:
+def _open_folder(settings: Settings, folder: Path, files: Path | None = None) -> closing[Backend]:
     storage_url = files and str(files)
     local = {"data_dir": folder.resolve(), "database_url": None, "storage_url": storage_url}
-    return settings.model_copy(update=local)
-
-
-def _opened(settings: Settings) -> closing[Backend]:
-    return closing(Backend(settings))
+    return closing(Backend(settings.model_copy(update=local)))
 
 
 def _read_revision(backend: Backend) -> str | None:
@@ -109,7 +106,7 @@ def _require_empty(session: Session) -> None:
             raise Conflict("database_not_empty", detail)
 
 
-def _copy(source: Backend, target: Backend) -> Copied:
+def _copy(source: Backend, target: Backend) -> CopySummary:
     """Copy every row and file into an empty backend.
 
     Stored files never change, but a running service may delete one that is yet to be copied.
@@ -144,11 +141,11 @@ def _copy(source: Backend, target: Backend) -> Copied:
                     mark_changed(writing)
                 break
     target.storage.sweep()
-    return Copied(rows, len(wanted & copied), lines)
+    return CopySummary(rows, len(wanted & copied), lines)
 
 
 def _copy_file(source: Backend, target: Backend, key: str) -> str | None:
-    """Return why the file could not be read, if it could not."""
+    """Copy one file, or return the code of the error with which it could not be read."""
     with target.storage.staging([key]) as (path,):
         try:
             source.storage.place.download(key, path)

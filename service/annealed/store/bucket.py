@@ -9,9 +9,9 @@ from typing import Any, BinaryIO, cast
 import fsspec
 from fsspec.spec import AbstractBufferedFile
 
-from annealed.errors import NotFound, Refused
+from annealed.errors import Denied, NotFound
 from annealed.settings import MEBIBYTE
-from annealed.store.places import Place, refused
+from annealed.store.places import Place, denied
 
 S3_CONFIG = {
     "connect_timeout": 3,
@@ -63,7 +63,7 @@ class Bucket(Place):
     def open(self, key: str) -> BinaryIO:
         with self.reading():
             size = self._call("head_object", Key=self._prefix + key)["ContentLength"]
-        return cast(BinaryIO, _Object(self, key, size))
+        return cast(BinaryIO, _ObjectFile(self, key, size))
 
     def put(self, path: Path, key: str) -> None:
         part_bytes = max(S3_PART_BYTES, path.stat().st_size // 9_999)  # S3 takes 10,000 parts
@@ -90,7 +90,7 @@ class Bucket(Place):
             try:
                 self._call("put_object", Key=self._prefix + PROBE_KEY, ContentMD5=WRONG_MD5)
             except OSError as error:
-                if _find_answer(error)[0] != HTTPStatus.BAD_REQUEST:
+                if _find_s3_error(error)[0] != HTTPStatus.BAD_REQUEST:
                     raise
 
     def prepare(self) -> None:
@@ -106,14 +106,14 @@ class Bucket(Place):
             self.read(PROBE_KEY)
         self.remove(PROBE_KEY)
 
-    def _find_refusal(self, error: Exception) -> Refused | None:
+    def _find_denial(self, error: Exception) -> Denied | None:
         # The store's own message is left out: it may name the account.
-        status, operation, code = _find_answer(error)
+        status, operation, code = _find_s3_error(error)
         is_transient = code in TRANSIENT_S3_ERRORS or status in TRANSIENT_STATUSES
         if (300 <= status < 500 and not is_transient) or status == HTTPStatus.NOT_IMPLEMENTED:
-            return refused(f"{operation} ({code})", f"the bucket's policy, {SETTINGS}")
+            return denied(f"{operation} ({code})", f"the bucket's policy, {SETTINGS}")
         if (kind := type(error).__name__) in SETTINGS_ERRORS:
-            return refused(f"the service's settings ({kind})", SETTINGS)
+            return denied(f"the service's settings ({kind})", SETTINGS)
         return None
 
     def _create(self) -> None:
@@ -130,7 +130,7 @@ class Bucket(Place):
         return self.filesystem.call_s3(operation, Bucket=self._name, **parameters)
 
 
-class _Object(AbstractBufferedFile):  # type: ignore[misc]
+class _ObjectFile(AbstractBufferedFile):  # type: ignore[misc]
     """An S3 object as a file, whose every read raises the service's errors."""
 
     def __init__(self, bucket: Bucket, key: str, size: int) -> None:
@@ -143,7 +143,7 @@ class _Object(AbstractBufferedFile):  # type: ignore[misc]
             return cast(bytes, self.fs.cat_file(self.path, start=start, end=end))
 
 
-def _find_answer(error: BaseException | None) -> tuple[int, str, str]:
+def _find_s3_error(error: BaseException | None) -> tuple[int, str, str]:
     """The status, operation and code of the S3 error behind `error`. The status is 0 if none is."""
     while error is not None:
         if operation := getattr(error, "operation_name", None):

@@ -36,7 +36,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-from annealed.errors import Invalid, Refused, ServiceError, Unavailable, disk_full
+from annealed.errors import Denied, Invalid, ServiceError, Unavailable, disk_full
 from annealed.settings import Settings
 
 SQLITE_FILE = "annealed.db"
@@ -49,15 +49,15 @@ POSTGRES_CONNECTION = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
 }
-SQLITE_REFUSALS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
-POSTGRES_REFUSALS = {
+SQLITE_DENIALS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
+POSTGRES_DENIALS = {
     "42501": "Grant its role CREATE on the schema, and the use of the tables.",
     "3F000": "Grant its role USAGE and CREATE on the schema.",
     "25006": "Point ANNEALED_DATABASE_URL at a server that takes writes.",
 }
 """What to do, by SQLSTATE: no privilege, no schema in sight, and a read-only server."""
 # A failed login has no SQLSTATE. These are the words of PostgreSQL, libpq and PgBouncer.
-POSTGRES_LOGIN_REFUSAL = re.compile(
+POSTGRES_LOGIN_DENIAL = re.compile(
     r"\w+ authentication failed|no password supplied|no pg_hba\.conf entry|no such (database|user)"
     r'|(database|role) "[^"]*" (does not exist|is not permitted to log in)'
     r"|permission denied for database"
@@ -248,15 +248,15 @@ def _unavailable() -> ServiceError:
     return Unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
 
 
-def _describe_refusal(cause: BaseException | None) -> str | None:
+def _describe_denial(cause: BaseException | None) -> str | None:
     """Why the database denies the service, if it does. None of these messages quotes a row."""
     message = str(cause).partition("\n")[0]
-    if getattr(cause, "sqlite_errorcode", 0) & 0xFF in SQLITE_REFUSALS:
+    if getattr(cause, "sqlite_errorcode", 0) & 0xFF in SQLITE_DENIALS:
         return f"{message}. Check the file {SQLITE_FILE}, its owner and its mode."
     if sqlstate := getattr(cause, "sqlstate", None):
-        advice = POSTGRES_REFUSALS.get(sqlstate)
+        advice = POSTGRES_DENIALS.get(sqlstate)
         return advice and f"{message}. {advice}"
-    login = POSTGRES_LOGIN_REFUSAL.search(str(cause))
+    login = POSTGRES_LOGIN_DENIAL.search(str(cause))
     return login and f"{login[0]}. Check ANNEALED_DATABASE_URL."
 
 
@@ -285,9 +285,9 @@ def _translated() -> Iterator[None]:
             or getattr(cause, "sqlstate", None) == "53100"
         ):
             raise disk_full() from error
-        if reason := _describe_refusal(cause):
+        if reason := _describe_denial(cause):
             detail = f"The database refuses the service: {reason}"
-            raise Refused("database_refused", detail) from error
+            raise Denied("database_refused", detail) from error
         # SQLite calls a mistake in the SQL operational too, and waiting would not mend that.
         is_mistake = getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
         is_lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated

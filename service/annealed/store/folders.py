@@ -12,9 +12,11 @@ from pathlib import Path
 from annealed.errors import Conflict
 
 UNLOCKED_GRACE_S = 2
+"""A scratch folder is made a moment before it is locked, and is not swept in between."""
 
 
 def make_private(folder: Path) -> Path:
+    """Create a folder if it is absent, and close it to other users."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A mounted volume may belong to another user, who then decides its mode.
     status = folder.stat()
@@ -32,7 +34,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def occupied(data_dir: Path) -> Iterator[None]:
+def locked_data_dir(data_dir: Path) -> Iterator[None]:
     """Keep any other service, and any restore, out of a data folder."""
     with ExitStack() as stack:
         try:
@@ -73,7 +75,6 @@ class Scratch:
     def sweep(self) -> None:
         for folder in self.root.iterdir():
             with suppress(BlockingIOError, FileNotFoundError, NotADirectoryError):
-                # A folder is made a moment before it is locked.
                 if time.time() - folder.stat().st_mtime > UNLOCKED_GRACE_S:
                     with _locked(folder):
                         shutil.rmtree(folder)

@@ -9,7 +9,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from annealed.errors import Conflict, Refused, Unavailable
+from annealed.errors import Conflict, Denied, Unavailable
 from annealed.store.backend import Backend
 from annealed.store.database import Database
 
@@ -50,9 +50,9 @@ def _retry(step: Callable[[], None]) -> None:
     while True:
         try:
             return step()
+        except Denied:
+            raise
         except Unavailable as error:
-            if isinstance(error, Refused):
-                raise
             cause = str(error.__cause__).partition("\n")[0]
             if time.monotonic() > deadline:
                 detail = f"Gave up after {START_TIMEOUT_S} s ({error.code}): {cause}"

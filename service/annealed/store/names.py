@@ -6,7 +6,7 @@ from pydantic import AfterValidator, StringConstraints
 
 from annealed.store.database import is_id
 
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 
 
 def _unlike_an_id(name: str) -> str:
@@ -17,6 +17,6 @@ def _unlike_an_id(name: str) -> str:
 
 Name: TypeAlias = Annotated[
     str,
-    StringConstraints(pattern="^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=LONGEST_NAME),
+    StringConstraints(pattern="^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=MAX_NAME_LENGTH),
     AfterValidator(_unlike_an_id),
 ]

@@ -10,7 +10,7 @@ from typing import BinaryIO, cast
 
 import fsspec
 
-from annealed.errors import NotFound, Refused, ServiceError, Unavailable, translate
+from annealed.errors import Denied, NotFound, ServiceError, Unavailable, translate
 from annealed.store import folders
 
 
@@ -53,7 +53,7 @@ class Place(ABC):
 
     @abstractmethod
     def prepare(self) -> None:
-        """Create the place if it is absent, and raise `Refused` if a permission is missing."""
+        """Create the place if it is absent, and raise `Denied` if a permission is missing."""
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -73,10 +73,10 @@ class Place(ABC):
         except Exception as error:  # s3fs passes on the errors of botocore and aiohttp
             detail = "The file storage cannot be reached. Try again shortly."
             outage = Unavailable("storage_unavailable", detail)
-            raise translate(error) or self._find_refusal(error) or outage from error
+            raise translate(error) or self._find_denial(error) or outage from error
 
     @abstractmethod
-    def _find_refusal(self, error: Exception) -> Refused | None:
+    def _find_denial(self, error: Exception) -> Denied | None:
         """The denial that an error stands for, or `None` if it may pass by itself."""
 
 
@@ -104,23 +104,23 @@ class Folder(Place):
     def check(self) -> None:
         self.check_reachable()
         if not os.access(self.root, os.R_OK | os.W_OK | os.X_OK):
-            raise _folder_refused()
+            raise _folder_denied()
 
     def prepare(self) -> None:
         self.check()
 
-    def _find_refusal(self, error: Exception) -> Refused | None:
-        return find_disk_refusal(error)
+    def _find_denial(self, error: Exception) -> Denied | None:
+        return find_disk_denial(error)
 
 
-def find_disk_refusal(error: Exception) -> Refused | None:
+def find_disk_denial(error: Exception) -> Denied | None:
     is_denied = isinstance(error, PermissionError) or getattr(error, "errno", 0) == errno.EROFS
-    return _folder_refused() if is_denied else None
+    return _folder_denied() if is_denied else None
 
 
-def refused(what: str, advice: str) -> Refused:
-    return Refused("storage_refused", f"The file storage refuses {what}. Check {advice}.")
+def denied(what: str, advice: str) -> Denied:
+    return Denied("storage_refused", f"The file storage refuses {what}. Check {advice}.")
 
 
-def _folder_refused() -> Refused:
-    return refused("access to a folder", "the owner, mode and mount of the service's folders")
+def _folder_denied() -> Denied:
+    return denied("access to a folder", "the owner, mode and mount of the service's folders")

@@ -26,7 +26,7 @@ from annealed.settings import Settings
 from annealed.store import folders
 from annealed.store.bucket import Bucket
 from annealed.store.database import Base, Database, new_id, now
-from annealed.store.places import Folder, Place, find_disk_refusal
+from annealed.store.places import Folder, Place, find_disk_denial
 
 
 class StoredFile(Base):
@@ -157,6 +157,7 @@ class Storage:
             self.place.remove(key)
 
     def sweep_scratch(self) -> None:
+        """Remove the scratch folders of dead processes."""
         self._scratch.sweep()
 
     def _remove(self, *keys: str) -> None:
@@ -206,6 +207,6 @@ def _translating_disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if known := translate(error) or find_disk_refusal(error):
+        if known := translate(error) or find_disk_denial(error):
             raise known from error
         raise

@@ -27,9 +27,9 @@ WINDOWS = {"1h": HOUR, "24h": DAY}
 FEWEST_ROWS = 200
 """A window with fewer has no gauges: too few to judge by, and to hide one row among."""
 _MOST_COLUMNS = 50
-"""Each is a series in Prometheus."""
-_FRESH_S = 3
-"""Any key may scrape, as often as it likes."""
+"""Each column is one more series for Prometheus to store."""
+_CACHED_S = 3
+"""How long figures are reused, since any key may scrape as often as it likes."""
 _LABELS = ["model", "version", "window"]
 
 
@@ -79,7 +79,7 @@ class DriftGauges:
         if time.monotonic() >= self._stale_at and self._lock.acquire(blocking=False):
             try:
                 self._windows = list(self._measure(time.time()))
-                self._stale_at = time.monotonic() + _FRESH_S
+                self._stale_at = time.monotonic() + _CACHED_S
             finally:
                 self._lock.release()
         return self._windows

@@ -66,7 +66,7 @@ def add(session: Session, model_id: str, tally: Tally, seconds: int = 1) -> None
 
 
 def read(session: Session, model_id: str, since: float, until: float = np.inf) -> Iterator[Tally]:
-    """A period lies where its last row does, so windows that meet share none and miss none."""
+    """The periods whose last row lies in a window, so windows that meet share and miss none."""
     query = select(CountsRow).where(
         CountsRow.model_id == model_id, CountsRow.last_at >= since, CountsRow.last_at < until
     )

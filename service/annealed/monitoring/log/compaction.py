@@ -22,11 +22,13 @@ from annealed.store.database import now
 from annealed.web.runtime import Runtime
 
 INTERVAL_S = 5
+"""Each process adds a file every few seconds, so a look finds about one merge to do."""
 FULL_BYTES = 32 * MEBIBYTE
 """Such a file is not merged again. It takes about a second to rewrite when its rows expire."""
 SMALL_BYTES = MEBIBYTE // 4
 """Below this, a merge costs less in bytes than in transactions."""
 FEWEST_MERGED, MOST_MERGED = 4, 500
+"""Fewer would not repay a merge's transactions, and more would outlast the lease."""
 LONGEST_GRACE = timedelta(hours=1)
 """Expired rows are never read, but may stay in a file this long, or a tenth of the retention."""
 _LEASE = timedelta(seconds=30)
@@ -34,7 +36,7 @@ _LEASE = timedelta(seconds=30)
 
 
 async def compact_all(runtime: Runtime) -> None:
-    """A chore of every HTTP process. The pool does the work."""
+    """Have the pool compact each log that is due. Every HTTP process calls this."""
     for log_id in await asyncio.to_thread(_find_due, runtime):
         # One log's fault must not keep another's rows. The pool reports any that is not passing.
         with suppress(ServiceError):
@@ -83,28 +85,28 @@ def plan(log: LogRow, files: Sequence[SegmentRow]) -> Iterator[list[SegmentRow]]
 
 
 def _choose_merges(by_size: list[SegmentRow]) -> Iterator[list[SegmentRow]]:
-    """A file waits until the smaller ones add up to its size.
+    """Groups of the smallest files. A file waits until the smaller ones add up to its size.
 
     So each merge doubles the file that a row is in, and the files left over double in size too:
     a row is rewritten, and files are kept, in numbers that grow as the logarithm of the bytes.
     """
     while len(by_size) >= FEWEST_MERGED:
-        before = accumulate((file.bytes for file in by_size[:MOST_MERGED]), initial=0)
-        count = max(
-            place + 1
-            for place, (file, smaller) in enumerate(
-                zip(by_size[:MOST_MERGED], before, strict=False)
-            )
-            if not place or (smaller < FULL_BYTES and file.bytes <= max(smaller, SMALL_BYTES))
+        sizes = [file.bytes for file in by_size[:MOST_MERGED]]
+        before = [0, *accumulate(sizes)]
+        ready = (
+            place
+            for place, size in enumerate(sizes)
+            if before[place] < FULL_BYTES and size <= max(before[place], SMALL_BYTES)
         )
-        if count < FEWEST_MERGED and sum(file.bytes for file in by_size[:count]) < FULL_BYTES:
+        count = max(ready, default=0) + 1
+        if count < FEWEST_MERGED and before[count] < FULL_BYTES:
             return
         yield sorted(by_size[:count], key=lambda file: file.first_at)
         by_size = by_size[count:]
 
 
 def replace(backend: Backend, log: LogRow, group: Sequence[SegmentRow]) -> None:
-    """A file that cannot be fetched stays listed until it expires, since it may come back."""
+    """Replace files by one. One that cannot be fetched stays until it expires, as it may return."""
     horizon, keys, live = log.horizon(), [], []
     with backend.storage.scratch() as folder, ExitStack() as stack:
         for number, file in enumerate(group):

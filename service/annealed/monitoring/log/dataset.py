@@ -63,7 +63,7 @@ def open_table(backend: Backend, source: LogSource) -> Iterator[RawTable]:
 def _read_headers(
     backend: Backend, name: str, files: Sequence[Segment]
 ) -> dict[int | None, Header]:
-    """By version: first the one that the name means, then the highest. All have one target."""
+    """The header of the version that the name means, then those with its target, highest first."""
     with backend.database.read() as session:
         serving = references_to(session, name).get(name)
     samples = {file.version: file for file in files if file.version is not None}

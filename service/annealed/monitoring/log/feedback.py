@@ -26,6 +26,7 @@ from annealed_engine.columns.options import LabelOptions
 from annealed_engine.errors import Notice
 
 MAX_LABEL_LENGTH = 1000
+"""A report holds every distinct label in memory."""
 _EXAMPLE = '{"id": "a-17", "label": "yes"}'
 
 
@@ -38,7 +39,7 @@ class Feedback(NamedTuple):
 
 
 def read(backend: Backend, name: str, body: Path, is_csv: bool) -> Feedback:
-    """In the pool."""
+    """Parse and check a call's body, in the pool."""
     with backend.database.read() as session:
         log = segments.find_log(session, name)
         entry = references_to(session, name).get(name)
@@ -105,7 +106,7 @@ class FeedbackWriter:
         self._turn = asyncio.Lock()
 
     async def write(self, log_id: str, table: pa.Table) -> bool:
-        """Whether the log was still there."""
+        """Store a call's feedback, or return false if the log has been erased meanwhile."""
         if log_id not in self._waiting:
             self._waiting[log_id] = [], asyncio.create_task(self._write_waiting(log_id))
         tables, task = self._waiting[log_id]

@@ -34,7 +34,7 @@ class Labels:
 
     @classmethod
     def read(cls, files: Sequence[Segment]) -> "Labels":
-        """From the feedback among the files."""
+        """Read the feedback among the files."""
         positions: dict[str, int] = {}
         cases, times, codes = [np.zeros(0, np.uint64)], [np.zeros(0, int)], [np.zeros(0, np.int32)]
         for table in (t for file in files if file.version is None for t in file.read()):

@@ -26,7 +26,6 @@ from annealed_engine.metrics.summary import measure
 
 
 def report(backend: Backend, name: str, window: Window, interval: Interval) -> Performance:
-    """In the pool."""
     with segments.reading(backend, name, window) as contents:
         labels = Labels.read(contents.files)
         versions = {file.version for file in contents.files if file.version is not None}
@@ -82,7 +81,7 @@ def _of_version(
 
 
 def _choose_measure(backend: Backend, ref: str, header: Header) -> Callable[..., dict[str, Any]]:
-    """By the version's costs and positive class, unless it has been deleted."""
+    """The function that gives metrics: by the version's costs and positive class, if it exists."""
     try:
         return partial(measure_classifier, models.open_for_measuring(backend, ref))
     except NotFound:

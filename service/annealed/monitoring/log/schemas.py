@@ -37,7 +37,7 @@ class FeedbackItem(BaseModel):
 
 
 class FeedbackRequest(BaseModel):
-    """This describes the body, which is checked at less cost without it."""
+    """True labels, by the ids of the rows that they belong to."""
 
     items: list[FeedbackItem]
 

@@ -42,7 +42,7 @@ def no_log(name: str) -> NotFound:
 
 
 def list_segments(session: Session, log_id: str) -> Sequence[SegmentRow]:
-    """Oldest first."""
+    """A log's files, oldest first."""
     query = select(SegmentRow).filter_by(log_id=log_id)
     return session.scalars(query.order_by(SegmentRow.first_at, SegmentRow.file_key)).all()
 
@@ -60,6 +60,7 @@ def discard(session: Session, which: ColumnElement[bool]) -> None:
 
 
 def between(table: pa.Table, since: datetime, until: datetime | None = None) -> pa.Table:
+    """The rows whose time is `since` or later, and before `until`."""
     is_kept = pc.greater_equal(table["at"], to_microseconds(since))
     if until is not None:
         is_kept = pc.and_(is_kept, pc.less(table["at"], to_microseconds(until)))
@@ -67,14 +68,14 @@ def between(table: pa.Table, since: datetime, until: datetime | None = None) -> 
 
 
 @dataclass(frozen=True)
-class Written:
+class SegmentDraft:
     """A durable file, which becomes part of its log if it is adopted."""
 
     draft: Draft
     row: SegmentRow
 
     def adopt(self, session: Session) -> bool:
-        """Unless the log has been erased meanwhile, which nothing can then undo."""
+        """Add the file to its log, or return false if the log has been erased meanwhile."""
         if session.get(LogRow, self.row.log_id) is None:
             return False
         self.draft.adopt(session)
@@ -85,7 +86,7 @@ class Written:
 @contextmanager
 def writing(
     backend: Backend, log_id: str, version: int | None, tables: Iterable[pa.Table]
-) -> Iterator[Written]:
+) -> Iterator[SegmentDraft]:
     """Write tables that hold at least one row between them."""
     groups = _in_groups(tables)
     first, rows, times = next(groups), 0, []
@@ -114,7 +115,7 @@ def writing(
             first_at=from_microseconds(min(times)),
             last_at=from_microseconds(max(times)),
         )
-        yield Written(draft, row)
+        yield SegmentDraft(draft, row)
 
 
 def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -144,7 +145,7 @@ class Segment:
         return Header.read(pq.read_schema(self.path))
 
     def read(self, fields: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """A row group at a time, always with `at`."""
+        """The rows, a row group at a time, and always with the field `at`."""
         columns = None if fields is None else ["at", *fields]
         with pq.ParquetFile(self.path) as file:
             for group in range(file.num_row_groups):
@@ -182,7 +183,7 @@ def reading(backend: Backend, name: str, window: Window) -> Iterator[Contents]:
             with backend.database.read() as session:
                 log = find_log(session, name)
                 rows = list_segments(session, log.id)
-            wanted = _choose(rows, log.horizon(), window, folder)
+            wanted = _choose_segments(rows, log.horizon(), window, folder)
             # The smallest are the soonest to be merged.
             new = {
                 key: fetch(backend, row, wanted[key].path)
@@ -209,7 +210,7 @@ def _describe_loss(lost: Sequence[SegmentRow]) -> str:
     )
 
 
-def _choose(
+def _choose_segments(
     rows: Sequence[SegmentRow], horizon: datetime, window: Window, folder: Path
 ) -> dict[str, Segment]:
     chosen, served = {}, (max(window.since or horizon, horizon), window.until)
