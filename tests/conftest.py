@@ -4,6 +4,8 @@ With `--backend=shared` every one of them runs on PostgreSQL and S3, and otherwi
 local folder.
 """
 
+import gc
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -12,10 +14,9 @@ from annealed.settings import Settings
 from annealed.store.backend import Backend
 from annealed.store.migration import prepare
 from tests.backends import postgres, s3, shared_environment  # noqa: F401
-from tests.server import Server
+from tests.server import FULL_PRIORITY, NUMBA_CACHE, Server
 
-# Workers that yielded the processor would starve on a busy machine.
-DEFAULTS = {"ANNEALED_WORKERS": 2, "ANNEALED_WORKER_NICENESS": 0}
+DEFAULTS = {"ANNEALED_WORKERS": 2, **FULL_PRIORITY}
 
 
 def pytest_addoption(parser):
@@ -24,6 +25,15 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: a long test, which `make test` leaves to CI")
+    # Idle BLAS threads spin, on the core that the other test process needs.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    # The trees are compiled once, for tests and servers alike.
+    os.environ["NUMBA_CACHE_DIR"] = str(NUMBA_CACHE)
+
+
+def pytest_collection_finish():
+    # Or every full collection of garbage would walk all the libraries and tests again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +68,14 @@ def start_server(make_server):
 def server(make_server):
     """One server without keys, shared by all tests that leave it so."""
     with make_server() as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def locked(make_server):
+    """One server with an admin key and the fullest log, shared by the tests of keys and roles."""
+    environment = {"ANNEALED_API_KEY": "the first admin key", "ANNEALED_LOG_LEVEL": "debug"}
+    with make_server("--workers", 1, environment=environment) as shared:
         yield shared
 
 

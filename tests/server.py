@@ -20,6 +20,8 @@ from tests.backends import free_ports
 
 ANNEALED = (sys.executable, "-m", "annealed")
 TIMEOUT_S = 180
+FULL_PRIORITY = {"ANNEALED_WORKER_NICENESS": 0}
+"""Workers that yielded the processor would starve on a busy machine."""
 NUMBA_CACHE = Path(__file__).with_name("__pycache__") / "numba"
 
 

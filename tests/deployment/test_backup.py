@@ -11,9 +11,9 @@ from annealed.store.migration import prepare
 from annealed.store.storage import discard
 from tests.backends import shared_environment
 from tests.journey import predict_bananas, train_bananas
-from tests.server import ANNEALED, Server
+from tests.server import ANNEALED, FULL_PRIORITY, Server
 
-KEYED = {"ANNEALED_API_KEY": "kept in the backup", "ANNEALED_WORKERS": 1}
+KEYED = {"ANNEALED_API_KEY": "kept in the backup", "ANNEALED_WORKERS": 1, **FULL_PRIORITY}
 
 
 def run(server, *arguments):
@@ -90,6 +90,7 @@ def test_files_that_change_during_a_backup_are_followed(source, tmp_path, monkey
     assert [path.name for path in tmp_path.glob("backup/files/*/*")] == [added[0].path.name]
 
 
+@pytest.mark.slow
 def test_a_backup_saves_what_it_can_and_lists_what_is_lost(tmp_path):
     folder = tmp_path / "backup"
     with Server(tmp_path / "original", environment=KEYED) as original:

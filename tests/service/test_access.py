@@ -18,7 +18,6 @@ from annealed.web.runtime import Runtime
 from tests.journey import QUICKLY, ROWS, train_bananas
 from tests.server import wait_until
 
-FIRST_KEY = "the first admin key"
 PUBLIC = {
     "/",
     "/console/{name:path}",
@@ -47,13 +46,6 @@ def status(server, key):
 
 
 @pytest.fixture(scope="module")
-def locked(make_server):
-    environment = {"ANNEALED_API_KEY": FIRST_KEY, "ANNEALED_LOG_LEVEL": "debug"}
-    with make_server("--workers", 1, environment=environment) as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def stranger(locked):
     with httpx.Client(base_url=locked.url, trust_env=False, timeout=60) as client:
         yield client
@@ -70,8 +62,8 @@ def routes(tmp_path_factory):
     ]
 
 
-def test_every_route_but_health_and_pages_needs_a_key(routes, stranger):
-    for headers in ({}, bearer("wrong"), {"Authorization": f"Basic {FIRST_KEY}"}):
+def test_every_route_but_health_and_pages_needs_a_key(routes, locked, stranger):
+    for headers in ({}, bearer("wrong"), {"Authorization": f"Basic {locked.api_key}"}):
         let_in = {
             template
             for method, template, path in routes
@@ -167,16 +159,16 @@ def test_no_key_or_cell_reaches_a_log_and_no_key_the_disk(locked):
         assert locked.client.post(url, json={"rows": rows}).status_code == expected
     table = "note,label\n" + f"{cell},yes\nanother,no\n" * 20
     locked.train(locked.upload(table)["id"], **QUICKLY)
-    in_query = locked.client.get("/v1/keys", params={"key": FIRST_KEY})
+    in_query = locked.client.get("/v1/keys", params={"key": locked.api_key})
     mistake = locked.client.delete(f"/v1/keys/{key}")
     assert (in_query.status_code, mistake.status_code) == (422, 404)
     wait_until(lambda: mistake.headers["x-request-id"] in locked.log)
 
     passwords = re.findall(r":(\w+)@", locked.environment.get("ANNEALED_DATABASE_URL", ""))
-    for secret in (key, FIRST_KEY, cell, *passwords):
+    for secret in (key, locked.api_key, cell, *passwords):
         assert secret not in locked.log + in_query.text + mistake.text
     for path in filter(lambda path: path.is_file(), locked.data_dir.glob("*")):
-        assert not re.search(f"{key}|{FIRST_KEY}".encode(), path.read_bytes())
+        assert not re.search(f"{key}|{locked.api_key}".encode(), path.read_bytes())
     assert f'"job_id": "{model["job_id"]}"' in locked.log
 
 

@@ -76,12 +76,6 @@ def customers():
 
 
 @pytest.fixture(scope="module")
-def locked(make_server):
-    with make_server("--workers", 1, environment={"ANNEALED_API_KEY": "the admin's key"}) as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def predict_key(locked):
     key = locked.client.post("/v1/keys", json={"name": "shop", "role": "predict"}).json()["key"]
     return {"Authorization": f"Bearer {key}"}

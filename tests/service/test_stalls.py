@@ -26,6 +26,7 @@ def server(make_server):
         "ANNEALED_WORKERS": 1,
         "ANNEALED_POOL_PROCESSES": 1,
         "ANNEALED_IDLE_TIMEOUT_S": 2,
+        "ANNEALED_STORAGE_URL": "",  # a folder on any database, since a test spoils a file
     }
     with make_server(environment=environment) as started:
         started.client.headers["Connection"] = "close"
@@ -72,6 +73,7 @@ def test_uploads_whose_clients_have_gone_are_stopped_and_leave_nothing(server):
         return sum(path.suffix == ".parquet" for path in server.data_dir.rglob("*"))
 
     files, ended = count_files(), len(server.records("process ended"))
+    failures = server.records("pool call failed")
     with ExitStack() as stack:
         for _ in range(3):
             stack.enter_context(begin_upload(server, costly.long_gzip()))
@@ -82,7 +84,7 @@ def test_uploads_whose_clients_have_gone_are_stopped_and_leave_nothing(server):
     assert server.client.get("/v1/datasets").json()["items"][0] == dataset
     assert len(server.records("process ended")) > ended
     assert count_files() <= files + 1
-    assert not server.records("pool call failed")
+    assert server.records("pool call failed") == failures
 
 
 def test_a_request_past_its_memory_is_refused_alone(server):
@@ -195,15 +197,15 @@ def test_a_model_file_that_unpacks_out_of_proportion_is_refused_unread(server, v
     assert "unpacks to" in refusal["detail"]
 
 
-def test_a_fault_of_ours_gives_the_id_under_which_the_log_has_its_cause(start_server):
-    server = start_server(environment={"ANNEALED_STORAGE_URL": "", "ANNEALED_WORKERS": 1})
+def test_a_fault_of_ours_gives_the_id_under_which_the_log_has_its_cause(server):
+    others = set(server.data_dir.glob("files/datasets/*"))
     dataset = server.upload("x,label\n1,a\n2,b")
-    (file,) = server.data_dir.rglob("*.parquet")
+    (file,) = set(server.data_dir.glob("files/datasets/*")) - others
     file.write_bytes(b"no longer Parquet")
 
     response = server.client.get(f"/v1/datasets/{dataset['id']}/rows")
 
-    (record,) = server.records("pool call failed")
+    record = server.records("pool call failed")[-1]
     assert response.status_code == 500
     assert response.json()["request_id"] == response.headers["X-Request-ID"] == record["request_id"]
 

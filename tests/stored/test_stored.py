@@ -11,7 +11,7 @@ from annealed.models.trace import Trace
 from annealed_engine.export import native
 from annealed_engine.model import load
 from tests.orchard import refusal
-from tests.server import Server
+from tests.server import FULL_PRIORITY, Server
 from tests.stored.write import API_KEY, DATA, HERE, MODELS, read
 
 
@@ -55,7 +55,9 @@ def test_a_model_file_gives_reasons(file):
 @pytest.mark.parametrize("folder", sorted(HERE.glob("data-*")), ids=lambda folder: folder.name)
 def test_a_data_folder_shows_what_it_did_and_trains_again(folder, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
-    server = Server(tmp_path, "--workers", 1, environment={"ANNEALED_API_KEY": API_KEY})
+    server = Server(
+        tmp_path, "--workers", 1, environment={"ANNEALED_API_KEY": API_KEY, **FULL_PRIORITY}
+    )
     shutil.copytree(folder, server.data_dir)
     with server:
         for path, shown in expected["shown"].items():

@@ -69,20 +69,19 @@ def test_a_rollback_goes_to_the_version_last_left(client, models, name, path):
     assert roll_back().json()["version"] == models.get(f"{name}@staging").version == 3
 
 
-def test_a_job_records_its_key_and_its_promotion(start_server):
-    server = start_server("--workers", 1, environment={"ANNEALED_API_KEY": "k" * 32})
-    key = server.client.post("/v1/keys", json={"name": "weekly", "role": "train"}).json()
-    trained, held_out = (server.upload(as_csv(fruit(60, seed)))["id"] for seed in (0, 1))
+def test_a_job_records_its_key_and_its_promotion(locked):
+    key = locked.client.post("/v1/keys", json={"name": "weekly", "role": "train"}).json()
+    trained, held_out = (locked.upload(as_csv(fruit(60, seed)))["id"] for seed in (0, 1))
     promote = {"alias": "production", "dataset_id": held_out}
-    request = quick(dataset_id=trained, target="label", model_name="m", reason="Week 1")
+    request = quick(dataset_id=trained, target="label", model_name="weekly", reason="Week 1")
     refused = request | {"promote": promote | {"alias": "PRODUCTION"}}
-    assert refusal(server.client.post("/v1/jobs", json=refused)) == (422, "invalid_request")
+    assert refusal(locked.client.post("/v1/jobs", json=refused)) == (422, "invalid_request")
     headers = {"Authorization": f"Bearer {key['key']}"}
-    job = server.client.post("/v1/jobs", json=request | {"promote": promote}, headers=headers)
-    server.finish(job.json())
-    server.client.delete("/v1/models/m/aliases/production")
+    job = locked.client.post("/v1/jobs", json=request | {"promote": promote}, headers=headers)
+    locked.finish(job.json())
+    locked.client.delete("/v1/models/weekly/aliases/production")
 
-    changes = server.client.get("/v1/models/m/history").json()["items"]
+    changes = locked.client.get("/v1/models/weekly/history").json()["items"]
     assert [(each["action"], each["key"], each["reason"]) for each in changes] == [
         ("alias_removed", "ANNEALED_API_KEY", None),
         ("promoted", "weekly", "No version had the alias."),
