@@ -161,6 +161,7 @@ def test_the_wall_by_keyboard_with_a_slider_over_temperature(page):
     assert_drawn_and_inert(page)
 
 
+@pytest.mark.slow
 def test_an_ambiguous_file_is_settled_and_a_type_corrected(page, server):
     rows = (f"0{1 + i % 9}/04/2026,{i % 3},{i * 1.5},{i % 4},{'ab'[i % 3 == 0]}" for i in range(30))
     page.goto("/")
@@ -193,6 +194,7 @@ def test_an_ambiguous_file_is_settled_and_a_type_corrected(page, server):
     }
 
 
+@pytest.mark.slow
 def test_a_committee_shows_its_trees_growing_and_its_members(page, server):
     members = [{"kind": "trees", "trees": 30, "depth": 2, "regularization": 1}]
     algorithm, validation = {"kind": "committee", "members": members}, {"folds": 2}
@@ -208,6 +210,7 @@ def test_a_committee_shows_its_trees_growing_and_its_members(page, server):
     expect(page.locator(".verdict")).to_contain_text("ripe")
 
 
+@pytest.mark.slow
 def test_a_running_job_is_watched_and_cancelled(page, server):
     job = server.submit(server.upload(BANANAS.read_bytes())["id"], **SLOWLY)
     page.goto(f"/#/jobs/{job['id']}")
@@ -244,6 +247,7 @@ def test_versions_compare_and_every_page_fits_a_narrow_dark_screen(page, server)
     expect(page.locator("body")).to_have_css("background-color", "rgb(248, 247, 244)")
 
 
+@pytest.mark.slow
 def test_deleting_asks_first_and_the_old_link_says_what_happened(page, server):
     model = train_bananas(server, model_name="doomed")
     page.goto("/#/models/doomed@1/deploy")
@@ -257,6 +261,7 @@ def test_deleting_asks_first_and_the_old_link_says_what_happened(page, server):
     expect(page.get_by_role("alert")).to_contain_text("doomed@1")
 
 
+@pytest.mark.slow
 def test_a_page_that_could_not_load_offers_to_try_again(page):
     page.goto("/")
     expect(page.get_by_text("Drop a table here")).to_be_visible()

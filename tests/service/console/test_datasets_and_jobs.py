@@ -8,6 +8,7 @@ from tests.journey import BANANAS
 from tests.server import wait_until
 from tests.service.console.test_console import card, drop, follow, hold_requests, press
 
+pytestmark = pytest.mark.slow
 DENSITIES = "density,label\n9.702,a\n8.125,b\n7.250,a\n"
 
 
@@ -70,7 +71,6 @@ def test_datasets_are_found_joined_and_read_again(page, server):
     expect(prices).to_have_text(["1.25", "2.5", "–", "3"])
 
 
-@pytest.mark.slow
 def test_a_settled_decimal_mark_can_be_changed(page, server):
     dataset = server.upload("x;y;z\n9.702;1.250;3\n8.125;2.500;4\n", options='{"decimal": "."}')
     page.goto(f"/#/datasets/{dataset['id']}")
@@ -108,7 +108,6 @@ def test_the_list_and_the_clock_follow_a_job_until_it_is_deleted(page, server):
     assert server.client.get(f"/v1/jobs/{job['id']}").status_code == 404
 
 
-@pytest.mark.slow
 def test_a_running_server_is_never_said_to_be_down(page, tmp_path):
     page.goto("/")
     page.route("**/v1/datasets", lambda route: route.abort("connectionreset"))

@@ -21,6 +21,7 @@ from tests.service.console.test_console import (
     press,
 )
 
+pytestmark = pytest.mark.slow
 LINEAR = {"algorithm": {"kind": "maxent", "l2": 1}, "validation": {"method": "holdout"}}
 TABS = ("overview", "inside", "rows", "predict", "score", "evaluations", "deploy", "monitor")
 
@@ -80,7 +81,6 @@ def derive(server, model, threshold):
     return server.client.post(f"/v1/models/{model['id']}/versions", json=request).json()
 
 
-@pytest.mark.slow
 def test_the_headline_is_what_was_optimised_and_the_pictures_are_the_models(page, server, costly):
     metrics, headline = costly["metrics"]["validation"], costly["headline"]
     assert metrics["error"] > metrics["baseline_error"]
@@ -117,7 +117,6 @@ def test_the_headline_is_what_was_optimised_and_the_pictures_are_the_models(page
     assert re.fullmatch(r"[\w ,]+ 20\d\d", first["signed_up"])
 
 
-@pytest.mark.slow
 def test_candidates_show_the_cost_that_they_were_chosen_by(page, server, customers):
     settings = LINEAR | {"algorithm": {"kind": "maxent"}, "costs": {"yes": {"no": 9}}}
     model = server.train(customers, "churned", model_name="searched", **settings)
@@ -180,7 +179,6 @@ def test_a_file_is_scored_with_reasons_and_another_takes_its_place(page, server,
     expect(card(page, "Scored files").locator("tbody tr").first).to_contain_text("leads")
 
 
-@pytest.mark.slow
 def test_a_file_is_evaluated_by_segment_and_listed(page, server, costly):
     visit(page, "models/costly/evaluations")
     choose_file(page, "march.csv", as_csv(churn(300, seed=2)))
@@ -232,7 +230,6 @@ def test_a_threshold_is_dragged_stepped_typed_and_saved(page, server, own_model)
     expect(card(page, "History")).to_contain_text("Call more of them")
 
 
-@pytest.mark.slow
 def test_any_versions_are_ranked_on_the_same_rows_alone_promoted_and_rolled_back(
     page, server, own_model
 ):
@@ -269,7 +266,6 @@ def test_any_versions_are_ranked_on_the_same_rows_alone_promoted_and_rolled_back
     assert read(server, f"models/{name}")["version"] == 14
 
 
-@pytest.mark.slow
 def test_a_goal_is_saved_and_an_imported_model_takes_a_threshold(page, server, own_model):
     name = own_model["name"]
     request = {"decision": {"abstain_within": 0.02}}
@@ -289,7 +285,6 @@ def test_a_goal_is_saved_and_an_imported_model_takes_a_threshold(page, server, o
     expect(page.get_by_text("from a probability of 7% up")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_a_snippet_calls_the_name_or_an_alias(page, server, own_model):
     name, code = own_model["name"], page.locator("pre code")
     visit(page, f"models/{name}@1/predict")
@@ -302,7 +297,6 @@ def test_a_snippet_calls_the_name_or_an_alias(page, server, own_model):
     expect(page.get_by_text("now serves version 2")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_the_log_is_turned_on_and_off_and_drift_and_performance_show(page, server, own_model):
     name, table = own_model["name"], churn(300, seed=5) | {"usage_gb": [None] * 300}
     visit(page, f"models/{name}/monitor")
@@ -347,7 +341,6 @@ def test_the_log_is_turned_on_and_off_and_drift_and_performance_show(page, serve
     assert server.client.get(f"/v1/models/{name}/log").status_code == 404
 
 
-@pytest.mark.slow
 def test_regions_and_typical_rows_hold_every_class_of_a_sorted_file(page, server):
     x, y = np.random.default_rng(0).normal(size=(2, 2400)) + np.repeat([0, 4], 1200)
     y[7] = 1e6
@@ -367,7 +360,6 @@ def test_regions_and_typical_rows_hold_every_class_of_a_sorted_file(page, server
     assert figures(shown) == pytest.approx([0, 4], abs=0.2)
 
 
-@pytest.mark.slow
 def test_long_and_hostile_names_stay_whole_text_on_a_narrow_screen(page, server):
     long = " that is told from the other only by the words at its very end "
     text = hostile_csv().replace("=1+1", f"=1+1{long}")

@@ -131,6 +131,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(page, api, model, evalua
     assert page.evaluate("document.documentElement.scrollWidth") <= 680
 
 
+@pytest.mark.slow
 def test_a_report_says_what_its_model_lacks(page, api, model, tmp_path):
     api.models.upload(api.export(model, tmp_path / "copy.annealed"), name="reported-copy")
     page.goto("/v1/models/reported-copy/report")

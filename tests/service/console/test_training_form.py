@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.service.console.test_console import await_loaded, follow, press
 
+pytestmark = pytest.mark.slow
 COLUMNS = "customer_id,joined,debt,region,weight,label"
 ROWS = [
     f"{1000 + 7 * (i * 37 % 60)},2026-03-{1 + i % 28:02},{i % 13 * 1.5},{'nesw'[i % 4]},"
@@ -134,7 +135,6 @@ def test_clashes_and_folded_faults_are_shown(page, loans):
         expect(alert).to_be_in_viewport()
 
 
-@pytest.mark.slow
 def test_the_type_of_the_target_is_sent(page, server):
     rows = (f"{i % 7},{i % 25}.5" for i in range(75))
     dataset = server.upload("\n".join(["x,grade", *rows]))
@@ -154,7 +154,6 @@ def test_the_type_of_the_target_is_sent(page, server):
     assert job["request"]["features"]["types"] == {"grade": "categorical"}
 
 
-@pytest.mark.slow
 def test_doubtful_labels_point_at_the_field_that_settles_them(page, server):
     rows = (f"{i % 7},{['no', 'no', 'Yes', 'yes', 'NA'][i % 5]}" for i in range(50))
     open_form(page, server.upload("\n".join(["x,label", *rows])))
@@ -170,7 +169,6 @@ def test_doubtful_labels_point_at_the_field_that_settles_them(page, server):
     assert submitted(page, server)["labels"] == {"case": "fold", "missing": ["NA"]}
 
 
-@pytest.mark.slow
 def test_many_long_classes_take_costs_by_name_and_are_shown_whole(page, server):
     names = [f"balance_not_updated_after_cheque_or_cash_deposit_{i}" for i in range(12)]
     rows = (f"{i % 5},2026-01-{1 + i % 20:02}T14:30:00Z,{names[i % 12]}" for i in range(96))
@@ -191,7 +189,6 @@ def test_many_long_classes_take_costs_by_name_and_are_shown_whole(page, server):
     assert submitted(page, server)["costs"] == {names[11]: {names[0]: 5}}
 
 
-@pytest.mark.slow
 def test_the_columns_of_a_wide_table_are_found_and_unticked_together(page, server):
     names = [f"{kind}_{i}" for kind in ("before", "after") for i in range(80)]
     rows = (",".join([*[str(i % 5)] * len(names), "ab"[i % 2]]) for i in range(30))
