@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 MARKERS ?= not slow
 PARALLEL ?= --numprocesses 2 --dist loadfile
 
-.PHONY: install run test lint requirements
+.PHONY: install run test pytest lint requirements
 
 install: $(VENV)/dev.installed
 
@@ -13,7 +13,11 @@ install: $(VENV)/dev.installed
 run: $(VENV)/runtime.installed
 	exec $(BIN)/annealed serve $(ARGS)
 
-test: lint
+# mypy uses one core, so the tests run beside it.
+test: install
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: install
 	$(BIN)/python -m pytest $(PARALLEL) -m "$(MARKERS)" $(ARGS)
 
 lint: install
