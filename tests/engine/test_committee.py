@@ -84,6 +84,7 @@ def test_the_pool_finds_the_true_weights_and_drops_noise():
     )
 
 
+@pytest.mark.slow
 def test_the_default_beats_a_line_and_a_student_keeps_most_of_it():
     cells = shops(2_000)
     committee = trained(cells, algorithm=AUTO)
@@ -100,11 +101,13 @@ def test_the_default_beats_a_line_and_a_student_keeps_most_of_it():
 
 
 def test_a_committee_reports_chance_on_random_labels():
-    figures = []
+    members = [{"kind": "trees", "depth": depth, "interactions": True} for depth in (2, 5)]
+    members += [{"kind": "maxent", "l2": 1}, {"kind": "mlp", "layers": 2, "units": 8}]
+    algorithm, figures = {"kind": "committee", "members": members}, []
     for seed in range(6):
         cells = shops(500, seed)
         cells["label"] = np.random.default_rng(seed).permutation(["yes", "no"] * 250).tolist()
-        figures.append(trained(cells, algorithm={"kind": "committee"}).metrics["validation"])
+        figures.append(trained(cells, algorithm=algorithm).metrics["validation"])
     assert np.mean([each["auc"] for each in figures]) < 0.52
     assert np.mean([each["error"] for each in figures]) > 0.48
 

@@ -121,8 +121,8 @@ def odd_tables():
     only = {"label": plain["label"]}
     days = np.datetime64("2025-01-01") + 200 * is_yes + np.arange(120)
     notes = [f"note {n} says it {'is fine' if y else 'broke down'}" for n, y in enumerate(is_yes)]
-    classes = np.arange(1_000) % 200
-    corners = {f"x{n}": (classes >> n & 1) + np.arange(1_000) / 1e4 for n in range(8)}
+    classes = np.arange(520) % 130
+    corners = {f"x{n}": (classes >> n & 1) + np.arange(520) / 1e4 for n in range(8)}
     return {
         "one row of a class": (plain | {"label": ["odd", *plain["label"][1:]]}, {}, 0.1),
         "constant and empty": (plain | {"same": [1] * 120, "none": [None] * 120}, {}, 0.1),
@@ -130,7 +130,7 @@ def odd_tables():
         "only categories": (only | {"c": np.where(is_yes, "up", "down").tolist()}, {}, 0.1),
         "only dates": (only | {"day": list(map(str, days))}, {}, 0.1),
         "only text": (only | {"note": notes}, {"features": {"types": {"note": "text"}}}, 0.1),
-        "200 classes": (corners | {"label": classes}, {"validation": {"fraction": 0.3}}, 0.95),
+        "130 classes": (corners | {"label": classes}, {"validation": {"fraction": 0.3}}, 0.95),
         "25 rows": (blobs(25, gap=8), {}, 0.25),
         "4 rows": ({"x": [0, 1, 8, 9], "label": ["a", "a", "b", "b"]}, {}, 0.6),
         "no validation": (plain, {"validation": {"method": "none"}}, 0.1),

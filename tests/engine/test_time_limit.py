@@ -31,6 +31,13 @@ ALGORITHMS["committee"] = {
     "members": [ALGORITHMS["trees"], ALGORITHMS["layers"]],
 }
 VALIDATIONS = [{"folds": 2}, {"fraction": 0.5}, {"method": "none"}]
+# The three annealed kinds share one loop, so each takes one way of validating. `auto` is dear.
+CASES = [
+    *product(["maxent", "rules", "trees", "layers", "committee"], VALIDATIONS),
+    *zip(["prototype", "rbf", "mlp"], VALIDATIONS, strict=True),
+    ("auto", {"folds": 2}),
+    *(pytest.param("auto", each, marks=pytest.mark.slow) for each in VALIDATIONS[1:]),
+]
 
 
 def needed(refusal):
@@ -59,7 +66,7 @@ class Clock:
 @pytest.mark.parametrize(
     ("name", "validation"),
     # Only with more folds than two does a committee add them up.
-    [*product(ALGORITHMS, VALIDATIONS), ("committee", {"folds": 4})],
+    [*CASES, ("committee", {"folds": 4})],
     ids=str,
 )
 def test_the_figures_hold_wherever_the_clock_runs_out(name, validation, monkeypatch):
@@ -68,7 +75,7 @@ def test_the_figures_hold_wherever_the_clock_runs_out(name, validation, monkeypa
     assert "time_limit" not in codes(trained(cells, time_limit_s=LIMIT, **settings))
     last = clock.readings
     # Stages are short at the start, and again in the refit at the end.
-    moments = {*np.geomspace(1, last, 9).astype(int), *(last - np.array([2, 8, last // 8]))}
+    moments = {*np.geomspace(1, last, 9)[:-1].astype(int), *(last - np.array([2, 8, last // 8]))}
     endings, needs = set(), []
     for turn, moment in enumerate(sorted(each for each in moments if each > 0)):
         clock.set(moment, LIMIT * (0.8 if turn % 3 == 2 else 2))

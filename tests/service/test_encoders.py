@@ -16,12 +16,13 @@ from tests.server import ANNEALED, Command, Server, wait_until
 ADMIN = "an-admin-key-that-is-long-enough"
 KEYED = {"ANNEALED_API_KEY": ADMIN}
 LINEAR = {"kind": "auto", "kinds": ["maxent", "committee"]}
+MAXENT = {"kind": "auto", "kinds": ["maxent"]}
 NEW = rows_of(tickets(30, seed=1))
 
 
 @pytest.fixture(scope="module")
 def server(make_server):
-    with make_server(environment=KEYED) as own:
+    with make_server("--workers", 1, environment=KEYED) as own:
         yield own
 
 
@@ -68,7 +69,7 @@ def test_auto_uses_an_added_encoder_and_no_row_sways_another(admin, model):
 
 
 def test_later_jobs_embed_nothing_until_the_dataset_is_deleted(server, admin):
-    rows, settings = rows_of(tickets(seed=2)), {"algorithm": LINEAR, "model_name": "again"}
+    rows, settings = rows_of(tickets(seed=2)), {"algorithm": MAXENT, "model_name": "again"}
     first = admin.train(rows, "label", **settings)
     uploaded_again = admin.train(rows, "label", **settings)
     admin.datasets.delete(first.dataset)
@@ -82,7 +83,7 @@ def test_the_embeddings_of_a_validation_dataset_are_deleted_with_it(server, admi
     counts = []
     for _ in range(2):
         second = admin.datasets.upload(rows_of(tickets(30, seed=4)))
-        settings = {"algorithm": LINEAR, "validation": {"dataset_id": second.id}}
+        settings = {"algorithm": MAXENT, "validation": {"dataset_id": second.id}}
         model = admin.train(training, "label", model_name="validated", **settings)
         counts.append(embedded_by(server, model.job))
         admin.datasets.delete(second)

@@ -48,7 +48,10 @@ def replace_at(place, value, manifest):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", ["maxent", "prototype", "rules"])
+@pytest.mark.parametrize(
+    "name",
+    ["rules", *(pytest.param(each, marks=pytest.mark.slow) for each in ("maxent", "prototype"))],
+)
 def test_a_file_with_any_value_wrong_is_refused_or_works(name):
     file = native.dump(native.load((MODELS / f"{name}.annealed").read_bytes()))
     rows = json.loads((MODELS / "expected.json").read_text())["rows"][:5]

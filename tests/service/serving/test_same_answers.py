@@ -108,7 +108,9 @@ def test_every_interface_agrees(server, dataset, tmp_path, kind, features, expor
     labels, probabilities = interfaces.named(ROWS)
     served = ["named", "columns", "csv", "json_tensors", "binary_tensors", "batch", "native"]
     for name in served + exports:
-        for part in (slice(None), *(slice(row, row + 1) for row in range(len(ROWS)))):
+        # A header takes one row at a time in any case, and is compiled for each call.
+        singles = [] if name in ("c", "cortex") else range(len(ROWS))
+        for part in (slice(None), *(slice(row, row + 1) for row in singles)):
             found_labels, found = getattr(interfaces, name)(ROWS[part])
             assert found_labels == labels[part], name
             tolerance = 1e-4 if name in exports else 1e-5
