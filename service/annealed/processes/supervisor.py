@@ -27,7 +27,7 @@ from annealed.processes.children import (
 from annealed.settings import Settings
 
 log = structlog.get_logger()
-FAILURE_STATUSES = (1, 3)
+FAILURES = (1, 3)
 """The exit statuses of an uncaught exception, and of uvicorn when it cannot start."""
 STARTED_AFTER_S = 20
 """A child that fails sooner than this has failed to start."""
@@ -104,9 +104,7 @@ class Supervisor:
             if self._is_stopping:
                 return
             log.warning("process ended", process=child.name, status=status)
-            is_failed_start = (
-                status in FAILURE_STATUSES and time.monotonic() - started_at < STARTED_AFTER_S
-            )
+            is_failed_start = status in FAILURES and time.monotonic() - started_at < STARTED_AFTER_S
             failed_starts = failed_starts + 1 if is_failed_start else 0
             if failed_starts >= MAX_FAILED_STARTS:
                 log.error("process cannot start", process=child.name)
@@ -124,7 +122,7 @@ class Supervisor:
         except (OSError, EOFError):
             # The fork server was killed, or died of an import.
             log.exception("process not started", process=child.name)
-            return FAILURE_STATUSES[0]
+            return FAILURES[0]
         with suppress(psutil.NoSuchProcess):
             running = self._processes[child.name] = psutil.Process(process.pid)
             log.info("process started", process=child.name, pid=process.pid)
@@ -176,4 +174,4 @@ def _run_child(child: Child, heartbeats: ctypes.c_uint64, log_level: str) -> Non
         pkgutil.resolve_name(child.entry)(*child.arguments)
     except Exception:
         log.exception("process failed")
-        raise SystemExit(FAILURE_STATUSES[0]) from None
+        raise SystemExit(FAILURES[0]) from None
