@@ -37,7 +37,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
         dataset = datasets.find(session, request.dataset_id)
         like_row = None if request.like is None else models.find(session, request.like)
         added = encoders.list_all(session)
-    like = like_row and models.load_classifier(backend, like_row)
+    like = None if like_row is None else models.load_classifier(backend, like_row)
     settings, left_out = _choose_settings(request, like, dataset)
     default_name = like_row.name if like_row else name_from(dataset.name)
     seen = list_seen(dataset.id, settings)
@@ -87,7 +87,7 @@ def open_study(backend: Backend, request: StoredTraining, allocate: Allocate) ->
         source,
         settings,
         validation_source=next(iter(second), None),
-        like=like_row and models.load_classifier(backend, like_row),
+        like=None if like_row is None else models.load_classifier(backend, like_row),
         allocate=allocate,
         offer=Offer(_open_encoders(backend, offered), StoredEmbeddings(backend, seen)),
     )
