@@ -9,9 +9,13 @@ from annealed.predictions.protocol import tensors
 from annealed.predictions.protocol.schemas import RequestInput
 from annealed.predictions.schemas import PredictionOptions
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.table import Table
 from annealed_engine.columns.values import Values
+
+_MANY_TEXTS = 256
+"""Fewer are read sooner by a loop than by array code."""
 
 
 def matrix_width(schema: Schema) -> int | None:
@@ -42,11 +46,14 @@ def read_inputs(
     return schema.parse(Table(cells, row_count=first.shape[0]), absent=absent)
 
 
-def _read_column(tensor: RequestInput, content: memoryview | None) -> tensors.Elements:
-    elements = tensors.read(tensor, content)
+def _read_column(tensor: RequestInput, content: memoryview | None) -> Cells:
+    if content is None or tensor.datatype != "BYTES":
+        return tensors.read(tensor, content)
+    rows = tensor.shape[0]
+    if rows >= _MANY_TEXTS and (texts := tensors.read_short_texts(bytes(content), rows)):
+        return texts
     # The engine reads a list cell by cell, but a long array of dates or numbers as a whole.
-    is_texts = content is not None and tensor.datatype == "BYTES"
-    return np.array(elements, object) if is_texts else elements
+    return np.array(tensors.read(tensor, content), object)
 
 
 def _column_names(schema: Schema, inputs: Sequence[RequestInput]) -> list[str]:

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from annealed.errors import Invalid
@@ -123,6 +124,28 @@ def _unpack_strings(tensor: RequestInput, content: bytes) -> list[str]:
     if end < len(content):
         raise refusal(tensor, f"has more elements than the shape {tensor.shape}")
     return texts
+
+
+def read_short_texts(content: bytes, count: int) -> pa.StringArray | None:
+    """A BYTES tensor without a loop, or `None` unless it is `count` sound texts under 256 bytes.
+
+    Such a length is one byte and three zeros, so the zeros tell where each element should start.
+    """
+    marked = content.replace(bytes(_LENGTH.size), _LENGTH.pack(1))  # the empty ones
+    zeros = np.flatnonzero(np.frombuffer(marked, np.uint8) == 0)
+    if not count or len(zeros) != 3 * count or zeros[0] != 1:
+        return None
+    starts = zeros[::3] - 1
+    bounds = np.append(np.column_stack([starts, starts + _LENGTH.size]), len(content))
+    lengths = np.frombuffer(content, np.uint8)[starts]
+    if (zeros[2::3] != starts + 3).any() or (np.diff(bounds)[1::2] != lengths).any():
+        return None
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(content)]
+    lengths_and_texts = pa.Array.from_buffers(pa.large_binary(), 2 * count, buffers)
+    try:
+        return lengths_and_texts.take(np.arange(1, 2 * count, 2)).cast(pa.string())
+    except pa.ArrowInvalid:
+        return None
 
 
 def pack_floats(values: Floats) -> memoryview:
