@@ -4,6 +4,8 @@ Modules here import only Typer at the top, and the rest inside their commands, s
 answers at once.
 """
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -21,6 +23,8 @@ from annealed.cli import (
     processes,
     training,
 )
+
+_OBJECTS_PER_COLLECTION = 500_000
 
 app = typer.Typer(
     help="Turn a labelled table into a prediction endpoint.",
@@ -64,4 +68,8 @@ def _options(
 
 
 def main() -> None:
+    # A command's objects are mostly modules, and walking them for garbage, while they are
+    # imported and again at exit, would take a sixth of its time.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     app(prog_name="annealed")

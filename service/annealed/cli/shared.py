@@ -1,6 +1,5 @@
 """What the commands have in common: the connection, exit codes and recurring options."""
 
-import gc
 import json
 import os
 import sys
@@ -77,24 +76,11 @@ def _where_to_settle(code: str) -> str:
 
 
 @contextmanager
-def _importing_quickly() -> Iterator[None]:
-    """Imports are most of what a command costs."""
-    # httpx would load a command line of its own, with Rich and Pygments, but does without it.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    # Modules live for good, so the collector need walk them neither now nor at exit.
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-@contextmanager
 def connected() -> Iterator["Client"]:
     """A client whose errors end the command with a message and an exit code."""
-    with _importing_quickly():
-        from annealed.client import Client, errors
+    # httpx would load a command line of its own, with Rich and Pygments, but does without it.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    from annealed.client import Client, errors
 
     try:
         with Client() as client:

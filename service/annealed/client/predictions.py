@@ -67,7 +67,7 @@ class Scoring:
                     merged[name] += answer[name]
         return Predictions.model_validate(merged or next(self._ask(JsonRows([]), first_row=0)))
 
-    def _ask_for_file(self, path: Path) -> Json:
+    def _ask_for_file(self, path: Path) -> Any:
         """The server reads the file, as it read the training table. Options go in the query."""
         if self._ids is not None:
             raise BadArgument("ids cannot go with a file. Name their column in id_column.")
@@ -75,22 +75,15 @@ class Scoring:
         query |= without_none(**query.pop("decision", {}))
         if "costs" in query:
             raise BadArgument("Costs cannot go with a file. Pass rows, or use `batch`.")
-        answer: Json = self._transport.call(
-            "POST",
-            self._path,
-            repeatable=True,
-            params=query,
-            body=Body([path.read_bytes()], "text/csv"),
-        )
-        return answer
+        body = Body([path.read_bytes()], "text/csv")
+        return self._post(body=body, params=query)
 
     def _ask(self, rows: Chunk, first_row: int) -> Iterator[Json]:
         # The server numbers rows within a request, so later requests say where they began.
         place = f"Counting row {first_row + 1} as row 1: " if first_row else ""
         try:
             ids = self._ids and self._ids[first_row : first_row + len(rows)]
-            body = rows.body(self._options | without_none(ids=ids))
-            response = self._transport.exchange("POST", self._path, repeatable=True, body=body)
+            answer = self._post(body=rows.body(self._options | without_none(ids=ids)))
         except InvalidRequest as error:
             if error.status != _TOO_LARGE or len(rows) < 2:
                 raise InvalidRequest(error.status, error.code, place + error.detail) from None
@@ -98,8 +91,6 @@ class Scoring:
             yield from self._ask(rows[:half], first_row)
             yield from self._ask(rows[half:], first_row + half)
             return
-        with _collector_paused():
-            answer = self._read(response)
         # An alias may move between two requests. Every row is to get the same model's answer.
         self._path = model_route(answer["model_id"], self._verb)
         answer["warnings"] = [
@@ -107,6 +98,11 @@ class Scoring:
             for notice in answer["warnings"]
         ]
         yield answer
+
+    def _post(self, **request: Any) -> Any:
+        response = self._transport.exchange("POST", self._path, repeatable=True, **request)
+        with _collector_paused():
+            return self._read(response)
 
     def _read(self, response: httpx.Response) -> Any:
         if JSON_LENGTH not in response.headers:
@@ -122,7 +118,7 @@ class Scoring:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """A list for each row would set it off again and again, for most of the time taken."""
+    """Pause the garbage collector, which a list for each row would set off again and again."""
     if was_enabled := gc.isenabled():
         gc.disable()
     try:
