@@ -1,6 +1,9 @@
-"""Times every feature through every interface that offers it. Cells are milliseconds / MB.
+"""Times every feature through every interface that offers it, on four shapes of table.
 
-python -m benchmarks.features [--only PART ...] [--inputs NAME ...] [--work NAME ...]
+An interface is within its allowance if it adds at most 20% to the engine's time, or 50 ms. The
+engine is given a profiled table or a loaded model, and the service a stored one. An estimator is
+given a frame and a command a file, so they pay for reading it, and a command for starting Python.
+A time is the median of up to three runs after a first, or the first alone if that took a second.
 """
 
 import argparse
@@ -8,60 +11,50 @@ import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator
 
-from benchmarks.features import inputs, journeys, listings, scoring, targets, training, uploads
+from benchmarks.features import inputs, listings, peers, registry, scoring, start, training
 from benchmarks.features.bench import Bench, Case, serving
-from benchmarks.features.meter import measure
-from benchmarks.features.targets import Row
-from benchmarks.report import records
+from benchmarks.features.timing import summarise, time_case
+from benchmarks.report import Row, publish
 
 PARTS: dict[str, Callable[[Bench], Iterator[Case]]] = {
-    "uploads": uploads.cases,
     "training": training.cases,
     "scoring": scoring.cases,
-    "listings": listings.cases,
+    "registry": registry.model_cases,
+    "monitoring": registry.log_cases,
 }
-JOURNEYS = {"start": journeys.first_prediction, "fashion": journeys.fashion}
 
 
-def run(part: str, input: inputs.Input, works: Collection[str] | None) -> Iterator[Row]:
-    """On a service of its own, so that no part finds the memory that another left."""
-    with serving(input) as bench:
-        journeys.warm_up(bench)
-        for case in PARTS[part](bench):
-            if works and case.name not in works:
-                continue
-            measures = {name: measure(call) for name, call in case.calls.items()}
-            notes = case.describe({name: each.result for name, each in measures.items()})
-            row = Row(part, input.name, case.name, measures, notes)
-            print(
-                *(f"{key}: {cell}" for key, cell in row.cells().items()), sep=" | ", file=sys.stderr
-            )
-            yield row
+def time_features(parts: Collection[str], tables: list[inputs.Input]) -> Iterator[Row]:
+    with serving() as (server, client):
+        for table in tables:
+            bench = Bench(table, server, client)
+            for part in filter(parts.__contains__, PARTS):
+                print(part, table.name, file=sys.stderr)
+                for case in PARTS[part](bench):
+                    yield from time_case(case, table.name)
+        if "listings" in parts:
+            for case in listings.cases(Bench(inputs.load("small"), server, client)):
+                yield from time_case(case, "small")
 
 
 def main() -> None:
+    every = [*PARTS, "listings", "peers", "start"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=[*PARTS, *JOURNEYS], default=[*PARTS, *JOURNEYS]
-    )
+    parser.add_argument("--only", nargs="+", choices=every, default=every)
     parser.add_argument("--inputs", nargs="+", choices=inputs.INPUTS, default=list(inputs.INPUTS))
-    parser.add_argument("--work", nargs="+", help="such as csv, mlp or batch")
-    arguments = parser.parse_args()
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
 
-    rows: list[Row] = []
-    for part in filter(arguments.only.__contains__, PARTS):
-        names = ["tiny"] if part == "listings" else arguments.inputs
-        found = [row for name in names for row in run(part, inputs.load(name), arguments.work)]
-        works = list(dict.fromkeys(row.work for row in found))
-        found.sort(key=lambda row: works.index(row.work))
-        print(f"### {part}\n\n{records(row.cells() for row in found)}", flush=True)
-        rows += found
-    for name in filter(arguments.only.__contains__, JOURNEYS):
-        print(f"### {name}\n\n{records(JOURNEYS[name]())}", flush=True)
-    if rows:
-        print(records(targets.overheads(rows)), records(targets.growth(rows)), sep="\n")
-        print(targets.spread(rows))
+    tables = [inputs.load(name) for name in options.inputs]
+    if parts := {*options.only} - {"peers", "start"}:
+        rows = list(time_features(parts, tables))
+        publish("features", rows)
+        if overhead := summarise(rows):
+            publish("features-overhead", overhead)
+    if "peers" in options.only:
+        publish("features-peers", (row for table in tables for row in peers.compare(table)))
+    if "start" in options.only:
+        publish("features-start", start.first_prediction())
 
 
 if __name__ == "__main__":

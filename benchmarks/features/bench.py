@@ -4,7 +4,7 @@ import json
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,20 +15,21 @@ import pyarrow as pa
 from pyarrow import csv
 
 from annealed import Client
+from annealed.client import Dataset, Model
+from benchmarks.data import TARGET
 from benchmarks.features.inputs import Input
 from tests.server import ANNEALED, Server
 
 WAIT = {"wait": 300}
+_MEMBERS = [{"kind": "trees", "trees": 50, "depth": 6}, {"kind": "maxent", "l2": 1}]
 
 
 @dataclass(frozen=True)
 class Case:
-    """One piece of work, and a call that does it for each interface, peer or floor."""
+    """One piece of work, and a call that does it for each interface."""
 
     name: str
     calls: dict[str, Callable[[], Any]]
-    describe: Callable[[dict[str, Any]], dict[str, str]] = field(default=lambda results: {})
-    """Further cells of the row, from what each call returned."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +44,26 @@ class Bench:
 
     @cached_property
     def csv(self) -> Path:
-        path = self.folder / "table.csv"
+        path = self.folder / f"{self.input.name}.csv"
         table = pa.Table.from_pandas(self.input.train, preserve_index=False)
         csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
         return path
 
     @cached_property
-    def dataset(self) -> Any:
+    def dataset(self) -> Dataset:
         return self.client.upload(self.csv)
+
+    @cached_property
+    def model(self) -> Model:
+        """The one that is served: a committee, as a job makes by default, but quick to train."""
+        return self.client.train(
+            self.dataset,
+            TARGET,
+            model_name=f"served-{self.input.name}",
+            algorithm={"kind": "committee", "members": _MEMBERS},
+            validation={"method": "holdout"},
+            progress=False,
+        )
 
     def request(self, method: str, route: str, **arguments: Any) -> httpx.Response:
         response = self.server.client.request(method, route, **arguments)
@@ -75,10 +88,6 @@ class Bench:
 
 
 @contextmanager
-def serving(input: Input) -> Iterator[Bench]:
-    with (
-        TemporaryDirectory() as folder,
-        Server(folder) as server,
-        Client(server.url) as client,
-    ):
-        yield Bench(input, server, client)
+def serving() -> Iterator[tuple[Server, Client]]:
+    with TemporaryDirectory() as folder, Server(folder) as server, Client(server.url) as client:
+        yield server, client

@@ -1,46 +1,41 @@
 """What a trained model is used for, beside the same call on the model file in this process."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
+import httpx
 import pandas as pd
 
 import annealed_engine
+from annealed_engine import Model
 from annealed_engine.metrics.evaluation import evaluate
 from benchmarks.data import TARGET
-from benchmarks.features import peers
 from benchmarks.features.bench import Bench, Case
-from benchmarks.features.training import settings_of
 from benchmarks.serving import bodies
 
-KIND = "mlp"
 _REQUEST_CELLS = 2_500_000
-_EXPLAINED_ROWS = 100
+_EXPLAINED_ROWS, _ROWS_WITH_REASONS, _REASONS = 100, 5_000, 3
 _JSON = {"Content-Type": "application/json"}
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    settings = settings_of(KIND)
-    estimator = annealed_engine.MLPClassifier(units=peers.UNITS, validation="none")
-    estimator.fit(bench.input.features, bench.input.train[TARGET])
-    ref = bench.client.train(bench.dataset, progress=False, **settings).id
+    ref = bench.model.id
     model = annealed_engine.load(bench.client.export(ref, bench.folder / "model.annealed"))
-    yield _prediction(bench, ref, model, estimator)
+    features = bench.input.features
+    rows = features[: _REQUEST_CELLS // features.shape[1]]
+    yield _prediction(bench, ref, model, rows)
+    yield _reasons(bench, ref, model, rows[:_ROWS_WITH_REASONS])
+    yield _explanation(bench, ref, model, rows[:_EXPLAINED_ROWS])
     yield _batch(bench, ref, model)
     yield _evaluation(bench, ref, model)
-    yield _explanation(bench, ref, model, estimator)
     yield from _exports(bench, ref, model)
 
 
-def _prediction(bench: Bench, ref: str, model: annealed_engine.Model, estimator: Any) -> Case:
-    features = bench.input.features
-    rows = features[: _REQUEST_CELLS // features.shape[1]]
+def _prediction(bench: Bench, ref: str, model: Model, rows: pd.DataFrame) -> Case:
     path = bench.folder / "rows.csv"
     rows.to_csv(path, index=False)
     calls = {
         "engine": lambda: model.predict(rows),
-        "estimator": lambda: estimator.predict_proba(rows),
         "HTTP": _posting(bench, f"/v1/models/{ref}/predict", bodies.named(rows)),
         "client": lambda: bench.client.predict(ref, rows),
         "command": lambda: bench.command("predict", ref, path),
@@ -50,7 +45,28 @@ def _prediction(bench: Bench, ref: str, model: annealed_engine.Model, estimator:
     return Case("predict", calls)
 
 
-def _batch(bench: Bench, ref: str, model: annealed_engine.Model) -> Case:
+def _reasons(bench: Bench, ref: str, model: Model, rows: pd.DataFrame) -> Case:
+    path, route = bench.folder / "reasons.csv", f"/v1/models/{ref}/predict?reasons={_REASONS}"
+    rows.to_csv(path, index=False)
+    calls = {
+        "engine": lambda: model.reasons(rows, _REASONS),
+        "HTTP": _posting(bench, route, bodies.named(rows)),
+        "client": lambda: bench.client.predict(ref, rows, reasons=_REASONS),
+        "command": lambda: bench.command("predict", ref, path, "--reasons", _REASONS),
+    }
+    return Case("reasons", calls)
+
+
+def _explanation(bench: Bench, ref: str, model: Model, rows: pd.DataFrame) -> Case:
+    calls = {
+        "engine": lambda: model.explain(rows),
+        "HTTP": _posting(bench, f"/v1/models/{ref}/explain", bodies.named(rows)),
+        "client": lambda: bench.client.explain(ref, rows),
+    }
+    return Case("explain", calls)
+
+
+def _batch(bench: Bench, ref: str, model: Model) -> Case:
     rows, dataset, path = bench.input.features, bench.dataset, bench.folder / "scored.parquet"
 
     def score_and_save() -> None:
@@ -70,7 +86,7 @@ def _batch(bench: Bench, ref: str, model: annealed_engine.Model) -> Case:
     return Case("batch", calls)
 
 
-def _evaluation(bench: Bench, ref: str, model: annealed_engine.Model) -> Case:
+def _evaluation(bench: Bench, ref: str, model: Model) -> Case:
     source, dataset = bench.input.source, bench.dataset
     calls = {
         "engine": lambda: evaluate(model.classifier, source),
@@ -81,24 +97,11 @@ def _evaluation(bench: Bench, ref: str, model: annealed_engine.Model) -> Case:
     return Case("evaluate", calls)
 
 
-def _explanation(bench: Bench, ref: str, model: annealed_engine.Model, estimator: Any) -> Case:
-    rows = bench.input.features[:_EXPLAINED_ROWS]
-    calls = {
-        "engine": lambda: model.explain(rows),
-        "estimator": lambda: estimator.explain(rows),
-        "HTTP": _posting(bench, f"/v1/models/{ref}/explain", bodies.named(rows)),
-        "client": lambda: bench.client.explain(ref, rows),
-    }
-    return Case("explain", calls)
-
-
-def _exports(bench: Bench, ref: str, model: annealed_engine.Model) -> Iterator[Case]:
+def _exports(bench: Bench, ref: str, model: Model) -> Iterator[Case]:
     path = bench.folder / "exported"
     makers = {"native": partial(model.save, path)}
     if "text" not in bench.input.train:
-        makers["onnx"] = model.to_onnx
-    if bench.input.is_numeric:
-        makers["c"] = model.to_c
+        makers |= {"onnx": model.to_onnx, "c": model.to_c}
     for name, make in makers.items():
         route = f"/v1/models/{ref}/export"
         calls = {
@@ -112,7 +115,7 @@ def _exports(bench: Bench, ref: str, model: annealed_engine.Model) -> Iterator[C
         yield Case(f"export {name}", calls)
 
 
-def _posting(bench: Bench, route: str, request: bodies.Request) -> Any:
+def _posting(bench: Bench, route: str, request: bodies.Request) -> Callable[[], httpx.Response]:
     """The body is made beforehand and the answer is not decoded, so this times the service."""
     content, headers = request
     return partial(bench.request, "POST", route, content=content, headers=headers or _JSON)

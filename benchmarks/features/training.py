@@ -4,76 +4,72 @@ from collections.abc import Iterator
 from typing import Any
 
 import annealed_engine
-from annealed_engine import Model
 from annealed_engine.learners.base import Context
 from annealed_engine.settings import TrainingSettings
-from annealed_engine.training import Study, train
+from annealed_engine.training import Outcome, Study, train
 from benchmarks.data import TARGET
-from benchmarks.features import peers
 from benchmarks.features.bench import Bench, Case
+from benchmarks.features.inputs import Input
 
-THREADS = 2
-AUTO_LIMIT_S = 3
+THREADS, UNITS, TREES = 2, 32, 100
 ALGORITHMS: dict[str, dict[str, Any]] = {
     "maxent": {"kind": "maxent", "l2": 1},
-    "induce": {"kind": "maxent", "l2": 1, "induce": {"max_features": 30}},
+    "rules": {"kind": "maxent", "l2": 1, "induce": {"max_features": 30}, "distil": False},
     "prototype": {"kind": "prototype", "prototypes_per_class": 3, "growth": False, "distil": False},
-    "rbf": {"kind": "rbf", "units": peers.UNITS},
-    "mlp": {"kind": "mlp", "units": peers.UNITS},
+    "rbf": {"kind": "rbf", "units": UNITS},
+    "mlp": {"kind": "mlp", "units": UNITS},
+    "trees": {"kind": "trees", "trees": TREES},
     "auto": {"kind": "auto"},
 }
 _ESTIMATORS = {
-    "maxent": "MaxEntClassifier",
-    "prototype": "PrototypeClassifier",
-    "rbf": "RBFClassifier",
-    "mlp": "MLPClassifier",
-    "auto": "AutoClassifier",
+    "maxent": annealed_engine.MaxEntClassifier,
+    "prototype": annealed_engine.PrototypeClassifier,
+    "rbf": annealed_engine.RBFClassifier,
+    "mlp": annealed_engine.MLPClassifier,
+    "trees": annealed_engine.TreeClassifier,
+    "auto": annealed_engine.AutoClassifier,
 }
-_FOR_FASHION = ("maxent", "mlp")
 
 
 def settings_of(name: str) -> dict[str, Any]:
-    held_out = (
-        {"time_limit_s": AUTO_LIMIT_S} if name == "auto" else {"validation": {"method": "none"}}
-    )
-    return {"target": TARGET, "algorithm": ALGORITHMS[name], **held_out}
+    """`auto` has every default. The others have fixed options, and hold nothing out."""
+    validation = {"method": "auto" if name == "auto" else "none"}
+    return {"target": TARGET, "algorithm": ALGORITHMS[name], "validation": validation}
+
+
+def train_in_engine(input: Input, name: str) -> Outcome:
+    study = Study(input.source, TrainingSettings(**settings_of(name)))
+    return train(study, Context(threads=THREADS))
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    for name in _FOR_FASHION if bench.input.name == "fashion" else ALGORITHMS:
-        yield _case(bench, name)
+    # What an interface adds depends on the table and not on the kind, so the quickest kind,
+    # in which it shows most, is the one that is trained on every table.
+    for name in ALGORITHMS if bench.input.name == "small" else ["maxent"]:
+        yield from _cases(bench, name)
 
 
-def _case(bench: Bench, name: str) -> Case:
-    frame, test, settings = bench.input.train, bench.input.test, settings_of(name)
-    rows, labels, dataset = bench.input.features, frame[TARGET], bench.dataset
-    source = bench.input.source
+def _cases(bench: Bench, name: str) -> Iterator[Case]:
+    input, dataset, settings = bench.input, bench.dataset, settings_of(name)
     options = settings["algorithm"].copy()
-    estimator = getattr(annealed_engine, _ESTIMATORS[options.pop("kind")])(
-        **options,
-        validation=settings.get("validation", "auto"),
-        time_limit_s=settings.get("time_limit_s"),
-        threads=THREADS,
+    estimator = _ESTIMATORS[options.pop("kind")](
+        **options, validation=settings["validation"], threads=THREADS
     )
+    assert input.source.row_count, "profiled before the clock starts"
     calls = {
-        "engine": lambda: train(
-            Study(source, TrainingSettings(**settings)), Context(threads=THREADS)
-        ),
-        "estimator": lambda: estimator.fit(rows, labels),
+        "engine": lambda: train_in_engine(input, name),
+        "estimator": lambda: estimator.fit(input.features, input.train[TARGET]),
         "HTTP": lambda: bench.run_job("/v1/jobs", dataset_id=dataset.id, **settings),
         "client": lambda: bench.client.train(dataset, progress=False, **settings),
         "command": lambda: bench.command("train", bench.csv, "--settings", settings),
     }
-    if name != "maxent" and bench.input.name not in ("tiny", "usual"):
-        # These fits are long, and what an interface adds to them does not depend on the kind.
-        calls = {interface: calls[interface] for interface in ("engine", "HTTP")}
-    if name in peers.PEERS:
-        calls["peer"] = lambda: peers.fit(name, rows, labels)
-
-    def errors(results: dict[str, Any]) -> dict[str, str]:
-        answers = {"error, %": Model(results["engine"].classifier).predict(test).labels}
-        if "peer" in results:
-            answers["peer's"] = results["peer"].predict(test)
-        return {who: f"{100 * (test[TARGET] != said).mean():.1f}" for who, said in answers.items()}
-
-    return Case(name, calls, errors)
+    if name == "auto":  # A search takes as long as all the other fits together.
+        yield Case("train auto", {interface: calls[interface] for interface in ("engine", "HTTP")})
+        return
+    yield Case(f"train {name}", calls)
+    if name == "maxent":
+        calls = {
+            "engine": lambda: estimator.model_.predict(input.features),
+            "estimator": lambda: estimator.predict_proba(input.features),
+        }
+        yield Case("predict_proba", calls)
