@@ -1,5 +1,6 @@
 """The client against a scripted server, which fails in ways that the real one rarely does."""
 
+import gc
 import json
 import os
 import threading
@@ -185,3 +186,21 @@ def test_types_that_a_newer_server_has_are_accepted(scripted):
     )
     assert client.jobs.get("j").type == "compact"
     assert client.datasets.get("d").columns[0].type == "coordinates"
+
+
+def test_a_brief_job_is_awaited_in_one_call(scripted):
+    client, requests = scripted(answer(job("succeeded")))
+    assert client.jobs.wait("j", progress=True).status == "succeeded"
+    assert [each.path for each in requests] == ["/v1/jobs/j?wait=0.5"]
+
+
+def test_a_longer_job_is_followed_to_its_end(scripted):
+    client, _ = scripted(
+        answer(job("running")), stream((1, "status", job("succeeded"))), answer(job("succeeded"))
+    )
+    assert client.jobs.wait("j", progress=True).status == "succeeded"
+
+
+def test_the_collector_runs_while_a_caller_walks_a_list(scripted):
+    client, _ = scripted(answer({"items": [job("queued")] * 2, "next": None}))
+    assert [gc.isenabled() for _ in client.jobs.list()] == [True, True]

@@ -73,7 +73,7 @@ class Datasets:
 
     def list(self, *, search: str | None = None) -> Iterator[Dataset]:
         """Newest first; with `search`, those whose name holds that text, in any case."""
-        return map(Dataset.model_validate, self._transport.items(route("datasets"), search=search))
+        return self._transport.records(Dataset, route("datasets"), search=search)
 
     def rows(self, dataset: Dataset | str) -> Iterator[Json]:
         return self._transport.items(route("datasets", dataset_id(dataset), "rows"))

@@ -50,7 +50,7 @@ class Encoders:
         return Encoder.model_validate(self._transport.get(_route(encoder)))
 
     def list(self) -> Iterator[Encoder]:
-        return map(Encoder.model_validate, self._transport.items(route("encoders")))
+        return self._transport.records(Encoder, route("encoders"))
 
     def delete(self, encoder: Encoder | str) -> None:
         self._transport.call("DELETE", _route(encoder))

@@ -35,7 +35,7 @@ class Jobs:
         return Job.model_validate(self._transport.get(route("jobs", _job_id(job))))
 
     def list(self, *, status: JobStatus | None = None) -> Iterator[Job]:
-        return map(Job.model_validate, self._transport.items(route("jobs"), status=status))
+        return self._transport.records(Job, route("jobs"), status=status)
 
     def cancel(self, job: Job | str) -> Job:
         path = route("jobs", _job_id(job), "cancel")

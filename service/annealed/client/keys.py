@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from annealed.client.records import Key, NewKey, Role
-from annealed.client.transport import Transport, route
+from annealed.client.transport import Transport, route, without_none
 
 
 class Keys:
@@ -20,17 +20,12 @@ class Keys:
         expires_at: datetime | None = None,
     ) -> NewKey:
         """`models` holds a `predict` key to those names. `expires_at` needs a time zone."""
-        fields = {
-            "name": name,
-            "role": role,
-            "models": models,
-            "expires_at": expires_at and expires_at.isoformat(),
-        }
-        given = {field: value for field, value in fields.items() if value is not None}
+        expiry = expires_at and expires_at.isoformat()
+        given = without_none(name=name, role=role, models=models, expires_at=expiry)
         return NewKey.model_validate(self._transport.call("POST", route("keys"), json=given))
 
     def list(self) -> Iterator[Key]:
-        return map(Key.model_validate, self._transport.items(route("keys")))
+        return self._transport.records(Key, route("keys"))
 
     def revoke(self, key: Key | str) -> None:
         self._transport.call("DELETE", route("keys", key.id if isinstance(key, Key) else key))

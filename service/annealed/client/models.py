@@ -32,8 +32,9 @@ class Models:
         self, *, name: str | None = None, dataset_id: str | None = None, sort: str | None = None
     ) -> Iterator[Model]:
         """Every version, newest first unless sorted by a metric."""
-        items = self._transport.items(route("models"), name=name, dataset_id=dataset_id, sort=sort)
-        return map(Model.model_validate, items)
+        return self._transport.records(
+            Model, route("models"), name=name, dataset_id=dataset_id, sort=sort
+        )
 
     def delete(self, model: Model | str, *, reason: str | None = None) -> None:
         self._transport.call("DELETE", model_route(model), params=without_none(reason=reason))
@@ -56,7 +57,7 @@ class Models:
 
     def history(self, name: str) -> Iterator[Change]:
         """Every change to the name's versions and aliases, newest first."""
-        return map(Change.model_validate, self._transport.items(route("models", name, "history")))
+        return self._transport.records(Change, route("models", name, "history"))
 
     def drift(
         self,

@@ -1,13 +1,10 @@
 """Online prediction, in as many requests as the rows need."""
 
-import gc
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-import httpx
 import orjson
 
 from annealed.client.chunks import Chunk, JsonRows, chunks
@@ -15,7 +12,7 @@ from annealed.client.errors import BadArgument, InvalidRequest
 from annealed.client.models import model_route
 from annealed.client.records import Json, Model, Notice, Predictions
 from annealed.client.tables import FilePath, Rows
-from annealed.client.transport import JSON_LENGTH, Body, Transport, without_none
+from annealed.client.transport import JSON_LENGTH, Body, Transport, collector_paused, without_none
 from annealed.client.values import json_settings, write_id
 
 _PER_ROW = ("labels", "probabilities", "top", "reasons", "explanations")
@@ -101,10 +98,6 @@ class Scoring:
 
     def _post(self, **request: Any) -> Any:
         response = self._transport.exchange("POST", self._path, repeatable=True, **request)
-        with _collector_paused():
-            return self._read(response)
-
-    def _read(self, response: httpx.Response) -> Any:
         if JSON_LENGTH not in response.headers:
             return self._transport.read_json(response)
         import numpy as np  # Only a frame is answered so, and has loaded it already.
@@ -112,17 +105,6 @@ class Scoring:
         end = int(response.headers[JSON_LENGTH])
         answer = orjson.loads(response.content[:end])
         probabilities = np.frombuffer(response.content, "<f4", offset=end)
-        answer["probabilities"] = probabilities.reshape(-1, len(answer["classes"])).tolist()
+        with collector_paused():
+            answer["probabilities"] = probabilities.reshape(-1, len(answer["classes"])).tolist()
         return answer
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pause the garbage collector, which a list for each row would set off again and again."""
-    if was_enabled := gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

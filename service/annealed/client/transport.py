@@ -1,5 +1,6 @@
 """HTTP for the client: retries, idempotency keys, pages and downloads."""
 
+import gc
 import random
 import ssl
 import time
@@ -8,13 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
 import httpx
 import orjson
 
 from annealed.client.errors import AnnealedError, ApiError, BadArgument, Unreachable, refusal
+from annealed.client.records import Record
+
+RecordT = TypeVar("RecordT", bound=Record)
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 """Where the JSON of a body ends and binary tensors begin."""
@@ -67,6 +71,19 @@ def route(*segments: str) -> str:
 
 def without_none(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause the garbage collector, which would take most of the time of reading a long answer."""
+    if not gc.isenabled():  # by the program, or by another thread that will enable it again
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def is_transient(error: BaseException) -> bool:
@@ -147,15 +164,27 @@ class Transport:
         if "json" not in response.headers.get("content-type", ""):
             detail = f"The program at {self.url} is not annealed: it answers without JSON."
             raise ApiError(response.status_code, "http_error", detail)
-        return orjson.loads(response.content)
+        with collector_paused():
+            return orjson.loads(response.content)
 
     def items(self, path: str, **params: Any) -> Iterator[Any]:
         """Every item of a list, fetched a page at a time as it is needed."""
+        for page in self._pages(path, params):
+            yield from page
+
+    def records(self, record: type[RecordT], path: str, **params: Any) -> Iterator[RecordT]:
+        """As `items`, with each made a `record`."""
+        for page in self._pages(path, params):
+            with collector_paused():
+                records = list(map(record.model_validate, page))
+            yield from records
+
+    def _pages(self, path: str, params: Mapping[str, Any]) -> Iterator[list[Any]]:
         cursor = None
         while True:
             limit = _FIRST_PAGE_SIZE if cursor is None else _PAGE_SIZE
             page = self.get(path, limit=limit, after=cursor, **params)
-            yield from page["items"]
+            yield page["items"]
             if (cursor := page["next"]) is None:
                 return
 
