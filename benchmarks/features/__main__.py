@@ -11,6 +11,7 @@ import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator
 
+from annealed_engine.training.warm_up import warm_up
 from benchmarks.features import inputs, listings, peers, registry, scoring, start, training
 from benchmarks.features.bench import Bench, Case, serving
 from benchmarks.features.timing import summarise, time_case
@@ -26,6 +27,9 @@ PARTS: dict[str, Callable[[Bench], Iterator[Case]]] = {
 
 def time_features(parts: Collection[str], tables: list[inputs.Input]) -> Iterator[Row]:
     with serving() as (server, client):
+        # Its model is trained first, so that no cell waits for a worker to start.
+        small = Bench(inputs.load("small"), server, client)
+        small.model  # noqa: B018
         for table in tables:
             bench = Bench(table, server, client)
             for part in filter(parts.__contains__, PARTS):
@@ -33,7 +37,7 @@ def time_features(parts: Collection[str], tables: list[inputs.Input]) -> Iterato
                 for case in PARTS[part](bench):
                     yield from time_case(case, table.name)
         if "listings" in parts:
-            for case in listings.cases(Bench(inputs.load("small"), server, client)):
+            for case in listings.cases(small):
                 yield from time_case(case, "small")
 
 
@@ -44,6 +48,7 @@ def main() -> None:
     parser.add_argument("--inputs", nargs="+", choices=inputs.INPUTS, default=list(inputs.INPUTS))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    warm_up()
 
     tables = [inputs.load(name) for name in options.inputs]
     if parts := {*options.only} - {"peers", "start"}:
