@@ -327,3 +327,10 @@ def test_a_request_body_keeps_empty_rows_and_single_columns():
     texts = read_csv_body(b"text\na b\nc d\n", SETTINGS, ["text"]).cells["text"]
     assert texts.tolist() == ["a b", "c d"]
     assert len(read_csv_body(b"1,2\n3,4\n", SETTINGS, ["column1"])) == 2
+
+
+@pytest.mark.parametrize("block", [1, 7, 11, 20])
+def test_a_byte_order_mark_within_a_block_does_not_end_it_early(block, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    joined = "\ufeff1000,2000\n3000,4000\n" * 5
+    assert read(f"x,y\n{joined}").column("y") == [2000, 4000] * 5

@@ -155,9 +155,8 @@ def _numbers(evidence: Evidence) -> int:
 
 def _is_padded_code(evidence: Evidence) -> bool:
     """Whether `038.11` is a code. Numbers that are padded have one length, or as many decimals."""
-    lengths, decimals = ({size[part] for size in evidence.sizes} for part in (0, 1))
     is_common = evidence.traits["padded"] > _CODE_SHARE * evidence.sizes.total()
-    return is_common and len(lengths) > 1 and len(decimals) > 1
+    return is_common and all(len({size[part] for size in evidence.sizes}) > 1 for part in (0, 1))
 
 
 def has_lettered_codes(evidence: Evidence) -> bool:

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -37,6 +38,8 @@ from annealed.settings import MEBIBYTE, Settings
 
 BLOCK_CHARACTERS = 4 * MEBIBYTE
 """Parsed at a time: enough to repay each column's fixed cost, in little memory."""
+_PIECE_CHARACTERS = 2**16
+"""Decoded at a time. Larger copies would each take fresh memory, which is slow to touch."""
 _MOST_LINES_IN_A_CELL = 1000
 """How far a block is extended to close a quote, before the slower parser takes over."""
 _HEAD_CHARACTERS = MEBIBYTE // 2
@@ -80,7 +83,7 @@ class Delimited:
     def batches(self) -> Iterator[Batch]:
         """The rows of data, a block at a time. An empty line is a row only in one column."""
         passed = self._pass_header()
-        while content := self._read_block().encode():
+        while content := self._read_block():
             breaks = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
             count = breaks + (not content.endswith(b"\n"))
             if columns := self._split_if_regular(content):
@@ -101,28 +104,30 @@ class Delimited:
             pass
         return int(reader.line_num)
 
-    def _read_block(self) -> str:
-        """Whole lines, up to one that ends outside quotes if there is such a line nearby."""
-        size = BLOCK_CHARACTERS * widening(len(self.layout.header))
-        pieces = [self.file.read(size)]
-        if len(pieces[0]) < size:
+    def _read_block(self) -> bytearray:
+        """Whole lines in UTF-8, up to one that ends outside quotes if there is one nearby."""
+        block, quotes = bytearray(), 0
+        left = BLOCK_CHARACTERS * widening(len(self.layout.header))
+        while left and (text := self.file.read(min(left, _PIECE_CHARACTERS))):
+            block += text.encode()
+            left, quotes = left - len(text), quotes + self._count_quotes(text)
+        if left:
             # Empty lines at the end are no rows, even in a table of one column.
-            text = pieces[0].rstrip("\n")
-            return text and f"{text}\n"
-        longest = longest_line(self.settings)
-        quotes = self._count_quotes(pieces[0])
-        while len(pieces) < _MOST_LINES_IN_A_CELL and (line := self.file.readline(longest)):
-            pieces.append(line)
+            block = block.rstrip(b"\n")
+            return block and block + b"\n"
+        lines = iter(partial(self.file.readline, longest_line(self.settings)), "")
+        for line in islice(lines, _MOST_LINES_IN_A_CELL):
+            block += line.encode()
             quotes += self._count_quotes(line)
             if quotes % 2 == 0 or not line.endswith("\n"):
                 break
-        return "".join(pieces)
+        return block
 
     def _count_quotes(self, text: str) -> int:
         quote = self.dialect.quote
         return text.count(quote) if quote and quote in text else 0
 
-    def _split_if_regular(self, content: bytes) -> list[pa.StringArray] | None:
+    def _split_if_regular(self, content: bytearray) -> list[pa.StringArray] | None:
         delimiter, quote = self.dialect.delimiter, self.dialect.quote
         if delimiter == " " or not delimiter.isascii() or not content.endswith(b"\n"):
             return None
@@ -204,7 +209,7 @@ def read_delimited(file: IO[str], options: DatasetOptions, settings: Settings) -
     return table
 
 
-def _quotes_enclose_cells(content: bytes, dialect: Dialect) -> bool:
+def _quotes_enclose_cells(content: bytearray, dialect: Dialect) -> bool:
     """Whether each quote opens a cell, closes one, or is one of a pair inside. Lines are whole."""
     text = np.frombuffer(content, np.uint8)
     quotes = np.flatnonzero(text == ord(dialect.quote))

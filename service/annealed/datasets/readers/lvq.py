@@ -51,7 +51,8 @@ def read_lvq(lines: Iterable[str], settings: Settings) -> RawTable:
                 len(words) == dimension and words[-1] != _MISSING and not is_quantity(words[-1])
             ):
                 raise malformed(number, f"expected {dimension} numbers and at most one label.")
-            vector = ["" if word == _MISSING else word for word in words[:dimension]]
+            if _MISSING in (vector := words[:dimension]):
+                vector = ["" if word == _MISSING else word for word in vector]
             yield [*vector, "".join(words[dimension:])]
 
     return RawTable([""] * dimension + ["label"], in_batches(rows()))

@@ -35,7 +35,10 @@ class _Text(io.TextIOWrapper):
     """Text without byte-order marks, of which files joined end to end each bring one."""
 
     def read(self, size: int | None = -1, /) -> str:
-        return super().read(size).replace("\ufeff", "")
+        while text := super().read(size):
+            if text := text.replace("\ufeff", ""):
+                break
+        return text
 
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
         return super().readline(size).replace("\ufeff", "")
