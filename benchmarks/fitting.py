@@ -1,5 +1,7 @@
 """Training on a frame: the engine as a job runs it, and scikit-learn's usual encoding for peers."""
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -16,6 +18,13 @@ from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Outcome, Study, train
 from benchmarks.data import TARGET
 from benchmarks.report import require_skill
+
+
+def cpu_seconds(work: Callable[[], Any]) -> tuple[float, Any]:
+    """The processor time that `work` takes, and its result."""
+    started = time.process_time()
+    result = work()
+    return time.process_time() - started, result
 
 
 def source_of(frame: pd.DataFrame) -> TableSource:

@@ -5,8 +5,7 @@ python -m benchmarks.maxent.scale --data DIR
 
 import argparse
 import resource
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +20,13 @@ from annealed_engine.features.text import TextTerms, fit_text
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
 from benchmarks.data import TARGET, read_frame
+from benchmarks.fitting import cpu_seconds
 from benchmarks.maxent.accuracy import ngram_vectoriser
-from benchmarks.report import table
+from benchmarks.report import Row, publish
 
 TEXT_SETS = ("sms-spam", "banking77", "20newsgroups")
 SINGLE_ROWS = 300
 ENTRIES_PER_ROW = 20
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    started = time.process_time()
-    result = work()
-    return time.process_time() - started, result
 
 
 class Ours:
@@ -54,7 +48,7 @@ class Ours:
         )
 
 
-def encode_text(folder: Path, name: str) -> list[list[object]]:
+def encode_text(folder: Path, name: str) -> list[Row]:
     corpus, test = (
         read_frame(folder, name, s)["text"].fillna("").tolist() for s in ("train", "test")
     )
@@ -65,22 +59,22 @@ def encode_text(folder: Path, name: str) -> list[list[object]]:
         "scikit-learn, single words only": TfidfVectorizer(sublinear_tf=True),
     }
 
-    def measure(label: str, encoder: Any) -> list[object]:
-        whole, matrix = timed(lambda: encoder.fit_transform(corpus))
+    def measure(label: str, encoder: Any) -> Row:
+        whole, matrix = cpu_seconds(lambda: encoder.fit_transform(corpus))
         encoder.transform(corpus[:1])
-        single, _ = timed(lambda: [encoder.transform([text]) for text in singles])
-        return [
-            name,
-            label,
-            f"{matrix.shape[1]:,}",
-            f"{whole:.2f}",
-            f"{1e6 * single / len(singles):.0f}",
-        ]
+        single, _ = cpu_seconds(lambda: [encoder.transform([text]) for text in singles])
+        return {
+            "set": name,
+            "encoder": label,
+            "terms": matrix.shape[1],
+            "corpus_seconds": whole,
+            "row_us": 1e6 * single / len(singles),
+        }
 
     return [measure(label, encoder) for label, encoder in encoders.items()]
 
 
-def train_wide(size: int) -> list[object]:
+def train_wide(size: int) -> Row:
     """Half the entries fall in the first thousandth of the columns, as common words would."""
     rng = np.random.default_rng(0)
     reach = np.resize(np.array([size, size // 1_000], np.int32), size * ENTRIES_PER_ROW)
@@ -91,16 +85,15 @@ def train_wide(size: int) -> list[object]:
     labels = block @ rng.normal(size=size) + rng.logistic(size=size) > 0
     source = as_source({TARGET: labels}, block)
     settings = TrainingSettings.model_validate({"target": TARGET, "algorithm": {"kind": "maxent"}})
-    seconds, outcome = timed(lambda: train(Study(source, settings)))
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    error = (outcome.metrics["validation"] or {})["error"]
-    return [
-        f"{size:,} × {size:,}",
-        f"{block.nnz:,}",
-        f"{seconds:.0f}",
-        f"{peak_mb:,.0f}",
-        f"{100 * error:.1f}",
-    ]
+    seconds, outcome = cpu_seconds(lambda: train(Study(source, settings)))
+    return {
+        "rows": size,
+        "columns": size,
+        "entries": block.nnz,
+        "seconds": seconds,
+        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
+        "error_pct": 100 * (outcome.metrics["validation"] or {})["error"],
+    }
 
 
 def main() -> None:
@@ -111,10 +104,10 @@ def main() -> None:
     arguments = parser.parse_args()
     with threadpool_limits(1):
         if arguments.size:  # first, since the peak is the process's
-            headers = ["matrix", "entries", "job, s", "peak memory, MB", "validation error, %"]
-            print(table(headers, [train_wide(arguments.size)]))
-        rows = [row for name in arguments.sets for row in encode_text(arguments.data, name)]
-        print(table(["set", "encoder", "terms", "corpus, s", "one row, µs"], rows))
+            publish("maxent-scale", [train_wide(arguments.size)])
+        if arguments.sets:
+            rows = (row for name in arguments.sets for row in encode_text(arguments.data, name))
+            publish("text-encoding", rows)
 
 
 if __name__ == "__main__":

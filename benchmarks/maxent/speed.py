@@ -4,13 +4,13 @@
 
 Every solver gets the same matrix, a free intercept and l2 = 1 / C. Each is stopped at the first
 iteration limit that is close enough, so none pays for its own stopping rule, and is timed at its
-best of several runs, with whichever of float32 and float64 suits it better.
+best of several runs, with whichever of float32 and float64 suits it better. A peer that is
+clearly slower than another is given up, and has no time. `fashion` races on a larger table.
 """
 
 import argparse
 import gzip
 import math
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -33,7 +33,8 @@ from annealed_engine.learners.maxent.likelihood import Prior
 from annealed_engine.learners.maxent.sample import Sample
 from annealed_engine.learners.maxent.solver import Effort, solve
 from benchmarks.data import TARGET, read_frame
-from benchmarks.report import table
+from benchmarks.fitting import cpu_seconds
+from benchmarks.report import Row, publish
 
 SETS = ("letter", "satimage", "shuttle", "a9a", "banking77", "20newsgroups")
 CLOSE_ENOUGH = 1e-3
@@ -146,9 +147,8 @@ def time_to_reach(task: Task, fit: Fitter, goal: float, patience: float) -> floa
     """Infinite if a run takes longer than `patience` without getting there."""
 
     def attempt(limit: int) -> tuple[float, bool]:
-        started = time.process_time()
-        weights = fit(limit)
-        return time.process_time() - started, task.objective(weights) <= goal
+        seconds, weights = cpu_seconds(partial(fit, limit))
+        return seconds, task.objective(weights) <= goal
 
     failing, limit = 0, 1
     while not (outcome := attempt(limit))[1]:
@@ -169,27 +169,17 @@ def time_to_reach(task: Task, fit: Fitter, goal: float, patience: float) -> floa
     return min(seconds, *(attempt(limit)[0] for _ in range(REPEATS)))
 
 
-def race(name: str, task: Task) -> list[str]:
+def race(name: str, task: Task) -> Iterator[Row]:
     goal = task.objective(ours(task)(1_000)) * (1 + CLOSE_ENOUGH)
     own = time_to_reach(task, ours(task), goal, math.inf)
     times: dict[str, float] = {}
     for peer, prepare in peers(task):
         seconds = time_to_reach(task, prepare(), goal, min(times.values(), default=math.inf))
         times[peer] = min(seconds, times.get(peer, math.inf))
-    fastest = min(times, key=times.__getitem__)
-    others = (
-        f"{peer} {seconds * 1e3:.0f}" if seconds < math.inf else f"{peer} slower"
-        for peer, seconds in times.items()
-        if peer != fastest
-    )
-    return [
-        name,
-        "{:,} × {:,}".format(*task.matrix.shape),
-        f"{own * 1e3:.1f}",
-        f"{fastest} {times[fastest] * 1e3:.1f}",
-        f"{times[fastest] / own:.1f}",
-        ", ".join(others),
-    ]
+    rows, columns = task.matrix.shape
+    for solver, seconds in ({"annealed": own} | times).items():
+        ms = 1e3 * seconds if seconds < math.inf else None
+        yield {"set": name, "rows": rows, "columns": columns, "solver": solver, "ms": ms}
 
 
 def main() -> None:
@@ -200,9 +190,8 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # every run is stopped short on purpose
     with threadpool_limits(1):
-        rows = [race(name, load(arguments.data, name, arguments.l2)) for name in arguments.sets]
-    headers = ["set", "matrix", "annealed, ms", "fastest peer, ms", "times faster", "others, ms"]
-    print(table(headers, rows))
+        races = (race(name, load(arguments.data, name, arguments.l2)) for name in arguments.sets)
+        publish("maxent-speed", (row for each in races for row in each))
 
 
 if __name__ == "__main__":
