@@ -1,4 +1,4 @@
-"""Small calls that arrive in one turn of the event loop are answered in the next, together.
+"""Small calls that arrive within two turns of the event loop are answered together.
 
 Reading and encoding a row costs little beside setting that work up, so under load this about
 halves a call's cost. No call waits for others to arrive, and none gets a different answer.
@@ -26,7 +26,8 @@ class MicroBatcher:
         loop = asyncio.get_running_loop()
         if model not in self._waiting:
             self._waiting[model] = []
-            loop.call_soon(self._answer, model)
+            # The turn between lets in the requests that are being read in this one.
+            loop.call_soon(loop.call_soon, self._answer, model)
         future = loop.create_future()
         self._waiting[model].append((call, future))
         return future

@@ -4,46 +4,54 @@ Each process counts in a mapped file of its own, in a folder that `serve` makes 
 `PROMETHEUS_MULTIPROC_DIR`.
 """
 
+import asyncio
+import math
 import os
 import time
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from functools import cache, lru_cache
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Counter, Histogram, generate_latest
-from prometheus_client.core import CounterMetricFamily, Metric
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Counter, generate_latest
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.utils import floatToGoString
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annealed.errors import Unavailable
 from annealed.web.dependencies import RuntimeDep, VisibleModels
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
-RESERVED_BYTES = 512 * 1024
-"""Written to each file of metrics at the start, so that a full disk cannot deny it a page."""
+RESERVED_BYTES = 1024 * 1024
+"""Written to the file of metrics at the start, so that a full disk cannot deny it a page."""
 
-_DURATIONS = Histogram(
-    "annealed_http_request_duration_seconds",
-    "From a request's headers to the end of its answer.",
-    ["method", "route", "status"],
-    buckets=(0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30),
-    registry=None,
-)
+_DURATIONS, _TALLIED = "annealed_http_request_duration_seconds", "annealed_http_tally"
+_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30, math.inf)
+_SUM = len(_BOUNDS)
+# A `Histogram` takes one request at a time, at a tenth of the cost of a prediction. So a counter
+# holds the requests of each bucket, and lastly their seconds, and the report makes the histogram.
+_TALLIES = Counter(_TALLIED, "", ["method", "route", "status", "slot"], registry=None)
 _PREDICTIONS = Counter(
     "annealed_predictions", "Rows answered online.", ["model", "version"], registry=None
 )
+
+_Labels: TypeAlias = tuple[str, str, int]
+"""A request's method, route and status."""
 
 router = APIRouter(tags=["health"])
 
 
 @cache
-def _durations(method: str, route: str, status: int) -> Histogram:
-    return _DURATIONS.labels(method, route, status)
+def _tally(labels: _Labels, slot: int) -> Counter:
+    return _TALLIES.labels(*labels, slot)
 
 
 @lru_cache(maxsize=4096)
@@ -56,12 +64,14 @@ def count_predictions(name: str, version: int, rows: int) -> None:
 
 
 class Monitoring:
+    """Times requests. Those that end in one turn of the event loop are counted in the next."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        self._ended: dict[_Labels, list[float]] = {}
         # The files would otherwise be sparse, and on a full disk a new page kills the process.
         if folder := os.environ.get(FOLDER_VARIABLE):
-            for kind in ("counter", "histogram"):
-                Path(folder, f"{kind}_{os.getpid()}.db").write_bytes(bytes(RESERVED_BYTES))
+            Path(folder, f"counter_{os.getpid()}.db").write_bytes(bytes(RESERVED_BYTES))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -78,7 +88,34 @@ class Monitoring:
             return await self._app(scope, receive, send_noting_status)
         finally:
             route = getattr(scope.get("route"), "path", "unmatched")
-            _durations(scope["method"], route, status).observe(time.perf_counter() - started_at)
+            if not self._ended:
+                asyncio.get_running_loop().call_soon(self._count)
+            seconds = self._ended.setdefault((scope["method"], route, status), [])
+            seconds.append(time.perf_counter() - started_at)
+
+    def _count(self) -> None:
+        while self._ended:
+            labels, seconds = self._ended.popitem()
+            slots = [bisect_left(_BOUNDS, each) for each in seconds]
+            for slot in set(slots):
+                _tally(labels, slot).inc(slots.count(slot))
+            _tally(labels, _SUM).inc(sum(seconds))
+
+
+def _describe_requests(tallies: Metric) -> Iterator[Metric]:
+    """The histogram of the requests' durations, and their count."""
+    names = ["method", "route", "status"]
+    slots: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0.0] * (_SUM + 1))
+    for _, labels, value, *_ in tallies.samples:
+        slots[tuple(labels[name] for name in names)][int(labels["slot"])] = value
+    described = "From a request's headers to the end of its answer."
+    durations = HistogramMetricFamily(_DURATIONS, described, labels=names)
+    requests = CounterMetricFamily("annealed_http_requests", "Requests answered.", labels=names)
+    for values, (*counts, seconds) in slots.items():
+        buckets = list(zip(map(floatToGoString, _BOUNDS), accumulate(counts), strict=True))
+        durations.add_metric(values, buckets, seconds)
+        requests.add_metric(values, sum(counts))
+    yield from (durations, requests)
 
 
 class _Report:
@@ -87,14 +124,8 @@ class _Report:
 
     def collect(self) -> Iterator[Metric]:
         families: Iterable[Metric] = MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
-        requests = CounterMetricFamily("annealed_http_requests", "Requests answered.")
         for family in families:
-            yield family
-            # Counting these apart from their durations would slow every request.
-            for name, labels, value, *_ in family.samples:
-                if name == "annealed_http_request_duration_seconds_count":
-                    requests.add_sample("annealed_http_requests_total", labels, value)
-        yield requests
+            yield from _describe_requests(family) if family.name == _TALLIED else [family]
         for collect in self._collectors:
             with suppress(Unavailable):
                 yield from collect()

@@ -110,7 +110,11 @@ def test_metrics_add_up_over_processes(replicas, name):
         wait_until(lambda: (counted("200"), counted("422")) == (before + 30, 1))
         for _ in range(4):
             assert sample(caller, "annealed_predictions_total", model=name, version="1") == 90
-        assert sample(caller, "annealed_http_request_duration_seconds_sum", route=ROUTE) > 0
+        durations = "annealed_http_request_duration_seconds"
+        assert sample(caller, f"{durations}_sum", route=ROUTE) > 0
+        for part, labels in (("count", {}), ("bucket", {"le": "+Inf"}), ("bucket", {"le": "30.0"})):
+            assert sample(caller, f"{durations}_{part}", route=ROUTE, status="422", **labels) == 1
+        assert "tally" not in caller.get("/metrics").text
         assert sample(caller, "annealed_http_requests_total", route="/v1/jobs/{job_id}") >= 1
         assert sample(caller, "annealed_job_duration_seconds_count", type="train") == 1
         assert 0 < sample(caller, "annealed_job_duration_seconds_sum", type="train") < 180
