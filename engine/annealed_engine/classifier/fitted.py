@@ -232,7 +232,7 @@ class Classifier:
 
     def scores(self, values: Values) -> Floats:
         """(rows, classes), before calibration."""
-        return self.ensemble.score_values(values)
+        return self.ensemble.scores(self.ensemble.encode(values))
 
     def conclude(self, scores: Floats, costs: Floats | None) -> tuple[Indices, Floats]:
         """Decisions and calibrated probabilities, from the scores of the classes."""
@@ -240,7 +240,7 @@ class Classifier:
         return decide(scores, probabilities, costs), probabilities
 
     def _answer(self, values: Values, rule: DecisionRule) -> tuple[Indices, Floats]:
-        scores = self.ensemble.score_values(values)
+        scores = self.scores(values)
         shares = self.calibration.apply(scores)
         return self._decide(values, scores, shares, rule), shares
 

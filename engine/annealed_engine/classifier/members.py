@@ -91,12 +91,6 @@ class Ensemble:
         ]
         return sum(terms[1:], terms[0])
 
-    def score_values(self, values: Values) -> Floats:
-        """`scores` of `encode`, by a shorter way for one member."""
-        if len(self.members) == 1:
-            return self._term(0, self.encoding.transform(values))
-        return self.scores(self.encode(values))
-
     def columns_of(self, member: int) -> Indices:
         """Where each of a member's encoded columns stands in `encoding`."""
         spans = [self.encoding.spans[at][1] for at in self.places[member]]

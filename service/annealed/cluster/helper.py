@@ -35,7 +35,7 @@ class _HelpedJob:
     attempt: int
 
     @cached_property
-    def pieces(self) -> PieceRunner:
+    def runner(self) -> PieceRunner:
         with self.backend.database.read() as session:
             job = session.get_one(JobRow, self.job_id)
         kind = self.kinds[job.type]
@@ -69,7 +69,7 @@ class Helper:
     def run_piece(self, job_id: str, attempt: int, message: bytes) -> bytes | None:
         """The pickled result, or `None` to leave the piece to the job's own worker.
 
-        A message with no piece only has the rows read.
+        A message with no piece only has the runner made, which reads the rows.
         """
         helped = self._helped
         if helped is None or (helped.job_id, helped.attempt) != (job_id, attempt):
@@ -77,13 +77,13 @@ class Helper:
             helped = self._helped = _HelpedJob(self._backend, self._kinds, job_id, attempt)
         self.piece = piece = BorrowedPiece()
         try:
-            task, side_by_side = pickle.loads(message)
+            work, side_by_side = pickle.loads(message)
             context = Context(
                 threads=self._slot.count_threads(side_by_side),
                 check_cancelled=piece.check_cancelled,
             )
-            run = helped.pieces
-            return None if task is None else pickle.dumps(run(task, context))
+            run = helped.runner
+            return None if work is None else pickle.dumps(run(work, context))
         except (Stopped, Exception) as error:
             log.debug("piece handed back", reason=type(error).__name__)
             return None

@@ -3,8 +3,13 @@ import json
 import numpy as np
 import pytest
 
+from annealed.models.cache import LoadedModel
+from annealed.models.names import Entry
 from annealed.predictions import long_bodies
+from annealed.predictions.calls import Call
 from annealed.predictions.fast_path import MAX_LOOP_BYTES
+from annealed.predictions.rows import predict as predict_alone
+from annealed.predictions.rows import predict_together
 from annealed_engine.export import native
 from tests.orchard import CLASSES, NUMERIC, as_csv, fruit, refusal
 
@@ -206,3 +211,16 @@ def test_a_long_body_keeps_its_options_and_its_warnings(predict):
     as_lists = predict([list(row.values()) for row in rows], columns=columns, **options)
     assert predict(rows, **options) == as_lists
     assert "unknown_value" in {each["code"] for each in as_lists["warnings"]}
+
+
+def test_calls_answered_together_get_what_each_would_alone(client, mixed_model):
+    classifier = native.load(client.get(f"/v1/models/{mixed_model['id']}/export").content)
+    model = LoadedModel(Entry("id", "name", 1, "key"), classifier, 0)
+    odd = [ROWS[0] | {"colour": "teal"}, ROWS[1] | {"width": None}, ROWS[2] | {"weight": 1e9}]
+    parts = [ROWS[:1], odd[:1], [], ROWS[1:4], [ROWS[4], *odd], odd[1:2], ROWS[5:6]]
+    calls = [Call(json.dumps({"rows": part}).encode(), {}, b"", 100, True, []) for part in parts]
+
+    together = predict_together(model, calls)
+
+    assert together == [predict_alone(model, call) for call in calls]
+    assert [len(json.loads(each.body)["warnings"]) for each in together] == [0, 1, 0, 0, 3, 1, 0]
