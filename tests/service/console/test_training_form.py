@@ -81,6 +81,9 @@ def test_every_field_reaches_the_job_and_comes_back_with_it(page, server, loans)
 
     # With nothing kept in the tab, the job itself fills the form, and needs no JSON to do so.
     page.evaluate("id => sessionStorage.removeItem(`annealed.draft.${id}`)", loans["id"])
+    job = server.job(job_address.rpartition("/")[2])
+    job["request"]["left_out"] = ["weight_column 'weight'"]  # as after `like`, on logged rows
+    page.route(f"**/v1/jobs/{job['id']}", lambda route: route.fulfill(json=job))
     page.goto(job_address)
     page.get_by_role("link", name=re.compile("Back to the dataset|Train again")).click()
     expect(page.get_by_label("More settings")).to_have_value("")

@@ -41,7 +41,7 @@ export function abstentionText({ decision }) {
   const cases = [
     decision?.min_confidence > 0 && `less likely than ${percent(decision.min_confidence)}`,
     decision?.abstain_within > 0 && `within ${percent(decision.abstain_within)} of the threshold`,
-    decision?.min_familiarity > 0 && "for a text that is unlike those of training",
+    decision?.min_familiarity > 0 && "for a row unlike those of training",
   ].filter(Boolean);
   return cases.length ? `It holds back an answer that is ${cases.join(", or ")}.` : null;
 }

@@ -108,6 +108,7 @@ function performanceView(model, versions, figure) {
         `The dotted line is what version ${model.version} scored on its held-out rows.`,
       ),
     table(columns, versions),
+    warnings(versions[0].warnings),
   ];
 }
 

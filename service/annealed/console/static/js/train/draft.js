@@ -25,7 +25,8 @@ const withoutNulls = (json) => JSON.parse(JSON.stringify(json, (_, value) => val
 async function jobSettings(id) {
   const job = await get(path`v1/jobs/${id}`).catch(unlessRefused);
   if (!job) return undefined;
-  const { dataset_id, encoder_ids, ...request } = withoutNulls(job.request);
+  // The service adds the second and the third to a stored request, and takes neither in a new one.
+  const { dataset_id, encoder_ids, left_out, ...request } = withoutNulls(job.request);
   const { kinds } = request.algorithm;
   const hasEveryKind = Object.keys(KINDS).every((kind) => kinds?.includes(kind));
   const settings = beyond(request, { ...DEFAULTS, algorithm: hasEveryKind && { kinds } });
