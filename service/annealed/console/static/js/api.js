@@ -26,7 +26,7 @@ function noteClock(response) {
 const succeeds = (promise) => promise.then(Boolean, () => false);
 
 /** Why a request got no answer. A browser tells nothing, and the server is only one suspect. */
-async function silence(body) {
+async function connectionError(body) {
   const file = body?.get?.("file");
   if (file && !(await succeeds(file.slice(0, 1).arrayBuffer()))) {
     const detail = `'${file.name}' cannot be opened. It is a folder, or has changed since you chose it. Choose the file again.`;
@@ -54,7 +54,7 @@ export async function request(url, { json, headers = {}, ...options } = {}) {
     const key = storedKey();
     if (key) headers.Authorization = `Bearer ${key}`;
     const response = await fetch(url, { ...options, headers }).catch(async (error) => {
-      throw options.signal?.aborted ? error : await silence(options.body);
+      throw options.signal?.aborted ? error : await connectionError(options.body);
     });
     noteClock(response);
     if (response.ok) return response;
@@ -85,16 +85,20 @@ export async function upload(url, file, fields = {}, signal) {
   return (await request(url, { method: "POST", body, signal })).json();
 }
 
-export async function all(url, parameters = {}) {
+/** The first `count` items of a list, however many pages that takes, and the cursor after them. */
+export async function firstItems(count, url, parameters = {}) {
   const items = [];
-  let after = null;
+  let next = null;
   do {
-    const page = await get(url, { ...parameters, limit: 1000, after });
+    const limit = Math.min(count - items.length, 1000);
+    const page = await get(url, { ...parameters, limit, after: next });
     items.push(...page.items);
-    after = page.next;
-  } while (after);
-  return items;
+    next = page.next;
+  } while (next && items.length < count);
+  return { items, next };
 }
+
+export const all = async (url, parameters) => (await firstItems(Infinity, url, parameters)).items;
 
 /** For what a page can do without: null if it has been deleted, or is beyond the key's role. */
 export function unlessRefused(error) {

@@ -1,8 +1,8 @@
 // The parts that pages are laid out with.
 
-import { get } from "./api.js";
+import { firstItems } from "./api.js";
 import { fill, h, path } from "./dom.js";
-import { modelRef } from "./format.js";
+import { modelRef, moment } from "./format.js";
 import { action, errorNotice } from "./forms.js";
 import { classColor } from "./theme.js";
 import { reword } from "./wording.js";
@@ -57,6 +57,13 @@ export const classLabel = (label, classes) =>
     wrappable(label),
   );
 
+/** A swatch for each name, in the colour of its place among `all`. */
+export const legend = (names, all = names) =>
+  h(
+    "div.legend",
+    names.map((name) => classLabel(name, all)),
+  );
+
 /** A place that shows a spinner, then what the promise brings, or why it failed. */
 export function later(promise) {
   const place = h("div.stack", loading());
@@ -89,6 +96,18 @@ export function table(columns, items) {
   return element;
 }
 
+export const timeColumn = (title, field = "created_at") => ({
+  title,
+  cell: (item) => h("span.muted", moment(item[field])),
+  style: "number",
+});
+
+export const actionsColumn = (cell) => ({
+  title: h("span.offscreen", "Actions"),
+  cell,
+  style: "actions",
+});
+
 function patched(row, fresh) {
   if (!row?.dataset.id) return fresh;
   [...fresh.cells].forEach((cell, place) => {
@@ -108,18 +127,12 @@ export async function pagedTable(url, columns, whenEmpty, limit = 50, filters = 
   async function load(count) {
     const turn = ++loads;
     wanted = count;
-    const items = [];
-    let after = null;
-    do {
-      const page = await get(url, { ...filters, limit: Math.min(count - items.length, 1000), after });
-      items.push(...page.items);
-      after = page.next;
-    } while (after && items.length < count);
+    const { items, next } = await firstItems(count, url, filters);
     if (turn !== loads) return;
     list.setItems(items);
     list.hidden = !items.length;
     nothing.hidden = items.length > 0;
-    more.hidden = !after;
+    more.hidden = !next;
   }
 
   function refresh(newFilters) {

@@ -60,6 +60,15 @@ export const line = (name, x, y, tone, style = {}) => ({
   line: { color: tone, width: 2.2, ...style },
 });
 
+/** A dotted line across the whole plot, where the axis "x" or "y" has `value`. */
+export const guide = (name, value) => ({
+  type: "line",
+  ...(name === "x"
+    ? { x0: value, x1: value, yref: "paper", y0: 0, y1: 1 }
+    : { y0: value, y1: value, xref: "paper", x0: 0, x1: 1 }),
+  line: { color: color("muted"), width: 1, dash: "dot" },
+});
+
 function themed(layout, element) {
   return {
     width: element.clientWidth,

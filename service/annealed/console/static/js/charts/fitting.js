@@ -2,17 +2,7 @@
 
 import { plural } from "../format.js";
 import { color } from "../theme.js";
-import { axis, chart, line, logAxis, percentAxis, plain } from "./chart.js";
-
-const cursorAt = (x) => ({
-  type: "line",
-  x0: x,
-  x1: x,
-  yref: "paper",
-  y0: 0,
-  y1: 1,
-  line: { color: color("muted"), width: 1, dash: "dot" },
-});
+import { axis, chart, guide, line, logAxis, percentAxis, plain } from "./chart.js";
 
 /** `current` returns {steps, cursor}: the steps of one run, and the one that the slider is on. */
 export const coolingChart = (current) =>
@@ -27,7 +17,7 @@ export const coolingChart = (current) =>
       ],
       layout: {
         hovermode: "x unified",
-        shapes: cursor?.temperature ? [cursorAt(cursor.temperature)] : [],
+        shapes: cursor?.temperature ? [guide("x", cursor.temperature)] : [],
         xaxis: logAxis("temperature (hot → cold)", temperatures, {
           reversed: true,
           hoverformat: ".3~r",

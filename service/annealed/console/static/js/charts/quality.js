@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { count, percent } from "../format.js";
 import { metricText } from "../metrics.js";
 import { classColor, color } from "../theme.js";
-import { badge, classLabel, table, wrappable } from "../widgets.js";
+import { badge, legend, table, wrappable } from "../widgets.js";
 import { chart, line, percentAxis } from "./chart.js";
 
 const LARGEST_MATRIX = 26;
@@ -23,11 +23,7 @@ const unitSquare = (xTitle, yTitle) => ({
 });
 
 /** Plotly's own legend would cut a long name. */
-const legend = (curves, classes) =>
-  h(
-    "div.legend",
-    curves.map(({ label }) => classLabel(label, classes)),
-  );
+const curveLegend = (curves, classes) => legend(curves.map(({ label }) => label), classes);
 
 export const calibrationChart = ({ confidence, accuracy, share }) =>
   chart("Accuracy against stated confidence", () => ({
@@ -66,7 +62,7 @@ function steppedCurve({ label, recall, precision }, classes) {
 }
 
 export const precisionRecallChart = (curves, classes) => [
-  legend(curves, classes),
+  curveLegend(curves, classes),
   chart("Precision against recall", () => ({
     traces: curves.map((curve) => steppedCurve(curve, classes)),
     layout: unitSquare("recall", "precision"),
@@ -86,7 +82,7 @@ function gainCurve({ label, share, gain, lift }, classes) {
 }
 
 export const gainsChart = (curves, classes) => [
-  legend(curves, classes),
+  curveLegend(curves, classes),
   chart("The share of a class that the likeliest rows hold", () => ({
     traces: [diagonal(), ...curves.map((curve) => gainCurve(curve, classes))],
     layout: unitSquare("rows taken, likeliest first", "share of the class found"),

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { percent } from "../format.js";
 import { classColor, color } from "../theme.js";
-import { classLabel } from "../widgets.js";
+import { legend } from "../widgets.js";
 import { chart, line, percentAxis } from "./chart.js";
 
 const MARGIN = { l: 44, r: 18, t: 14, b: 48 };
@@ -83,11 +83,6 @@ export function thresholdChart(items, present, onchoose) {
     slider.ariaValueText = `${percent(at)}: precision ${percent(precision)}, recall ${percent(recall)}`;
   }
 
-  const legend = h(
-    "div.legend",
-    names.map((name) => classLabel(name, names)),
-  );
-  return Object.assign(h("div.stack.tight", legend, h("div.draggable", picture, overlay)), {
-    moveTo,
-  });
+  const element = h("div.stack.tight", legend(names), h("div.draggable", picture, overlay));
+  return Object.assign(element, { moveTo });
 }

@@ -1,9 +1,8 @@
 // Figures over time.
 
-import { h } from "../dom.js";
-import { classColor, color } from "../theme.js";
-import { classLabel } from "../widgets.js";
-import { axis, chart, line, plain } from "./chart.js";
+import { classColor } from "../theme.js";
+import { legend } from "../widgets.js";
+import { axis, chart, guide, line, plain } from "./chart.js";
 
 const FEW_DAYS = 7;
 
@@ -23,29 +22,17 @@ export function timeline(title, series, { rule, tickformat } = {}) {
     text: points.map(({ text }) => plain(`${name}: ${text}`)),
     hoverinfo: "x+text",
   });
-  const ruled = (y) => ({
-    type: "line",
-    xref: "paper",
-    x0: 0,
-    x1: 1,
-    y0: y,
-    y1: y,
-    line: { color: color("muted"), width: 1, dash: "dot" },
-  });
   // Between a few days, Plotly would count hours.
   const areDays = times.every((at) => at.includes("T00:00:00"));
   const ticks =
     areDays && times.length <= FEW_DAYS ? { tickvals: times, tickformat: "%b %-d" } : {};
   return [
-    h(
-      "div.legend",
-      names.map((name) => classLabel(name, names)),
-    ),
+    legend(names),
     chart(`${title} over time`, () => ({
       traces: series.map(trace),
       layout: {
         showlegend: false,
-        shapes: rule == null ? [] : [ruled(rule)],
+        shapes: rule == null ? [] : [guide("y", rule)],
         xaxis: axis("UTC", { type: "date", ...ticks }),
         yaxis: axis(title, { rangemode: "tozero", tickformat }),
       },

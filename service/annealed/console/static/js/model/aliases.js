@@ -2,9 +2,8 @@
 
 import { all, get, post, put, remove } from "../api.js";
 import { h, path, reload } from "../dom.js";
-import { moment } from "../format.js";
 import { action, deleteButton, field, form, modal } from "../forms.js";
-import { badge, card, link, modelLink, pagedTable, table } from "../widgets.js";
+import { badge, card, link, modelLink, pagedTable, table, timeColumn } from "../widgets.js";
 
 const aliasUrl = (name, alias) => path`v1/models/${name}/aliases/${alias}`;
 
@@ -108,7 +107,7 @@ export async function historyCard({ name }) {
     { title: "", cell: rollback },
     { title: "Reason", cell: ({ reason }) => reason, style: "wrap" },
     { title: "Key", cell: ({ key }) => key },
-    { title: "When", cell: ({ at }) => h("span.muted", moment(at)), style: "number" },
+    timeColumn("When", "at"),
   ];
   const none = h("p.muted", "Nothing yet. The release that made these versions kept no history.");
   return card(

@@ -16,7 +16,7 @@ const valueText = (model, name, value) =>
   typeOf(model, name) === "datetime" ? date(value) : cell(value);
 
 /** A column with its value, as a reason names them. */
-export function holding(model, name, value) {
+export function columnWithValue(model, name, value) {
   if (value == null) return `${name} is missing`;
   const text = valueText(model, name, value);
   return `${name} = ${text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text}`;

@@ -55,7 +55,7 @@ function heldOutRows({ model: { dataset_id: dataset, target, settings }, metrics
 }
 
 /** Why the figures of these contenders cannot be ranked, or null if they can. */
-export function unfairness(contenders, datasetId) {
+export function whyUnranked(contenders, datasetId) {
   const measured = contenders.filter(({ metrics }) => metrics);
   if (!agree(measured, ({ model }) => model.target)) return "They predict different columns.";
   if (!datasetId)

@@ -5,7 +5,7 @@ import { fill, h, path } from "../dom.js";
 import { count, modelRef, moment, plural } from "../format.js";
 import { field, form, select } from "../forms.js";
 import { metricText, metricTitle } from "../metrics.js";
-import { badge, card, link, pagedTable, warnings } from "../widgets.js";
+import { badge, card, link, pagedTable, timeColumn, warnings } from "../widgets.js";
 import { tableDriftCard } from "./drift.js";
 import { hasLearntFrom } from "./learnt.js";
 import { qualityCards, qualityStats } from "./quality.js";
@@ -84,7 +84,7 @@ function evaluationList(model) {
     figure("error"),
     figure("auc"),
     { title: "Rows", cell: ({ metrics }) => count(metrics.rows), style: "number" },
-    { title: "When", cell: ({ created_at: at }) => h("span.muted", moment(at)), style: "number" },
+    timeColumn("When"),
   ];
   return pagedTable(evaluationsUrl(model), columns, h("p.muted", "None yet."), 20);
 }

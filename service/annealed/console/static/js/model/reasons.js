@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { columnCount, signed } from "../format.js";
 import { classColor } from "../theme.js";
 import { classLabel } from "../widgets.js";
-import { holding } from "./columns.js";
+import { columnWithValue } from "./columns.js";
 
 export const MOST_REASONS = 100;
 const SHOWN = 8;
@@ -21,7 +21,7 @@ function calibratedSum(model, answer, { label }) {
   const rival = others.indexOf(Math.max(...others));
   const end = Math.log(shares[own] / shares[rival]);
   const steps = reasons.map(({ column, value, effect }) => ({
-    name: holding(model, column, value),
+    name: columnWithValue(model, column, value),
     amount: effect,
   }));
   return {
@@ -37,7 +37,7 @@ const marginSum = (model, { runner_up: rival, baseline, margin, contributions })
   rival,
   baseline,
   steps: contributions.map(({ columns, value, contribution }) => ({
-    name: columns.length > 1 ? columns.join(" and ") : holding(model, columns[0], value),
+    name: columns.length > 1 ? columns.join(" and ") : columnWithValue(model, columns[0], value),
     amount: contribution,
   })),
   end: margin,

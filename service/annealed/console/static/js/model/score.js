@@ -5,7 +5,7 @@ import { fill, h, path, saveFile } from "../dom.js";
 import { count, moment, percent, plural, signed } from "../format.js";
 import { action, deleteButton, field, form, select } from "../forms.js";
 import { card, classLabel, later, pagedTable, table, warnings } from "../widgets.js";
-import { holding } from "./columns.js";
+import { columnWithValue } from "./columns.js";
 import { ruleText } from "./decision.js";
 import { tableDriftCard } from "./drift.js";
 import { runJob } from "./running.js";
@@ -64,7 +64,7 @@ function preview(model, rows, reasonCount) {
       row.get(`reason_${rank}_${part}`),
     );
     const figure = h("span.muted", ` ${signed(Number(effect))}`);
-    return column && h("span", holding(model, column, value || null), figure);
+    return column && h("span", columnWithValue(model, column, value || null), figure);
   };
   const columns = [
     { title: "Row", cell: (row) => rows.indexOf(row) + 1, style: "number" },

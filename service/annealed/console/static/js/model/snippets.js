@@ -67,7 +67,7 @@ export function snippets(model, served, firstRow) {
   const call = { server, row: firstRow, needsKey: Boolean(storedKey()) };
   const choices = references(model, served).map(([ref, meaning]) => [ref, `${ref}: ${meaning}`]);
   const reference = select(choices, null, { onchange: render });
-  const caution = h(
+  const notYetServed = h(
     "p.notice.info",
     `“${model.name}” now serves version ${served.version}. This code reaches version ${model.version} once you promote it.`,
   );
@@ -76,7 +76,7 @@ export function snippets(model, served, firstRow) {
 
   function render() {
     const ref = reference.value;
-    caution.hidden = ref !== model.name || served.id === model.id;
+    notYetServed.hidden = ref !== model.name || served.id === model.id;
     fill(
       code,
       LANGUAGES[language]({ ...call, ref, url: server + path`/v1/models/${ref}/predict` }),
@@ -101,7 +101,7 @@ export function snippets(model, served, firstRow) {
   const element = h(
     "div.stack.tight",
     field("Model to call", reference),
-    caution,
+    notYetServed,
     h("div.row.apart", choice, copy),
     h("pre", { tabindex: 0 }, code),
   );

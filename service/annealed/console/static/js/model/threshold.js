@@ -125,7 +125,7 @@ function goalCard(model) {
   );
 }
 
-function blindCard(model, consequence) {
+function uncountedCard(model, consequence) {
   const typed = percentInput();
   return card(
     "Threshold",
@@ -148,6 +148,6 @@ export async function thresholdView(model) {
   ]
     .filter(Boolean)
     .join(" ");
-  if (!thresholds) return blindCard(model, consequence);
+  if (!thresholds) return uncountedCard(model, consequence);
   return [explorer(model, thresholds, consequence), goalCard(model)];
 }

@@ -4,7 +4,7 @@ import { all, get, unlessRefused } from "../api.js";
 import { fill, h, path } from "../dom.js";
 import { modelRef, plural } from "../format.js";
 import { action, select } from "../forms.js";
-import { comparisonTable, unfairness } from "../model/comparison.js";
+import { comparisonTable, whyUnranked } from "../model/comparison.js";
 import { evaluationsUrl, findEvaluation } from "../model/evaluations.js";
 import { hasLearntFrom } from "../model/learnt.js";
 import { runJob } from "../model/running.js";
@@ -50,7 +50,7 @@ export async function comparePage({ query, signal }, name) {
     if (!refs.length) return h("p.muted", "Choose some models above.");
     const contenders = await Promise.all(refs.map((ref) => contender(ref, on)));
     const unmeasured = contenders.filter(({ metrics }) => on && !metrics);
-    const flaw = unfairness(contenders, on);
+    const flaw = whyUnranked(contenders, on);
     const rows = on ? "the table above" : "each model's own held-out rows";
     return [
       unmeasured.length > 0 &&

@@ -3,7 +3,7 @@ import { h, path } from "../dom.js";
 import { bytes, count } from "../format.js";
 import { action, deleteButton, field, modal } from "../forms.js";
 import { amount, choice, line, NAME, named } from "../inputs.js";
-import { empty, pagedTable, pageHead, warnings } from "../widgets.js";
+import { actionsColumn, empty, pagedTable, pageHead, warnings } from "../widgets.js";
 import { CREATED } from "./lists.js";
 
 const POOLINGS = ["mean", "cls", "max", "weightedmean", "lasttoken"];
@@ -69,7 +69,7 @@ export async function encodersPage() {
     { title: "Most tokens", cell: (encoder) => count(encoder.max_tokens), style: "number" },
     { title: "Size", cell: (encoder) => bytes(encoder.bytes), style: "number" },
     CREATED,
-    { title: h("span.offscreen", "Actions"), cell: deletion, style: "actions" },
+    actionsColumn(deletion),
   ];
   const nothing = empty(
     "No encoders yet",

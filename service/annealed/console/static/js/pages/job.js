@@ -130,7 +130,7 @@ async function* follow(job, signal) {
 export async function jobPage({ signal }, id) {
   forwardDrops(signal);
   const job = await get(path`v1/jobs/${id}`);
-  const training = new TrainingView(job.request.dataset_id, job.request.target);
+  const training = new TrainingView();
   const status = h("span", { role: "status" });
   const actions = h("div.row");
   const estimate = h("p.muted.clock");

@@ -3,7 +3,7 @@ import { fill, h, path, pause } from "../dom.js";
 import { duration } from "../format.js";
 import { deleteButton, errorNotice } from "../forms.js";
 import { forwardDrops } from "../train/files.js";
-import { badge, link, pagedTable, pageHead } from "../widgets.js";
+import { actionsColumn, badge, link, pagedTable, pageHead } from "../widgets.js";
 import { CREATED, nothingYet, uploadLink } from "./lists.js";
 
 const REFRESH_MS = 2000;
@@ -46,11 +46,7 @@ export async function jobsPage({ signal }) {
     { title: "Status", cell: status },
     { title: "Took", cell: (job) => duration(secondsTaken(job)), style: "number" },
     CREATED,
-    {
-      title: h("span.offscreen", "Actions"),
-      cell: (job) => hasEnded(job) && deleteJobButton(job, () => list.refresh()),
-      style: "actions",
-    },
+    actionsColumn((job) => hasEnded(job) && deleteJobButton(job, () => list.refresh())),
   ];
   const nothing = nothingYet("jobs", "Training runs as a job, which you can watch here.");
   const list = await pagedTable("v1/jobs", columns, nothing);

@@ -4,7 +4,7 @@ import { moment } from "../format.js";
 import { action, deleteButton, field, group, modal } from "../forms.js";
 import { choice, line, NAME, oneOf, rows } from "../inputs.js";
 import { storedKey, storeKey } from "../key.js";
-import { badge, empty, pagedTable, pageHead } from "../widgets.js";
+import { actionsColumn, badge, empty, pagedTable, pageHead } from "../widgets.js";
 import { CREATED } from "./lists.js";
 
 const ROLES = [
@@ -21,14 +21,11 @@ function state(key) {
   return [badge("active", "good"), " ", isInUse(key) && badge("yours", "alias")];
 }
 
-function revokeButton(key, then) {
+function revokeButton(key) {
   const consequence = isInUse(key)
     ? "You are using this key. Unless you have another admin key, you cannot make a new one here."
     : "Calls with it are refused from now on. This cannot be undone.";
-  const revoke = async () => {
-    await remove(path`v1/keys/${key.id}`);
-    then();
-  };
+  const revoke = () => remove(path`v1/keys/${key.id}`).then(reload);
   return !key.revoked_at && deleteButton(key.name, consequence, revoke, "Revoke");
 }
 
@@ -101,11 +98,7 @@ export async function keysPage() {
       cell: ({ expires_at: end }) => (end ? moment(end) : h("span.muted", "never")),
     },
     CREATED,
-    {
-      title: h("span.offscreen", "Actions"),
-      cell: (key) => revokeButton(key, reload),
-      style: "actions",
-    },
+    actionsColumn(revokeButton),
   ];
   const open = empty("No keys yet", "Whoever can reach this server may do anything on it.");
   const list = await pagedTable("v1/keys", columns, open);

@@ -1,16 +1,12 @@
 // What the lists share, and the list of models.
 
 import { h } from "../dom.js";
-import { bytes, KINDS, moment } from "../format.js";
+import { bytes, KINDS } from "../format.js";
 import { metricText, metricTitle } from "../metrics.js";
 import { forwardDrops } from "../train/files.js";
-import { aliasBadges, empty, modelLink, pagedTable, pageHead } from "../widgets.js";
+import { aliasBadges, empty, modelLink, pagedTable, pageHead, timeColumn } from "../widgets.js";
 
-export const CREATED = {
-  title: "Created",
-  cell: (item) => h("span.muted", moment(item.created_at)),
-  style: "number",
-};
+export const CREATED = timeColumn("Created");
 
 export const uploadLink = () => h("a.button", { href: "#/" }, "Upload a table");
 
