@@ -25,6 +25,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: a long test, which `make test` leaves to CI")
+    config.addinivalue_line("markers", "both_backends: a slow test that CI runs on each backend")
     # Idle BLAS threads spin, on the core that the other test process needs.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     # The trees are compiled once, for tests and servers alike.

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from annealed.errors import Conflict
 from annealed.settings import Settings
 from annealed.store import backup
 from annealed.store.backend import Backend
@@ -44,7 +45,6 @@ def test_a_restored_service_shows_the_same_and_goes_on(backend, request, tmp_pat
         original.client.put("/v1/models/bananas/aliases/production", json={"version": 1})
         before = observe(original, model)
         assert (taken := run(original, "backup", folder)).returncode == 0, taken.stderr
-        assert "exists" in run(original, "backup", folder).stderr
     assert "already holds" in run(original, "restore", folder).stderr
 
     restored = make_server("restored")
@@ -71,6 +71,11 @@ def store(backend):
         with backend.database.write() as session:
             draft.adopt(session)
     return draft
+
+
+def test_a_backup_replaces_nothing(source, tmp_path):
+    with pytest.raises(Conflict, match="exists"):
+        backup.back_up(source.settings, tmp_path)
 
 
 def test_files_that_change_during_a_backup_are_followed(source, tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def quick(**parameters):
         quick(),
         TreeClassifier(validation="none"),
         MLPClassifier(layers=2, validation="none"),
-        CommitteeClassifier(validation="none"),
+        pytest.param(CommitteeClassifier(validation="none"), marks=pytest.mark.slow),
         # The search of `AutoClassifier` validates those three too.
         *(
             pytest.param(each(), marks=[pytest.mark.slow, pytest.mark.timeout(1800)])

@@ -261,6 +261,7 @@ def test_rules_name_the_columns_of_a_sparse_block():
     block = sparse.random_array((1_000, 40), density=0.3, rng=0).tocsr()
     label = (block[:, [4]].toarray()[:, 0] > 0) & (block[:, [9]].toarray()[:, 0] > 0)
     settings = {"target": "label", "algorithm": maxent(induce={"max_features": 1})}
+    settings["validation"] = {"method": "none"}
     source = as_source({"label": label.tolist()}, block)
     outcome = train(Study(source, TrainingSettings.model_validate(settings)))
     name = outcome.classifier.schema.sparse_name

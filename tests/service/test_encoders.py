@@ -124,7 +124,7 @@ def test_options_that_are_not_json_are_named(server):
 
 def test_a_file_carries_its_encoder_to_a_program_and_back(server, admin, tmp_path):
     admin.encoders.add("own", write_encoder(tmp_path / "own", graph(word_vectors() + 1)))
-    settings = {"features": {"encoders": {"text": "own"}}, "algorithm": {"kind": "maxent"}}
+    settings = {"features": {"encoders": {"text": "own"}}, "algorithm": {"kind": "maxent", "l2": 1}}
     model = admin.train(rows_of(tickets()), "label", model_name="carried", **settings)
     expected = admin.predict(model, NEW).probabilities
     file = admin.export(model, tmp_path / "model.annealed")

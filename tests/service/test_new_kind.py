@@ -14,7 +14,7 @@ ROWS = [{"x": -2.0, "y": 0.3}, {"x": 0.1, "y": -1.0}, {"x": 2.5, "y": None}]
 
 def test_a_new_kind_needs_one_line_in_the_table(start_server, tmp_path):
     path = os.pathsep.join(filter(None, [str(TOY), os.environ.get("PYTHONPATH")]))
-    server = start_server(environment={"PYTHONPATH": path})
+    server = start_server("--workers", 1, environment={"PYTHONPATH": path})
     points = np.random.default_rng(0).normal(size=(300, 2))
     lines = [f"{x},{y},{'far' if abs(x) > 0.7 else 'near'}" for x, y in points]
     dataset = server.upload("\n".join(["x,y,label", *lines]))

@@ -43,8 +43,9 @@ include-path-regex = "^/v2/models"
 
 @pytest.mark.parametrize(
     ("phases", "examples"),
-    [("fuzzing", 4), pytest.param("coverage,fuzzing", 25, marks=pytest.mark.slow)],
+    [pytest.param("fuzzing", 4, marks=pytest.mark.both_backends), ("coverage,fuzzing", 25)],
 )
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_generated_requests_get_documented_answers(start_server, phases, examples):
     server = start_server("--workers", 1, environment={"ANNEALED_API_KEY": "for schemathesis"})
