@@ -109,6 +109,12 @@ TARGETS = [
         lambda each: 100 * each["within"].sum() / each["pairs"].sum(),
         least=100,
     ),
+    Target(
+        "maximum entropy's time on Fashion-MNIST, over scikit-learn's",
+        "maxent-fashion",
+        lambda fits: (fits["our_solver_seconds"] / fits["seconds"]).max(),
+        0.5,
+    ),
     Target("mean error on nine tables, %", "auto-tables", lambda x: x["error_pct"].mean(), 12.5),
     *(
         Target(
