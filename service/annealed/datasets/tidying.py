@@ -39,6 +39,7 @@ class Strip(NamedTuple):
 def tidy(
     columns: Sequence[pa.Array], names: Sequence[str], first_row: int, settings: Settings
 ) -> Strip:
+    """A strip of a batch, above which lie `first_row` rows."""
     if strip := _as_one_column(columns, settings):
         return strip
     cells, texts, vectors = [], [], {}
@@ -62,11 +63,9 @@ def _as_one_column(columns: Sequence[pa.Array], settings: Settings) -> Strip | N
         return None
     if holds_numbers(columns[0]):
         joined = pa.concat_arrays(columns)
-    elif isinstance(columns[0], pa.StringArray):
+    elif isinstance(columns[0], pa.StringArray) and not any(map(_opens_with_word, columns)):
         joined = _trimmed(pa.concat_arrays(columns))
-        firsts = joined.take(np.arange(0, len(joined), rows)).drop_null().to_pylist()
-        has_words = any(kind_of(cell) in ("word", "date") for cell in firsts)
-        if has_words or _first_too_long(joined, settings) is not None:
+        if _first_too_long(joined, settings) is not None:
             return None
     else:
         return None
@@ -84,6 +83,10 @@ def _as_one_column(columns: Sequence[pa.Array], settings: Settings) -> Strip | N
         range(len(columns)),
         _by_rows(values),
     )
+
+
+def _opens_with_word(texts: pa.StringArray) -> bool:
+    return kind_of(texts[0].as_py() or "") in ("word", "date")
 
 
 def _to_survey(cells: pa.Array, values: NDArray[Any], is_bare: bool) -> Cells:
