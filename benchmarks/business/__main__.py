@@ -33,7 +33,7 @@ def main() -> None:
     add("--results", type=Path, help="JSON lines, one for each fit; those in it are not run again")
     add("--rounds", type=int, default=3, help="of serving")
     add("--seconds", type=int, default=3, help="of each server in each round")
-    add("--rows", type=int, nargs="+", default=[20_000, 1_000_000], help="of scale's tables")
+    add("--rows", type=int, default=1_000_000, help="of scale's smaller tables")
     options = parser.parse_args()
     if "autogluon" in (options.contenders or [options.only]) and not options.autogluon_python:
         parser.error("the contender autogluon needs --autogluon-python")

@@ -7,12 +7,17 @@ from benchmarks.data import TARGET
 
 NUMBERS = 40
 CATEGORY_SIZES = (2, 3, 5, 8, 12, 20, 50, 100, 500, 2000)
+COLUMNS = NUMBERS + len(CATEGORY_SIZES)
 
 
-def draw(count: int) -> pd.DataFrame:
-    """Rows of 50 columns. Of the numbers, a quarter each are skewed, whole and gappy."""
+def draw(count: int, seed: int = 0) -> pd.DataFrame:
+    """Rows of 50 columns. Of the numbers, a quarter each are skewed, whole and gappy.
+
+    Every seed draws other rows of the same population.
+    """
     rng = np.random.default_rng(0)
     effects = [rng.normal(0, 0.4, size) for size in CATEGORY_SIZES]
+    rng = np.random.default_rng([1, seed])
     x = rng.standard_normal((NUMBERS, count))
     score = x[0] * x[1] + np.sin(2 * x[2]) + (x[3] > 0.5) + 0.3 * x[4:16].sum(axis=0) - 1.5
     x[1::4] = 100 * np.exp(x[1::4])

@@ -1,55 +1,83 @@
-"""Default jobs on generated tables, through the service, with one worker and with two."""
+"""An upload, a default job and a batch through the service, on millions of generated rows."""
 
 import tempfile
 import time
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+from pyarrow import csv
+
 from benchmarks.business import generated
-from benchmarks.business.accuracy import CHANCE_AUC_GAP
 from benchmarks.business.contenders import WARM_UP_ROWS
-from benchmarks.report import table
+from benchmarks.data import TARGET
+from benchmarks.report import publish
 from benchmarks.sampling import repeating
 from tests.server import Server
 
-WORKERS = (1, 2)
+NARROW = [f"number{n}" for n in range(8)] + [f"category{n}" for n in (3, 12, 100, 2000)]
+CASES = [(1, None, 1), (1, None, 2), (1, NARROW, 2), (10, NARROW, 2)]
+"""Multiples of `--rows`, the columns (all 50 if none are named), and workers."""
 
 
-def measure(path: Path, workers: int) -> tuple[float, int, float]:
-    """A job's wall seconds, the peak of its workers' summed memory, and its held-out log loss."""
+def write_table(path: Path, parts: int, rows: int, columns: list[str] | None) -> None:
+    with path.open("wb") as file:
+        for part in range(parts):
+            frame = generated.draw(rows, seed=part)
+            frame = frame[[*columns, TARGET]] if columns else frame
+            options = csv.WriteOptions(include_header=not part, quoting_style="none")
+            csv.write_csv(pa.Table.from_pandas(frame), file, options)
+
+
+def private_bytes(server: Server) -> int:
+    """Of all the service's processes. Arrays that are mapped from disk can be paged out."""
+    sizes = [each.memory_info() for each in server.descendants()]
+    return sum(each.rss - each.shared for each in sizes)
+
+
+def wait_for(server: Server, job: dict) -> dict:
+    while server.job(job["id"], wait=60)["status"] in ("queued", "running"):
+        pass
+    return server.finish(job)["result"]
+
+
+def measure(path: Path, workers: int) -> dict[str, float]:
+    figures = {}
+
+    def timed(step, action):
+        with repeating(lambda: private_bytes(server), 0.2) as memory:
+            began = time.perf_counter()
+            result = action()
+            figures[f"{step}_s"] = time.perf_counter() - began
+        figures[f"{step}_peak_mb"] = max([*memory, private_bytes(server)]) / 1e6
+        return result
+
     with tempfile.TemporaryDirectory() as folder, Server(folder, "--workers", workers) as server:
+        server.client.timeout = None
         # As many jobs as workers, so that each has paid for imports and compilation.
         small = server.upload(generated.draw(WARM_UP_ROWS).to_csv(index=False))["id"]
         for job in [server.submit(small, seed=seed) for seed in range(workers)]:
             server.finish(job)
-        with path.open("rb") as file:
-            dataset = server.upload(file)["id"]
         processes = server.children("worker")
-        with repeating(lambda: sum(each.memory_info().rss for each in processes), 0.05) as memory:
-            began = time.perf_counter()
-            job = server.submit(dataset)
-            while server.job(job["id"], wait=60)["status"] in ("queued", "running"):
-                pass
-            seconds = time.perf_counter() - began
+        with path.open("rb") as file:
+            dataset = timed("upload", lambda: server.upload(file))["id"]
+        trained = timed("training", lambda: wait_for(server, server.submit(dataset)))
+        model, request = f"/v1/models/{trained['model_id']}", {"dataset_id": dataset}
+        start_batch = partial(server.client.post, f"{model}/batches", json=request)
+        timed("batch", lambda: wait_for(server, start_batch().raise_for_status().json()))
         if server.children("worker") != processes:
-            raise RuntimeError(f"a worker was replaced during the job:\n{server.log[-4000:]}")
-        model = server.finish(job)["result"]["model_id"]
-        metrics = server.client.get(f"/v1/models/{model}").raise_for_status().json()["metrics"]
-    held_out = metrics["validation"]
-    if 1 - held_out["auc"] >= CHANCE_AUC_GAP:
-        raise RuntimeError(f"the model is at chance: {held_out}")
-    return seconds, max(memory), held_out["log_loss"]
+            raise RuntimeError(f"a worker was replaced during a job:\n{server.log[-4000:]}")
+        metrics = server.client.get(model).raise_for_status().json()["metrics"]["validation"]
+    return figures | {"log_loss": metrics["log_loss"]}
 
 
-def run(options: Namespace) -> str:
-    rows = []
-    for count in options.rows:
+def run(options: Namespace) -> None:
+    results = []
+    for parts, columns, workers in CASES:
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "table.csv")
-            generated.draw(count).to_csv(path, index=False)
-            runs = {workers: measure(path, workers) for workers in WORKERS}
-        for workers, (seconds, memory, loss) in runs.items():
-            figures = f"{seconds:.1f}", f"{runs[1][0] / seconds:.2f}", f"{memory / 1e6:,.0f}"
-            rows.append([f"{count:,}", workers, *figures, f"{loss:.4f}"])
-    headers = ["rows", "workers", "job, s", "speed-up", "workers' peak, MB", "held-out log loss"]
-    return table(headers, rows)
+            write_table(path := Path(folder, "table.csv"), parts, options.rows, columns)
+            width = len(columns) if columns else generated.COLUMNS
+            case = {"rows": parts * options.rows, "columns": width, "workers": workers}
+            results.append(case | measure(path, workers))
+    publish("scale", results)
