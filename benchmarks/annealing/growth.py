@@ -18,7 +18,7 @@ from benchmarks.report import Row, publish
 
 SIZE_OPTIONS = {"rbf": "units", "mlp": "units", "prototype": "prototypes"}
 ROWS = (2_000, 5_000, 6_000, 10_000, 20_000, 50_000, 200_000)
-UNITS = (16, 32, 64, 128, 256, 512)
+UNITS = (16, 32, 64, 128, 256, 512, 1_024, 2_000)
 USUAL_ROWS, USUAL_UNITS = 20_000, 64
 
 

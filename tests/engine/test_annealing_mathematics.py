@@ -12,7 +12,7 @@ from annealed_engine.learners.annealing.descent import descend, draw_batches
 from annealed_engine.learners.annealing.free_energy import Cells, FreeEnergy
 from annealed_engine.learners.annealing.metric_learning import round_metric
 from annealed_engine.learners.annealing.mlp_design import MlpDesign
-from annealed_engine.learners.annealing.objective import BlockMapper
+from annealed_engine.learners.annealing.objective import BlockMapper, Objective
 from annealed_engine.learners.annealing.options import (
     MlpOptions,
     PrototypeOptions,
@@ -21,6 +21,7 @@ from annealed_engine.learners.annealing.options import (
 )
 from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
 from annealed_engine.learners.annealing.rbf_design import RbfDesign
+from annealed_engine.learners.annealing.rbf_network import RbfNetwork
 from annealed_engine.learners.annealing.schedule import Stage, betas, complete
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.softmax import softmax
@@ -85,6 +86,19 @@ def test_a_full_metric_on_wide_rows_has_low_rank_and_an_exact_gradient(name):
     objective = headline_spec(name, 3.0, task_of(width=50))
     assert objective.structure(objective.start).metric.factors.shape == (40, 50)
     assert_gradient_matches_differences(objective)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_radial_units_penalised_in_turns_give_the_whole_objective_on_average(form):
+    whole = headline_spec(f"rbf-{form}", 3.0, task_of())
+    rbf = whole.structure(descend(whole, Stage(3.0, 5), np.random.default_rng(0)))
+
+    def mean_over(turns):
+        network = RbfNetwork(rbf, rbf.centres, ridge=0.01, deviation=1, turns=turns)
+        objective = Objective(network, whole.loss, whole.rows, RUNNER)
+        return np.mean([np.append(*objective(objective.start)) for _ in range(turns)], axis=0)
+
+    np.testing.assert_allclose(mean_over(3), mean_over(1), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", DESIGNS)

@@ -59,7 +59,7 @@ class Adam:
 
 def descend(objective: Objective[object], stage: Stage, rng: np.random.Generator) -> Floats:
     """The best point reached from `objective.start`."""
-    batch_size = _batch_size(objective.rows)
+    batch_size = rows_per_batch(objective.rows)
     if batch_size:
         return _descend_in_batches(objective, stage, batch_size, rng)
     # The preconditioner is damped, since the rows say nothing of what only the penalty holds.
@@ -77,7 +77,7 @@ def descend(objective: Objective[object], stage: Stage, rng: np.random.Generator
     ).point
 
 
-def _batch_size(rows: Rows) -> int | None:
+def rows_per_batch(rows: Rows) -> int | None:
     """The rows of a batch, enough to outweigh a dense update; none if batches would be too few."""
     sparsity = max(rows.width / max(rows.fill, 1) / _SPARSE_ENTRY_COST, 1)
     size = max(_SMALLEST_BATCH * sparsity, len(rows) // _MOST_BATCHES)

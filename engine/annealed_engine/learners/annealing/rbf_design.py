@@ -6,6 +6,7 @@ import numpy as np
 
 from annealed_engine.learners.annealing import clusters, metric_learning
 from annealed_engine.learners.annealing.cooling import Design, State
+from annealed_engine.learners.annealing.descent import rows_per_batch
 from annealed_engine.learners.annealing.options import RbfOptions
 from annealed_engine.learners.annealing.rbf_network import RbfNetwork
 from annealed_engine.learners.annealing.training_set import TrainingSet
@@ -16,6 +17,8 @@ from annealed_engine.structures.rbf import Rbf
 
 _RIDGE = 0.03
 """So that a regularization of 1 is as moderate here as for the other structures."""
+_UNITS_PER_TURN = 128
+"""Penalised with one batch. So many cost less than the batch's own rows do."""
 
 
 class RbfDesign(Design[Rbf]):
@@ -66,7 +69,8 @@ class RbfDesign(Design[Rbf]):
         groups = clusters.nearest(data.sample, rbf.centres, rbf.metric)[0]
         anchors = clusters.group_means(data.sample, groups, rbf.centres)
         ridge = _RIDGE * settled(self._options.regularization) / len(data.rows)
-        return RbfNetwork(rbf, anchors, ridge=ridge, deviation=data.deviation)
+        turns = -(-rbf.units // _UNITS_PER_TURN) if rows_per_batch(data.rows) else 1
+        return RbfNetwork(rbf, anchors, ridge=ridge, deviation=data.deviation, turns=turns)
 
     def quantise(self, structure: Rbf) -> Rbf:
         return replace(

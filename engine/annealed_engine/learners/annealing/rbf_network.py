@@ -11,6 +11,7 @@ like one. The springs hold each centre near the mean of the rows that it is near
 """
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -43,15 +44,22 @@ _FAINTEST_EXPONENT = LOWEST_EXPONENT / 2
 
 
 class RbfNetwork:
-    """A radial network's scores and penalty, with their gradients."""
+    """A radial network's scores and penalty, with their gradients.
 
-    def __init__(self, rbf: Rbf, anchors: Floats, *, ridge: float, deviation: float) -> None:
+    V'KV costs the square of the units. With several `turns`, the units take turns: a sweep scales
+    up the share of a few, and so is right on average, as a batch of rows is.
+    """
+
+    def __init__(
+        self, rbf: Rbf, anchors: Floats, *, ridge: float, deviation: float, turns: int = 1
+    ) -> None:
+        self._turns = cycle(slice(first, None, turns) for first in range(turns))
         self._rbf, self._anchors, self._ridge = rbf, anchors, ridge
         self._centre_spring = _CENTRE_SPRING / (deviation**2 * max(rbf.width, 1))
         columns_per_factor = rbf.width if rbf.metric.form == "euclidean" else 1
         self._metric_spring = _METRIC_SPRING * deviation**2 * columns_per_factor
         # Rounding can leave K short of positive definite, so this one is made in float64.
-        exact = _overlaps(rbf.centres.astype(np.float64), rbf.metric)
+        exact = _overlaps(rbf.centres.astype(np.float64), rbf.metric, slice(None))
         root = np.linalg.cholesky(exact + _DAMPING * np.eye(rbf.units)).T
         self._unmix = dtrtri(root)[0].astype(np.float32)
         mixed, sharpness = (root @ rbf.weights).astype(np.float32), np.sqrt(rbf.precisions)
@@ -98,7 +106,7 @@ class RbfNetwork:
 
         def finish(terms: Arrays) -> tuple[float, Arrays]:
             moments, (by_length, mass), ridge = terms[0], terms[1].T, self._ridge
-            norm, apart, smoothed = _kernel_norm(centres, metric, weights)
+            norm, apart, smoothed = _kernel_norm(centres, metric, weights, next(self._turns))
             inward = precisions[:, None] * (moments - mass[:, None] * centres) - ridge * apart
             by_precisions = 2 * np.einsum("kd,kd->k", moments, weighed)
             by_precisions -= by_length + mass * centre_lengths
@@ -134,17 +142,23 @@ def _flush_to_zero(gradient: Floats) -> Floats:
     return gradient
 
 
-def _overlaps(centres: Floats, metric: Metric) -> Floats:
-    exponents = metric.distances(centres, centres)
+def _overlaps(centres: Floats, metric: Metric, units: slice) -> Floats:
+    """The rows of K for these units."""
+    exponents = metric.distances(centres[units], centres)
     exponents *= -1
     return np.exp(exponents.clip(_FAINTEST_EXPONENT, 0, out=exponents), out=exponents)
 
 
-def _kernel_norm(centres: Floats, metric: Metric, weights: Floats) -> tuple[float, Floats, Floats]:
-    """trace V'KV, and the makings of its gradient: sum_l K_kl (V_k . V_l) (w_k - w_l), and KV."""
-    overlaps = _overlaps(centres, metric)
-    smoothed = overlaps @ weights
-    # A copy, or NumPy would see a matrix times its own transpose and take a slower way.
-    overlaps *= weights @ weights.T.copy()
-    apart = sum_rows(overlaps)[:, None] * centres - overlaps @ centres
+def _kernel_norm(
+    centres: Floats, metric: Metric, weights: Floats, units: slice
+) -> tuple[float, Floats, Floats]:
+    """trace V'KV, and the makings of its gradient: sum_l K_kl (V_k . V_l) (w_k - w_l), and KV.
+
+    Only the `units` k are counted, each as often as the slice's step.
+    """
+    overlaps = _overlaps(centres, metric, units)
+    apart, smoothed = np.zeros_like(centres), np.zeros_like(weights)
+    smoothed[units] = units.step * (overlaps @ weights)
+    overlaps *= (units.step * weights[units]) @ weights.T
+    apart[units] = sum_rows(overlaps)[:, None] * centres[units] - overlaps @ centres
     return float(np.vdot(smoothed, weights)), apart, smoothed
