@@ -37,7 +37,9 @@ requirements: | $(BIN)/uv
 
 $(VENV)/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing into $(VENV); the first time takes a minute or two."
-	$(BIN)/pip install --quiet --requirement $< --editable .
+	$(BIN)/pip install --quiet --no-compile --requirement $< --editable .
+	@# pip would compile on one core, and the libraries' own tests too. Like pip, ignore failures.
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' $(VENV)/lib || true
 	@touch $@
 
 $(BIN)/uv: | $(BIN)/pip
