@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from annealed.client.records import FeedbackReceipt, Log, VersionPerformance
-from annealed.client.tables import FilePath, json_rows
+from annealed.client.tables import FilePath
 from annealed.client.transport import Body, Transport, route
-from annealed.client.values import write_id, write_window
+from annealed.client.values import dump_row, write_id, write_window
 
 _ITEMS_PER_CALL = 50_000
 
@@ -43,11 +43,10 @@ class Logs:
         if isinstance(labels, str | PathLike):
             bodies = [Body([Path(labels).expanduser().read_bytes()], "text/csv")]
         else:
-            pairs = labels.items()
-            items = list(json_rows({"id": write_id(key), "label": label} for key, label in pairs))
+            items = [{"id": write_id(key), "label": label} for key, label in labels.items()]
             starts = range(0, len(items) or 1, _ITEMS_PER_CALL)
-            parts = (b",".join(items[start : start + _ITEMS_PER_CALL]) for start in starts)
-            bodies = [Body([b'{"items":[', part, b"]}"]) for part in parts]
+            parts = (items[start : start + _ITEMS_PER_CALL] for start in starts)
+            bodies = [Body([dump_row({"items": part})]) for part in parts]
         path = route("models", name, "feedback")
         answers = [self._transport.call("POST", path, repeatable=True, body=b) for b in bodies]
         return FeedbackReceipt(

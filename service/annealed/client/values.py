@@ -14,6 +14,9 @@ import orjson
 from annealed.client.errors import BadArgument
 from annealed.client.records import Dataset, Json, Model
 
+_ID_TYPES = str, int, UUID, Integral
+"""`int` is named too, since asking an abstract class about each id is slow."""
+
 
 def json_value(value: Any, nan: Callable[[], None] = lambda: None) -> Any:
     """By default NaN becomes null, as it is how frames say "missing"."""
@@ -90,7 +93,7 @@ def _from_numpy(scalar: Any) -> Any:
 
 def write_id(row_id: object) -> str:
     """An id as the server takes it. A float has too many spellings to be one."""
-    if isinstance(row_id, bool) or not isinstance(row_id, str | Integral | UUID):
+    if isinstance(row_id, bool) or not isinstance(row_id, _ID_TYPES):
         raise BadArgument(f"An id is a string, a whole number or a UUID, not {row_id!r}.")
     return str(row_id)
 
