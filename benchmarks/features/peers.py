@@ -24,7 +24,6 @@ from benchmarks.features.training import TREES, UNITS, train_in_engine
 from benchmarks.fitting import peer_error_pct
 from benchmarks.report import Row
 
-_LANDMARKS = 300
 _COLUMNS_PER_TREE = 300
 
 
@@ -43,7 +42,7 @@ def _lightgbm(matrix: Any) -> Any:
 def _nystroem(matrix: Any) -> Any:
     """The kernel's width follows the rows' length. The default suits only standardised columns."""
     gamma = 1 / row_norms(matrix, squared=True).mean()
-    kernel = Nystroem(gamma=gamma, n_components=_LANDMARKS, random_state=0)
+    kernel = Nystroem(gamma=gamma, random_state=0)
     return make_pipeline(kernel, LogisticRegression(C=10, max_iter=300))
 
 

@@ -75,7 +75,7 @@ def log_cases(bench: Bench) -> Iterator[Case]:
     labels.rename_axis("id").to_csv(file, header=["label"])
     logs.start(name, retention_days=1)
     client.predict(ref, bench.input.features, ids=labels.index)
-    wait_until(lambda: logs.get(name).rows == len(labels), timeout=60)
+    wait_until(lambda: (log := logs.get(name)).rows + log.dropped_rows == len(labels))
 
     get, post = partial(bench.request, "GET"), partial(bench.request, "POST")
     path, case = f"/v1/models/{name}", partial(_case, bench)
