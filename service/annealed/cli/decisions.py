@@ -27,11 +27,7 @@ AbstainWithin = Annotated[
 ]
 MinFamiliarity = Annotated[
     float | None,
-    typer.Option(
-        min=0,
-        max=1,
-        help="No label if less familiar than this share of known rows.",
-    ),
+    typer.Option(min=0, max=1, help="No label if less familiar than this share of known rows."),
 ]
 _SHOWN = [step / 20 for step in range(1, 20)]
 

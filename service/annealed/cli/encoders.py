@@ -49,7 +49,7 @@ def add(
             max_tokens=max_tokens,
         )
         warn(added.warnings)
-        _print(added, as_json)
+        (print_json if as_json else _print_encoder)(added)
 
 
 @app.command()
@@ -82,7 +82,7 @@ def list_encoders(as_json: AsJson = False) -> None:
 def show(name: Name, as_json: AsJson = False) -> None:
     """Show an encoder's settings."""
     with connected() as client:
-        _print(client.encoders.get(name), as_json)
+        (print_json if as_json else _print_encoder)(client.encoders.get(name))
 
 
 @app.command()
@@ -93,9 +93,7 @@ def delete(name: Name) -> None:
         note(f"Deleted the encoder {name}.")
 
 
-def _print(encoder: "Encoder", as_json: bool) -> None:
-    if as_json:
-        return print_json(encoder)
+def _print_encoder(encoder: "Encoder") -> None:
     facts = {
         "encoder": encoder.name,
         "source": encoder.source,
@@ -105,4 +103,4 @@ def _print(encoder: "Encoder", as_json: bool) -> None:
         "max tokens": encoder.max_tokens,
         "bytes": encoder.bytes,
     }
-    return print_facts(facts)
+    print_facts(facts)

@@ -8,13 +8,14 @@ from typing import Annotated, Literal
 import typer
 
 from annealed.cli import decisions
-from annealed.cli.output import note, percent, print_json, print_list
+from annealed.cli.output import note, percent, print_json, print_list, print_table
 from annealed.cli.reports import headline_cells, print_model
 from annealed.cli.shared import AsJson, Limit, ModelName, ModelRef, Reason, connected, group
 
 app = group("List, alias, roll back, export, import and delete models.")
 
 Alias = Annotated[str, typer.Argument(metavar="ALIAS", help="Such as production.")]
+NewFile = Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False)]
 Force = Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")]
 
 
@@ -54,23 +55,20 @@ def effects(model: ModelRef, as_json: AsJson = False) -> None:
     with connected() as client:
         curves = list(client.models.effects(model))
     if as_json:
-        print_json(curves)
-        return
-    print_list(
+        return print_json(curves)
+    return print_table(
+        ["column", "value", "rows", "effect", "on"],
         (
-            (curve, point)
+            [
+                curve["column"],
+                str(point.get("value", "(missing)")).removesuffix(".0"),
+                percent(point["share"]),
+                f"{point['effect']:+.2f}",
+                curve["label"],
+            ]
             for curve in curves
             for point in filter(None, [*curve["points"], curve["missing"]])
         ),
-        False,
-        ["column", "value", "rows", "effect", "on"],
-        lambda pair: [
-            pair[0]["column"],
-            str(pair[1].get("value", "(missing)")).removesuffix(".0"),
-            percent(pair[1]["share"]),
-            f"{pair[1]['effect']:+.2f}",
-            pair[0]["label"],
-        ],
     )
 
 
@@ -117,7 +115,7 @@ app.command()(decisions.held_out)
 @app.command()
 def export(
     model: ModelRef,
-    path: Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False)],
+    path: NewFile,
     format: Annotated[
         Literal["native", "onnx", "c"] | None,
         typer.Option(help="Default: onnx for a .onnx file, c for .h, and otherwise native."),
@@ -138,11 +136,7 @@ def export(
 
 
 @app.command()
-def report(
-    model: ModelRef,
-    path: Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False)],
-    force: Force = False,
-) -> None:
+def report(model: ModelRef, path: NewFile, force: Force = False) -> None:
     """Save a model's report, as one HTML page."""
     _refuse_to_replace(path, force)
     with connected() as client:

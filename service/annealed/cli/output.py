@@ -16,7 +16,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def printable(value: object) -> str:
-    """A label or a column name must not be able to send commands to the terminal."""
+    """The value as text, escaped so that a label cannot send commands to the terminal."""
     if value is None:
         return "-"
     if isinstance(value, datetime):

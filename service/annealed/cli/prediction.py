@@ -101,7 +101,7 @@ def predict(
 
 @contextmanager
 def _rereadable(file: Path) -> Iterator[Path]:
-    """A pipe is copied: it has no size, and would be spent by a request that proved too large."""
+    """The file, or a copy of a pipe, which a request that proved too large would use up."""
     if file.is_file():
         yield file
         return
@@ -128,7 +128,7 @@ def _in_one_call(
 
 
 def _write_csv(answer: "Predictions") -> None:
-    """The same columns as a batch has. orjson writes numbers ten times as fast as `csv` does."""
+    """Print a batch's columns. orjson writes numbers ten times as fast as `csv` does."""
     import orjson
 
     cells = {label: _as_cell(label) for label in answer.classes}

@@ -72,7 +72,7 @@ def print_segments(metrics: dict[str, Any]) -> None:
 
 
 def headline_cells(headline: "Headline | None") -> list[str | None]:
-    """Its metric, value and baseline."""
+    """A headline's metric, value and baseline, as cells of a table."""
     if headline is None:
         return [None] * 3
     figures = headline.value, headline.baseline

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from annealed.cli.output import note
+
 if TYPE_CHECKING:
     from annealed.client import Client
 
@@ -63,8 +65,6 @@ def group(summary: str) -> typer.Typer:
 
 
 def fail(message: str, code: ExitCode) -> NoReturn:
-    from annealed.cli.output import note
-
     note(f"Error: {message}")
     raise typer.Exit(code)
 

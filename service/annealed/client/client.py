@@ -105,9 +105,9 @@ class Client:
             job = self.jobs.submit(dataset_id=dataset.id, **named, **options)
         except (BadArgument, InvalidRequest, NotFound):
             if dataset is not data:
-                self._tidy_away(route("datasets", dataset.id))
+                self._discard(route("datasets", dataset.id))
             raise
-        job = self._see_through(job, progress)
+        job = self._wait_or_cancel(job, progress)
         model = self._transport.get(model_route(_result(job)["model_id"]))
         return TrainedModel.model_validate(model | {"dataset": dataset, "job": job})
 
@@ -185,14 +185,14 @@ class Client:
             try:
                 self._transport.download(url, file, format=chosen)
             finally:
-                self._tidy_away(url)
+                self._discard(url)
         return job
 
     def _run(self, path: str, progress: bool, **request: Any) -> Job:
         answer = self._transport.create(path, json=json_settings(without_none(**request)))
-        return self._see_through(Job.model_validate(answer), progress)
+        return self._wait_or_cancel(Job.model_validate(answer), progress)
 
-    def _see_through(self, job: Job, progress: bool) -> Job:
+    def _wait_or_cancel(self, job: Job, progress: bool) -> Job:
         try:
             return self.jobs.wait(job, progress=progress)
         except KeyboardInterrupt:
@@ -216,9 +216,9 @@ class Client:
             yield dataset
         finally:
             if dataset is not data:
-                self._tidy_away(route("datasets", dataset.id))
+                self._discard(route("datasets", dataset.id))
 
-    def _tidy_away(self, path: str) -> None:
+    def _discard(self, path: str) -> None:
         # A failure here must not hide the result, or the error that is on its way.
         with suppress(AnnealedError):
             self._transport.call("DELETE", path)

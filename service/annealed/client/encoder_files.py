@@ -55,7 +55,7 @@ def pack_encoder(
 
 
 def _choose_files(names: Collection[str], graph: str | None, source: FilePath) -> dict[str, str]:
-    """Their names in the zip, and in the source."""
+    """The files to pack: for each name in the zip, its name in the source."""
     graphs = sorted(name for name in names if name.endswith(".onnx"))
     if not graphs:
         raise BadArgument(

@@ -46,7 +46,7 @@ def to_arrow(frame: Any) -> pa.Table:
 
 
 def is_flat(table: pa.Table) -> bool:
-    """Whether it has cells, and each is a single value."""
+    """Whether the table has cells, and each is a single value."""
     return 0 not in table.shape and not any(map(pa.types.is_nested, table.schema.types))
 
 
@@ -59,7 +59,7 @@ def as_rows(table: pa.Table) -> Iterator[Json]:
 
 
 def widened(cells: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
-    """A float32 means its shortest digits, as it does in an upload: 0.1, not 0.10000000149."""
+    """The cells with each float32 as its shortest digits, as in an upload: 0.1, not 0.1000001."""
     steps = [_retyped(cells.type, floats) for floats in (pa.float32(), pa.string(), pa.float64())]
     for step in steps if steps[-1] != cells.type else ():
         cells = cells.cast(step, safe=False)

@@ -15,7 +15,7 @@ _ITEMS_PER_CALL = 50_000
 
 
 class LabelsById(Protocol):
-    """Such as a dict, or a pandas series whose index holds the ids."""
+    """True labels by id: a dict, or a pandas series whose index holds the ids."""
 
     def items(self) -> Iterable[tuple[Any, Any]]: ...
 

@@ -65,7 +65,7 @@ class Scoring:
         return Predictions.model_validate(merged or next(self._ask(JsonRows([]), first_row=0)))
 
     def _ask_for_file(self, path: Path) -> Any:
-        """The server reads the file, as it read the training table. Options go in the query."""
+        """Send a CSV file for the server to read, with the options in the query."""
         if self._ids is not None:
             raise BadArgument("ids cannot go with a file. Name their column in id_column.")
         query = without_none(**self._options)

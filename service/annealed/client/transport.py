@@ -146,7 +146,7 @@ class Transport:
     def exchange(
         self, method: str, path: str, *, repeatable: bool = False, **request: Any
     ) -> httpx.Response:
-        """Unless `repeatable`, a request that may have acted is not resent."""
+        """A response, after any retries. Only if `repeatable` is one that may have acted resent."""
         may_retry = is_transient if repeatable else _had_no_effect
         failures = 0
         while True:

@@ -19,7 +19,7 @@ _ID_TYPES = str, int, UUID, Integral
 
 
 def json_value(value: Any, nan: Callable[[], None] = lambda: None) -> Any:
-    """By default NaN becomes null, as it is how frames say "missing"."""
+    """The value in JSON's types. By default NaN becomes null, as frames mean "missing" by it."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, int):
@@ -56,7 +56,7 @@ def dump_json(plain: Any) -> bytes:
 
 
 def dump_row(row: Mapping[Any, Any]) -> bytes:
-    """Most rows hold only what JSON has, and need no look at each cell."""
+    """A row as JSON. Most hold only what JSON has, and need no look at each cell."""
     try:
         text = orjson.dumps(row, option=orjson.OPT_PASSTHROUGH_DATACLASS)
         # orjson writes an infinity as null too.
@@ -73,7 +73,7 @@ def json_settings(settings: Mapping[str, Any]) -> Json:
 
 
 def _refuse_nan() -> None:
-    """As null it would choose the default."""
+    """Refuse a setting of NaN, which as null would choose the default."""
     raise BadArgument("The request cannot be written: a setting is NaN.")
 
 
@@ -99,5 +99,5 @@ def write_id(row_id: object) -> str:
 
 
 def write_window(since: date | str | None, until: date | str | None) -> dict[str, str]:
-    """The server takes a time without a zone to be in UTC."""
+    """The ends of a window that were given. The server takes a time without a zone as UTC."""
     return {name: str(at) for name, at in (("since", since), ("until", until)) if at is not None}

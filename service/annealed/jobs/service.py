@@ -123,7 +123,7 @@ def read_events(backend: Backend, job_id: str, after: int) -> tuple[Sequence[Eve
 
 
 def refuse_if_pinned(session: Session, resource_id: str) -> None:
-    """Call this in the transaction that deletes a dataset or a model."""
+    """Refuse to delete what a job needs. Call this in the transaction that deletes it."""
     pins = select(PinRow.job_id).where(PinRow.resource_id == resource_id)
     if job_id := session.scalar(pins.limit(1)):
         detail = f"The job {job_id} needs {resource_id}. Wait for it to end, or cancel it."

@@ -44,7 +44,7 @@ def as_side_files(effects: list[Json]) -> dict[str, bytes]:
 
 
 def read(backend: Backend, model: ModelRow) -> list[Json] | None:
-    """`None` for a model that was imported, or trained by a release that kept none."""
+    """The effects, or `None` for a model that was imported or stored without them."""
     content = side_files.read(backend, model.id, _FILE)
     return None if content is None else orjson.loads(content)
 

@@ -54,7 +54,7 @@ def import_model(
 def _find_new_encoders(
     backend: Backend, classifier: Classifier, may_add: bool
 ) -> list[SentenceEncoder]:
-    """Those that the file carries and the service lacks. None is run before that is allowed."""
+    """The encoders that the file carries and the service lacks. None is run unless allowed."""
     used = classifier.encoding.sentence_encoders.values()
     with backend.database.read() as session:
         new = {x.card.digest: x for x in used if encoders.find_files(session, x.card) is None}

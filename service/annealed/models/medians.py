@@ -14,6 +14,6 @@ def as_side_files(medians: list[Json | None]) -> dict[str, bytes]:
 
 
 def read(backend: Backend, model_id: str) -> list[Json | None]:
-    """Empty for a model that was imported, or trained by a release that kept none."""
+    """The medians, or none for a model that was imported or stored without them."""
     content = side_files.read(backend, model_id, _FILE)
     return [] if content is None else orjson.loads(content)

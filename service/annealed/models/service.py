@@ -89,7 +89,7 @@ def fields_of(
     metrics: Mapping[str, Json],
     whole: Mapping[str, Json] | None = None,
 ) -> Json:
-    """`whole` has the metrics with their tables, where `metrics` lack both those and a headline."""
+    """A model's fields. `whole` has its metrics with their tables, if `metrics` lack a headline."""
     shared = "id", "name", "version", "kind", "dataset_id", "job_id", "warnings", "created_at"
     size = {"units": row.units, "parameters": row.parameters, "bytes": row.bytes}
     unit = _EARLIER_UNITS.get(row.kind, "unit")

@@ -28,14 +28,14 @@ def keys_of(session: Session, model_id: str) -> dict[str, str]:
 
 
 def read(backend: Backend, model_id: str, name: str) -> bytes | None:
-    """`None` if the model has no such file, as an imported one has not."""
+    """A side file's content, or `None` if the model has none, as an imported one has not."""
     with backend.database.read() as session:
         row = session.get(SideFileRow, (model_id, name))
     return None if row is None else backend.storage.read(row.file_key)
 
 
 def with_profile(backend: Backend, classifier: Classifier, key: str | None) -> Classifier:
-    """A model that has lost its profile's file still answers."""
+    """The classifier with its stored profile, or as it is if that file has been lost."""
     if classifier.profile is None and key is not None:
         with suppress(NotFound):
             return replace(classifier, profile=native.load_profile(backend.storage.read(key)))

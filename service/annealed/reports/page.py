@@ -45,7 +45,7 @@ def render(backend: Backend, model_id: str) -> str:
         dataset = None if row.dataset_id is None else session.get(DatasetRow, row.dataset_id)
         evaluations, evaluation_count = _latest_evaluations(session, model_id, classifier)
     splits = {
-        title: _lacking_nothing(metrics)
+        title: _with_defaults(metrics)
         for split, title in _SPLITS.items()
         if (metrics := model["metrics"].get(split))
     }
@@ -99,7 +99,7 @@ def _brief_options(classifier: Classifier) -> str:
 def _latest_evaluations(
     session: Session, model_id: str, classifier: Classifier
 ) -> tuple[list[Json], int]:
-    """Newest first, and how many there are in all."""
+    """The latest evaluations, newest first, and how many there are in all."""
     own = MetricsRow.model_id == model_id, MetricsRow.split == EVALUATION
     rows = session.scalars(
         select(MetricsRow).where(*own).order_by(MetricsRow.id.desc()).limit(MOST_ROWS)
@@ -112,11 +112,11 @@ def _evaluation(row: MetricsRow, classifier: Classifier) -> Json:
     metrics = row.whole()
     spec = headline_spec(classifier, Decision.model_validate(row.decision or {}))
     headline = row.headline or recover_headline(spec, classifier.classes, metrics)
-    return {"row": row, "metrics": _lacking_nothing(metrics), "headline": headline}
+    return {"row": row, "metrics": _with_defaults(metrics), "headline": headline}
 
 
-def _lacking_nothing(metrics: Json) -> Json:
-    """A metric that an earlier release did not measure reads as `None`."""
+def _with_defaults(metrics: Json) -> Json:
+    """The metrics, with `None` for any that an earlier release did not measure."""
     return defaultdict(lambda: None, metrics)
 
 
