@@ -24,7 +24,7 @@ from benchmarks.features.training import TREES, UNITS, train_in_engine
 from benchmarks.fitting import peer_error_pct
 from benchmarks.report import Row
 
-_COLUMNS_PER_TREE = 300
+_MANY_ROWS, _COLUMNS_PER_TREE = 10_000, 300
 
 
 def _logistic(matrix: Any) -> Any:
@@ -32,7 +32,7 @@ def _logistic(matrix: Any) -> Any:
 
 
 def _lightgbm(matrix: Any) -> Any:
-    """On a wide table, each tree sees a sample of the columns, as its guide to speed advises."""
+    """On a wide table, each tree sees a sample of the columns, or a fit would take minutes."""
     share = min(1, max(_COLUMNS_PER_TREE / matrix.shape[1], 0.1))
     return LGBMClassifier(
         n_estimators=TREES, colsample_bytree=share, max_bin=63, min_child_weight=1, verbose=-1
@@ -42,13 +42,15 @@ def _lightgbm(matrix: Any) -> Any:
 def _nystroem(matrix: Any) -> Any:
     """The kernel's width follows the rows' length. The default suits only standardised columns."""
     gamma = 1 / row_norms(matrix, squared=True).mean()
-    kernel = Nystroem(gamma=gamma, random_state=0)
+    # The default of 100 is too few for texts, and more would be slow on a large table.
+    landmarks = 100 if matrix.shape[0] >= _MANY_ROWS else 300
+    kernel = Nystroem(gamma=gamma, n_components=landmarks, random_state=0)
     return make_pipeline(kernel, LogisticRegression(C=10, max_iter=300))
 
 
 def _mlp(matrix: Any) -> Any:
     """Stopping early, a small table would be given up after a few dozen steps."""
-    is_large = matrix.shape[0] >= 10_000
+    is_large = matrix.shape[0] >= _MANY_ROWS
     alpha = 1e-4 if is_large else 0.1
     return MLPClassifier((UNITS,), alpha=alpha, early_stopping=is_large, tol=1e-3, random_state=0)
 
