@@ -19,22 +19,12 @@ LEAST_SKILL = 0.1
 Row = Mapping[str, object]
 
 
-def table(headers: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    lines = [headers, ["---"] * len(headers), *rows]
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
-
-
-def records(rows: Iterable[Row]) -> str:
-    """A table with a column for every key that some row has."""
-    return table(*_cells(list(rows)))
-
-
 def publish(name: str, rows: Iterable[Row]) -> None:
     """Print a table of plain numbers, and replace its data file if `RECORD=1` is set."""
     rows = list(rows)
     if not rows:
         raise RuntimeError(f"{name} measured nothing")
-    print(f"{name}\n\n{records(rows)}", flush=True)
+    print(f"{name}\n\n{_markdown(rows)}", flush=True)
     if os.environ.get("RECORD") == "1":
         today = datetime.now(UTC).date()
         run = {"name": name, "command": _command(), "commit": _commit(), "date": today}
@@ -58,6 +48,7 @@ def require_skill(peer: str, score: float, chance: float) -> None:
 
 
 def _cells(rows: Sequence[Row]) -> tuple[list[str], list[list[object]]]:
+    """The headers and the lines of a table with a column for every key that some row has."""
     headers = list(dict.fromkeys(key for row in rows for key in row))
     return headers, [[_cell(row.get(key)) for key in headers] for row in rows]
 
@@ -66,6 +57,12 @@ def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{float(f'{value:.{DIGITS}g}'):.12g}"
     return "" if value is None else value
+
+
+def _markdown(rows: Sequence[Row]) -> str:
+    headers, cells = _cells(rows)
+    lines = [headers, ["---"] * len(headers), *cells]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
 def _write(name: str, rows: Sequence[Row]) -> None:

@@ -17,7 +17,6 @@ GROUPS = {
     "kinds": ("trees", "network", "cooled"),
 }
 """The contenders that share a run and a data file."""
-CHANCE_AUC_GAP = 0.45
 ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 
