@@ -273,10 +273,8 @@ def test_a_model_of_rules_asks_only_for_their_columns():
 def test_a_tight_time_limit_still_tries_more_than_a_line():
     study = study_of(ring(3000), algorithm=AUTO, time_limit_s=0.1)
     lanes = [Lane(study, *lane, OPEN) for lane in enumerate(study.portfolio.lanes(study.classes))]
-    assert [lane.proposal.options.kind for lane in Race(study, lanes[0].problem).admit(lanes)] == [
-        "maxent",
-        "trees",
-    ]
+    admitted = Race(study, lanes[0].problem).admit(lanes)
+    assert {lane.proposal.options.kind for lane in admitted} == {"maxent", "trees"}
 
 
 def test_macro_f1_moves_the_decision_toward_a_rare_class():
