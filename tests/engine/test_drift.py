@@ -126,7 +126,11 @@ def test_a_buffer_gives_back_every_cell_in_order(model, rows):
     buffer = ValuesBuffer(parts[0])
     for part in parts:
         buffer.add(part)
-    gathered = buffer.gather()
+    # What a long request has gathered goes into the recorder's buffer.
+    outer = ValuesBuffer(parts[0])
+    outer.add(buffer.gather())
+    outer.add(parts[0])
+    gathered, rows = outer.gather(), [*rows, rows[0]]
     np.testing.assert_array_equal(gathered.numbers, schema.parse_rows(rows).numbers)
     for name, strings in gathered.strings.items():
         cells = [[*strings.levels, None][code] for code in strings.codes]

@@ -30,7 +30,7 @@ class ValuesBuffer:
             self._blocks.append(values.sparse)
         codes, levels, counts = self._codes, self._levels, self._level_counts
         for column in values.strings.values():
-            codes += column.codes.tobytes()  # Parsing gives int32.
+            codes += column.codes.astype(np.int32, copy=False).tobytes()
             levels += column.levels
             counts.append(len(column.levels))
 
