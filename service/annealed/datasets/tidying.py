@@ -19,15 +19,13 @@ from annealed_engine.columns.shapes import null_unless, text_buffers
 
 FEW_ROWS = 4000
 """Up to here the fixed cost of each column outweighs that of its cells."""
-_FRACTIONS_SHOWN = 64
-"""Enough that not all look like `1.234`, whose point might part thousands."""
 
 
 class Strip(NamedTuple):
     """Neighbouring columns of a batch."""
 
     cells: list[Cells]
-    """What the survey must see of each: its text, or its numbers if they tell all."""
+    """What the survey must see of each: its cells, or its numbers if they tell all."""
     texts: list[pa.StringArray | None]
     """The text of each, where the matrix does not give it back."""
     places: Sequence[int]
@@ -49,7 +47,7 @@ def tidy(
             if (row := _first_too_long(column, settings)) is not None:
                 raise cell_too_long(f"row {first_row + row + 1}, column {quote(name)},", settings)
             plain = plain_numbers(column)
-        cells.append(_to_survey(column, plain.values, plain.is_bare) if plain else column)
+        cells.append(plain.values if plain and plain.is_bare else column)
         texts.append(plain.spellings if plain else column)
         if plain:
             vectors[place] = plain.values
@@ -76,9 +74,8 @@ def _as_one_column(columns: Sequence[pa.Array], settings: Settings) -> Strip | N
     def parts(whole: pa.Array) -> list[pa.Array]:
         return [whole.slice(start, rows) for start in range(0, len(whole), rows)]
 
-    trimmed = columns if plain.is_bare or holds_numbers(joined) else parts(joined)
     return Strip(
-        [_to_survey(*each, plain.is_bare) for each in zip(trimmed, values, strict=True)],
+        list(values) if plain.is_bare else parts(joined),
         [None] * len(columns) if plain.spellings is None else parts(plain.spellings),
         range(len(columns)),
         _by_rows(values),
@@ -87,17 +84,6 @@ def _as_one_column(columns: Sequence[pa.Array], settings: Settings) -> Strip | N
 
 def _opens_with_word(texts: pa.StringArray) -> bool:
     return kind_of(texts[0].as_py() or "") in ("word", "date")
-
-
-def _to_survey(cells: pa.Array, values: NDArray[Any], is_bare: bool) -> Cells:
-    """What the survey must see of a column of plain numbers."""
-    if is_bare:
-        return values
-    if not holds_numbers(cells):
-        return cells
-    # Singles are read as their text is, and a few fractions show how all of them are written.
-    fractions = values[values > np.floor(values)][:_FRACTIONS_SHOWN]
-    return pa.array(fractions).cast(pa.string()) if len(fractions) else values
 
 
 def _by_rows(columns: NDArray[Any]) -> NDArray[Any]:

@@ -111,3 +111,12 @@ def test_text_in_the_encodings_of_the_second_version_is_read():
     for encoding in "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY":
         content = as_parquet(table, use_dictionary=False, column_encoding=encoding)
         assert read(content).rows == table.to_pylist()
+
+
+@pytest.mark.parametrize("rows", [200, 5000])
+@pytest.mark.parametrize("last", [3.0, 2.5])
+def test_singles_stay_numbers_though_their_first_fractions_are_declared_missing(rows, last):
+    cells = pa.array([-999.9] * (rows - 1) + [last], pa.float32())
+    table = read(as_parquet(pa.table({"x": cells})), missing=["-999.9"])
+    assert table.types == {"x": "numeric"}
+    assert table.column("x") == [None] * (rows - 1) + [last]

@@ -52,6 +52,8 @@ _MOST_WORDS = 1000
 """A column with more kinds of word holds no numbers or dates, and is not examined further."""
 _JOINED_CELLS = 2**15
 """Short columns have their shapes counted together, up to so many cells, which fit the cache."""
+_FRACTIONS_SHOWN = 64
+"""Enough that not all look like `1.234`, whose point might part thousands."""
 _LAST_OPTION = 12
 """Of a list of ticked boxes. Larger numbers after a comma are likelier to be cents."""
 _NO_REAL_YEAR = 1600
@@ -148,6 +150,12 @@ class Evidence:
 
     def sift(self, cells: Cells) -> pa.StringArray | None:
         """Count the cells that need no closer look, and return those whose shapes must be seen."""
+        if isinstance(cells, pa.FloatArray):
+            # Singles are read as their text is, and a few fractions show how all are written.
+            values = cells.to_numpy(zero_copy_only=False)
+            shown = np.flatnonzero(values > np.floor(values))[:_FRACTIONS_SHOWN]
+            self._add_numbers(int(np.count_nonzero(~np.isnan(values))) - len(shown))
+            cells = pa.array(values[shown]).cast(pa.string())
         if isinstance(cells, np.ndarray):
             gaps = np.count_nonzero(np.isnan(cells)) if cells.dtype.kind == "f" else 0
             self._add_numbers(len(cells) - int(gaps))
