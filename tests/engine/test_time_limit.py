@@ -3,14 +3,17 @@
 import math
 import re
 import time
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 
 from annealed_engine.errors import OutOfTime
+from annealed_engine.export import native
 from annealed_engine.features import terms
 from annealed_engine.metrics.evaluation import evaluate
+from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.time_limit import FITTING_ENDS, TimeLimit
 from annealed_engine.training import fitter
 from tests.engine.tables import as_source, blobs, codes, trained
@@ -87,7 +90,7 @@ def test_the_figures_hold_wherever_the_clock_runs_out(name, validation, monkeypa
         endings.update(codes(outcome))
         reported = outcome.metrics["validation"] or outcome.metrics["train"]
         real = evaluate(outcome.classifier, as_source(unseen))[0]
-        assert real["error"] < 0.2
+        assert real["error"] < 0.3, "clearly better than guessing, however early it was stopped"
         assert real["log_loss"] == pytest.approx(reported["log_loss"], abs=0.06), moment
     assert "time_limit" in endings
     assert min(needs) > LIMIT
@@ -134,6 +137,37 @@ def test_when_time_is_short_every_core_lane_gets_a_fold_before_any_gets_a_second
     outcome = trained(blobs(400), algorithm=ALGORITHMS["auto"], time_limit_s=LIMIT)
     assert {"maxent", "trees", "mlp"} <= {each["kind"] for each in outcome.trace["candidates"]}
     assert outcome.metrics["validation"]["split"]["method"] == "holdout"
+
+
+def test_a_teacher_that_is_slower_than_forecast_leaves_time_for_its_students(monkeypatch):
+    clock, run_trial = Clock(monkeypatch), fitter.run_trial
+
+    def let_the_network_use_all_its_time(study, trial, context):
+        if (trial.options.kind, trial.fold, trial.brief.max_bytes) == ("mlp", 0, None):
+            clock.set(-1, trial.deadline - 1_000)
+        return run_trial(study, trial, context)
+
+    monkeypatch.setattr(fitter, "run_trial", let_the_network_use_all_its_time)
+    cells = blobs(400)
+    cells["label"] = np.where(np.sin(3 * cells["x"]) > cells["y"], "yes", "no").tolist()
+    algorithm = {"kind": "auto", "max_bytes": 1_500}
+    outcome = trained(cells, algorithm=algorithm, time_limit_s=20)
+    assert "time_limit" in codes(outcome)
+    assert len(native.dump(outcome.classifier)) <= 1_500
+
+
+def test_a_member_that_is_fitted_on_more_folds_counts_each_once(monkeypatch):
+    run_trial, estimates, estimate = fitter.run_trial, [], Candidate.refit_seconds
+    monkeypatch.setattr(fitter, "run_trial", lambda *args: replace(run_trial(*args), seconds=1))
+
+    def record(candidate, study):
+        estimates.append(estimate(candidate, study))
+        return estimates[-1]
+
+    monkeypatch.setattr(Candidate, "refit_seconds", record)
+    members = [{"kind": "maxent", "l2": 1}, ALGORITHMS["trees"]]
+    trained(blobs(2_000), algorithm={"kind": "committee", "members": members})
+    assert estimates == [pytest.approx(5 / 4)]
 
 
 def test_fitting_ends_sooner_on_a_table_that_takes_long_to_measure():

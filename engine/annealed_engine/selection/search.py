@@ -46,9 +46,17 @@ class Search:
         self.ran_out_of_time = False
 
     def race(
-        self, briefs: Mapping[int, Brief], deadline: float | None, last_deadline: float | None
+        self,
+        briefs: Mapping[int, Brief],
+        deadline: float | None,
+        first_fold_deadline: float | None,
+        last_deadline: float | None,
     ) -> list[Candidate]:
-        """The candidates of every lane, under a brief for each of the study's folds."""
+        """The candidates of every lane, under a brief for each of the study's folds.
+
+        The first round's first fold may run past `deadline`. Since there must be a model, the
+        first lane's may run until `last_deadline`.
+        """
         study, first, brief = self._study, len(self.candidates), briefs[self._study.folds[0]]
         starts = study.portfolio.lanes(study.classes, is_small=brief.max_bytes is not None)
         everyone = [Lane(study, number, options, brief) for number, options in enumerate(starts)]
@@ -64,9 +72,9 @@ class Search:
             folds = len(study.folds)
             if (found := self._replay([each.options for each in trials[::folds]])) is None:
                 if is_first:
-                    # There must be a model, so the first fold may use the time of the refit too.
-                    later = _on_shared_clock(last_deadline)
+                    later = _on_shared_clock(first_fold_deadline)
                     trials[::folds] = [replace(each, deadline=later) for each in trials[::folds]]
+                    trials[0] = replace(trials[0], deadline=_on_shared_clock(last_deadline))
                 found = self._run_round(trials, is_first, deadline)
             self.candidates += found
             is_whole = len(found) == len(lanes) and len(study.folds) == folds
@@ -134,9 +142,9 @@ class Search:
         if not results:
             return []
         for place, fold in enumerate(study.folds):
+            known = [(each.fits[place], each.seconds / len(each.fits)) for each in members]
             results[fold] = [
-                TrialResult(x.fits[place], score_fold(study, x.fits[place], fold), x.seconds)
-                for x in members
+                TrialResult(fit, score_fold(study, fit, fold), seconds) for fit, seconds in known
             ]
         study.use_folds([fold for fold in folds if fold in results])
         return [

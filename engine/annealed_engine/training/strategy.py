@@ -111,8 +111,10 @@ def _has_time_for_a_teacher(fitter: Fitter) -> bool:
 
 
 def _race(fitter: Fitter, briefs: dict[int, Brief], ends: float) -> list[Candidate]:
-    field = fitter.search.race(briefs, fitter.deadline(ends), fitter.deadline(FITTING_ENDS))
-    if not field:
+    # A first fold may take the time of a refit too, but a teacher's must leave its students some.
+    first_fold_ends = ends + FITTING_ENDS - SEARCH_ENDS
+    deadlines = map(fitter.deadline, (ends, first_fold_ends, FITTING_ENDS))
+    if not (field := fitter.search.race(briefs, *deadlines)):
         raise fitter.too_short()
     return field
 
