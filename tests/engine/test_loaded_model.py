@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -52,3 +54,14 @@ def test_a_matrix_may_be_sparse_or_dense_whichever_training_had():
         model = Model(fit(cells | {"label": CELLS["label"]}, {"kind": "maxent"}, block))
         dense, sparse = model.predict(matrix), model.predict(csr_array(matrix))
         np.testing.assert_array_equal(dense.probabilities, sparse.probabilities)
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 32])
+def test_cells_of_other_types_are_read_alike_in_any_number_of_rows(count):
+    model = Model(fitted("maxent", NUMERIC))
+    row = dict.fromkeys(model.features, 1.5)
+    first = model.features[0]
+    exact = model.predict([row | {first: Decimal("1.5")}] * count)
+    assert np.array_equal(exact.probabilities, model.predict([row] * count).probabilities)
+    with pytest.raises(EngineError, match="not a finite number"):
+        model.predict([row | {first: np.True_}] * count)

@@ -35,6 +35,7 @@ _AsSent: TypeAlias = tuple[Column, bool]
 """A quantity, and whether a JSON number sent for it needs no reading."""
 
 _OBJECTS, _NUMBERS_AND_NULL = frozenset({dict}), frozenset({int, float, NoneType})
+_BOOLEANS = frozenset({bool, np.bool_})
 _FEW_ROWS, _MANY_ROWS = 4, 32
 """From so many rows, a few calls to NumPy repay their cost; and so does one for each column."""
 _FIRST_CODE, _NO_CODE = (np.broadcast_to(np.int32(code), 1) for code in (0, MISSING))
@@ -122,12 +123,13 @@ class RowParser:
         except struct.error:
             return None
         if len(rows) < _FEW_ROWS:
-            suspects, is_infinite = rows, not math.isfinite(sum(map(sum, rows)))
+            suspects, is_infinite = rows, not math.isfinite(sum(numbers.tolist()))
         else:
             zero_or_one = ((numbers == 0) | (numbers == 1)).reshape(len(rows), -1)
             suspects = list(compress(rows, zero_or_one.any(axis=1).tolist()))
             is_infinite = bool(np.isinf(numbers).any())
-        return None if is_infinite or bool in set(map(type, chain(*suspects))) else numbers
+        has_boolean = not _BOOLEANS.isdisjoint(map(type, chain(*suspects)))
+        return None if is_infinite or has_boolean else numbers
 
     @cached_property
     def _packer(self) -> struct.Struct:
