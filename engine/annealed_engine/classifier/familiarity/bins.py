@@ -14,7 +14,7 @@ from annealed_engine.numerics.tagged import Tagged
 _NUMBER_BINS = 8
 """The bins of a number. More would see finer, with fewer rows to count in each."""
 _OWN_BINS, _MOST_KNOWN = 22, 2_000
-"""CategoryBinning with a bin each, and all that are told from unseen ones."""
+"""How many categories have a bin each, and how many are told from unseen ones."""
 _MOST_HOLLOWS, _HOLLOW_SHARE = 3, 0.2
 """A stretch with no value is a hollow if it takes this share of a column's range."""
 _NATS_OUTSIDE = 6.0
