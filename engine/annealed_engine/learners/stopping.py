@@ -10,6 +10,7 @@ from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.softmax import softmax_in_place
 
 _PARTS = 5
+"""Each part of the rows is scored where the others would have stopped, so none flatters itself."""
 _PATIENCE_GROWTH = 1.15
 """A longer fit improves more slowly, and is given longer to show it."""
 _WORTHWHILE = 1e-4

@@ -14,6 +14,7 @@ from annealed_engine.settings import CommitteeOptions
 _MOST_SCORES = 400_000
 """Of one model; so many settle a handful of weights."""
 _BEST_OF_LANE = 2
+"""A lane's candidates are much alike, so only its best few are offered to the committee."""
 _LOWEST_SCORE = -30.0
 """Below a row's highest. The pool needs finite scores, and this is a probability of 1e-13."""
 _ENCODER_COST = 4

@@ -22,6 +22,7 @@ MapTrials: TypeAlias = Callable[[Sequence[Trial]], Sequence[TrialResult | None]]
 SEARCH_SHARE = 0.85
 """Of the progress reported."""
 _TYPICAL_ROUNDS = 7
+"""It only paces the progress reported, since the number of rounds is not known beforehand."""
 
 
 class Search:

@@ -25,9 +25,11 @@ ROWS_ALL_HELD_OUT = 20_000
 _LARGE_FRACTION = 0.1
 """Past `SEARCH_ROWS` this holds out 10,000 rows or more, and a committee's core loses few."""
 _FEWEST_FINAL_FOLDS = 3
+"""With two, each of the fits that are added up would have seen only half of the rows."""
 _SEARCH_HELD_OUT, _SEARCH_MINORITY = 1_500, 150
 """So many held-out rows, and so many outside the commonest class, tell a committee's members."""
 _FEWEST_MOMENTS = 5
+"""A date with fewer values cannot set its latest fifth of the rows apart."""
 _TOO_SMALL = Notice(
     "too_small_to_validate",
     "The table has too few distinct rows per class to hold any out. The model has default "
