@@ -3,10 +3,13 @@ import pytest
 
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.export import native
+from annealed_engine.features import interactions, statistics
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import fit_encoding
 from annealed_engine.features.tabular import tabular_style
 from annealed_engine.learners.climbing import ladder
+from annealed_engine.learners.trees import bins
+from annealed_engine.learners.trees.options import TreeOptions
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
 from annealed_engine.selection.pooling import ModelScores, choose_weights
@@ -132,3 +135,26 @@ def test_the_trace_counts_the_units_of_every_fold_that_is_added_up():
     outcome = trained(shops(400), algorithm={"kind": "committee", "members": members})
     (chosen,) = (each for each in outcome.trace["candidates"] if each["chosen"])
     assert chosen["units"] == outcome.classifier.size["units"] == 50
+
+
+def test_statistics_are_the_same_when_rows_are_grouped_in_blocks(monkeypatch):
+    def matrix():
+        problem = study_of(shops(3_000), algorithm={"kind": "trees"}).problem(TreeOptions())
+        assert "joint_statistics" in {part.kind for part in problem.encoding.parts}
+        return problem.matrix
+
+    whole = matrix()
+    for module in statistics, interactions:
+        monkeypatch.setattr(module, "BLOCK_ROWS", 400)
+    assert np.array_equal(matrix(), whole)
+
+
+def test_trees_are_the_same_when_rows_are_binned_in_blocks(monkeypatch):
+    def model():
+        return native.dump(
+            trained(shops(1_000), algorithm={"kind": "trees", "depth": 3}).classifier
+        )
+
+    whole = model()
+    monkeypatch.setattr(bins, "_BLOCK_ROWS", 150)
+    assert model() == whole

@@ -7,13 +7,14 @@ from functools import cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import CannotExport
 from annealed_engine.features.inputs import Inputs
-from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.tagged import Tagged
 from annealed_engine.sentences.card import Card
@@ -47,6 +48,7 @@ class TrainingRows:
     """Long work calls it between chunks, with the share that is done. It raises if time is up."""
     units: Indices | None = None
     """Each row's unit. Its rows are copies, or one group, and must not vouch for each other."""
+    allocate: Allocate = np.zeros
 
     @property
     def known_labels(self) -> Indices:

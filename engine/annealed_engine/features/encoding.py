@@ -119,13 +119,13 @@ class Encoding:
             check_time(min(rows.stop / len(values), 1))
         return matrix
 
-    def training_matrix(self, rows: TrainingRows, allocate: Allocate = np.zeros) -> Matrix:
+    def training_matrix(self, rows: TrainingRows) -> Matrix:
         """`transform` for the rows that the parts were fitted on, with their training blocks."""
         if not self.is_dense:
             pairs = [(part, part.training_block(rows)) for part in self.parts]
             blocks = [part.encode(rows.values) if block is None else block for part, block in pairs]
             return self.join(blocks, len(rows.values))
-        matrix = allocate((len(rows.values), self.width), np.float32)
+        matrix = rows.allocate((len(rows.values), self.width), np.float32)
         for part, span in self.spans:
             if (block := part.training_block(rows)) is not None:
                 matrix[:, span] = as_dense(block)

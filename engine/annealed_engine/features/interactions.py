@@ -18,7 +18,12 @@ from numpy.typing import NDArray
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.categories import UNKNOWN, Vocabulary
 from annealed_engine.features.keys import Key, NumberCodes, level_count, locate
-from annealed_engine.features.statistics import JointStatistics, blank_table, summarised_classes
+from annealed_engine.features.statistics import (
+    BLOCK_ROWS,
+    JointStatistics,
+    blank_table,
+    summarised_classes,
+)
 from annealed_engine.numerics.arrays import Doubles, Indices
 
 _SAMPLE_ROWS = 20_000
@@ -98,8 +103,10 @@ def _estimate(pairs: list[tuple[Key, Key]], rows: TrainingRows) -> JointStatisti
     keys = list(dict.fromkeys(key for pair in pairs for key in pair))
     places = np.array([[keys.index(key) for key in pair] for pair in pairs])
     part = JointStatistics(*blank_table(rows), tuple(keys), places, np.zeros(0, np.intp))
-    combined = part.combine(rows.values)
-    codes, sizes = np.unique(combined[combined != UNKNOWN], return_counts=True)
+    blocks = (part.combine(rows.values.take(some)) for some in rows.values.slices(BLOCK_ROWS))
+    counted = [np.unique(each[each != UNKNOWN], return_counts=True) for each in blocks]
+    codes, places = np.unique(np.concatenate([each[0] for each in counted]), return_inverse=True)
+    sizes = np.bincount(places, np.concatenate([each[1] for each in counted]))
     codes = np.sort(codes[np.argsort(-sizes, kind="stable")[: _MOST_GROUPS * len(pairs)]])
     return replace(part, codes=codes).estimated(rows, len(codes))
 

@@ -37,6 +37,8 @@ _PRIOR_ROWS = 5
 """A group's class shares are smoothed by this many rows of the overall shares."""
 _INNER_FOLDS = 10
 """A training row's statistics come from the other folds, so from nine tenths of its group."""
+BLOCK_ROWS = 2**16
+"""Training rows are grouped so many at a time, which keeps the temporary arrays small."""
 _STEP, _LIMIT = 1 / 16, 127 / 16
 """Statistics are rounded to what one byte holds; they are far less certain than that."""
 
@@ -72,13 +74,13 @@ class _Statistics(Part):
 
     def estimated(self, rows: TrainingRows, group_count: int) -> Self:
         """The part with its table filled from these rows."""
-        groups = self.groups(rows.values)
-        sizes = np.bincount(groups[groups != UNKNOWN], minlength=group_count)
+        groups = self.training_groups(rows)
+        sizes = _sizes(groups, group_count)
         return replace(self, sizes=sizes, log_odds=self._estimate(rows, groups, group_count))
 
     def for_fold(self, rows: TrainingRows) -> Self:
         # Sizes hold no label, so they stay those of all rows, less the row that is looked up.
-        log_odds = self._estimate(rows, self.groups(rows.values), len(self.sizes))
+        log_odds = self._estimate(rows, self.training_groups(rows), len(self.sizes))
         return replace(self, sizes=np.maximum(self.sizes - 1, 0), log_odds=log_odds)
 
     def _estimate(self, rows: TrainingRows, groups: Indices, count: int) -> Floats:
@@ -97,6 +99,13 @@ class _Statistics(Part):
         for figures in (table[:, :-1], table[:, -1:]):
             yield (position - UNKNOWN).pick(figures.reshape(1, -1), figures.shape[1])
 
+    def training_groups(self, rows: TrainingRows) -> Indices:
+        """`groups`, found a block at a time to bound memory."""
+        groups = rows.allocate((len(self.groupings), len(rows.values)), np.intp)
+        for some in rows.values.slices(BLOCK_ROWS):
+            groups[:, some] = self.groups(rows.values.take(some))
+        return groups
+
     def _cross_fit(self, rows: TrainingRows, groups: Indices) -> Floats:
         """The training rows' statistics, each from the inner folds that the row is not in."""
         weights, prior = _weights_by_class(rows, self.classes)
@@ -105,9 +114,9 @@ class _Statistics(Part):
         rng = np.random.default_rng([rows.seed, _INNER_FOLDS])
         folds = rng.integers(_INNER_FOLDS, size=units.max() + 1)[units]
         # A part made `for_fold` has left each row out of the sizes already.
-        counted = np.bincount(groups[groups != UNKNOWN], minlength=len(self.sizes))
+        counted = _sizes(groups, len(self.sizes))
         others = np.append(self.sizes - np.array_equal(counted, self.sizes), 0)
-        block = np.empty((groups.shape[1], len(groups), len(self.classes) + 1), np.float32)
+        block = rows.allocate((groups.shape[1], len(groups), len(self.classes) + 1), np.float32)
         for grouping, own in enumerate(groups):
             present, places = np.unique(own, return_inverse=True)
             cells = places * _INNER_FOLDS + folds
@@ -192,8 +201,12 @@ class CategoryStatistics(_Statistics):
         return self._join(positions, self._look_up(self._groups(positions)))
 
     def training_block(self, rows: TrainingRows) -> Floats:
-        positions = positions_in(self.vocabularies, rows.values)
-        return self._join(positions, self._cross_fit(rows, self._groups(positions)))
+        statistics = self._cross_fit(rows, self.training_groups(rows))
+        block = rows.allocate((len(statistics), self.width), np.float32)
+        for some in rows.values.slices(BLOCK_ROWS):
+            positions = positions_in(self.vocabularies, rows.values.take(some))
+            block[some] = self._join(positions, statistics[some])
+        return block
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         positions = positions_graph(self.vocabularies, inputs)
@@ -273,7 +286,7 @@ class JointStatistics(_Statistics):
         return self._look_up(self.groups(values))
 
     def training_block(self, rows: TrainingRows) -> Floats:
-        return self._cross_fit(rows, self.groups(rows.values))
+        return self._cross_fit(rows, self.training_groups(rows))
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         levels = [key.graph(inputs) for key in self.keys]
@@ -322,6 +335,12 @@ def _weights_by_class(rows: TrainingRows, classes: Indices) -> tuple[Floats, Dou
         weights *= rows.weights / rows.weights.mean()
     totals = weights.sum(axis=1, dtype=np.float64)
     return weights, ((totals[:-1] + 0.5) / (totals[-1] + 1))[:, None]
+
+
+def _sizes(groups: Indices, count: int) -> Indices:
+    """The rows in each group."""
+    counts = (np.bincount(each + 1, minlength=count + 1)[1:] for each in groups)
+    return sum(counts, np.zeros(count, np.intp))
 
 
 def _tally(groups: Indices, weights: Floats, count: int) -> Doubles:

@@ -85,8 +85,9 @@ class Problem:
             self.seed,
             self.check_time,
             self.units,
+            self.allocate,
         )
-        return self.encoding.training_matrix(rows, self.allocate)
+        return self.encoding.training_matrix(rows)
 
     @cached_property
     def stopping_matrix(self) -> Matrix:

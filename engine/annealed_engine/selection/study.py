@@ -161,6 +161,7 @@ class Study(Folds):
             self.settings.seed,
             self.time_limit.check,
             self.plan.units[chosen] if len(self.plan.units) else None,
+            self.allocate,
         )
 
     def _problem(self, rows: TrainingRows, encoding: Encoding, max_bytes: int | None) -> Problem:

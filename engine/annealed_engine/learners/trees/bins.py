@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.numerics.arrays import Floats, Indices, Matrix, Sparse, as_dense
+from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
 
 MOST_BINS = 128
 """For one column. More would cut finer, but enlarge the histogram of every leaf."""
@@ -14,6 +14,8 @@ _SAMPLE_ROWS = 50_000
 """Rows sorted to place the edges: some hundreds for each bin."""
 _MOST_SPARSE_COLUMNS = 1_000
 """Only the fullest are used, since each is binned densely, for every row."""
+_BLOCK_ROWS = 2**16
+"""Binned at a time, so that a column stays in the cache while it meets every edge."""
 _GATHERED_COLUMNS = 16
 _OFF_CENTRE = np.float32(0.4871)
 """An edge halfway between 2 and 4 would leave rounding to decide which way a later 3 goes."""
@@ -51,15 +53,19 @@ class Bins:
         counts: Indices = np.isfinite(self.edges).sum(axis=1) + 1
         return counts
 
-    def apply(self, matrices: Sequence[Matrix]) -> NDArray[np.uint8]:
+    def apply(self, matrices: Sequence[Matrix], allocate: Allocate = np.zeros) -> NDArray[np.uint8]:
         """(columns, rows of all the matrices)."""
-        ends = np.cumsum([matrix.shape[0] for matrix in matrices])
-        binned = np.zeros((len(self.columns), ends[-1]), np.uint8)
-        for matrix, block in zip(matrices, np.split(binned, ends[:-1], axis=1), strict=True):
-            for place, numbers in enumerate(_each_column(matrix, self.columns)):
+        binned = allocate((len(self.columns), sum(each.shape[0] for each in matrices)), np.uint8)
+        starts = ((x, start) for x in matrices for start in range(0, x.shape[0], _BLOCK_ROWS))
+        done = 0
+        for block in (matrix[start : start + _BLOCK_ROWS] for matrix, start in starts):
+            span = slice(done, done := done + block.shape[0])
+            for own, edges, numbers in zip(
+                binned[:, span], self.edges, _each_column(block, self.columns), strict=True
+            ):
                 # Comparing with each edge in turn is vectorised, which a binary search is not.
-                for edge in self.edges[place][np.isfinite(self.edges[place])]:
-                    block[place] += (numbers > edge).view(np.uint8)
+                for edge in edges[np.isfinite(edges)]:
+                    own += (numbers > edge).view(np.uint8)
         return binned
 
 

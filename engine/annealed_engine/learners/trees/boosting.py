@@ -71,7 +71,7 @@ class Booster:
             self._matrices.append(problem.stopping_matrix)
         self._bins = Bins.of(problem.matrix)
         self._signs = problem.encoding.signs(problem.monotone)[self._bins.columns]
-        self._binned = self._bins.apply(self._matrices)
+        self._binned = self._bins.apply(self._matrices, problem.allocate)
         # A column that few rows vary in, such as a rare category's, is tried less often.
         self._chances = np.minimum(0.1 + 4 * self._bins.variety, 1)
 
