@@ -10,7 +10,7 @@ from annealed.cli import app
 from annealed.client import Client
 from annealed.errors import NotFound
 from annealed.keys.roles import required_role
-from annealed.models import service, side_files
+from annealed.models import service, side_files, trace
 from annealed.models.history import Cause
 from annealed_engine.export import native
 from tests.engine.tables import blobs
@@ -203,7 +203,7 @@ def test_side_files_go_with_the_last_version_that_has_them(backend, native_file)
     service.remove(backend, first.id, Cause())
     backend.storage.sweep()
     assert side_files.read(backend, second.id, "notes") == b"kept"
-    assert service.read_trace(backend, second.id) == b"{}"
+    assert trace.read(backend, second.id) == b"{}"
     service.remove(backend, second.id, Cause())
     backend.storage.sweep()
     for draft in (*saved.drafts, *later.drafts):
