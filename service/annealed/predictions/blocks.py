@@ -32,6 +32,7 @@ PIECE_PROBABILITIES = 2_000_000
 """Bounds the memory of a piece's result, however many classes the model has."""
 MAX_HELD_PIECES = 16
 """Results that may wait for a slower worker's. It is enough to keep a dozen workers busy."""
+_PIECES_IN_THE_REST = 4
 _PROBABILITIES_PER_REASON = 10
 """What one reason takes of that memory."""
 _SLOWDOWN_BY_REASONS = 5
@@ -90,15 +91,16 @@ class Scorer:
         """The pieces. They follow from the model and the rows alone, and so do the answers."""
         most_rows = self._count_piece_rows()
         pieces: list[list[Block]] = []
-        room = 0
+        room, left = 0, self.row_count
         for number, section in enumerate(self.sections):
             size = math.ceil(section.row_count / math.ceil(section.row_count / most_rows))
             for start in range(0, section.row_count, size):
                 if size > room:
                     pieces.append([])
-                    room = most_rows
+                    # Pieces shrink towards the end, so that no worker waits long for another.
+                    room = min(most_rows, left // _PIECES_IN_THE_REST)
                 pieces[-1].append(Block(number, slice(start, start + size)))
-                room -= size
+                room, left = room - size, left - size
         return pieces
 
     def _count_piece_rows(self) -> int:

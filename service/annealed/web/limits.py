@@ -1,5 +1,7 @@
 """The limit on a body's size, applied before it is read whenever its length is declared."""
 
+from collections.abc import Awaitable
+
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annealed.errors import TooLarge
@@ -22,18 +24,18 @@ class BodyLimit:
         }
         self._max_body_bytes = settings.max_body_bytes
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "http":
             for name, value in scope["headers"]:
                 if name == b"content-length":
                     limit = self._choose_limit(scope["path"])
                     if int(value) > limit:
-                        return await problem_response(_too_large(limit), scope["path"])(
+                        return problem_response(_too_large(limit), scope["path"])(
                             scope, receive, send
                         )
                 elif name == b"transfer-encoding":
                     receive = _counting(receive, self._choose_limit(scope["path"]))
-        return await self._app(scope, receive, send)
+        return self._app(scope, receive, send)
 
     def _choose_limit(self, path: str) -> int:
         if path.endswith(ROWS_PATH_ENDINGS):
