@@ -3,25 +3,30 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from annealed.datasets.readers.base import (
+    Batch,
     RawTable,
-    Row,
     check_width,
-    in_batches,
+    is_full_batch,
     malformed,
     no_rows,
 )
 from annealed.datasets.readers.header import is_quantity
 from annealed.settings import Settings
+from annealed_engine.columns.shapes import null_unless
 
 _MISSING = "x"
 
 
-def _content(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Only at the start of a line does # open a comment: it is also a label."""
     for number, line in enumerate(lines, 1):
-        if not line.startswith("#") and (words := line.split()):
-            yield number, words
+        if not line.startswith("#") and (trimmed := line.strip()):
+            yield number, trimmed
 
 
 def _dimension(words: Sequence[str]) -> int:
@@ -29,7 +34,7 @@ def _dimension(words: Sequence[str]) -> int:
 
 
 def is_lvq(head: Sequence[str]) -> bool:
-    rows = [words for _, words in _content(head)]
+    rows = [line.split() for _, line in _content(head)]
     if len(rows) < 2 or not (dimension := _dimension(rows[0])):
         return False
     is_vector = all(word == _MISSING or is_quantity(word) for word in rows[1][:dimension])
@@ -41,18 +46,33 @@ def read_lvq(lines: Iterable[str], settings: Settings) -> RawTable:
     opening, first = next(content, None), next(content, None)
     if opening is None or first is None:
         raise no_rows()
-    if not (dimension := _dimension(opening[1])):
+    if not (dimension := _dimension(opening[1].split())):
         raise malformed(opening[0], "expected the dimension of the vectors.")
     check_width(dimension + 1, settings)
 
-    def rows() -> Iterator[Row]:
-        for number, words in chain([first], content):
-            if len(words) not in (dimension, dimension + 1) or (
-                len(words) == dimension and words[-1] != _MISSING and not is_quantity(words[-1])
-            ):
-                raise malformed(number, f"expected {dimension} numbers and at most one label.")
-            if _MISSING in (vector := words[:dimension]):
-                vector = ["" if word == _MISSING else word for word in vector]
-            yield [*vector, "".join(words[dimension:])]
+    def batches() -> Iterator[Batch]:
+        waiting: list[tuple[int, str]] = []
+        characters = 0
+        for numbered in chain([first], content):
+            waiting.append(numbered)
+            characters += len(numbered[1])
+            if is_full_batch(len(waiting), dimension + 1, characters):
+                yield _split(waiting, dimension)
+                waiting, characters = [], 0
+        if waiting:
+            yield _split(waiting, dimension)
 
-    return RawTable([""] * dimension + ["label"], in_batches(rows()))
+    return RawTable([""] * dimension + ["label"], batches())
+
+
+def _split(lines: Sequence[tuple[int, str]], dimension: int) -> Batch:
+    rows = pc.utf8_split_whitespace(pa.array([line for _, line in lines], pa.string()))
+    words, ends = rows.values, rows.offsets.to_numpy()
+    starts, lengths = ends[:-1], np.diff(ends)
+    for row in np.flatnonzero(is_unlabelled := lengths != dimension + 1).tolist():
+        last = words[ends[row + 1] - 1].as_py()
+        if lengths[row] != dimension or not (last == _MISSING or is_quantity(last)):
+            raise malformed(lines[row][0], f"expected {dimension} numbers and at most one label.")
+    labels = words.take(pa.array(starts + dimension, mask=is_unlabelled))
+    numbers = null_unless(~pc.equal(words, _MISSING).to_numpy(zero_copy_only=False), words)
+    return Batch([*(numbers.take(starts + place) for place in range(dimension)), labels])
