@@ -175,4 +175,4 @@ def test_fitting_ends_sooner_on_a_table_that_takes_long_to_measure():
         return TimeLimit(3, started=0).for_table(rows, columns).deadline(FITTING_ENDS)
 
     assert ends(100, 10) == pytest.approx(3 * FITTING_ENDS)
-    assert ends(100, 10) > ends(1_000, 5_000) > ends(1_000_000, 5_000) == pytest.approx(1.5)
+    assert ends(100, 10) > ends(1_000, 2_000) > ends(1_000_000, 5_000) == pytest.approx(1.5)

@@ -8,8 +8,8 @@ from annealed_engine.errors import OutOfTime
 
 TEACHER_ENDS, SEARCH_ENDS, FOLDS_END, FITTING_ENDS = 0.3, 0.7, 0.82, 0.92
 """Shares of the limit by which each stage must end; the rest is for measuring."""
-_MEASURING_S, _MEASURING_S_PER_COLUMN, _MEASURING_S_PER_CELL = 0.2, 1.3e-4, 5e-8
-"""What follows the last fit: metrics, importance, profile and effects. Rough fits to timings."""
+_MEASURING_S, _MEASURING_S_PER_COLUMN, _MEASURING_S_PER_CELL = 0.2, 3e-4, 5e-8
+"""What follows the last fit: metrics, importance, profile and saving. Rough fits to timings."""
 _JOB_PER_ENCODING = 2.5
 """A first fit needs about half as long again as the first encoding, and the rest is a margin."""
 _USEFUL_SHARE = 0.2
