@@ -30,8 +30,8 @@ def write_table(path: Path, parts: int, rows: int, columns: list[str] | None) ->
             csv.write_csv(pa.Table.from_pandas(frame), file, options)
 
 
-def private_bytes(server: Server) -> int:
-    """Of all the service's processes. Arrays that are mapped from disk can be paged out."""
+def anonymous_bytes(server: Server) -> int:
+    """Summed over the service's processes. Arrays mapped from disk can be paged out."""
     sizes = [each.memory_info() for each in server.descendants()]
     return sum(each.rss - each.shared for each in sizes)
 
@@ -46,11 +46,11 @@ def measure(path: Path, workers: int) -> dict[str, float]:
     figures = {}
 
     def timed(step, action):
-        with repeating(lambda: private_bytes(server), 0.2) as memory:
+        with repeating(lambda: anonymous_bytes(server), 0.2) as memory:
             began = time.perf_counter()
             result = action()
             figures[f"{step}_s"] = time.perf_counter() - began
-        figures[f"{step}_peak_mb"] = max([*memory, private_bytes(server)]) / 1e6
+        figures[f"{step}_peak_mb"] = max([*memory, anonymous_bytes(server)]) / 1e6
         return result
 
     with tempfile.TemporaryDirectory() as folder, Server(folder, "--workers", workers) as server:
