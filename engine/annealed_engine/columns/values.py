@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.numerics.arrays import Allocate, Flags, Indices, Sparse
+from annealed_engine.numerics.blocks import slices
 
 MISSING = -1
 _NUMERAL = re.compile(r"(?:\+|(-))?0*([0-9]+)(?:[.,]([0-9]*?)0*)?")
@@ -103,7 +104,7 @@ class Values:
         return self.numbers[:, self.positions[name]]
 
     def slices(self, size: int) -> list[slice]:
-        return [slice(start, start + size) for start in range(0, len(self), size)]
+        return slices(len(self), size)
 
     def sample(self, most_rows: int) -> "Values":
         """Evenly spaced rows, without a copy of the numbers."""

@@ -105,8 +105,8 @@ def _estimate(pairs: list[tuple[Key, Key]], rows: TrainingRows) -> JointStatisti
     part = JointStatistics(*blank_table(rows), tuple(keys), places, np.zeros(0, np.intp))
     blocks = (part.combine(rows.values.take(some)) for some in rows.values.slices(BLOCK_ROWS))
     counted = [np.unique(each[each != UNKNOWN], return_counts=True) for each in blocks]
-    codes, places = np.unique(np.concatenate([each[0] for each in counted]), return_inverse=True)
-    sizes = np.bincount(places, np.concatenate([each[1] for each in counted]))
+    codes, merged = np.unique(np.concatenate([each[0] for each in counted]), return_inverse=True)
+    sizes = np.bincount(merged, np.concatenate([each[1] for each in counted]))
     codes = np.sort(codes[np.argsort(-sizes, kind="stable")[: _MOST_GROUPS * len(pairs)]])
     return replace(part, codes=codes).estimated(rows, len(codes))
 

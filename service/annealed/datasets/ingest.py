@@ -32,6 +32,7 @@ from annealed_engine.columns.names import quote
 from annealed_engine.columns.options import ReadingOptions
 from annealed_engine.columns.table import STRIP, Profile, Table
 from annealed_engine.errors import Notice
+from annealed_engine.numerics.blocks import slices
 
 _LONGEST_NAME = 1000
 """In characters. A longer name of a column is probably data that was taken for a header."""
@@ -109,7 +110,7 @@ def _tidied(
     batches: Iterable[Batch], names: Sequence[str], threads: Executor, settings: Settings
 ) -> Iterator[tuple[Batch, Iterator[Strip]]]:
     """Each batch with its strips, on which the threads have begun."""
-    spans = [slice(start, start + STRIP) for start in range(0, len(names), STRIP)]
+    spans = slices(len(names), STRIP)
     first_row = 0
     for batch in batches:
         columns = [batch.columns[span] for span in spans]

@@ -24,6 +24,7 @@ from annealed_engine.explanations import find_reasons
 from annealed_engine.learners.base import Context
 from annealed_engine.metrics.drift import measure_drift
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
+from annealed_engine.numerics.blocks import slices
 
 REASON_PARTS = {"column": pa.string(), "value": pa.string(), "effect": pa.float32()}
 PIECE_US = 300_000
@@ -94,12 +95,12 @@ class Scorer:
         room, left = 0, self.row_count
         for number, section in enumerate(self.sections):
             size = math.ceil(section.row_count / math.ceil(section.row_count / most_rows))
-            for start in range(0, section.row_count, size):
+            for rows in slices(section.row_count, size):
                 if size > room:
                     pieces.append([])
                     # Pieces shrink towards the end, so that no worker waits long for another.
                     room = min(most_rows, left // _PIECES_IN_THE_REST)
-                pieces[-1].append(Block(number, slice(start, start + size)))
+                pieces[-1].append(Block(number, rows))
                 room, left = room - size, left - size
         return pieces
 

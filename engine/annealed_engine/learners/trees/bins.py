@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix, Sparse, as_dense
+from annealed_engine.numerics.blocks import slices
 
 MOST_BINS = 128
 """For one column. More would cut finer, but enlarge the histogram of every leaf."""
@@ -56,12 +57,12 @@ class Bins:
     def apply(self, matrices: Sequence[Matrix], allocate: Allocate = np.zeros) -> NDArray[np.uint8]:
         """(columns, rows of all the matrices)."""
         binned = allocate((len(self.columns), sum(each.shape[0] for each in matrices)), np.uint8)
-        starts = ((x, start) for x in matrices for start in range(0, x.shape[0], _BLOCK_ROWS))
         done = 0
-        for block in (matrix[start : start + _BLOCK_ROWS] for matrix, start in starts):
-            span = slice(done, done := done + block.shape[0])
+        for block in (x[rows] for x in matrices for rows in slices(x.shape[0], _BLOCK_ROWS)):
+            columns = binned[:, done : done + block.shape[0]]
+            done += block.shape[0]
             for own, edges, numbers in zip(
-                binned[:, span], self.edges, _each_column(block, self.columns), strict=True
+                columns, self.edges, _each_column(block, self.columns), strict=True
             ):
                 # Comparing with each edge in turn is vectorised, which a binary search is not.
                 for edge in edges[np.isfinite(edges)]:
