@@ -130,7 +130,7 @@ def test_a_total_is_shared_out_by_need():
     chosen = rng.integers(16, size=1_000)
     cells = cells_of(corners[chosen] + rng.normal(0, 0.4, (1_000, 2)), (chosen >= 12).astype(int))
     outcome = fitted(cells, prototypes=5)
-    assert outcome.classifier.members[0].structure.cell_classes.tolist() == [0, 1, 1, 1, 1]
+    assert outcome.classifier.members[0].structure.output_classes.tolist() == [0, 1, 1, 1, 1]
     assert outcome.metrics["train"]["error"] == 0
 
 
@@ -328,12 +328,12 @@ def test_a_fit_out_of_time_returns_its_start_and_a_raising_check_cancels():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_class_whose_rows_weigh_nothing_gets_no_cell(kind):
+def test_a_class_whose_rows_weigh_nothing_gets_no_output(kind):
     bench = Bench(cells_of(*AWKWARD["repeated rows"]), kind)
     problem = bench.study.problem(bench.options)
     weighted = replace(problem, weights=(problem.labels != 1).astype(np.float32))
     fit = bench.learner.fit(weighted, bench.options, Context())
-    assert set(fit.structure.cell_classes) == {0, 2}
+    assert set(fit.structure.output_classes) == {0, 2}
     assert fit.trace[-1]["error"] == 0
 
 
@@ -371,7 +371,7 @@ def test_one_wild_cell_does_not_squash_its_column(rows):
 
 def test_growth_never_gives_a_class_more_than_its_share():
     outcome = fitted(wall_cells(), prototypes_per_class=2, growth=True)
-    assert np.bincount(outcome.classifier.members[0].structure.cell_classes).max() == 2
+    assert np.bincount(outcome.classifier.members[0].structure.output_classes).max() == 2
 
 
 @pytest.mark.parametrize("kind", ["prototype", "rbf", "mlp"])

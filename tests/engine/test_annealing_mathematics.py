@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from annealed_engine.learners.annealing import clusters, growth
 from annealed_engine.learners.annealing.cooling import assess, objective_at
 from annealed_engine.learners.annealing.descent import descend, draw_batches
-from annealed_engine.learners.annealing.free_energy import Cells, FreeEnergy
+from annealed_engine.learners.annealing.free_energy import FreeEnergy, OutputCosts
 from annealed_engine.learners.annealing.metric_learning import round_metric
 from annealed_engine.learners.annealing.mlp_design import MlpDesign
 from annealed_engine.learners.annealing.objective import BlockMapper, Objective
@@ -113,12 +113,14 @@ def test_the_fitted_structure_scores_as_the_network_did(name):
 
 def test_the_free_energy_is_the_papers_lagrangian_over_beta():
     rng, beta = np.random.default_rng(0), 2.5
-    cell_classes, labels = np.array([0, 0, 1, 2, 2]), rng.integers(3, size=20)
+    output_classes, labels = np.array([0, 0, 1, 2, 2]), rng.integers(3, size=20)
     scores, costs = rng.normal(size=(5, 20)), 1 - np.eye(3)
-    chances = np.eye(3)[cell_classes].T @ softmax(scores, axis=0)
+    chances = np.eye(3)[output_classes].T @ softmax(scores, axis=0)
     expected_error = np.mean(1 - chances[labels, range(20)])
     entropy = -np.sum(chances * np.log(chances)) / 20
-    value, _ = FreeEnergy(Cells(cell_classes, costs), beta)(scores, labels, np.full(20, 1 / 20))
+    value, _ = FreeEnergy(OutputCosts(output_classes, costs), beta)(
+        scores, labels, np.full(20, 1 / 20)
+    )
     assert beta * value == pytest.approx(beta * expected_error - entropy)
 
 
@@ -174,7 +176,7 @@ def test_k_means_finds_every_component_within_its_class(wall_task):
 def test_a_split_puts_a_prototype_behind_the_wall(wall_task):
     before = prototypes_at([(-2, -2), (1.3, 1.3)], [0, 1])
     after = growth.split(before, wall_task, 1, np.array([1, 1]), np.random.default_rng(0))
-    assert after.cell_classes.tolist() == [0, 0, 1]
+    assert after.output_classes.tolist() == [0, 0, 1]
     assert after.centres[1] == pytest.approx([4.2, 4.2], abs=0.5)
 
 

@@ -70,7 +70,7 @@ def test_costs_come_to_a_threshold(outcome):
 def test_a_fit_knows_its_own_threshold(settings):
     classifier = trained(blobs(share=0.25), algorithm=LINEAR, **settings).classifier
     decisions, shares = answers(classifier)
-    assert (decisions == (shares >= classifier.rule().threshold)).all()
+    assert (decisions == (shares >= classifier.decision_rule().threshold)).all()
 
 
 def test_a_request_replaces_the_rule_and_adds_to_the_rest(outcome):

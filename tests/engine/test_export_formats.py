@@ -171,7 +171,7 @@ def test_a_class_without_a_prototype(run):
     cells["weight"] = [float(label != "birch") for label in cells["label"]]
     settings = {"weight_column": "weight", "features": {"include": NUMERIC}}
     classifier = fit(cells, ALGORITHMS["prototype"], **settings)
-    assert 1 not in classifier.members[0].structure.cell_classes
+    assert 1 not in classifier.members[0].structure.output_classes
     assert_faithful(run, classifier, fresh_rows())
 
 

@@ -79,6 +79,6 @@ def test_several_members_have_no_one_list_of_weights():
 def test_members_must_know_the_same_classes():
     classifier = fitted("mlp", NUMERIC)
     (member,) = classifier.members
-    other = replace(member, structure=replace(member.structure, cell_classes=np.array([0, 0, 1])))
+    other = replace(member, structure=replace(member.structure, output_classes=np.array([0, 0, 1])))
     with pytest.raises(ValueError, match="same classes"):
         replace(classifier, members=(member, other))

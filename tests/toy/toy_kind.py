@@ -49,7 +49,7 @@ class Squashed(Structure):
 
     weights: Floats
     bias: Floats
-    cell_classes: Indices
+    output_classes: Indices
     kind: Literal["squashed"] = "squashed"
 
     @property

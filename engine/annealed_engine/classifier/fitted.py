@@ -101,7 +101,7 @@ class Classifier:
         if any(each.label >= count for each in self.typical):
             raise ValueError("a typical example belongs to no class")
         if len(self.ensemble.absent) == count:
-            raise ValueError("no class has a cell")
+            raise ValueError("no class has an output")
 
     @property
     def kind(self) -> str:
@@ -162,9 +162,9 @@ class Classifier:
         given = (each.costs for each in sources if each is not None and each.costs is not None)
         return cost_matrix(next(given, None), self.classes)
 
-    def rule(self, decision: Decision | None = None) -> DecisionRule:
+    def decision_rule(self, decision: Decision | None = None) -> DecisionRule:
         """The stored decision, as overruled by that of a request."""
-        stored = self._stored_rule
+        stored = self._stored_decision_rule
         if decision is None:
             return stored
         check_decision(decision, self.classes)
@@ -181,10 +181,10 @@ class Classifier:
         """The stored decision, with the threshold that it comes to."""
         if self.decision is None:
             return None
-        return self.decision.model_dump(mode="json") | {"threshold": self.rule().threshold}
+        return self.decision.model_dump(mode="json") | {"threshold": self.decision_rule().threshold}
 
     def predict(self, values: Values, decision: Decision | None = None) -> Prediction:
-        rule = self.rule(decision)
+        rule = self.decision_rule(decision)
         if len(values) <= _BLOCK_ROWS:
             decisions, probabilities = self._answer(values, rule)
         else:
@@ -208,7 +208,7 @@ class Classifier:
         Only the products are taken apart, since a product's rounding depends on its shape.
         """
         scores = self.ensemble.score_apart(self.ensemble.encode(values), parts)
-        shares, rule = self.calibration.apply(scores), self._stored_rule
+        shares, rule = self.calibration.apply(scores), self._stored_decision_rule
         if self.decision_costs is None and rule.costs is None and not rule.decision.min_familiarity:
             together = self._decide(values, scores, shares, rule)
             decisions = [together[part] for part in parts]
@@ -254,7 +254,7 @@ class Classifier:
         return [each.notice(_name_rows(rows)) for each, rows in self.findings(values)]
 
     @cached_property
-    def _stored_rule(self) -> DecisionRule:
+    def _stored_decision_rule(self) -> DecisionRule:
         decision, threshold = self.decision or Decision(), None
         check_decision(decision, self.classes)
         if self.positive is not None:

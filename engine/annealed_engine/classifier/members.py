@@ -1,6 +1,6 @@
 """A classifier's members, and the sum of their scores.
 
-    s_j(x) = sum_m weight_m * (the score of member m's highest cell of class j)
+    s_j(x) = sum_m weight_m * (the score of member m's highest output of class j)
 
 Scores are log probabilities up to a constant, so the sum pools the members geometrically.
 """
@@ -44,15 +44,15 @@ class Ensemble:
     """Members ready to score. A part that several share encodes the rows once."""
 
     def __init__(self, members: Sequence[Member], class_count: int) -> None:
-        present = {frozenset(each.structure.cell_classes.tolist()) for each in members}
+        present = {frozenset(each.structure.output_classes.tolist()) for each in members}
         if len(present) != 1:
-            raise ValueError("there must be members, all with cells of the same classes")
+            raise ValueError("there must be members, all with outputs of the same classes")
         if not present.pop() <= set(range(class_count)):
-            raise ValueError("a cell belongs to no class")
+            raise ValueError("an output belongs to no class")
         self.members = members
-        self.poolings = [Pooling(each.structure.cell_classes, class_count) for each in members]
+        self.poolings = [Pooling(each.structure.output_classes, class_count) for each in members]
         self.absent = self.poolings[0].absent
-        """The classes that have no cell."""
+        """The classes that have no output."""
         parts, self.places = _share_parts(members)
         self.encoding = members[0].encoding if len(members) == 1 else Encoding(parts)
         """Every distinct part; `places` says which of them each member has."""

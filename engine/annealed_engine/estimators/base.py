@@ -149,7 +149,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if (rows := self._held_out) is None:
             raise InvalidSettings("no_held_out_rows", "No row was held out of this fit.")
         order = rows.least_likely(len(rows))
-        decisions = rows.decided(self.model_.classifier.rule())
+        decisions = rows.decided(self.model_.classifier.decision_rule())
         return {
             "row": rows.rows[order],
             "label": self.classes_[np.argsort(self._positions)[rows.labels[order]]],
@@ -193,7 +193,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _labels(self, decisions: Indices) -> NDArray[Any]:
         labels = self.classes_[np.argsort(self._positions)]
-        if self.model_.classifier.rule().may_abstain:
+        if self.model_.classifier.decision_rule().may_abstain:
             labels = np.array([*labels, None], object)
         return np.asarray(labels[decisions])
 

@@ -34,7 +34,7 @@ def list_prototypes(classifier: Classifier) -> list[dict[str, Any]]:
     return [
         {"label": classifier.classes[label], "values": values, "support": int(support)}
         for label, values, support in zip(
-            prototypes.cell_classes, rows, prototypes.support, strict=True
+            prototypes.output_classes, rows, prototypes.support, strict=True
         )
     ]
 

@@ -33,9 +33,9 @@ def median_rows(
     nearest = np.concatenate(
         [structure.scores(encode(values.take(block))[0]).argmax(axis=1) for block in blocks]
     )
-    nearest[structure.cell_classes[nearest] != labels] = -1
+    nearest[structure.output_classes[nearest] != labels] = -1
     columns = [column for column in classifier.schema.columns if column.type != "text"]
-    groups = (np.flatnonzero(nearest == cell) for cell in range(structure.units))
+    groups = (np.flatnonzero(nearest == each) for each in range(structure.units))
     samples = (values.take(rows[:: len(rows) // _MOST_ROWS + 1]) for rows in groups)
     return [_median_row(columns, sample) if len(sample) else None for sample in samples]
 

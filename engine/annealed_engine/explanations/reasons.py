@@ -162,7 +162,7 @@ class _Finder:
             structure, contest = ensemble.members[place].structure, Contest(labels, rivals)
             if ensemble.poolings[place].is_needed:
                 scores = structure.scores(matrix)
-                contest = Contest.of(scores, structure.cell_classes, labels, rivals)
+                contest = Contest.of(scores, structure.output_classes, labels, rivals)
             effects = explain(matrix, contest)
             terms.append(conjunctions.share_out(effects, values) if conjunctions else effects)
         return sum(terms[1:], terms[0])

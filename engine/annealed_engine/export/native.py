@@ -82,7 +82,7 @@ def dump_whole(classifier: Classifier, *, profile: bool = False) -> bytes:
     file = dump(classifier)
     if profile and classifier.profile is not None:
         file = with_profile(file, dump_profile(classifier.profile))
-    check_can_decide(file, classifier.rule().decision.min_familiarity)
+    check_can_decide(file, classifier.decision_rule().decision.min_familiarity)
     encoders = {each.card.digest: each for each in classifier.encoding.sentence_encoders.values()}
     return with_encoders(file, {digest: each.read() for digest, each in encoders.items()})
 

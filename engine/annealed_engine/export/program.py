@@ -35,7 +35,7 @@ class Program:
 def build_program(classifier: Classifier, format_name: str, inputs: Inputs) -> Program:
     """The classifier's graph. Raises `CannotExport` unless it would give the same answers."""
     check_sparse_width(classifier.schema, format_name)
-    check_exportable(classifier.rule().decision, format_name)
+    check_exportable(classifier.decision_rule().decision, format_name)
     _check_names([*classifier.schema.names, *classifier.classes], format_name)
     if not classifier.encoding.width:
         raise CannotExport("The model has no rules, so it gives every row the same answer.")
@@ -96,7 +96,7 @@ def _side_by_side(blocks: Sequence[list[Node]], real: DTypeLike) -> Node:
 
 def _decide(classifier: Classifier, scores: Node, probabilities: Node) -> Node:
     """`DecisionRule.decide` for an export."""
-    rule = classifier.rule()
+    rule = classifier.decision_rule()
     asked, shown = rule.decision, probabilities.cast(np.float32)
     of_positive = shown.take([rule.positive or 0])
     if asked.threshold is not None:

@@ -39,7 +39,7 @@ def _rounding_error(classifier: Classifier) -> float:
     error = 0.0
     for member, pooling in zip(classifier.members, classifier.ensemble.poolings, strict=True):
         structure, width = member.structure, member.encoding.width
-        widest = max(width, structure.units, len(structure.cell_classes))
+        widest = max(width, structure.units, len(structure.output_classes))
         count = int(np.clip(_PROBE_VALUES // widest, 64, _PROBE_ROWS))
         probes: Any = structure.probes(count, width, np.random.default_rng(0))
         rounded = classifier.conclude(pooling(structure.scores(probes.astype(np.float32))), None)[1]

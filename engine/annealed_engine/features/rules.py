@@ -97,14 +97,14 @@ class Rules(Part):
         if len(values) > block_rows:
             parts = [self.encode_sparse(values.take(rows)) for rows in values.slices(block_rows)]
             return sparse.vstack(parts, format="csr")
-        # As bits, since nearly all of a long list's cells are zero.
+        # As bits, since nearly all of a long list's entries are zero.
         met = np.packbits(self._matcher.met(values), axis=1)
         packed = np.bitwise_and.reduce(met.take(self._places, axis=0))
         busy = np.flatnonzero(packed != 0)
         found, bits = np.divmod(np.flatnonzero(np.unpackbits(packed.take(busy)).view(bool)), 8)
         rules, eights = np.divmod(busy[found], max(packed.shape[1], 1))
-        cells = (8 * eights + bits).astype(np.int32), rules.astype(np.int32)
-        return Sparse((np.ones(len(rules), np.float32), cells), shape=(len(values), self.width))
+        places = (8 * eights + bits).astype(np.int32), rules.astype(np.int32)
+        return Sparse((np.ones(len(rules), np.float32), places), shape=(len(values), self.width))
 
     def holds(self, values: Values) -> Flags:
         """(rules, rows): whether each rule holds."""

@@ -119,12 +119,12 @@ class _Statistics(Part):
         block = rows.allocate((groups.shape[1], len(groups), len(self.classes) + 1), np.float32)
         for grouping, own in enumerate(groups):
             present, places = np.unique(own, return_inverse=True)
-            cells = places * _INNER_FOLDS + folds
-            inside = _tally(cells, weights, len(present) * _INNER_FOLDS)
+            slots = places * _INNER_FOLDS + folds
+            inside = _tally(slots, weights, len(present) * _INNER_FOLDS)
             inside = inside.reshape(len(weights), len(present), _INNER_FOLDS)
             outside = (inside.sum(axis=2, keepdims=True) - inside) * (present != UNKNOWN)[:, None]
             log_odds = _log_odds(outside.reshape(len(weights), -1), prior)
-            block[:, grouping, :-1] = log_odds.T[cells]
+            block[:, grouping, :-1] = log_odds.T[slots]
             block[:, grouping, -1] = _log_size(others[own])
         return block.reshape(len(block), -1)
 

@@ -120,7 +120,7 @@ class Fit:
     """JSON values that the model reports about its fit."""
     notices: tuple[Notice, ...] = ()
     held_out_scores: Floats | None = None
-    """If held-out rows stopped the fit, their scores without that advantage: (rows, cells)."""
+    """If held-out rows stopped the fit, their scores without that advantage: (rows, outputs)."""
 
     @property
     def was_cut_short(self) -> bool:

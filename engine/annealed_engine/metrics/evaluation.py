@@ -119,7 +119,7 @@ def headline_spec(classifier: Classifier, decision: Decision | None = None) -> H
             return HeadlineSpec.of("cost", classes, asked.costs)
     has_costs = settings.costs or settings.class_weight
     criterion = classifier.criterion or settings.optimize or ("cost" if has_costs else "log_loss")
-    if criterion == "error" and classifier.rule(decision).decision.threshold is not None:
+    if criterion == "error" and classifier.decision_rule(decision).decision.threshold is not None:
         # A threshold gives up some error on purpose.
         criterion = "log_loss"
     return HeadlineSpec.of(criterion, classes, settings.costs, settings.class_weight)

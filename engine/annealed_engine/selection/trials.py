@@ -68,5 +68,5 @@ def score_fold(study: Study, fit: Fit, fold: int) -> Floats:
     if (scores := fit.held_out_scores) is None:
         matrix = fit.encoding.transform(study.held_out(fold).values, study.allocate)
         scores = fit.structure.scores(matrix)
-    pooling = Pooling(fit.structure.cell_classes, len(study.classes))
+    pooling = Pooling(fit.structure.output_classes, len(study.classes))
     return pooling(scores)

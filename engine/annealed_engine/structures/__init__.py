@@ -1,1 +1,1 @@
-"""The shapes that a classifier can take: each gives every row a score per cell."""
+"""The shapes that a classifier can take: each gives every row a score per output."""

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from pydantic import ConfigDict, Field
 
 from annealed_engine.errors import CannotExport
 from annealed_engine.features.encoding import Encoding
@@ -15,17 +16,20 @@ from annealed_engine.numerics.tagged import Tagged
 from annealed_engine.structures.paths import Contest, Paths
 from annealed_engine.structures.steps import Background, Frame, Steps
 
+OutputClasses: TypeAlias = Annotated[Indices, Field(alias="cell_classes")]
+"""The type of a structure's `output_classes`, with the name that model files give it."""
 Explainer: TypeAlias = Callable[[Matrix, Contest], Matrix]
 """From encoded rows to each of the user's columns' effects on their margins."""
 
 
 class Structure(Tagged, ABC):
-    """Scores encoded rows against cells, each of which belongs to a class.
+    """Fitted parameters that give encoded rows a score for each output, which has a class.
 
-    A cell is a prototype's region or, in the other structures, a class itself. A class's score is
-    that of its highest cell. A subclass is a frozen dataclass with a `kind` of its own.
+    An output is a prototype or, in the other structures, a class itself. A class's score is
+    that of its highest output. A subclass is a frozen dataclass with a `kind` of its own.
     """
 
+    __pydantic_config__ = ConfigDict(serialize_by_alias=True)
     unit_name: ClassVar[str] = "unit"
 
     # Either a field or a property will do for these.
@@ -35,8 +39,8 @@ class Structure(Tagged, ABC):
         def kind(self) -> str: ...
 
         @property
-        def cell_classes(self) -> Indices:
-            """Each cell's class, ascending. A class that had no training row may have no cell."""
+        def output_classes(self) -> Indices:
+            """Each output's class, ascending. A class that had no training row may have none."""
 
     @property
     def method(self) -> str:
@@ -54,7 +58,7 @@ class Structure(Tagged, ABC):
 
     @abstractmethod
     def scores(self, matrix: Matrix) -> Floats:
-        """Each cell's score, (rows, cells): finite, and up to a constant per row."""
+        """Each output's score, (rows, outputs): finite, and up to a constant per row."""
 
     def scores_rows_alone(self, matrix: Matrix) -> bool:
         """Whether `scores` gives each of these rows, to the last bit, what it would get alone."""
@@ -105,7 +109,7 @@ class Structure(Tagged, ABC):
 
     def effects(self, steps: Steps, contest: Contest) -> Matrix:
         """`contributions` from the background, by owner. Override it with a cheaper way."""
-        paths = Paths.between(steps.start[np.zeros(len(contest.cells), np.intp)], steps.end)
+        paths = Paths.between(steps.start[np.zeros(len(contest.outputs), np.intp)], steps.end)
         return paths.matrix(self.contributions(paths, contest)) @ steps.frame.owners
 
     def evidence(
@@ -120,7 +124,7 @@ class Structure(Tagged, ABC):
 
         `listed` holds, for each row, the user's columns that its contributions name.
         """
-        return [{} for _ in contest.cells]
+        return [{} for _ in contest.outputs]
 
     def rounded(self, bits: Bits) -> Self:
         """The structure with its weights rounded to so many bits, in which a file can keep them."""

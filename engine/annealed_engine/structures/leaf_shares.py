@@ -27,7 +27,7 @@ class LeafShares:
     """The table of every level's share of every leaf."""
 
     counts: NDArray[np.int16]
-    """(levels, trees * leaves * outputs), in `units`, which takes half the memory of floats."""
+    """(levels, trees * leaves * leaf width), in `units`, at half the memory of floats."""
     units: Floats
     """What a count of 1 stands for, in each tree."""
 

@@ -72,7 +72,7 @@ class Linear(Structure):
         return len(self.weights)
 
     @cached_property
-    def cell_classes(self) -> Indices:
+    def output_classes(self) -> Indices:
         return np.arange(len(self.bias), dtype=np.int32)
 
     @property
@@ -114,12 +114,12 @@ class Linear(Structure):
         """The terms of the label's own score."""
         start, baselines = self.reference(matrix, contest)
         paths, describe, found = Paths.between(start, matrix), cache(encoding.column), []
-        for row, cell, baseline in zip(paths.end, contest.cells, baselines, strict=True):
-            weights = self._weights_by_class[paths.columns, cell].astype(np.float64)
-            intercept = float(self.bias[cell])
+        for row, output, baseline in zip(paths.end, contest.outputs, baselines, strict=True):
+            weights = self._weights_by_class[paths.columns, output].astype(np.float64)
+            intercept = float(self.bias[output])
             if len(self.bias) == 2:
                 # Only the difference is fitted, and the first class would have nothing to show.
-                weights -= self._weights_by_class[paths.columns, 1 - cell]
+                weights -= self._weights_by_class[paths.columns, 1 - output]
                 intercept = float(baseline)
             amounts = row * weights
             top, others = largest(amounts, LISTED)

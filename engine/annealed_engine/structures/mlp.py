@@ -14,11 +14,11 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Doubles, Floats, Matrix
 from annealed_engine.numerics.graph import Node, join
 from annealed_engine.numerics.precision import Bits, byte_precision, round_to
 from annealed_engine.numerics.products import FEW_ROWS, is_few, multiply
-from annealed_engine.structures.base import Structure
+from annealed_engine.structures.base import OutputClasses, Structure
 from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
 from annealed_engine.structures.steps import Steps, chord_slopes
 
@@ -51,18 +51,18 @@ class Layer:
     def width(self) -> int:
         return int(self.bias.shape[1])
 
-    def forward(self, outputs: NDArray[Any]) -> NDArray[Any]:
+    def forward(self, activations: NDArray[Any]) -> NDArray[Any]:
         """The inputs of this layer's units; both arrays are (rows, units)."""
-        inputs = self._by_head(outputs, self.weights)
+        inputs = self._by_head(activations, self.weights)
         inputs += self.bias.ravel()
         return inputs
 
     def backward(self, slopes: NDArray[Any]) -> NDArray[Any]:
         return self._by_head(slopes, self.weights.transpose(0, 2, 1))
 
-    def graph(self, outputs: Node) -> Node:
+    def graph(self, activations: Node) -> Node:
         heads = np.arange(self.bias.size).reshape(self.bias.shape)
-        products = [outputs.take(own) @ w for own, w in zip(heads, self.weights, strict=True)]
+        products = [activations.take(own) @ w for own, w in zip(heads, self.weights, strict=True)]
         return join(products) + self.bias
 
     def _by_head(self, values: NDArray[Any], weights: Floats) -> NDArray[Any]:
@@ -83,9 +83,9 @@ class Mlp(Structure):
     hidden_bias: Floats
     activation: Activation
     weights: Floats
-    """(units of a layer, cells)."""
+    """(units of a layer, outputs)."""
     bias: Floats
-    cell_classes: Indices
+    output_classes: OutputClasses
     inner: tuple[Layer, ...] = ()
     kind: Literal["mlp"] = "mlp"
 
@@ -93,7 +93,7 @@ class Mlp(Structure):
         if not (
             self.hidden_weights.ndim == self.weights.ndim == 2
             and self.hidden_bias.shape == self.hidden_weights.shape[1:] == self.weights.shape[:1]
-            and self.bias.shape == self.cell_classes.shape == self.weights.shape[1:]
+            and self.bias.shape == self.output_classes.shape == self.weights.shape[1:]
             and all(layer.fits(len(self.weights)) for layer in self.inner)
         ):
             raise ValueError("the perceptron's arrays do not match in shape")
@@ -187,10 +187,10 @@ class Mlp(Structure):
         def units(inputs: Node) -> Node:
             return inputs.apply("tanh") if self.activation == "tanh" else inputs.combine("max", 0)
 
-        outputs = units(row @ self.hidden_weights + self.hidden_bias)
+        activations = units(row @ self.hidden_weights + self.hidden_bias)
         for layer in self.inner:
-            outputs = units(layer.graph(outputs))
-        return outputs @ self.weights + self.bias
+            activations = units(layer.graph(activations))
+        return activations @ self.weights + self.bias
 
     def _backward(self, chords: list[NDArray[Any]], leads: NDArray[Any]) -> NDArray[Any]:
         """The margin's slopes in the first layer's inputs, from each layer's chords."""

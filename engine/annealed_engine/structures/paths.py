@@ -2,7 +2,7 @@
 
     m(x) - m(r) = sum_j (x_j - r_j) * g_j        g = integral of grad m(r + t (x - r)), t in [0, 1]
 
-    m: the margin of one cell's score over a rival's    x: `end`    r: `start`
+    m: the margin of one output's score over a rival's    x: `end`    r: `start`
 
 Structures integrate in closed form, so the terms add up however narrow a unit or distant a row is.
 """
@@ -33,29 +33,31 @@ LISTED = 100
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    """For each row, the highest cell of one class, and the highest of a rival class."""
+    """For each row, the highest output of one class, and the highest of a rival class."""
 
-    cells: Indices
+    outputs: Indices
     rivals: Indices
 
     @classmethod
     def of(
-        cls, scores: Floats, cell_classes: Indices, classes: Indices, rivals: Indices
+        cls, scores: Floats, output_classes: Indices, classes: Indices, rivals: Indices
     ) -> "Contest":
         def highest(wanted: Indices) -> Indices:
-            own = np.where(cell_classes == wanted[:, None], scores, -np.inf)
+            own = np.where(output_classes == wanted[:, None], scores, -np.inf)
             return np.asarray(own.argmax(axis=1))
 
         return cls(highest(classes), highest(rivals))
 
     def margins(self, scores: Floats) -> Doubles:
-        """By how much each row's cell outscores its rival, from scores of (rows, cells)."""
+        """By how much each row's output outscores its rival, from scores of (rows, outputs)."""
         rows = np.arange(len(scores))
-        return scores[rows, self.cells].astype(np.float64) - scores[rows, self.rivals]
+        return scores[rows, self.outputs].astype(np.float64) - scores[rows, self.rivals]
 
-    def lead(self, by_cell: NDArray[Any]) -> NDArray[Any]:
-        """Each row's entry for its cell less that for its rival: (cells, ...) to (rows, ...)."""
-        return np.asarray(by_cell.take(self.cells, axis=0) - by_cell.take(self.rivals, axis=0))
+    def lead(self, by_output: NDArray[Any]) -> NDArray[Any]:
+        """Each row's entry for its output less its rival's: (outputs, ...) to (rows, ...)."""
+        return np.asarray(
+            by_output.take(self.outputs, axis=0) - by_output.take(self.rivals, axis=0)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +80,8 @@ class Paths:
         return cls(columns, as_dense(start).astype(float), as_dense(end).astype(float), width)
 
     def linear(self, weights: Floats, contest: Contest) -> Doubles:
-        """The contributions where scores are linear, with weights (width, cells)."""
-        slopes: Doubles = weights[self.columns, contest.cells[:, None]].astype(np.float64)
+        """The contributions where scores are linear, with weights (width, outputs)."""
+        slopes: Doubles = weights[self.columns, contest.outputs[:, None]].astype(np.float64)
         slopes -= weights[self.columns, contest.rivals[:, None]]
         return (self.end - self.start) * slopes
 

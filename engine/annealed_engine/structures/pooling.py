@@ -1,4 +1,4 @@
-"""A class's score is that of its highest cell, so the likeliest class is the hard rule's."""
+"""A class's score is that of its highest output, so the likeliest class is the hard rule's."""
 
 from functools import reduce
 
@@ -9,28 +9,28 @@ from annealed_engine.numerics.graph import Node
 
 
 class Pooling:
-    """Turns the scores of cells into those of classes."""
+    """Turns the scores of outputs into those of classes."""
 
-    def __init__(self, cell_classes: Indices, class_count: int) -> None:
-        counts = np.bincount(cell_classes, minlength=class_count)
-        self.is_needed = not np.array_equal(cell_classes, np.arange(class_count))
+    def __init__(self, output_classes: Indices, class_count: int) -> None:
+        counts = np.bincount(output_classes, minlength=class_count)
+        self.is_needed = not np.array_equal(output_classes, np.arange(class_count))
         self.absent = np.flatnonzero(counts == 0)
         turns = np.arange(counts.max())[:, None] % np.maximum(counts, 1)
-        places = (np.cumsum(counts) - counts + turns).clip(max=len(cell_classes) - 1)
-        self.members = np.argsort(cell_classes, kind="stable")[places]
-        """(most cells in a class, classes); a class with fewer repeats its own."""
-        # Where one class has most of the cells, gathering all at once would multiply the memory.
+        places = (np.cumsum(counts) - counts + turns).clip(max=len(output_classes) - 1)
+        self.members = np.argsort(output_classes, kind="stable")[places]
+        """(most outputs in a class, classes); a class with fewer repeats its own."""
+        # Where one class has most of the outputs, gathering all at once would multiply the memory.
         self._layers = np.array_split(
-            self.members, min(self.members.size // (4 * len(cell_classes)) + 1, len(self.members))
+            self.members, min(self.members.size // (4 * len(output_classes)) + 1, len(self.members))
         )
 
     def __call__(self, scores: Floats) -> Floats:
-        """The classes' scores, from the cells'. A class without a cell scores minus infinity."""
+        """The classes' scores, from the outputs'. A class without one scores minus infinity."""
         if not self.is_needed:
             return scores
-        # Laid out (cells, rows), since NumPy reduces a short last axis slowly.
-        by_cell = np.ascontiguousarray(scores.T)
-        highest = [np.maximum.reduce(by_cell.take(each, axis=0)) for each in self._layers]
+        # Laid out (outputs, rows), since NumPy reduces a short last axis slowly.
+        by_output = np.ascontiguousarray(scores.T)
+        highest = [np.maximum.reduce(by_output.take(each, axis=0)) for each in self._layers]
         pooled: Floats = reduce(np.maximum, highest)
         if len(self.absent):
             pooled[self.absent] = -np.inf

@@ -15,7 +15,7 @@ import numpy as np
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
-from annealed_engine.structures.base import Explainer
+from annealed_engine.structures.base import Explainer, OutputClasses
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.paths import LISTED, Contest, Paths
 from annealed_engine.structures.steps import Background, Frame, Steps
@@ -28,7 +28,7 @@ class Prototypes(Centred):
     unit_name = "prototype"
     method = "nearest_prototypes"
 
-    cell_classes: Indices
+    output_classes: OutputClasses
     support: Indices
     """(prototypes,), how many training rows are nearest to each."""
     distance_quantiles: Floats
@@ -38,7 +38,7 @@ class Prototypes(Centred):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (
-            self.cell_classes.shape == self.support.shape == (self.units,)
+            self.output_classes.shape == self.support.shape == (self.units,)
             and self.distance_quantiles.ndim == 1
             and len(self.distance_quantiles) > 1
         ):
@@ -62,7 +62,7 @@ class Prototypes(Centred):
 
     def reference(self, matrix: Matrix, contest: Contest) -> tuple[Matrix, Doubles]:
         """The point halfway between the two prototypes that compete, where the margin is zero."""
-        halfway = (self.centres[contest.cells] + self.centres[contest.rivals]) / 2
+        halfway = (self.centres[contest.outputs] + self.centres[contest.rivals]) / 2
         return halfway, np.zeros(len(halfway))
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
@@ -95,12 +95,12 @@ class Prototypes(Centred):
         listed: Sequence[Sequence[str]],
     ) -> list[dict[str, Any]]:
         """The two prototypes that compete, and how far the row is from any."""
-        pairs = np.column_stack([contest.cells, contest.rivals])
+        pairs = np.column_stack([contest.outputs, contest.rivals])
         shown = np.unique(pairs).tolist()
         decoded = {
-            cell: encoding.decode(self.centres[[cell]])[0]
-            for cell in shown
-            if self.support[cell] >= encoding.min_support
+            prototype: encoding.decode(self.centres[[prototype]])[0]
+            for prototype in shown
+            if self.support[prototype] >= encoding.min_support
         }
         distances = self.distances(matrix)
         unusualness = _share_below(distances.min(axis=1), self.distance_quantiles)
@@ -108,13 +108,13 @@ class Prototypes(Centred):
             {
                 "nearest": [
                     {
-                        "label": classes[self.cell_classes[cell]],
-                        "prototype": cell,
-                        "values": _shorten(decoded.get(cell, {}), listed[row]),
-                        "distance": float(distances[row, cell]),
-                        "support": int(self.support[cell]),
+                        "label": classes[self.output_classes[prototype]],
+                        "prototype": prototype,
+                        "values": _shorten(decoded.get(prototype, {}), listed[row]),
+                        "distance": float(distances[row, prototype]),
+                        "support": int(self.support[prototype]),
                     }
-                    for cell in pair
+                    for prototype in pair
                 ],
                 "unusualness": float(unusualness[row]),
             }

@@ -10,10 +10,11 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy.special import erf
 
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Doubles, Floats, Matrix
 from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.numerics.softmax import LOWEST_EXPONENT
+from annealed_engine.structures.base import OutputClasses
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
@@ -29,9 +30,9 @@ class Rbf(Centred):
     precisions: Floats
     """(units,), positive. The larger, the narrower the unit."""
     weights: Floats
-    """(units, cells)."""
+    """(units, outputs)."""
     bias: Floats
-    cell_classes: Indices
+    output_classes: OutputClasses
     kind: Literal["rbf"] = "rbf"
 
     def __post_init__(self) -> None:
@@ -39,7 +40,7 @@ class Rbf(Centred):
         if not (
             self.weights.ndim == 2
             and self.precisions.shape == (len(self.weights),) == (self.units,)
-            and self.bias.shape == self.cell_classes.shape == self.weights.shape[1:]
+            and self.bias.shape == self.output_classes.shape == self.weights.shape[1:]
         ):
             raise ValueError("the radial basis network's arrays do not match in shape")
         if (self.precisions <= 0).any():

@@ -83,11 +83,11 @@ class Steps:
         return np.zeros_like(self.end[:1]) if background is None else background.means
 
     def linear(self, weights: Floats, contest: Contest) -> Matrix:
-        """The effects where scores are linear, with weights (width, cells)."""
+        """The effects where scores are linear, with weights (width, outputs)."""
         if isinstance(end := self.end, np.ndarray):
             return ((end - self.start) * contest.lead(weights.T)) @ self.frame.owners
         flat, firsts = weights.reshape(-1), end.indices * np.intp(weights.shape[1])
-        slopes = flat.take(firsts + self._by_entry(contest.cells))
+        slopes = flat.take(firsts + self._by_entry(contest.outputs))
         slopes -= flat.take(firsts + self._by_entry(contest.rivals))
         return self._net(slopes, contest.lead(weights[self.frame.columns].T))
 

@@ -20,7 +20,7 @@ from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sp
 from annealed_engine.numerics.blocks import slices
 from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.numerics.precision import Bits, round_to
-from annealed_engine.structures.base import Explainer, Structure
+from annealed_engine.structures.base import Explainer, OutputClasses, Structure
 from annealed_engine.structures.leaf_shares import LeafShares
 from annealed_engine.structures.paths import Contest, Paths
 from annealed_engine.structures.steps import Background
@@ -46,9 +46,9 @@ class Trees(Structure):
     questions: Indices
     """(trees, depth), positions among the distinct questions."""
     leaves: Floats
-    """(trees, 2^depth * outputs). Of two cells only the second has an output."""
+    """(trees, 2^depth * `leaf_width`). Of two outputs only the second has a value."""
     bias: Floats
-    cell_classes: Indices
+    output_classes: OutputClasses
     kind: Literal["trees"] = "trees"
 
     def __post_init__(self) -> None:
@@ -56,8 +56,8 @@ class Trees(Structure):
             self.questions.ndim == 2
             and self.depth <= MAX_DEPTH
             and self.columns.shape == self.thresholds.shape == (self.columns.size,)
-            and self.bias.shape == self.cell_classes.shape == (self.bias.size,)
-            and self.leaves.shape == (self.units, 2**self.depth * self.outputs)
+            and self.bias.shape == self.output_classes.shape == (self.bias.size,)
+            and self.leaves.shape == (self.units, 2**self.depth * self.leaf_width)
         ):
             raise ValueError("the trees' arrays do not match in shape")
         if not np.isfinite(self.leaves).all():
@@ -91,7 +91,7 @@ class Trees(Structure):
             np.concatenate([each.thresholds[each.questions] for each in terms]),
             np.concatenate([each.leaves for each in terms]),
             np.sum([each.bias for each in terms], axis=0),
-            terms[0].cell_classes,
+            terms[0].output_classes,
         )
 
     @property
@@ -103,7 +103,7 @@ class Trees(Structure):
         return int(self.questions.shape[1])
 
     @property
-    def outputs(self) -> int:
+    def leaf_width(self) -> int:
         return 1 if len(self.bias) == 2 else len(self.bias)
 
     @property
@@ -119,7 +119,7 @@ class Trees(Structure):
         return True
 
     def row_microseconds(self, encoding: Encoding) -> float:
-        return self.units * (1 + self.outputs / 2) / 1_000
+        return self.units * (1 + self.leaf_width / 2) / 1_000
 
     def scores(self, matrix: Matrix) -> Floats:
         if matrix.shape[0] < _UNBUFFERED_ROWS:
@@ -131,14 +131,14 @@ class Trees(Structure):
     def _scores(self, matrix: Matrix) -> Floats:
         answers = self._answer(matrix)
         rows = answers.shape[1]
-        sums = np.zeros(rows * self.outputs, np.float32)
-        for trees in self._blocks(rows * self.outputs):
+        sums = np.zeros(rows * self.leaf_width, np.float32)
+        for trees in self._blocks(rows * self.leaf_width):
             places = self._firsts[trees] + self._leaf_numbers(answers, trees)
             found = self._leaf_table.take(places, axis=0, mode="wrap").reshape(len(places), -1)
             sums += np.ones(len(found), np.float32) @ found
         scores = np.empty((rows, len(self.bias)), np.float32)
         scores[:] = self.bias
-        scores[:, -self.outputs :] += sums.reshape(rows, self.outputs)
+        scores[:, -self.leaf_width :] += sums.reshape(rows, self.leaf_width)
         return scores
 
     def contributions(self, paths: Paths, contest: Contest) -> Doubles:
@@ -181,16 +181,16 @@ class Trees(Structure):
             sums = np.zeros((len(used), rows), np.float32)
             for trees in self._blocks(rows):
                 leaves = self._firsts[trees] + self._leaf_numbers(answers, trees)
-                if self.outputs == 1:
+                if self.leaf_width == 1:
                     found = shares.counts.take(leaves, axis=1, mode="wrap")
                 else:
-                    leaves *= self.outputs
-                    found = shares.counts.take(leaves + contest.cells, axis=1, mode="wrap")
+                    leaves *= self.leaf_width
+                    found = shares.counts.take(leaves + contest.outputs, axis=1, mode="wrap")
                     found -= shares.counts.take(leaves + contest.rivals, axis=1, mode="wrap")
                 units, groups = np.tile(shares.units[trees], self.depth), asked[:, trees].ravel()
                 sums += _add_rows(found.reshape(-1, rows), groups, len(used), units)
-            if self.outputs == 1:
-                sums *= (contest.cells - contest.rivals).astype(np.float32)
+            if self.leaf_width == 1:
+                sums *= (contest.outputs - contest.rivals).astype(np.float32)
             is_wide = not isinstance(matrix, np.ndarray) and not isinstance(owners, np.ndarray)
             return (Sparse(sums.T) if is_wide else sums.T) @ owners
 
@@ -208,8 +208,8 @@ class Trees(Structure):
         leaf, *lower = (answers.take(level).cast(np.int32) for level in self.questions.T[::-1])
         for bit in lower:
             leaf = leaf * 2 + bit
-        sums = leaf.pick(self.leaves, self.outputs).cast(row.dtype)
-        if self.outputs < len(self.bias):
+        sums = leaf.pick(self.leaves, self.leaf_width).cast(row.dtype)
+        if self.leaf_width < len(self.bias):
             sums = join([zero(row.dtype), sums])
         return sums + self.bias
 
@@ -235,10 +235,10 @@ class Trees(Structure):
     def _margins(self, leaf: NDArray[np.uint8], trees: slice, contest: Contest) -> Floats:
         places = self._firsts[trees] + leaf
         values = self._leaf_table.ravel()
-        if self.outputs == 1:
-            return values.take(places) * (contest.cells - contest.rivals).astype(np.float32)
-        places *= self.outputs
-        return values.take(places + contest.cells) - values.take(places + contest.rivals)
+        if self.leaf_width == 1:
+            return values.take(places) * (contest.outputs - contest.rivals).astype(np.float32)
+        places *= self.leaf_width
+        return values.take(places + contest.outputs) - values.take(places + contest.rivals)
 
     def _blocks(self, leaves_per_tree: int) -> list[slice]:
         return slices(self.units, _BLOCK_LEAVES // max(leaves_per_tree, 1) + 1)
@@ -262,7 +262,7 @@ class Trees(Structure):
 
     @cached_property
     def _leaf_table(self) -> Floats:
-        return self.leaves.reshape(-1, self.outputs)
+        return self.leaves.reshape(-1, self.leaf_width)
 
 
 def _add_rows(

@@ -63,12 +63,12 @@ def find_familiarity(
         return None, splits
     summaries, rows = _Summaries(study, classifier), study.examples.rows
     if not summaries.whole:
-        if classifier.rule().decision.min_familiarity:
+        if classifier.decision_rule().decision.min_familiarity:
             detail = "The model kept no column, so decision.min_familiarity has nothing to go by."
             raise InvalidSettings("no_familiarity", detail)
         return None, splits
     wanted = {name: each.predictions for name, each in splits.items()}
-    if len(rows) > _MOST_TRAINING_ROWS and not classifier.rule().decision.min_familiarity:
+    if len(rows) > _MOST_TRAINING_ROWS and not classifier.decision_rule().decision.min_familiarity:
         del wanted["train"]
     shared = wanted.keys() & ({"train"} if study.second else {"train", "validation"})
     measured = rows if "train" in shared else np.sort(wanted["validation"].rows)

@@ -155,7 +155,7 @@ def train(
         classifier.schema,
         study.examples.values,
         study.classes,
-        answers.decided(classifier.rule()),
+        answers.decided(classifier.decision_rule()),
         answers.probabilities,
     )
     classifier = replace(classifier, profile=replace(profile, familiarity=familiarity))

@@ -81,7 +81,7 @@ def measure_split(classifier: Classifier, split: Split, before: Metrics | None =
     metrics = measure_classifier(
         classifier,
         predictions.labels,
-        predictions.decided(classifier.rule()),
+        predictions.decided(classifier.decision_rule()),
         predictions.probabilities,
         weights=predictions.weights,
         segments=predictions.segments,

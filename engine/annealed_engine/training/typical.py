@@ -40,9 +40,9 @@ def find_typical(classifier: Classifier, rows: Examples) -> tuple[TypicalExample
         points = np.hstack([part.encode(rows.values.take(searched)) for part in space.parts])
         candidates = Rows(points, np.zeros(len(points), int), np.ones(len(points), np.float32))
         if isinstance(own, Prototypes):
-            cells = own.cell_classes == label
-            centres = np.hstack([own.centres[cells, span] for _, span in spans])
-            supports = own.support[cells]
+            is_own = own.output_classes == label
+            centres = np.hstack([own.centres[is_own, span] for _, span in spans])
+            supports = own.support[is_own]
         else:
             count = np.clip([len(points) // _ROWS_PER_PROTOTYPE], 1, _MOST_PROTOTYPES)
             centres, _ = cluster_classes(candidates, count, np.random.default_rng(0))

@@ -36,7 +36,10 @@ def list_rows(model: LoadedModel, paging: Paging) -> Json:
     backend, classifier = current_backend(), model.classifier
     held_out = _require(backend, model)
     places = held_out.least_likely(paging.offset + paging.limit)[paging.offset :]
-    labels, decisions = held_out.labels[places], held_out.decided(classifier.rule(), places)
+    labels, decisions = (
+        held_out.labels[places],
+        held_out.decided(classifier.decision_rule(), places),
+    )
     columns = {
         "row": (held_out.rows[places] + 1).tolist(),
         "label": classifier.labels(labels),
@@ -53,7 +56,7 @@ def list_rows(model: LoadedModel, paging: Paging) -> Json:
 
 def list_thresholds(model: LoadedModel, asked: Sequence[float]) -> Json:
     """In the pool: the fields of `Thresholds`."""
-    classifier, rule = model.classifier, model.classifier.rule()
+    classifier, rule = model.classifier, model.classifier.decision_rule()
     if rule.positive is None or rule.threshold is None:
         detail = f"A threshold needs two classes, and the model has {len(classifier.classes):,}."
         raise Invalid("option_does_not_apply", detail)

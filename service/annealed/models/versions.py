@@ -42,13 +42,13 @@ def derive(ref: str, decision: StoredDecision, cause: Cause, call: Idempotency) 
     classifier, missed = with_decision(classifier, decision, validation, lambda: kept.get("train"))
     if classifier.profile is not None and (answers := validation or kept.get("train")):
         # Drift is measured against the labels that this version gives.
-        decisions = answers.decided(classifier.rule())
+        decisions = answers.decided(classifier.decision_rule())
         profile = classifier.profile.with_answers(decisions, answers.probabilities)
         classifier = replace(classifier, profile=profile)
     metrics = {
         split: report.measure_split(classifier, report.Split(predictions), before[split])
         for split, predictions in kept.items()
-        if predictions is not None and predictions.suits(classifier.rule())
+        if predictions is not None and predictions.suits(classifier.decision_rule())
     }
     notices = [*_lasting_notices(parent), *missed, *report.warn_of(metrics)]
 

@@ -26,7 +26,7 @@ def plan_job(model: LoadedModel, request: EvaluationRequest | BatchRequest) -> N
     with backend.database.read() as session:
         dataset = datasets.find(session, request.dataset_id)
     source = datasets.open_source(backend, dataset)
-    classifier.rule(request.decision)
+    classifier.decision_rule(request.decision)
     stored = {"model_id": model.entry.id, **request.model_dump(mode="json")}
     pins = [(DatasetRow, dataset.id), (ModelRow, model.entry.id)]
     if isinstance(request, BatchRequest):

@@ -56,7 +56,7 @@ def render(backend: Backend, model_id: str) -> str:
         criterion=classifier.criterion,
         options=_brief_options(classifier),
         is_cost_sensitive=classifier.decision_costs is not None or bool(classifier.settings.costs),
-        rule=classifier.rule(),
+        rule=classifier.decision_rule(),
         dataset={"name": row.dataset_name, "digests": row.origins, "row": dataset},
         columns=_columns(model, dataset),
         unused=_unused_columns(model, dataset),

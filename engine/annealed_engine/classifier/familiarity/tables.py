@@ -58,8 +58,8 @@ class DependenceTree(Measure):
         bins = np.array([each.bins(values) for each in columns])
         sizes = np.array([each.size for each in columns])
         parents = _spanning_tree(_information(bins[:, :: len(values) // _TREE_ROWS + 1], sizes))
-        cells = _cells(bins, sizes, parents).ravel()
-        return cls(tuple(columns), parents, np.bincount(cells, minlength=sizes @ sizes[parents]))
+        places = _places(bins, sizes, parents).ravel()
+        return cls(tuple(columns), parents, np.bincount(places, minlength=sizes @ sizes[parents]))
 
     @property
     def signals(self) -> list[Signal]:
@@ -67,7 +67,7 @@ class DependenceTree(Measure):
 
     def distances(self, values: Values, encoding: Encoding) -> Doubles:
         bins = np.array([each.bins(values) for each in self.columns])
-        surprises, mismatches = self._nats[:, _cells(bins, self._sizes, self.parents)]
+        surprises, mismatches = self._nats[:, _places(bins, self._sizes, self.parents)]
         for own, column in zip(surprises, self.columns, strict=True):
             own += column.outside(values)
         return np.column_stack([surprises.max(axis=0), mismatches.sum(axis=0)])
@@ -91,7 +91,7 @@ class DependenceTree(Measure):
         return np.hstack(found)
 
 
-def _cells(bins: Indices, sizes: Indices, parents: Indices) -> Indices:
+def _places(bins: Indices, sizes: Indices, parents: Indices) -> Indices:
     """(columns, rows): where each row falls in `counts`."""
     areas = sizes * sizes[parents]
     return np.asarray((areas.cumsum() - areas)[:, None] + bins[parents] * sizes[:, None] + bins)

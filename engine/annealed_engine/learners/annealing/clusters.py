@@ -35,19 +35,19 @@ def class_means(data: TrainingSet) -> Floats:
 
 
 def nearest(
-    rows: Rows, centres: Floats, metric: Metric, cell_classes: Indices | None = None
+    rows: Rows, centres: Floats, metric: Metric, output_classes: Indices | None = None
 ) -> tuple[Indices, Floats]:
-    """Each row's nearest centre, of its own class if `cell_classes` is given, and 2 x'Mw - w'Mw."""
+    """Each row's nearest centre, of its own class given `output_classes`, and 2 x'Mw - w'Mw."""
     slopes, bias = 2 * metric.weigh(centres), metric.lengths(centres)
     winners, best = np.empty(len(rows), np.intp), np.empty(len(rows), np.float32)
     for block in row_blocks(len(rows), len(centres)):
         labels, first, end = rows.labels[block], 0, len(centres)
-        if cell_classes is not None:
-            first, end = np.searchsorted(cell_classes, [labels[0], labels[-1] + 1])
+        if output_classes is not None:
+            first, end = np.searchsorted(output_classes, [labels[0], labels[-1] + 1])
         scores = rows.matrix[block] @ slopes[first:end].T
         scores -= bias[first:end]
-        if cell_classes is not None:
-            np.copyto(scores, -np.inf, where=labels[:, None] != cell_classes[first:end])
+        if output_classes is not None:
+            np.copyto(scores, -np.inf, where=labels[:, None] != output_classes[first:end])
         chosen = scores.argmax(axis=1)
         winners[block], best[block] = first + chosen, scores[np.arange(len(chosen)), chosen]
     return winners, best

@@ -16,9 +16,9 @@ import numpy as np
 
 from annealed_engine.learners.annealing.descent import descend
 from annealed_engine.learners.annealing.free_energy import (
-    Cells,
     CrossEntropy,
     FreeEnergy,
+    OutputCosts,
     RowMeans,
     measure,
 )
@@ -120,11 +120,11 @@ def assess(
     structure: StructureT, design: Design[StructureT], mapper: BlockMapper
 ) -> State[StructureT]:
     sample = design.data.sample
-    cells = Cells(structure.cell_classes, design.data.costs, design.pooling_sharpness)
+    outputs = OutputCosts(structure.output_classes, design.data.costs, design.pooling_sharpness)
 
     def visit(block: slice) -> RowMeans:
         rows = sample.take(block)
-        return measure(structure.scores(rows.matrix), rows.labels, rows.weights, cells)
+        return measure(structure.scores(rows.matrix), rows.labels, rows.weights, outputs)
 
     blocks = row_blocks(len(sample), structure.units)
     return State(structure, RowMeans(*map(float, add_up(mapper.map(visit, blocks)))))
@@ -138,11 +138,13 @@ def objective_at(
     rng: np.random.Generator,
 ) -> Objective[StructureT]:
     """The penalised free energy at `beta` or, without one, the penalised cross-entropy."""
-    cells = Cells(state.structure.cell_classes, design.data.costs, design.pooling_sharpness)
+    outputs = OutputCosts(
+        state.structure.output_classes, design.data.costs, design.pooling_sharpness
+    )
     loss = (
-        CrossEntropy(cells)
+        CrossEntropy(outputs)
         if beta is None
-        else FreeEnergy(cells, beta, design.cross_entropy_weight)
+        else FreeEnergy(outputs, beta, design.cross_entropy_weight)
     )
     return Objective(design.network(state, rng), loss, design.data.rows, mapper)
 

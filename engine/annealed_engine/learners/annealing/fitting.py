@@ -107,7 +107,7 @@ def _begin(
         if (
             not design.from_centroid
             and before.scaling == options.scaling
-            and np.array_equal(np.unique(structure.cell_classes), design.data.classes)
+            and np.array_equal(np.unique(structure.output_classes), design.data.classes)
         ):
             translated = design.translate(structure, problem.encoding.positions_in(start.encoding))
             if (adapted := design.adapt(translated, rng)) is not None:

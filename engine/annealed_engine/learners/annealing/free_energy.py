@@ -1,6 +1,6 @@
 """The free energy of a random classifier (Miller, Rao, Rose and Gersho, 1995, equation 4).
 
-    t_j = log(sum of exp(k s_m) over the cells m of class j) / k        P = softmax(t)
+    t_j = log(sum of exp(k s_m) over the outputs m of class j) / k        P = softmax(t)
     F_j = cost(c, j) + log(P_j) / beta        F = sum_j P_j F_j = <Pe> - H / beta
     dF / dt_j = P_j (F_j - F)
 
@@ -8,8 +8,8 @@
     <Pe>: expected error    H: class entropy
 
 With k = 1 this is the paper's Lagrangian, divided by beta so that a penalty keeps its weight
-during cooling. A larger k lets a class count its best cell alone, as the hard rule does.
-Scores are laid out (cells, rows), and are overwritten.
+during cooling. A larger k lets a class count its best output alone, as the hard rule does.
+Scores are laid out (outputs, rows), and are overwritten.
 """
 
 from collections.abc import Callable
@@ -29,7 +29,7 @@ Truth: TypeAlias = NDArray[Any]
 _LOWEST_POOLED_EXPONENT = -60.0
 """A floor that keeps every class's sum a normal float32, so that it can be divided by."""
 _FEW_CLASSES = 12
-"""Up to so many, a dense product pools cells as fast, and lets other threads run meanwhile."""
+"""Up to so many, a dense product pools outputs as fast, and lets other threads run meanwhile."""
 
 
 class Odds(NamedTuple):
@@ -38,28 +38,28 @@ class Odds(NamedTuple):
     logs: Floats
     masses: Floats
     total: Floats
-    to_cells: Callable[[Floats], Floats]
+    to_outputs: Callable[[Floats], Floats]
     """From a gradient in `logs` to the gradient in the scores."""
 
 
-class Cells:
-    """Which class each cell belongs to, and what choosing it costs."""
+class OutputCosts:
+    """Which class each output belongs to, and what choosing it costs."""
 
     def __init__(
-        self, cell_classes: Indices, costs: Floats, pooling_sharpness: float = 1.0
+        self, output_classes: Indices, costs: Floats, pooling_sharpness: float = 1.0
     ) -> None:
-        classes, self._groups = np.unique(cell_classes, return_inverse=True)
+        classes, self._groups = np.unique(output_classes, return_inverse=True)
         self.classes = classes
-        self.cell_classes, self._pooling_sharpness = cell_classes, pooling_sharpness
+        self.output_classes, self._pooling_sharpness = output_classes, pooling_sharpness
         self.costs = np.ascontiguousarray(costs[:, classes].T)
-        """(classes that have a cell, true classes)."""
+        """(classes that have an output, true classes)."""
         self.mean_error_costs = mean_error_costs(costs)
-        # Rows of a class without a cell weigh nothing, so any position will do for them.
+        # Rows of a class without an output weigh nothing, so any position will do for them.
         self._positions = np.searchsorted(classes, range(len(costs))) % len(classes)
         self._members = None
-        if len(classes) < len(cell_classes):
-            cells = np.arange(len(cell_classes))
-            members = csr_array((np.ones(len(cells), np.float32), (self._groups, cells)))
+        if len(classes) < len(output_classes):
+            outputs = np.arange(len(output_classes))
+            members = csr_array((np.ones(len(outputs), np.float32), (self._groups, outputs)))
             self._members = members.toarray() if len(classes) <= _FEW_CLASSES else members
 
     def odds(self, scores: Floats) -> Odds:
@@ -74,11 +74,11 @@ class Cells:
         logs /= self._pooling_sharpness
         masses = np.exp(logs)
 
-        def to_cells(gradient: Floats) -> Floats:
+        def to_outputs(gradient: Floats) -> Floats:
             gradient /= pooled
             return np.multiply(scores, gradient.take(self._groups, axis=0), out=scores)
 
-        return Odds(logs, masses, masses.sum(axis=0), to_cells)
+        return Odds(logs, masses, masses.sum(axis=0), to_outputs)
 
     def own(self, labels: Indices) -> Indices:
         """Where each row's own class stands in a flattened (classes, rows) array."""
@@ -86,7 +86,7 @@ class Cells:
 
 
 class Loss(Protocol):
-    cells: Cells
+    outputs: OutputCosts
 
     def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
         """The weighted sum of the rows' losses, and its gradient in the scores."""
@@ -95,19 +95,21 @@ class Loss(Protocol):
 class FreeEnergy:
     """F, plus `cross_entropy_weight` times the cross-entropy, to which every row matters."""
 
-    def __init__(self, cells: Cells, beta: float, cross_entropy_weight: float = 0.0) -> None:
-        self.cells = cells
+    def __init__(
+        self, outputs: OutputCosts, beta: float, cross_entropy_weight: float = 0.0
+    ) -> None:
+        self.outputs = outputs
         self._temperature, self._cross_entropy_weight = 1 / beta, cross_entropy_weight
 
     def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
-        odds = self.cells.odds(scores)
+        odds = self.outputs.odds(scores)
         extra = None
         if self._cross_entropy_weight:
-            extra = _cross_entropy(odds, self.cells, labels, self._cross_entropy_weight * weights)
-        energies, masses, total, to_cells = odds
+            extra = _cross_entropy(odds, self.outputs, labels, self._cross_entropy_weight * weights)
+        energies, masses, total, to_outputs = odds
         # The logarithms lack the row's normaliser, which cancels in the gradient.
         energies *= self._temperature
-        costs = self.cells.costs
+        costs = self.outputs.costs
         energies += costs.take(labels, axis=1) if labels.ndim == 1 else costs @ labels.T
         expected = _dot_by_row(masses, energies) / total
         energies -= expected
@@ -117,30 +119,30 @@ class FreeEnergy:
         if extra is not None:
             value += extra[0]
             energies += extra[1]
-        return value, to_cells(energies)
+        return value, to_outputs(energies)
 
 
 class CrossEntropy:
     """-log P_c, weighted by what errors on class c cost. It leads quickly to a good start."""
 
-    def __init__(self, cells: Cells) -> None:
-        self.cells = cells
+    def __init__(self, outputs: OutputCosts) -> None:
+        self.outputs = outputs
 
     def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
-        odds = self.cells.odds(scores)
-        value, gradient = _cross_entropy(odds, self.cells, labels, weights)
-        return value, odds.to_cells(gradient)
+        odds = self.outputs.odds(scores)
+        value, gradient = _cross_entropy(odds, self.outputs, labels, weights)
+        return value, odds.to_outputs(gradient)
 
 
 def _cross_entropy(
-    odds: Odds, cells: Cells, labels: Truth, weights: Floats
+    odds: Odds, outputs: OutputCosts, labels: Truth, weights: Floats
 ) -> tuple[float, Floats]:
     if labels.ndim == 2:
-        wanted = (labels * cells.mean_error_costs).T[cells.classes] * weights
+        wanted = (labels * outputs.mean_error_costs).T[outputs.classes] * weights
         weights = wanted.sum(axis=0)
         value = _weighted_sum(np.log(odds.total), weights) - float(np.vdot(wanted, odds.logs))
         return value, odds.masses * (weights / odds.total) - wanted
-    own, weights = cells.own(labels), weights * cells.mean_error_costs[labels]
+    own, weights = outputs.own(labels), weights * outputs.mean_error_costs[labels]
     gradient = odds.masses * (weights / odds.total)
     gradient.put(own, gradient.take(own) - weights)
     return _weighted_sum(np.log(odds.total) - odds.logs.take(own), weights), gradient
@@ -158,14 +160,14 @@ class RowMeans(NamedTuple):
         return self.expected_cost - self.entropy / beta
 
 
-def measure(scores: Floats, labels: Indices, weights: Floats, cells: Cells) -> RowMeans:
-    """The means of a sample, from scores laid out (rows, cells) as a structure gives them."""
-    winners = cells.cell_classes[scores.argmax(axis=1)]
-    logs, masses, total, _ = cells.odds(np.ascontiguousarray(scores.T))
+def measure(scores: Floats, labels: Indices, weights: Floats, outputs: OutputCosts) -> RowMeans:
+    """The means of a sample, from scores laid out (rows, outputs) as a structure gives them."""
+    winners = outputs.output_classes[scores.argmax(axis=1)]
+    logs, masses, total, _ = outputs.odds(np.ascontiguousarray(scores.T))
     by_row = (
         np.log(total) - _dot_by_row(masses, logs) / total,
-        _dot_by_row(masses, cells.costs.take(labels, axis=1)) / total,
-        1 - masses.take(cells.own(labels)) / total,
+        _dot_by_row(masses, outputs.costs.take(labels, axis=1)) / total,
+        1 - masses.take(outputs.own(labels)) / total,
         winners != labels,
     )
     return RowMeans(*(_weighted_sum(values, weights) for values in by_row))

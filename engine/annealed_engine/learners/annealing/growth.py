@@ -18,40 +18,40 @@ _COINCIDENT = 1e-3
 """Prototypes coincide when their distance is this small a part of the typical row's."""
 
 
-def assemble(centres: Floats, cell_classes: Indices, metric: Metric) -> Prototypes:
+def assemble(centres: Floats, output_classes: Indices, metric: Metric) -> Prototypes:
     """Prototypes in the order of their classes, whose support is yet to be counted."""
-    order = np.argsort(cell_classes, kind="stable")
+    order = np.argsort(output_classes, kind="stable")
     uncounted = np.zeros(len(order), np.int32), np.zeros(2, np.float32)
-    return Prototypes(centres[order], metric, cell_classes[order].astype(np.int32), *uncounted)
+    return Prototypes(centres[order], metric, output_classes[order].astype(np.int32), *uncounted)
 
 
 def select(prototypes: Prototypes, kept: np.ndarray) -> Prototypes:
-    return assemble(prototypes.centres[kept], prototypes.cell_classes[kept], prototypes.metric)
+    return assemble(prototypes.centres[kept], prototypes.output_classes[kept], prototypes.metric)
 
 
 @dataclass(frozen=True, eq=False)
-class _NearestCells:
+class _NearestPrototypes:
     """For each row of the sample, the few prototypes that compete for it."""
 
-    cells: Indices
+    positions: Indices
     """(rows, rivals), nearest first."""
     shares: Floats
     costs: Floats
 
     @classmethod
-    def of(cls, prototypes: Prototypes, data: TrainingSet) -> "_NearestCells":
+    def of(cls, prototypes: Prototypes, data: TrainingSet) -> "_NearestPrototypes":
         sample, rivals = data.sample, min(_NEAREST, prototypes.units)
-        cells = np.empty((len(sample), rivals), np.intp)
-        best = np.empty(cells.shape, np.float32)
+        positions = np.empty((len(sample), rivals), np.intp)
+        best = np.empty(positions.shape, np.float32)
         for block in row_blocks(len(sample), prototypes.units):
             scores = prototypes.scores(sample.matrix[block])
             every = np.arange(len(scores))
             for place in range(rivals):
-                cells[block, place] = winners = scores.argmax(axis=1)
+                positions[block, place] = winners = scores.argmax(axis=1)
                 best[block, place] = scores[every, winners]
                 scores[every, winners] = -np.inf
-        costs = data.costs[sample.labels[:, None], prototypes.cell_classes[cells]]
-        return cls(cells, softmax(best), costs)
+        costs = data.costs[sample.labels[:, None], prototypes.output_classes[positions]]
+        return cls(positions, softmax(best), costs)
 
 
 def split(
@@ -62,16 +62,16 @@ def split(
     Rows are grouped by the prototype that should win them and the one that takes them from it.
     A new prototype goes to the mean of a costly group, however far that is from its class's others.
     """
-    sample, closest = data.sample, _NearestCells.of(prototypes, data)
+    sample, closest = data.sample, _NearestPrototypes.of(prototypes, data)
     risks = closest.shares * closest.costs
-    rivals = closest.cells[np.arange(len(sample)), risks.argmax(axis=1)]
-    owners = nearest(sample, prototypes.centres, prototypes.metric, prototypes.cell_classes)[0]
+    rivals = closest.positions[np.arange(len(sample)), risks.argmax(axis=1)]
+    owners = nearest(sample, prototypes.centres, prototypes.metric, prototypes.output_classes)[0]
     pairs, groups = np.unique(owners * prototypes.units + rivals, return_inverse=True)
     at_risk = Rows(sample.matrix, sample.labels, sample.weights * (risks.sum(axis=1) + 1e-9))
     # The noise makes a second attempt differ from a first one that did not pay.
     claims = 2 * np.log(np.bincount(groups, at_risk.weights)) + rng.gumbel(size=len(pairs))
     parents = pairs // prototypes.units
-    labels = prototypes.cell_classes[parents]
+    labels = prototypes.output_classes[parents]
     chosen: list[int] = []
     left = room.copy()
     for group in np.argsort(-claims):
@@ -87,16 +87,16 @@ def split(
     added = group_means(at_risk.take(members), places[groups[members]], origins)
     return assemble(
         np.concatenate([prototypes.centres, added]),
-        np.concatenate([prototypes.cell_classes, labels[chosen]]),
+        np.concatenate([prototypes.output_classes, labels[chosen]]),
         prototypes.metric,
     )
 
 
 def prune(prototypes: Prototypes, data: TrainingSet, total: int, floor: int) -> Prototypes:
     """Remove the least useful prototype until `total` remain, leaving each class `floor`."""
-    closest, weights = _NearestCells.of(prototypes, data), data.sample.weights
+    closest, weights = _NearestPrototypes.of(prototypes, data), data.sample.weights
     shares, kept = closest.shares.astype(np.float64), np.ones(prototypes.units, bool)
-    counts = np.bincount(prototypes.cell_classes)
+    counts = np.bincount(prototypes.output_classes)
 
     def harms(rows: Indices | slice) -> np.ndarray:
         """By how much the cost of these rows would rise without each prototype."""
@@ -105,17 +105,17 @@ def prune(prototypes: Prototypes, data: TrainingSet, total: int, floor: int) -> 
         # A row that has lost all its rivals counts as an error.
         rise = (risk - risks + 1e-12) / (mass - masses + 1e-12) - (risk + 1e-12) / (mass + 1e-12)
         rise *= weights[rows, None]
-        return np.bincount(closest.cells[rows].ravel(), rise.ravel(), prototypes.units)
+        return np.bincount(closest.positions[rows].ravel(), rise.ravel(), prototypes.units)
 
     harm = harms(slice(None))
     for _ in range(prototypes.units - total):
-        removable = np.flatnonzero(kept & (counts[prototypes.cell_classes] > floor))
+        removable = np.flatnonzero(kept & (counts[prototypes.output_classes] > floor))
         if not len(removable):
             break
-        cell = removable[harm[removable].argmin()]
-        kept[cell] = False
-        counts[prototypes.cell_classes[cell]] -= 1
-        rows, places = np.divmod(np.flatnonzero(closest.cells == cell), shares.shape[1])
+        weakest = removable[harm[removable].argmin()]
+        kept[weakest] = False
+        counts[prototypes.output_classes[weakest]] -= 1
+        rows, places = np.divmod(np.flatnonzero(closest.positions == weakest), shares.shape[1])
         harm -= harms(rows)
         shares[rows, places] = 0
         harm += harms(rows)
@@ -130,6 +130,6 @@ def distinct(prototypes: Prototypes, data: TrainingSet) -> np.ndarray:
     flags = np.ones(prototypes.units, bool)
     for block in row_blocks(prototypes.units, prototypes.units):
         same = metric.distances(centres[block], centres) <= _COINCIDENT * typical + rounding
-        same &= prototypes.cell_classes[block, None] == prototypes.cell_classes
+        same &= prototypes.output_classes[block, None] == prototypes.output_classes
         flags[block] = ~np.tril(same, block.start - 1).any(axis=1)
     return flags

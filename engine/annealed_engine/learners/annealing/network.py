@@ -18,7 +18,7 @@ class Sweep(NamedTuple):
     """One pass over the rows, at fixed parameters."""
 
     score: Callable[[Matrix], tuple[Floats, PullBack]]
-    """A block's scores, (cells, rows). It may be called from several threads."""
+    """A block's scores, (outputs, rows). It may be called from several threads."""
     finish: Callable[[Arrays], tuple[float, Arrays]]
     """From the added terms to the penalty, and the whole gradient in each parameter."""
 

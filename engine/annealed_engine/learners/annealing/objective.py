@@ -134,7 +134,7 @@ class Objective(Generic[Fitted]):
         The square of a gradient under randomly drawn labels estimates it. Within a matrix the
         estimates are pooled by row and by column, which makes a few draws enough.
         """
-        rows, cells = self.rows, self.loss.cells
+        rows, outputs = self.rows, self.loss.outputs
         if len(rows) > _PROBE_ROWS:
             rows = rows.take(rng.choice(len(rows), _PROBE_ROWS, replace=False))
         sweep = self.network.sweep(self.network.start)
@@ -142,10 +142,10 @@ class Objective(Generic[Fitted]):
         roots = np.sqrt(rows.weights * (len(self.rows) / len(rows)))
         draws = []
         for _ in range(_PROBES):
-            _, masses, total, to_cells = cells.odds(scores.copy())
+            _, masses, total, to_outputs = outputs.odds(scores.copy())
             masses /= total
             noise = (rng.integers(2, size=masses.shape, dtype=np.int8) * 2 - 1) * np.sqrt(masses)
-            terms = pull_back(to_cells((noise - masses * noise.sum(axis=0)) * roots))
+            terms = pull_back(to_outputs((noise - masses * noise.sum(axis=0)) * roots))
             draws.append(_flatten(sweep.finish(terms)[1]))
         # The penalty's gradient is in every draw, and so not in their variance.
         variances = np.var(draws, axis=0, ddof=1)

@@ -87,7 +87,7 @@ class PrototypeDesign(Design[Prototypes]):
         while (lacking := self._total - prototypes.units) > 0:
             room = np.full(len(data.costs), lacking)
             if self._options.prototypes_per_class:
-                present = np.bincount(prototypes.cell_classes)[data.classes]
+                present = np.bincount(prototypes.output_classes)[data.classes]
                 room[data.classes] = self._counts - present
             grown = growth.split(prototypes, data, lacking, room, rng)
             if grown is prototypes:
@@ -117,7 +117,7 @@ class PrototypeDesign(Design[Prototypes]):
         cost, extent = state.means.expected_cost + 1e-3, data.spread * prototypes.units
         pull = min(_PULL_PER_COLUMN * data.rows.fill, _MOST_PULL) * cost + shrinkage
         anchors = self._find_anchors(prototypes)
-        pulls = pull / extent * self._pull_factors[prototypes.cell_classes, None]
+        pulls = pull / extent * self._pull_factors[prototypes.output_classes, None]
         return Penalty(ridge, pulls, anchors, _FENCE * cost / extent, data.bounds)
 
     def _find_anchors(self, prototypes: Prototypes) -> Floats:
@@ -125,7 +125,7 @@ class PrototypeDesign(Design[Prototypes]):
 
         One that serves no row is anchored at its class's mean.
         """
-        rows, classes = self.data.sample, prototypes.cell_classes
+        rows, classes = self.data.sample, prototypes.output_classes
         groups = clusters.nearest(rows, prototypes.centres, prototypes.metric, classes)[0]
         return clusters.group_means(rows, groups, self._class_means[classes])
 
@@ -186,8 +186,8 @@ class PrototypeDesign(Design[Prototypes]):
         support = np.bincount(winners[counted], minlength=prototypes.units).astype(np.int32)
         kept = support > 0
         # A class that wins no row still needs a prototype in order to have a probability.
-        classes, firsts = np.unique(prototypes.cell_classes, return_index=True)
-        kept[firsts[~np.isin(classes, prototypes.cell_classes[kept])]] = True
+        classes, firsts = np.unique(prototypes.output_classes, return_index=True)
+        kept[firsts[~np.isin(classes, prototypes.output_classes[kept])]] = True
         ranked = np.sort(distances[counted])  # Several times faster than `np.quantile`.
         quantiles = ranked[np.linspace(0, len(ranked) - 1, _QUANTILES).round().astype(int)]
         return replace(

@@ -34,7 +34,7 @@ class Penalty(NamedTuple):
 
     ridge: float
     pull: Floats | float
-    """One for all, or (cells, 1)."""
+    """One for all, or (prototypes, 1)."""
     anchors: Floats
     fence: float
     bounds: tuple[Floats, Floats]

@@ -60,13 +60,13 @@ class SnapshotGrid:
         `dots` are rows as [x, y, class index], with x and y as shares of the bounds.
         """
         names, classes = self.problem.schema.names, self.problem.classes
-        winners = structure.cell_classes[structure.scores(self.grid).argmax(axis=1)]
+        winners = structure.output_classes[structure.scores(self.grid).argmax(axis=1)]
         prototypes = []
         if isinstance(structure, Prototypes) and structure.units <= _MOST_PROTOTYPES:
             rows = self.problem.encoding.decode(structure.centres)
             prototypes = [
                 {"label": classes[label], "values": [row[name] for name in names]}
-                for label, row in zip(structure.cell_classes, rows, strict=True)
+                for label, row in zip(structure.output_classes, rows, strict=True)
             ]
         return {
             "columns": list(names),

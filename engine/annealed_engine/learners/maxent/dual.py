@@ -97,7 +97,7 @@ class DualAscent:
             narrow, columns = _used_columns(rows.matrix, places)
             alphas = np.zeros((rows.class_count, len(rows)), np.float32)
             rows = replace(rows, matrix=narrow)
-            alphas.put(rows.label_cells, 1)
+            alphas.put(rows.label_places, 1)
             batches.append(_Batch(rows, columns, shared.take(chosen, 1), stiffness[chosen], alphas))
         return batches
 

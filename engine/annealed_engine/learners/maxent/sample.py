@@ -107,7 +107,7 @@ class Sample:
         return [replace(self)] if len(self.spans) == 1 else list(map(self.take, self.spans))
 
     @cached_property
-    def label_cells(self) -> Indices:
+    def label_places(self) -> Indices:
         """Where each row's label stands in a flattened (classes, rows) array."""
         return self.labels * np.intp(len(self)) + np.arange(len(self))
 
@@ -141,14 +141,14 @@ class Sample:
     def at_labels(self, by_class: Floats) -> Floats:
         """From (classes, rows) to each row's value at its label, or its mean under the targets."""
         if self.targets is None:
-            return by_class.take(self.label_cells)
+            return by_class.take(self.label_places)
         means: Floats = np.einsum("kn,kn->n", by_class, self.targets)
         return means
 
     def residuals(self, probabilities: Floats) -> Floats:
         """Take the one-hot labels, or the targets, from (classes, rows) probabilities in place."""
         if self.targets is None:
-            probabilities.reshape(-1)[self.label_cells] -= 1
+            probabilities.reshape(-1)[self.label_places] -= 1
         else:
             probabilities -= self.targets
         return probabilities

@@ -80,11 +80,11 @@ class NumberBins:
         firsts = np.arange(columns, dtype=np.int32) * slots
 
         def add_up(span: slice) -> Floats:
-            cells = (bins[span] + firsts).reshape(-1)
-            starts = np.arange(0, len(cells) + 1, columns, dtype=np.int32)
+            places = (bins[span] + firsts).reshape(-1)
+            starts = np.arange(0, len(places) + 1, columns, dtype=np.int32)
             shape = columns * slots, len(starts) - 1
             sums: Floats = (
-                csc_array((self._ones[: len(cells)], cells, starts), shape) @ statistics[span]
+                csc_array((self._ones[: len(places)], places, starts), shape) @ statistics[span]
             )
             return sums
 
