@@ -63,7 +63,7 @@ class Ours:
         """The teacher is the same under every limit, so its trials are run once."""
 
         def result(trial: Trial) -> TrialResult | None:
-            if trial.brief.max_bytes is not None:
+            if trial.compression.max_bytes is not None:
                 return run_trial(study, trial, Context())
             if (key := (trial.candidate, trial.options, trial.fold)) not in self._teachers:
                 self._teachers[key] = run_trial(study, trial, Context())

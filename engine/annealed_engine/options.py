@@ -28,7 +28,7 @@ class KindOptions(Options):
     """A job's `algorithm`, by default one single model. A subclass narrows `kind` to its name."""
 
     kind: str
-    is_pool: ClassVar[bool] = False
+    is_committee: ClassVar[bool] = False
     """Whether the model is a committee of `models`."""
     chooses_kind: ClassVar[bool] = False
     """Whether the search picks among `asked_kinds`."""

@@ -71,7 +71,7 @@ class CommitteeOptions(KindOptions):
     members: tuple[LearnerOptions, ...] | None = Field(
         None, min_length=1, max_length=16, description="The models to try; by default every kind."
     )
-    is_pool: ClassVar[bool] = True
+    is_committee: ClassVar[bool] = True
 
     def models(self) -> tuple[LearnerOptions, ...]:
         return self.members or ()

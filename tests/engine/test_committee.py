@@ -12,7 +12,7 @@ from annealed_engine.learners.trees import bins
 from annealed_engine.learners.trees.options import TreeOptions
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
-from annealed_engine.selection.pooling import ModelScores, choose_weights
+from annealed_engine.selection.stacking import ModelScores, choose_weights
 from tests.engine.fitted import as_rows
 from tests.engine.tables import study_of, trained
 

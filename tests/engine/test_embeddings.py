@@ -16,7 +16,7 @@ from annealed_engine.explanations.listings import list_prototypes
 from annealed_engine.export import native
 from annealed_engine.learners.base import Context
 from annealed_engine.selection import embedding
-from annealed_engine.selection.encoders import Offer
+from annealed_engine.selection.encoders import AvailableEncoders
 from annealed_engine.sentences.encoder import SentenceEncoder
 from annealed_engine.sentences.reading import read_encoder
 from annealed_engine.settings import TrainingSettings
@@ -51,9 +51,9 @@ def encoders(tmp_path_factory):
 def fit(encoders):
     def fit(cells=None, offered=("toy",), store=None, context=None, second=None, **settings):
         asked = TrainingSettings.model_validate(USUAL | settings)
-        offer = Offer({name: encoders[name] for name in offered}, store)
+        available = AvailableEncoders({name: encoders[name] for name in offered}, store)
         source, second = as_source(cells or tickets()), second and as_source(second)
-        return train(Study(source, asked, offer=offer, validation_source=second), context)
+        return train(Study(source, asked, encoders=available, validation_source=second), context)
 
     return fit
 
@@ -187,7 +187,9 @@ def test_a_text_is_embedded_once_over_trials_tables_and_jobs(fit, embedded):
 def test_a_job_resumes_from_its_checkpoint(encoders):
     def run(**options):
         settings = TrainingSettings.model_validate(USUAL)
-        study = Study(as_source(tickets()), settings, offer=Offer({"toy": encoders["toy"]}))
+        study = Study(
+            as_source(tickets()), settings, encoders=AvailableEncoders({"toy": encoders["toy"]})
+        )
         return train(study, **options).classifier
 
     checkpoints = []

@@ -15,7 +15,7 @@ from annealed_engine.selection.candidates import assess, predict_unchosen
 from annealed_engine.selection.comparison import Estimate, Losses, choose
 from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.race import Race
-from annealed_engine.selection.study import OPEN
+from annealed_engine.selection.study import UNCOMPRESSED
 from annealed_engine.selection.trials import Trial, TrialResult, run_trial, score_fold
 from annealed_engine.settings import Decision
 from annealed_engine.training import train
@@ -116,10 +116,14 @@ def test_on_random_labels_the_reported_error_stays_at_chance_however_many_compet
             )
             results = [TrialResult(fit, score_fold(study, fit, fold), 0.0) for fold in range(2)]
             candidates.append(
-                assess(study, Trial(number, 0, 0, model.algorithm, OPEN, None, 0, None), results)
+                assess(
+                    study,
+                    Trial(number, 0, 0, model.algorithm, UNCOMPRESSED, None, 0, None),
+                    results,
+                )
             )
         winners.append(choose(candidates).losses.error)
-        reported.append(np.mean(predict_unchosen(study, candidates)[0] != study.judge.labels))
+        reported.append(np.mean(predict_unchosen(study, candidates)[0] != study.evaluator.labels))
     assert np.mean(winners) < 0.44
     assert np.mean(reported) == pytest.approx(0.5, abs=0.04)
 
@@ -272,7 +276,9 @@ def test_a_model_of_rules_asks_only_for_their_columns():
 
 def test_a_tight_time_limit_still_tries_more_than_a_line():
     study = study_of(ring(3000), algorithm=AUTO, time_limit_s=0.1)
-    lanes = [Lane(study, *lane, OPEN) for lane in enumerate(study.portfolio.lanes(study.classes))]
+    lanes = [
+        Lane(study, *lane, UNCOMPRESSED) for lane in enumerate(study.portfolio.lanes(study.classes))
+    ]
     admitted = Race(study, lanes[0].problem).admit(lanes)
     assert {lane.proposal.options.kind for lane in admitted} == {"maxent", "trees"}
 

@@ -45,7 +45,7 @@ from annealed_engine.metrics.drift import find_drift
 from annealed_engine.model import Model
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import block_threads
-from annealed_engine.selection.encoders import Offer
+from annealed_engine.selection.encoders import AvailableEncoders
 from annealed_engine.sentences.reading import read_encoder
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
@@ -116,9 +116,9 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             second = source(held_out, checked_labels(y_val, held_out), sample_weight_val)
         classes = sorted_classes(y)
         positions = class_positions(classes, settings)
-        settings, offer = _with_encoders(settings)
+        settings, available = _with_encoders(settings)
         study = Study(
-            source(table, y, sample_weight), settings, validation_source=second, offer=offer
+            source(table, y, sample_weight), settings, validation_source=second, encoders=available
         )
         # With BLAS on one thread, as on a worker, the sums come out the same to the last bit.
         with block_threads(1):
@@ -275,7 +275,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
 
-def _with_encoders(settings: TrainingSettings) -> tuple[TrainingSettings, Offer]:
+def _with_encoders(settings: TrainingSettings) -> tuple[TrainingSettings, AvailableEncoders]:
     """Here `features.encoders` holds paths. The model keeps names in their place."""
     asked, encoders = settings.features.encoders or {}, {}
     names: dict[str | None, str] = {}
@@ -294,10 +294,10 @@ def _with_encoders(settings: TrainingSettings) -> tuple[TrainingSettings, Offer]
         for notice in notices:
             warnings.warn(notice.detail, ModelWarning, stacklevel=3)
     if not names:
-        return settings, Offer()
+        return settings, AvailableEncoders()
     named = {column: names.get(path) for column, path in asked.items()}
     features = settings.features.model_copy(update={"encoders": named})
-    return settings.model_copy(update={"features": features}), Offer(encoders)
+    return settings.model_copy(update={"features": features}), AvailableEncoders(encoders)
 
 
 def _by_label(setting: Any) -> Any:

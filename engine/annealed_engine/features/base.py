@@ -46,8 +46,8 @@ class TrainingRows:
     seed: int = 0
     check_time: Callable[[float], None] = lambda _: None
     """Long work calls it between chunks, with the share that is done. It raises if time is up."""
-    units: Indices | None = None
-    """Each row's unit. Its rows are copies, or one group, and must not vouch for each other."""
+    split_groups: Indices | None = None
+    """A number per row. Copies share one, as a group does, and must not vouch for each other."""
     allocate: Allocate = np.zeros
 
     @property

@@ -112,9 +112,9 @@ def _estimate(pairs: list[tuple[Key, Key]], rows: TrainingRows) -> JointStatisti
 
 
 def _sample(rows: TrainingRows) -> Indices:
-    """One row of each unit, since copies agree whatever they are grouped by."""
-    units = np.arange(len(rows.values)) if rows.units is None else rows.units
-    firsts = np.sort(np.unique(units, return_index=True)[1])
+    """One row of each split group, since copies agree whatever they are grouped by."""
+    split_groups = np.arange(len(rows.values)) if rows.split_groups is None else rows.split_groups
+    firsts = np.sort(np.unique(split_groups, return_index=True)[1])
     return firsts[:: (len(firsts) - 1) // _SAMPLE_ROWS + 1]
 
 

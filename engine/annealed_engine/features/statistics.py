@@ -109,10 +109,12 @@ class _Statistics(Part):
     def _cross_fit(self, rows: TrainingRows, groups: Indices) -> Floats:
         """The training rows' statistics, each from the inner folds that the row is not in."""
         weights, prior = _weights_by_class(rows, self.classes)
-        units = np.arange(groups.shape[1]) if rows.units is None else rows.units
+        split_groups = (
+            np.arange(groups.shape[1]) if rows.split_groups is None else rows.split_groups
+        )
         # A stream of its own, since a generated table may have been drawn from the bare seed.
         rng = np.random.default_rng([rows.seed, _INNER_FOLDS])
-        folds = rng.integers(_INNER_FOLDS, size=units.max() + 1)[units]
+        folds = rng.integers(_INNER_FOLDS, size=split_groups.max() + 1)[split_groups]
         # A part made `for_fold` has left each row out of the sizes already.
         counted = _sizes(groups, len(self.sizes))
         others = np.append(self.sizes - np.array_equal(counted, self.sizes), 0)

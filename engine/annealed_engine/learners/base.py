@@ -54,8 +54,8 @@ class Problem:
     """Whether validation looks at probabilities, and not at decisions."""
     seed: int = 0
     check_time: Callable[[float], None] = lambda _: None
-    """As in `TrainingRows`, like `units`."""
-    units: Indices | None = None
+    """As in `TrainingRows`, like `split_groups`."""
+    split_groups: Indices | None = None
     stopping_rows: StoppingRows | None = None
     """Held-out rows, by which a learner that `stops_early` may choose the length of its fit."""
     targets: Floats | None = None
@@ -84,7 +84,7 @@ class Problem:
             self.weights,
             self.seed,
             self.check_time,
-            self.units,
+            self.split_groups,
             self.allocate,
         )
         return self.encoding.training_matrix(rows)

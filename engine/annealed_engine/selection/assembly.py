@@ -13,23 +13,26 @@ from annealed_engine.explanations import column_importance
 from annealed_engine.features.encoders import scales_anything
 from annealed_engine.learners.base import Fit
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.criterion import Postprocessing
 from annealed_engine.selection.study import Study
 from annealed_engine.settings import ModelOptions
 
-Weighted: TypeAlias = tuple[Fit, float]
+WeightedFit: TypeAlias = tuple[Fit, float]
 
 _BACKGROUND_ROWS = 1024
 """These give a category's share to about a hundredth."""
 
 
 def assemble(
-    study: Study, parts: Sequence[Weighted], options: ModelOptions, tuning: Tuning | None = None
+    study: Study,
+    parts: Sequence[WeightedFit],
+    options: ModelOptions,
+    postprocessing: Postprocessing | None = None,
 ) -> Classifier:
     schema, fit = study.schema, parts[0][0]
     for each, _ in parts:
         study.encoders.connect(each.encoding)
-    if not options.is_pool and not LEARNERS[options.kind].style(options).encoders:
+    if not options.is_committee and not LEARNERS[options.kind].style(options).encoders:
         # Rules ask for the columns that they mention, and no others.
         used = {name for column in fit.encoding.columns for name in column.sources}
         schema = replace(schema, columns=tuple(c for c in schema.columns if c.name in used))
@@ -40,11 +43,13 @@ def assemble(
         schema=schema,
         members=tuple(Member(fit.encoding, fit.structure, weight) for fit, weight in parts),
         classes=study.classes,
-        calibration=tuning.calibration if tuning else Calibration.identity(len(study.classes)),
-        decision_costs=study.criterion.decision_costs(options.kind, tuning),
+        calibration=postprocessing.calibration
+        if postprocessing
+        else Calibration.identity(len(study.classes)),
+        decision_costs=study.criterion.decision_costs(options.kind, postprocessing),
         settings=study.settings,
         algorithm=options,
-        summary={} if options.is_pool else fit.summary,
+        summary={} if options.is_committee else fit.summary,
         positive=study.criterion.positive,
         criterion=study.criterion.name,
         ranges=study.ranges.among(study.schema, schema),

@@ -15,9 +15,9 @@ from annealed_engine.learners.base import Feedback, Fit, Learner
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.numerics.arrays import Flags, Floats, Indices
 from annealed_engine.numerics.precision import Bits
-from annealed_engine.selection.assembly import Weighted, assemble, with_importance
+from annealed_engine.selection.assembly import WeightedFit, assemble, with_importance
 from annealed_engine.selection.comparison import Losses, choose
-from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.criterion import Postprocessing
 from annealed_engine.selection.rounding import WIDTHS, harmless_bits, round_validated
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.trials import Trial, TrialResult, score_fold
@@ -33,7 +33,7 @@ class Candidate:
     options: ModelOptions
     fits: tuple[Fit, ...]
     """One for each of the study's folds."""
-    tuning: Tuning
+    postprocessing: Postprocessing
     losses: Losses
     bytes: int
     seconds: float
@@ -49,7 +49,9 @@ class Candidate:
     @property
     def shares(self) -> tuple[float, ...]:
         """The weights of the members' calibrated scores."""
-        return tuple(w / float(x.tuning.calibration.sharpness) for x, w in self.members.items())
+        return tuple(
+            w / float(x.postprocessing.calibration.sharpness) for x, w in self.members.items()
+        )
 
     @property
     def units(self) -> int:
@@ -58,7 +60,7 @@ class Candidate:
     @property
     def is_favoured(self) -> bool:
         # A student that `distil` adds has one try, and its rival is the luckiest of many.
-        return self.options.is_pool or bool(self.options.distils())
+        return self.options.is_committee or bool(self.options.distils())
 
     def refit_seconds(self, study: Study) -> float:
         """About what a fit on every row would take, going by those on folds."""
@@ -70,12 +72,12 @@ class Candidate:
         learner: Learner[ModelOptions] = LEARNERS[self.options.kind]
         return learner.with_length(self.options, self.fits)
 
-    def on_fold(self, place: int) -> list[Weighted]:
+    def on_fold(self, place: int) -> list[WeightedFit]:
         """What was fitted on one of the study's folds."""
         return [(each.fits[place], weight) for each, weight in self.members.items()]
 
     def assemble(self, study: Study, place: int) -> Classifier:
-        return assemble(study, self.on_fold(place), self.options, self.tuning)
+        return assemble(study, self.on_fold(place), self.options, self.postprocessing)
 
     def harmless_bits(self, study: Study) -> Bits | None:
         return harmless_bits(study, [self.assemble(study, at) for at in range(len(study.folds))])
@@ -120,26 +122,28 @@ class Candidate:
 def assess(study: Study, trial: Trial, results: Sequence[TrialResult]) -> Candidate:
     """From the results of this trial, and of its fellows on the other folds."""
     options, fits = trial.options, tuple(each.fit for each in results)
-    tuning, losses = tune(study, options.kind, np.concatenate([each.scores for each in results]))
+    postprocessing, losses = fit_postprocessing(
+        study, options.kind, np.concatenate([each.scores for each in results])
+    )
     candidate = Candidate(
         number=trial.candidate,
         lane=trial.lane,
         options=options,
         fits=fits,
-        tuning=tuning,
+        postprocessing=postprocessing,
         losses=losses,
         bytes=0,
         seconds=sum(each.seconds for each in results),
-        is_taught=trial.brief.teaches(options),
+        is_taught=trial.compression.teaches(options),
     )
-    if trial.brief.max_bytes is None:
+    if trial.compression.max_bytes is None:
         classifier = candidate.assemble(study, 0)
         size = len(native.dump(classifier)) + study.encoders.bytes_of(classifier.encoding)
         return replace(candidate, bytes=size)
     # Rounding that loses something may still lose less than a smaller model would.
     harmless = candidate.harmless_bits(study)
     for bits in (harmless, *(each for each in WIDTHS[::-1] if not harmless or each < harmless)):
-        if (rounded := _rounded(study, candidate, bits)).bytes <= trial.brief.max_bytes:
+        if (rounded := _rounded(study, candidate, bits)).bytes <= trial.compression.max_bytes:
             break
     return rounded
 
@@ -149,8 +153,10 @@ def _rounded(study: Study, candidate: Candidate, bits: Bits | None) -> Candidate
     pairs = zip(candidate.fits, study.folds, strict=True)
     fits = tuple(round_validated(study, fit, fold, bits) for fit, fold in pairs)
     candidate = replace(candidate, fits=fits, bits=bits)
-    tuning, losses = tune(study, candidate.options.kind, candidate.held_out_scores(study))
-    candidate = replace(candidate, tuning=tuning, losses=losses)
+    postprocessing, losses = fit_postprocessing(
+        study, candidate.options.kind, candidate.held_out_scores(study)
+    )
+    candidate = replace(candidate, postprocessing=postprocessing, losses=losses)
     classifier = with_importance(study, candidate.assemble(study, 0))
     try:
         size = study.sizing.measure(classifier)
@@ -160,20 +166,24 @@ def _rounded(study: Study, candidate: Candidate, bits: Bits | None) -> Candidate
     return replace(candidate, bytes=size)
 
 
-def tune(study: Study, kind: str, scores: Floats) -> tuple[Tuning, Losses]:
-    """The best tuning of these scores for the held-out rows, and their losses under it."""
-    judge, criterion = study.judge, study.criterion
-    calibration = fit_calibration(scores, judge.labels, judge.weights, criterion.tilts(kind))
+def fit_postprocessing(study: Study, kind: str, scores: Floats) -> tuple[Postprocessing, Losses]:
+    """The best postprocessing of these scores for the held-out rows, and their losses under it."""
+    evaluator, criterion = study.evaluator, study.criterion
+    calibration = fit_calibration(
+        scores, evaluator.labels, evaluator.weights, criterion.tilts(kind)
+    )
     by_probabilities = criterion.favours_common_classes(kind)
-    tunings = [Tuning(calibration, x, by_probabilities) for x in criterion.rarity_exponents]
-    judged = [(each, judge(*conclude(study, kind, each, scores))) for each in tunings]
+    options = [Postprocessing(calibration, x, by_probabilities) for x in criterion.rarity_exponents]
+    judged = [(each, evaluator(*conclude(study, kind, each, scores))) for each in options]
     return min(judged, key=lambda each: each[1].criterion.value)
 
 
-def conclude(study: Study, kind: str, tuning: Tuning, scores: Floats) -> tuple[Indices, Floats]:
-    """Decisions and probabilities, as a classifier with this tuning would give them."""
-    probabilities = tuning.calibration.apply(scores)
-    costs = study.criterion.decision_costs(kind, tuning)
+def conclude(
+    study: Study, kind: str, postprocessing: Postprocessing, scores: Floats
+) -> tuple[Indices, Floats]:
+    """Decisions and probabilities, as a classifier with this postprocessing would give them."""
+    probabilities = postprocessing.calibration.apply(scores)
+    costs = study.criterion.decision_costs(kind, postprocessing)
     return decide(scores, probabilities, costs), probabilities
 
 
@@ -183,18 +193,18 @@ def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Ind
     The winner's own score is too good by the luck that made it win, and the more so the more
     candidates there were. These predictions measure the whole procedure, choice included.
     """
-    judge = study.judge
+    evaluator = study.evaluator
     served: dict[Candidate, Flags] = {}
-    for inside, outside in judge.turns():
+    for inside, outside in evaluator.turns():
         winner = choose(candidates, outside, by_size=study.portfolio.prefers_small)
         served[winner] = served.get(winner, inside) | inside
-    decisions = np.zeros(len(judge.labels), dtype=np.intp)
-    probabilities = np.zeros((len(judge.labels), len(study.classes)), dtype=np.float32)
+    decisions = np.zeros(len(evaluator.labels), dtype=np.intp)
+    probabilities = np.zeros((len(evaluator.labels), len(study.classes)), dtype=np.float32)
     for winner, parts in served.items():
-        rows = parts[judge.parts]
+        rows = parts[evaluator.parts]
         scores = winner.held_out_scores(study)[rows]
         decisions[rows], probabilities[rows] = conclude(
-            study, winner.options.kind, winner.tuning, scores
+            study, winner.options.kind, winner.postprocessing, scores
         )
     return decisions, probabilities
 

@@ -30,4 +30,4 @@ class Checkpoint:
             return Checkpoint()
 
 
-_ARCHIVE = Archive(Checkpoint, "annealed-checkpoint", 2)
+_ARCHIVE = Archive(Checkpoint, "annealed-checkpoint", 3)

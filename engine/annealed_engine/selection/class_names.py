@@ -52,6 +52,6 @@ def with_class_names(problem: Problem, names: Strings) -> Problem:
         values=Values(np.empty((count, 0)), {}, strings),
         labels=np.concatenate([problem.labels, labels]),
         weights=weights,
-        units=None,
+        split_groups=None,
         untaught=problem,
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats
-from annealed_engine.selection.candidates import Candidate, tune
-from annealed_engine.selection.pooling import ModelScores, choose_weights
+from annealed_engine.selection.candidates import Candidate, fit_postprocessing
+from annealed_engine.selection.stacking import ModelScores, choose_weights
 from annealed_engine.selection.study import Study
 from annealed_engine.settings import CommitteeOptions
 
@@ -47,20 +47,25 @@ class Committee(Candidate):
 
 def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -> Committee:
     entrants = _best_of_lanes(candidates)
-    judge, scores = study.judge, np.array([each.held_out_scores(study) for each in entrants])
+    evaluator, scores = (
+        study.evaluator,
+        np.array([each.held_out_scores(study) for each in entrants]),
+    )
     # A class that a fold's training side lacked is scored by no model.
     is_absent = (scores == -np.inf).any(axis=0)
     scores = np.where(is_absent, 0, scores)
-    calibrations = [each.tuning.calibration for each in entrants]
+    calibrations = [each.postprocessing.calibration for each in entrants]
     sharpness = np.array([each.sharpness for each in calibrations], np.float32)
     calibrated = scores * sharpness[:, None, None] + np.array([[c.bias] for c in calibrations])
     calibrated = np.where(is_absent, -np.inf, calibrated).transpose(0, 2, 1)
     calibrated = np.maximum(calibrated - calibrated.max(axis=1, keepdims=True), _LOWEST_SCORE)
-    model_scores = ModelScores(calibrated, judge.labels, judge.weights / judge.weights.mean())
+    model_scores = ModelScores(
+        calibrated, evaluator.labels, evaluator.weights / evaluator.weights.mean()
+    )
     lanes = [each.lane for each in entrants]
-    is_core = np.array([study.portfolio.is_core(each.options) for each in entrants])
+    is_bagged = np.array([study.portfolio.is_bagged(each.options) for each in entrants])
     sizes = np.array([each.bytes for each in entrants])
-    costs = np.where(is_core, 0, np.clip(sizes / (sizes[is_core].sum() + 1), 0.2, 1))
+    costs = np.where(is_bagged, 0, np.clip(sizes / (sizes[is_bagged].sum() + 1), 0.2, 1))
     costs[[study.encoders.bytes_of(each.fits[0].encoding) > 0 for each in entrants]] = _ENCODER_COST
 
     def weigh(rows: Flags) -> Doubles:
@@ -68,23 +73,23 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
         return choose_weights(model_scores.take(chosen), lanes, costs.tolist()) * sharpness
 
     pooled = np.zeros_like(scores[0])
-    for inside, outside in judge.turns():
-        pooled[inside[judge.parts]] = np.tensordot(
-            weigh(outside[judge.parts]), scores[:, inside[judge.parts]], 1
+    for inside, outside in evaluator.turns():
+        pooled[inside[evaluator.parts]] = np.tensordot(
+            weigh(outside[evaluator.parts]), scores[:, inside[evaluator.parts]], 1
         )
     pooled[is_absent] = -np.inf
     weights = weigh(np.ones(len(pooled), bool))
     kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     members = tuple(entrants[place] for place in kept)
     options = CommitteeOptions(members=tuple(each.options for each in members))
-    tuning, losses = tune(study, options.kind, pooled)
+    postprocessing, losses = fit_postprocessing(study, options.kind, pooled)
     copies = {x: len(study.plan.final) if study.adds_up(x.options) else 1 for x in members}
     return Committee(
         number=number,
         lane=-1,
         options=options,
         fits=members[0].fits,
-        tuning=tuning,
+        postprocessing=postprocessing,
         losses=losses,
         bytes=sum(each.bytes * count for each, count in copies.items()),
         summed_units=sum(each.units * count for each, count in copies.items()),

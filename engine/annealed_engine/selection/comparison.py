@@ -45,7 +45,7 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Losses:
-    """What a judge measures of one candidate."""
+    """What an evaluator measures of one candidate."""
 
     criterion: Estimate
     brier: Estimate
@@ -54,7 +54,7 @@ class Losses:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class Evaluator:
     """The held-out rows of every fold, end to end, and what to ask of predictions for them."""
 
     criterion: CriterionName

@@ -22,7 +22,7 @@ _UNEVEN = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Tuning:
+class Postprocessing:
     """What held-out rows settle about a fit after it is made."""
 
     calibration: Calibration
@@ -36,7 +36,7 @@ class Criterion:
     """The loss that a search chooses by, with the costs and class weights behind it."""
 
     def __init__(
-        self, settings: TrainingSettings, rows: LabelledRows, may_pool: bool, has_text: bool
+        self, settings: TrainingSettings, rows: LabelledRows, allows_committee: bool, has_text: bool
     ) -> None:
         self._has_text = has_text
         self.costs = cost_matrix(settings.costs, rows.classes)
@@ -53,7 +53,7 @@ class Criterion:
         # A stored decision draws its own line, so it is the probabilities that must be good.
         draws_line = settings.decision and (settings.decision.has_rule or settings.decision.goal)
         # Error is too coarse to tell short lists of rules apart.
-        by_log_loss = bool(may_pool or settings.algorithm.limits_rules() or draws_line)
+        by_log_loss = bool(allows_committee or settings.algorithm.limits_rules() or draws_line)
         self.name = settings.optimize or default_criterion(self._has_costs, totals, by_log_loss)
 
     @property
@@ -87,16 +87,18 @@ class Criterion:
         fits_costs = self.costs is not None and (kind not in LEARNERS or LEARNERS[kind].fits_costs)
         return fits_costs or self.class_weights is not None
 
-    def decision_costs(self, kind: str, tuning: Tuning | None) -> Floats | None:
+    def decision_costs(self, kind: str, postprocessing: Postprocessing | None) -> Floats | None:
         """The costs that a classifier decides by, unless it takes the highest score."""
-        if kind not in LEARNERS and self._has_costs and tuning is not None:
+        if kind not in LEARNERS and self._has_costs and postprocessing is not None:
             # A committee's members heed the costs in different ways.
             return self.weighted_costs
         if self.costs is not None and not (kind in LEARNERS and LEARNERS[kind].fits_costs):
             # Calibration takes the class weights out of the probabilities, so the costs bear them.
-            return self.costs if tuning is None else self.weighted_costs
-        if tuning is not None and (tuning.rarity_exponent or tuning.decides_by_probabilities):
-            return self._rarities[:, None] ** tuning.rarity_exponent * self.weighted_costs
+            return self.costs if postprocessing is None else self.weighted_costs
+        if postprocessing is not None and (
+            postprocessing.rarity_exponent or postprocessing.decides_by_probabilities
+        ):
+            return self._rarities[:, None] ** postprocessing.rarity_exponent * self.weighted_costs
         return None
 
 

@@ -67,7 +67,7 @@ def taught(
         labels=labels,
         weights=weights,
         targets=targets,
-        units=None,
+        split_groups=None,
         stopping_rows=None,
         untaught=problem,
     )

@@ -31,7 +31,7 @@ _TIE = 1.01
 
 
 @dataclass(frozen=True)
-class Offer:
+class AvailableEncoders:
     """The sentence encoders that a job may use, by name, and where it keeps their embeddings."""
 
     encoders: Mapping[str, SentenceEncoder] = field(default_factory=dict)
@@ -42,9 +42,13 @@ class TextEncoders:
     """A job's sentence encoders."""
 
     def __init__(
-        self, source: TableSource, schema: Schema, settings: TrainingSettings, offer: Offer
+        self,
+        source: TableSource,
+        schema: Schema,
+        settings: TrainingSettings,
+        available: AvailableEncoders,
     ) -> None:
-        self._offer = offer
+        self._available = available
         algorithm, asked = settings.algorithm, settings.features.encoders
         given = {
             find_column(source, column, "features.encoders").name: name
@@ -65,8 +69,10 @@ class TextEncoders:
             for each in algorithm.models()
         )
         may_try = self.are_required or (algorithm.chooses_kind and not any(algorithm.limits()))
-        if may_try and asked is not None and offer.encoders and not self.are_named:
-            distinct = {each.card.fingerprint: each for each in [*offer.encoders.values()][::-1]}
+        if may_try and asked is not None and available.encoders and not self.are_named:
+            distinct = {
+                each.card.fingerprint: each for each in [*available.encoders.values()][::-1]
+            }
             self.candidates = {each: [*distinct.values()] for each in texts if each not in given}
         if self.are_required and not self.candidates:
             raise InvalidSettings(
@@ -101,7 +107,7 @@ class TextEncoders:
             names = [name for name in chosen if chosen[name] is encoder]
             columns = [[table.values.strings[name] for name in names] for table in tables]
             columns[0].append(classes)
-            Embedding(encoder, columns, self._offer.store, allocate).run(context)
+            Embedding(encoder, columns, self._available.store, allocate).run(context)
         self.chosen = chosen
 
     def embeds(self, style: EncodingStyle) -> bool:
@@ -130,13 +136,13 @@ class TextEncoders:
         encoding.connect(lambda card: self._find(card.name))
 
     def _find(self, name: str) -> SentenceEncoder:
-        if name not in self._offer.encoders:
+        if name not in self._available.encoders:
             raise InvalidSettings(
                 "unknown_encoder",
                 f"features.encoders names the encoder {quote(name)}, which has not been added. "
-                f"{suggestion(name, self._offer.encoders)}".strip(),
+                f"{suggestion(name, self._available.encoders)}".strip(),
             )
-        return self._offer.encoders[name]
+        return self._available.encoders[name]
 
     def _choose(
         self, encoders: list[SentenceEncoder], texts: Strings, labels: Indices, context: Context
@@ -146,7 +152,7 @@ class TextEncoders:
         losses = {}
         for each in encoders:
             sample = replace(texts, derived={})
-            Embedding(each, [[sample]], self._offer.store, np.zeros).run(context)
+            Embedding(each, [[sample]], self._available.store, np.zeros).run(context)
             losses[each] = _left_out_loss(embed_column(sample, each), labels)
         tied = [each for each in encoders if losses[each] <= _TIE * min(losses.values())]
         return min(tied, key=lambda each: (each.card.bytes, each.card.name))

@@ -1,4 +1,4 @@
-"""One job's rows, their splits, and the judge of predictions for those that are held out."""
+"""One job's rows, their splits, and the evaluator of predictions for those that are held out."""
 
 import time
 from collections.abc import Sequence
@@ -13,15 +13,15 @@ from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import InvalidSettings, Notice
 from annealed_engine.features.encoders import check_scaling
 from annealed_engine.numerics.arrays import Allocate, Indices
-from annealed_engine.selection.comparison import PARTS, Judge
+from annealed_engine.selection.comparison import PARTS, Evaluator
 from annealed_engine.selection.criterion import Criterion
-from annealed_engine.selection.encoders import Offer, TextEncoders
+from annealed_engine.selection.encoders import AvailableEncoders, TextEncoders
 from annealed_engine.selection.examples import Examples, LabelledRows, choose_schema
 from annealed_engine.selection.portfolio import Portfolio
 from annealed_engine.selection.repeats import identify_rows, without_copies
 from annealed_engine.selection.sizing import Sizing
 from annealed_engine.selection.time_limit import TimeLimit
-from annealed_engine.selection.validation import Plan, plan_search, plan_splits
+from annealed_engine.selection.validation import SplitPlan, plan_search, plan_splits
 from annealed_engine.settings import TrainingSettings
 
 
@@ -36,7 +36,7 @@ class Folds:
         validation_source: TableSource | None = None,
         like: Classifier | None = None,
         allocate: Allocate = np.zeros,
-        offer: Offer | None = None,
+        encoders: AvailableEncoders | None = None,
     ) -> None:
         """Check the settings against the table. The features are read only when first needed."""
         limit = TimeLimit(settings.time_limit_s, time.monotonic())
@@ -57,7 +57,7 @@ class Folds:
         self.classes = labelled.classes
         has_text = any(column.type == "text" for column in self.schema.columns)
         judged = _with_positive_class_of(like, settings, self.classes)
-        self.criterion = Criterion(judged, labelled, self.portfolio.may_pool, has_text)
+        self.criterion = Criterion(judged, labelled, self.portfolio.allows_committee, has_text)
         if settings.features.monotone and self.criterion.positive is None:
             detail = f"features.monotone needs two classes, and there are {len(self.classes):,}."
             raise InvalidSettings("option_does_not_apply", detail)
@@ -73,7 +73,7 @@ class Folds:
             self.notices += self.second.notices
             find_segment_columns(validation_source, settings.segment_by)
         find_segment_columns(source, settings.segment_by)
-        self.encoders = TextEncoders(source, self.schema, settings, offer or Offer())
+        self.encoders = TextEncoders(source, self.schema, settings, encoders or AvailableEncoders())
         self._held_out: dict[int, Examples] = {}
 
     @cached_property
@@ -89,16 +89,16 @@ class Folds:
         return identify_rows(self.schema, self.examples.values)
 
     @cached_property
-    def plan(self) -> Plan:
+    def plan(self) -> SplitPlan:
         validation = self.settings.validation
         if validation.implied_method in ("none", "dataset"):
             description: dict[str, object] = {"method": validation.implied_method}
             notices = self._fresh_rows[1] if self._fresh_rows else []
-            return Plan([], np.zeros(0, np.intp), description, notices)
+            return SplitPlan([], np.zeros(0, np.intp), description, notices)
         arguments = self.labelled, self.identities, validation, self.settings.seed
         if not self.portfolio.spans_kinds:
             return plan_splits(*arguments)
-        return plan_search(*arguments, pools=self.portfolio.has_core)
+        return plan_search(*arguments, pools=self.portfolio.has_bagged_lanes)
 
     @cached_property
     def folds(self) -> Sequence[int]:
@@ -117,7 +117,7 @@ class Folds:
 
     def use_folds(self, folds: Sequence[int]) -> None:
         self.folds = folds
-        vars(self).pop("judge", None)
+        vars(self).pop("evaluator", None)
 
     def held_out(self, fold: int) -> Examples:
         if self._fresh_rows is not None:
@@ -145,21 +145,21 @@ class Folds:
         return without_copies(self.schema, rows, self.examples)
 
     @cached_property
-    def judge(self) -> Judge:
+    def evaluator(self) -> Evaluator:
         labels = np.concatenate([each.labels for each in map(self.held_out, self.folds)])
         weights = np.concatenate([each.row_weights for each in map(self.held_out, self.folds)])
-        units = np.arange(len(labels))
+        groups = np.arange(len(labels))
         if self.second is None:
-            units = np.concatenate(
-                [self.plan.units[self.plan.splits[fold].held_out] for fold in self.folds]
+            groups = np.concatenate(
+                [self.plan.groups[self.plan.splits[fold].held_out] for fold in self.folds]
             )
-        units = np.unique(units, return_inverse=True)[1]
-        parts = np.random.default_rng(self.settings.seed).permutation(units.max() + 1) % PARTS
-        return Judge(
+        groups = np.unique(groups, return_inverse=True)[1]
+        parts = np.random.default_rng(self.settings.seed).permutation(groups.max() + 1) % PARTS
+        return Evaluator(
             self.criterion.name,
             labels,
             weights,
-            parts[units],
+            parts[groups],
             self.criterion.weighted_costs,
             self.criterion.positive,
         )

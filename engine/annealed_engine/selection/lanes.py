@@ -7,26 +7,28 @@ from annealed_engine.learners.base import UNACCEPTABLE, Proposal
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.options import settled
 from annealed_engine.selection.candidates import Candidate
-from annealed_engine.selection.study import Brief, Study
+from annealed_engine.selection.study import Compression, Study
 from annealed_engine.settings import LearnerOptions
 
 
 class Lane:
     """One learner's line of proposals, and the candidates that came of it."""
 
-    def __init__(self, study: Study, number: int, options: LearnerOptions, brief: Brief) -> None:
+    def __init__(
+        self, study: Study, number: int, options: LearnerOptions, compression: Compression
+    ) -> None:
         self.number = number
-        self._max_bytes = brief.max_bytes
-        self.is_core = study.portfolio.is_core(options)
-        self.is_taught = brief.teaches(options)
+        self._max_bytes = compression.max_bytes
+        self.is_bagged = study.portfolio.is_bagged(options)
+        self.is_taught = compression.teaches(options)
         self.is_unbudgeted = (
             number > 0 and LEARNERS[options.kind].style(options).text == "embeddings"
         )
         """A walk over embeddings is cheap beside making them, so it takes no other lane's turn."""
-        self.problem = study.problem(options, study.folds[0], brief)
+        self.problem = study.problem(options, study.folds[0], compression)
         self._proposals = LEARNERS[options.kind].propose(options, self.problem)
         self.proposal: Proposal[Any] | None = next(self._proposals)
-        if self.is_core and number and brief.max_bytes and not self.problem.spare_bytes:
+        if self.is_bagged and number and compression.max_bytes and not self.problem.spare_bytes:
             # Its encoding alone takes all the room.
             self.proposal = None
         self.candidates: list[Candidate] = []

@@ -27,9 +27,9 @@ class Portfolio:
         self._monotone = monotone or {}
         if monotone:
             self._kinds = _keeping_monotone(self._kinds, algorithm.models())
-        self.may_pool = "committee" in asked
-        self.must_pool = set(asked) == {"committee"}
-        self.spans_kinds = self.may_pool or algorithm.chooses_kind
+        self.allows_committee = "committee" in asked
+        self.requires_committee = set(asked) == {"committee"}
+        self.spans_kinds = self.allows_committee or algorithm.chooses_kind
         _, max_bytes = algorithm.limits()
         # Under a limit on size, the user has said how small is small enough.
         self.prefers_small = algorithm.chooses_kind and not max_bytes
@@ -38,22 +38,22 @@ class Portfolio:
         texts = sum(column.type == "text" for column in schema.columns)
         self._has_more_than_text = len(schema.columns) + schema.sparse_width > texts
         lanes = self._asked(is_small=False)
-        # Core members leave text to the others, since their layout must owe nothing to labels.
+        # Bagged members leave text to the others: their layout must owe nothing to labels.
         is_text_read = not texts or not all(map(_stops_early, lanes))
-        can_be_core = self._has_more_than_text and is_text_read and any(map(_stops_early, lanes))
-        self.has_core = self.may_pool and can_be_core
+        can_bag = self._has_more_than_text and is_text_read and any(map(_stops_early, lanes))
+        self.has_bagged_lanes = self.allows_committee and can_bag
 
-    def is_core(self, options: LearnerOptions) -> bool:
+    def is_bagged(self, options: LearnerOptions) -> bool:
         """Whether a committee is built around this lane: one of trees, or of a layered network."""
-        return (self.has_core or self.may_distil) and _stops_early(options)
+        return (self.has_bagged_lanes or self.may_distil) and _stops_early(options)
 
     def default_members(self, classes: tuple[str, ...]) -> list[LearnerOptions]:
-        """The members of a committee that no search chooses: the safest lane, and the core."""
+        """The members of a committee that no search chooses: the safest lane and the bagged."""
         if self.may_distil:
             every_kind = Portfolio(AutoOptions(), self._schema, monotone=self._monotone)
             return every_kind.default_members(classes)
         lanes = self.lanes(classes)
-        return list(dict.fromkeys([lanes[0], *filter(self.is_core, lanes)]))
+        return list(dict.fromkeys([lanes[0], *filter(self.is_bagged, lanes)]))
 
     def lanes(self, classes: tuple[str, ...], *, is_small: bool = False) -> list[LearnerOptions]:
         """The options, still open, of each lane that suits the table; the safest is first."""
@@ -81,9 +81,9 @@ class Portfolio:
             # Rules alone would answer without the encoder, and might win by their size.
             lanes = [x for x in lanes if LEARNERS[x.kind].style(x).encoders] or lanes
         made = [LEARNERS[x.kind].embedding_lanes(x, must_embed=must_embed) for x in lanes]
-        if self._algorithm.is_pool and self._algorithm.models():
+        if self._algorithm.is_committee and self._algorithm.models():
             return [each[0] for each in made]
-        if self.may_pool and not is_small:
+        if self.allows_committee and not is_small:
             made += [LEARNERS[kind].auto_embedding_lanes() for kind in self._kinds]
         return [lane for each in made for lane in each]
 

@@ -8,7 +8,7 @@ import math
 
 from annealed_engine.learners.base import Problem
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.selection.baseline import judge_shares
+from annealed_engine.selection.baseline import baseline_losses
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.study import Study
@@ -23,7 +23,7 @@ _NEGLIGIBLE_SHARE = 0.015
 _HOPELESS = math.log(2)
 """A lane that is heading for twice the leader's loss is dropped."""
 _NOISY_SHARE, _CLEAN_LOSS = 0.04, 0.13
-"""Beside core lanes, the others get from this share of the budget to all of it: all, if the best
+"""Beside bagged lanes, the others get from this share of the budget to all of it: all, if the best
 log loss is at most this share of that of a guess. Noise leaves little for a search to find."""
 _LEAST_BUDGET = 1.0
 """In nominal seconds. However noisy the table, the cheap lanes get a try."""
@@ -39,22 +39,22 @@ class Race:
         self._problem = problem
         self._folds = len(study.folds)
         self._spent = 0.0
-        self._guess = judge_shares(study.judge).log_loss
+        self._guess = baseline_losses(study.evaluator).log_loss
         self._is_timed = study.settings.time_limit_s is not None
 
     def admit(self, lanes: list[Lane]) -> list[Lane]:
         """The lanes that run in the next round, each with a proposal that can be afforded."""
-        core = [lane for lane in lanes if lane.is_core]
+        bagged = [lane for lane in lanes if lane.is_bagged]
         if not any(lane.candidates for lane in lanes):
-            return self._admit_starters(lanes, core)
-        if any(lane.candidates and not lane.is_oversized for lane in core):
+            return self._admit_starters(lanes, bagged)
+        if any(lane.candidates and not lane.is_oversized for lane in bagged):
             best = min(each.losses.log_loss for lane in lanes for each in lane.candidates)
             share = min((_CLEAN_LOSS * self._guess / max(best, 1e-9)) ** 3, 1)
             least = min(_LEAST_BUDGET, self._whole_budget)
             self._budget = max(max(share, _NOISY_SHARE) * self._whole_budget, least)
-        # A core lane that missed the size has a few more tries, which are cheap as they shrink.
+        # A bagged lane that missed the size has a few more tries, cheap since they shrink.
         missed = [
-            lane for lane in core if lane.is_oversized and len(lane.candidates) < _MOST_MISSES
+            lane for lane in bagged if lane.is_oversized and len(lane.candidates) < _MOST_MISSES
         ]
         if retries := [lane for lane in missed if lane.proposal is not None]:
             return retries
@@ -71,13 +71,13 @@ class Race:
         self._spent += sum(map(self._cost, admitted))
         return admitted
 
-    def _admit_starters(self, lanes: list[Lane], core: list[Lane]) -> list[Lane]:
-        """The first round. Core lanes run outside the budget, to show what is left to find."""
+    def _admit_starters(self, lanes: list[Lane], bagged: list[Lane]) -> list[Lane]:
+        """The first round. Bagged lanes run outside the budget, to show what is left to find."""
         # A student sees many rows, so a kind's second one waits its turn like any other lane.
-        kinds = [each.proposal and each.proposal.options.kind for each in core]
-        core = [x for at, x in enumerate(core) if not (x.is_taught and kinds[at] in kinds[:at])]
-        field = list(dict.fromkeys([lanes[0], *core])) if core else lanes
-        sharing = 1.0 if core else len(field)
+        kinds = [each.proposal and each.proposal.options.kind for each in bagged]
+        bagged = [x for at, x in enumerate(bagged) if not (x.is_taught and kinds[at] in kinds[:at])]
+        field = list(dict.fromkeys([lanes[0], *bagged])) if bagged else lanes
+        sharing = 1.0 if bagged else len(field)
         if self._is_timed:
             # The clock will drop folds and stop a fit, and half a network may beat a line.
             self._decline_dear(field[2:], sharing / self._folds)
@@ -85,11 +85,11 @@ class Race:
             # The first lane starts whatever it costs, since there must be a model.
             self._decline_dear(field[1:], sharing)
         admitted = [lane for lane in field if lane.proposal is not None]
-        self._spent += 0 if core else sum(map(self._cost, admitted))
+        self._spent += 0 if bagged else sum(map(self._cost, admitted))
         return admitted
 
     def _admit_newcomers(self, lanes: list[Lane]) -> list[Lane]:
-        """The lanes that have waited for the core, cheapest first while the budget lasts."""
+        """The lanes that have waited for the bagged ones, cheapest first while the budget lasts."""
         waiting = [lane for lane in lanes if not lane.candidates]
         for lane in sorted(waiting, key=self._cost):
             self._decline_dear([lane], 1)

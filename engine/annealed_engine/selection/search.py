@@ -12,7 +12,7 @@ from annealed_engine.selection.candidates import Candidate, assess
 from annealed_engine.selection.committee import form_committee
 from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.race import Race
-from annealed_engine.selection.study import OPEN, Brief, Study
+from annealed_engine.selection.study import UNCOMPRESSED, Compression, Study
 from annealed_engine.selection.trials import Trial, TrialResult, score_fold
 from annealed_engine.settings import LearnerOptions
 
@@ -48,19 +48,25 @@ class Search:
 
     def race(
         self,
-        briefs: Mapping[int, Brief],
+        compressions: Mapping[int, Compression],
         deadline: float | None,
         first_fold_deadline: float | None,
         last_deadline: float | None,
     ) -> list[Candidate]:
-        """The candidates of every lane, under a brief for each of the study's folds.
+        """The candidates of every lane, under a compression for each of the study's folds.
 
         The first round's first fold may run past `deadline`. Since there must be a model, the
         first lane's may run until `last_deadline`.
         """
-        study, first, brief = self._study, len(self.candidates), briefs[self._study.folds[0]]
-        starts = study.portfolio.lanes(study.classes, is_small=brief.max_bytes is not None)
-        everyone = [Lane(study, number, options, brief) for number, options in enumerate(starts)]
+        study, first, compression = (
+            self._study,
+            len(self.candidates),
+            compressions[self._study.folds[0]],
+        )
+        starts = study.portfolio.lanes(study.classes, is_small=compression.max_bytes is not None)
+        everyone = [
+            Lane(study, number, options, compression) for number, options in enumerate(starts)
+        ]
         admit = (
             Race(study, everyone[0].problem).admit if study.portfolio.spans_kinds else _admit_all
         )
@@ -68,7 +74,7 @@ class Search:
         others = [lane for lane in everyone if lane.is_unbudgeted]
         while lanes := admit(budgeted) + _admit_all(others):
             proposals = [(lane.number, settled(lane.proposal), lane.forecast) for lane in lanes]
-            trials = self._trials(proposals, briefs, deadline)
+            trials = self._trials(proposals, compressions, deadline)
             is_first = len(self.candidates) == first
             folds = len(study.folds)
             if (found := self._replay([each.options for each in trials[::folds]])) is None:
@@ -88,11 +94,14 @@ class Search:
         return self.candidates[first:]
 
     def try_out(
-        self, tried: Sequence[LearnerOptions], briefs: Mapping[int, Brief], deadline: float | None
+        self,
+        tried: Sequence[LearnerOptions],
+        compressions: Mapping[int, Compression],
+        deadline: float | None,
     ) -> list[Candidate]:
         """One more round, with a candidate for each of these settled options; none if time ends."""
         proposals = [(lane, Proposal(options), 0.0) for lane, options in enumerate(tried)]
-        trials = self._trials(proposals, briefs, deadline)
+        trials = self._trials(proposals, compressions, deadline)
         found = self._replay(list(tried)) or self._run_round(trials, False, deadline)
         self.candidates += found
         if len(found) < len(tried) or any(each.was_cut_short for each in found):
@@ -126,18 +135,18 @@ class Search:
         return form_committee(study, completed, committee.number)
 
     def fit_again(
-        self, candidate: Candidate, briefs: Mapping[int, Brief], deadline: float | None
+        self, candidate: Candidate, compressions: Mapping[int, Compression], deadline: float | None
     ) -> dict[int, list[tuple[TrialResult, float]]]:
         """Each member's result and weight, on those of these further folds that end in time."""
         weights = candidate.members.values()
-        found = self._fit_whole_folds(list(candidate.members), briefs, deadline)
+        found = self._fit_whole_folds(list(candidate.members), compressions, deadline)
         return {fold: list(zip(results, weights, strict=True)) for fold, results in found.items()}
 
     def _fit_more_folds(
         self, members: Sequence[Candidate], folds: Sequence[int], deadline: float | None
     ) -> list[Candidate]:
         study = self._study
-        missing = {fold: OPEN for fold in folds if fold not in study.folds}
+        missing = {fold: UNCOMPRESSED for fold in folds if fold not in study.folds}
         results = self._fit_whole_folds(members, missing, deadline)
         self.ran_out_of_time |= len(results) < len(missing)
         if not results:
@@ -154,16 +163,19 @@ class Search:
         ]
 
     def _fit_whole_folds(
-        self, members: Sequence[Candidate], briefs: Mapping[int, Brief], deadline: float | None
+        self,
+        members: Sequence[Candidate],
+        compressions: Mapping[int, Compression],
+        deadline: float | None,
     ) -> dict[int, list[TrialResult]]:
         """The members' results on each of these folds that all of them finish in time."""
         # Fold by fold, so that those which finish in time are whole.
         trials = [
-            replace(each, fold=fold, brief=brief, is_watched=False)
-            for fold, brief in briefs.items()
+            replace(each, fold=fold, compression=compression, is_watched=False)
+            for fold, compression in compressions.items()
             for each in self._trials_like(members, deadline)
         ]
-        found: dict[int, list[TrialResult]] = {fold: [] for fold in briefs}
+        found: dict[int, list[TrialResult]] = {fold: [] for fold in compressions}
         for trial, result in zip(trials, self._map_trials(trials) if trials else (), strict=True):
             if _is_whole(result):
                 found[trial.fold].append(result)
@@ -172,14 +184,14 @@ class Search:
     def _trials_like(self, members: Sequence[Candidate], deadline: float | None) -> list[Trial]:
         shared = self._progress, _on_shared_clock(deadline)
         return [
-            Trial(x.number, x.lane, 0, x.options, OPEN, None, *shared, forecast=x.seconds)
+            Trial(x.number, x.lane, 0, x.options, UNCOMPRESSED, None, *shared, forecast=x.seconds)
             for x in members
         ]
 
     def _trials(
         self,
         proposals: list[tuple[int, Proposal[Any], float]],
-        briefs: Mapping[int, Brief],
+        compressions: Mapping[int, Compression],
         deadline: float | None,
     ) -> list[Trial]:
         """A trial on each fold for each proposal, which comes with its lane and its forecast."""
@@ -188,7 +200,9 @@ class Search:
             before = proposal.after and self.candidates[proposal.after.number]
             for place, fold in enumerate(self._study.folds):
                 start = before.fits[place] if before else None
-                trial = Trial(number, lane, fold, proposal.options, briefs[fold], start, *shared)
+                trial = Trial(
+                    number, lane, fold, proposal.options, compressions[fold], start, *shared
+                )
                 trials.append(replace(trial, is_watched=not place, forecast=forecast))
         return trials
 
@@ -232,7 +246,7 @@ class Search:
                 self._context.check_cancelled()
                 trial = replace(trials[first], candidate=trials[0].candidate + len(found))
                 candidate = assess(study, trial, finished)
-                if not is_cut_short or has_learned(study.judge, candidate.losses):
+                if not is_cut_short or has_learned(study.evaluator, candidate.losses):
                     found.append(candidate)
         return found
 

@@ -1,6 +1,6 @@
 """Which rows train and which are held out.
 
-Splits deal out units, not rows: a unit is a group, or a row with its copies.
+Splits deal out groups, not rows. A group shares a value of `group_by`, or is a row with its copies.
 """
 
 from dataclasses import dataclass
@@ -38,21 +38,21 @@ def default_fraction(row_count: int) -> float:
 
 
 def stratified_holdout(
-    labels: Indices, units: Indices, fraction: float, rng: np.random.Generator
+    labels: Indices, groups: Indices, fraction: float, rng: np.random.Generator
 ) -> list[Flags]:
-    turns = _deal(labels, units, rng)
+    turns = _deal(labels, groups, rng)
     held_out = np.floor((turns + 1) * fraction + 0.5) > np.floor(turns * fraction + 0.5)
     return [held_out]
 
 
 def stratified_folds(
-    labels: Indices, units: Indices, folds: int, rng: np.random.Generator
+    labels: Indices, groups: Indices, folds: int, rng: np.random.Generator
 ) -> list[Flags]:
-    turns = _deal(labels, units, rng)
+    turns = _deal(labels, groups, rng)
     return [turns % folds == fold for fold in range(folds)]
 
 
-def latest_rows(order: Doubles, units: Indices, starts: list[float]) -> list[Split]:
+def latest_rows(order: Doubles, groups: Indices, starts: list[float]) -> list[Split]:
     """Hold out the rows from each quantile in `starts` to the next, and train on earlier ones.
 
     Rows of one moment stay together, rows without one train, and a copy of a training row is
@@ -67,13 +67,13 @@ def latest_rows(order: Doubles, units: Indices, starts: list[float]) -> list[Spl
     splits = []
     for start, end in zip(edges, [*edges[1:], np.inf], strict=True):
         earlier = order < start
-        held_out = ~earlier & (order < end) & ~np.isin(units, units[earlier])
+        held_out = ~earlier & (order < end) & ~np.isin(groups, groups[earlier])
         splits.append(Split(np.flatnonzero(earlier), np.flatnonzero(held_out)))
     return [split for split in reversed(splits) if len(split.held_out)]
 
 
 def keeping_classes(
-    choices: list[Flags], labels: Indices, units: Indices, identities: Indices
+    choices: list[Flags], labels: Indices, groups: Indices, identities: Indices
 ) -> list[Split]:
     """Splits from choices of rows to hold out, with every class left in every training side."""
     first_copies = np.unique(identities, return_index=True)[1]
@@ -82,7 +82,7 @@ def keeping_classes(
     splits = []
     for chosen in choices:
         stays = is_rare | (np.bincount(labels[~chosen], minlength=class_count) == 0)
-        held_out = chosen & ~np.isin(units, units[stays[labels]])
+        held_out = chosen & ~np.isin(groups, groups[stays[labels]])
         # Copies can lie in different groups; those of a training row are not scored.
         scored = held_out & ~np.isin(identities, identities[~held_out])
         splits.append(Split(np.flatnonzero(~held_out), np.flatnonzero(scored)))
@@ -98,13 +98,13 @@ def thinned(split: Split, labels: Indices, most_rows: int, rng: np.random.Genera
     return Split(np.union1d(shuffled[:most_rows], first_of_class), split.held_out)
 
 
-def _deal(labels: Indices, units: Indices, rng: np.random.Generator) -> Indices:
-    """Each row's turn when units are shuffled, sorted by their rarest class, and dealt."""
+def _deal(labels: Indices, groups: Indices, rng: np.random.Generator) -> Indices:
+    """Each row's turn when groups are shuffled, sorted by their rarest class, and dealt."""
     rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
-    unit_count = int(units.max()) + 1
-    strata = np.full(unit_count, len(rarity))
-    np.minimum.at(strata, units, rarity[labels])
-    # Within a class, units of like size follow each other, which evens out the sides.
-    sizes = np.log2(np.maximum(np.bincount(units), 1)).astype(np.intp)
-    turns = np.argsort(np.lexsort((rng.permutation(unit_count), sizes, strata)))
-    return turns[units]
+    group_count = int(groups.max()) + 1
+    strata = np.full(group_count, len(rarity))
+    np.minimum.at(strata, groups, rarity[labels])
+    # Within a class, groups of like size follow each other, which evens out the sides.
+    sizes = np.log2(np.maximum(np.bincount(groups), 1)).astype(np.intp)
+    turns = np.argsort(np.lexsort((rng.permutation(group_count), sizes, strata)))
+    return turns[groups]

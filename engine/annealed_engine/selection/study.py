@@ -31,7 +31,7 @@ _VOCABULARY_SHARE, _BYTES_PER_LEVEL = 0.6, 5
 
 
 @dataclass(frozen=True, eq=False)
-class Brief:
+class Compression:
     """What one stage of a search asks of a fit, beside its options."""
 
     max_bytes: int | None = None
@@ -41,8 +41,8 @@ class Brief:
         return self.teacher is not None and LEARNERS[options.kind].can_be_taught(options)
 
 
-OPEN = Brief()
-SMALLEST = Brief(max_bytes=1)
+UNCOMPRESSED = Compression()
+SMALLEST = Compression(max_bytes=1)
 """Under it every learner makes the smallest model that it can, whatever the job's own limit."""
 
 
@@ -58,13 +58,16 @@ class Study(Folds):
         return {}
 
     def problem(
-        self, options: LearnerOptions, fold: int | None = None, brief: Brief = OPEN
+        self,
+        options: LearnerOptions,
+        fold: int | None = None,
+        compression: Compression = UNCOMPRESSED,
     ) -> Problem:
         """The training side of a fold or, without one, every row."""
-        style = self._style(options, brief.max_bytes)
-        is_shared = fold is not None and brief.max_bytes is None and self.adds_up(options)
-        is_taught = brief.teaches(options)
-        key = fold, style, brief.max_bytes, is_shared, is_taught
+        style = self._style(options, compression.max_bytes)
+        is_shared = fold is not None and compression.max_bytes is None and self.adds_up(options)
+        is_taught = compression.teaches(options)
+        key = fold, style, compression.max_bytes, is_shared, is_taught
         if key not in self._problems:
             if sum(map(_value_count, self._problems.values())) > _CACHED_VALUES:
                 self._problems.clear()
@@ -72,11 +75,11 @@ class Study(Folds):
             encoding = (
                 self.layout(options).for_fold(rows) if is_shared else fit_encoding(rows, style)
             )
-            problem = self._problem(rows, encoding, brief.max_bytes)
-            if is_taught and brief.teacher is not None:
+            problem = self._problem(rows, encoding, compression.max_bytes)
+            if is_taught and compression.teacher is not None:
                 is_final = fold is None or self.second is not None
                 weights = self.criterion.class_weights
-                problem = taught(problem, brief.teacher, weights, is_final=is_final)
+                problem = taught(problem, compression.teacher, weights, is_final=is_final)
             elif fold is not None:
                 held_out = self.held_out(fold)
                 weights = self.criterion.fit_weights(held_out)
@@ -94,10 +97,10 @@ class Study(Folds):
 
     def adds_up(self, options: LearnerOptions) -> bool:
         """Whether the fits of the final folds, added up, take the place of a fit on every row."""
-        return bool(self.plan.final) and self.portfolio.is_core(options)
+        return bool(self.plan.final) and self.portfolio.is_bagged(options)
 
     def layout(self, options: LearnerOptions) -> Encoding:
-        """The encoding of every row. Core fits take its columns, so that they can be added up."""
+        """The encoding of every row. Bagged fits take its columns, so they can be added up."""
         style = self._style(options, None)
         if style not in self._layouts:
             self._layouts[style] = fit_encoding(self._rows(*self._training_side(None)), style)
@@ -106,7 +109,7 @@ class Study(Folds):
     def embeds(self, options: LearnerOptions) -> bool:
         """Whether a lane reads some text through a sentence encoder."""
         style = LEARNERS[options.kind].style(options)
-        return self.encoders.embeds(style) and not self.portfolio.is_core(options)
+        return self.encoders.embeds(style) and not self.portfolio.is_bagged(options)
 
     def embed(self, context: Context) -> None:
         """Embed the texts. A worker that is lent a trial does so unasked, from what was stored."""
@@ -127,7 +130,7 @@ class Study(Folds):
     def _style(self, options: LearnerOptions, max_bytes: int | None) -> EncodingStyle:
         learner = LEARNERS[options.kind]
         style = replace(learner.style(options), monotone=tuple(self.monotone))
-        if self.portfolio.is_core(options):
+        if self.portfolio.is_bagged(options):
             encoders = tuple(each for each in style.encoders if each.columns != "text")
             style = replace(style, encoders=encoders)
         if self.embeds(options):
@@ -160,7 +163,7 @@ class Study(Folds):
             weights,
             self.settings.seed,
             self.time_limit.check,
-            self.plan.units[chosen] if len(self.plan.units) else None,
+            self.plan.groups[chosen] if len(self.plan.groups) else None,
             self.allocate,
         )
 
@@ -182,7 +185,7 @@ class Study(Folds):
             judged_by_probabilities=self.criterion.name in OF_PROBABILITIES,
             seed=rows.seed,
             check_time=rows.check_time,
-            units=rows.units,
+            split_groups=rows.split_groups,
             monotone=self.monotone,
         )
 

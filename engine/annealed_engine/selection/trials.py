@@ -7,7 +7,7 @@ from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.numerics.arrays import Floats
-from annealed_engine.selection.study import Brief, Study
+from annealed_engine.selection.study import Compression, Study
 from annealed_engine.settings import LearnerOptions
 from annealed_engine.structures.pooling import Pooling
 
@@ -20,7 +20,7 @@ class Trial:
     lane: int
     fold: int
     options: LearnerOptions
-    brief: Brief
+    compression: Compression
     start: Fit | None
     progress: float
     deadline: float | None
@@ -53,10 +53,10 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
             context.report(step | {"candidate": trial.candidate, "progress": trial.progress})
 
     # Fits that will be added up gain by differing.
-    seed = study.settings.seed + trial.fold * study.portfolio.is_core(trial.options)
+    seed = study.settings.seed + trial.fold * study.portfolio.is_bagged(trial.options)
     inner = Context(seed, context.threads, deadline, context.check_cancelled, report)
     try:
-        problem = study.problem(trial.options, trial.fold, trial.brief)
+        problem = study.problem(trial.options, trial.fold, trial.compression)
         fit = LEARNERS[trial.options.kind].fit(problem, trial.options, inner, trial.start)
     except OutOfTime:
         return None

@@ -23,7 +23,7 @@ SEARCH_ROWS = 100_000
 ROWS_ALL_HELD_OUT = 20_000
 """Up to so many, one holdout is too few to set a threshold by, and more fits are cheap."""
 _LARGE_FRACTION = 0.1
-"""Past `SEARCH_ROWS` this holds out 10,000 rows or more, and a committee's core loses few."""
+"""Past `SEARCH_ROWS` this holds out 10,000 rows or more, and bagged members lose few."""
 _FEWEST_FINAL_FOLDS = 3
 """With two, each of the fits that are added up would have seen only half of the rows."""
 _SEARCH_HELD_OUT, _SEARCH_MINORITY = 1_500, 150
@@ -38,10 +38,10 @@ _TOO_SMALL = Notice(
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class SplitPlan:
     splits: list[Split]
-    units: Indices
-    """Per row; the rows of one unit are never on both sides."""
+    groups: Indices
+    """Per row; the rows of one group are never on both sides."""
     description: dict[str, object]
     notices: list[Notice]
     searched: int = 0
@@ -52,12 +52,12 @@ class Plan:
     @property
     def holds_out_every_row(self) -> bool:
         """Whether the winner is fitted on the folds that its search did without."""
-        return self.searched > 0 and len(self.units) <= ROWS_ALL_HELD_OUT
+        return self.searched > 0 and len(self.groups) <= ROWS_ALL_HELD_OUT
 
 
 def plan_splits(
     labelled: LabelledRows, identities: Indices, validation: Validation, seed: int
-) -> Plan:
+) -> SplitPlan:
     labels, rng = labelled.labels, np.random.default_rng(seed)
     method, folds = validation.implied_method, validation.folds or splits.DEFAULT_FOLDS
     searched = 0
@@ -67,33 +67,33 @@ def plan_splits(
             suited, searched = folds, 1
         method, folds = ("folds", suited) if suited else ("holdout", folds)
     fraction = validation.fraction or splits.default_fraction(len(labels))
-    units = identities
+    groups = identities
     if validation.group_by is not None:
-        units = labelled.groups(validation.group_by)
+        groups = labelled.groups(validation.group_by)
     if validation.order_by is not None:
         starts = np.arange(1, folds + 1) / (folds + 1) if method == "folds" else [1 - fraction]
-        made = splits.latest_rows(labelled.order(validation.order_by), units, list(starts))
+        made = splits.latest_rows(labelled.order(validation.order_by), groups, list(starts))
         made = [split for split in made if len(np.unique(labels[split.training])) > 1]
     else:
         if method == "folds":
-            choices = splits.stratified_folds(labels, units, folds, rng)
+            choices = splits.stratified_folds(labels, groups, folds, rng)
             if searched:
                 # The middle fold is the holdout that a larger table is searched on.
                 choices.insert(0, choices.pop(folds // 2))
         else:
-            choices = splits.stratified_holdout(labels, units, fraction, rng)
-        made = splits.keeping_classes(choices, labels, units, identities)
+            choices = splits.stratified_holdout(labels, groups, fraction, rng)
+        made = splits.keeping_classes(choices, labels, groups, identities)
     if not made or identities.max() + 1 < FEWEST_ROWS:
-        return Plan([], units, {"method": "none"}, [_TOO_SMALL])
+        return SplitPlan([], groups, {"method": "none"}, [_TOO_SMALL])
     description: dict[str, object] = {"method": method}
     description |= {"folds": len(made)} if method == "folds" else {"fraction": fraction}
     description |= validation.model_dump(include={"group_by", "order_by"}, exclude_none=True)
-    return Plan(made, units, description, _unscored_classes(labelled, made), searched)
+    return SplitPlan(made, groups, description, _unscored_classes(labelled, made), searched)
 
 
 def plan_search(
     labelled: LabelledRows, identities: Indices, validation: Validation, seed: int, pools: bool
-) -> Plan:
+) -> SplitPlan:
     """The splits of a search over kinds, which `pools` fits on several of them or does not."""
     labels, rng = labelled.labels, np.random.default_rng(seed)
     is_open = validation.implied_method == "auto" and validation.order_by is None

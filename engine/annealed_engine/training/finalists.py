@@ -10,13 +10,13 @@ from annealed_engine.errors import Notice
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.metrics.headline import GUESSING
 from annealed_engine.numerics.precision import Bits
-from annealed_engine.selection.assembly import Weighted, assemble
-from annealed_engine.selection.baseline import anchor_to_shares, has_learned, judge_shares
+from annealed_engine.selection.assembly import WeightedFit, assemble
+from annealed_engine.selection.baseline import anchor_to_shares, baseline_losses, has_learned
 from annealed_engine.selection.candidates import Candidate, conclude, predict_unchosen
-from annealed_engine.selection.comparison import PARTS, Judge
-from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.comparison import PARTS, Evaluator
+from annealed_engine.selection.criterion import Postprocessing
 from annealed_engine.selection.rounding import round_fit
-from annealed_engine.selection.study import OPEN, Brief, Study
+from annealed_engine.selection.study import UNCOMPRESSED, Compression, Study
 from annealed_engine.settings import ModelOptions
 from annealed_engine.training import report
 
@@ -34,27 +34,27 @@ class Teacher:
     candidate: Candidate
     folds: Sequence[int]
 
-    def briefs(self, study: Study) -> dict[int, Brief]:
+    def compressions(self, study: Study) -> dict[int, Compression]:
         """A fold's student learns from that fold's teacher, who never saw its held-out rows."""
         return {
-            fold: Brief(study.max_bytes, self.candidate.assemble(study, place))
+            fold: Compression(study.max_bytes, self.candidate.assemble(study, place))
             for place, fold in enumerate(self.folds)
         }
 
 
 @dataclass(frozen=True, eq=False)
 class Finalist:
-    """Weighted fits, with the tuning and the predictions that validation gave them, if any."""
+    """A model that may be delivered: weighted fits, with whatever validation found of them."""
 
-    parts: Sequence[Weighted]
+    parts: Sequence[WeightedFit]
     options: ModelOptions
-    tuning: Tuning | None = None
+    postprocessing: Postprocessing | None = None
     candidate: Candidate | None = None
     validation: report.Split | None = None
     notices: tuple[Notice, ...] = ()
     has_every_row: bool = True
     """Whether no row was held out of the model as a whole."""
-    brief: Brief = OPEN
+    compression: Compression = UNCOMPRESSED
     """What its last fit was asked."""
     weight_bits: Bits | None = None
     teacher: Teacher | None = None
@@ -63,19 +63,21 @@ class Finalist:
         return replace(self, parts=[(round_fit(fit, bits), weight) for fit, weight in self.parts])
 
     def assemble(self, study: Study) -> Classifier:
-        shares = self.candidate.shares if self.candidate and self.options.is_pool else ()
-        classifier = assemble(study, self.parts, self.options, self.tuning)
+        shares = self.candidate.shares if self.candidate and self.options.is_committee else ()
+        classifier = assemble(study, self.parts, self.options, self.postprocessing)
         return replace(classifier, shares=shares, weight_bits=self.weight_bits)
 
 
 def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> Finalist:
-    """The winner's first fit, tuned to be no worse than the class shares, with its predictions."""
-    tuning, counts = winner.tuning, True
+    """The winner's first fit, made no worse than the class shares, with its predictions."""
+    postprocessing, counts = winner.postprocessing, True
     predictions = predict_unchosen(study, field)
-    worst = max(study.judge(*predictions).log_loss, winner.losses.log_loss)
-    if worst > judge_shares(study.judge).log_loss:
-        tuning, counts = anchor_to_shares(study, winner, len(field))
-        predictions = conclude(study, winner.options.kind, tuning, winner.held_out_scores(study))
+    worst = max(study.evaluator(*predictions).log_loss, winner.losses.log_loss)
+    if worst > baseline_losses(study.evaluator).log_loss:
+        postprocessing, counts = anchor_to_shares(study, winner, len(field))
+        predictions = conclude(
+            study, winner.options.kind, postprocessing, winner.held_out_scores(study)
+        )
     validation = report.on_held_out(study, study.folds, *predictions)
     notices = () if counts else (_NOTHING_LEARNED,)
     parts, options = winner.on_fold(0), winner.with_length()
@@ -83,11 +85,13 @@ def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> 
     is_open = winner.bits is None and all(column.type != "text" for column in study.schema.columns)
     bits = winner.harmless_bits(study) if is_open else None
     is_whole = study.second is not None
-    return Finalist(parts, options, tuning, winner, validation, notices, is_whole, weight_bits=bits)
+    return Finalist(
+        parts, options, postprocessing, winner, validation, notices, is_whole, weight_bits=bits
+    )
 
 
-def add_up_folds(study: Study, member: Candidate, weight: float) -> Weighted:
-    """A core member's fits on every fold as one, over the encoding of every row."""
+def add_up_folds(study: Study, member: Candidate, weight: float) -> WeightedFit:
+    """A bagged member's fits on every fold as one, over the encoding of every row."""
     total = LEARNERS[member.options.kind].add_up([fit.structure for fit in member.fits])
     fit = replace(member.fits[0], encoding=study.layout(member.options), structure=total)
     return fit, weight / len(member.fits)
@@ -97,5 +101,5 @@ def fits_own_rows(study: Study, model: Finalist) -> bool:
     """Whether a model beats the class shares on its training rows, weighed as in the fit."""
     rows, criterion = study.examples, study.criterion
     weights, parts = criterion.fit_weights(rows), np.arange(len(rows)) % PARTS
-    judge = Judge("log_loss", rows.labels, weights, parts, criterion.weighted_costs)
-    return has_learned(judge, judge(*model.assemble(study).predict(rows.values)[:2]))
+    evaluator = Evaluator("log_loss", rows.labels, weights, parts, criterion.weighted_costs)
+    return has_learned(evaluator, evaluator(*model.assemble(study).predict(rows.values)[:2]))

@@ -19,7 +19,7 @@ from annealed_engine.learners.base import Context
 from annealed_engine.selection.assembly import with_importance
 from annealed_engine.selection.candidates import size_frontier
 from annealed_engine.selection.checkpoint import Checkpoint
-from annealed_engine.selection.encoders import Offer
+from annealed_engine.selection.encoders import AvailableEncoders
 from annealed_engine.selection.search import MapTrials
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.time_limit import FITTING_ENDS
@@ -35,9 +35,9 @@ from annealed_engine.training.embedding import (
 )
 from annealed_engine.training.familiarity import check_familiarity_can_be_found, find_familiarity
 from annealed_engine.training.finalists import Finalist
-from annealed_engine.training.fitter import Fitter, SaveCheckpoint
 from annealed_engine.training.refitting import validate_on_spare_folds
 from annealed_engine.training.strategy import finalists, smallest
+from annealed_engine.training.trainer import SaveCheckpoint, Trainer
 
 _NOT_REFITTED = Notice(
     "not_refitted",
@@ -75,10 +75,12 @@ def check(
     *,
     validation_source: TableSource | None = None,
     like: Classifier | None = None,
-    offer: Offer | None = None,
+    encoders: AvailableEncoders | None = None,
 ) -> Study:
     """Raise whatever can be seen to be wrong without reading the features."""
-    study = Study(source, settings, validation_source=validation_source, like=like, offer=offer)
+    study = Study(
+        source, settings, validation_source=validation_source, like=like, encoders=encoders
+    )
     _check(study)
     return study
 
@@ -99,16 +101,16 @@ def train(
     """
     _check(study)
     if study.settings.decision and study.settings.decision.goal:
-        check_goal_can_be_sought(study.judge.labels if study.folds else None)
+        check_goal_can_be_sought(study.evaluator.labels if study.folds else None)
     if study.settings.decision and study.settings.decision.min_familiarity:
         check_familiarity_can_be_found(study)
     resumed = Checkpoint.load(checkpoint)
     context = context or Context()
-    fitter = Fitter(study, context, resumed, map_trials, save_checkpoint, count_threads)
-    unembedded = embed_texts(study, replace(context, threads=fitter.until(1).threads))
-    model, classifier, missed = _first_within(fitter)
+    trainer = Trainer(study, context, resumed, map_trials, save_checkpoint, count_threads)
+    unembedded = embed_texts(study, replace(context, threads=trainer.until(1).threads))
+    model, classifier, missed = _first_within(trainer)
     classifier = with_typical_examples(study, classifier)
-    lead, winner, candidates = model.parts[0][0], model.candidate, fitter.search.candidates
+    lead, winner, candidates = model.parts[0][0], model.candidate, trainer.search.candidates
     study.release()
 
     splits = {"train": report.Split(report.predict_on(classifier, study.examples))}
@@ -116,9 +118,9 @@ def train(
         splits["validation"] = model.validation
     splits = report.with_segments(study, classifier, splits)
     if winner is not None and not winner.was_cut_short:
-        context = fitter.until(FITTING_ENDS)
+        context = trainer.until(FITTING_ENDS)
         splits |= report.predict_stricter_splits(
-            study, winner, model.options, model.tuning, context
+            study, winner, model.options, model.postprocessing, context
         )
     familiarity, splits = find_familiarity(study, classifier, splits)
     metrics: dict[str, report.Metrics | None] = {"train": None, "validation": None}
@@ -137,7 +139,7 @@ def train(
     ]
     if not model.has_every_row:
         notices.append(_NOT_REFITTED)
-    if out_of_time := fitter.search.ran_out_of_time or fitter.ran_out_of_time:
+    if out_of_time := trainer.search.ran_out_of_time or trainer.ran_out_of_time:
         notices.append(_OUT_OF_TIME)
     trace = {
         "steps": list(lead.trace),
@@ -174,20 +176,20 @@ def _check(study: Study) -> None:
     check_splits(study.labelled, study.settings.validation, study.settings.seed)
 
 
-def _first_within(fitter: Fitter) -> tuple[Finalist, Classifier, list[Notice]]:
+def _first_within(trainer: Trainer) -> tuple[Finalist, Classifier, list[Notice]]:
     """The best model that keeps to `max_bytes` and `export`, with its decision and any warning."""
-    study = fitter.study
+    study = trainer.study
     sizing, limit = study.sizing, study.max_bytes
     limits: list[int] = []
     refusals: list[CannotExport] = []
-    stages = partial(finalists, fitter), partial(smallest, fitter, study.folds)
+    stages = partial(finalists, trainer), partial(smallest, trainer, study.folds)
     for is_last_resort, models in enumerate(stages):
         for model in models():
             classifier = with_importance(study, model.assemble(study))
             try:
                 if not (is_last_resort or sizing.admits(classifier)):
                     continue
-                validated = validate_on_spare_folds(fitter, model)
+                validated = validate_on_spare_folds(trainer, model)
                 held_out = validated.validation.predictions if validated.validation else None
                 classifier, missed = with_decision(
                     classifier,

@@ -6,62 +6,64 @@ from dataclasses import replace
 import numpy as np
 
 from annealed_engine.errors import OutOfTime
-from annealed_engine.selection.assembly import Weighted, assemble
+from annealed_engine.selection.assembly import WeightedFit, assemble
 from annealed_engine.selection.candidates import Candidate, conclude
 from annealed_engine.selection.comparison import choose
 from annealed_engine.selection.race import budget_of
 from annealed_engine.selection.rounding import round_fit, rounded_scores
 from annealed_engine.selection.search import SEARCH_SHARE
-from annealed_engine.selection.study import OPEN, Brief
+from annealed_engine.selection.study import UNCOMPRESSED, Compression
 from annealed_engine.selection.time_limit import FITTING_ENDS, FOLDS_END
 from annealed_engine.training import report
 from annealed_engine.training.finalists import Finalist, Teacher, add_up_folds, validate_winner
-from annealed_engine.training.fitter import Fitter
+from annealed_engine.training.trainer import Trainer
 
 
 def deliver(
-    fitter: Fitter,
+    trainer: Trainer,
     field: Sequence[Candidate],
-    brief: Brief,
+    compression: Compression,
     folds_end: float = FOLDS_END,
     rivals: Sequence[Candidate] = (),
 ) -> Iterator[Finalist]:
     """Each candidate, best first: as fitted on every row, and then as it was validated."""
-    study, remaining = fitter.study, list(field)
+    study, remaining = trainer.study, list(field)
     while remaining:
         winner = choose(remaining, by_size=study.portfolio.prefers_small)
         judged = list(rivals or remaining)
         remaining.remove(winner)
-        if winner.options.is_pool:
+        if winner.options.is_committee:
             if any(map(study.adds_up, winner.options.models())):
-                folds = _affordable_folds(fitter, winner)
-                winner = fitter.search.complete(winner, folds, fitter.deadline(folds_end))
+                folds = _affordable_folds(trainer, winner)
+                winner = trainer.search.complete(winner, folds, trainer.deadline(folds_end))
             judged = [winner]
-        validated = replace(validate_winner(study, winner, judged), brief=brief)
+        validated = replace(validate_winner(study, winner, judged), compression=compression)
         if study.second is None:
-            yield _on_every_row(fitter, validated, winner)
+            yield _on_every_row(trainer, validated, winner)
         yield validated
 
 
-def validate_on_spare_folds(fitter: Fitter, model: Finalist) -> Finalist:
+def validate_on_spare_folds(trainer: Trainer, model: Finalist) -> Finalist:
     """The latest finalist, with predictions for the rows that its search never held out.
 
     The fits are made for that alone, so the model stays as it is.
     """
-    study, winner, tuning = fitter.study, model.candidate, model.tuning
-    if not (winner and tuning and model.validation) or winner.was_cut_short:
+    study, winner, postprocessing = trainer.study, model.candidate, model.postprocessing
+    if not (winner and postprocessing and model.validation) or winner.was_cut_short:
         return model
-    deadline = fitter.deadline(FOLDS_END)
-    briefs = dict.fromkeys(study.spare_folds, Brief(model.brief.max_bytes))
+    deadline = trainer.deadline(FOLDS_END)
+    compressions = dict.fromkeys(study.spare_folds, Compression(model.compression.max_bytes))
     if winner.is_taught and model.teacher:
-        briefs = _taught_on_spare_folds(fitter, model.teacher, deadline)
-    if not (fitted := fitter.search.fit_again(winner, briefs, deadline)):
+        compressions = _taught_on_spare_folds(trainer, model.teacher, deadline)
+    if not (fitted := trainer.search.fit_again(winner, compressions, deadline)):
         return model
     scores = [
         sum(w * rounded_scores(study, each, fold, winner.bits) for each, w in members)
         for fold, members in fitted.items()
     ]
-    decisions, probabilities = conclude(study, winner.options.kind, tuning, np.concatenate(scores))
+    decisions, probabilities = conclude(
+        study, winner.options.kind, postprocessing, np.concatenate(scores)
+    )
     known = model.validation.predictions
     validation = report.on_held_out(
         study,
@@ -73,48 +75,48 @@ def validate_on_spare_folds(fitter: Fitter, model: Finalist) -> Finalist:
 
 
 def _taught_on_spare_folds(
-    fitter: Fitter, teacher: Teacher, deadline: float | None
-) -> dict[int, Brief]:
-    """A student's briefs. The teacher is first fitted on the folds that it lacks."""
-    study, candidate = fitter.study, teacher.candidate
-    briefs = teacher.briefs(study)
-    lacking = {fold: OPEN for fold in study.spare_folds if fold not in briefs}
-    for fold, members in fitter.search.fit_again(candidate, lacking, deadline).items():
+    trainer: Trainer, teacher: Teacher, deadline: float | None
+) -> dict[int, Compression]:
+    """A student's teacher for each spare fold, fitted there first if need be."""
+    study, candidate = trainer.study, teacher.candidate
+    compressions = teacher.compressions(study)
+    lacking = {fold: UNCOMPRESSED for fold in study.spare_folds if fold not in compressions}
+    for fold, members in trainer.search.fit_again(candidate, lacking, deadline).items():
         parts = [(each.fit, weight) for each, weight in members]
-        classifier = assemble(study, parts, candidate.options, candidate.tuning)
-        briefs[fold] = Brief(study.max_bytes, classifier)
-    return {fold: briefs[fold] for fold in study.spare_folds if fold in briefs}
+        classifier = assemble(study, parts, candidate.options, candidate.postprocessing)
+        compressions[fold] = Compression(study.max_bytes, classifier)
+    return {fold: compressions[fold] for fold in study.spare_folds if fold in compressions}
 
 
-def _on_every_row(fitter: Fitter, validated: Finalist, winner: Candidate) -> Finalist:
+def _on_every_row(trainer: Trainer, validated: Finalist, winner: Candidate) -> Finalist:
     """Each member with its folds added up, or fitted again, or else as it was validated."""
-    study, brief = fitter.study, validated.brief
-    parts: list[Weighted] = []
+    study, compression = trainer.study, validated.compression
+    parts: list[WeightedFit] = []
     has_every_row = True
     for member, (fit, weight) in zip(winner.members, validated.parts, strict=True):
-        if winner.options.is_pool and study.adds_up(member.options):
+        if winner.options.is_committee and study.adds_up(member.options):
             parts.append(add_up_folds(study, member, weight))
             has_every_row &= len(study.folds) > 1 or list(study.folds) == list(study.plan.final)
             continue
         refit = None
         # Only a whole fit shares the calibration and the metrics of another whole fit.
-        if not fitter.until(FITTING_ENDS).has_time(member.refit_seconds(study)):
-            fitter.ran_out_of_time = True
+        if not trainer.until(FITTING_ENDS).has_time(member.refit_seconds(study)):
+            trainer.ran_out_of_time = True
         elif not member.was_cut_short:
             try:
-                refit = fitter.fit_every_row(member.with_length(), fit, SEARCH_SHARE, brief)
+                refit = trainer.fit_every_row(member.with_length(), fit, SEARCH_SHARE, compression)
             except OutOfTime:
-                fitter.ran_out_of_time = True
+                trainer.ran_out_of_time = True
         is_whole = refit is not None and not refit.was_cut_short
         parts.append((round_fit(refit, member.bits) if refit and is_whole else fit, weight))
         has_every_row &= is_whole
     return replace(validated, parts=parts, has_every_row=has_every_row)
 
 
-def _affordable_folds(fitter: Fitter, committee: Candidate) -> Sequence[int]:
+def _affordable_folds(trainer: Trainer, committee: Candidate) -> Sequence[int]:
     """The final folds; fewer on a table so wide that all would take the budget twice over."""
-    study = fitter.study
+    study = trainer.study
     if study.settings.time_limit_s is not None:
         return study.plan.final
-    seconds = sum(map(fitter.forecast, committee.options.models()))
+    seconds = sum(map(trainer.forecast, committee.options.models()))
     return study.plan.final[: max(int(2 * budget_of(study) / seconds), len(study.folds))]

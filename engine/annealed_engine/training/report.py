@@ -18,7 +18,7 @@ from annealed_engine.metrics.headline import GUESSING, warn_if_guessing
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.selection.assembly import assemble
 from annealed_engine.selection.candidates import Candidate
-from annealed_engine.selection.criterion import Tuning
+from annealed_engine.selection.criterion import Postprocessing
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.validation import plan_splits, stricter_validations
@@ -91,7 +91,11 @@ def measure_split(classifier: Classifier, split: Split, before: Metrics | None =
 
 
 def predict_stricter_splits(
-    study: Study, winner: Candidate, options: ModelOptions, tuning: Tuning | None, context: Context
+    study: Study,
+    winner: Candidate,
+    options: ModelOptions,
+    postprocessing: Postprocessing | None,
+    context: Context,
 ) -> dict[str, Split]:
     """The winner's options, fitted afresh on earlier rows and on other groups."""
     found = {}
@@ -110,7 +114,7 @@ def predict_stricter_splits(
             break
         if not any(fit.was_cut_short for fit in fits):
             parts = list(zip(fits, winner.members.values(), strict=True))
-            classifier = assemble(study, parts, options, tuning)
+            classifier = assemble(study, parts, options, postprocessing)
             held_out = study.examples.take(split.held_out, study.allocate)
             found[name] = Split(predict_on(classifier, held_out), plan.description)
     return found

@@ -8,12 +8,12 @@ from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.comparison import choose
 from annealed_engine.selection.rounding import WIDTHS
-from annealed_engine.selection.study import OPEN, SMALLEST, Brief, Study
+from annealed_engine.selection.study import SMALLEST, UNCOMPRESSED, Compression, Study
 from annealed_engine.selection.time_limit import FITTING_ENDS, SEARCH_ENDS, TEACHER_ENDS
 from annealed_engine.settings import CommitteeOptions, LearnerOptions
 from annealed_engine.training.finalists import Finalist, Teacher, fits_own_rows
-from annealed_engine.training.fitter import Fitter
 from annealed_engine.training.refitting import deliver
+from annealed_engine.training.trainer import Trainer
 
 _FEWEST_ROWS_TO_POOL = 200
 """With nothing held out, fewer rows are safer with a linear model."""
@@ -21,79 +21,83 @@ _ROWS_TO_DISTIL = range(500, 100_001)
 """On fewer rows a committee knows no more than its student, and on more it takes too long."""
 
 
-def finalists(fitter: Fitter) -> Iterator[Finalist]:
+def finalists(trainer: Trainer) -> Iterator[Finalist]:
     """Models, best first. One may outgrow `max_bytes`, so the caller may ask for more."""
-    study, portfolio = fitter.study, fitter.study.portfolio
+    study, portfolio = trainer.study, trainer.study.portfolio
     if not study.folds:
-        return _unvalidated(fitter)
+        return _unvalidated(trainer)
     if portfolio.must_distil or (portfolio.may_distil and len(study.examples) in _ROWS_TO_DISTIL):
-        return _distilled(fitter)
+        return _distilled(trainer)
     if study.max_bytes is None:
-        return deliver(fitter, _open_field(fitter, SEARCH_ENDS), OPEN)
-    return _within(fitter, study.max_bytes)
+        return deliver(trainer, _open_field(trainer, SEARCH_ENDS), UNCOMPRESSED)
+    return _within(trainer, study.max_bytes)
 
 
-def smallest(fitter: Fitter, folds: Sequence[int]) -> Iterator[Finalist]:
+def smallest(trainer: Trainer, folds: Sequence[int]) -> Iterator[Finalist]:
     """The smallest model of each lane, best first. They owe nothing to the job's own limit."""
-    study = fitter.study
+    study = trainer.study
     study.use_folds(folds)
     lanes = study.portfolio.lanes(study.classes, is_small=True)
     if not folds:
-        return (_fit_once(fitter, [each], SMALLEST).rounded(WIDTHS[0]) for each in lanes)
+        return (_fit_once(trainer, [each], SMALLEST).rounded(WIDTHS[0]) for each in lanes)
     firsts = [
         next(LEARNERS[each.kind].propose(each, study.problem(each, folds[0], SMALLEST))).options
         for each in lanes
     ]
-    if not (field := fitter.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), None)):
-        raise fitter.too_short()
-    return deliver(fitter, field, SMALLEST)
+    if not (field := trainer.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), None)):
+        raise trainer.too_short()
+    return deliver(trainer, field, SMALLEST)
 
 
-def _within(fitter: Fitter, limit: int) -> Iterator[Finalist]:
+def _within(trainer: Trainer, limit: int) -> Iterator[Finalist]:
     """The best model of any size, in case it fits; and then its students."""
-    study, teacher, final = fitter.study, None, Brief(limit)
-    briefs = dict.fromkeys(study.folds, final)
-    if study.portfolio.has_core and _has_time_for_a_teacher(fitter):
-        field = _open_field(fitter, TEACHER_ENDS)
+    study, teacher, final = trainer.study, None, Compression(limit)
+    compressions = dict.fromkeys(study.folds, final)
+    if study.portfolio.has_bagged_lanes and _has_time_for_a_teacher(trainer):
+        field = _open_field(trainer, TEACHER_ENDS)
         searched, best = study.folds, choose(field, by_size=False)
-        yield (whole := next(deliver(fitter, [best], OPEN, TEACHER_ENDS, rivals=field)))
-        final = Brief(limit, whole.assemble(study))
+        yield (whole := next(deliver(trainer, [best], UNCOMPRESSED, TEACHER_ENDS, rivals=field)))
+        final = Compression(limit, whole.assemble(study))
         teacher = Teacher(whole.candidate or best, study.folds)
-        briefs = Teacher(best, searched).briefs(study)
+        compressions = Teacher(best, searched).compressions(study)
         study.use_folds(searched)
-    field = [each for each in _race(fitter, briefs, SEARCH_ENDS) if each.bytes <= limit]
-    yield from (replace(each, teacher=teacher) for each in deliver(fitter, field, final))
+    field = [each for each in _race(trainer, compressions, SEARCH_ENDS) if each.bytes <= limit]
+    yield from (replace(each, teacher=teacher) for each in deliver(trainer, field, final))
 
 
-def _distilled(fitter: Fitter) -> Iterator[Finalist]:
+def _distilled(trainer: Trainer) -> Iterator[Finalist]:
     """Search as usual; then a committee teaches a model like the best, to join the field."""
-    study, is_required = fitter.study, fitter.study.portfolio.must_distil
-    field = _open_field(fitter, TEACHER_ENDS if is_required else SEARCH_ENDS)
-    teacher, student, brief = None, None, OPEN
+    study, is_required = trainer.study, trainer.study.portfolio.must_distil
+    field = _open_field(trainer, TEACHER_ENDS if is_required else SEARCH_ENDS)
+    teacher, student, compression = None, None, UNCOMPRESSED
     try:
-        if is_required or (not fitter.search.ran_out_of_time and _has_time_for_a_teacher(fitter)):
-            teacher, student = _teach(fitter, choose(field, by_size=False).options)
+        if is_required or (not trainer.search.ran_out_of_time and _has_time_for_a_teacher(trainer)):
+            teacher, student = _teach(trainer, choose(field, by_size=False).options)
     except OutOfTime:
-        fitter.ran_out_of_time = True
+        trainer.ran_out_of_time = True
     if teacher and student:
         field = [student] if is_required else [*field, student]
         if choose(field, by_size=False) is student:
-            brief = Brief(teacher=next(deliver(fitter, [teacher.candidate], OPEN)).assemble(study))
-    return (replace(each, teacher=teacher) for each in deliver(fitter, field, brief))
+            compression = Compression(
+                teacher=next(deliver(trainer, [teacher.candidate], UNCOMPRESSED)).assemble(study)
+            )
+    return (replace(each, teacher=teacher) for each in deliver(trainer, field, compression))
 
 
-def _teach(fitter: Fitter, best: LearnerOptions) -> tuple[Teacher | None, Candidate | None]:
+def _teach(trainer: Trainer, best: LearnerOptions) -> tuple[Teacher | None, Candidate | None]:
     """A committee and its student, both fitted on every fold, unless time ends first."""
-    study, search, deadline = fitter.study, fitter.search, fitter.deadline(SEARCH_ENDS)
+    study, search, deadline = trainer.study, trainer.search, trainer.deadline(SEARCH_ENDS)
     asked = [
         LEARNERS[each.kind].settle(each, study.problem(each, study.folds[0]))
         for each in study.portfolio.default_members(study.classes)
     ]
-    if not (members := search.try_out(asked, dict.fromkeys(study.folds, OPEN), deadline)):
+    if not (members := search.try_out(asked, dict.fromkeys(study.folds, UNCOMPRESSED), deadline)):
         return None, None
     teacher = Teacher(search.pool(members), study.folds)
     student = _as_student(study, best, study.folds[0])
-    return teacher, next(iter(search.try_out([student], teacher.briefs(study), deadline)), None)
+    return teacher, next(
+        iter(search.try_out([student], teacher.compressions(study), deadline)), None
+    )
 
 
 def _as_student(study: Study, best: LearnerOptions, fold: int | None) -> LearnerOptions:
@@ -102,66 +106,79 @@ def _as_student(study: Study, best: LearnerOptions, fold: int | None) -> Learner
     return student
 
 
-def _has_time_for_a_teacher(fitter: Fitter) -> bool:
-    study, limit = fitter.study, fitter.study.settings.time_limit_s
-    core = filter(study.portfolio.is_core, study.portfolio.default_members(study.classes))
+def _has_time_for_a_teacher(trainer: Trainer) -> bool:
+    study, limit = trainer.study, trainer.study.settings.time_limit_s
+    bagged = filter(study.portfolio.is_bagged, study.portfolio.default_members(study.classes))
     return (
-        limit is None or len(study.folds) * sum(map(fitter.forecast, core)) < TEACHER_ENDS * limit
+        limit is None
+        or len(study.folds) * sum(map(trainer.forecast, bagged)) < TEACHER_ENDS * limit
     )
 
 
-def _race(fitter: Fitter, briefs: dict[int, Brief], ends: float) -> list[Candidate]:
+def _race(trainer: Trainer, compressions: dict[int, Compression], ends: float) -> list[Candidate]:
     # A first fold may take the time of a refit too, but a teacher's must leave its students some.
     first_fold_ends = ends + FITTING_ENDS - SEARCH_ENDS
-    deadlines = map(fitter.deadline, (ends, first_fold_ends, FITTING_ENDS))
-    if not (field := fitter.search.race(briefs, *deadlines)):
-        raise fitter.too_short()
+    deadlines = map(trainer.deadline, (ends, first_fold_ends, FITTING_ENDS))
+    if not (field := trainer.search.race(compressions, *deadlines)):
+        raise trainer.too_short()
     return field
 
 
-def _open_field(fitter: Fitter, ends: float) -> list[Candidate]:
+def _open_field(trainer: Trainer, ends: float) -> list[Candidate]:
     """The candidates of a search with no limit on size, and any committee of them."""
-    study = fitter.study
-    field = _race(fitter, dict.fromkeys(study.folds, OPEN), ends)
-    if not study.portfolio.may_pool:
+    study = trainer.study
+    field = _race(trainer, dict.fromkeys(study.folds, UNCOMPRESSED), ends)
+    if not study.portfolio.allows_committee:
         return field
-    committee = fitter.search.pool(field)
-    if study.portfolio.must_pool:
+    committee = trainer.search.pool(field)
+    if study.portfolio.requires_committee:
         return [committee]
     if len(committee.members) > 1 or any(map(study.adds_up, committee.options.models())):
         return [*field, committee]
-    fitter.search.candidates.pop()
+    trainer.search.candidates.pop()
     return field
 
 
-def _unvalidated(fitter: Fitter) -> Iterator[Finalist]:
+def _unvalidated(trainer: Trainer) -> Iterator[Finalist]:
     """With no rows held out: a committee of fixed members if one is due, and then each lane."""
-    study, portfolio, limit = fitter.study, fitter.study.portfolio, fitter.study.max_bytes
-    brief, lanes = Brief(limit), portfolio.lanes(study.classes, is_small=limit is not None)
+    study, portfolio, limit = trainer.study, trainer.study.portfolio, trainer.study.max_bytes
+    compression, lanes = (
+        Compression(limit),
+        portfolio.lanes(study.classes, is_small=limit is not None),
+    )
     has_enough = len(study.examples) >= _FEWEST_ROWS_TO_POOL
-    if portfolio.must_pool or (portfolio.has_core and has_enough and not limit):
+    if portfolio.requires_committee or (portfolio.has_bagged_lanes and has_enough and not limit):
         asked = study.settings.algorithm.models() or portfolio.default_members(study.classes)
-        yield _fit_once(fitter, asked, brief, is_pool=True)
+        yield _fit_once(trainer, asked, compression, is_committee=True)
     if portfolio.must_distil:
-        teacher = _fit_once(fitter, portfolio.default_members(study.classes), OPEN, is_pool=True)
+        teacher = _fit_once(
+            trainer, portfolio.default_members(study.classes), UNCOMPRESSED, is_committee=True
+        )
         usual = LEARNERS[lanes[0].kind].settle(lanes[0], study.problem(lanes[0]))
-        lanes, brief = [_as_student(study, usual, None)], Brief(teacher=teacher.assemble(study))
+        lanes, compression = (
+            [_as_student(study, usual, None)],
+            Compression(teacher=teacher.assemble(study)),
+        )
     for options in lanes:
-        model = _fit_once(fitter, [options], brief)
+        model = _fit_once(trainer, [options], compression)
         # With no rows to show what rounding loses, it goes only as far as the limit needs.
         yield from [model, *map(model.rounded, WIDTHS[::-1] if limit else ())]
 
 
 def _fit_once(
-    fitter: Fitter, asked: Sequence[LearnerOptions], brief: Brief, *, is_pool: bool = False
+    trainer: Trainer,
+    asked: Sequence[LearnerOptions],
+    compression: Compression,
+    *,
+    is_committee: bool = False,
 ) -> Finalist:
     """A model with fixed defaults, fitted on every row."""
-    study = fitter.study
-    members = [LEARNERS[x.kind].settle(x, study.problem(x, None, brief)) for x in asked]
+    study = trainer.study
+    members = [LEARNERS[x.kind].settle(x, study.problem(x, None, compression)) for x in asked]
     # With no calibration to align its members, a committee leaves costs to its decision.
-    fits = [fitter.fit_every_row(x, None, 0.0, brief, not is_pool) for x in members]
-    options = CommitteeOptions(members=tuple(members)) if is_pool else members[0]
+    fits = [trainer.fit_every_row(x, None, 0.0, compression, not is_committee) for x in members]
+    options = CommitteeOptions(members=tuple(members)) if is_committee else members[0]
     model = Finalist([(fit, 1 / len(fits)) for fit in fits], options)
     if any(fit.was_cut_short for fit in fits) and not fits_own_rows(study, model):
-        raise fitter.too_short(fold=None)
+        raise trainer.too_short(fold=None)
     return model

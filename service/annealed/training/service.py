@@ -24,7 +24,7 @@ from annealed.training.schemas import StoredTraining, TrainingRequest
 from annealed.training.seen import list_seen
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.numerics.arrays import Allocate
-from annealed_engine.selection.encoders import Offer
+from annealed_engine.selection.encoders import AvailableEncoders
 from annealed_engine.sentences.encoder import SentenceEncoder
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, check
@@ -48,9 +48,9 @@ def plan_job(request: TrainingRequest) -> NewJob:
 
     source, *second = (datasets.open_source(backend, row) for row in seen_rows)
     datasets.check_class_count(source, settings.target, backend.settings)
-    offer = Offer(_open_encoders(backend, added))
+    available = AvailableEncoders(_open_encoders(backend, added))
     study = check(
-        source, settings, validation_source=next(iter(second), None), like=like, offer=offer
+        source, settings, validation_source=next(iter(second), None), like=like, encoders=available
     )
     encoder_ids = [row.id for row in added if row.name in study.encoders.names]
     pins: list[Pin] = [(DatasetRow, dataset_id) for dataset_id in seen]
@@ -89,7 +89,9 @@ def open_study(backend: Backend, request: StoredTraining, allocate: Allocate) ->
         validation_source=next(iter(second), None),
         like=None if like_row is None else models.load_classifier(backend, like_row),
         allocate=allocate,
-        offer=Offer(_open_encoders(backend, offered), StoredEmbeddings(backend, seen)),
+        encoders=AvailableEncoders(
+            _open_encoders(backend, offered), StoredEmbeddings(backend, seen)
+        ),
     )
 
 

@@ -68,7 +68,7 @@ def choose_weights(
 ) -> Doubles:
     """A weight for each model, zero for all but the best of its lane and for those that add little.
 
-    `costs` are relative to that of a committee's core, whose own members have none.
+    `costs` are relative to that of the bagged members together, which have none.
     """
     alone = [model_scores.loss([model], np.ones(1)) for model in range(len(lanes))]
     best_first = sorted(range(len(lanes)), key=alone.__getitem__)

@@ -10,7 +10,7 @@ from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.search import MapTrials, Search
-from annealed_engine.selection.study import Brief, Study
+from annealed_engine.selection.study import Compression, Study
 from annealed_engine.selection.time_limit import FITTING_ENDS
 from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.settings import LearnerOptions
@@ -18,7 +18,7 @@ from annealed_engine.settings import LearnerOptions
 SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
 
 
-class Fitter:
+class Trainer:
     """One attempt at a study: its clock, its search over folds, and its fits on every row."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Fitter:
         options: LearnerOptions,
         start: Fit | None,
         progress: float,
-        brief: Brief,
+        compression: Compression,
         with_costs: bool = True,
     ) -> Fit:
         """A fit with no row held out, which reports its steps from this `progress` on."""
@@ -80,7 +80,7 @@ class Fitter:
         context = replace(self.until(FITTING_ENDS), report=relay, save=self._offer_checkpoint)
         if self._paused is not None and self._paused.structure.kind == options.kind:
             start, self._paused = self._paused, None
-        problem = self.study.problem(options, None, brief)
+        problem = self.study.problem(options, None, compression)
         if problem.costs is not None and not with_costs:
             problem = replace(problem, costs=None)
         fit = LEARNERS[options.kind].fit(problem, options, context, start)
