@@ -19,7 +19,7 @@ NO_KEY = Idempotency.of("jobs", None)
 
 @pytest.fixture
 def job_id(backend):
-    return service.submit(backend, service.NewJob("train", {}), NO_KEY).id
+    return service.submit(backend, "train", service.NewJob({}), NO_KEY).id
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_a_cancellation_wins_over_a_result_that_comes_after_it(backend, job_id, 
 
 def test_a_job_is_refused_if_what_it_needs_was_deleted_while_it_was_checked(backend):
     with pytest.raises(NotFound, match="model"):
-        service.submit(backend, service.NewJob("evaluate", {}, [(ModelRow, "gone")]), NO_KEY)
+        service.submit(backend, "evaluate", service.NewJob({}, [(ModelRow, "gone")]), NO_KEY)
 
 
 def test_a_flood_of_steps_is_thinned_but_keeps_its_ends_and_every_candidate():

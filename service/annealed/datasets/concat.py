@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from annealed.datasets import cases
 from annealed.datasets.readers.base import Batch, RawTable, sparse_lists
-from annealed.datasets.stored import StoredSource
+from annealed.datasets.service import open_source
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid
 from annealed.store.backend import Backend
@@ -28,7 +28,7 @@ from annealed_engine.errors import Notice
 def concatenate(
     backend: Backend, parts: Sequence[DatasetRow], absent: Absent, options: ReadingOptions
 ) -> RawTable:
-    sources = [StoredSource.of(backend, part) for part in parts]
+    sources = [open_source(backend, part) for part in parts]
     if len({source.sparse_width > 0 for source in sources}) > 1:
         raise Invalid("columns_differ", "A sparse dataset can be joined only to other sparse ones.")
     names: list[str] = []

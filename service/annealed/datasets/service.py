@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
@@ -39,9 +40,21 @@ def find(session: Session, dataset_id: str) -> DatasetRow:
     return row
 
 
-def open_source(backend: Backend, row: DatasetRow) -> TableSource:
+def open_source(backend: Backend, row: DatasetRow) -> StoredSource:
     """The dataset for the engine. Its file is opened only while batches are read."""
-    return StoredSource.of(backend, row)
+    return StoredSource(
+        partial(backend.storage.open, row.file_key),
+        {column["name"]: column["field"] for column in row.columns},
+        row.row_count,
+        row.profiles(),
+        row.sparse_width,
+        row.sparse_start,
+    )
+
+
+def open_by_id(backend: Backend, dataset_id: str) -> StoredSource:
+    with backend.database.read() as session:
+        return open_source(backend, find(session, dataset_id))
 
 
 def check_class_count(source: TableSource, target: str, settings: Settings) -> None:

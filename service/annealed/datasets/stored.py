@@ -26,9 +26,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from annealed.datasets.tables import DatasetRow
 from annealed.datasets.tidying import Strip
-from annealed.store.backend import Backend
 from annealed_engine.columns.plain import PlainNumbers
 from annealed_engine.columns.table import STRIP, Profile, Table
 from annealed_engine.columns.values import Values
@@ -118,17 +116,6 @@ class StoredSource:
     columns: Sequence[Profile] = ()
     sparse_width: int = 0
     sparse_start: int = 1
-
-    @classmethod
-    def of(cls, backend: Backend, row: DatasetRow) -> "StoredSource":
-        return cls(
-            partial(backend.storage.open, row.file_key),
-            {column["name"]: column["field"] for column in row.columns},
-            row.row_count,
-            row.profiles(),
-            row.sparse_width,
-            row.sparse_start,
-        )
 
     def batches(self, names: Sequence[str], **selection: Any) -> Iterator[Table]:
         with self.open_file() as file:

@@ -27,7 +27,6 @@ from annealed.datasets.schemas import (
     LogSource,
     UploadFields,
 )
-from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow
 from annealed.datasets.uploads import Upload
 from annealed.errors import Invalid
@@ -155,9 +154,7 @@ def _create(
 
 def list_rows(dataset_id: str, paging: Paging) -> bytes:
     """A page of rows, as JSON."""
-    backend = current_backend()
-    with backend.database.read() as session:
-        source = StoredSource.of(backend, service.find(session, dataset_id))
+    source = service.open_by_id(current_backend(), dataset_id)
     rows = read_rows(source, range(paging.offset, paging.offset + paging.limit))
     page: Page[dict[str, Any]] = paging.page_at_offset(rows, source.row_count)
     return orjson.dumps({"items": page.items, "next": page.next})

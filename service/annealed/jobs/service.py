@@ -29,7 +29,6 @@ Pin: TypeAlias = tuple[type[Base], str]
 class NewJob:
     """A checked request, ready to be queued."""
 
-    type: str
     request: dict[str, Any]
     pins: Sequence[Pin] = ()
     """The table and id of each dataset and model that the job needs."""
@@ -37,23 +36,23 @@ class NewJob:
     """Settles what depends on other jobs, in the transaction that stores this one."""
 
 
-def recall_or_admit(backend: Backend, idempotency: Idempotency) -> Job | None:
+def recall_or_admit(backend: Backend, call: Idempotency) -> Job | None:
     """Before a request is examined: answer a repeated call, and refuse if the queue is full."""
     with backend.database.read() as session:
-        return _recall_or_admit(backend, session, idempotency)
+        return _recall_or_admit(backend, session, call)
 
 
 def submit(
-    backend: Backend, new: NewJob, idempotency: Idempotency, key_id: str | None = None
+    backend: Backend, job_type: str, new: NewJob, call: Idempotency, key_id: str | None = None
 ) -> Job:
     with backend.database.write() as session:
-        if earlier := _recall_or_admit(backend, session, idempotency):
+        if earlier := _recall_or_admit(backend, session, call):
             return earlier
         for table, resource_id in new.pins:
             if not session.scalar(select(exists().where(table.__table__.c.id == resource_id))):
                 kind = table.__tablename__.removesuffix("s")
                 raise NotFound(f"{kind}_not_found", f"The {kind} {resource_id} has been deleted.")
-        job = JobRow(type=new.type, request=new.request, key_id=key_id)
+        job = JobRow(type=job_type, request=new.request, key_id=key_id)
         session.add(job)
         session.flush()
         pinned = {resource_id for _, resource_id in new.pins}
@@ -61,12 +60,12 @@ def submit(
         if new.reserve is not None:
             new.reserve(session, job)
         lifecycle.announce(session, job)
-        idempotency.remember(session, job.id)
+        call.remember(session, job.id)
         return Job.model_validate(job)
 
 
-def _recall_or_admit(backend: Backend, session: Session, idempotency: Idempotency) -> Job | None:
-    if job_id := idempotency.recall(session):
+def _recall_or_admit(backend: Backend, session: Session, call: Idempotency) -> Job | None:
+    if job_id := call.recall(session):
         return Job.model_validate(_find(session, job_id))
     limit = backend.settings.max_queued_jobs
     if session.scalars(_QUEUE_LENGTH).one() >= limit:

@@ -12,6 +12,7 @@ from fastapi import Depends, Query, Request, Response
 
 from annealed.errors import Busy, Unavailable
 from annealed.jobs import service
+from annealed.jobs.kind import JobKind
 from annealed.jobs.queue import JobQueue, QueueDep
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import UNFINISHED
@@ -58,8 +59,10 @@ class Submission:
     wait: float
     key_id: str | None
 
-    async def start(self, prepare: Callable[[], Awaitable[service.NewJob]]) -> Job:
-        """`prepare` checks the request. It is skipped for a repeated call and a full queue."""
+    async def start(
+        self, kind: JobKind[Any], prepare: Callable[[], Awaitable[service.NewJob]]
+    ) -> Job:
+        """Queue the job that `prepare` returns, unless the call repeats or the queue is full."""
         # Neither the spacing of the body nor the order of its keys makes it another request.
         body = orjson.dumps(await self.request.json(), option=orjson.OPT_SORT_KEYS)
         call = Idempotency.of("jobs", self.key, self.request.scope["path"].encode(), body)
@@ -69,7 +72,7 @@ class Submission:
             new = await prepare()
             async with self.queue.submitting:
                 job = await asyncio.to_thread(
-                    service.submit, self.queue.runtime, new, call, self.key_id
+                    service.submit, self.queue.runtime, kind.name, new, call, self.key_id
                 )
             self.queue.submitted.ring()
             log.info("job submitted", job_id=job.id, type=job.type)

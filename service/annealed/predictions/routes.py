@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -7,7 +9,7 @@ from annealed.errors import Busy, UnsupportedMediaType
 from annealed.jobs.schemas import Job
 from annealed.jobs.service import NewJob
 from annealed.jobs.submission import STARTS_JOB, Submission, SubmissionDep
-from annealed.models.cache import with_model
+from annealed.models.cache import LoadedModel, with_model
 from annealed.models.catalogue import Catalogue, CatalogueDep
 from annealed.models.routes import Ref
 from annealed.predictions import rows, service
@@ -24,6 +26,7 @@ from annealed.predictions.schemas import (
     Predictions,
     QueryOptions,
 )
+from annealed.predictions.tasks import EVALUATE, PREDICT
 from annealed.store.pagination import Page
 from annealed.web.dependencies import PagingDep, RuntimeDep
 from annealed.web.json_route import JsonRoute
@@ -61,7 +64,8 @@ async def start_evaluation(
     ref: Ref, request: EvaluationRequest, catalogue: CatalogueDep, submission: SubmissionDep
 ) -> Job:
     """Measure the model on a labelled dataset. The result is `{evaluation_id, metrics}`."""
-    return await _start(ref, request, catalogue, submission)
+    plan = partial(service.plan_evaluation, request=request)
+    return await submission.start(EVALUATE, partial(_prepare, submission, catalogue, ref, plan))
 
 
 @router.get("/models/{ref}/evaluations")
@@ -74,21 +78,15 @@ async def start_batch(
     ref: Ref, request: BatchRequest, catalogue: CatalogueDep, submission: SubmissionDep
 ) -> Job:
     """Score every row of a dataset. The result is `{batch_id, url, rows, failed_rows}`."""
-    return await _start(ref, request, catalogue, submission)
+    plan = partial(service.plan_batch, request=request)
+    return await submission.start(PREDICT, partial(_prepare, submission, catalogue, ref, plan))
 
 
-async def _start(
-    ref: str,
-    request: EvaluationRequest | BatchRequest,
-    catalogue: Catalogue,
-    submission: Submission,
-) -> Job:
-    async def prepare() -> NewJob:
-        entry = await catalogue.resolve(ref)
-        pool = submission.queue.runtime.prediction_pool
-        return await pool.run(with_model, entry, service.plan_job, request)
-
-    return await submission.start(prepare)
+async def _prepare(
+    submission: Submission, catalogue: Catalogue, ref: str, plan: Callable[[LoadedModel], NewJob]
+) -> NewJob:
+    pool = submission.queue.runtime.prediction_pool
+    return await pool.run(with_model, await catalogue.resolve(ref), plan)
 
 
 @router.get("/batches")

@@ -10,7 +10,13 @@ from annealed.jobs.service import NewJob
 from annealed.models import service as models
 from annealed.models.cache import LoadedModel
 from annealed.models.tables import EVALUATION, MetricsRow, ModelRow
-from annealed.predictions.schemas import Batch, BatchRequest, Evaluation, EvaluationRequest
+from annealed.predictions.schemas import (
+    Batch,
+    BatchRequest,
+    Evaluation,
+    EvaluationRequest,
+    ScoringRequest,
+)
 from annealed.predictions.tables import BatchRow
 from annealed.store import storage
 from annealed.store.backend import Backend, current_backend
@@ -20,20 +26,11 @@ from annealed_engine.columns.names import match_names, quote
 from annealed_engine.columns.segments import find_segment_columns
 
 
-def plan_job(model: LoadedModel, request: EvaluationRequest | BatchRequest) -> NewJob:
-    """In a process of the pool: refuse what can be seen to be wrong without reading a row."""
-    backend, classifier = current_backend(), model.classifier
-    with backend.database.read() as session:
-        dataset = datasets.find(session, request.dataset_id)
-    source = datasets.open_source(backend, dataset)
+def plan_evaluation(model: LoadedModel, request: EvaluationRequest) -> NewJob:
+    """In the pool: refuse what can be seen to be wrong without reading a row."""
+    source = datasets.open_by_id(current_backend(), request.dataset_id)
+    classifier = model.classifier
     classifier.decision_rule(request.decision)
-    stored = {"model_id": model.entry.id, **request.model_dump(mode="json")}
-    pins = [(DatasetRow, dataset.id), (ModelRow, model.entry.id)]
-    if isinstance(request, BatchRequest):
-        if request.absent == "error":
-            classifier.schema.check_fits(source, "The dataset")
-        kept = [find_column(source, name, "keep_columns").name for name in request.keep_columns]
-        return NewJob("predict", stored | {"keep_columns": list(dict.fromkeys(kept))}, pins)
     classifier.schema.check_fits(source, "The dataset")
     find_column(source, classifier.settings.target, "The model's target")
     segment_by = request.segment_by
@@ -41,7 +38,22 @@ def plan_job(model: LoadedModel, request: EvaluationRequest | BatchRequest) -> N
         offered = [column.name for column in source.columns]
         segment_by = tuple(match_names(classifier.settings.segment_by, offered).values())
     found = [column.name for column in find_segment_columns(source, segment_by)]
-    return NewJob("evaluate", stored | {"segment_by": found}, pins)
+    return _new_job(model, request, segment_by=found)
+
+
+def plan_batch(model: LoadedModel, request: BatchRequest) -> NewJob:
+    """As `plan_evaluation`, for a batch."""
+    source = datasets.open_by_id(current_backend(), request.dataset_id)
+    model.classifier.decision_rule(request.decision)
+    if request.absent == "error":
+        model.classifier.schema.check_fits(source, "The dataset")
+    kept = [find_column(source, name, "keep_columns").name for name in request.keep_columns]
+    return _new_job(model, request, keep_columns=list(dict.fromkeys(kept)))
+
+
+def _new_job(model: LoadedModel, request: ScoringRequest, **resolved: object) -> NewJob:
+    stored = {"model_id": model.entry.id, **request.model_dump(mode="json"), **resolved}
+    return NewJob(stored, [(DatasetRow, request.dataset_id), (ModelRow, model.entry.id)])
 
 
 def list_evaluations(backend: Backend, ref: str, paging: Paging) -> Page[Evaluation]:

@@ -6,7 +6,6 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from annealed.datasets import service as datasets
-from annealed.datasets.stored import StoredSource
 from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind
 from annealed.models import service as models
@@ -80,8 +79,7 @@ def predict(attempt: Attempt, request: _StoredBatch) -> None:
 def _open_batch(
     backend: Backend, request: _StoredBatch, *_: object, with_blank_rows: bool = True
 ) -> Scorer:
-    with backend.database.read() as session:
-        source = StoredSource.of(backend, datasets.find(session, request.dataset_id))
+    source = datasets.open_by_id(backend, request.dataset_id)
     classifier = models.open_for_measuring(backend, request.model_id)
     return Scorer(classifier, source, request, with_blank_rows=with_blank_rows)
 

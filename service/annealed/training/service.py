@@ -73,7 +73,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
         **({"left_out": left_out} if left_out else {}),
     }
     reserve = partial(reserve_name, request.model_name, default_name)
-    return NewJob("train", stored, pins, reserve)
+    return NewJob(stored, pins, reserve)
 
 
 def open_study(backend: Backend, request: StoredTraining, allocate: Allocate) -> Study:
