@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from annealed_engine.errors import InvalidSettings
-from annealed_engine.export.c import constant_bytes, to_c
+from annealed_engine.export.c import CHeader, to_c
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.settings import TrainingSettings
@@ -48,7 +48,7 @@ class Ours:
             flash = flash_bytes(to_c(model, "m", "single") + _ENTRY)
             if flash <= budget:
                 found.append((outcome.metrics["validation"]["log_loss"], flash, model))
-            next_bytes = constant_bytes(model) + budget - flash
+            next_bytes = CHeader().size(model) + budget - flash
             if flash <= budget and (len(found) > 1 or max_bytes >= _FULL * next_bytes):
                 break
             max_bytes = next_bytes

@@ -16,7 +16,8 @@ from annealed_engine.columns.values import Values
 from annealed_engine.errors import InvalidData, Notice
 from annealed_engine.explanations import explain, find_reasons
 from annealed_engine.export import native
-from annealed_engine.export.c import Precision, to_c
+from annealed_engine.export.base import Precision
+from annealed_engine.export.c import to_c
 from annealed_engine.export.onnx import to_onnx
 from annealed_engine.metrics.drift import find_drift
 from annealed_engine.numerics.arrays import Floats

@@ -41,9 +41,9 @@ class AutoOptions(KindOptions):
     max_bytes: int | None = Field(
         None,
         gt=0,
-        description="The most that the model file may take; with `export` c, its constants.",
+        description="The most that the model file may take, or an `export` that has its own size.",
     )
-    export: Literal["c", "onnx"] | None = Field(
+    export: str | None = Field(
         None, description="Train only models that can be so exported, which leaves out free text."
     )
     chooses_kind: ClassVar[bool] = True

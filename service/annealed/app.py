@@ -24,7 +24,7 @@ from annealed.keys import routes as keys
 from annealed.keys.access import Access, describe_access
 from annealed.keys.cross_origin import CrossOrigin
 from annealed.keys.roles import required_role
-from annealed.models import decision_routes
+from annealed.models import capabilities, decision_routes
 from annealed.models import routes as models
 from annealed.models.catalogue import Catalogue
 from annealed.models.names import unknown_model
@@ -50,6 +50,7 @@ from annealed.web.locations import PublicLocations
 from annealed.web.request_log import RequestLog
 from annealed.web.runtime import Channels, Runtime
 from annealed.web.server import Server
+from annealed_engine.export.formats import EXPORTS
 
 COMMON_ERRORS = problems.responses(
     errors.BadRequest,
@@ -114,6 +115,7 @@ def create_api(runtime: Runtime) -> FastAPI:
         jobs,
         models,
         decision_routes,
+        capabilities,
         reports,
         predictions,
         drift,
@@ -137,8 +139,10 @@ def _describe(app: FastAPI) -> dict[str, Any]:
     document = openapi.describe_routes(
         app, [problems.Problem, result, *datasets.BODIES, *log.BODIES]
     )
-    job = document["components"]["schemas"]["Job"]
-    job["properties"]["result"]["anyOf"][0] = openapi.reference(result)
+    # These two fields are declared below the tables that give their values.
+    schemas = document["components"]["schemas"]
+    schemas["Job"]["properties"]["result"]["anyOf"][0] = openapi.reference(result)
+    schemas["AutoOptions"]["properties"]["export"]["anyOf"][0]["enum"] = list(EXPORTS)
     describe_access(document)
     openapi.suit_generators(document)
     return document

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from annealed_engine.errors import CannotExport, InvalidSettings
+from annealed_engine.errors import CannotExport, InvalidModelFile, InvalidSettings
 from annealed_engine.export import native
 from annealed_engine.export.c import to_c
 from annealed_engine.export.onnx import to_onnx
@@ -173,3 +173,13 @@ def test_a_monotone_model_stays_so_when_it_is_rounded(kind, tmp_path):
     probabilities = run_c(to_c(classifier.rounded(8), "m", "single"), rows, tmp_path)[1]
     steps = np.diff(probabilities[:, classifier.positive].reshape(3, -1))
     assert steps.min() >= -1e-6 < 0.1 < steps.sum()
+
+
+def test_an_unknown_export_is_refused_in_a_job_and_in_a_file():
+    with pytest.raises(InvalidSettings, match=r"algorithm\.export: Input should be 'onnx' or 'c'"):
+        fit(table(), {"kind": "auto", "export": "zip"})
+    model = fitted("maxent", NUMERIC)
+    asked = model.settings.overruled_by({"algorithm": {"kind": "auto", "export": "zip"}})
+    file = native.dump(replace(model, settings=asked, profile=None))
+    with pytest.raises(InvalidModelFile, match=r"algorithm\.export"):
+        native.load(file)

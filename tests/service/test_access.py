@@ -86,6 +86,7 @@ def test_each_role_reaches_its_own_routes_and_no_others(routes, locked):
     of_keys = {route for route in versioned if "/v1/keys" in route[1]}
     assert refused("train") == of_keys | {("POST", "/v1/encoders")}
     assert versioned - refused("predict") == {
+        ("GET", "/v1/capabilities"),
         ("GET", "/v1/models"),
         ("GET", "/v1/models/{ref}"),
         ("GET", "/v1/models/{ref}/schema"),

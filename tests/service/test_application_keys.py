@@ -116,7 +116,7 @@ def test_no_route_that_names_no_model_tells_of_another(server, models, held, ope
         assert not re.search(f"own-not|{models['own-not']['id']}", response.text)
         stranger = server.client.request(method, path, headers={"Authorization": ""})
         keyed |= {path} if response.status_code != 403 and stranger.status_code == 401 else set()
-    assert keyed == {"/v1/models", "/metrics"}
+    assert keyed == {"/v1/capabilities", "/v1/models", "/metrics"}
 
 
 @pytest.mark.parametrize("sort", ["created", "bytes", "error"])

@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -14,13 +13,12 @@ from annealed_engine.columns.reading import NO_CATEGORY
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import CannotExport, InvalidSettings
 from annealed_engine.export import c_functions
+from annealed_engine.export.base import Export, Precision
 from annealed_engine.export.c_body import Body
 from annealed_engine.export.c_inputs import CodedInputs, Role
 from annealed_engine.export.c_tables import Tables, c_type, declare_text
 from annealed_engine.export.program import Program, build_program, encoding_program
 from annealed_engine.features.encoding import Encoding
-
-Precision: TypeAlias = Literal["double", "single"]
 
 _REALS = {"double": np.float64, "single": np.float32}
 _LONGEST_PREFIX = 40
@@ -80,23 +78,31 @@ _DATE_NOTES = {
 }
 
 
+class CHeader(Export):
+    title = "C header"
+    description = "C99 with no heap, for a microcontroller."
+    suffixes = (".h", ".c")
+    options = ("precision",)
+    has_own_size = True
+
+    def write(self, classifier: Classifier, name: str, precision: Precision) -> bytes:
+        return to_c(classifier, name, precision).encode()
+
+    def size(self, classifier: Classifier) -> int:
+        """The bytes of constants in the header of either precision, whichever has more."""
+        sizes = [_build_header(classifier, "double", "").constant_bytes]
+        with suppress(CannotExport):
+            sizes.append(_build_header(classifier, "single", "").constant_bytes)
+        return max(sizes)
+
+    def encoding_bytes(self, schema: Schema, encoding: Encoding, classes: Sequence[str]) -> int:
+        inputs = CodedInputs(schema, np.float64)
+        return _Header(encoding_program(encoding, inputs), inputs, classes, "").constant_bytes
+
+
 def to_c(classifier: Classifier, name: str, precision: Precision = "double") -> str:
     """The header, in ASCII. Its identifiers start with `name`, made fit for C."""
     return _build_header(classifier, precision, _identifier(name)).text(classifier.kind, precision)
-
-
-def constant_bytes(classifier: Classifier) -> int:
-    """The bytes of constants in the header of either precision, whichever has more."""
-    sizes = [_build_header(classifier, "double", "").constant_bytes]
-    with suppress(CannotExport):
-        sizes.append(_build_header(classifier, "single", "").constant_bytes)
-    return max(sizes)
-
-
-def encoding_bytes(schema: Schema, encoding: Encoding, classes: Sequence[str]) -> int:
-    """The constants of a header beside those of its structure."""
-    inputs = CodedInputs(schema, np.float64)
-    return _Header(encoding_program(encoding, inputs), inputs, classes, "").constant_bytes
 
 
 def _build_header(classifier: Classifier, precision: Precision, prefix: str) -> "_Header":
@@ -106,7 +112,7 @@ def _build_header(classifier: Classifier, precision: Precision, prefix: str) -> 
     if precision == "single" and classifier.weight_bits is not None:
         classifier = classifier.rounded(classifier.weight_bits)
     inputs = CodedInputs(classifier.schema, _REALS[precision])
-    return _Header(build_program(classifier, "C", inputs), inputs, classifier.classes, prefix)
+    return _Header(build_program(classifier, inputs), inputs, classifier.classes, prefix)
 
 
 class _Header:

@@ -1,27 +1,21 @@
-"""The table of formats that a classifier can be exported in."""
+"""The table of exports. The API, `algorithm.export` and `max_bytes` all follow from it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from annealed_engine.errors import InvalidSettings
+from annealed_engine.export.base import Export
+from annealed_engine.export.c import CHeader
+from annealed_engine.export.onnx import Onnx
+from annealed_engine.settings import TrainingSettings
 
-from annealed_engine.classifier.fitted import Classifier
-from annealed_engine.export import native
-from annealed_engine.export.c import Precision, to_c
-from annealed_engine.export.onnx import to_onnx
-
-
-@dataclass(frozen=True)
-class Format:
-    """A file format, and the function that writes a classifier in it."""
-
-    suffix: str
-    write: Callable[[Classifier, str, Precision], bytes]
-    """It is given the model's name, and raises `CannotExport` unless it can be faithful."""
-    media_type: str = "application/octet-stream"
-    takes_precision: bool = False
-
-
-FORMATS = {
-    "native": Format("annealed", lambda classifier, *_: native.dump_whole(classifier)),
-    "onnx": Format("onnx", lambda classifier, *_: to_onnx(classifier)),
-    "c": Format("h", lambda *arguments: to_c(*arguments).encode(), takes_precision=True),
+EXPORTS: dict[str, Export] = {
+    "onnx": Onnx(),
+    "c": CHeader(),
 }
+
+
+def asked_export(settings: TrainingSettings) -> Export | None:
+    """The export to train for. Its name is checked here, as the settings cannot see the table."""
+    name, _ = settings.algorithm.limits()
+    if name is not None and name not in EXPORTS:
+        names = " or ".join(map(repr, EXPORTS))
+        raise InvalidSettings("invalid_request", f"algorithm.export: Input should be {names}")
+    return None if name is None else EXPORTS[name]

@@ -14,12 +14,21 @@ from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.columns.values import odd_spellings
 from annealed_engine.errors import CannotExport, InvalidModelFile
 from annealed_engine.export.archive import Archive, attach, damaged, read_attached
+from annealed_engine.export.base import Format
+from annealed_engine.export.formats import asked_export
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.sentences.card import Card
 from annealed_engine.sentences.encoder import SentenceEncoder, absent
 from annealed_engine.structures.base import Structure
 
 FORMAT_VERSION = 2
+
+
+class Native(Format):
+    title = "model file"
+    description = "Loads in Python, or into another server."
+    suffixes = (".annealed",)
+    options = ("profile",)
 
 
 def _upgrade_format_1(content: Any) -> None:
@@ -47,8 +56,9 @@ def dump(classifier: Classifier) -> bytes:
     if classifier.profile is None:
         return file
     whole = with_profile(file, dump_profile(classifier.profile))
-    export, limit = classifier.settings.algorithm.limits()
-    return file if limit and export != "c" and len(whole) > limit else whole
+    export, (_, limit) = asked_export(classifier.settings), classifier.settings.algorithm.limits()
+    is_limited = export is None or not export.has_own_size
+    return file if is_limited and limit and len(whole) > limit else whole
 
 
 def with_profile(file: bytes, profile: bytes) -> bytes:
@@ -124,6 +134,7 @@ def load(
         member.encoding.connect(lambda card: SentenceEncoder(card, partial(read, card)))
     # Each piece has checked itself; only a prediction shows that they fit together.
     with blaming_the_file():
+        asked_export(classifier.settings)
         blank = classifier.schema.parse_rows([{}], absent="missing")
         prediction = classifier.predict(blank, without_abstention(None))
         check_finite(prediction.probabilities)

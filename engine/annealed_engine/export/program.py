@@ -32,11 +32,11 @@ class Program:
     probabilities: Node
 
 
-def build_program(classifier: Classifier, format_name: str, inputs: Inputs) -> Program:
+def build_program(classifier: Classifier, inputs: Inputs) -> Program:
     """The classifier's graph. Raises `CannotExport` unless it would give the same answers."""
-    check_sparse_width(classifier.schema, format_name)
-    check_exportable(classifier.decision_rule().decision, format_name)
-    _check_names([*classifier.schema.names, *classifier.classes], format_name)
+    check_sparse_width(classifier.schema)
+    check_exportable(classifier.decision_rule().decision)
+    _check_names([*classifier.schema.names, *classifier.classes])
     if not classifier.encoding.width:
         raise CannotExport("The model has no rules, so it gives every row the same answer.")
     real = choose_precision(classifier, inputs.real)
@@ -59,28 +59,26 @@ def encoding_program(encoding: Encoding, inputs: Inputs) -> Program:
     return Program(inputs, row.argmax(), row)
 
 
-def check_exportable(decision: Decision, format_name: str) -> None:
+def check_exportable(decision: Decision) -> None:
     if decision.min_familiarity:
         raise CannotExport(
-            f"An export to {format_name} cannot tell how familiar a row is, and so would ignore "
+            "The export cannot tell how familiar a row is, and so would ignore "
             "decision.min_familiarity. Use the native file, or a decision without it."
         )
 
 
-def check_sparse_width(schema: Schema, format_name: str) -> None:
+def check_sparse_width(schema: Schema) -> None:
     if schema.sparse_width > MAX_SPARSE_COLUMNS:
         raise CannotExport(
-            f"{format_name} export takes dense rows, and so at most {MAX_SPARSE_COLUMNS:,} sparse "
+            f"The export takes dense rows, and so at most {MAX_SPARSE_COLUMNS:,} sparse "
             f"columns, but the model has {schema.sparse_width:,}. Use the native file."
         )
 
 
-def _check_names(names: Sequence[str], format_name: str) -> None:
+def _check_names(names: Sequence[str]) -> None:
     for name in names:
         if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in name):
-            raise CannotExport(
-                f"The name {name!a} holds a character that a string in {format_name} cannot."
-            )
+            raise CannotExport(f"The name {name!a} holds a character that the export cannot store.")
 
 
 def _blocks(encoding: Encoding, inputs: Inputs, real: DTypeLike) -> list[list[Node]]:

@@ -8,9 +8,9 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import listing, match_names
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import InvalidSettings, Notice
-from annealed_engine.export import c, native
+from annealed_engine.export import native
 from annealed_engine.export.archive import Archive
-from annealed_engine.export.onnx import onnx_program
+from annealed_engine.export.formats import asked_export
 from annealed_engine.export.program import check_sparse_width
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.settings import TrainingSettings
@@ -19,27 +19,28 @@ _ENCODINGS = Archive(tuple[Schema, Encoding], "sizes", 1)
 _OTHER_BYTES, _OTHER_BYTES_PER_COLUMN = 1_100, 28
 """Roughly what a file holds beside its schema, its encoding and its structure."""
 _BYTES_PER_MEAN = 2
-"""Of a background."""
+"""What a file keeps of each encoded column's mean, which explanations start from."""
 _AIMED_SHARE = 0.98
 """Of `max_bytes`: a fit on every row comes out a little larger than those on folds."""
 
 
 class Sizing:
-    """Size is that of the native file or, for an export to C, of the header's constants."""
+    """Measures models for `max_bytes`: by the native file, unless the export has its own size."""
 
     def __init__(self, settings: TrainingSettings) -> None:
         self._settings = settings
-        self.export, self.max_bytes = settings.algorithm.limits()
+        self.export = asked_export(settings)
+        _, self.max_bytes = settings.algorithm.limits()
 
     def exportable(self, schema: Schema) -> tuple[Schema, list[Notice]]:
         """The schema without the columns that the export cannot take."""
         if self.export is None:
             return schema, []
-        check_sparse_width(schema, self.export.upper())
+        check_sparse_width(schema)
         if not (texts := [column.name for column in schema.columns if column.type == "text"]):
             return schema, []
         kept = tuple(column for column in schema.columns if column.type != "text")
-        reason = f"an export to {self.export.upper()} cannot read free text: {listing(texts, 20)}"
+        reason = f"the export cannot read free text: {listing(texts, 20)}"
         if match_names(texts, self._settings.features.include) or not (kept or schema.sparse_width):
             raise InvalidSettings(
                 "cannot_export",
@@ -51,15 +52,15 @@ class Sizing:
         ]
 
     def measure(self, classifier: Classifier) -> int:
-        """Raises `CannotExport` for a model that cannot be exported as asked."""
-        if self.export == "c":
-            return c.constant_bytes(classifier)
-        if self.export == "onnx":
-            onnx_program(classifier)
+        """The bytes that count. Raises `CannotExport` if the model lacks the export asked for."""
+        if self.export is not None:
+            if self.export.has_own_size:
+                return self.export.size(classifier)
+            self.export.check(classifier)
         return len(native.dump(classifier))
 
     def admits(self, classifier: Classifier) -> bool:
-        """Raises as `measure` does."""
+        """Whether the model keeps to `max_bytes`. Raises as `measure` does."""
         if self.export is None and self.max_bytes is None:
             return True
         return self.measure(classifier) <= (self.max_bytes or math.inf)
@@ -68,8 +69,8 @@ class Sizing:
         self, max_bytes: int, schema: Schema, encoding: Encoding, classes: Sequence[str]
     ) -> int:
         """About what a limit leaves for a structure over this encoding."""
-        if self.export == "c":
-            taken = c.encoding_bytes(schema, encoding, classes)
+        if self.export is not None and self.export.has_own_size:
+            taken = self.export.encoding_bytes(schema, encoding, classes)
         else:
             taken = _OTHER_BYTES + _OTHER_BYTES_PER_COLUMN * len(schema.columns)
             taken += _BYTES_PER_MEAN * encoding.width * encoding.is_dense

@@ -172,7 +172,7 @@ def _check(study: Study) -> None:
     if study.settings.decision is not None:
         check_decision(study.settings.decision, study.classes)
         if study.sizing.export is not None:
-            check_exportable(study.settings.decision, study.sizing.export.upper())
+            check_exportable(study.settings.decision)
     check_splits(study.labelled, study.settings.validation, study.settings.seed)
 
 

@@ -117,8 +117,7 @@ def export(
     model: ModelRef,
     path: NewFile,
     format: Annotated[
-        Literal["native", "onnx", "c"] | None,
-        typer.Option(help="Default: onnx for a .onnx file, c for .h, and otherwise native."),
+        str | None, typer.Option(help="Such as onnx. Default: by FILE's suffix, or else native.")
     ] = None,
     precision: Annotated[
         Literal["double", "single"] | None,
@@ -129,7 +128,7 @@ def export(
     ] = False,
     force: Force = False,
 ) -> None:
-    """Save a model as a native file, an ONNX graph or a C header."""
+    """Save a model as a native file, or as an export such as FILE.onnx or FILE.h."""
     _refuse_to_replace(path, force)
     with connected() as client:
         note(f"Wrote {client.export(model, path, format, precision=precision, profile=profile)}.")

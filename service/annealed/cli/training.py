@@ -1,6 +1,6 @@
 """`annealed train` and `annealed evaluate`"""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -31,10 +31,8 @@ def train(
         int | None, typer.Option(metavar="BYTES", help="The most that auto's model may take.")
     ] = None,
     export: Annotated[
-        Literal["c", "onnx"] | None,
-        typer.Option(
-            help="Train for this export. With c, --max-bytes bounds the header's constants."
-        ),
+        str | None,
+        typer.Option(metavar="FORMAT", help="Train only models that can be so exported."),
     ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")

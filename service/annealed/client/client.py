@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, Literal, Self, TypeAlias, TypedDict, Unpack
 
 from annealed.client.datasets import Datasets
-from annealed.client.destinations import format_named_by, writing
+from annealed.client.destinations import suffix_of, writing
 from annealed.client.encoders import Encoders
 from annealed.client.errors import AnnealedError, BadArgument, InvalidRequest, NotFound
 from annealed.client.jobs import Jobs
@@ -168,7 +168,7 @@ class Client:
     ) -> Job:
         """Score a table of any size and format as a job, and move the result to `destination`."""
         path = model_route(self.models.get(model), "batches")
-        chosen = format or format_named_by(destination, "csv")
+        chosen = format or ("parquet" if suffix_of(destination) == ".parquet" else "csv")
         # The destination is opened first, so that a mistake in it does not waste a long job.
         with writing(destination) as file, self._stored(data, read_as) as dataset:
             job = self._run(

@@ -9,13 +9,10 @@ from typing import BinaryIO
 
 from annealed.client.tables import FilePath
 
-_FORMAT_BY_SUFFIX = {".onnx": "onnx", ".h": "c", ".c": "c", ".parquet": "parquet"}
 
-
-def format_named_by(destination: FilePath | BinaryIO, default: str) -> str:
-    if not isinstance(destination, str | PathLike):
-        return default
-    return _FORMAT_BY_SUFFIX.get(Path(destination).suffix.lower(), default)
+def suffix_of(destination: FilePath | BinaryIO) -> str:
+    """The suffix of a path in lower case, such as `.onnx`. An open file has none."""
+    return Path(destination).suffix.lower() if isinstance(destination, str | PathLike) else ""
 
 
 @contextmanager

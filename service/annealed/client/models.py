@@ -5,13 +5,12 @@ from datetime import date
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from annealed.client.destinations import format_named_by, writing
+from annealed.client.destinations import suffix_of, writing
 from annealed.client.records import Change, Drift, Json, Model
 from annealed.client.tables import FilePath, as_file
 from annealed.client.transport import Transport, route, without_none
 from annealed.client.values import json_settings, write_window
 
-ExportFormat: TypeAlias = Literal["native", "onnx", "c"]
 Precision: TypeAlias = Literal["double", "single"]
 
 
@@ -108,23 +107,28 @@ class Models:
         self,
         model: Model | str,
         path: FilePath,
-        format: ExportFormat | None = None,
+        format: str | None = None,
         *,
         precision: Precision | None = None,
         profile: bool = False,
     ) -> Path:
-        """Save the model as a native file, or as the path suggests: `.onnx`, or `.h` for C.
+        """Save the model in the format that has the path's suffix, or else as a native file.
 
         With `profile`, a native file holds the training profile even if that passes `max_bytes`.
         """
         asked = without_none(
-            format=format or format_named_by(path, "native"),
+            format=format or self._format_with(suffix_of(path)),
             precision=precision,
             profile=profile or None,
         )
         with writing(path) as file:
             self._transport.download(model_route(model, "export"), file, **asked)
         return Path(path).expanduser()
+
+    def _format_with(self, suffix: str) -> str | None:
+        """The name of the server's format that has this suffix, if any has."""
+        formats = self._transport.get(route("capabilities"))["formats"] if suffix else {}
+        return next((name for name, each in formats.items() if suffix in each["suffixes"]), None)
 
     def report(self, model: Model | str, path: FilePath) -> Path:
         """Save the model's report: one HTML page that needs no other file."""

@@ -11,7 +11,7 @@ Role = Literal["predict", "train", "admin"]
 RANK: dict[Role, int] = {role: rank for rank, role in enumerate(get_args(Role))}
 
 _PREDICTING = re.compile(r"/v1/models/[^/]+/(predict|explain|schema)|/v2/models/.+|/metrics")
-_DESCRIBING_MODELS = re.compile(r"/v1/models(/[^/]+)?")
+_DESCRIBING_MODELS = re.compile(r"/v1/models(/[^/]+)?|/v1/capabilities")
 _PUBLIC = re.compile(r"/(healthz|readyz|docs|openapi\.json|console/.+|v2|v2/health/(live|ready))?")
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from annealed.models import medians
 from annealed.models.cache import LoadedModel
-from annealed.models.schemas import ExportFormat, Json
+from annealed.models.schemas import Json
 from annealed.store.backend import current_backend
 from annealed.store.pagination import Page, Paging
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.schema import Column, ColumnType
 from annealed_engine.explanations.listings import list_prototypes, list_weights
-from annealed_engine.export.c import Precision
-from annealed_engine.export.formats import FORMATS
+from annealed_engine.export.base import Precision
+from annealed_engine.export.formats import EXPORTS
 from annealed_engine.features.encoding import RedactedEncoding
 
 LISTED_CATEGORIES = 100
@@ -75,5 +75,5 @@ def _example(column: Column, typical: Json) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def translate(model: LoadedModel, format: ExportFormat, precision: Precision) -> bytes:
-    return FORMATS[format].write(model.classifier, model.entry.name, precision)
+def translate(model: LoadedModel, format: str, precision: Precision) -> bytes:
+    return EXPORTS[format].write(model.classifier, model.entry.name, precision)

@@ -8,6 +8,7 @@ from annealed.errors import Busy, Conflict, Invalid, UnsupportedMediaType
 from annealed.keys.roles import may_see_rows
 from annealed.models import aliases, contents, effects, history, listing, service, trace
 from annealed.models.cache import with_model
+from annealed.models.capabilities import FORMATS, NATIVE, FormatName
 from annealed.models.catalogue import CatalogueDep
 from annealed.models.history import Cause
 from annealed.models.importing import import_model
@@ -16,7 +17,6 @@ from annealed.models.redaction import redact
 from annealed.models.schemas import (
     AliasTarget,
     Change,
-    ExportFormat,
     ImportFields,
     Json,
     ListedModel,
@@ -34,8 +34,7 @@ from annealed.web.dependencies import IdempotencyKey, KeyId, PagingDep, RuntimeD
 from annealed.web.json_route import JsonRoute
 from annealed.web.problems import responses
 from annealed.web.validation import validated
-from annealed_engine.export.c import Precision
-from annealed_engine.export.formats import FORMATS
+from annealed_engine.export.base import Precision
 
 router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 
@@ -202,7 +201,7 @@ async def export_model(
     ref: Ref,
     runtime: RuntimeDep,
     catalogue: CatalogueDep,
-    format: ExportFormat = "native",
+    format: FormatName = NATIVE,
     precision: Annotated[
         Precision | None, Query(description="For C. `single` gives a header with no `double`.")
     ] = None,
@@ -211,19 +210,18 @@ async def export_model(
     ] = False,
 ) -> Response:
     """A format that cannot reproduce the model faithfully is a 422 with the reason."""
-    if precision is not None and not FORMATS[format].takes_precision:
-        raise Invalid("option_does_not_apply", f"precision applies to the format c, not {format}.")
-    if profile and format != "native":
-        raise Invalid(
-            "option_does_not_apply", f"profile applies to the format native, not {format}."
-        )
+    for option, value in {"precision": precision, "profile": profile}.items():
+        takers = [name for name, each in FORMATS.items() if option in each.options]
+        if value and format not in takers:
+            detail = f"{option} applies to the format {' or '.join(takers)}, not {format}."
+            raise Invalid("option_does_not_apply", detail)
     entry = await catalogue.resolve(ref)
-    if format == "native":
+    if format == NATIVE:
         content = await asyncio.to_thread(service.read_file, runtime, entry, with_profile=profile)
     else:
         content = await runtime.upload_pool.run(
             with_model, entry, contents.translate, format, precision or "double"
         )
-    filename = f"{entry.name}.{FORMATS[format].suffix}"
+    filename = f"{entry.name}{FORMATS[format].suffixes[0]}"
     headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
     return Response(content, headers=headers, media_type=FORMATS[format].media_type)

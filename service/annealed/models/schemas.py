@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
@@ -9,7 +9,6 @@ from annealed.store.pagination import Page
 from annealed.web.described import Described
 from annealed_engine.columns.schema import ColumnType
 from annealed_engine.errors import Notice
-from annealed_engine.export.formats import FORMATS
 from annealed_engine.metrics.schemas import Headline, Metrics
 from annealed_engine.options import Options
 from annealed_engine.sentences.card import Card
@@ -30,10 +29,6 @@ Reason: TypeAlias = Annotated[
     str | None,
     Field(max_length=1000, pattern=r"^[^\x00]*$", description="Why, for the name's history."),
 ]
-if TYPE_CHECKING:
-    ExportFormat: TypeAlias = str
-else:
-    ExportFormat = Literal[*FORMATS]
 
 
 class Feature(BaseModel):

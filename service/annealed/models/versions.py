@@ -80,7 +80,7 @@ def _lasting_notices(parent: ModelRow) -> list[Notice]:
 def _check_size(classifier: Classifier, before: int, after: int) -> None:
     sizing = Sizing(classifier.settings)
     limit = sizing.max_bytes
-    if limit is not None and sizing.export == "c":
+    if limit is not None and sizing.export is not None and sizing.export.has_own_size:
         before, after = 0, sizing.measure(classifier)
     if limit is not None and before <= limit < after:
         raise Invalid(
