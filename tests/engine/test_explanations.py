@@ -1,12 +1,15 @@
 import json
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from scipy.sparse import random_array
 
 from annealed_engine.explanations import explain
+from annealed_engine.explanations.listings import list_prototypes
+from annealed_engine.explanations.medians import median_rows
 from annealed_engine.settings import Decision
-from annealed_engine.structures.base import Structure
+from annealed_engine.structures.base import Points, Structure
 from annealed_engine.structures.paths import LISTED, Contest, Paths
 from tests.engine.fitted import ALGORITHMS, EVERYTHING, MIXED, NUMERIC, as_rows, fit, fitted, table
 
@@ -122,6 +125,32 @@ def test_the_nearest_prototypes_and_how_unusual_a_row_is():
     assert explanations[1]["unusualness"] == 1
     usual = explain(classifier, classifier.schema.parse_rows(as_rows(table())))
     assert np.mean([found["unusualness"] for found in usual]) == pytest.approx(0.5, abs=0.05)
+
+
+@dataclass(frozen=True, eq=False)
+class Corners(Structure):
+    """A new kind, whose two outputs are points on either side of the first column's centre."""
+
+    output_classes = np.array([0, 2])
+    prototypes = Points(np.float32([[1], [-1]]), np.array([7, 9]))
+    units = parameter_count = 1
+
+    def scores(self, matrix):
+        return matrix @ self.prototypes.centres.T
+
+
+def test_a_new_kind_with_prototypes_has_them_listed_with_their_medians():
+    classifier = fitted("maxent", ("width",))
+    classifier = replace(classifier, members=(replace(classifier.members[0], structure=Corners()),))
+    wide, narrow = list_prototypes(classifier)
+    assert [(each["label"], each["support"]) for each in (wide, narrow)] == [
+        ("ash", 7),
+        ("cedar", 9),
+    ]
+    assert wide["values"]["width"] > 55 > 45 > narrow["values"]["width"]
+    values = classifier.schema.parse_rows([{"width": width} for width in (20, 30, 40, 70, 90)])
+    medians = median_rows(classifier, values, np.array([2, 2, 2, 0, 1]))
+    assert medians == [{"width": 70}, {"width": 30}]
 
 
 def test_a_label_that_costs_decided_is_the_one_explained():

@@ -35,7 +35,7 @@ from annealed_engine.settings import (
     SettledDecision,
     TrainingSettings,
 )
-from annealed_engine.structures.base import Structure
+from annealed_engine.structures.base import Points, Structure
 
 _BLOCK_ROWS = 2048
 _NO_FAMILIARITY = (
@@ -117,6 +117,11 @@ class Classifier:
             "units": sum(each.structure.units for each in self.members),
             "parameters": sum(each.structure.parameter_count for each in self.members),
         }
+
+    @property
+    def prototypes(self) -> Points | None:
+        """Those of its member, if it has only one. Of several, no one point decides a row."""
+        return self.members[0].structure.prototypes if len(self.members) == 1 else None
 
     def describe_members(self) -> list[dict[str, Any]]:
         """Each member's kind, size and weight in the pool. The weights add up to 1."""

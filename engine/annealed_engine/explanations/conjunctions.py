@@ -37,11 +37,10 @@ class Conjunctions:
         columns = member.background.columns
         with_mean = range(member.encoding.width) if columns is None else set(columns.tolist())
         rules = {
-            place: rule
+            span.start + place: rule
             for part, span in member.encoding.spans
-            if isinstance(part, Rules)
-            for place, rule in enumerate(part.rules, span.start)
-            if place in with_mean and len({each.column for each in rule}) > 1
+            for place, rule in part.joint_rules.items()
+            if span.start + place in with_mean
         }
         return cls(rules, sources, in_use) if rules else None
 

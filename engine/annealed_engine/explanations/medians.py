@@ -24,18 +24,19 @@ def median_rows(
 ) -> list[dict[str, Any] | None]:
     """For each prototype, the middle of the rows of its class that are nearest to it, if any.
 
-    Text and sparse columns are left out. A model of another kind has an empty list.
+    Text and sparse columns are left out. A model without prototypes has an empty list.
     """
-    if classifier.kind != "prototype":
+    if classifier.prototypes is None:
         return []
     structure, encode = classifier.members[0].structure, classifier.ensemble.encode
-    blocks = values.slices(block_rows(max(classifier.encoding.width, structure.units) / 8))
+    count = len(structure.output_classes)
+    blocks = values.slices(block_rows(max(classifier.encoding.width, count) / 8))
     nearest = np.concatenate(
         [structure.scores(encode(values.take(block))[0]).argmax(axis=1) for block in blocks]
     )
     nearest[structure.output_classes[nearest] != labels] = -1
     columns = [column for column in classifier.schema.columns if column.type != "text"]
-    groups = (np.flatnonzero(nearest == each) for each in range(structure.units))
+    groups = (np.flatnonzero(nearest == each) for each in range(count))
     samples = (values.take(rows[:: len(rows) // _MOST_ROWS + 1]) for rows in groups)
     return [_median_row(columns, sample) if len(sample) else None for sample in samples]
 

@@ -17,6 +17,7 @@ from annealed_engine.explanations.sources import Sources
 from annealed_engine.features.encoding import RedactedEncoding
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.settings import Decision
+from annealed_engine.structures.base import Wording
 from annealed_engine.structures.paths import LISTED, block_rows, largest
 
 LISTED_TERMS = 10
@@ -64,13 +65,9 @@ class _Block:
             [name for entry in margin["contributions"] for name in entry["columns"]]
             for margin in margins
         ]
-        contest, classes = self._shares.contests[0], self._classifier.classes
-        evidence = member.structure.evidence(
-            self._matrices[0], contest, self._encoding, classes, listed
-        )
-        for each in evidence if self._typical else ():
-            for near in each.get("nearest", ()):
-                near["values"] = near["values"] | self._typical[near["prototype"]].texts
+        texts = [each.texts for each in self._typical]
+        wording = Wording(self._encoding, self._classifier.classes, listed, texts)
+        evidence = member.structure.evidence(self._matrices[0], self._shares.contests[0], wording)
         method = {"method": member.structure.method}
         return [method | margins[row] | evidence[row] for row in rows]
 

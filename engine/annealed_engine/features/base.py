@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Values
 from annealed_engine.errors import CannotExport
+from annealed_engine.features.conditions import Rule
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
@@ -107,6 +108,14 @@ class Part(Tagged, ABC):
 
         A part that is fitted to a column of `EncodingStyle.monotone` derives nothing else from it,
         other than whether it is missing.
+        """
+        return {}
+
+    @property
+    def joint_rules(self) -> Mapping[int, Rule]:
+        """The places that are 1 where a rule over several columns holds, each with that rule.
+
+        Where such a rule fails, only the columns that fail it are given as reasons.
         """
         return {}
 

@@ -6,7 +6,8 @@ is a category of its own where training saw it.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +33,13 @@ class Vocabulary:
     common: int = 0
     """How many of the levels are known to be common."""
 
+    @property
+    def level_count(self) -> int:
+        return len(self.levels)
+
+    def categories(self, *, only_common: bool) -> dict[str, list[str]]:
+        return {self.name: [*filter(None, self.levels[: self.common if only_common else None])]}
+
     def locate(self, column: Strings) -> tuple[Indices, bool]:
         """Each level's position, then that of a missing value; and whether any is unknown."""
         located: tuple[Indices, bool] | None = column.derived.get(self)
@@ -50,6 +58,9 @@ class Vocabulary:
         """Each row's position among the levels, or -1."""
         # The code of a missing value, -1, picks the last entry of the table.
         return self.locate(column)[0][column.codes]
+
+    def positions_of(self, values: Values) -> Indices:
+        return self.positions(values.strings[self.name])
 
     def lone_position(self, column: Strings) -> int:
         """`positions` of a single row. If it is spelt as in training, that takes no array."""
@@ -133,10 +144,8 @@ class Categories(Part):
         return zip(self.vocabularies, (share.argmax(axis=1) for share in shares), strict=True)
 
     def categories(self, *, only_common: bool) -> dict[str, list[str]]:
-        return {
-            each.name: [*filter(None, each.levels[: each.common if only_common else None])]
-            for each in self.vocabularies
-        }
+        found = (each.categories(only_common=only_common) for each in self.vocabularies)
+        return reduce(or_, found, {})
 
     def is_common(self, place: int) -> bool:
         column = int(self.offsets.searchsorted(place, "right")) - 1
@@ -157,11 +166,10 @@ class Categories(Part):
 
 def positions_in(vocabularies: Sequence[Vocabulary], values: Values) -> Indices:
     """(vocabularies, rows): the `positions` in each."""
-    strings = values.strings
     if len(values) == 1:
-        lone = [each.lone_position(strings[each.name]) for each in vocabularies]
+        lone = [each.lone_position(values.strings[each.name]) for each in vocabularies]
         return np.array(lone, np.int32)[:, None]
-    return np.array([each.positions(strings[each.name]) for each in vocabularies])
+    return np.array([each.positions_of(values) for each in vocabularies])
 
 
 def positions_graph(vocabularies: Sequence[Vocabulary], inputs: Inputs) -> Node:

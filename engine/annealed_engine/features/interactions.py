@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.categories import UNKNOWN, Vocabulary
-from annealed_engine.features.keys import Key, NumberCodes, level_count, locate
+from annealed_engine.features.keys import Key, NumberCodes
 from annealed_engine.features.statistics import (
     BLOCK_ROWS,
     JointStatistics,
@@ -44,6 +44,8 @@ _PRIOR_ROWS = 4
 """m above, which keeps tiny groups from counting as much as large ones."""
 _SMOOTH_BINS = 16
 """A number is a code if its values tell more than this many quantile bins do."""
+_DAMPING = 0.7
+"""Below 1, so that of correlated columns the first does not take all that they share."""
 
 
 class _Agreement(NamedTuple):
@@ -69,26 +71,26 @@ def fit_joint_statistics(
     residuals = (labels == summarised_classes(rows)[:, None]).astype(np.float64)
     residuals -= residuals.mean(axis=1, keepdims=True)
 
-    keys: list[Key] = [each for each in vocabularies[:_MOST_COLUMNS] if level_count(each) > 1]
-    levels = {key: locate(key, values) + 1 for key in keys}
+    keys: list[Key] = [each for each in vocabularies[:_MOST_COLUMNS] if each.level_count > 1]
+    levels = {key: key.positions_of(values) + 1 for key in keys}
     quantities = quantities[:_MOST_COLUMNS]
     bins = [_quantile_bins(values.column(name)) for name in quantities]
-    few_levels = [levels[key] for key in keys if level_count(key) <= _SMOOTH_BINS]
+    few_levels = [levels[key] for key in keys if key.level_count <= _SMOOTH_BINS]
     plain = _backfit(residuals, bins + few_levels)
 
     found: dict[tuple[Key, Key], _Agreement] = {}
     for name in quantities:
-        if _SMOOTH_BINS < level_count(NumberCodes.of(name, values)) < len(sample) / 2:
+        if _SMOOTH_BINS < NumberCodes.of(name, values).level_count < len(sample) / 2:
             key = NumberCodes.of(name, rows.values)
-            own = locate(key, values) + 1
+            own = key.positions_of(values) + 1
             if (agreement := _agreement(own, plain)).deviations > _DEVIATIONS:
                 found[key, key], levels[key] = agreement, own
     paired = sorted(levels, key=lambda key: -_agreement(levels[key], residuals).amount)
     additive = _backfit(plain, list(levels.values()))
     within = {key: _covariances(levels[key], additive) for key in paired[:_MOST_PAIRED]}
     for first, second in combinations(paired[:_MOST_PAIRED], 2):
-        if level_count(first) * level_count(second) <= _MOST_COMBINATIONS:
-            both = levels[first].astype(np.int64) * (level_count(second) + 1) + levels[second]
+        if first.level_count * second.level_count <= _MOST_COMBINATIONS:
+            both = levels[first].astype(np.int64) * (second.level_count + 1) + levels[second]
             # Fitting a column makes the residuals within its groups disagree, the more so the
             # smaller they are. A pair is measured against the finer of its two columns.
             is_finer = within[first].sizes <= within[second].sizes
@@ -128,7 +130,7 @@ def _backfit(residuals: Doubles, groupings: Sequence[Indices]) -> Doubles:
     """What is left after two damped rounds of taking out each grouping's shrunken means."""
     residuals = residuals.copy()
     for groups in [*groupings, *groupings]:
-        shares = 0.7 / (np.bincount(groups) + 2 * _PRIOR_ROWS)
+        shares = _DAMPING / (np.bincount(groups) + 2 * _PRIOR_ROWS)
         for own in residuals:
             own -= (np.bincount(groups, own) * shares)[groups]
     return residuals

@@ -29,24 +29,25 @@ class NumberCodes:
         numbers = np.unique(_single(values, name))
         return cls(name, numbers[np.isfinite(numbers)])
 
+    @property
+    def level_count(self) -> int:
+        return len(self.numbers)
+
+    def positions_of(self, values: Values) -> Indices:
+        """Each row's position among the numbers, or `UNKNOWN`."""
+        return find(self.numbers, _single(values, self.name))
+
     def graph(self, inputs: Inputs) -> Node:
-        """`locate` for an export."""
+        """`positions_of` for an export."""
         return inputs.numbers([self.name]).cast(np.float32).find(self.numbers)
+
+    def categories(self, *, only_common: bool) -> dict[str, list[str]]:
+        """None, since a request gives such a column as a number or a date."""
+        return {}
 
 
 Key: TypeAlias = Vocabulary | NumberCodes
-
-
-def level_count(key: Key) -> int:
-    """How many values the key knows."""
-    return len(key.levels if isinstance(key, Vocabulary) else key.numbers)
-
-
-def locate(key: Key, values: Values) -> Indices:
-    """Each row's position among the key's levels, or `UNKNOWN`."""
-    if isinstance(key, Vocabulary):
-        return key.positions(values.strings[key.name])
-    return find(key.numbers, _single(values, key.name))
+"""Each has `level_count`, `positions_of`, `graph` and `categories`."""
 
 
 def _single(values: Values, name: str) -> Floats:

@@ -77,6 +77,11 @@ class Rules(Part):
             for rule in self.rules
         )
 
+    @property
+    def joint_rules(self) -> dict[int, Rule]:
+        rules = enumerate(self.rules)
+        return {place: rule for place, rule in rules if len({each.column for each in rule}) > 1}
+
     def is_common(self, place: int) -> bool:
         return self.rare is not None and place not in self.rare
 

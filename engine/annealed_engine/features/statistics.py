@@ -10,8 +10,9 @@ so its training block takes each row's statistics from the other inner folds alo
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+from operator import or_
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ from annealed_engine.features.categories import (
     positions_in,
 )
 from annealed_engine.features.inputs import Inputs
-from annealed_engine.features.keys import Key, level_count, locate
+from annealed_engine.features.keys import Key
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, find
 from annealed_engine.numerics.graph import Node, zero
 
@@ -158,7 +159,7 @@ class CategoryStatistics(_Statistics):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        counts = [level_count(each) for each in self.vocabularies]
+        counts = [each.level_count for each in self.vocabularies]
         if self.indicators.shape != (len(counts),) or np.any(self.indicators > counts):
             raise ValueError("a column has more indicators than categories")
         if len(self.sizes) not in (0, self._firsts[-1]):
@@ -232,7 +233,7 @@ class CategoryStatistics(_Statistics):
     @cached_property
     def _firsts(self) -> Indices:
         """Where each grouping starts in the table, and lastly the table's length."""
-        return np.cumsum([0, *(level_count(self.vocabularies[each]) for each in self.summarised)])
+        return np.cumsum([0, *(self.vocabularies[each].level_count for each in self.summarised)])
 
     @cached_property
     def _layout(self) -> tuple[Indices, Indices]:
@@ -272,12 +273,11 @@ class JointStatistics(_Statistics):
         return tuple(self._statistic_columns())
 
     def categories(self, *, only_common: bool) -> dict[str, list[str]]:
-        vocabularies = tuple(key for key in self.keys if isinstance(key, Vocabulary))
-        return Categories(vocabularies).categories(only_common=only_common)
+        return reduce(or_, (key.categories(only_common=only_common) for key in self.keys), {})
 
     def combine(self, values: Values) -> Indices:
         """(groupings, rows): a number for each combination of levels, or `UNKNOWN`."""
-        first, second = np.array([locate(key, values) for key in self.keys])[self.pairs.T]
+        first, second = np.array([key.positions_of(values) for key in self.keys])[self.pairs.T]
         strides, starts = self._numbering
         return np.where((first | second) < 0, UNKNOWN, first * strides + second + starts)
 
@@ -305,7 +305,7 @@ class JointStatistics(_Statistics):
     @cached_property
     def _numbering(self) -> tuple[Indices, Indices]:
         """(groupings, 1) each: what the first key's level is multiplied by, and what is added."""
-        first, second = np.array([level_count(key) for key in self.keys])[self.pairs.T]
+        first, second = np.array([key.level_count for key in self.keys])[self.pairs.T]
         is_pair = self.pairs[:, 0] != self.pairs[:, 1]
         spans = np.where(is_pair, first * second, second)
         return (second * is_pair)[:, None], (np.cumsum(spans) - spans)[:, None]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -20,6 +20,26 @@ OutputClasses: TypeAlias = Annotated[Indices, Field(alias="cell_classes")]
 """The type of a structure's `output_classes`, with the name that model files give it."""
 Explainer: TypeAlias = Callable[[Matrix, Contest], Matrix]
 """From encoded rows to each of the user's columns' effects on their margins."""
+
+
+class Points(NamedTuple):
+    """A structure's prototypes: for each output, the point of the encoded space that it scores."""
+
+    centres: Floats
+    """(outputs, width)."""
+    support: Indices
+    """How many training rows each stands for."""
+
+
+class Wording(NamedTuple):
+    """What it takes to put a structure's evidence on some rows in the user's terms."""
+
+    encoding: Encoding
+    classes: Sequence[str]
+    listed: Sequence[Sequence[str]]
+    """For each row, the user's columns that its contributions name."""
+    texts: Sequence[dict[str, str]]
+    """For each prototype, its typical example's embedded texts, if there are any to show."""
 
 
 class Structure(Tagged, ABC):
@@ -112,19 +132,20 @@ class Structure(Tagged, ABC):
         paths = Paths.between(steps.start[np.zeros(len(contest.outputs), np.intp)], steps.end)
         return paths.matrix(self.contributions(paths, contest)) @ steps.frame.owners
 
-    def evidence(
-        self,
-        matrix: Matrix,
-        contest: Contest,
-        encoding: Encoding,
-        classes: Sequence[str],
-        listed: Sequence[Sequence[str]],
-    ) -> list[dict[str, Any]]:
-        """What each row's explanation shows beside the contributions, if this is the one member.
-
-        `listed` holds, for each row, the user's columns that its contributions name.
-        """
+    def evidence(self, matrix: Matrix, contest: Contest, wording: Wording) -> list[dict[str, Any]]:
+        """What each row's explanation adds to the contributions, if this is the one member."""
         return [{} for _ in contest.outputs]
+
+    @property
+    def prototypes(self) -> Points | None:
+        """The points that its outputs stand for, if any. They are listed, drawn and illustrated."""
+        return None
+
+    def list_weights(
+        self, page: slice, encoding: Encoding, classes: Sequence[str]
+    ) -> list[dict[str, Any]] | None:
+        """A page of its weights, largest effect first, if each belongs to a feature and a class."""
+        return None
 
     def rounded(self, bits: Bits) -> Self:
         """The structure with its weights rounded to so many bits, in which a file can keep them."""

@@ -17,9 +17,11 @@ from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.numerics.products import is_few, multiply
-from annealed_engine.structures.base import Structure
+from annealed_engine.structures.base import Structure, Wording
 from annealed_engine.structures.paths import LISTED, Contest, Paths, largest
 from annealed_engine.structures.steps import Steps
+
+_FIGURES = ("effect", "gain", "empirical", "expected")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +105,10 @@ class Linear(Structure):
     def effects(self, steps: Steps, contest: Contest) -> Matrix:
         return steps.linear(self._weights_by_class, contest)
 
-    def evidence(
-        self,
-        matrix: Matrix,
-        contest: Contest,
-        encoding: Encoding,
-        classes: Sequence[str],
-        listed: Sequence[Sequence[str]],
-    ) -> list[dict[str, Any]]:
+    def evidence(self, matrix: Matrix, contest: Contest, wording: Wording) -> list[dict[str, Any]]:
         """The terms of the label's own score."""
         start, baselines = self.reference(matrix, contest)
-        paths, describe, found = Paths.between(start, matrix), cache(encoding.column), []
+        paths, describe, found = Paths.between(start, matrix), cache(wording.encoding.column), []
         for row, output, baseline in zip(paths.end, contest.outputs, baselines, strict=True):
             weights = self._weights_by_class[paths.columns, output].astype(np.float64)
             intercept = float(self.bias[output])
@@ -137,6 +132,38 @@ class Linear(Structure):
             total = {"score": float(intercept + amounts.sum()), "intercept": intercept}
             found.append(total | {"features": fired, "other_features": others})
         return found
+
+    def list_weights(
+        self, page: slice, encoding: Encoding, classes: Sequence[str]
+    ) -> list[dict[str, Any]]:
+        """In the ledger's order. Past its end they go by size, with no figures but weights."""
+        positions: Indices = np.empty(0, np.int32)
+        figures: list[list[float | None]] = []
+        if (ledger := self.ledger) is not None:
+            positions = ledger.positions
+            columns = ledger.effects, ledger.gains, ledger.empirical, ledger.expected
+            figures = np.array([column[page] for column in columns]).T.tolist()
+        if page.stop > len(positions):
+            positions = np.append(positions, self._remaining(positions, page.stop - len(positions)))
+        figures += [[None] * len(_FIGURES)] * (len(positions[page]) - len(figures))
+        weighed = classes[-self.weights.shape[1] :]
+        return [
+            {
+                "feature": encoding.column(position // len(weighed)).text,
+                "label": weighed[position % len(weighed)],
+                "weight": float(self.weights.flat[position]),
+                **dict(zip(_FIGURES, measured, strict=True)),
+            }
+            for position, measured in zip(positions[page].tolist(), figures, strict=True)
+        ]
+
+    def _remaining(self, listed: Indices, count: int) -> Indices:
+        """The positions of the largest weights that are not `listed`."""
+        sizes = np.abs(self.weights).reshape(-1)
+        sizes[listed] = 0
+        least = np.partition(sizes, -count)[-count] if count < len(sizes) else 0
+        positions = np.flatnonzero((sizes >= least) & (sizes > 0))
+        return positions[np.argsort(-sizes[positions], kind="stable")[:count]]
 
     def rounded(self, bits: Bits) -> Self:
         is_column = self.weights.shape[1] == 1

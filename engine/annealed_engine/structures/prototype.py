@@ -15,7 +15,7 @@ import numpy as np
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
-from annealed_engine.structures.base import Explainer, OutputClasses
+from annealed_engine.structures.base import Explainer, OutputClasses, Points, Wording
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.paths import LISTED, Contest, Paths
 from annealed_engine.structures.steps import Background, Frame, Steps
@@ -47,6 +47,10 @@ class Prototypes(Centred):
     @property
     def parameter_count(self) -> int:
         return self.centres.size + self.metric.factors.size
+
+    @property
+    def prototypes(self) -> Points:
+        return Points(self.centres, self.support)
 
     @cached_property
     def linear(self) -> tuple[Floats, Floats]:
@@ -86,31 +90,21 @@ class Prototypes(Centred):
 
         return explain
 
-    def evidence(
-        self,
-        matrix: Matrix,
-        contest: Contest,
-        encoding: Encoding,
-        classes: Sequence[str],
-        listed: Sequence[Sequence[str]],
-    ) -> list[dict[str, Any]]:
+    def evidence(self, matrix: Matrix, contest: Contest, wording: Wording) -> list[dict[str, Any]]:
         """The two prototypes that compete, and how far the row is from any."""
         pairs = np.column_stack([contest.outputs, contest.rivals])
-        shown = np.unique(pairs).tolist()
-        decoded = {
-            prototype: encoding.decode(self.centres[[prototype]])[0]
-            for prototype in shown
-            if self.support[prototype] >= encoding.min_support
-        }
+        shown = {each: self._values(each, wording.encoding) for each in np.unique(pairs).tolist()}
+        texts = wording.texts or [{}] * self.units
         distances = self.distances(matrix)
         unusualness = _share_below(distances.min(axis=1), self.distance_quantiles)
         return [
             {
                 "nearest": [
                     {
-                        "label": classes[self.output_classes[prototype]],
+                        "label": wording.classes[self.output_classes[prototype]],
                         "prototype": prototype,
-                        "values": _shorten(decoded.get(prototype, {}), listed[row]),
+                        "values": _shorten(shown[prototype], wording.listed[row])
+                        | texts[prototype],
                         "distance": float(distances[row, prototype]),
                         "support": int(self.support[prototype]),
                     }
@@ -120,6 +114,11 @@ class Prototypes(Centred):
             }
             for row, pair in enumerate(pairs.tolist())
         ]
+
+    def _values(self, prototype: int, encoding: Encoding) -> dict[str, Any]:
+        """A prototype in the user's columns, unless it stands for too few rows to be shown."""
+        is_shown = self.support[prototype] >= encoding.min_support
+        return encoding.decode(self.centres[[prototype]])[0] if is_shown else {}
 
     def graph(self, row: Node) -> Node:
         return self.products_graph(row) * 2 + self.linear[1]

@@ -12,12 +12,13 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.annealing.clusters import EUCLIDEAN, cluster_classes, nearest
 from annealed_engine.learners.annealing.training_set import Rows
 from annealed_engine.selection.examples import Examples
-from annealed_engine.structures.prototype import Prototypes
 
 _SEARCHED_ROWS = 500
-"""Of each class."""
+"""Of each class. Each must be embedded, which is slow."""
 _MOST_PROTOTYPES, _ROWS_PER_PROTOTYPE = 3, 3
+"""Of each class: few enough to read, and each standing for more than itself."""
 _SHOWN_CHARACTERS = 500
+"""A paragraph. The texts are kept in the model file."""
 
 
 def find_typical(classifier: Classifier, rows: Examples) -> tuple[TypicalExample, ...]:
@@ -28,7 +29,6 @@ def find_typical(classifier: Classifier, rows: Examples) -> tuple[TypicalExample
     space = Encoding(tuple(part for part, _ in spans))
     texts = {name: rows.values.strings[name] for name in space.cards}
     is_written = np.any([column.codes != MISSING for column in texts.values()], axis=0)
-    own = classifier.members[0].structure if len(classifier.members) == 1 else None
     found = []
     for label in range(len(classifier.classes)):
         members = np.flatnonzero(rows.labels == label)
@@ -39,8 +39,8 @@ def find_typical(classifier: Classifier, rows: Examples) -> tuple[TypicalExample
         searched = members[:: len(members) // _SEARCHED_ROWS + 1]
         points = np.hstack([part.encode(rows.values.take(searched)) for part in space.parts])
         candidates = Rows(points, np.zeros(len(points), int), np.ones(len(points), np.float32))
-        if isinstance(own, Prototypes):
-            is_own = own.output_classes == label
+        if (own := classifier.prototypes) is not None:
+            is_own = classifier.members[0].structure.output_classes == label
             centres = np.hstack([own.centres[is_own, span] for _, span in spans])
             supports = own.support[is_own]
         else:

@@ -10,11 +10,11 @@ from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Problem
 from annealed_engine.numerics.arrays import Doubles, Indices, Matrix
 from annealed_engine.structures.base import Structure
-from annealed_engine.structures.prototype import Prototypes
 
 GRID = 40
 """Points along each axis. A snapshot scores and stores the square of this."""
 _MOST_PROTOTYPES = 200
+"""More would hide the regions, and swell every step of the trace."""
 _DOTS, _FEWEST_DOTS = 600, 20
 """In all, and of one class: enough to show shapes, in a few kB for each step."""
 _DOT_STEPS = 250
@@ -62,8 +62,8 @@ class SnapshotGrid:
         names, classes = self.problem.schema.names, self.problem.classes
         winners = structure.output_classes[structure.scores(self.grid).argmax(axis=1)]
         prototypes = []
-        if isinstance(structure, Prototypes) and structure.units <= _MOST_PROTOTYPES:
-            rows = self.problem.encoding.decode(structure.centres)
+        if (own := structure.prototypes) is not None and len(own.centres) <= _MOST_PROTOTYPES:
+            rows = self.problem.encoding.decode(own.centres)
             prototypes = [
                 {"label": classes[label], "values": [row[name] for name in names]}
                 for label, row in zip(structure.output_classes, rows, strict=True)
