@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from annealed_engine.learners.base import Context
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from benchmarks.annealing.common import (
     MIXTURES,
     Table,
@@ -34,7 +34,7 @@ def compare(table: Table, algorithm: dict[str, Any], seed: int) -> list[float]:
     plain = algorithm | ({"growth": False} if can_grow else {})
     study = table.study(plain | {"anneal": False}, validation={"method": "none"})
     options, problem = settle(study)
-    learner = LEARNERS[options.kind]
+    learner = learner_for(options)
     short = long = learner.fit(problem, options, Context(seed))
     for _ in range(2):
         long = learner.fit(problem, options, Context(seed), start=long)

@@ -18,7 +18,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.inference.memory import as_source
 from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Context, Fit, Problem
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.assembly import assemble
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, train
@@ -94,14 +94,14 @@ def fit_and_test(table: Table, algorithm: dict[str, Any], seed: int = 0) -> Trai
     _ = study.examples
     began = time.perf_counter()
     options, problem = settle(study)
-    fit = LEARNERS[options.kind].fit(problem, options, Context(seed))
+    fit = learner_for(options).fit(problem, options, Context(seed))
     seconds = time.perf_counter() - began
     return replace(try_out(table, study, fit), seconds=seconds)
 
 
 def settle(study: Study) -> tuple[Any, Problem]:
     asked: Any = study.settings.algorithm
-    options = LEARNERS[asked.kind].settle(asked, study.problem(asked))
+    options = learner_for(asked).settle(asked, study.problem(asked))
     return options, study.problem(options)
 
 

@@ -15,7 +15,7 @@ from annealed_engine.export import native
 from annealed_engine.learners.annealing import descent
 from annealed_engine.learners.annealing.options import PrototypeOptions
 from annealed_engine.learners.base import Context
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.samples import wall
 from annealed_engine.selection.assembly import assemble
 from annealed_engine.selection.checkpoint import Checkpoint
@@ -51,7 +51,8 @@ class Bench:
 
     def __init__(self, cells, kind, **options):
         self.study = study_of(cells, algorithm={"kind": kind, **options}, validation=UNVALIDATED)
-        self.learner, asked = LEARNERS[kind], self.study.settings.algorithm
+        asked = self.study.settings.algorithm
+        self.learner = learner_for(asked)
         self.options = self.learner.settle(asked, self.study.problem(asked))
 
     def fit(self, start=None, changes=None, **context):
@@ -379,7 +380,7 @@ def test_a_few_more_rows_change_the_default_penalty_little(kind):
     def penalty(rows):
         study = study_of(blobs(rows), algorithm={"kind": kind})
         options = study.settings.algorithm
-        return LEARNERS[kind].settle(options, study.problem(options)).regularization
+        return learner_for(options).settle(options, study.problem(options)).regularization
 
     penalties = [penalty(rows) for rows in np.geomspace(500, 12_000, 40).astype(int)]
     assert np.abs(np.diff(np.log(penalties))).max() < np.log(1.5)

@@ -189,6 +189,10 @@ class Learner(ABC, Generic[OptionsT]):
     keeps_monotone: ClassVar[bool] = False
     """Whether every fit obeys `Problem.monotone`, on any input. If not, it is never given one."""
 
+    def variant(self, options: OptionsT) -> "Learner[OptionsT]":
+        """The learner for these options: this one, unless they ask for another way of fitting."""
+        return self
+
     def auto_lanes(self) -> Sequence[OptionsT]:
         """The open options that a search over kinds starts from, the cheapest first."""
         return [self.options.model_validate({})]

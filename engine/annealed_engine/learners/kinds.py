@@ -2,18 +2,22 @@
 
 from typing import Any
 
-from annealed_engine.learners.annealing.layered_learner import LayeredMlpLearner
-from annealed_engine.learners.annealing.learners import RbfLearner
-from annealed_engine.learners.annealing.neighbours import NeighboursLearner
+from annealed_engine.learners.annealing.learners import MlpLearner, PrototypeLearner, RbfLearner
 from annealed_engine.learners.base import Learner
 from annealed_engine.learners.maxent.learner import MaxEntLearner
 from annealed_engine.learners.trees.learner import TreeLearner
+from annealed_engine.options import KindOptions
 
 # The cheapest and safest is first, since that is the model if time allows no other.
 LEARNERS: dict[str, Learner[Any]] = {
     "maxent": MaxEntLearner(),
     "trees": TreeLearner(),
-    "mlp": LayeredMlpLearner(),
-    "prototype": NeighboursLearner(),
+    "mlp": MlpLearner(),
+    "prototype": PrototypeLearner(),
     "rbf": RbfLearner(),
 }
+
+
+def learner_for(options: KindOptions) -> Learner[Any]:
+    """The learner that answers for these options, open or settled."""
+    return LEARNERS[options.kind].variant(options)

@@ -12,7 +12,7 @@ from annealed_engine.classifier.members import Member
 from annealed_engine.explanations import column_importance
 from annealed_engine.features.encoders import scales_anything
 from annealed_engine.learners.base import Fit
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.criterion import Postprocessing
 from annealed_engine.selection.study import Study
 from annealed_engine.settings import ModelOptions
@@ -32,7 +32,7 @@ def assemble(
     schema, fit = study.schema, parts[0][0]
     for each, _ in parts:
         study.encoders.connect(each.encoding)
-    if not options.is_committee and not LEARNERS[options.kind].style(options).encoders:
+    if not options.is_committee and not learner_for(options).style(options).encoders:
         # Rules ask for the columns that they mention, and no others.
         used = {name for column in fit.encoding.columns for name in column.sources}
         schema = replace(schema, columns=tuple(c for c in schema.columns if c.name in used))

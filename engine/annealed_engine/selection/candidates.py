@@ -12,7 +12,7 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
 from annealed_engine.export import native
 from annealed_engine.learners.base import Feedback, Fit, Learner
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.numerics.arrays import Flags, Floats, Indices
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.selection.assembly import WeightedFit, assemble, with_importance
@@ -69,7 +69,7 @@ class Candidate:
 
     def with_length(self) -> ModelOptions:
         """Its options, with the number of trees or passes at which its fits stopped."""
-        learner: Learner[ModelOptions] = LEARNERS[self.options.kind]
+        learner: Learner[ModelOptions] = learner_for(self.options)
         return learner.with_length(self.options, self.fits)
 
     def on_fold(self, place: int) -> list[WeightedFit]:

@@ -15,7 +15,7 @@ from annealed_engine.features.embeddings import embed_column
 from annealed_engine.features.encoders import Assignment, Embed, EncodingStyle
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.base import Context
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.numerics.arrays import Allocate, Floats, Indices
 from annealed_engine.selection.embedding import Embedding, EmbeddingStore
 from annealed_engine.selection.examples import Examples
@@ -65,7 +65,7 @@ class TextEncoders:
         """For each column that may be embedded."""
         self.are_named = bool(self.candidates)
         self.are_required = self.are_named or any(
-            LEARNERS[each.kind].style(each).text in ("embeddings", "both")
+            learner_for(each).style(each).text in ("embeddings", "both")
             for each in algorithm.models()
         )
         may_try = self.are_required or (algorithm.chooses_kind and not any(algorithm.limits()))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from annealed_engine.learners.base import UNACCEPTABLE, Proposal
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.options import settled
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.study import Compression, Study
@@ -21,12 +21,10 @@ class Lane:
         self._max_bytes = compression.max_bytes
         self.is_bagged = study.portfolio.is_bagged(options)
         self.is_taught = compression.teaches(options)
-        self.is_unbudgeted = (
-            number > 0 and LEARNERS[options.kind].style(options).text == "embeddings"
-        )
+        self.is_unbudgeted = number > 0 and learner_for(options).style(options).text == "embeddings"
         """A walk over embeddings is cheap beside making them, so it takes no other lane's turn."""
         self.problem = study.problem(options, study.folds[0], compression)
-        self._proposals = LEARNERS[options.kind].propose(options, self.problem)
+        self._proposals = learner_for(options).propose(options, self.problem)
         self.proposal: Proposal[Any] | None = next(self._proposals)
         if self.is_bagged and number and compression.max_bytes and not self.problem.spare_bytes:
             # Its encoding alone takes all the room.
@@ -43,7 +41,7 @@ class Lane:
     def forecast(self) -> float:
         """The seconds that its proposal should take on one fold."""
         proposal = settled(self.proposal)
-        return LEARNERS[proposal.options.kind].forecast(proposal, self.problem)
+        return learner_for(proposal.options).forecast(proposal, self.problem)
 
     def advance(self, candidate: Candidate) -> None:
         self.candidates.append(candidate)

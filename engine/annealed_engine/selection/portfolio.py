@@ -7,7 +7,7 @@ from typing import Literal
 from annealed_engine.columns.names import listing
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import Declined, InvalidSettings
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import LEARNERS, learner_for
 from annealed_engine.settings import Algorithm, AutoOptions, LearnerOptions
 
 
@@ -20,7 +20,7 @@ class Portfolio:
         self._algorithm, self._schema = algorithm, schema
         self.must_distil = bool(distil := algorithm.distils())
         self.may_distil = self.must_distil or (
-            distil is None and LEARNERS[algorithm.kind].gains_by_teacher(algorithm)
+            distil is None and learner_for(algorithm).gains_by_teacher(algorithm)
         )
         asked = algorithm.asked_kinds()
         self._kinds = [kind for kind in LEARNERS if kind in asked] or list(LEARNERS)
@@ -60,10 +60,8 @@ class Portfolio:
         suited, refusals = [], []
         for options in self._with_embeddings(self._asked(is_small), is_small):
             try:
-                LEARNERS[options.kind].check(options, self._schema, classes)
-                LEARNERS[options.kind].check_monotone(
-                    options, self._schema, classes, self._monotone
-                )
+                learner_for(options).check(options, self._schema, classes)
+                learner_for(options).check_monotone(options, self._schema, classes, self._monotone)
                 suited.append(options)
             except Declined as refusal:
                 refusals.append(refusal)
@@ -79,8 +77,8 @@ class Portfolio:
         must_embed = self.embedding == "required"
         if must_embed and self.spans_kinds:
             # Rules alone would answer without the encoder, and might win by their size.
-            lanes = [x for x in lanes if LEARNERS[x.kind].style(x).encoders] or lanes
-        made = [LEARNERS[x.kind].embedding_lanes(x, must_embed=must_embed) for x in lanes]
+            lanes = [x for x in lanes if learner_for(x).style(x).encoders] or lanes
+        made = [learner_for(x).embedding_lanes(x, must_embed=must_embed) for x in lanes]
         if self._algorithm.is_committee and self._algorithm.models():
             return [each[0] for each in made]
         if self.allows_committee and not is_small:
@@ -113,7 +111,7 @@ def _keeping_monotone(kinds: Sequence[str], members: Sequence[LearnerOptions]) -
 
 
 def _stops_early(options: LearnerOptions) -> bool:
-    return LEARNERS[options.kind].stops_early(options)
+    return learner_for(options).stops_early(options)
 
 
 def _in_turn(by_kind: Iterable[Sequence[LearnerOptions]]) -> list[LearnerOptions]:

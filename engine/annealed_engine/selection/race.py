@@ -7,7 +7,7 @@ best loss, carried on at the rate at which it last fell, is lowest.
 import math
 
 from annealed_engine.learners.base import Problem
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.baseline import baseline_losses
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.lanes import Lane
@@ -119,7 +119,7 @@ class Race:
     def _cost(self, lane: Lane) -> float:
         if lane.proposal is None:
             return 0.0
-        learner = LEARNERS[lane.proposal.options.kind]
+        learner = learner_for(lane.proposal.options)
         return self._folds * learner.forecast(lane.proposal, self._problem)
 
 

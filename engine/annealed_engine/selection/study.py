@@ -15,7 +15,7 @@ from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import EncodingStyle, fit_encoding, share_terms
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.base import Context, Problem
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.learners.stopping import StoppingRows
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.selection.class_names import as_texts, with_class_names
@@ -38,7 +38,7 @@ class Compression:
     teacher: Classifier | None = None
 
     def teaches(self, options: LearnerOptions) -> bool:
-        return self.teacher is not None and LEARNERS[options.kind].can_be_taught(options)
+        return self.teacher is not None and learner_for(options).can_be_taught(options)
 
 
 UNCOMPRESSED = Compression()
@@ -108,7 +108,7 @@ class Study(Folds):
 
     def embeds(self, options: LearnerOptions) -> bool:
         """Whether a lane reads some text through a sentence encoder."""
-        style = LEARNERS[options.kind].style(options)
+        style = learner_for(options).style(options)
         return self.encoders.embeds(style) and not self.portfolio.is_bagged(options)
 
     def embed(self, context: Context) -> None:
@@ -128,7 +128,7 @@ class Study(Folds):
         self._problems.clear()
 
     def _style(self, options: LearnerOptions, max_bytes: int | None) -> EncodingStyle:
-        learner = LEARNERS[options.kind]
+        learner = learner_for(options)
         style = replace(learner.style(options), monotone=tuple(self.monotone))
         if self.portfolio.is_bagged(options):
             encoders = tuple(each for each in style.encoders if each.columns != "text")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.selection.study import Compression, Study
 from annealed_engine.settings import LearnerOptions
@@ -57,7 +57,7 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
     inner = Context(seed, context.threads, deadline, context.check_cancelled, report)
     try:
         problem = study.problem(trial.options, trial.fold, trial.compression)
-        fit = LEARNERS[trial.options.kind].fit(problem, trial.options, inner, trial.start)
+        fit = learner_for(trial.options).fit(problem, trial.options, inner, trial.start)
     except OutOfTime:
         return None
     return TrialResult(fit, score_fold(study, fit, trial.fold), time.monotonic() - began)

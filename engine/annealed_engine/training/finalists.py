@@ -7,7 +7,7 @@ import numpy as np
 
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import Notice
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.metrics.headline import GUESSING
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.selection.assembly import WeightedFit, assemble
@@ -92,7 +92,7 @@ def validate_winner(study: Study, winner: Candidate, field: list[Candidate]) -> 
 
 def add_up_folds(study: Study, member: Candidate, weight: float) -> WeightedFit:
     """A bagged member's fits on every fold as one, over the encoding of every row."""
-    total = LEARNERS[member.options.kind].add_up([fit.structure for fit in member.fits])
+    total = learner_for(member.options).add_up([fit.structure for fit in member.fits])
     fit = replace(member.fits[0], encoding=study.layout(member.options), structure=total)
     return fit, weight / len(member.fits)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from annealed_engine.errors import OutOfTime
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.comparison import choose
 from annealed_engine.selection.rounding import WIDTHS
@@ -41,7 +41,7 @@ def smallest(trainer: Trainer, folds: Sequence[int]) -> Iterator[Finalist]:
     if not folds:
         return (_fit_once(trainer, [each], SMALLEST).rounded(WIDTHS[0]) for each in lanes)
     firsts = [
-        next(LEARNERS[each.kind].propose(each, study.problem(each, folds[0], SMALLEST))).options
+        next(learner_for(each).propose(each, study.problem(each, folds[0], SMALLEST))).options
         for each in lanes
     ]
     if not (field := trainer.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), None)):
@@ -88,7 +88,7 @@ def _teach(trainer: Trainer, best: LearnerOptions) -> tuple[Teacher | None, Cand
     """A committee and its student, both fitted on every fold, unless time ends first."""
     study, search, deadline = trainer.study, trainer.search, trainer.deadline(SEARCH_ENDS)
     asked = [
-        LEARNERS[each.kind].settle(each, study.problem(each, study.folds[0]))
+        learner_for(each).settle(each, study.problem(each, study.folds[0]))
         for each in study.portfolio.default_members(study.classes)
     ]
     if not (members := search.try_out(asked, dict.fromkeys(study.folds, UNCOMPRESSED), deadline)):
@@ -102,7 +102,7 @@ def _teach(trainer: Trainer, best: LearnerOptions) -> tuple[Teacher | None, Cand
 
 def _as_student(study: Study, best: LearnerOptions, fold: int | None) -> LearnerOptions:
     asked, problem = study.settings.algorithm, study.problem(best, fold)
-    student: LearnerOptions = LEARNERS[best.kind].as_student(asked, best, problem)
+    student: LearnerOptions = learner_for(best).as_student(asked, best, problem)
     return student
 
 
@@ -154,7 +154,7 @@ def _unvalidated(trainer: Trainer) -> Iterator[Finalist]:
         teacher = _fit_once(
             trainer, portfolio.default_members(study.classes), UNCOMPRESSED, is_committee=True
         )
-        usual = LEARNERS[lanes[0].kind].settle(lanes[0], study.problem(lanes[0]))
+        usual = learner_for(lanes[0]).settle(lanes[0], study.problem(lanes[0]))
         lanes, compression = (
             [_as_student(study, usual, None)],
             Compression(teacher=teacher.assemble(study)),
@@ -174,7 +174,7 @@ def _fit_once(
 ) -> Finalist:
     """A model with fixed defaults, fitted on every row."""
     study = trainer.study
-    members = [LEARNERS[x.kind].settle(x, study.problem(x, None, compression)) for x in asked]
+    members = [learner_for(x).settle(x, study.problem(x, None, compression)) for x in asked]
     # With no calibration to align its members, a committee leaves costs to its decision.
     fits = [trainer.fit_every_row(x, None, 0.0, compression, not is_committee) for x in members]
     options = CommitteeOptions(members=tuple(members)) if is_committee else members[0]

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
-from annealed_engine.learners.kinds import LEARNERS
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.search import MapTrials, Search
 from annealed_engine.selection.study import Compression, Study
@@ -52,7 +52,7 @@ class Trainer:
 
     def forecast(self, options: LearnerOptions, fold: int | None = 0) -> float:
         """The nominal seconds of the first fit of a lane with these options."""
-        study, learner = self.study, LEARNERS[options.kind]
+        study, learner = self.study, learner_for(options)
         proposal = next(learner.propose(options, study.problem(options, fold)))
         first = study.portfolio.lanes(study.classes)[0]
         return learner.forecast(proposal, study.problem(first, fold))
@@ -83,7 +83,7 @@ class Trainer:
         problem = self.study.problem(options, None, compression)
         if problem.costs is not None and not with_costs:
             problem = replace(problem, costs=None)
-        fit = LEARNERS[options.kind].fit(problem, options, context, start)
+        fit = learner_for(options).fit(problem, options, context, start)
         self.ran_out_of_time |= fit.was_cut_short
         return fit
 

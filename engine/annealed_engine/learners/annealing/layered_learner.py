@@ -1,18 +1,18 @@
-"""The perceptron as a `Learner`: with `layers` a tabular network, and without them the paper's."""
+"""The perceptron with `layers`, a tabular network, as a `Learner`."""
 
 from bisect import bisect
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
 
-from annealed_engine.features.encoders import EncodingStyle
+from annealed_engine.columns.schema import Schema
+from annealed_engine.features.encoders import EncodingStyle, check_max_terms
 from annealed_engine.features.tabular import tabular_style
 from annealed_engine.learners.annealing import schedule
 from annealed_engine.learners.annealing.fitting import fit_annealed
 from annealed_engine.learners.annealing.layered_design import LayeredDesign
-from annealed_engine.learners.annealing.learners import MlpLearner, check_size
-from annealed_engine.learners.annealing.options import MlpOptions
-from annealed_engine.learners.base import Context, Fit, Problem, Proposal, Proposals
+from annealed_engine.learners.annealing.options import MlpOptions, check_size, least_width
+from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
 from annealed_engine.learners.climbing import Climber, ladder
 from annealed_engine.options import settled
 from annealed_engine.structures.base import Structure
@@ -33,23 +33,20 @@ _MOST_UNITS, _MOST_LIMITED_UNITS = 512, 192
 """In a layer that we size, without `max_bytes` and with it. Cost grows with the square."""
 
 
-class LayeredMlpLearner(MlpLearner):
-    def auto_lanes(self) -> list[MlpOptions]:
-        return [MlpOptions(), MlpOptions(layers=3)]
+class LayeredLearner(Learner[MlpOptions]):
+    """The variant of the kind `mlp` that `layers` asks for."""
 
-    def small_lanes(self) -> list[MlpOptions]:
-        return [
-            MlpOptions(),
-            MlpOptions(layers=2, interactions=False),
-            MlpOptions(layers=2, interactions=False, ramps=False),
-        ]
+    options = MlpOptions
+    fits_costs = True
 
     def stops_early(self, options: MlpOptions) -> bool:
-        return options.layers is not None
+        return True
+
+    def check(self, options: MlpOptions, schema: Schema, classes: tuple[str, ...]) -> None:
+        check_max_terms(options.max_terms, schema)
+        check_size(options.units or 1, least_width(schema))
 
     def style(self, options: MlpOptions) -> EncodingStyle:
-        if options.layers is None:
-            return super().style(options)
         return tabular_style(
             ramps=options.ramps is not False,
             interactions=options.interactions is not False,
@@ -57,8 +54,6 @@ class LayeredMlpLearner(MlpLearner):
         )
 
     def with_length(self, options: MlpOptions, fits: Sequence[Fit]) -> MlpOptions:
-        if options.layers is None:
-            return options
         mean = sum(fit.summary["passes"] for fit in fits) / len(fits)
         return options.completed_by({"passes": max(round(mean), 1)})
 
@@ -66,13 +61,11 @@ class LayeredMlpLearner(MlpLearner):
         return Mlp.sum_of(cast(Sequence[Mlp], structures)).in_bytes()
 
     def settle(self, options: MlpOptions, problem: Problem) -> MlpOptions:
-        if options.layers is None:
-            return super().settle(options, problem)
         defaults: dict[str, Any] = _USUAL | {"interactions": True, "anneal": bool(options.schedule)}
         if problem.stopping_rows is None:
             defaults |= {"passes": _UNVALIDATED_PASSES} if problem.targets is None else _TAUGHT
         if problem.max_bytes is not None:
-            layers = options.layers
+            layers = settled(options.layers)
             if options.ramps is False:
                 layers = 1 + bisect(_UNITS_TO_DEEPEN, _affordable_units(2, problem))
                 options = options.model_copy(update={"layers": layers})
@@ -82,19 +75,15 @@ class LayeredMlpLearner(MlpLearner):
         return _annealed(options, problem) if options.anneal else options
 
     def forecast(self, proposal: Proposal[MlpOptions], problem: Problem) -> float:
-        if (options := proposal.options).layers is None:
-            return super().forecast(proposal, problem)
         # The constants are rough fits to measured times.
-        schema, units = problem.schema, settled(options.units)
+        options, schema = proposal.options, problem.schema
+        units, layers = settled(options.units), settled(options.layers)
         width = max(min(15 * len(schema.columns), 1_000), len(schema.columns))
         width += problem.encoding.width * bool(schema.sparse_width)
-        per_row = 1.5e-6 + units * (width + options.layers * units + len(problem.classes)) * 1.2e-10
+        per_row = 1.5e-6 + units * (width + layers * units + len(problem.classes)) * 1.2e-10
         return 0.03 + (options.passes or 16) * len(problem.labels) * per_row
 
     def propose(self, options: MlpOptions, problem: Problem) -> Proposals[MlpOptions]:
-        if options.layers is None:
-            yield from super().propose(options, problem)
-            return
         climber = Climber(options, (yield Proposal(self.settle(options, problem))))
         first = climber.options
         if problem.max_bytes is not None:
@@ -112,10 +101,8 @@ class LayeredMlpLearner(MlpLearner):
     def fit(
         self, problem: Problem, options: MlpOptions, context: Context, start: Fit | None = None
     ) -> Fit:
-        if options.layers is None:
-            return super().fit(problem, options, context, start)
         units = settled(options.units)
-        check_size(units, problem.encoding.width + (options.layers - 1) * units)
+        check_size(units, problem.encoding.width + (settled(options.layers) - 1) * units)
         return fit_annealed(partial(LayeredDesign, problem), problem, options, context, start)
 
 

@@ -6,15 +6,16 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from annealed_engine.columns.schema import Schema
-from annealed_engine.errors import Declined, InvalidSettings
+from annealed_engine.errors import InvalidSettings
 from annealed_engine.features.encoders import EncodingStyle, check_max_terms
 from annealed_engine.learners.annealing import heuristics, schedule
 from annealed_engine.learners.annealing.cooling import Design
 from annealed_engine.learners.annealing.fitting import fit_annealed
+from annealed_engine.learners.annealing.layered_learner import LayeredLearner
 from annealed_engine.learners.annealing.mlp_design import MlpDesign
+from annealed_engine.learners.annealing.neighbours import NeighboursLearner
 from annealed_engine.learners.annealing.options import (
     MAX_BETA,
-    MAX_PARAMETERS,
     PAPER_PRESET,
     AnnealingOptions,
     MlpOptions,
@@ -22,6 +23,8 @@ from annealed_engine.learners.annealing.options import (
     PrototypeOptions,
     RbfOptions,
     Schedule,
+    check_size,
+    least_width,
 )
 from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
 from annealed_engine.learners.annealing.rbf_design import RbfDesign
@@ -77,9 +80,7 @@ class _AnnealedLearner(Learner[OptionsT]):
 
     def check(self, options: OptionsT, schema: Schema, classes: tuple[str, ...]) -> None:
         check_max_terms(options.max_terms, schema)
-        # How much of a sparse block is used shows only once it is encoded.
-        width = len(schema.columns) + min(schema.sparse_width, 1)
-        check_size(self._count(options, len(classes)) or 1, width)
+        check_size(self._count(options, len(classes)) or 1, least_width(schema))
 
     def fit(
         self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
@@ -165,6 +166,12 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
     options = PrototypeOptions
     _design = PrototypeDesign
     _size, _size_factor = "prototypes", 3.0
+
+    def variant(self, options: PrototypeOptions) -> Learner[PrototypeOptions]:
+        return NeighboursLearner() if options.preset == "neighbours" else self
+
+    def auto_embedding_lanes(self) -> list[PrototypeOptions]:
+        return [PrototypeOptions(preset="neighbours")]
 
     def gains_by_teacher(self, options: PrototypeOptions) -> bool:
         is_open = _with_preset(options).regularization is None
@@ -261,6 +268,19 @@ class MlpLearner(_AnnealedLearner[MlpOptions]):
     _cost_factor = 0.5
     _size_factor = 2.0
 
+    def variant(self, options: MlpOptions) -> Learner[MlpOptions]:
+        return LayeredLearner() if options.layers else self
+
+    def auto_lanes(self) -> list[MlpOptions]:
+        return [MlpOptions(), MlpOptions(layers=3)]
+
+    def small_lanes(self) -> list[MlpOptions]:
+        return [
+            MlpOptions(),
+            MlpOptions(layers=2, interactions=False),
+            MlpOptions(layers=2, interactions=False, ramps=False),
+        ]
+
     def _defaults(self, options: MlpOptions, problem: Problem) -> dict[str, Any]:
         usual = 8 * round(math.sqrt(len(problem.labels)) / 8)
         return {
@@ -290,12 +310,3 @@ def _may_skip_annealing(asked: AnnealingOptions) -> bool:
 
 def _with_preset(options: PrototypeOptions) -> PrototypeOptions:
     return options.model_copy(update=PAPER_PRESET) if options.preset == "paper" else options
-
-
-def check_size(units: int, width: int) -> None:
-    if units * width > MAX_PARAMETERS:
-        raise Declined(
-            "model_too_large",
-            f"{units:,} units of {width:,} columns each exceed the limit of {MAX_PARAMETERS:,} "
-            "parameters. Ask for fewer units or columns, or for the kind maxent.",
-        )

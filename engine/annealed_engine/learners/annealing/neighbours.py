@@ -6,13 +6,13 @@ err elsewhere than a linear model does, so a committee gains by having both.
 
 import numpy as np
 
+from annealed_engine.columns.schema import Schema
 from annealed_engine.features.encoders import Assignment, EncodingStyle, tf_idf
 from annealed_engine.learners.annealing import heuristics
 from annealed_engine.learners.annealing.clusters import cluster_classes, nearest
-from annealed_engine.learners.annealing.learners import PrototypeLearner, check_size
-from annealed_engine.learners.annealing.options import PrototypeOptions
+from annealed_engine.learners.annealing.options import PrototypeOptions, check_size, least_width
 from annealed_engine.learners.annealing.training_set import Rows
-from annealed_engine.learners.base import Context, Fit, Problem, Proposal, Proposals
+from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal
 from annealed_engine.numerics.precision import round_to
 from annealed_engine.options import settled
 from annealed_engine.structures.metric import Metric
@@ -25,36 +25,24 @@ _METRIC = Metric(np.array([1.5], np.float32))
 _QUANTILES = np.linspace(0, 1, 33)
 
 
-class NeighboursLearner(PrototypeLearner):
-    """The kind `prototype`, with this preset among its options."""
+class NeighboursLearner(Learner[PrototypeOptions]):
+    """The variant of the kind `prototype` that this preset asks for."""
 
-    def auto_embedding_lanes(self) -> list[PrototypeOptions]:
-        return [PrototypeOptions(preset="neighbours")]
-
-    def gains_by_teacher(self, options: PrototypeOptions) -> bool:
-        return options.preset != "neighbours" and super().gains_by_teacher(options)
+    options = PrototypeOptions
+    fits_costs = True
 
     def style(self, options: PrototypeOptions) -> EncodingStyle:
-        if options.preset != "neighbours":
-            return super().style(options)
         texts = (Assignment(tf_idf, "text"),)
         return EncodingStyle(encoders=texts, max_terms=heuristics.FEWEST_TERMS, text="embeddings")
 
+    def check(self, options: PrototypeOptions, schema: Schema, classes: tuple[str, ...]) -> None:
+        check_size((options.prototypes_per_class or 1) * len(classes), least_width(schema))
+
     def settle(self, options: PrototypeOptions, problem: Problem) -> PrototypeOptions:
-        if options.preset != "neighbours":
-            return super().settle(options, problem)
         most = int(np.clip(_MOST_IN_ALL // len(problem.classes), 1, _MOST_PER_CLASS))
         return options.completed_by({"prototypes_per_class": most})
 
-    def propose(self, options: PrototypeOptions, problem: Problem) -> Proposals[PrototypeOptions]:
-        if options.preset != "neighbours":
-            yield from super().propose(options, problem)
-        else:
-            yield Proposal(self.settle(options, problem))
-
     def forecast(self, proposal: Proposal[PrototypeOptions], problem: Problem) -> float:
-        if proposal.options.preset != "neighbours":
-            return super().forecast(proposal, problem)
         return 0.01 + 1e-7 * len(problem.labels) * problem.row_multiplications
 
     def fit(
@@ -64,8 +52,6 @@ class NeighboursLearner(PrototypeLearner):
         context: Context,
         start: Fit | None = None,
     ) -> Fit:
-        if options.preset != "neighbours":
-            return super().fit(problem, options, context, start)
         problem = problem.real
         count, rng = settled(options.prototypes_per_class), np.random.default_rng(context.seed)
         check_size(count * len(problem.classes), problem.encoding.width)

@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import Field, model_validator
 
+from annealed_engine.columns.schema import Schema
+from annealed_engine.errors import Declined
 from annealed_engine.options import KindOptions, Options, Scaling
 from annealed_engine.structures.metric import MetricForm
 from annealed_engine.structures.mlp import Activation
@@ -137,3 +139,17 @@ class MlpOptions(AnnealingOptions):
             if getattr(self, name) is not None:
                 raise ValueError(f"{name} applies only with layers")
         return self
+
+
+def check_size(units: int, width: int) -> None:
+    if units * width > MAX_PARAMETERS:
+        raise Declined(
+            "model_too_large",
+            f"{units:,} units of {width:,} columns each exceed the limit of {MAX_PARAMETERS:,} "
+            "parameters. Ask for fewer units or columns, or for the kind maxent.",
+        )
+
+
+def least_width(schema: Schema) -> int:
+    """A bound on the encoded columns. How much of a sparse block is used shows only later."""
+    return len(schema.columns) + min(schema.sparse_width, 1)
