@@ -130,7 +130,8 @@ class Model:
         return to_c(self.classifier, name, precision)
 
     def __repr__(self) -> str:
-        units = f"{self.classifier.size['units']} {self.classifier.unit_name}s"
+        unit, *others = {each["unit"] for each in self.classifier.describe_members()}
+        units = f"{self.classifier.size['units']} {'unit' if others else unit}s"
         return f"<Model: {self.kind}, {len(self.classes)} classes, {units}>"
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -28,6 +28,12 @@ class KindOptions(Options):
     """A job's `algorithm`, by default one single model. A subclass narrows `kind` to its name."""
 
     kind: str
+    title: ClassVar[str]
+    """What a list or a menu calls the kind."""
+    description: ClassVar[str]
+    """What such a model is, in a line for the reader of a report."""
+    unit_name: ClassVar[str] = "unit"
+    """What `Structure.units` counts."""
     is_committee: ClassVar[bool] = False
     """Whether the model is a committee of `models`."""
     chooses_kind: ClassVar[bool] = False

@@ -17,10 +17,8 @@ from annealed_engine.learners.kinds import LEARNERS
 from annealed_engine.options import KindOptions, Options
 
 if TYPE_CHECKING:
-    Kind: TypeAlias = str
     LearnerOptions: TypeAlias = KindOptions
 else:
-    Kind = Literal[*LEARNERS, "committee"]
     _ANY_LEARNER = reduce(or_, (learner.options for learner in LEARNERS.values()))
     LearnerOptions = Annotated[_ANY_LEARNER, Field(discriminator="kind", title="Learner Options")]
 CriterionName: TypeAlias = Literal[
@@ -33,11 +31,44 @@ Costs: TypeAlias = dict[str, dict[str, Annotated[float, Field(ge=0, le=1e12)]]]
 ClassWeights: TypeAlias = dict[str, Annotated[float, Field(gt=0, le=1e12)]]
 
 
+class CommitteeOptions(KindOptions):
+    """Several models, pooled by weights that held-out rows settle."""
+
+    title = "Committee"
+    description = "A committee: several models, whose answers are pooled"
+
+    kind: Literal["committee"] = "committee"
+    members: tuple[LearnerOptions, ...] | None = Field(
+        None, min_length=1, max_length=16, description="The models to try; by default every kind."
+    )
+    is_committee: ClassVar[bool] = True
+
+    def models(self) -> tuple[LearnerOptions, ...]:
+        return self.members or ()
+
+    @model_validator(mode="after")
+    def _refuse_students(self) -> Self:
+        if any(each.distils() for each in self.models()):
+            raise ValueError("distil does not apply to a committee's members")
+        return self
+
+
+KINDS: dict[str, type[KindOptions]] = {
+    **{kind: learner.options for kind, learner in LEARNERS.items()},
+    "committee": CommitteeOptions,
+}
+"""The options of every kind that a fitted model can be of."""
+if TYPE_CHECKING:
+    Kind: TypeAlias = str
+else:
+    Kind = Literal[*KINDS]
+
+
 class AutoOptions(KindOptions):
     """Search over every kind of model, and keep the best one or a committee of several."""
 
     kind: Literal["auto"] = "auto"
-    kinds: tuple[Kind, ...] = Field((*LEARNERS, "committee"), min_length=1)
+    kinds: tuple[Kind, ...] = Field(tuple(KINDS), min_length=1)
     max_bytes: int | None = Field(
         None,
         gt=0,
@@ -62,25 +93,6 @@ class AutoOptions(KindOptions):
     @classmethod
     def _all_for_null(cls, kinds: object) -> object:
         return cls.model_fields["kinds"].default if kinds is None else kinds
-
-
-class CommitteeOptions(KindOptions):
-    """Several models, pooled by weights that held-out rows settle."""
-
-    kind: Literal["committee"] = "committee"
-    members: tuple[LearnerOptions, ...] | None = Field(
-        None, min_length=1, max_length=16, description="The models to try; by default every kind."
-    )
-    is_committee: ClassVar[bool] = True
-
-    def models(self) -> tuple[LearnerOptions, ...]:
-        return self.members or ()
-
-    @model_validator(mode="after")
-    def _refuse_students(self) -> Self:
-        if any(each.distils() for each in self.models()):
-            raise ValueError("distil does not apply to a committee's members")
-        return self
 
 
 if TYPE_CHECKING:

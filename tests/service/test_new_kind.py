@@ -47,6 +47,11 @@ def test_a_new_kind_needs_one_line_in_the_table(server, dataset, tmp_path):
     answers = server.client.post(f"{url}/predict", json={"rows": ROWS}).json()
     assert answers["labels"] == ["far", "near", "far"]
 
+    assert model["members"][0]["unit"] == "line"
+    report = server.client.get(f"{url}/report").text
+    assert "Straight lines, squashed" in report
+    assert "2 lines" in report
+
     first = server.client.post(f"{url}/explain", json={"rows": ROWS}).json()["explanations"][0]
     assert (first["method"], first["contributions"][0]["columns"]) == ("substitution", ["x"])
 

@@ -45,8 +45,6 @@ def sizes(names, rows, style):
 
 @dataclass(frozen=True, eq=False)
 class Squashed(Structure):
-    unit_name = "line"
-
     weights: Floats
     bias: Floats
     output_classes: Indices
@@ -68,6 +66,10 @@ class Squashed(Structure):
 
 
 class ToyOptions(KindOptions):
+    title = "Squashed lines"
+    description = "Straight lines, squashed"
+    unit_name = "line"
+
     kind: Literal["toy"] = "toy"
 
 

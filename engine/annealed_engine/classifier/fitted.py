@@ -28,6 +28,7 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.precision import Bits
+from annealed_engine.options import KindOptions
 from annealed_engine.settings import (
     CriterionName,
     Decision,
@@ -35,7 +36,7 @@ from annealed_engine.settings import (
     SettledDecision,
     TrainingSettings,
 )
-from annealed_engine.structures.base import Points, Structure
+from annealed_engine.structures.base import Points
 
 _BLOCK_ROWS = 2048
 _NO_FAMILIARITY = (
@@ -126,31 +127,25 @@ class Classifier:
     def describe_members(self) -> list[dict[str, Any]]:
         """Each member's kind, size and weight in the pool. The weights add up to 1."""
         shares = self.shares or [each.weight for each in self.members]
-        kinds = [each.kind for each in self.algorithm.models()]
-        if len(kinds) != len(self.members):
-            kinds = [each.structure.kind for each in self.members]
+        models = self.algorithm.models()
+        if len(models) != len(self.members):
+            models = tuple(KindOptions(kind=each.structure.kind) for each in self.members)
         return [
             {
-                "kind": kind,
+                "kind": options.kind,
                 "weight": share / sum(shares),
-                "unit": each.structure.unit_name,
+                "unit": options.unit_name,
                 "size": {
                     "units": each.structure.units,
                     "parameters": each.structure.parameter_count,
                 },
             }
-            for each, kind, share in zip(self.members, kinds, shares, strict=True)
+            for each, options, share in zip(self.members, models, shares, strict=True)
         ]
 
     def rounded(self, bits: Bits) -> "Classifier":
         members = (replace(each, structure=each.structure.rounded(bits)) for each in self.members)
         return replace(self, members=tuple(members), weight_bits=None)
-
-    @property
-    def unit_name(self) -> str:
-        """What `size` counts as a unit."""
-        names = {each.structure.unit_name for each in self.members}
-        return names.pop() if len(names) == 1 else Structure.unit_name
 
     @cached_property
     def ensemble(self) -> Ensemble:

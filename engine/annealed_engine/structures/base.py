@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -50,7 +50,6 @@ class Structure(Tagged, ABC):
     """
 
     __pydantic_config__ = ConfigDict(serialize_by_alias=True)
-    unit_name: ClassVar[str] = "unit"
 
     # Either a field or a property will do for these.
     if TYPE_CHECKING:
@@ -70,7 +69,7 @@ class Structure(Tagged, ABC):
     @property
     @abstractmethod
     def units(self) -> int:
-        """How many it has of what `unit_name` names."""
+        """Its size, in whatever its kind counts, such as trees."""
 
     @property
     @abstractmethod

@@ -49,7 +49,6 @@ class Ledger:
 class Linear(Structure):
     """A weight for each encoded column and class."""
 
-    unit_name = "feature"
     method = "weights"
 
     weights: Floats

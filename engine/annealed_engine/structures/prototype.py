@@ -25,7 +25,6 @@ from annealed_engine.structures.steps import Background, Frame, Steps
 class Prototypes(Centred):
     """Labelled points, of which the nearest gives a row its class."""
 
-    unit_name = "prototype"
     method = "nearest_prototypes"
 
     output_classes: OutputClasses

@@ -38,8 +38,6 @@ From so many rows up, a buffer of this size avoids that, and saves a quarter of 
 class Trees(Structure):
     """Oblivious trees of one depth, whose leaves add up."""
 
-    unit_name = "tree"
-
     columns: Indices
     """The column of each distinct question, ascending, as are `thresholds` within a column."""
     thresholds: Floats

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from annealed_engine.export.base import Format
 from annealed_engine.export.formats import EXPORTS
 from annealed_engine.export.native import Native
+from annealed_engine.settings import KINDS
 
 router = APIRouter(tags=["models"])
 
@@ -19,6 +20,12 @@ else:
     FormatName = Literal[*FORMATS]
 
 
+class KindInfo(BaseModel):
+    title: str
+    description: str
+    unit: str | None = Field(description="What `size.units` counts; null for a committee.")
+
+
 class FormatInfo(BaseModel):
     title: str
     description: str
@@ -27,12 +34,21 @@ class FormatInfo(BaseModel):
 
 
 class Capabilities(BaseModel):
+    kinds: dict[str, KindInfo]
     formats: dict[str, FormatInfo]
 
 
 @router.get("/v1/capabilities")
 async def get_capabilities() -> Capabilities:
     """The kinds of model that can be trained, and the formats that they can be exported in."""
+    kinds = {
+        name: KindInfo(
+            title=each.title,
+            description=each.description,
+            unit=None if each.is_committee else each.unit_name,
+        )
+        for name, each in KINDS.items()
+    }
     formats = {
         name: FormatInfo(
             title=each.title,
@@ -42,4 +58,4 @@ async def get_capabilities() -> Capabilities:
         )
         for name, each in FORMATS.items()
     }
-    return Capabilities(formats=formats)
+    return Capabilities(kinds=kinds, formats=formats)

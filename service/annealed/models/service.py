@@ -30,10 +30,9 @@ from annealed_engine.columns.names import listing
 from annealed_engine.errors import Notice
 from annealed_engine.export import native
 from annealed_engine.metrics.drift import NO_PROFILE
+from annealed_engine.options import KindOptions
 from annealed_engine.sentences.card import Card
-
-_EARLIER_UNITS = {"prototype": "prototype", "maxent": "feature"}
-"""For a model that was stored before descriptions listed the members."""
+from annealed_engine.settings import KINDS
 
 
 def find(session: Session, ref: str) -> ModelRow:
@@ -92,9 +91,10 @@ def fields_of(
     """A model's fields. `whole` has its metrics with their tables, if `metrics` lack a headline."""
     shared = "id", "name", "version", "kind", "dataset_id", "job_id", "warnings", "created_at"
     size = {"units": row.units, "parameters": row.parameters, "bytes": row.bytes}
-    unit = _EARLIER_UNITS.get(row.kind, "unit")
+    unit = KINDS.get(row.kind, KindOptions).unit_name
     return {
         **{name: getattr(row, name) for name in shared},
+        # The description of a model stored by an earlier release lacks these three.
         "members": [{"kind": row.kind, "weight": 1.0, "unit": unit, "size": size}],
         "decision": None,
         "encoders": {},

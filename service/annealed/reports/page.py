@@ -53,6 +53,7 @@ def render(backend: Backend, model_id: str) -> str:
     return _template().render(
         model=model,
         settings=classifier.settings,
+        description=classifier.algorithm.description,
         criterion=classifier.criterion,
         options=_brief_options(classifier),
         is_cost_sensitive=classifier.decision_costs is not None or bool(classifier.settings.costs),

@@ -64,6 +64,10 @@ OptionsT = TypeVar("OptionsT", bound=AnnealingOptions)
 class PrototypeOptions(AnnealingOptions):
     """A nearest-prototype classifier."""
 
+    title = "Nearest prototype"
+    description = "The nearest prototype, a point that stands for part of its class"
+    unit_name = "prototype"
+
     kind: Literal["prototype"] = "prototype"
     prototypes_per_class: Count | None = None
     prototypes: Count | None = None
@@ -110,6 +114,9 @@ PAPER_PRESET = {
 class RbfOptions(AnnealingOptions):
     """A network of radial basis functions."""
 
+    title = "RBF network"
+    description = "Radial basis functions"
+
     kind: Literal["rbf"] = "rbf"
     units: Annotated[int, Field(ge=1, le=MAX_RADIAL_UNITS)] | None = None
     metric: MetricForm | None = None
@@ -117,6 +124,9 @@ class RbfOptions(AnnealingOptions):
 
 class MlpOptions(AnnealingOptions):
     """A perceptron. With `layers` it is a tabular network, on ramps and target statistics."""
+
+    title = "Neural network"
+    description = "A neural network"
 
     kind: Literal["mlp"] = "mlp"
     units: Count | None = None

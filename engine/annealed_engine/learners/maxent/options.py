@@ -50,6 +50,10 @@ class Induction(Options):
 class MaxEntOptions(KindOptions):
     """Minimises the summed negative log likelihood + l2/2 Σ λ² + l1 Σ |λ|."""
 
+    title = "Maximum entropy"
+    description = "Maximum entropy: a weighted sum of features"
+    unit_name = "feature"
+
     kind: Literal["maxent"] = "maxent"
     l2: float | None = Field(None, ge=0, le=MAX_PENALTY)
     l1: float | None = Field(None, ge=0, le=MAX_PENALTY)

@@ -13,6 +13,10 @@ MAX_TREES = 20_000
 class TreeOptions(KindOptions):
     """Gradient-boosted oblivious trees."""
 
+    title = "Boosted trees"
+    description = "Boosted decision trees"
+    unit_name = "tree"
+
     kind: Literal["trees"] = "trees"
     trees: int | None = Field(None, ge=1, le=MAX_TREES)
     """Left out, boosting stops where the held-out rows do best."""

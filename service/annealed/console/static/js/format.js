@@ -47,21 +47,5 @@ export const date = orDash((time) => {
 /** "time_limit" as "time limit". */
 export const words = (name) => name.replaceAll("_", " ");
 
-export const KINDS = {
-  committee: { name: "Committee", unit: "member" },
-  trees: { name: "Boosted trees", unit: "tree" },
-  prototype: { name: "Nearest prototype", unit: "prototype" },
-  rbf: { name: "RBF network", unit: "hidden unit" },
-  mlp: { name: "Neural network", unit: "hidden unit" },
-  maxent: { name: "Maximum entropy", unit: "feature" },
-};
-
-export const units = (kind, n) => plural(n, KINDS[kind].unit);
-
-/** A committee counts its members, since their units are of different sorts. */
-export function madeOf({ kind, size, members, options, units: n }) {
-  return units(kind, kind === "committee" ? (members ?? options.members).length : (size?.units ?? n));
-}
-
 export const modelRef = (model) => `${model.name}@${model.version}`;
 export const columnCount = (model) => model.features.length + (model.sparse_features?.count ?? 0);

@@ -1,5 +1,6 @@
 // Every view has an address after the "#", so any of them can be bookmarked or shared.
 
+import { readCapabilities } from "./capabilities.js";
 import { fill, h } from "./dom.js";
 import { offerToForgetKey } from "./key.js";
 import { comparePage } from "./pages/compare.js";
@@ -33,6 +34,7 @@ const main = document.querySelector("main");
 let visit = null;
 
 async function content(address, signal) {
+  await readCapabilities();
   const [pathname, search] = address.split("?");
   for (const [pattern, page] of PAGES) {
     const captured = pathname.match(pattern)?.slice(1).filter(Boolean).map(decodeURIComponent);

@@ -1,6 +1,7 @@
 // The candidates that a search tried.
 
-import { bytes, KINDS, madeOf } from "../format.js";
+import { kinds, madeOf } from "../capabilities.js";
+import { bytes } from "../format.js";
 import { criterionValue, isShare, metricText, metricTitle } from "../metrics.js";
 import { classColor, color } from "../theme.js";
 import { axis, chart, line, logAxis, percentAxis } from "./chart.js";
@@ -20,7 +21,7 @@ function frontier(candidates) {
 function dots(kind, position, candidates, criterion) {
   const own = candidates.filter((candidate) => candidate.kind === kind);
   return {
-    name: KINDS[kind].name,
+    name: kinds[kind].title,
     x: own.map((candidate) => candidate.bytes),
     y: own.map((candidate) => candidate.value),
     text: own.map(
@@ -61,7 +62,7 @@ export const sizeChart = (currentSearch) =>
     return {
       traces: [
         { ...edge, showlegend: false, hoverinfo: "skip" },
-        ...Object.keys(KINDS).map((kind, i) => dots(kind, i, candidates, criterion)),
+        ...Object.keys(kinds).map((kind, i) => dots(kind, i, candidates, criterion)),
         star(candidates.filter(({ chosen }) => chosen)),
       ],
       layout: {

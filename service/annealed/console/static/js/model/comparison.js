@@ -1,7 +1,8 @@
 // Models side by side. A figure is marked best only among models that were measured alike.
 
+import { kinds, madeOf } from "../capabilities.js";
 import { h, path } from "../dom.js";
-import { bytes, columnCount, count, KINDS, madeOf, moment } from "../format.js";
+import { bytes, columnCount, count, moment } from "../format.js";
 import { metricText, metricTitle } from "../metrics.js";
 import { aliasBadges, link, modelLink } from "../widgets.js";
 import { promoteButton } from "./aliases.js";
@@ -39,7 +40,7 @@ function decisionText({ decision, settings }) {
 const FACTS = {
   "Tuned for": ({ headline }) => (headline ? metricTitle(headline.metric) : "–"),
   "Decides by": decisionText,
-  Kind: ({ kind }) => KINDS[kind].name,
+  Kind: ({ kind }) => kinds[kind].title,
   "Made of": madeOf,
   Columns: (model) => count(columnCount(model)),
   "File size": ({ size }) => bytes(size.bytes),

@@ -1,42 +1,32 @@
 // Which version applications get, and files that need no server.
 
 import { request } from "../api.js";
+import { formats } from "../capabilities.js";
 import { h, path, saveFile } from "../dom.js";
 import { action } from "../forms.js";
 import { card } from "../widgets.js";
 import { aliasesCard, historyCard } from "./aliases.js";
 
-const FILES = [
-  {
-    route: "export?format=native",
-    title: "model file",
-    suffix: "annealed",
-    use: "Loads in Python, or into another server.",
-  },
-  {
-    route: "export?format=onnx",
-    title: "ONNX",
-    suffix: "onnx",
-    use: "Runs wherever ONNX Runtime does.",
-  },
-  {
-    route: "export?format=c",
-    title: "C header",
-    suffix: "h",
-    use: "C99 with no heap, for a microcontroller.",
-  },
-  { route: "report", title: "report", suffix: "html", use: "One page, for a reviewer to file." },
-];
+const REPORT = {
+  title: "report",
+  description: "One page, for a reviewer to file.",
+  suffixes: [".html"],
+};
 
 const fetchFile = async (model, route) =>
   (await request(path`v1/models/${model.id}/` + route)).blob();
 
 function downloads(model) {
-  const download = ({ route, title, suffix }) =>
-    action("button", `Download ${title}`, async () =>
-      saveFile(await fetchFile(model, route), `${model.name}-${model.version}.${suffix}`),
-    );
-  return FILES.map((file) => h("div.row.apart", h("span.muted.small", file.use), download(file)));
+  const row = (route, { title, description, suffixes }) => {
+    const save = async () =>
+      saveFile(await fetchFile(model, route), `${model.name}-${model.version}${suffixes[0]}`);
+    const button = action("button", `Download ${title}`, save);
+    return h("div.row.apart", h("span.muted.small", description), button);
+  };
+  const files = Object.entries(formats).map(([name, format]) =>
+    row(path`export?format=${name}`, format),
+  );
+  return [...files, row("report", REPORT)];
 }
 
 /** A link could not send the key. The tab opens first, since a browser allows that only on a click. */

@@ -1,18 +1,9 @@
 // What a model learnt, and how.
 
 import { get, unlessRefused } from "../api.js";
+import { kinds, madeOf } from "../capabilities.js";
 import { h, path } from "../dom.js";
-import {
-  bytes,
-  columnCount,
-  count,
-  KINDS,
-  madeOf,
-  number,
-  percent,
-  plural,
-  signed,
-} from "../format.js";
+import { bytes, columnCount, count, number, percent, plural, signed } from "../format.js";
 import { TrainingView } from "../train/view.js";
 import { bars, card, classLabel, empty, link, pagedTable } from "../widgets.js";
 import { columnsByImportance, MOST_COLUMNS, valueColumn } from "./columns.js";
@@ -84,7 +75,7 @@ const members = (model) =>
     bars(
       model.members.map(({ kind, weight, unit, size }) => ({
         name: [
-          KINDS[kind]?.name ?? kind,
+          kinds[kind].title,
           h("span.muted.small", ` · ${plural(size.units, unit)}, ${bytes(size.bytes)}`),
         ],
         share: weight,
@@ -93,7 +84,16 @@ const members = (model) =>
     ),
   );
 
-const LEARNT = { prototype: prototypes, maxent: rules, committee: members };
+const LISTS_BY_UNIT = { prototype: prototypes, feature: rules };
+
+/** What the model is made of, where the server can list that. */
+function learntCard(model) {
+  const { unit } = kinds[model.kind];
+  if (!unit) return members(model);
+  return LISTS_BY_UNIT[unit]?.(model).catch((error) => {
+    if (error.code !== "wrong_model_kind") throw error;
+  });
+}
 
 function settingsCard(model) {
   const size = `${madeOf(model)} and ${count(model.size.parameters)} parameters, in ${bytes(model.size.bytes)}. `;
@@ -113,7 +113,7 @@ function settingsCard(model) {
 export async function insideView(model) {
   const [effects, learnt, trace] = await Promise.all([
     effectsCard(model),
-    LEARNT[model.kind]?.(model),
+    learntCard(model),
     get(path`v1/models/${model.id}/trace`).catch(unlessRefused),
   ]);
   const training = new TrainingView();

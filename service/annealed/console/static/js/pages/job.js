@@ -1,7 +1,8 @@
 import { get, post, request, unlessRefused } from "../api.js";
+import { madeOf } from "../capabilities.js";
 import { fill, h, path, pause, saveFile } from "../dom.js";
 import { events } from "../events.js";
-import { bytes, count, duration, madeOf, modelRef, moment, percent, plural } from "../format.js";
+import { bytes, count, duration, modelRef, moment, percent, plural } from "../format.js";
 import { action, errorNotice } from "../forms.js";
 import { headlineText } from "../metrics.js";
 import { forwardDrops } from "../train/files.js";
@@ -92,13 +93,16 @@ const RESULTS = {
   },
 };
 
+/** For a type of job that has no view of its own. */
+const plainResult = ({ result }) => h("pre", JSON.stringify(result, null, 2));
+
 const settingsLink = ({ id, type, request }, style, text) =>
   type === "train" &&
   h(`a.${style}`, { href: path`#/datasets/${request.dataset_id}?job=${id}` }, text);
 
 async function outcome(job, training) {
   if (job.status === "succeeded")
-    return [await RESULTS[job.type](job, training), warnings(job.warnings)];
+    return [await (RESULTS[job.type] ?? plainResult)(job, training), warnings(job.warnings)];
   return [
     job.status === "failed"
       ? errorNotice(job.error)

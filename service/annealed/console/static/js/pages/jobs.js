@@ -1,6 +1,6 @@
 import { remove, serverNow } from "../api.js";
 import { fill, h, path, pause } from "../dom.js";
-import { duration } from "../format.js";
+import { duration, words } from "../format.js";
 import { deleteButton, errorNotice } from "../forms.js";
 import { forwardDrops } from "../train/files.js";
 import { actionsColumn, badge, link, pagedTable, pageHead } from "../widgets.js";
@@ -12,7 +12,7 @@ const JOB_TYPES = { train: "Training", evaluate: "Evaluation", predict: "Batch p
 export const hasEnded = ({ status }) => ["succeeded", "failed", "cancelled"].includes(status);
 
 export const jobTitle = ({ type, request }) =>
-  [JOB_TYPES[type], request.model_name].filter(Boolean).join(" ");
+  [JOB_TYPES[type] ?? words(type), request.model_name].filter(Boolean).join(" ");
 
 /** So far, if it is still running, and then in whole seconds. */
 export function secondsTaken({ started_at: start, finished_at: end }) {

@@ -1,7 +1,8 @@
 // What the lists share, and the list of models.
 
+import { kinds } from "../capabilities.js";
 import { h } from "../dom.js";
-import { bytes, KINDS } from "../format.js";
+import { bytes } from "../format.js";
 import { metricText, metricTitle } from "../metrics.js";
 import { forwardDrops } from "../train/files.js";
 import { aliasBadges, empty, modelLink, pagedTable, pageHead, timeColumn } from "../widgets.js";
@@ -32,7 +33,7 @@ export const MODEL_COLUMNS = [
     cell: ({ headline }) => h("span.muted", metricText(headline?.baseline, headline?.metric)),
     style: "number",
   },
-  { title: "Kind", cell: (model) => KINDS[model.kind].name },
+  { title: "Kind", cell: (model) => kinds[model.kind].title },
   { title: "Size", cell: (model) => bytes(model.size.bytes), style: "number" },
   CREATED,
 ];

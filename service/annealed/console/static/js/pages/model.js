@@ -1,6 +1,7 @@
 import { get, remove } from "../api.js";
+import { kinds } from "../capabilities.js";
 import { h, path } from "../dom.js";
-import { bytes, columnCount, KINDS, modelRef, moment, plural } from "../format.js";
+import { bytes, columnCount, modelRef, moment, plural } from "../format.js";
 import { deleteButton } from "../forms.js";
 import { deployView, reportButton } from "../model/deploy.js";
 import { doubtsView } from "../model/doubts.js";
@@ -41,7 +42,7 @@ export async function modelPage(visit, ref, tab = "overview") {
   const content = await Promise.resolve(tabs.get(tab).view(model, visit)).catch(beyondTheKey);
   const address = (name) => path`#/models/${modelRef(model)}/${name}`;
   const subtitle = [
-    `${KINDS[model.kind].name} classifier of “${model.target}”`,
+    `${kinds[model.kind].title} classifier of “${model.target}”`,
     `${plural(model.classes.length, "class", "classes")} from ${plural(columnCount(model), "column")}`,
     bytes(model.size.bytes),
     moment(model.created_at),

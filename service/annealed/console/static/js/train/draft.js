@@ -1,8 +1,8 @@
 // What the training form holds: {settings, more}. A tab keeps it for each dataset.
 
 import { get, unlessRefused } from "../api.js";
+import { kinds } from "../capabilities.js";
 import { path } from "../dom.js";
-import { KINDS } from "../format.js";
 import { beyond, put } from "./request.js";
 
 // A job's stored request spells these out, though nobody asked for them.
@@ -27,9 +27,9 @@ async function jobSettings(id) {
   if (!job) return undefined;
   // The service adds the second and the third to a stored request, and takes neither in a new one.
   const { dataset_id, encoder_ids, left_out, ...request } = withoutNulls(job.request);
-  const { kinds } = request.algorithm;
-  const hasEveryKind = Object.keys(KINDS).every((kind) => kinds?.includes(kind));
-  const settings = beyond(request, { ...DEFAULTS, algorithm: hasEveryKind && { kinds } });
+  const asked = request.algorithm.kinds;
+  const hasEveryKind = Object.keys(kinds).every((kind) => asked?.includes(kind));
+  const settings = beyond(request, { ...DEFAULTS, algorithm: hasEveryKind && { kinds: asked } });
   // Here, unlike elsewhere, null is a choice.
   put(settings, "features.encoders", beyond(job.request.features.encoders));
   return settings;

@@ -1,7 +1,8 @@
 // The fields of the training form, by their names in a job's request.
 
+import { formats, kinds } from "../capabilities.js";
 import { h } from "../dom.js";
-import { count, KINDS } from "../format.js";
+import { count } from "../format.js";
 import {
   amount,
   choice,
@@ -45,8 +46,8 @@ const GOALS = {
 };
 
 function goal() {
-  const kinds = Object.entries(GOALS).map(([kind, [text]]) => [kind, text]);
-  const kind = choice([[undefined, "Fewest or cheapest errors"], ...kinds], {
+  const goals = Object.entries(GOALS).map(([kind, [text]]) => [kind, text]);
+  const kind = choice([[undefined, "Fewest or cheapest errors"], ...goals], {
     "aria-label": "Kind of goal",
     onchange: () => show(GOALS[kind.read()]?.[2] / 100),
   });
@@ -116,12 +117,12 @@ function ownWeights(classes) {
 }
 
 function classWeights(classes) {
-  const kinds = [
+  const weightings = [
     [undefined, "Every row counts the same"],
     ["balanced", "Every class counts the same"],
     ["own", "My own weights"],
   ];
-  const kind = choice(kinds, { "aria-label": "Kind of class weights", onchange: show });
+  const kind = choice(weightings, { "aria-label": "Kind of class weights", onchange: show });
   const weights = ownWeights(classes);
   const group = h("fieldset", weights);
   function show() {
@@ -286,17 +287,19 @@ export const SETTINGS = {
     control: () =>
       choice([
         ["auto", "Try them all"],
-        ...Object.entries(KINDS).map(([kind, { name }]) => [kind, name]),
+        ...Object.entries(kinds).map(([kind, { title }]) => [kind, title]),
       ]),
     hint: "Only “Try them all” can keep to a size or an export.",
   },
   "algorithm.export": {
     enabled: isAuto,
     control: () =>
-      fallback("Anything", [
-        ["onnx", "ONNX"],
-        ["c", "A C header"],
-      ]),
+      fallback(
+        "Anything",
+        Object.entries(formats)
+          .filter(([, { trainable }]) => trainable)
+          .map(([name, { title }]) => [name, title]),
+      ),
   },
   "algorithm.max_bytes": {
     enabled: isAuto,

@@ -1,9 +1,10 @@
 // Training, as it happens or as it was recorded.
 
+import { kinds, madeOf } from "../capabilities.js";
 import { coolingChart, objectiveChart } from "../charts/fitting.js";
 import { SIZE_CHART_EXPLAINED, sizeChart } from "../charts/search.js";
 import { fill, h } from "../dom.js";
-import { bytes, cell, duration, KINDS, madeOf, words } from "../format.js";
+import { bytes, cell, duration, words } from "../format.js";
 import { criterionValue, metricText, metricTitle } from "../metrics.js";
 import { badge, card, table } from "../widgets.js";
 import { Plane } from "./plane.js";
@@ -12,7 +13,7 @@ const FEWEST_STEPS = 4;
 
 /** The options in which a candidate differs from some other of its kind. */
 function ownOptions({ kind, options }, candidates) {
-  if (options.members) return options.members.map((member) => KINDS[member.kind].name).join(" · ");
+  if (options.members) return options.members.map((one) => kinds[one.kind].title).join(" · ");
   const rivals = candidates.filter((other) => other.kind === kind);
   const varies = ([name, value]) =>
     rivals.some((other) => JSON.stringify(other.options[name]) !== JSON.stringify(value));
@@ -34,7 +35,7 @@ const candidateColumns = (candidates, criterion) => [
   {
     title: "Kind",
     cell: ({ kind, chosen, distilled }) => [
-      KINDS[kind].name,
+      kinds[kind].title,
       " ",
       distilled && badge("distilled"),
       " ",
