@@ -192,5 +192,5 @@ def test_an_estimator_takes_directions():
     shares = estimator.predict_proba(x)[:, 1]
     assert np.diff(shares).min() > -ROUNDING
     assert shares[-1] - shares[0] > 0.3
-    assert estimator.effects_[0]["monotone"] == "increasing"
+    assert estimator.effects(x)[0]["monotone"] == "increasing"
     assert estimator.reasons(x[-1:])[0][0]["value"] == 3

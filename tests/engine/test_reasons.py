@@ -185,6 +185,6 @@ def test_effects_follow_the_truth_across_each_range(lender):
 def test_of_several_classes_an_effect_is_on_the_one_that_it_moves_most():
     classifier = fitted("maxent", EVERYTHING)
     values = classifier.schema.parse_rows(as_rows(table()))
-    labels = {each["column"]: each["label"] for each in column_effects(classifier, values, 0)}
+    labels = {each["column"]: each["label"] for each in column_effects(classifier, values)}
     assert labels["colour"] == "birch"
     assert "note" not in labels

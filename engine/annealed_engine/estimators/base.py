@@ -39,7 +39,7 @@ from annealed_engine.estimators.inputs import (
     sorted_classes,
     unused_name,
 )
-from annealed_engine.explanations import explain, find_reasons
+from annealed_engine.explanations import column_effects, explain, find_reasons
 from annealed_engine.learners.base import Context
 from annealed_engine.metrics.drift import find_drift
 from annealed_engine.model import Model
@@ -130,7 +130,6 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.decision_ = self.model_.decision
         self._held_out: LabelledPredictions | None = outcome.held_out
         self.metrics_, self.trace_ = outcome.metrics, outcome.trace
-        self.effects_ = outcome.effects
         self.algorithm_ = outcome.classifier.algorithm.model_dump(exclude_none=True)
         for notice in outcome.notices:
             warnings.warn(notice.detail, ModelWarning, stacklevel=2)
@@ -168,6 +167,11 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """How the rows differ from those of training."""
         values = self._values(X)
         return find_drift(self.model_.classifier, values)
+
+    def effects(self, X: Any) -> list[dict[str, Any]]:
+        """Each column's effect across its range in these rows, which may be the training rows."""
+        values = self._values(X)
+        return column_effects(self.model_.classifier, values)
 
     def reasons(self, X: Any, count: int = 3) -> list[list[dict[str, Any]]]:
         """For each row, the columns that speak most for its label: `{column, value, effect}`."""

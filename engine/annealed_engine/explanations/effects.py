@@ -16,6 +16,7 @@ from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.explanations.sources import column_cells, write_cell
 from annealed_engine.features.ranks import balanced_shares
 from annealed_engine.numerics.arrays import Doubles
+from annealed_engine.numerics.softmax import shift
 
 MOST_COLUMNS, MOST_POINTS = 30, 16
 """Each point of each column's curve costs a prediction for every sampled row."""
@@ -39,11 +40,11 @@ class _Grid(NamedTuple):
     shares: Doubles
 
 
-def column_effects(classifier: Classifier, values: Values, seed: int) -> list[dict[str, Any]]:
+def column_effects(classifier: Classifier, values: Values) -> list[dict[str, Any]]:
     """The curves of the most important columns other than text, as JSON values."""
     columns = [each for each in classifier.schema.columns if each.type != "text"]
     columns.sort(key=lambda each: -classifier.importance.get(each.name, 0))
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(classifier.settings.seed)
     counted = np.sort(rng.choice(len(values), min(len(values), _COUNTED_ROWS), replace=False))
     grids = [_grid(column, values, counted) for column in columns[:MOST_COLUMNS]]
     row_us = sum(len(each.cells) for each in grids) * classifier.ensemble.row_microseconds
@@ -86,7 +87,7 @@ def _curve(
     column, cells, shares = grid
     tried = values.take(np.tile(rows, len(cells)))
     column_cells(column, tried)[:] = cells.repeat(len(rows))
-    curves = _log_odds(classifier, tried).reshape(len(cells), len(rows), -1).mean(axis=1)
+    curves = _log_odds(classifier, tried).reshape(-1, len(cells), len(rows)).mean(axis=2).T
     curves -= shares @ curves / shares.sum()
     label = classifier.positive
     if label is None:
@@ -96,7 +97,7 @@ def _curve(
     if column.type == "numeric":
         cells = cells.astype(str).astype(float)  # Through its text, a float32 gains no digits.
     points = [
-        {"effect": round(effect, 4), "share": round(share, 5)}
+        {"effect": round(effect, 4) + 0.0, "share": round(share, 5)}  # -0 + 0 is 0
         for effect, share in zip(curves[:, label].tolist(), shares.tolist(), strict=True)
     ]
     shown = [write_cell(column, cell, values) for cell in cells]
@@ -112,9 +113,10 @@ def _curve(
 
 
 def _log_odds(classifier: Classifier, values: Values) -> Doubles:
-    """The log odds of each class against all the others: (rows, classes)."""
-    calibration = classifier.calibration
-    logits = classifier.scores(values).astype(np.float64) * calibration.sharpness + calibration.bias
-    logits = np.maximum(logits - logits.max(axis=1, keepdims=True), _LOWEST_LOGIT)
+    """The log odds of each class against all the others: (classes, rows)."""
+    calibration, scores = classifier.calibration, classifier.scores(values)
+    logits = np.multiply(scores.T, calibration.sharpness, dtype=np.float64, order="C")
+    logits += calibration.bias[:, None]
+    shift(logits, axis=0, floor=_LOWEST_LOGIT)
     odds = np.exp(logits)
-    return np.asarray(logits - np.log(odds.sum(axis=1, keepdims=True) - odds))
+    return np.asarray(logits - np.log(odds.sum(axis=0) - odds))

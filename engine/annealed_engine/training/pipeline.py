@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from annealed_engine.classifier.decision import check_decision
@@ -20,6 +20,7 @@ from annealed_engine.selection.assembly import with_importance
 from annealed_engine.selection.candidates import size_frontier
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.encoders import AvailableEncoders
+from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.search import MapTrials
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.time_limit import FITTING_ENDS
@@ -59,14 +60,22 @@ class Outcome:
     notices: list[Notice]
     predictions: dict[str, LabelledPredictions]
     """Those behind the metrics of each split."""
-    effects: list[dict[str, Any]]
-    """Each column's effect across its range."""
-    medians: list[dict[str, Any] | None]
-    """Of a model of prototypes, the median row of each."""
+    examples: Examples
+    """The training rows."""
 
     @property
     def held_out(self) -> LabelledPredictions | None:
         return self.predictions.get("validation")
+
+    @cached_property
+    def effects(self) -> list[dict[str, Any]]:
+        """Each column's effect across its range."""
+        return column_effects(self.classifier, self.examples.values)
+
+    @cached_property
+    def medians(self) -> list[dict[str, Any] | None]:
+        """The median row of each prototype, if the model has any."""
+        return median_rows(self.classifier, self.examples.values, self.examples.labels)
 
 
 def check(
@@ -161,9 +170,7 @@ def train(
         answers.probabilities,
     )
     classifier = replace(classifier, profile=replace(profile, familiarity=familiarity))
-    effects = column_effects(classifier, study.examples.values, study.settings.seed)
-    medians = median_rows(classifier, study.examples.values, study.examples.labels)
-    return Outcome(classifier, metrics, trace, notices, predictions, effects, medians)
+    return Outcome(classifier, metrics, trace, notices, predictions, study.examples)
 
 
 def _check(study: Study) -> None:
