@@ -184,15 +184,18 @@ class Classifier:
         return self.decision.model_dump(mode="json") | {"threshold": self.decision_rule().threshold}
 
     def predict(self, values: Values, decision: Decision | None = None) -> Prediction:
+        return Prediction(*self.answer(values, decision), self._notices(values))
+
+    def answer(self, values: Values, decision: Decision | None = None) -> tuple[Indices, Floats]:
+        """The decisions and the probabilities, without looking for anything to warn of."""
         rule = self.decision_rule(decision)
         if len(values) <= _BLOCK_ROWS:
-            decisions, probabilities = self._answer(values, rule)
-        else:
-            decisions = np.empty(len(values), dtype=np.intp)
-            probabilities = np.empty((len(values), len(self.classes)), dtype=np.float32)
-            for rows in values.slices(_BLOCK_ROWS):
-                decisions[rows], probabilities[rows] = self._answer(values.take(rows), rule)
-        return Prediction(decisions, probabilities, self._notices(values))
+            return self._answer_block(values, rule)
+        decisions = np.empty(len(values), dtype=np.intp)
+        probabilities = np.empty((len(values), len(self.classes)), dtype=np.float32)
+        for rows in values.slices(_BLOCK_ROWS):
+            decisions[rows], probabilities[rows] = self._answer_block(values.take(rows), rule)
+        return decisions, probabilities
 
     def findings(self, values: Values) -> list[tuple[Finding, Indices]]:
         """What is strange in the values, and in which rows."""
@@ -239,7 +242,7 @@ class Classifier:
         probabilities = self.calibration.apply(scores)
         return decide(scores, probabilities, costs), probabilities
 
-    def _answer(self, values: Values, rule: DecisionRule) -> tuple[Indices, Floats]:
+    def _answer_block(self, values: Values, rule: DecisionRule) -> tuple[Indices, Floats]:
         scores = self.scores(values)
         shares = self.calibration.apply(scores)
         return self._decide(values, scores, shares, rule), shares

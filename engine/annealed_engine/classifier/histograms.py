@@ -8,7 +8,6 @@ row where it would fall had the bins been chosen without it (Good, 1953).
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,10 +20,10 @@ from numpy.typing import NDArray
 from annealed_engine.classifier.ranges import LEAST_DATE_MARGIN
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.schema import Schema
-from annealed_engine.columns.values import MISSING, Strings, Values, checksum
+from annealed_engine.columns.values import Strings, Values, checksum
 from annealed_engine.features.base import MIN_COMMON_ROWS
 from annealed_engine.features.terms import split_words
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Sparse, take_columns
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Sparse, extreme, take_columns
 
 _QUANTILES = 10
 """Deciles keep 95% of the distance between two normal curves."""
@@ -84,7 +83,8 @@ class NumberBins:
         low, high = np.full((2, len(names)), np.nan, np.float32)
         for span in values.slices(_block_rows(names)):
             block = _read_numbers(values, span, names, sparse)
-            low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+            low = np.fmin(low, extreme(np.fmin, block))
+            high = np.fmax(high, extreme(np.fmax, block))
         step = len(values) * max(len(names), 200) // (200 * _SAMPLED_ROWS) + 1
         sample = _read_numbers(values, slice(None, None, step), names, sparse)
         ranges = np.nan_to_num([low, high]).T.tolist()
@@ -239,9 +239,8 @@ class TermBins:
         terms, repeats, gaps = _occurring(values.strings[self.name])
         weights: NDArray[Any] = repeats
         if self.type == "text":
-            texts = list(map(_words, terms))
-            lengths = np.array(list(map(len, texts)), np.intp)
-            terms, weights = list(chain.from_iterable(texts)), (repeats / lengths).repeat(lengths)
+            terms, lengths = _list_words(terms)
+            weights = (repeats / lengths).repeat(lengths)
         places = np.array(list(map(self._places.__getitem__, terms)), np.intp)
         counts = np.bincount(places, weights, len(self.common) + 3).astype(np.float64)
         counts[-1] = gaps
@@ -273,28 +272,26 @@ class _Places(dict[str, int]):
 
 def _occurring(strings: Strings) -> tuple[list[str], Indices, int]:
     """The levels that some row holds, how many rows hold each, and how many hold none."""
-    counts = np.bincount(strings.codes - MISSING, minlength=1)
-    (codes,) = counts[1:].nonzero()
-    return list(map(strings.levels.__getitem__, codes.tolist())), counts[1:][codes], int(counts[0])
+    codes, rows = strings.tally()
+    levels = list(map(strings.levels.__getitem__, codes.tolist()))
+    return levels, rows, len(strings.codes) - int(rows.sum())
 
 
-def _words(text: str) -> list[str]:
-    return split_words(text[:TEXT_CHARACTERS]) or [""]
+def _list_words(texts: Sequence[str]) -> tuple[list[str], Indices]:
+    """The texts' words end to end, and how many each text has. One with none has an empty word."""
+    lists = [split_words(text[:TEXT_CHARACTERS]) or [""] for text in texts]
+    return list(chain.from_iterable(lists)), np.array(list(map(len, lists)), np.intp)
 
 
 def _gather_words(texts: Sequence[str], repeats: Indices) -> tuple[list[str], Indices, Doubles]:
     """The distinct words, how many rows hold each, and the share of a row that they add up to."""
-    numbers: dict[str, int] = {}
-    times: list[int] = []
-    places, lengths = [], []
-    for words in map(Counter, map(_words, texts)):
-        places += [numbers.setdefault(word, len(numbers)) for word in words]
-        times += words.values()
-        lengths.append((len(words), words.total()))
-    distinct, total = np.array(lengths, np.intp).reshape(-1, 2).T
-    found = np.array(places, np.intp)
-    rows = np.bincount(found, repeats.repeat(distinct)).astype(np.intp)
-    shares = np.bincount(found, (repeats / total).repeat(distinct) * times)
+    words, lengths = _list_words(texts)
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    found = np.fromiter(map(numbers.__getitem__, words), np.intp, len(words))
+    pairs, times = np.unique_counts(np.arange(len(texts)).repeat(lengths) * len(numbers) + found)
+    owners, found = np.divmod(pairs, max(len(numbers), 1))
+    rows = np.bincount(found, repeats[owners]).astype(np.intp)
+    shares = np.bincount(found, (repeats / lengths)[owners] * times)
     return list(numbers), rows, np.asarray(shares, np.float64)
 
 

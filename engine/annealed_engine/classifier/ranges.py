@@ -15,7 +15,7 @@ from annealed_engine.columns.names import quote
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.errors import Notice
-from annealed_engine.numerics.arrays import Doubles, Flags, Indices
+from annealed_engine.numerics.arrays import Doubles, Flags, Indices, extreme
 
 FindingCode: TypeAlias = Literal[
     "unknown_value", "unexpected_missing", "out_of_range", "unexpected_unit"
@@ -57,8 +57,8 @@ class Ranges:
 
     @classmethod
     def of(cls, schema: Schema, values: Values) -> "Ranges":
-        lowest = np.fmin.reduce(values.numbers).astype(np.float64)
-        highest = np.fmax.reduce(values.numbers).astype(np.float64)
+        lowest = extreme(np.fmin, values.numbers).astype(np.float64)
+        highest = extreme(np.fmax, values.numbers).astype(np.float64)
         is_date = np.array([column.type == "datetime" for column in schema.quantities], bool)
         with np.errstate(all="ignore"):
             width = np.where(highest > lowest, highest - lowest, np.fmax(np.abs(highest), 1))
@@ -66,7 +66,7 @@ class Ranges:
             low, high = (np.floor(lowest / step) - 1) * step, (np.ceil(highest / step) + 1) * step
             is_clear = ~is_date & (lowest > 0) & (highest <= _CLEAR_OF_ZERO * lowest)
             low = np.where(is_clear, np.fmax(low, 2 ** np.floor(np.log2(lowest / 8))), low)
-        has_gap = np.isnan(values.numbers.max(axis=0))
+        has_gap = np.isnan(extreme(np.maximum, values.numbers))
         gaps = [c.name for c, found in zip(schema.quantities, has_gap, strict=True) if found]
         gaps += [c.name for c in schema.words if values.strings[c.name].codes.min() == MISSING]
         return cls(low, high, tuple(gaps))
@@ -88,9 +88,9 @@ class Ranges:
             numbers = numbers[:, [values.positions[name] for name in schema.positions]]
         if len(self.low):
             # A missing value carries through to the extremes, and fails both comparisons.
-            lowest, highest = (
-                (numbers, numbers) if len(numbers) == 1 else (numbers.min(0), numbers.max(0))
-            )
+            lowest = highest = numbers
+            if len(numbers) > 1:
+                lowest, highest = extreme(np.minimum, numbers), extreme(np.maximum, numbers)
             is_usual: Flags = (lowest >= self.low) & (highest <= self.high)
             if np.count_nonzero(is_usual) < len(self.low):
                 yield from self._check_quantities(schema, numbers, np.flatnonzero(~is_usual))

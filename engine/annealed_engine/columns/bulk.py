@@ -60,7 +60,10 @@ def holds_fractions(cells: Cells) -> bool:
     """Whether some cells may be true fractions, whose point needs no reading once written out."""
     if hasattr(cells, "type"):
         return bool(pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type))
-    return is_numbers(cells) or any(isinstance(c, float) and c % 1 > 0 for c in cells)
+    if is_numbers(cells):
+        return True
+    has_floats = any(issubclass(kind, float) for kind in set(map(type, cells)))
+    return has_floats and any(isinstance(cell, float) and cell % 1 > 0 for cell in cells)
 
 
 def as_text(cells: pa.Array) -> pa.StringArray:

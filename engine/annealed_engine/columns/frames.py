@@ -45,8 +45,8 @@ def named_table(rows: Any, names: Sequence[str]) -> Table:
 def _frame_cells(frame: Any) -> list[Cells]:
     if hasattr(frame, "column_names"):
         return list(frame.columns)
-    if hasattr(frame, "iter_columns"):
-        return [column.to_arrow() for column in frame.iter_columns()]
+    if hasattr(frame, "get_columns"):
+        return list(map(_polars_cells, frame.get_columns()))
     dtypes = set(frame.dtypes)
     if len(dtypes) == 1 and _is_numeric(*dtypes):
         # Making a Series of each column would cost more than scoring a wide frame.
@@ -56,6 +56,12 @@ def _frame_cells(frame: Any) -> list[Cells]:
 
 def _is_numeric(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+
+
+def _polars_cells(column: Any) -> Cells:
+    is_plain = type(column.dtype).__name__ in ("Float64", "Int64") and not column.has_nulls()
+    # NumPy shares such a column's memory, and parsing then has nothing to convert.
+    return column.to_numpy() if is_plain else column.to_arrow()
 
 
 def _pandas_cells(column: Any) -> Cells:

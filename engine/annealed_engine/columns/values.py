@@ -81,6 +81,12 @@ class Strings:
     def take(self, rows: Indices | slice) -> "Strings":
         return Strings(self.codes[rows], self.levels, self.derived, self.keeps_case)
 
+    def tally(self) -> tuple[Indices, Indices]:
+        """The codes of the levels that some row holds, ascending, and how many rows hold each."""
+        counts = np.bincount(self.codes - MISSING)[1:]
+        (codes,) = counts.nonzero()
+        return codes, counts[codes]
+
 
 @dataclass(frozen=True, eq=False)
 class Values:

@@ -25,6 +25,7 @@ from annealed_engine.numerics.arrays import (
     Matrix,
     Sparse,
     as_dense,
+    copy_into,
     find,
 )
 from annealed_engine.numerics.blocks import BLOCK_VALUES
@@ -128,10 +129,10 @@ class Encoding:
         matrix = rows.allocate((len(rows.values), self.width), np.float32)
         for part, span in self.spans:
             if (block := part.training_block(rows)) is not None:
-                matrix[:, span] = as_dense(block)
+                copy_into(matrix[:, span], block)
                 continue
             for some in rows.values.slices(BLOCK_VALUES // max(part.width, 1) + 1):
-                matrix[some, span] = as_dense(part.encode(rows.values.take(some)))
+                copy_into(matrix[some, span], part.encode(rows.values.take(some)))
                 if some.start:
                     rows.check_time(min(some.stop / len(rows.values), 1))
         return matrix

@@ -20,7 +20,7 @@ from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import MIN_COMMON_ROWS, EncodedColumn, Part
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.ranks import Ranks, fit_ranks
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, extreme
 from annealed_engine.numerics.blocks import BLOCK_VALUES
 from annealed_engine.numerics.graph import Node
 from annealed_engine.options import Scaling
@@ -237,8 +237,8 @@ def _moments(
 
     low, high = np.full((2, len(names)), np.nan)
     for block in blocks() if ranks is None else [ranks.quantiles.T]:
-        low = np.fmin(low, np.fmin.reduce(block, axis=0))
-        high = np.fmax(high, np.fmax.reduce(block, axis=0))
+        low = np.fmin(low, extreme(np.fmin, block))
+        high = np.fmax(high, extreme(np.fmax, block))
     # Summing within the range neither overflows at 1e300 nor loses the digits of 1.7e9.
     middle, radius = np.nan_to_num(low / 2 + high / 2), np.nan_to_num(high / 2 - low / 2)
     radius[radius < np.finfo(np.float64).tiny ** 0.9] = 0

@@ -53,11 +53,26 @@ Matrix: TypeAlias = NDArray[np.float32] | Sparse
 Allocate: TypeAlias = Callable[[tuple[int, ...], DTypeLike], NDArray[Any]]
 """Like `numpy.zeros`; a caller short of memory supplies one that maps large arrays from disk."""
 
+_LONG_ROW = 512
+"""Values that repay the fixed cost of one of NumPy's inner loops."""
+
 
 def find(ascending: NDArray[Any], wanted: NDArray[Any]) -> Indices:
     """The position of each wanted value in an array that is not empty, or -1."""
     places = ascending.searchsorted(wanted)
     return np.where(ascending.take(places, mode="clip") == wanted, places, -1)
+
+
+def extreme(keep: np.ufunc, matrix: NDArray[Any]) -> NDArray[Any]:
+    """`keep.reduce(matrix)`, where `keep` picks the lesser or the greater of two numbers."""
+    rows, width = matrix.shape
+    # NumPy pays a fixed cost for each row, so short rows are first laid end to end.
+    together = _LONG_ROW // max(width, 1)
+    if width and matrix.flags.c_contiguous and rows > 4 * together > 4:
+        whole = rows - rows % together
+        partial = keep.reduce(matrix[:whole].reshape(-1, together * width))
+        matrix = np.concatenate([partial.reshape(together, width), matrix[whole:]])
+    return np.asarray(keep.reduce(matrix))
 
 
 def occupied_columns(matrix: Sparse) -> Indices:
@@ -78,6 +93,14 @@ def take_columns(matrix: Sparse, columns: Indices) -> Sparse:
     ends = np.append(0, np.cumsum(is_kept)).astype(matrix.indptr.dtype)
     entries = matrix.data[is_kept], places[is_kept], ends[matrix.indptr]
     return Sparse(entries, shape=(matrix.shape[0], len(columns)))
+
+
+def copy_into(zeros: Floats, block: Matrix) -> None:
+    """Copy a block into zeros of its shape. A sparse one that repeats no entry stays sparse."""
+    if isinstance(block, np.ndarray) or not block.has_canonical_format:
+        zeros[:] = as_dense(block)
+    else:
+        zeros[np.arange(len(zeros)).repeat(np.diff(block.indptr)), block.indices] = block.data
 
 
 def as_dense(matrix: Matrix) -> Floats:

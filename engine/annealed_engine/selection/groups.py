@@ -68,6 +68,8 @@ def _with_grouped_rows(labelled: LabelledRows, columns: list[Profile]) -> list[P
         ]
         present = ~np.isnan(keys) if column.is_quantity else keys >= 0
         groups = np.unique(keys[present], return_inverse=True)[1]
+        # The narrowest type, which NumPy sorts by radix.
+        groups = groups.astype(np.min_scalar_type(-groups.max(initial=0) - 1))
         if len(groups) and _are_groups(groups, labelled.labels[present], column.is_quantity):
             found.append(column)
     return found

@@ -37,7 +37,7 @@ class Split(NamedTuple):
 
 
 def predict_on(classifier: Classifier, examples: Examples) -> LabelledPredictions:
-    decisions, probabilities, _ = replace(classifier, decision=None).predict(examples.values)
+    decisions, probabilities = replace(classifier, decision=None).answer(examples.values)
     return LabelledPredictions(
         examples.rows, examples.labels, probabilities, decisions, examples.weights
     )

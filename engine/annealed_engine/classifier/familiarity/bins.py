@@ -109,7 +109,7 @@ class CategoryBinning(Binning):
     @classmethod
     def fit(cls, name: str, values: Values) -> "CategoryBinning":
         column = values.strings[name]
-        codes, rows = np.unique(column.codes[column.codes != MISSING], return_counts=True)
+        codes, rows = column.tally()
         kept = codes[np.argsort(-rows, kind="stable")[: min(np.sum(rows > 1), _MOST_KNOWN)]]
         return cls(name, np.array(_checksums(column, kept), np.int32))
 
@@ -119,11 +119,11 @@ class CategoryBinning(Binning):
 
     def bins(self, values: Values) -> Indices:
         column, unseen = values.strings[self.name], self.size - 2
-        codes, spread = np.unique(column.codes, return_inverse=True)
-        is_held = codes != MISSING
-        bins = np.full(len(codes), self.size - 1)
-        bins[is_held] = [self._bins.get(key, unseen) for key in _checksums(column, codes[is_held])]
-        return bins[spread]
+        codes = column.tally()[0]
+        # The code of a missing value, -1, picks the last entry.
+        bins = np.full(len(column.levels) + 1, self.size - 1)
+        bins[codes] = [self._bins.get(key, unseen) for key in _checksums(column, codes)]
+        return bins[column.codes]
 
     @cached_property
     def _bins(self) -> dict[int, int]:

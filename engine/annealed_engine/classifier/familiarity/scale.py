@@ -17,6 +17,7 @@ from annealed_engine.classifier.familiarity.measure import Measure
 from annealed_engine.columns.values import Values
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats
+from annealed_engine.numerics.softmax import softmax_in_place
 
 _ENTROPY_WEIGHT = 0.5
 """The weight of a nat of entropy. More caught more held-out intents, and fewer foreign texts."""
@@ -110,4 +111,5 @@ def _median_and_spread(distances: Doubles) -> tuple[float, float]:
 
 
 def _soft_maximum(aspects: Doubles) -> Doubles:
-    return np.asarray(np.logaddexp.reduce(_SHARPNESS * aspects, axis=1) / _SHARPNESS)
+    sharpened = np.multiply(aspects.T, _SHARPNESS, order="C")
+    return np.asarray(softmax_in_place(sharpened, axis=0) / _SHARPNESS)

@@ -67,7 +67,7 @@ class DependenceTree(Measure):
 
     def distances(self, values: Values, encoding: Encoding) -> Doubles:
         bins = np.array([each.bins(values) for each in self.columns])
-        surprises, mismatches = self._nats[:, _places(bins, self._sizes, self.parents)]
+        surprises, mismatches = self._nats.take(_places(bins, self._sizes, self.parents), axis=1)
         for own, column in zip(surprises, self.columns, strict=True):
             own += column.outside(values)
         return np.column_stack([surprises.max(axis=0), mismatches.sum(axis=0)])
