@@ -40,7 +40,12 @@ class KindOptions(Options):
     """Whether the search picks among `asked_kinds`."""
 
     def asked_kinds(self) -> tuple[str, ...]:
+        """The kinds that may compete. If it names no learner, every learner may."""
         return (self.kind,)
+
+    def forms_committee(self) -> bool | None:
+        """Whether the model is to be a committee; `None` leaves that to the search."""
+        return self.is_committee
 
     def models(self) -> tuple["KindOptions", ...]:
         """The options of each single model that is named; none if the search is to name them."""
@@ -51,10 +56,11 @@ class KindOptions(Options):
         return None, None
 
     def distils(self) -> bool | None:
-        """Whether the model is to learn from a teacher; `None` leaves that to the search."""
+        """The option `distil`: whether to learn from a teacher; `None` leaves it to the search."""
         return False
 
     def asked_scaling(self) -> Scaling | None:
+        """The option `scaling`, in a kind that has it."""
         return None
 
     def limits_rules(self) -> bool:

@@ -11,7 +11,7 @@ from annealed_engine.export import native
 from annealed_engine.learners.base import Context, Fit
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
-from annealed_engine.selection.candidates import assess, predict_unchosen
+from annealed_engine.selection.candidates import assess, predict_nested
 from annealed_engine.selection.comparison import Estimate, Losses, choose
 from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.race import Race
@@ -123,7 +123,7 @@ def test_on_random_labels_the_reported_error_stays_at_chance_however_many_compet
                 )
             )
         winners.append(choose(candidates).losses.error)
-        reported.append(np.mean(predict_unchosen(study, candidates)[0] != study.evaluator.labels))
+        reported.append(np.mean(predict_nested(study, candidates)[0] != study.evaluator.labels))
     assert np.mean(winners) < 0.44
     assert np.mean(reported) == pytest.approx(0.5, abs=0.04)
 

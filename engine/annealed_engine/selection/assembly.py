@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.members import Member
 from annealed_engine.explanations import column_importance
@@ -18,6 +17,7 @@ from annealed_engine.selection.study import Study
 from annealed_engine.settings import ModelOptions
 
 WeightedFit: TypeAlias = tuple[Fit, float]
+"""A member before it is assembled."""
 
 _BACKGROUND_ROWS = 1024
 """These give a category's share to about a hundredth."""
@@ -25,12 +25,14 @@ _BACKGROUND_ROWS = 1024
 
 def assemble(
     study: Study,
-    parts: Sequence[WeightedFit],
+    members: Sequence[WeightedFit],
     options: ModelOptions,
     postprocessing: Postprocessing | None = None,
 ) -> Classifier:
-    schema, fit = study.schema, parts[0][0]
-    for each, _ in parts:
+    """The classifier that adds up these fits' scores."""
+    schema, fit = study.schema, members[0][0]
+    postprocessing = postprocessing or study.criterion.uncalibrated(options)
+    for each, _ in members:
         study.encoders.connect(each.encoding)
     if not options.is_committee and not learner_for(options).style(options).encoders:
         # Rules ask for the columns that they mention, and no others.
@@ -41,12 +43,10 @@ def assemble(
         options = options.model_copy(update={"scaling": None})
     return Classifier(
         schema=schema,
-        members=tuple(Member(fit.encoding, fit.structure, weight) for fit, weight in parts),
+        members=tuple(Member(fit.encoding, fit.structure, weight) for fit, weight in members),
         classes=study.classes,
-        calibration=postprocessing.calibration
-        if postprocessing
-        else Calibration.identity(len(study.classes)),
-        decision_costs=study.criterion.decision_costs(options.kind, postprocessing),
+        calibration=postprocessing.calibration,
+        decision_costs=postprocessing.decision_costs,
         settings=study.settings,
         algorithm=options,
         summary={} if options.is_committee else fit.summary,
@@ -57,7 +57,7 @@ def assemble(
 
 
 def with_importance(study: Study, classifier: Classifier) -> Classifier:
-    """With what explanations need of the training rows: importance, and backgrounds."""
+    """The classifier with what explanations need of training: importance, and backgrounds."""
     rows, rng = study.examples, np.random.default_rng(study.settings.seed)
     importance = column_importance(classifier, rows.values, rows.labels, rng)
     sample = rng.choice(len(rows), min(len(rows), _BACKGROUND_ROWS), replace=False)

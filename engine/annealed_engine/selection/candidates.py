@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from annealed_engine.classifier.calibration import fit_calibration
-from annealed_engine.classifier.costs import decide
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
 from annealed_engine.export import native
@@ -48,10 +46,8 @@ class Candidate:
 
     @property
     def shares(self) -> tuple[float, ...]:
-        """The weights of the members' calibrated scores."""
-        return tuple(
-            w / float(x.postprocessing.calibration.sharpness) for x, w in self.members.items()
-        )
+        """Of a committee, the weights of its members' calibrated scores."""
+        return ()
 
     @property
     def units(self) -> int:
@@ -59,6 +55,7 @@ class Candidate:
 
     @property
     def is_favoured(self) -> bool:
+        """Whether it should do better on new rows, against its rivals, than it seems to."""
         # A student that `distil` adds has one try, and its rival is the luckiest of many.
         return self.options.is_committee or bool(self.options.distils())
 
@@ -120,16 +117,14 @@ class Candidate:
 
 
 def assess(study: Study, trial: Trial, results: Sequence[TrialResult]) -> Candidate:
-    """From the results of this trial, and of its fellows on the other folds."""
-    options, fits = trial.options, tuple(each.fit for each in results)
-    postprocessing, losses = fit_postprocessing(
-        study, options.kind, np.concatenate([each.scores for each in results])
-    )
+    """The candidate that a trial stands for, given its results on all of the study's folds."""
+    options, scores = trial.options, np.concatenate([each.scores for each in results])
+    postprocessing, losses = postprocess(study, options, scores)
     candidate = Candidate(
         number=trial.candidate,
         lane=trial.lane,
         options=options,
-        fits=fits,
+        fits=tuple(each.fit for each in results),
         postprocessing=postprocessing,
         losses=losses,
         bytes=0,
@@ -149,13 +144,11 @@ def assess(study: Study, trial: Trial, results: Sequence[TrialResult]) -> Candid
 
 
 def _rounded(study: Study, candidate: Candidate, bits: Bits | None) -> Candidate:
-    """Measured whole, so that one within the limit can always be the model that is delivered."""
+    """The candidate with rounded weights, measured whole so that it can be delivered as it is."""
     pairs = zip(candidate.fits, study.folds, strict=True)
     fits = tuple(round_validated(study, fit, fold, bits) for fit, fold in pairs)
     candidate = replace(candidate, fits=fits, bits=bits)
-    postprocessing, losses = fit_postprocessing(
-        study, candidate.options.kind, candidate.held_out_scores(study)
-    )
+    postprocessing, losses = postprocess(study, candidate.options, candidate.held_out_scores(study))
     candidate = replace(candidate, postprocessing=postprocessing, losses=losses)
     classifier = with_importance(study, candidate.assemble(study, 0))
     try:
@@ -166,28 +159,17 @@ def _rounded(study: Study, candidate: Candidate, bits: Bits | None) -> Candidate
     return replace(candidate, bytes=size)
 
 
-def fit_postprocessing(study: Study, kind: str, scores: Floats) -> tuple[Postprocessing, Losses]:
+def postprocess(
+    study: Study, options: ModelOptions, scores: Floats
+) -> tuple[Postprocessing, Losses]:
     """The best postprocessing of these scores for the held-out rows, and their losses under it."""
-    evaluator, criterion = study.evaluator, study.criterion
-    calibration = fit_calibration(
-        scores, evaluator.labels, evaluator.weights, criterion.tilts(kind)
-    )
-    by_probabilities = criterion.favours_common_classes(kind)
-    options = [Postprocessing(calibration, x, by_probabilities) for x in criterion.rarity_exponents]
-    judged = [(each, evaluator(*conclude(study, kind, each, scores))) for each in options]
+    calibration = study.evaluator.calibrate(scores, study.criterion.bias_directions(options))
+    choices = [Postprocessing(calibration, x) for x in study.criterion.decision_costs(options)]
+    judged = [(each, study.evaluator(*each.apply(scores))) for each in choices]
     return min(judged, key=lambda each: each[1].criterion.value)
 
 
-def conclude(
-    study: Study, kind: str, postprocessing: Postprocessing, scores: Floats
-) -> tuple[Indices, Floats]:
-    """Decisions and probabilities, as a classifier with this postprocessing would give them."""
-    probabilities = postprocessing.calibration.apply(scores)
-    costs = study.criterion.decision_costs(kind, postprocessing)
-    return decide(scores, probabilities, costs), probabilities
-
-
-def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Indices, Floats]:
+def predict_nested(study: Study, candidates: Sequence[Candidate]) -> tuple[Indices, Floats]:
     """Predictions for the held-out rows, each by a candidate that was chosen without that row.
 
     The winner's own score is too good by the luck that made it win, and the more so the more
@@ -195,7 +177,7 @@ def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Ind
     """
     evaluator = study.evaluator
     served: dict[Candidate, Flags] = {}
-    for inside, outside in evaluator.turns():
+    for inside, outside in evaluator.inner_folds():
         winner = choose(candidates, outside, by_size=study.portfolio.prefers_small)
         served[winner] = served.get(winner, inside) | inside
     decisions = np.zeros(len(evaluator.labels), dtype=np.intp)
@@ -203,9 +185,7 @@ def predict_unchosen(study: Study, candidates: Sequence[Candidate]) -> tuple[Ind
     for winner, parts in served.items():
         rows = parts[evaluator.parts]
         scores = winner.held_out_scores(study)[rows]
-        decisions[rows], probabilities[rows] = conclude(
-            study, winner.options.kind, winner.postprocessing, scores
-        )
+        decisions[rows], probabilities[rows] = winner.postprocessing.apply(scores)
     return decisions, probabilities
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats
-from annealed_engine.selection.candidates import Candidate, fit_postprocessing
+from annealed_engine.selection.candidates import Candidate, postprocess
 from annealed_engine.selection.stacking import ModelScores, choose_weights
 from annealed_engine.selection.study import Study
 from annealed_engine.settings import CommitteeOptions
@@ -36,6 +36,12 @@ class Committee(Candidate):
     @property
     def members(self) -> dict[Candidate, float]:
         return self.chosen
+
+    @property
+    def shares(self) -> tuple[float, ...]:
+        return tuple(
+            w / float(x.postprocessing.calibration.sharpness) for x, w in self.members.items()
+        )
 
     @property
     def units(self) -> int:
@@ -73,7 +79,7 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
         return choose_weights(model_scores.take(chosen), lanes, costs.tolist()) * sharpness
 
     pooled = np.zeros_like(scores[0])
-    for inside, outside in evaluator.turns():
+    for inside, outside in evaluator.inner_folds():
         pooled[inside[evaluator.parts]] = np.tensordot(
             weigh(outside[evaluator.parts]), scores[:, inside[evaluator.parts]], 1
         )
@@ -82,7 +88,7 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
     kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     members = tuple(entrants[place] for place in kept)
     options = CommitteeOptions(members=tuple(each.options for each in members))
-    postprocessing, losses = fit_postprocessing(study, options.kind, pooled)
+    postprocessing, losses = postprocess(study, options, pooled)
     copies = {x: len(study.plan.final) if study.adds_up(x.options) else 1 for x in members}
     return Committee(
         number=number,

@@ -10,25 +10,29 @@ can be averaged over some of the parts alone.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from annealed_engine.classifier.calibration import Calibration, fit_calibration
 from annealed_engine.metrics.summary import macro_f1, ranking_metric
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.settings import CriterionName
 
 PARTS = 20
 """Enough for a steady standard error, and few enough to work out a metric once for each."""
-_TURNS = 5
+_INNER_FOLDS = 5
 """Each fifth of the held-out rows is predicted by the choices of the other four."""
 _ADDED_UP = 0.985
 """A committee's loss with its folds added up is about this share of theirs."""
 _FLAWLESS = 0.002
 """With no error and this Brier score, there is nothing left for a committee to add."""
+_SAME_SIZE = 1.05
+"""Files within a few percent differ only in how their settings happen to be spelt."""
 _LEAST_PROBABILITY = 1e-15
+"""Keeps logarithms finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +59,13 @@ class Losses:
 
 @dataclass(frozen=True, eq=False)
 class Evaluator:
-    """The held-out rows of every fold, end to end, and what to ask of predictions for them."""
+    """Measures predictions for the held-out rows of every fold, which lie end to end."""
 
     criterion: CriterionName
     labels: Indices
     weights: Floats
     parts: Indices
+    """Each row's part of the jackknife."""
     costs: Floats
     """With the class weights in them."""
     positive: int | None = None
@@ -87,11 +92,28 @@ class Evaluator:
     def part_count(self) -> int:
         return int(self.parts.max()) + 1
 
-    def turns(self) -> Iterator[tuple[Flags, Flags]]:
-        """Parts to judge, each with the others, on which to make choices for them."""
+    @cached_property
+    def baseline(self) -> Losses:
+        """The losses of giving every row the class shares."""
+        shares, rows = class_shares(self.labels, self.weights, len(self.costs)), len(self.labels)
+        return self(np.full(rows, shares.argmax()), np.broadcast_to(shares, (rows, len(shares))))
+
+    def beats_baseline(self, losses: Losses) -> bool:
+        """Whether these losses are lower than the baseline's, by over two standard errors."""
+        gains = self.baseline.brier.by_part - losses.brier.by_part
+        is_clear = (
+            self.baseline.brier.value - losses.brier.value > 2 * _standard_error(gains) + 1e-6
+        )
+        return is_clear and losses.log_loss < self.baseline.log_loss
+
+    def calibrate(self, scores: Floats, bias_directions: Doubles) -> Calibration:
+        return fit_calibration(scores, self.labels, self.weights, bias_directions)
+
+    def inner_folds(self) -> Iterator[tuple[Flags, Flags]]:
+        """Nested validation: some parts to predict, and the others, on which choices are made."""
         parts = np.arange(self.part_count)
-        for turn in range(min(_TURNS, len(parts))):
-            inside = parts % _TURNS == turn
+        for fold in range(min(_INNER_FOLDS, len(parts))):
+            inside = parts % _INNER_FOLDS == fold
             yield inside, ~inside if len(parts) > 1 else inside
 
     def _mean(self, by_row: NDArray[Any]) -> Estimate:
@@ -113,7 +135,7 @@ class Evaluator:
         return self._jackknife(loss)
 
     def _jackknife(self, loss: Callable[[Flags], float]) -> Estimate:
-        """`loss` is told which parts count."""
+        """The estimate of a loss, which is a function of the parts that count."""
         count = self.part_count
         whole = loss(np.ones(count, dtype=bool))
         if count == 1:
@@ -122,7 +144,15 @@ class Evaluator:
         return Estimate(whole, count * whole - (count - 1) * without)
 
 
+def class_shares(labels: Indices, weights: Floats | None, class_count: int) -> Floats:
+    totals = np.bincount(labels, weights, class_count)
+    shares: Floats = np.maximum(totals / totals.sum(), _LEAST_PROBABILITY).astype(np.float32)
+    return shares
+
+
 class Contender(Protocol):
+    """What `choose` needs to know of a candidate."""
+
     @property
     def losses(self) -> Losses: ...
 
@@ -156,8 +186,7 @@ def choose(
         tied = _ties(tied, by_part.__getitem__)
     if is_favouring:
         tied = [each for each in tied if each.is_favoured] or tied
-    # Files within a few percent differ only in how their settings happen to be spelt.
-    small_enough = 1.05 * min(each.bytes for each in tied) if by_size else np.inf
+    small_enough = _SAME_SIZE * min(each.bytes for each in tied) if by_size else np.inf
     smallest = [each for each in tied if each.bytes <= small_enough]
     return min(smallest, key=lambda each: each.losses.brier.by_part[parts].mean())
 

@@ -7,29 +7,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.classifier.calibration import Calibration
-from annealed_engine.classifier.costs import balancing_weights, class_weights, cost_matrix
+from annealed_engine.classifier.costs import balancing_weights, class_weights, cost_matrix, decide
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.learners.classes import find_classes, unit_costs
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.numerics.arrays import Doubles, Floats
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 from annealed_engine.selection.examples import Examples, LabelledRows
-from annealed_engine.settings import CriterionName, TrainingSettings
+from annealed_engine.settings import CriterionName, ModelOptions, TrainingSettings
 
 SKEWED_SHARE = 0.8
 """From this share of the rows in one class, error says little and log loss is the default."""
 _UNEVEN = 2
 """Classes whose sizes differ by less than this factor leave no favour worth undoing."""
+_RARITY_POWERS = (0.25, 0.5, 0.75, 1.0)
+"""Macro F1 counts a rare class like a common one, so a missed row may cost its class's rarity to
+one of these powers. They step evenly from no favour to full balance."""
 
 
 @dataclass(frozen=True, eq=False)
 class Postprocessing:
-    """What held-out rows settle about a fit after it is made."""
+    """How a fit's scores become probabilities and decisions. Held-out rows settle it."""
 
     calibration: Calibration
-    rarity_exponent: float = 0.0
-    """A missed row costs its class's rarity to this power: 0 is no favour, and 1 is balance."""
-    decides_by_probabilities: bool = False
-    """Whether the scores say too little for the highest to be the decision."""
+    decision_costs: Floats | None
+    """(true, predicted). Without them, the decision is the class of the highest score."""
+
+    def apply(self, scores: Floats) -> tuple[Indices, Floats]:
+        """Decisions and probabilities, as the classifier will give them."""
+        probabilities = self.calibration.apply(scores)
+        return decide(scores, probabilities, self.decision_costs), probabilities
 
 
 class Criterion:
@@ -56,50 +62,51 @@ class Criterion:
         by_log_loss = bool(allows_committee or settings.algorithm.limits_rules() or draws_line)
         self.name = settings.optimize or default_criterion(self._has_costs, totals, by_log_loss)
 
-    @property
-    def rarity_exponents(self) -> tuple[float, ...]:
-        """Exponents of class rarity to try. Macro F1 counts a rare class like a common one."""
-        is_open = self.name == "macro_f1" and not self._has_costs
-        return (0.0, 0.25, 0.5, 0.75, 1.0) if is_open else (0.0,)
-
     def fit_weights(self, rows: Examples) -> Floats:
         """Each row's weight times its class's."""
         if self.class_weights is None:
             return rows.row_weights
         return rows.row_weights * self.class_weights[rows.labels]
 
-    def tilts(self, kind: str) -> Doubles:
-        """The directions in which this kind's scores may favour classes: (directions, classes)."""
-        if self.biases_scores(kind):
+    def bias_directions(self, options: ModelOptions) -> Doubles:
+        """The ways in which calibration may shift a model's scores: (directions, classes)."""
+        if self._biases_scores(options):
             return np.eye(len(self._rarities))
-        if self.favours_common_classes(kind):
+        if self._favours_common_classes(options):
             return np.log(self._rarities[None], dtype=np.float64)
         return np.zeros((0, len(self._rarities)))
 
-    def favours_common_classes(self, kind: str) -> bool:
-        """The penalty that a text's many terms need shrinks them, and spares the intercepts."""
+    def decision_costs(self, options: ModelOptions) -> list[Floats | None]:
+        """The costs that a calibrated model may decide by, for held-out rows to choose among."""
+        # Calibration takes class weights out of the probabilities, so the costs must bear them.
+        needs_costs = self.costs is not None and not _fits_costs(options)
+        # A committee's members heed costs and class weights in different ways.
+        needs_costs |= options.is_committee and self._has_costs
+        needs_costs |= self._favours_common_classes(options)
+        choices = [self.weighted_costs if needs_costs else None]
+        if self.name == "macro_f1" and not self._has_costs:
+            choices += [self._rarities[:, None] ** x * self.weighted_costs for x in _RARITY_POWERS]
+        return choices
+
+    def uncalibrated(self, options: ModelOptions) -> Postprocessing:
+        """The postprocessing of a model for which no rows were held out."""
+        costs = None if _fits_costs(options) else self.costs
+        return Postprocessing(Calibration.identity(len(self._rarities)), costs)
+
+    def _biases_scores(self, options: ModelOptions) -> bool:
+        """Whether costs or class weights enter the fit, or may enter a committee's member."""
+        takes_costs = options.is_committee or _fits_costs(options)
+        return (takes_costs and self.costs is not None) or self.class_weights is not None
+
+    def _favours_common_classes(self, options: ModelOptions) -> bool:
+        """Whether a text's penalty does so: it shrinks the many terms and spares the intercepts."""
         is_uneven = bool(self._rarities.max() > _UNEVEN * self._rarities.min())
-        fits_probabilities = kind not in LEARNERS or not LEARNERS[kind].fits_costs
-        return self._has_text and is_uneven and fits_probabilities and not self.biases_scores(kind)
+        is_unbiased = not (_fits_costs(options) or self._biases_scores(options))
+        return self._has_text and is_uneven and is_unbiased
 
-    def biases_scores(self, kind: str) -> bool:
-        """Whether costs or class weights enter a fit of this kind, or of a committee's member."""
-        fits_costs = self.costs is not None and (kind not in LEARNERS or LEARNERS[kind].fits_costs)
-        return fits_costs or self.class_weights is not None
 
-    def decision_costs(self, kind: str, postprocessing: Postprocessing | None) -> Floats | None:
-        """The costs that a classifier decides by, unless it takes the highest score."""
-        if kind not in LEARNERS and self._has_costs and postprocessing is not None:
-            # A committee's members heed the costs in different ways.
-            return self.weighted_costs
-        if self.costs is not None and not (kind in LEARNERS and LEARNERS[kind].fits_costs):
-            # Calibration takes the class weights out of the probabilities, so the costs bear them.
-            return self.costs if postprocessing is None else self.weighted_costs
-        if postprocessing is not None and (
-            postprocessing.rarity_exponent or postprocessing.decides_by_probabilities
-        ):
-            return self._rarities[:, None] ** postprocessing.rarity_exponent * self.weighted_costs
-        return None
+def _fits_costs(options: ModelOptions) -> bool:
+    return not options.is_committee and LEARNERS[options.kind].fits_costs
 
 
 def default_criterion(

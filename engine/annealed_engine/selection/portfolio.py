@@ -12,7 +12,7 @@ from annealed_engine.settings import Algorithm, AutoOptions, LearnerOptions
 
 
 class Portfolio:
-    """The kinds of model that compete in a job, and whether they may be pooled."""
+    """The kinds of model that compete in a job, and whether they may form a committee."""
 
     def __init__(
         self, algorithm: Algorithm, schema: Schema, *, monotone: Mapping[str, int] | None = None
@@ -27,8 +27,8 @@ class Portfolio:
         self._monotone = monotone or {}
         if monotone:
             self._kinds = _keeping_monotone(self._kinds, algorithm.models())
-        self.allows_committee = "committee" in asked
-        self.requires_committee = set(asked) == {"committee"}
+        self.requires_committee = bool(committee := algorithm.forms_committee())
+        self.allows_committee = committee is not False
         self.spans_kinds = self.allows_committee or algorithm.chooses_kind
         _, max_bytes = algorithm.limits()
         # Under a limit on size, the user has said how small is small enough.

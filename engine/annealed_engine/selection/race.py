@@ -8,7 +8,6 @@ import math
 
 from annealed_engine.learners.base import Problem
 from annealed_engine.learners.kinds import learner_for
-from annealed_engine.selection.baseline import baseline_losses
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.study import Study
@@ -39,7 +38,7 @@ class Race:
         self._problem = problem
         self._folds = len(study.folds)
         self._spent = 0.0
-        self._guess = baseline_losses(study.evaluator).log_loss
+        self._guess = study.evaluator.baseline.log_loss
         self._is_timed = study.settings.time_limit_s is not None
 
     def admit(self, lanes: list[Lane]) -> list[Lane]:

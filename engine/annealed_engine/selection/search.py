@@ -7,7 +7,6 @@ from typing import Any, TypeAlias, TypeGuard
 
 from annealed_engine.learners.base import Context, Proposal
 from annealed_engine.options import settled
-from annealed_engine.selection.baseline import has_learned
 from annealed_engine.selection.candidates import Candidate, assess
 from annealed_engine.selection.committee import form_committee
 from annealed_engine.selection.lanes import Lane
@@ -246,7 +245,7 @@ class Search:
                 self._context.check_cancelled()
                 trial = replace(trials[first], candidate=trials[0].candidate + len(found))
                 candidate = assess(study, trial, finished)
-                if not is_cut_short or has_learned(study.evaluator, candidate.losses):
+                if not is_cut_short or study.evaluator.beats_baseline(candidate.losses):
                     found.append(candidate)
         return found
 

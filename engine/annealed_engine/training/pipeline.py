@@ -119,7 +119,7 @@ def train(
     unembedded = embed_texts(study, replace(context, threads=trainer.until(1).threads))
     model, classifier, missed = _first_within(trainer)
     classifier = with_typical_examples(study, classifier)
-    lead, winner, candidates = model.parts[0][0], model.candidate, trainer.search.candidates
+    lead, winner, candidates = model.members[0][0], model.candidate, trainer.search.candidates
     study.release()
 
     splits = {"train": report.Split(report.predict_on(classifier, study.examples))}
@@ -141,7 +141,7 @@ def train(
         *warn_of_unused(study, classifier),
         *find_leaks(study.schema, study.examples.values, study.examples.labels, study.identities),
         *study.plan.notices,
-        *(notice for fit, _ in model.parts for notice in fit.notices),
+        *(notice for fit, _ in model.members for notice in fit.notices),
         *(each for each in model.notices if all(each.code != x.code for x in measured)),
         *missed,
         *measured,

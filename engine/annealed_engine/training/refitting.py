@@ -7,7 +7,7 @@ import numpy as np
 
 from annealed_engine.errors import OutOfTime
 from annealed_engine.selection.assembly import WeightedFit, assemble
-from annealed_engine.selection.candidates import Candidate, conclude
+from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.comparison import choose
 from annealed_engine.selection.race import budget_of
 from annealed_engine.selection.rounding import round_fit, rounded_scores
@@ -61,9 +61,7 @@ def validate_on_spare_folds(trainer: Trainer, model: Finalist) -> Finalist:
         sum(w * rounded_scores(study, each, fold, winner.bits) for each, w in members)
         for fold, members in fitted.items()
     ]
-    decisions, probabilities = conclude(
-        study, winner.options.kind, postprocessing, np.concatenate(scores)
-    )
+    decisions, probabilities = postprocessing.apply(np.concatenate(scores))
     known = model.validation.predictions
     validation = report.on_held_out(
         study,
@@ -93,7 +91,7 @@ def _on_every_row(trainer: Trainer, validated: Finalist, winner: Candidate) -> F
     study, compression = trainer.study, validated.compression
     parts: list[WeightedFit] = []
     has_every_row = True
-    for member, (fit, weight) in zip(winner.members, validated.parts, strict=True):
+    for member, (fit, weight) in zip(winner.members, validated.members, strict=True):
         if winner.options.is_committee and study.adds_up(member.options):
             parts.append(add_up_folds(study, member, weight))
             has_every_row &= len(study.folds) > 1 or list(study.folds) == list(study.plan.final)
@@ -110,7 +108,7 @@ def _on_every_row(trainer: Trainer, validated: Finalist, winner: Candidate) -> F
         is_whole = refit is not None and not refit.was_cut_short
         parts.append((round_fit(refit, member.bits) if refit and is_whole else fit, weight))
         has_every_row &= is_whole
-    return replace(validated, parts=parts, has_every_row=has_every_row)
+    return replace(validated, members=parts, has_every_row=has_every_row)
 
 
 def _affordable_folds(trainer: Trainer, committee: Candidate) -> Sequence[int]:
