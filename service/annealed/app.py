@@ -23,7 +23,6 @@ from annealed.jobs.schemas import merge_results
 from annealed.keys import routes as keys
 from annealed.keys.access import Access, describe_access
 from annealed.keys.cross_origin import CrossOrigin
-from annealed.keys.roles import required_role
 from annealed.models import capabilities, decision_routes
 from annealed.models import routes as models
 from annealed.models.catalogue import Catalogue
@@ -43,7 +42,7 @@ from annealed.predictions.protocol import routes as protocol
 from annealed.reports import routes as reports
 from annealed.settings import Settings
 from annealed.training import routes as training
-from annealed.web import health, monitoring, openapi, problems
+from annealed.web import health, metrics, openapi, problems
 from annealed.web.dependencies import refuse_unknown_query
 from annealed.web.limits import BodyLimit
 from annealed.web.locations import PublicLocations
@@ -76,10 +75,10 @@ def create_app(runtime: Runtime) -> ASGIApp:
     app = PredictFastPath(app, runtime, api.state.catalogue, api.state.recorder)
     app = BodyLimit(app, runtime.settings)
     app = access = Access(app, runtime, api.state.catalogue.name_of, unknown_model)
-    app = RequestLog(app, lambda method, path: required_role(method, path) in (None, "predict"))
+    app = RequestLog(app)
     if origins := runtime.settings.cors_origins:
         app = CrossOrigin(app, origins, access.is_locked)
-    return monitoring.Monitoring(app)
+    return metrics.RequestMetrics(app)
 
 
 def create_api(runtime: Runtime) -> FastAPI:
@@ -125,7 +124,7 @@ def create_api(runtime: Runtime) -> FastAPI:
     for router in (*(resource.router for resource in resources), console.samples):
         app.include_router(router, responses=COMMON_ERRORS, dependencies=strict)
     app.include_router(protocol.router)
-    app.include_router(monitoring.router, responses=COMMON_ERRORS)
+    app.include_router(metrics.router, responses=COMMON_ERRORS)
     app.include_router(console.pages)
     app.openapi = cache(partial(_describe, app))  # type: ignore[method-assign]
     # FastAPI's own route would build the document on the event loop, for a few tenths of a second.

@@ -3,8 +3,8 @@
 import re
 
 from annealed.app import create_api
-from annealed.keys.roles import required_role
 from annealed.settings import Settings
+from annealed.web.roles import required_role
 from annealed.web.runtime import Runtime
 from tests.journey import REPOSITORY
 

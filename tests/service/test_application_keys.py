@@ -9,11 +9,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from pydantic import ValidationError
 
 from annealed import Client
-from annealed.keys.roles import required_role
 from annealed.keys.tables import KeyRow
 from annealed.settings import Settings
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed, new_id
+from annealed.web.roles import required_role
 from tests.faces import output_of, run_as_user
 from tests.journey import ROWS, train_bananas
 from tests.server import wait_until

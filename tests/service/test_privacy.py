@@ -10,8 +10,8 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from annealed.app import create_api
-from annealed.keys.roles import required_role
 from annealed.settings import Settings
+from annealed.web.roles import required_role
 from annealed.web.runtime import Runtime
 from annealed_engine.export import native
 from annealed_engine.features.categories import Categories

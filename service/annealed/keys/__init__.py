@@ -1,1 +1,1 @@
-"""API keys and their roles."""
+"""API keys, and the check of each request against them."""

@@ -17,10 +17,10 @@ from typing import Any
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from annealed.errors import Forbidden, NotFound, ServiceError, Unauthorized
-from annealed.keys.roles import RANK, Role, required_role
 from annealed.keys.service import Keyring, load_keyring
 from annealed.keys.tokens import digest
 from annealed.web.problems import problem_response
+from annealed.web.roles import RANK, Role, required_role
 from annealed.web.runtime import Runtime
 
 LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?")

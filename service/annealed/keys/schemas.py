@@ -3,9 +3,9 @@ from typing import Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from annealed.keys.roles import Role
 from annealed.store.database import now
 from annealed.store.names import Name
+from annealed.web.roles import Role
 
 MAX_MODELS = 1000
 """Every HTTP process keeps every key's list in memory."""

@@ -8,13 +8,13 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from annealed.errors import Conflict, NotFound
-from annealed.keys.roles import Role
 from annealed.keys.schemas import IssuedKey, Key, KeyRequest
 from annealed.keys.tables import KeyRow
 from annealed.keys.tokens import TOKEN_START, digest, new_token
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed, now
 from annealed.store.pagination import Page, Paging, paginate
+from annealed.web.roles import Role
 
 log = structlog.get_logger()
 PREFIX_LENGTH = len(TOKEN_START) + 6

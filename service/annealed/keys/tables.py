@@ -3,8 +3,8 @@ from datetime import datetime
 from sqlalchemy import String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from annealed.keys.roles import Role
 from annealed.store.database import Base, new_id, now
+from annealed.web.roles import Role
 
 
 class KeyRow(Base):

@@ -5,7 +5,6 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from annealed.datasets.uploads import describe_form, receive_upload
 from annealed.errors import Busy, Conflict, Invalid, UnsupportedMediaType
-from annealed.keys.roles import may_see_rows
 from annealed.models import aliases, contents, effects, history, listing, service, trace
 from annealed.models.cache import with_model
 from annealed.models.capabilities import FORMATS, NATIVE, FormatName
@@ -33,6 +32,7 @@ from annealed.store.pagination import Page
 from annealed.web.dependencies import IdempotencyKey, KeyId, PagingDep, RuntimeDep, VisibleModels
 from annealed.web.json_route import JsonRoute
 from annealed.web.problems import responses
+from annealed.web.roles import may_see_rows
 from annealed.web.validation import validated
 from annealed_engine.export.base import Precision
 

@@ -10,7 +10,7 @@ from annealed.models.cache import LoadedModel
 from annealed.monitoring.recorder import Recorder
 from annealed.predictions import rows
 from annealed.predictions.calls import Answer, Call
-from annealed.web.monitoring import count_predictions
+from annealed.web.metrics import count_predictions
 
 MAX_BATCHED_BYTES = 4096
 """A larger call has rows enough to spread its own overhead."""

@@ -16,7 +16,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from annealed.errors import NotFound, ServiceError, UnsupportedMediaType
-from annealed.keys.roles import may_see_rows
 from annealed.models.cache import LoadedModel, with_model
 from annealed.models.catalogue import Catalogue
 from annealed.monitoring.recorder import Recorder
@@ -30,8 +29,9 @@ from annealed.predictions.calls import (
     TooSlowForLoop,
     answer_in_pool,
 )
-from annealed.web.monitoring import count_predictions
+from annealed.web.metrics import count_predictions
 from annealed.web.problems import problem_response
+from annealed.web.roles import may_see_rows
 from annealed.web.runtime import Runtime
 from annealed_engine.errors import EngineError
 from annealed_engine.explanations.reasons import prepare_reasons

@@ -5,7 +5,7 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 
 import structlog
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from annealed.logs import request_id
 from annealed.web.pool import client_messages
 from annealed.web.problems import problem_response
+from annealed.web.roles import required_role
 
 log = structlog.get_logger()
 HEADER = b"x-request-id"
@@ -20,9 +21,7 @@ ACCEPTED_ID = re.compile(rb"[\w.:-]{1,64}")
 
 
 class RequestLog:
-    def __init__(self, app: ASGIApp, is_frequent: Callable[[str, str], bool]) -> None:
-        """A call whose method and path are `is_frequent` is logged only if it fails."""
-        self._is_frequent = is_frequent
+    def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._ids = map(f"{secrets.token_hex(6)}-{{:x}}".format, itertools.count(1))
         self._logs_everything = logging.getLogger().isEnabledFor(logging.DEBUG)
@@ -54,7 +53,7 @@ class RequestLog:
         finally:
             method, path = scope["method"], scope["path"]
             # A line for each prediction would cost as much as the prediction.
-            is_routine = 0 < status < 400 and self._is_frequent(method, path)
+            is_routine = 0 < status < 400 and required_role(method, path) in (None, "predict")
             if self._logs_everything or not is_routine:
                 elapsed_ms = round(1000 * (time.perf_counter() - started_at), 1)
                 log.info("request", method=method, path=path, status=status, ms=elapsed_ms)

@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 from annealed.cli import app
 from annealed.client import Client
 from annealed.errors import NotFound
-from annealed.keys.roles import required_role
 from annealed.models import service, side_files, trace
 from annealed.models.history import Cause
+from annealed.web.roles import required_role
 from annealed_engine.export import native
 from tests.engine.tables import blobs
 from tests.orchard import from_csv, import_model, refusal, run_job

@@ -12,7 +12,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from copy import copy
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import accumulate
 from pathlib import Path
@@ -28,6 +28,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annealed.errors import Unavailable
 from annealed.web.dependencies import RuntimeDep, VisibleModels
+from annealed.web.roles import may_see_rows
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 RESERVED_BYTES = 1024 * 1024
@@ -63,7 +64,7 @@ def count_predictions(name: str, version: int, rows: int) -> None:
     _predictions(name, version).inc(rows)
 
 
-class Monitoring:
+class RequestMetrics:
     """Times requests. Those that end in one turn of the event loop are counted in the next."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -118,32 +119,27 @@ def _describe_requests(tallies: Metric) -> Iterator[Metric]:
     yield from (durations, requests)
 
 
+@dataclass(frozen=True)
 class _Report:
-    def __init__(self, collectors: Iterable[Callable[[], Iterable[Metric]]]) -> None:
-        self._collectors = collectors
+    """All metrics or, given `models`, the samples whose label `model` is one of those."""
+
+    collectors: Iterable[Callable[[], Iterable[Metric]]]
+    models: Collection[str] | None
 
     def collect(self) -> Iterator[Metric]:
+        for family in self._families():
+            if self.models is not None:
+                family.samples = [s for s in family.samples if s.labels.get("model") in self.models]
+            if family.samples or self.models is None:
+                yield family
+
+    def _families(self) -> Iterator[Metric]:
         families: Iterable[Metric] = MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
         for family in families:
             yield from _describe_requests(family) if family.name == _TALLIED else [family]
-        for collect in self._collectors:
+        for collect in self.collectors:
             with suppress(Unavailable):
                 yield from collect()
-
-
-class _AboutModels:
-    """The samples of a report whose label `model` is one of some names."""
-
-    def __init__(self, report: _Report, names: Collection[str]) -> None:
-        self._report = report
-        self._names = names
-
-    def collect(self) -> Iterator[Metric]:
-        for family in self._report.collect():
-            kept = copy(family)
-            kept.samples = [s for s in family.samples if s.labels.get("model") in self._names]
-            if kept.samples:
-                yield kept
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
@@ -152,7 +148,6 @@ def report_metrics(runtime: RuntimeDep, names: VisibleModels, request: Request) 
 
     A key that is held to some models gets the figures of those alone.
     """
-    is_trusted = request.scope.get("role") in ("train", "admin")
-    report = _Report([*runtime.collectors, *(runtime.private_collectors if is_trusted else ())])
-    text = generate_latest(report if names is None else _AboutModels(report, names))
+    private = runtime.private_collectors if may_see_rows(request.scope) else []
+    text = generate_latest(_Report([*runtime.collectors, *private], names))
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
