@@ -1,4 +1,4 @@
-"""An answer's head is held back for its body, and must never be left behind."""
+"""Answers on one connection come whole and in order."""
 
 import re
 import socket

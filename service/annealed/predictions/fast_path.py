@@ -88,6 +88,7 @@ class PredictFastPath:
                 return None
             raise
         headers = [*answer.headers, (b"content-length", b"%d" % len(answer.body))]
+        scope["cork"]()
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": answer.body})
 

@@ -4,7 +4,8 @@ Uvicorn times only the silence between two requests. It would wait for ever for 
 the end of a head or a body, and for an answer to be read.
 
 It also loses the body of a request that offers an `Upgrade`, as Java's HTTP client does by default,
-and it sends an answer's head apart from its body, which wakes the client twice.
+and it sends an answer's head apart from its body, which wakes the client twice. A handler that
+calls its scope's `cork` has its whole answer sent in one write.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from httptools import HttpParserUpgrade, HttpRequestParser
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 1024
@@ -33,31 +35,28 @@ class _Parser(HttpRequestParser):
             self._on_upgrade(memoryview(data)[upgrade.args[0] :])
 
 
-class _JoiningTransport:
-    """A transport that holds back the head of a success of known length, to go with its body."""
+class _CorkedTransport:
+    """A transport that, from `cork` until `uncork`, saves what is written for one write."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._head = transport, b""
+        self._transport = transport
+        self._held: list[bytes] = []
+        self.write: Callable[[bytes], None] = transport.write
         self.is_closing = transport.is_closing
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
-    def write(self, data: bytes) -> None:
-        if head := self._head:
-            self._head = b""
-            self._transport.writelines((head, data))
-        elif data[:12] == b"HTTP/1.1 200" and b"\r\ncontent-length: " in data:
-            self._head = data
-        else:
-            self._transport.write(data)
+    def cork(self) -> None:
+        self.write = self._held.append
 
-    def flush(self) -> None:
-        if self._head:
-            self.write(b"")
+    def uncork(self) -> None:
+        held, self._held, self.write = self._held, [], self._transport.write
+        if held:
+            self._transport.writelines(held)
 
     def close(self) -> None:
-        self.flush()
+        self.uncork()
         self._transport.close()
 
 
@@ -79,8 +78,8 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._joining = _JoiningTransport(transport)
-        self.transport = cast(asyncio.Transport, self._joining)
+        self._corked = _CorkedTransport(transport)
+        self.transport = cast(asyncio.Transport, self._corked)
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
@@ -99,6 +98,7 @@ class Connection(HttpToolsProtocol):
         self._head_bytes = self._stalled_s = 0
         self._is_offered_upgrade = self.parser.should_upgrade() and b"upgrade" in dict(self.headers)
         if not self._is_offered_upgrade:
+            cast(Scope, self.scope)["cork"] = self._corked.cork
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:
@@ -121,7 +121,7 @@ class Connection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         if self.transport.is_closing():
             return
-        self._joining.flush()
+        self._corked.uncork()
         self._stalled_s = 0
         if self.pipeline:
             super().on_response_complete()

@@ -1,4 +1,6 @@
 import json
+import re
+import socket
 
 import numpy as np
 import pytest
@@ -37,6 +39,17 @@ def test_an_answer_names_its_model_and_its_probabilities_sum_to_one(predict, mix
     assert answer["labels"] == [row["label"] for row in ROWS]
     assert np.allclose(np.sum(answer["probabilities"], axis=1), 1)
     assert answer["warnings"] == []
+
+
+def test_corked_answers_keep_their_order_to_a_connections_end(server, path):
+    body = json.dumps({"rows": []}).encode()
+    request = b"POST %s HTTP/1.1\r\nHost: localhost\r\nConnection: %s\r\nContent-Length: %d\r\n\r\n"
+    calls = [(path, b"keep-alive"), ("/nothing", b"keep-alive"), (path, b"close")]
+    with socket.create_connection(("127.0.0.1", server.port), timeout=120) as connection:
+        connection.sendall(b"".join(request % (p.encode(), c, len(body)) + body for p, c in calls))
+        answers = connection.makefile("rb").read()
+    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"200", b"404", b"200"]
+    assert answers.count(b'"labels":[]') == 2
 
 
 def test_no_rows_get_no_labels(predict):
