@@ -13,12 +13,12 @@ from annealed.datasets.schemas import (
     DatasetRequest,
     UploadFields,
 )
-from annealed.datasets.uploads import receive_json, receive_upload
+from annealed.datasets.uploads import describe_form, receive_body, receive_upload
 from annealed.errors import Busy, Conflict, UnsupportedMediaType
 from annealed.store.backend import with_backend
 from annealed.store.pagination import Page
 from annealed.web.dependencies import IdempotencyKey, PagingDep, RuntimeDep
-from annealed.web.openapi import reference
+from annealed.web.openapi import reference, request_body
 from annealed.web.problems import responses
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
@@ -36,21 +36,13 @@ BODIES = DatasetOptions, DatasetRequest
 """For the OpenAPI document, since no signature mentions them."""
 
 # The routes read their own bodies, so that a file goes to the data folder and JSON to the pool.
-_FILE = {
-    "multipart/form-data": {
-        "schema": {
-            "type": "object",
-            "required": ["file"],
-            "additionalProperties": False,
-            "properties": {
-                "file": {"type": "string", "format": "binary"},
-                "name": {"type": "string", "maxLength": MAX_NAME_LENGTH},
-                "options": reference(DatasetOptions),
-            },
-        },
-        "encoding": {"options": {"contentType": "application/json"}},
-    }
-}
+_FILE = describe_form(
+    {
+        "name": {"type": "string", "maxLength": MAX_NAME_LENGTH},
+        "options": reference(DatasetOptions),
+    },
+    encoding={"options": {"contentType": "application/json"}},
+)
 # Java's generator makes one method of a route, for its first form, and fails on a second model.
 _JSON_OR_FILE = {
     "application/json": {
@@ -66,32 +58,28 @@ _JSON_OR_FILE = {
         }
     },
 }
+_CREATES: dict[str, Any] = {
+    "status_code": HTTPStatus.CREATED.value,
+    "response_model": Dataset,
+    "responses": responses(UnsupportedMediaType, Busy),
+}
 
 
-def _creating_from(content: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "status_code": HTTPStatus.CREATED.value,
-        "response_model": Dataset,
-        "responses": responses(UnsupportedMediaType, Busy),
-        "openapi_extra": {"requestBody": {"required": True, "content": content}},
-    }
-
-
-@router.post("", **_creating_from(_JSON_OR_FILE))
+@router.post("", openapi_extra=request_body(_JSON_OR_FILE), **_CREATES)
 async def create_dataset(
     request: Request, runtime: RuntimeDep, key: IdempotencyKey = None
 ) -> Response:
     """Upload a file of any format, send rows as JSON, join datasets, or take a model's log."""
     if not request.headers.get("content-type", "").lower().startswith("application/json"):
         return await upload_dataset(request, runtime, key)
-    async with receive_json(request, runtime) as path:
+    async with receive_body(request, runtime) as path:
         open_log: tasks.OpenLog = request.app.state.open_log
         response = await runtime.upload_pool.respond(tasks.create_from_json, path, key, open_log)
     response.status_code = HTTPStatus.CREATED
     return response
 
 
-@router.post("/upload", **_creating_from(_FILE))
+@router.post("/upload", openapi_extra=_FILE, **_CREATES)
 async def upload_dataset(
     request: Request, runtime: RuntimeDep, key: IdempotencyKey = None
 ) -> Response:

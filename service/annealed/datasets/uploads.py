@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +15,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from annealed.errors import BadRequest, Invalid, TooLarge, UnsupportedMediaType
 from annealed.settings import MEBIBYTE
 from annealed.store.backend import Backend
+from annealed.web.openapi import request_body
 from annealed_engine.columns.names import quote
 
 _FILE = "file"
@@ -99,15 +100,17 @@ class _Form:
         )
 
 
-def describe_form(fields: Mapping[str, object], required: Sequence[str] = ()) -> dict[str, object]:
+def describe_form(
+    fields: Mapping[str, object], required: Sequence[str] = (), **details: object
+) -> dict[str, object]:
     """The body that `receive_upload` takes, for OpenAPI. `fields` holds JSON Schemas."""
-    form = {
+    schema = {
         "type": "object",
         "required": [_FILE, *required],
         "additionalProperties": False,
         "properties": {_FILE: {"type": "string", "format": "binary"}, **fields},
     }
-    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": form}}}}
+    return request_body({"multipart/form-data": {"schema": schema, **details}})
 
 
 @asynccontextmanager
@@ -120,34 +123,30 @@ async def receive_upload(
         raise UnsupportedMediaType(
             "unsupported_media_type", "Send the file as multipart/form-data: curl -F file=@PATH."
         )
-    with backend.storage.scratch() as folder, ExitStack() as files:
-        path = folder / "upload"
-        form = _Form(files.enter_context(path.open("wb")), fields)
+    async with _scratch_file(backend) as path:
         try:
-            parser = form.parser(parameters.get(b"boundary", b""))
-            await _feed(parser.write, _blocks(request))
+            with path.open("wb") as file:
+                form = _Form(file, fields)
+                await _feed(form.parser(parameters.get(b"boundary", b"")).write, _blocks(request))
             texts = {name: part.decode() for name, part in form.parts.items() if part}
         except (FormParserError, UnicodeDecodeError) as error:
             raise BadRequest("invalid_form", f"The form cannot be parsed: {error}") from None
-        files.close()
         if not form.is_complete:
             raise BadRequest("incomplete_body", "The form ends before its closing boundary.")
         if _FILE not in form.parts:
             raise Invalid("invalid_request", "file: the form has none. Send curl -F file=@PATH.")
-        try:
-            yield Upload(path, form.filename, form.digest.hexdigest(), texts)
-        finally:
-            # Freeing gigabytes takes long enough to stall the event loop.
-            await asyncio.to_thread(path.unlink)
+        yield Upload(path, form.filename, form.digest.hexdigest(), texts)
 
 
 @asynccontextmanager
-async def receive_json(request: Request, backend: Backend) -> AsyncIterator[Path]:
-    """The body as a file, which lasts as long as the block."""
+async def receive_body(
+    request: Request, backend: Backend, start: bytes = b""
+) -> AsyncIterator[Path]:
+    """The body as a file, which lasts as long as the block. Its `start` may have been read."""
     limit = backend.settings.max_body_bytes
-    with backend.storage.scratch() as folder:
-        with (path := folder / "body").open("wb") as file:
-            async for block in _blocks(request):
+    async with _scratch_file(backend) as path:
+        with path.open("wb") as file:
+            async for block in _blocks(request, start):
                 if file.tell() + len(block) > limit:
                     raise TooLarge(
                         "body_too_large",
@@ -156,6 +155,17 @@ async def receive_json(request: Request, backend: Backend) -> AsyncIterator[Path
                     )
                 await asyncio.to_thread(file.write, block)
         yield path
+
+
+@asynccontextmanager
+async def _scratch_file(backend: Backend) -> AsyncIterator[Path]:
+    with backend.storage.scratch() as folder:
+        path = folder / "upload"
+        try:
+            yield path
+        finally:
+            # Freeing gigabytes takes long enough to stall the event loop.
+            await asyncio.to_thread(path.unlink, missing_ok=True)
 
 
 async def _feed(write: Callable[[bytes], object], blocks: AsyncIterator[bytes]) -> None:
@@ -169,9 +179,9 @@ async def _feed(write: Callable[[bytes], object], blocks: AsyncIterator[bytes]) 
             await writing
 
 
-async def _blocks(request: Request) -> AsyncIterator[bytes]:
+async def _blocks(request: Request, start: bytes = b"") -> AsyncIterator[bytes]:
     """The body in pieces large enough to be worth a thread."""
-    pieces, size = [], 0
+    pieces, size = [start], len(start)
     async for piece in request.stream():
         pieces.append(piece)
         size += len(piece)

@@ -4,17 +4,18 @@ Their routes are declared like any other, for the OpenAPI document and for a wro
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fastapi import APIRouter
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from annealed.datasets.uploads import receive_body
 from annealed.errors import NotFound, ServiceError, UnsupportedMediaType
 from annealed.models.cache import LoadedModel, with_model
 from annealed.models.catalogue import Catalogue
@@ -102,9 +103,9 @@ class PredictFastPath:
             body, headers, scope["query_string"], self._max_rows, True, [], may_see_rows(scope)
         )
         if has_more:
-            with self._runtime.storage.scratch() as folder:
-                async with _spooled(body, receive, folder / "body") as spool:
-                    return await self._in_pool(handler, ref, call._replace(body=b""), spool)
+            # As a file, the body spares the loop from copying it whole.
+            async with receive_body(Request(scope, receive), self._runtime, body) as spool:
+                return await self._in_pool(handler, ref, call._replace(body=b""), spool)
         may_batch = handler is rows.predict and len(body) <= MAX_BATCHED_BYTES
         has_company = len(self._runtime.open_requests) > 1
         if may_batch and has_company and (answer := await self._batcher.join(model, call)):
@@ -154,18 +155,3 @@ async def _receive_some(receive: Receive) -> tuple[bytes, bool]:
         size += len(chunks[-1])
         has_more = message.get("more_body", False)
     return b"".join(chunks), has_more
-
-
-@asynccontextmanager
-async def _spooled(start: bytes, receive: Receive, path: Path) -> AsyncIterator[Path]:
-    """A body as a file, which spares the loop from copying it in one piece."""
-    try:
-        with path.open("wb") as file:
-            await asyncio.to_thread(file.write, start)
-            has_more = True
-            while has_more:
-                block, has_more = await _receive_some(receive)
-                await asyncio.to_thread(file.write, block)
-        yield path
-    finally:
-        await asyncio.to_thread(path.unlink, missing_ok=True)

@@ -25,6 +25,11 @@ def reference(model: type[BaseModel]) -> Schema:
     return {"$ref": REF_PREFIX + model.__name__}
 
 
+def request_body(content: Schema) -> Schema:
+    """The `openapi_extra` of a route that reads its own body, given by media type."""
+    return {"requestBody": {"required": True, "content": content}}
+
+
 def describe_routes(app: FastAPI, named: Iterable[type[BaseModel]]) -> Schema:
     """FastAPI's document, with the `named` schemas too, which no route's signature mentions."""
     # As routes, they share one namespace of schemas with the real ones.

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from annealed.datasets.uploads import receive_json
+from annealed.datasets.uploads import receive_body
 from annealed.errors import Busy
 from annealed.models.names import ModelName
 from annealed.monitoring.log import feedback, performance, service
@@ -19,7 +19,7 @@ from annealed.monitoring.log.segments import no_log
 from annealed.store.backend import with_backend
 from annealed.web.dependencies import RuntimeDep
 from annealed.web.json_route import JsonRoute
-from annealed.web.openapi import reference
+from annealed.web.openapi import reference, request_body
 from annealed.web.problems import responses
 from annealed.web.snapshots import POLL_INTERVAL_S
 from annealed.web.window import Moment, Window
@@ -31,11 +31,8 @@ BODIES = (FeedbackRequest,)
 
 # The route reads its own body, which may be large, so that the pool parses it.
 _FEEDBACK_BODY = {
-    "required": True,
-    "content": {
-        "application/json": {"schema": reference(FeedbackRequest)},
-        "text/csv": {"schema": {"type": "string"}},
-    },
+    "application/json": {"schema": reference(FeedbackRequest)},
+    "text/csv": {"schema": {"type": "string"}},
 }
 
 
@@ -61,11 +58,11 @@ async def delete_log(name: ModelName, runtime: RuntimeDep) -> None:
     await runtime.snapshots.refresh()
 
 
-@router.post("/feedback", responses=responses(Busy), openapi_extra={"requestBody": _FEEDBACK_BODY})
+@router.post("/feedback", responses=responses(Busy), openapi_extra=request_body(_FEEDBACK_BODY))
 async def send_feedback(name: ModelName, request: Request, runtime: RuntimeDep) -> FeedbackReceipt:
     """True labels, by the `ids` of predictions, before or after those. An id's last label holds."""
     is_csv = request.headers.get("content-type", "").lower().startswith("text/csv")
-    async with receive_json(request, runtime) as body:
+    async with receive_body(request, runtime) as body:
         sent = await runtime.prediction_pool.run(with_backend, feedback.read, name, body, is_csv)
     writer: feedback.FeedbackWriter = request.app.state.feedback_writer
     if sent.receipt.received and not await writer.write(sent.log_id, sent.table):
