@@ -1,21 +1,17 @@
-"""How long jobs took, counted as each ends."""
+"""How long jobs took, counted as each ends, and reported as a Prometheus histogram."""
 
 import math
 from collections import defaultdict
-from typing import NamedTuple
 
+from prometheus_client.core import HistogramMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from annealed.jobs.tables import DurationsRow, JobRow
 
 BOUNDS_S = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600, math.inf)
-
-
-class Durations(NamedTuple):
-    within: dict[float, int]
-    """How many jobs took no longer than each bound."""
-    seconds: float
+"""About threefold apart, from a tiny job to an hour. Stored rows hold these, so they must stay."""
 
 
 def count_duration(session: Session, job: JobRow) -> None:
@@ -31,15 +27,17 @@ def count_duration(session: Session, job: JobRow) -> None:
     session.add(row)
 
 
-def read_durations(session: Session) -> dict[tuple[str, str], Durations]:
-    """The histogram of each type and status."""
+def read_durations(session: Session) -> Metric:
     groups: dict[tuple[str, str], list[DurationsRow]] = defaultdict(list)
     for row in session.scalars(select(DurationsRow)):
         groups[row.type, row.status].append(row)
-    return {
-        labels: Durations(
-            {bound: sum(row.jobs for row in rows if row.bound_s <= bound) for bound in BOUNDS_S},
-            sum(row.seconds for row in rows),
-        )
-        for labels, rows in groups.items()
-    }
+    histogram = HistogramMetricFamily(
+        "annealed_job_duration_seconds", "From start to end.", labels=["type", "status"]
+    )
+    for labels, rows in groups.items():
+        buckets = [
+            (floatToGoString(bound), sum(row.jobs for row in rows if row.bound_s <= bound))  # type: ignore[no-untyped-call]
+            for bound in BOUNDS_S
+        ]
+        histogram.add_metric(labels, buckets, sum(row.seconds for row in rows))
+    return histogram

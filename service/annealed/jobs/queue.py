@@ -7,7 +7,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from annealed.jobs.metrics import collect_metrics
+from annealed.jobs.service import collect_metrics
 from annealed.jobs.watcher import Alarm, Watcher
 from annealed.web.runtime import Runtime
 
@@ -23,7 +23,7 @@ class JobQueue:
         """Rung for each new job, so that it reaches a worker before the next poll."""
         runtime.in_background(self.watcher.run)
         runtime.in_background(self._release_waiters)
-        runtime.collectors.append(partial(collect_metrics, runtime.database))
+        runtime.collectors.append(partial(collect_metrics, runtime))
 
     async def _release_waiters(self) -> None:
         await self.runtime.stopping.wait()

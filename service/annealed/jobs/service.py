@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from prometheus_client.core import GaugeMetricFamily, Metric
 from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Bundle, Session
 
 from annealed.errors import Busy, Conflict, NotFound
 from annealed.jobs import lifecycle
+from annealed.jobs.durations import read_durations
 from annealed.jobs.schemas import Job
 from annealed.jobs.states import UNFINISHED, Status
 from annealed.jobs.tables import EventRow, JobRow, PinRow
@@ -129,11 +131,16 @@ def refuse_if_pinned(session: Session, resource_id: str) -> None:
         raise Conflict("in_use", detail)
 
 
-def count_by_status(session: Session) -> dict[Status, int]:
-    """How many jobs are in each unfinished state."""
+def collect_metrics(backend: Backend) -> tuple[Metric, Metric]:
+    """For Prometheus. Jobs run anywhere, so their figures come from the database."""
     query = select(JobRow.status, func.count()).where(JobRow.status.in_(UNFINISHED))
-    counts = dict(session.execute(query.group_by(JobRow.status)).all())
-    return {status: counts.get(status, 0) for status in UNFINISHED}
+    with backend.database.read() as session:
+        counts = dict(session.execute(query.group_by(JobRow.status)).all())
+        durations = read_durations(session)
+    unfinished = GaugeMetricFamily("annealed_jobs", "Unfinished jobs.", labels=["status"])
+    for status in UNFINISHED:
+        unfinished.add_metric([status], counts.get(status, 0))
+    return unfinished, durations
 
 
 def _find(session: Session, job_id: str) -> JobRow:
