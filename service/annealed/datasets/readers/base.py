@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import length_hint
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,9 @@ from annealed_engine.columns.reading import ColumnType
 from annealed_engine.errors import Notice
 from annealed_engine.numerics.arrays import Sparse
 
+_T = TypeVar("_T")
 Row: TypeAlias = Sequence[str]
+"""One row of a file, as its cells of text."""
 
 WITH_FRACTIONS = pa.large_string()
 """The type of text among which true fractions were written out, whose point is beyond doubt."""
@@ -84,6 +86,21 @@ def count_characters(cells: Iterable[object]) -> int:
     return sum(map(length_hint, cells))
 
 
+def grouped(
+    items: Iterable[_T], size_of: Callable[[_T], int], is_full: Callable[[list[_T], int], bool]
+) -> Iterator[list[_T]]:
+    """The items in order, in groups that each end once `is_full` says so of them and their size."""
+    group, size = [], 0
+    for item in items:
+        group.append(item)
+        size += size_of(item)
+        if is_full(group, size):
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
 def _texts(cells: list[str]) -> pa.StringArray:
     return pa.array(cells, pa.string())
 
@@ -92,6 +109,7 @@ def in_batches(
     rows: Iterable[Sequence[Any]], as_column: Callable[[list[Any]], pa.Array] = _texts
 ) -> Iterator[Batch]:
     """Turn rows of equal length into columns."""
+    # Not by `grouped`: holding each row's own list makes an upload a tenth slower.
     cells: list[Any] = []
     count = characters = width = 0
 

@@ -1,13 +1,13 @@
 """LIBSVM's sparse rows: a label, then `number:value` for each value that is not zero."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annealed.datasets.readers.base import Batch, RawTable, limit_text, malformed
+from annealed.datasets.readers.base import Batch, RawTable, grouped, limit_text, malformed
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
 
@@ -15,6 +15,7 @@ _ENTRY = r"[0-9]{1,15}:[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _ROW = rf"^[^\s:]+(?:\s+{_ENTRY})*$"
 _OPENING = re.compile(rf"[-+]?[\w.]+(?:\s+{_ENTRY}(?:\s|$)|$)")
 _BATCH_CHARACTERS = 4 * MEBIBYTE
+"""Bounds the memory of parsing, which holds several copies of a batch's text."""
 
 
 def _without_comment(line: str) -> str:
@@ -31,23 +32,13 @@ def is_libsvm(head: Sequence[str]) -> bool:
 
 
 def read_libsvm(lines: Iterable[str], settings: Settings) -> RawTable:
-    def batches() -> Iterator[Batch]:
-        rows: dict[int, str] = {}
-        characters = 0
-        for number, line in enumerate(lines, 1):
-            if row := _without_comment(line):
-                rows[number] = row
-                characters += len(row)
-            if characters > _BATCH_CHARACTERS:
-                yield _parse(rows, settings)
-                rows, characters = {}, 0
-        if rows:
-            yield _parse(rows, settings)
-
-    return RawTable(["label"], batches())
+    rows = (pair for pair in enumerate(map(_without_comment, lines), 1) if pair[1])
+    groups = grouped(rows, lambda pair: len(pair[1]), lambda _, size: size > _BATCH_CHARACTERS)
+    return RawTable(["label"], (_parse(dict(group), settings) for group in groups))
 
 
 def _parse(rows: dict[int, str], settings: Settings) -> Batch:
+    """Parse rows that are given by their line numbers."""
     lines, texts = np.array(list(rows)), pa.array(rows.values(), pa.string())
     if (bad := pc.index(pc.match_substring_regex(texts, _ROW), False).as_py()) >= 0:
         raise malformed(lines[bad], "expected a label, then pairs such as 12:0.5.")

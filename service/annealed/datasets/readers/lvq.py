@@ -11,6 +11,7 @@ from annealed.datasets.readers.base import (
     Batch,
     RawTable,
     check_width,
+    grouped,
     is_full_batch,
     malformed,
     no_rows,
@@ -49,20 +50,12 @@ def read_lvq(lines: Iterable[str], settings: Settings) -> RawTable:
     if not (dimension := _dimension(opening[1].split())):
         raise malformed(opening[0], "expected the dimension of the vectors.")
     check_width(dimension + 1, settings)
-
-    def batches() -> Iterator[Batch]:
-        waiting: list[tuple[int, str]] = []
-        characters = 0
-        for numbered in chain([first], content):
-            waiting.append(numbered)
-            characters += len(numbered[1])
-            if is_full_batch(len(waiting), dimension + 1, characters):
-                yield _split(waiting, dimension)
-                waiting, characters = [], 0
-        if waiting:
-            yield _split(waiting, dimension)
-
-    return RawTable([""] * dimension + ["label"], batches())
+    groups = grouped(
+        chain([first], content),
+        lambda numbered: len(numbered[1]),
+        lambda group, characters: is_full_batch(len(group), dimension + 1, characters),
+    )
+    return RawTable([""] * dimension + ["label"], (_split(group, dimension) for group in groups))
 
 
 def _split(lines: Sequence[tuple[int, str]], dimension: int) -> Batch:

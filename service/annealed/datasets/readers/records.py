@@ -16,6 +16,7 @@ from annealed.datasets.readers.base import (
     batch_rows,
     check_width,
     count_characters,
+    grouped,
     half_a_surrogate,
     in_batches,
     is_full_batch,
@@ -134,25 +135,24 @@ def spooled(batches: Iterable[pa.RecordBatch], folder: Path, settings: Settings)
 
 def _record_batches(records: Iterable[Any], settings: Settings) -> Iterator[pa.RecordBatch]:
     names: dict[str, Any] = {}
-    group, characters = [], 0
-    for number, record in enumerate(records, 1):
-        group.append(flat := _flattened(record, number, settings))
-        names |= flat
-        check_width(len(names), settings)
-        characters += count_characters(flat.values())
-        if is_full_batch(len(group), len(names), characters):
-            yield _as_batch(group, names)
-            group, characters = [], 0
-    if group:
-        yield _as_batch(group, names)
 
+    def flat_records() -> Iterator[dict[str, Any]]:
+        for number, record in enumerate(records, 1):
+            names.update(flat := _flattened(record, number, settings))
+            check_width(len(names), settings)
+            yield flat
 
-def _as_batch(records: Sequence[dict[str, Any]], names: Iterable[str]) -> pa.RecordBatch:
-    try:
-        columns = [(name, as_cells([r.get(name) for r in records], name)) for name in names]
-        return record_batch(columns, len(records))
-    except UnicodeEncodeError:
-        raise half_a_surrogate() from None
+    for group in grouped(
+        flat_records(),
+        lambda flat: count_characters(flat.values()),
+        lambda group, characters: is_full_batch(len(group), len(names), characters),
+    ):
+        try:
+            columns = [(name, as_cells([r.get(name) for r in group], name)) for name in names]
+            batch = record_batch(columns, len(group))
+        except UnicodeEncodeError:
+            raise half_a_surrogate() from None
+        yield batch
 
 
 def record_batch(columns: Sequence[tuple[str, pa.Array]], rows: int) -> pa.RecordBatch:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from sqlalchemy import ColumnElement, delete, select
 from sqlalchemy.orm import Session
 
+from annealed.datasets.readers.base import grouped
 from annealed.errors import NotFound
 from annealed.monitoring.log.formats import Header, from_microseconds, to_microseconds
 from annealed.monitoring.log.tables import LogRow, SegmentRow
@@ -24,6 +25,7 @@ from annealed.store.storage import Draft
 from annealed.web.window import Window
 from annealed_engine.columns.names import quote
 from annealed_engine.errors import Notice
+from annealed_engine.numerics.blocks import slices
 
 _GROUP_BYTES = 8 * MEBIBYTE
 """Of a row group once it is read, which is all of a file that is in memory at a time."""
@@ -119,17 +121,13 @@ def writing(
 
 
 def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for table in filter(len, tables):
-        step = max(len(table) * _GROUP_BYTES // table.nbytes, 1)
-        for start in range(0, len(table), step):
-            held.append(table.slice(start, step))
-            size += held[-1].nbytes
-            if 2 * size >= _GROUP_BYTES:
-                yield pa.concat_tables(held)
-                held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)
+    parts = (
+        table[rows]
+        for table in filter(len, tables)
+        for rows in slices(len(table), max(len(table) * _GROUP_BYTES // table.nbytes, 1))
+    )
+    groups = grouped(parts, lambda part: part.nbytes, lambda _, size: 2 * size >= _GROUP_BYTES)
+    return map(pa.concat_tables, groups)
 
 
 @dataclass(frozen=True)
