@@ -11,7 +11,7 @@ from annealed_engine.columns.cells import read_label
 from annealed_engine.columns.loading import read_spellings
 from annealed_engine.columns.names import listing, match_names, quote, suggestion
 from annealed_engine.columns.options import LabelOptions
-from annealed_engine.columns.reading import Column, Reading
+from annealed_engine.columns.reading import Column, Reading, is_placeholder
 from annealed_engine.columns.table import Profile, TableSource
 from annealed_engine.columns.values import fold, group_by, loosen
 from annealed_engine.errors import InvalidData, InvalidSettings, Notice
@@ -108,20 +108,16 @@ def _read(
     return Labels(tuple(classes), np.array(lookup, np.int32)[codes], tuple(notices))
 
 
-def _is_placeholder(label: str) -> bool:
-    return Reading().is_missing(label, "numeric")
-
-
 def _as_written(cells: Sequence[str], options: LabelOptions) -> set[str]:
     """The labels that need no reading: `250.0` beside `250.00`, and `?` if none is missing."""
     dotted = group_by(lambda cell: read_label(cell, Reading()), (c for c in cells if "." in c))
     kept = {cell for spellings in dotted.values() if len(spellings) > 1 for cell in spellings}
-    return kept.union(c for c in cells if options.missing == () and _is_placeholder(c))
+    return kept.union(c for c in cells if options.missing == () and is_placeholder(c))
 
 
 def _settle(found: Counter[str], target: str, options: LabelOptions) -> dict[str, str]:
     """The class that each label stands for, which is the commonest of its spellings."""
-    doubtful = [label for label in found if _is_placeholder(label)]
+    doubtful = [label for label in found if is_placeholder(label)]
     if doubtful and options.missing is None:
         listed = ", ".join(f'"{label}"' for label in doubtful)
         raise InvalidData(

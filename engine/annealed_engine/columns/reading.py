@@ -75,12 +75,17 @@ class Reading:
         return {}
 
     def is_missing(self, text: str, kind: ColumnType) -> bool:
-        """Whether trimmed text is a missing value in a column of this type."""
+        """The one test of whether trimmed text is a missing value in a column of this type."""
         if not text or (self.missing_words and text.lower() in self.missing_words):
             return True
         if kind == "categorical":
             return text in NO_CATEGORY
-        return kind != "text" and text.lower() in NO_QUANTITY
+        return kind != "text" and is_placeholder(text)
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether trimmed text is missing among numbers and dates, whatever else their reading adds."""
+    return text.lower() in NO_QUANTITY
 
 
 @dataclass(frozen=True)

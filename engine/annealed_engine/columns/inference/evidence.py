@@ -16,7 +16,7 @@ from annealed_engine.columns.conventions import read_each_way, ruled_out
 from annealed_engine.columns.dates import DAY_SECONDS, LONGEST_QUANTITY, SAME_DIGITS, layout_of
 from annealed_engine.columns.numbers import SPAN_OF_TIME, spell
 from annealed_engine.columns.plain import DIGITS_OF_A_CODE
-from annealed_engine.columns.reading import Column, Convention, DecimalMark, Reading
+from annealed_engine.columns.reading import Column, Convention, DecimalMark, Reading, is_placeholder
 from annealed_engine.columns.shapes import ShapeCount, count_shapes, text_buffers
 from annealed_engine.columns.table import STRIP
 
@@ -73,7 +73,7 @@ class _Form(NamedTuple):
 @lru_cache(maxsize=16_384)
 def _form_of(shape: str) -> _Form:
     shape = shape.strip()
-    if Reading().is_missing(shape, "numeric"):
+    if is_placeholder(shape):
         return _Form("missing")
     traits = [trait for trait, pattern in _TRAITS.items() if re.fullmatch(pattern, shape)]
     if _CODE.fullmatch(shape):

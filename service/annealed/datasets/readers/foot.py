@@ -18,7 +18,7 @@ from annealed.datasets.readers.header import is_quantity
 from annealed_engine.columns.bulk import as_text, holds_numbers, read_quantities
 from annealed_engine.columns.cells import cell_text, read_quantity
 from annealed_engine.columns.names import listing
-from annealed_engine.columns.reading import NO_QUANTITY, Column
+from annealed_engine.columns.reading import Column, is_placeholder
 from annealed_engine.columns.shapes import text_buffers
 from annealed_engine.errors import Notice
 from annealed_engine.numerics.arrays import Doubles, Flags
@@ -80,7 +80,7 @@ class Foot:
 
     def _is_totals(self, row: Row, above: Sequence[pa.Array]) -> bool:
         """Whether it holds numbers and formulas, which are sums or follow a word for a total."""
-        row = ["" if cell.lower() in NO_QUANTITY else cell for cell in row]
+        row = ["" if is_placeholder(cell) else cell for cell in row]
         words = [n for n, cell in enumerate(row) if _count_words(cell) and cell[0] not in "=-"]
         if self.totals_row is False or filled(row) == len(words):
             return False

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from annealed.datasets.readers.base import Row
 from annealed_engine.columns.inference.evidence import kind_of
 from annealed_engine.columns.numbers import read_number
-from annealed_engine.columns.reading import NO_QUANTITY, Reading
+from annealed_engine.columns.reading import Reading, is_placeholder
 
 Verdict: TypeAlias = Literal["surely", "likely", "presumably", "unclear", "no"]
 
@@ -60,7 +60,7 @@ def _columns(row: Row, below: Sequence[Row]) -> Iterator[tuple[str, list[str]]]:
     places = range(len(row))
     for place in sorted({*places[:_COLUMNS_COMPARED], *places[-5:]}):
         cells = (other[place][:200] for other in others if place < len(other))
-        yield row[place][:200], [cell for cell in cells if cell.strip().lower() not in NO_QUANTITY]
+        yield row[place][:200], [cell for cell in cells if not is_placeholder(cell.strip())]
 
 
 def _holds_quantities(values: Sequence[str]) -> bool:
