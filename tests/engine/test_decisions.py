@@ -155,7 +155,9 @@ def test_unequal_weights_widen_the_margin():
 
 def test_a_rate_has_no_margin(outcome):
     classifier = deciding(outcome, goal={"rate": 0.05})
-    metrics = report.measure_split(classifier, report.Split(outcome.predictions["train"]))
+    metrics = report.measure_split(
+        classifier, report.SplitPredictions(outcome.predictions["train"])
+    )
     assert metrics["positive_rate"] == pytest.approx(0.05, abs=0.003)
 
 
@@ -212,7 +214,9 @@ def test_a_later_decision_is_measured_as_a_jobs_is(outcome, decision):
     assert later.decision == job.classifier.decision
     for split, predictions in outcome.predictions.items():
         assert (
-            report.measure_split(later, report.Split(predictions), outcome.metrics[split])
+            report.measure_split(
+                later, report.SplitPredictions(predictions), outcome.metrics[split]
+            )
             == job.metrics[split]
         )
 

@@ -231,7 +231,7 @@ def test_a_text_far_from_every_class_is_turned_away_by_its_embedding(tmp_path):
     assert pd.isna(fitted.held_out()["predicted"]).mean() == pytest.approx(0.2, abs=0.02)
 
     classifier = fitted.model_.classifier
-    *_, centres = classifier.profile.familiarity.measures
+    *_, centres = classifier.profile.familiarity.detectors
     values = classifier.schema.parse_rows([*rows_of(tickets(50, seed=2)), {"text": "who is it"}])
     *known, other = centres.distances(values, classifier.encoding)[:, 0]
     assert other > max(known)

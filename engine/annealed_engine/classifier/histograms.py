@@ -23,7 +23,7 @@ from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Strings, Values, checksum
 from annealed_engine.features.base import MIN_COMMON_ROWS
 from annealed_engine.features.terms import split_words
-from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Sparse, extreme, take_columns
+from annealed_engine.numerics.arrays import Doubles, Floats, Indices, extreme, take_columns
 
 _QUANTILES = 10
 """Deciles keep 95% of the distance between two normal curves."""
@@ -32,9 +32,11 @@ _HEAVY_SHARE = 0.05
 _SAMPLED_ROWS = 20_000
 """Enough to place deciles, and to find common words."""
 _BLOCK_VALUES = 2**18
+"""Numbers sorted at once: a megabyte, which stays in the cache."""
 _SPARSE_COLUMNS = 128
 """The commonest, which are each watched as a column. All are watched as one."""
 _MOST_COMMON = {"categorical": 50, "text": 100}
+"""Terms with a bin each. With more, a window would hold too few rows of most to judge."""
 _MOST_KNOWN = {"categorical": 20_000, "text": 5_000, "sparse": 20_000}
 """At four bytes each, these keep a profile small beside a model of the same column."""
 TEXT_CHARACTERS = 500
@@ -76,7 +78,7 @@ class NumberBins:
     def fit(cls, schema: Schema, values: Values) -> tuple["NumberBins", Doubles]:
         sparse: Indices = np.zeros(0, np.int32)
         if values.sparse is not None:
-            positions, rows = np.unique(_entries(values.sparse)[1], return_counts=True)
+            positions, rows = np.unique(values.sparse_block.nonzero()[1], return_counts=True)
             sparse = positions[rows >= _threshold(rows, _SPARSE_COLUMNS, MIN_COMMON_ROWS)]
         names = (*schema.positions, *map(schema.sparse_name, sparse.tolist()))
         dates = tuple(each.name for each in schema.quantities if each.type == "datetime")
@@ -310,7 +312,7 @@ class SparseBins:
 
     @classmethod
     def fit(cls, schema: Schema, values: Values) -> tuple["SparseBins", Doubles]:
-        positions, rows = np.unique(_entries(values.sparse)[1], return_counts=True)
+        positions, rows = np.unique(values.sparse_block.nonzero()[1], return_counts=True)
         least = _threshold(rows, _MOST_KNOWN["sparse"], 1)
         name = f"{schema.sparse_name(0)}..{schema.sparse_name(schema.sparse_width - 1)}"
         return cls(name, positions[rows >= least]), cls(name, positions[rows > least]).count(values)
@@ -320,7 +322,7 @@ class SparseBins:
         return [Binned(self.name, "sparse", 3)]
 
     def count(self, values: Values) -> Doubles:
-        rows, positions = _entries(values.sparse)
+        rows, positions = values.sparse_block.nonzero()
         lengths = np.bincount(rows, minlength=len(values))
         unseen = (1 / lengths[rows[~np.isin(positions, self.known)]]).sum()
         filled = np.count_nonzero(lengths)
@@ -328,10 +330,3 @@ class SparseBins:
 
     def labels(self, name: str) -> list[str]:
         return ["(known)", "(unseen)", "(missing)"]
-
-
-def _entries(block: Sparse | None) -> tuple[Indices, Indices]:
-    """The row and the column of each entry that is not zero."""
-    assert block is not None, "a schema with a sparse block parses one"
-    rows, positions = block.nonzero()
-    return rows, positions

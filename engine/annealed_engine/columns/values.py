@@ -109,6 +109,12 @@ class Values:
     def column(self, name: str) -> NDArray[np.floating[Any]]:
         return self.numbers[:, self.positions[name]]
 
+    @property
+    def sparse_block(self) -> Sparse:
+        """`sparse`, for a caller that knows there is one."""
+        assert self.sparse is not None, "a schema with a sparse block parses one"
+        return self.sparse
+
     def slices(self, size: int) -> list[slice]:
         return slices(len(self), size)
 

@@ -20,6 +20,7 @@ from annealed_engine.structures.paths import block_rows
 SAMPLE_ROWS = 512
 """Every job explains this many, which gives a mean to about a twentieth of its deviation."""
 LISTED_SPARSE_COLUMNS = 200
+"""Importances are stored with the model, and a sparse block may have a million columns."""
 
 
 def column_importance(

@@ -7,6 +7,7 @@ from annealed_engine.numerics.arrays import Doubles
 
 Interval: TypeAlias = list[float] | None
 Z_95 = 1.959964
+"""The deviations on either side of a normal mean that hold 95%."""
 
 
 def effective_rows(mass: Doubles) -> float:

@@ -15,6 +15,7 @@ CURVE_POINTS = 50
 LIFT_SHARE = 0.1
 """Lift is reported for the top decile, as is usual."""
 _GAIN_SHARES = np.array([1, 2, 3, 4, *range(5, 101, 5)]) / 100
+"""Finest at the top, since a campaign often reaches only a few percent of the rows."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from annealed_engine.classifier.familiarity.bins import (
     NumberBinning,
     PresenceBinning,
 )
-from annealed_engine.classifier.familiarity.measure import Measure
+from annealed_engine.classifier.familiarity.detector import Detector
 from annealed_engine.classifier.familiarity.scale import Familiarity, read_distances, with_entropy
 from annealed_engine.classifier.familiarity.tables import DependenceTree, Ellipsoid
 from annealed_engine.classifier.familiarity.texts import Centres, Words
@@ -32,13 +32,14 @@ from annealed_engine.numerics.arrays import Doubles, Indices
 from annealed_engine.numerics.precision import byte_precision
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.study import Study
-from annealed_engine.training.report import Split
+from annealed_engine.training.report import SplitPredictions
 
 _MOST_COLUMNS = 64
 """The most important are watched. The cost of pairing them grows with their square."""
 _TABLE_ROWS, _TEXT_ROWS = 5_000, 20_000
 """The most that a summary is made of."""
 _MOST_FOLDS = 5
+"""Each costs a summary, which then lacks a fifth of the rows and so differs little."""
 _MOST_CENTRES, _ROWS_PER_CENTRE = 4, 5
 """Of a class's embeddings. Eight centres caught little more than four."""
 _MOST_TRAINING_ROWS = 50_000
@@ -56,8 +57,8 @@ def check_familiarity_can_be_found(study: Study) -> None:
 
 
 def find_familiarity(
-    study: Study, classifier: Classifier, splits: dict[str, Split]
-) -> tuple[Familiarity | None, dict[str, Split]]:
+    study: Study, classifier: Classifier, splits: dict[str, SplitPredictions]
+) -> tuple[Familiarity | None, dict[str, SplitPredictions]]:
     """`None` without held-out rows or columns. The splits gain their rows' familiarity."""
     if "validation" not in splits:
         return None, splits
@@ -93,7 +94,7 @@ def find_familiarity(
 
 
 class _Summaries:
-    """Fits the measures that suit a classifier's columns, on any of a study's rows."""
+    """Fits the detectors that suit a classifier's columns, on any of a study's rows."""
 
     def __init__(self, study: Study, classifier: Classifier) -> None:
         self._study, self._encoding, self._schema = study, classifier.encoding, classifier.schema
@@ -109,13 +110,13 @@ class _Summaries:
         self._order = np.random.default_rng(study.settings.seed).permutation(len(study.examples))
         self.whole = self.fit(self._order)
 
-    def fit(self, rows: Indices) -> list[Measure]:
+    def fit(self, rows: Indices) -> list[Detector]:
         sample = self._order[np.isin(self._order, rows, kind="table")][: self._most_rows]
         return [*self._fit_table(sample[:_TABLE_ROWS]), *self._fit_texts(sample)]
 
-    def measure(self, measures: list[Measure], places: Indices) -> Doubles:
+    def measure(self, detectors: list[Detector], places: Indices) -> Doubles:
         values = self._study.examples.values.take(places, self._study.allocate)
-        return read_distances(measures, values, self._encoding)
+        return read_distances(detectors, values, self._encoding)
 
     def cross_measure(self, places: Indices) -> Doubles:
         """Each row's distances from a summary that was made without it, if any split allows."""
@@ -137,7 +138,7 @@ class _Summaries:
         parts = np.array_split(summed, min(math.ceil(len(summed) / max(spare, 1)), _MOST_FOLDS))
         return [(np.delete(np.arange(len(self._order)), part), part) for part in parts]
 
-    def _fit_table(self, rows: Indices) -> Iterator[Measure]:
+    def _fit_table(self, rows: Indices) -> Iterator[Detector]:
         values = self._study.examples.values.take(rows, self._study.allocate)
         columns: list[Binning] = [NumberBinning.fit(each, values) for each in self._numbers]
         for each in self._columns:
@@ -150,7 +151,7 @@ class _Summaries:
         if len(self._numbers) > 1:
             yield Ellipsoid.fit(self._numbers, values)
 
-    def _fit_texts(self, rows: Indices) -> Iterator[Measure]:
+    def _fit_texts(self, rows: Indices) -> Iterator[Detector]:
         if not self._texts:
             return
         sample = self._study.examples.take(rows, self._study.allocate)
@@ -178,7 +179,6 @@ class _Summaries:
     def _dense_positions(self) -> list[int]:
         """The sparse columns that a tenth of the rows fill, fullest first."""
         sample = self._study.examples.values.sample(_TABLE_ROWS)
-        assert sample.sparse is not None, "a schema with a sparse block parses one"
-        positions, rows = np.unique(sample.sparse.nonzero()[1], return_counts=True)
+        positions, rows = np.unique(sample.sparse_block.nonzero()[1], return_counts=True)
         order = np.argsort(-rows, kind="stable")
         return [int(each) for each in positions[order[10 * rows[order] >= len(sample)]]]

@@ -54,7 +54,7 @@ class Finalist:
     options: ModelOptions
     postprocessing: Postprocessing | None = None
     candidate: Candidate | None = None
-    validation: report.Split | None = None
+    validation: report.SplitPredictions | None = None
     notices: tuple[Notice, ...] = ()
     has_every_row: bool = True
     """Whether no row was held out of the model as a whole."""

@@ -122,7 +122,7 @@ def train(
     lead, winner, candidates = model.members[0][0], model.candidate, trainer.search.candidates
     study.release()
 
-    splits = {"train": report.Split(report.predict_on(classifier, study.examples))}
+    splits = {"train": report.SplitPredictions(report.predict_on(classifier, study.examples))}
     if model.validation is not None:
         splits["validation"] = model.validation
     splits = report.with_segments(study, classifier, splits)

@@ -29,7 +29,7 @@ WARNINGS = ("class_never_predicted", GUESSING, "optimistic_validation")
 """The codes that `warn_of` may give."""
 
 
-class Split(NamedTuple):
+class SplitPredictions(NamedTuple):
     """Predictions for some rows and, if the rows were held out, how."""
 
     predictions: LabelledPredictions
@@ -45,7 +45,7 @@ def predict_on(classifier: Classifier, examples: Examples) -> LabelledPrediction
 
 def on_held_out(
     study: Study, folds: Sequence[int], decisions: Indices, probabilities: Floats
-) -> Split:
+) -> SplitPredictions:
     """Predictions for the held-out rows of these folds, end to end."""
     parts = [study.held_out(fold) for fold in folds]
     predictions = LabelledPredictions(
@@ -55,18 +55,18 @@ def on_held_out(
         decisions,
         None if parts[0].weights is None else np.concatenate([x.row_weights for x in parts]),
     )
-    return Split(predictions, study.describe_split(folds))
+    return SplitPredictions(predictions, study.describe_split(folds))
 
 
 def with_segments(
-    study: Study, classifier: Classifier, splits: dict[str, Split]
-) -> dict[str, Split]:
+    study: Study, classifier: Classifier, splits: dict[str, SplitPredictions]
+) -> dict[str, SplitPredictions]:
     """The splits, each with the segment that its rows lie in for every column of `segment_by`."""
     names = study.settings.segment_by
     own = segments_for(classifier, study.labelled.source, names)
     second = own if study.second is None else segments_for(classifier, study.second.source, names)
 
-    def divided(split: Split, whole: Sequence[Segmentation]) -> Split:
+    def divided(split: SplitPredictions, whole: Sequence[Segmentation]) -> SplitPredictions:
         segments = tuple(each.take(split.predictions.rows) for each in whole)
         return split._replace(predictions=replace(split.predictions, segments=segments))
 
@@ -75,7 +75,9 @@ def with_segments(
     }
 
 
-def measure_split(classifier: Classifier, split: Split, before: Metrics | None = None) -> Metrics:
+def measure_split(
+    classifier: Classifier, split: SplitPredictions, before: Metrics | None = None
+) -> Metrics:
     """`before` are the split's metrics under another decision, which save most of the work."""
     predictions = split.predictions
     metrics = measure_classifier(
@@ -96,7 +98,7 @@ def predict_stricter_splits(
     options: ModelOptions,
     postprocessing: Postprocessing | None,
     context: Context,
-) -> dict[str, Split]:
+) -> dict[str, SplitPredictions]:
     """The winner's options, fitted afresh on earlier rows and on other groups."""
     found = {}
     stricter = stricter_validations(study.labelled, study.settings, study.schema)
@@ -116,7 +118,7 @@ def predict_stricter_splits(
             parts = list(zip(fits, winner.members.values(), strict=True))
             classifier = assemble(study, parts, options, postprocessing)
             held_out = study.examples.take(split.held_out, study.allocate)
-            found[name] = Split(predict_on(classifier, held_out), plan.description)
+            found[name] = SplitPredictions(predict_on(classifier, held_out), plan.description)
     return found
 
 

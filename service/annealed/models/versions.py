@@ -46,7 +46,7 @@ def derive(ref: str, decision: StoredDecision, cause: Cause, call: Idempotency) 
         profile = classifier.profile.with_answers(decisions, answers.probabilities)
         classifier = replace(classifier, profile=profile)
     metrics = {
-        split: report.measure_split(classifier, report.Split(predictions), before[split])
+        split: report.measure_split(classifier, report.SplitPredictions(predictions), before[split])
         for split, predictions in kept.items()
         if predictions is not None and predictions.suits(classifier.decision_rule())
     }

@@ -43,8 +43,7 @@ def read_number(values: Values, source: str | int) -> Floats:
     """A column by its name, or by its position in the sparse block, in single precision."""
     if isinstance(source, str):
         return values.column(source).clip(-_LARGEST, _LARGEST).astype(np.float32)
-    assert values.sparse is not None, "a schema with a sparse block parses one"
-    column: Floats = take_columns(values.sparse, np.array([source])).toarray()[:, 0]
+    column: Floats = take_columns(values.sparse_block, np.array([source])).toarray()[:, 0]
     return column
 
 

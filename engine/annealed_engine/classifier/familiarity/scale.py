@@ -9,11 +9,13 @@ probabilities counts only beside a text: a row of a table can be both ordinary a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from annealed_engine.classifier.familiarity import tables, texts  # noqa: F401  # a file names them
-from annealed_engine.classifier.familiarity.measure import Measure
+from annealed_engine.classifier.familiarity.detector import Detector
 from annealed_engine.columns.values import Values
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats
@@ -30,13 +32,14 @@ _MARGIN = 0.5
 _LEVELS = 64
 """Points stored of the curve from strangeness to familiarity."""
 _BLOCK_ROWS = 2048
+"""Bounds the table of rows by classes, or by centres, that a text's detector makes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """Measures of distance, and what they came to on held-out rows."""
+    """Novelty detectors, and what their distances came to on held-out rows."""
 
-    measures: tuple[Measure, ...]
+    detectors: Annotated[tuple[Detector, ...], Field(alias="measures")]
     medians: Floats
     """The median of each signal, and lastly of the entropy."""
     mixing: Floats
@@ -48,16 +51,16 @@ class Familiarity:
     """The familiarity at each level."""
 
     def __post_init__(self) -> None:
-        count = sum(len(each.signals) for each in self.measures) + 1
+        count = sum(len(each.signals) for each in self.detectors) + 1
         if self.medians.shape != (count,) or self.mixing.shape != (count, len(self.offsets)):
             raise ValueError("every signal needs a median, and a weight in each aspect")
         if self.levels.shape != self.shares.shape or not (np.diff(self.levels) >= 0).all():
             raise ValueError("the levels of strangeness must ascend, each with its share")
 
     @classmethod
-    def calibrate(cls, measures: Sequence[Measure], held_out: Doubles) -> "Familiarity":
-        """Scale the measures by what `with_entropy` gave for rows that they had not seen."""
-        signals = [signal for each in measures for signal in each.signals]
+    def calibrate(cls, detectors: Sequence[Detector], held_out: Doubles) -> "Familiarity":
+        """Scale the detectors by what `with_entropy` gave for rows that they had not seen."""
+        signals = [signal for each in detectors for signal in each.signals]
         aspects = list(dict.fromkeys(each.aspect for each in signals))
         medians, spreads = np.array([_median_and_spread(column) for column in held_out.T]).T
         mixing = np.zeros((len(signals) + 1, len(aspects)))
@@ -76,11 +79,11 @@ class Familiarity:
         shares = 1 - strangeness.searchsorted(levels) / len(strangeness)
         levels, shares = np.append(levels, levels[-1] + _MARGIN), np.append(shares, 0)
         arrays = medians, mixing / spreads, offsets / spreads, levels, shares
-        return cls(tuple(measures), *(each.astype(np.float32) for each in arrays))
+        return cls(tuple(detectors), *(each.astype(np.float32) for each in arrays))
 
     def of(self, values: Values, probabilities: Floats, encoding: Encoding) -> Floats:
         """Each row's familiarity, from 0 to 1."""
-        distances = read_distances(self.measures, values, encoding)
+        distances = read_distances(self.detectors, values, encoding)
         return self.of_signals(with_entropy(distances, probabilities))
 
     def of_signals(self, signals: Doubles) -> Floats:
@@ -88,12 +91,12 @@ class Familiarity:
         return np.interp(_soft_maximum(aspects), self.levels, self.shares).astype(np.float32)
 
 
-def read_distances(measures: Sequence[Measure], values: Values, encoding: Encoding) -> Doubles:
-    """All the measures' distances side by side: (rows, signals)."""
-    distances = np.empty((len(values), sum(len(each.signals) for each in measures)))
+def read_distances(detectors: Sequence[Detector], values: Values, encoding: Encoding) -> Doubles:
+    """All the detectors' distances side by side: (rows, signals)."""
+    distances = np.empty((len(values), sum(len(each.signals) for each in detectors)))
     for rows in values.slices(_BLOCK_ROWS):
         block = values.take(rows)
-        distances[rows] = np.hstack([each.distances(block, encoding) for each in measures])
+        distances[rows] = np.hstack([each.distances(block, encoding) for each in detectors])
     return distances
 
 

@@ -18,7 +18,7 @@ from typing import Literal
 import numpy as np
 
 from annealed_engine.classifier.familiarity.bins import Binning, read_number
-from annealed_engine.classifier.familiarity.measure import Measure, Signal
+from annealed_engine.classifier.familiarity.detector import Detector, Signal
 from annealed_engine.columns.values import Values
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
@@ -36,7 +36,7 @@ _RIDGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class DependenceTree(Measure):
+class DependenceTree(Detector):
     """Counts of each column's bins, by the bins of its parent."""
 
     columns: tuple[Binning, ...]
@@ -123,7 +123,7 @@ def _spanning_tree(gains: Doubles) -> Indices:
 
 
 @dataclass(frozen=True, eq=False)
-class Ellipsoid(Measure):
+class Ellipsoid(Detector):
     """The covariance of the numbers, once each is made normal. A gap counts as the mean."""
 
     sources: tuple[str | int, ...]

@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from annealed_engine.classifier.familiarity.measure import Measure, Signal
+from annealed_engine.classifier.familiarity.detector import Detector, Signal
 from annealed_engine.classifier.histograms import TEXT_CHARACTERS
 from annealed_engine.columns.values import MISSING, Strings, Values, checksum
 from annealed_engine.features.embeddings import embed_column
@@ -30,7 +30,7 @@ _MEANING_WEIGHT = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Words(Measure):
+class Words(Detector):
     """How many rows of each class hold each word."""
 
     name: str | None
@@ -99,8 +99,7 @@ class Words(Measure):
 def _read_keys(name: str | None, values: Values) -> tuple[Indices, Indices]:
     """The row, in ascending order, and the key of each distinct word or sparse entry."""
     if name is None:
-        assert values.sparse is not None, "a schema with a sparse block parses one"
-        rows, positions = values.sparse.nonzero()
+        rows, positions = values.sparse_block.nonzero()
         return rows, positions
     texts = _checksums(values.strings[name])
     rows = np.arange(len(texts)).repeat([len(each) // 4 for each in texts])
@@ -118,7 +117,7 @@ def _checksums(column: Strings) -> list[bytes]:
 
 
 @dataclass(frozen=True, eq=False)
-class Centres(Measure):
+class Centres(Detector):
     """A few k-means centres of each class's embeddings, of unit length."""
 
     name: str

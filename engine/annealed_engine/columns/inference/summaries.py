@@ -22,7 +22,8 @@ from annealed_engine.numerics.arrays import Doubles
 
 MOST_STRAYS = 200
 """Distinct unreadable cells. A column with more is not one of numbers or dates with gaps."""
-_FREQUENT_SHOWN = 10
+_FREQUENT_SHOWN, _LONGEST_SHOWN = 10, 200
+"""A profile's commonest values, and their characters: these keep a dataset's description small."""
 _FEW_VALUES = 30
 """Up to so many distinct numbers are each counted, since they may be classes or codes."""
 _FEWEST_TRACKED = 200
@@ -31,7 +32,6 @@ _MOST_WAITING = 32
 """Batches of hashes held back, so that one merge serves many."""
 _MOST_SAMPLED = 50_000
 """Numbers kept for a column's quantiles: enough to place each within about 0.5% of the rows."""
-_LONGEST_SHOWN = 200
 _HASHED_BYTES = 64
 """Of each cell, by array code. Longer cells also get a checksum, one at a time."""
 _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)

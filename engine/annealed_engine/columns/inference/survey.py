@@ -32,6 +32,7 @@ Batches: TypeAlias = Callable[..., Iterable[Table]]
 _SUMMARY_VALUES = 4_000_000
 """How many values the summaries of one strip of columns may keep between them."""
 _LONG_BATCH_BYTES = 4 * 2**20
+"""Batches are joined up to this size, since each column of each has a fixed cost."""
 _FEW_VALUES = 10
 """So few whole numbers are categories, if anything but numbers stands among them."""
 

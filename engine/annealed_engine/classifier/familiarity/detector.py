@@ -1,4 +1,4 @@
-"""What every way of measuring a row's distance from the training rows gives."""
+"""The interface of a novelty detector."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from annealed_engine.numerics.tagged import Tagged
 
 
 class Signal(NamedTuple):
-    """One distance that a measure gives, and how it is combined with others."""
+    """One distance that a detector gives, and how it is combined with others."""
 
     aspect: str
     """The signals of one aspect are added up. A row is as strange as its strangest aspect."""
@@ -20,7 +20,7 @@ class Signal(NamedTuple):
     is_text: bool = False
 
 
-class Measure(Tagged, ABC):
+class Detector(Tagged, ABC):
     """A summary of the training rows, from which other rows' distances are measured."""
 
     @property
