@@ -37,10 +37,10 @@ class Conjunctions:
         columns = member.background.columns
         with_mean = range(member.encoding.width) if columns is None else set(columns.tolist())
         rules = {
-            span.start + place: rule
+            place: rule
             for part, span in member.encoding.spans
-            for place, rule in part.joint_rules.items()
-            if span.start + place in with_mean
+            for place, rule in enumerate(part.conjunctions, span.start)
+            if place in with_mean and len({each.column for each in rule}) > 1
         }
         return cls(rules, sources, in_use) if rules else None
 

@@ -112,12 +112,22 @@ class Part(Tagged, ABC):
         return {}
 
     @property
-    def joint_rules(self) -> Mapping[int, Rule]:
-        """The places that are 1 where a rule over several columns holds, each with that rule.
+    def number_count(self) -> int:
+        """How many of its columns are dense, scaled numbers, each of which lengthens a row."""
+        return 0
 
-        Where such a rule fails, only the columns that fail it are given as reasons.
+    @property
+    def has_unit_length(self) -> bool:
+        """Whether a row's columns are scaled together, as a text's are, so that each is small."""
+        return False
+
+    @property
+    def conjunctions(self) -> Sequence[Rule]:
+        """The rule behind each of its columns, if they are 1 where rules hold.
+
+        Where a rule fails, only the user's columns that fail it are given as reasons.
         """
-        return {}
+        return ()
 
     def training_block(self, rows: TrainingRows) -> Matrix | None:
         """What a learner sees of the rows that the part was fitted on, if `encode` would leak."""

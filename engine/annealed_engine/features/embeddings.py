@@ -68,6 +68,7 @@ class TextEmbedding(Part):
     scale: float
     kind: Literal["embedding"] = "embedding"
     row_microseconds = 1_000
+    has_unit_length = True
 
     def __post_init__(self) -> None:
         if self.mean.shape != (self.card.dimensions,) or not 0 < self.scale < 1e6:

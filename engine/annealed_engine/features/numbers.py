@@ -69,6 +69,10 @@ class Numbers(Part):
         return len(self.names) + len(self.flagged)
 
     @property
+    def number_count(self) -> int:
+        return self.width
+
+    @property
     def fill(self) -> float:
         return len(self.names)
 

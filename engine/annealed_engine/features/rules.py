@@ -66,6 +66,10 @@ class Rules(Part):
         return len(self.rules)
 
     @property
+    def conjunctions(self) -> tuple[Rule, ...]:
+        return self.rules
+
+    @property
     def fill(self) -> float:
         """An estimate: a short list of rules is broad, and a long one mostly of rare cases."""
         return min(self.width / 4, _MOST_MET)
@@ -76,11 +80,6 @@ class Rules(Part):
             EncodedColumn(tuple(dict.fromkeys(each.column for each in rule)), describe(rule))
             for rule in self.rules
         )
-
-    @property
-    def joint_rules(self) -> dict[int, Rule]:
-        rules = enumerate(self.rules)
-        return {place: rule for place, rule in rules if len({each.column for each in rule}) > 1}
 
     def is_common(self, place: int) -> bool:
         return self.rare is not None and place not in self.rare

@@ -67,6 +67,7 @@ class TextTerms(Part):
     """The highest `idf` of a common term, if that was recorded."""
     is_long: bool = False
     row_microseconds = 8
+    has_unit_length = True
 
     def __post_init__(self) -> None:
         if self.idf.shape != (self.width,) or not np.all((self.idf >= 1) & (self.idf < 1_000)):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -124,12 +125,13 @@ class Fitting:
     def _inherited_rules(self) -> list[Rule]:
         if self._start is None or self._options.induce is None:
             return []
-        parts = (part for part in self._start.encoding.parts if isinstance(part, Rules))
-        return [rule for part in parts for rule in part.rules[len(self._given) :]]
+        rules = [rule for part in self._start.encoding.parts for rule in part.conjunctions]
+        return rules[len(self._given) :]
 
     def _inherited_table(self, induced: Sequence[Rule]) -> Floats | None:
-        if self._start is None or not isinstance(linear := self._start.structure, Linear):
+        if self._start is None:
             return None
+        linear = cast(Linear, self._start.structure)
         weighed = self._prior.weighed_classes(self._class_count)
         if linear.weights.shape[1] != weighed:
             return None

@@ -97,8 +97,7 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
             best = yield from _walk(best, finer, resizes=True)
     if is_penalty_open:
         best = yield from _walk_penalty(best, problem)
-        has_numbers = any(part.kind == "numbers" for part in problem.encoding.parts)
-        if options.scaling is None and has_numbers and options.induce is None:
+        if options.scaling is None and _numbers(problem) and options.induce is None:
             yield Proposal(_changed(best.options, scaling="rank"))
 
 
@@ -151,7 +150,7 @@ def _sufficient_tolerance(problem: Problem) -> float:
 
 
 def _default_l2(problem: Problem) -> float:
-    has_text = any(part.kind == "text" or part.sentence_encoders for part in problem.encoding.parts)
+    has_text = any(part.has_unit_length for part in problem.encoding.parts)
     for_numbers = round_roughly(_DEFAULT_L2 * max(_numbers(problem) / _NUMBERS_PER_L2, 1))
     l2 = _DEFAULT_TEXT_L2 if has_text else for_numbers
     mean_weight = 1.0 if problem.weights is None else float(problem.weights.mean(dtype=np.float64))
@@ -159,7 +158,7 @@ def _default_l2(problem: Problem) -> float:
 
 
 def _numbers(problem: Problem) -> int:
-    return sum(part.width for part in problem.encoding.parts if part.kind == "numbers")
+    return sum(part.number_count for part in problem.encoding.parts)
 
 
 def _affordable_terms(problem: Problem) -> int | None:
