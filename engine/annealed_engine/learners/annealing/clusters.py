@@ -14,7 +14,7 @@ EUCLIDEAN = Metric(np.ones(1, np.float32))
 
 _LLOYD_STEPS = 5
 """Few, since the centres need only be good, not converged."""
-_ROWS_PER_CLUSTER = 100
+ROWS_PER_CLUSTER = 100
 """The sample that is clustered: a mean of so many is within a tenth of a deviation."""
 _SAMPLE_ROWS = 500
 """For `scatter`, which only sets a scale and need not be exact."""
@@ -57,7 +57,7 @@ def cluster_classes(
     rows: Rows, counts: Indices, rng: np.random.Generator
 ) -> tuple[Floats, Indices]:
     """Centres and their classes: `counts[i]` in the i-th class present, but at most one a row."""
-    rows = rows.thin(max(_ROWS_PER_CLUSTER * int(counts.sum()), 2_000), rng)
+    rows = rows.thin(max(ROWS_PER_CLUSTER * int(counts.sum()), 2_000), rng)
     _, starts, sizes = np.unique(rows.labels, return_index=True, return_counts=True)
     places = np.arange(len(rows)) - np.repeat(starts, sizes)
     quotas, lengths = np.repeat(counts, sizes), EUCLIDEAN.lengths(rows.matrix)

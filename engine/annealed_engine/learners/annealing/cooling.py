@@ -20,7 +20,7 @@ from annealed_engine.learners.annealing.free_energy import (
     FreeEnergy,
     OutputCosts,
     RowMeans,
-    measure,
+    row_means,
 )
 from annealed_engine.learners.annealing.network import Network
 from annealed_engine.learners.annealing.objective import BlockMapper, Objective
@@ -36,6 +36,8 @@ StructureT = TypeVar("StructureT", Prototypes, Rbf, Mlp)
 
 _TINY_TABLE = 180
 """Up to so many rows, cross-entropy has full weight. It then fades with the square of the rows."""
+_FADED_ROWS = 5 * _TINY_TABLE
+"""Its weight is then a twenty-fifth, and no longer repays working it out at every step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +66,11 @@ class Design(ABC, Generic[StructureT]):
         The free energy heeds only the rows near a boundary, and a small table has too few of them.
         """
         rows = len(self.data.rows)
-        return min((_TINY_TABLE / rows) ** 2, 1.0) if rows < 5 * _TINY_TABLE else 0.0
+        return min((_TINY_TABLE / rows) ** 2, 1.0) if rows < _FADED_ROWS else 0.0
 
     @abstractmethod
     def seed(self, rng: np.random.Generator) -> StructureT:
         """The cold start."""
-
-    @abstractmethod
-    def translate(self, structure: StructureT, positions: Indices) -> StructureT:
-        """Carry a structure into the columns of `data`, each at `positions` in its own, or -1."""
-
-    @abstractmethod
-    def adapt(self, structure: StructureT, rng: np.random.Generator) -> StructureT | None:
-        """Bring a structure fitted under other options to these, if it can be a start."""
 
     @abstractmethod
     def network(self, state: State[StructureT], rng: np.random.Generator) -> Network[StructureT]:
@@ -85,6 +79,15 @@ class Design(ABC, Generic[StructureT]):
     @abstractmethod
     def quantise(self, structure: StructureT) -> StructureT:
         """Round the largest arrays to half precision, in which a file can then keep them."""
+
+    def adapt(
+        self, structure: StructureT, positions: Indices, rng: np.random.Generator
+    ) -> StructureT | None:
+        """A warm start from a structure fitted under other options, if it can serve as one.
+
+        Each column of `data` stands at `positions` among the structure's own, or is new at -1.
+        """
+        return None
 
     def descend(
         self, objective: Objective[StructureT], stage: Stage, rng: np.random.Generator
@@ -103,28 +106,31 @@ class Design(ABC, Generic[StructureT]):
     def exchange(
         self,
         state: State[StructureT],
-        settle: Callable[[State[StructureT]], State[StructureT]],
+        refit: Callable[[State[StructureT]], State[StructureT]],
         rng: np.random.Generator,
     ) -> State[StructureT]:
         """A rival to `state`, with some of its units moved to other places."""
         return state
 
     def count_units(self, structure: StructureT) -> int:
+        """The units that the trace reports."""
         return structure.units
 
     def finish(self, structure: StructureT, mapper: BlockMapper) -> StructureT:
+        """The structure as it is stored, after the last stage."""
         return structure
 
 
 def assess(
     structure: StructureT, design: Design[StructureT], mapper: BlockMapper
 ) -> State[StructureT]:
+    """The structure with its mean entropy, cost and error on the sample."""
     sample = design.data.sample
     outputs = OutputCosts(structure.output_classes, design.data.costs, design.pooling_sharpness)
 
     def visit(block: slice) -> RowMeans:
         rows = sample.take(block)
-        return measure(structure.scores(rows.matrix), rows.labels, rows.weights, outputs)
+        return row_means(structure.scores(rows.matrix), rows.labels, rows.weights, outputs)
 
     blocks = row_blocks(len(sample), structure.units)
     return State(structure, RowMeans(*map(float, add_up(mapper.map(visit, blocks)))))
@@ -160,17 +166,17 @@ def anneal(
     """Yield the state after each stage, leaving out the first `done`."""
     for number, stage in list(enumerate(stages))[done:]:
         rng = np.random.default_rng([seed, 1, number])
-        settle = partial(_settle, design=design, stage=stage, mapper=mapper, rng=rng)
+        refit = partial(_refit, design=design, stage=stage, mapper=mapper, rng=rng)
         if stage.exchange:
-            rival, beta = design.exchange(state, settle, rng), stage.beta or math.inf
+            rival, beta = design.exchange(state, refit, rng), stage.beta or math.inf
             if rival.means.free_energy(beta) < state.means.free_energy(beta):
                 state = rival
         else:
-            state = settle(state)
+            state = refit(state)
         yield stage, state
 
 
-def _settle(
+def _refit(
     state: State[StructureT],
     design: Design[StructureT],
     stage: Stage,

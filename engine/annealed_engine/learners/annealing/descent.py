@@ -72,6 +72,7 @@ def descend(objective: Objective[object], stage: Stage, rng: np.random.Generator
         max_iterations=stage.iterations,
         tolerance=_TOLERANCE,
         keep_going=objective.mapper.keep_going,
+        # The history holds two vectors for each step, so a large model remembers fewer.
         memory=10 if objective.start.size < 2**18 else 4,
         precondition=lambda gradient: gradient * inverse,
     ).point

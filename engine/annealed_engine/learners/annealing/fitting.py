@@ -19,9 +19,11 @@ from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReaso
 from annealed_engine.numerics.blocks import block_threads
 
 _GRACE_STEPS = 12
-"""The steps that a cold start may take after its deadline."""
+"""A cold start may take so many steps after its deadline, to become better than a guess."""
 _QUANTISE_FROM = 200
 """The number of parameters from which half precision saves enough to be worth trying."""
+_HARMLESS_RISE, _HARMFUL_RISE = 0.25, 0.02
+"""How far clipping or rounding may raise the expected cost, without more errors and with them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +43,10 @@ def fit_annealed(
     context: Context,
     start: Fit | None,
 ) -> Fit:
+    """`Learner.fit` for any structure that has a `Design`."""
     seed = context.seed % 2**64
     rng = np.random.default_rng([seed, 0])
     with block_threads(context.threads) as map_blocks:
-        # However late it is, a new model gets the few steps that make it better than a guess.
         grace = chain(repeat(True, 0 if start else _GRACE_STEPS), repeat(False))
         mapper = BlockMapper(map_blocks, lambda: context.has_time() or next(grace))
         data = TrainingSet.of(
@@ -81,7 +83,7 @@ def fit_annealed(
                 reason = "time_limit"
                 break
             context.save(partial(as_fit, state.structure, trace, "paused"))
-        fit = as_fit(design.finish(_tidy(state, design, mapper), mapper), trace, reason)
+        fit = as_fit(design.finish(_clip_and_round(state, design, mapper), mapper), trace, reason)
         return replace(fit, held_out_scores=design.held_out_scores)
 
 
@@ -92,6 +94,7 @@ def _begin(
     start: Fit | None,
     rng: np.random.Generator,
 ) -> _Origin[StructureT]:
+    """Resume `start`, cool it further, or adapt it; failing those, start cold."""
     plan = partial(schedule.plan, options.schedule, exchanges=design.exchanges)
     cold = schedule.CENTROID_START if design.from_centroid else schedule.COLD_START
     if start is not None and isinstance(start.structure, design.makes):
@@ -109,8 +112,8 @@ def _begin(
             and before.scaling == options.scaling
             and np.array_equal(np.unique(structure.output_classes), design.data.classes)
         ):
-            translated = design.translate(structure, problem.encoding.positions_in(start.encoding))
-            if (adapted := design.adapt(translated, rng)) is not None:
+            positions = problem.encoding.positions_in(start.encoding)
+            if (adapted := design.adapt(structure, positions, rng)) is not None:
                 iterations = schedule.WARM_START if has_same_rows else schedule.ON_MORE_ROWS
                 return _Origin(adapted, plan(iterations))
     return _Origin(design.seed(rng), plan(cold))
@@ -125,8 +128,10 @@ def _further(before: AnnealingOptions, options: AnnealingOptions) -> list[float]
     return wanted[len(passed) :] if same_otherwise and wanted[: len(passed)] == passed else []
 
 
-def _tidy(state: State[StructureT], design: Design[StructureT], mapper: BlockMapper) -> StructureT:
-    """Make the finishing touches, each unless it harms the fit."""
+def _clip_and_round(
+    state: State[StructureT], design: Design[StructureT], mapper: BlockMapper
+) -> StructureT:
+    """Clip the structure to the data and round it, each unless that harms the fit."""
     touches = [design.clip_to_data]
     if state.structure.parameter_count >= _QUANTISE_FROM:
         touches.append(design.quantise)
@@ -134,7 +139,7 @@ def _tidy(state: State[StructureT], design: Design[StructureT], mapper: BlockMap
         if (structure := touch(state.structure)) is not state.structure:
             touched = assess(structure, design, mapper)
             before, after = state.means, touched.means
-            allowance = 0.25 if after.error <= before.error else 0.02
+            allowance = _HARMLESS_RISE if after.error <= before.error else _HARMFUL_RISE
             if after.expected_cost <= (1 + allowance) * before.expected_cost + 1e-4:
                 state = touched
     return state.structure

@@ -33,7 +33,7 @@ _FEW_CLASSES = 12
 
 
 class Odds(NamedTuple):
-    """The classes' chances, (classes, rows), before they are divided by their `total`."""
+    """The classes' probabilities, (classes, rows), before they are divided by their `total`."""
 
     logs: Floats
     masses: Floats
@@ -86,6 +86,8 @@ class OutputCosts:
 
 
 class Loss(Protocol):
+    """What descent minimises over the rows, apart from a penalty."""
+
     outputs: OutputCosts
 
     def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
@@ -160,7 +162,7 @@ class RowMeans(NamedTuple):
         return self.expected_cost - self.entropy / beta
 
 
-def measure(scores: Floats, labels: Indices, weights: Floats, outputs: OutputCosts) -> RowMeans:
+def row_means(scores: Floats, labels: Indices, weights: Floats, outputs: OutputCosts) -> RowMeans:
     """The means of a sample, from scores laid out (rows, outputs) as a structure gives them."""
     winners = outputs.output_classes[scores.argmax(axis=1)]
     logs, masses, total, _ = outputs.odds(np.ascontiguousarray(scores.T))

@@ -15,11 +15,11 @@ from annealed_engine.learners.annealing.schedule import Stage
 from annealed_engine.learners.annealing.training_set import TrainingSet, mean_error_costs
 from annealed_engine.learners.base import Problem
 from annealed_engine.learners.stopping import EarlyStopping
-from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.arrays import Floats
 from annealed_engine.options import settled
 from annealed_engine.structures.mlp import Layer, Mlp
 
-MOST_PASSES = 80
+_MOST_PASSES = 80
 """Bounds the time of a fit whose stopping rows go on gaining."""
 _PATIENCE = 4
 """The passes without a gain on the stopping rows after which a fit ends."""
@@ -30,6 +30,11 @@ _TAUGHT_RATE = 3
 
 
 class LayeredDesign(Design[Mlp]):
+    """How a layered network is seeded and descends.
+
+    It takes no warm start, since a network that was stopped early would overfit if it went on.
+    """
+
     makes = Mlp
 
     def __init__(self, problem: Problem, data: TrainingSet, options: MlpOptions) -> None:
@@ -42,6 +47,7 @@ class LayeredDesign(Design[Mlp]):
         def draw(deviation: float, *shape: int) -> Floats:
             return rng.standard_normal(shape, np.float32) * np.float32(deviation)
 
+        # Deviations fall with a unit's inputs, so that no layer starts out saturated.
         first = draw(0.6 / math.sqrt(data.spread), data.rows.width, units)
         first[data.variances == 0] = 0
         inner = tuple(
@@ -53,12 +59,6 @@ class LayeredDesign(Design[Mlp]):
         return Mlp(
             first, -data.mean @ first, activation, last, data.log_priors, data.classes, inner
         )
-
-    def translate(self, structure: Mlp, positions: Indices) -> Mlp:
-        return structure
-
-    def adapt(self, structure: Mlp, rng: np.random.Generator) -> None:
-        """None: a network that was stopped early would overfit if it went on."""
 
     def network(self, state: State[Mlp], rng: np.random.Generator) -> LayeredNetwork:
         return LayeredNetwork(state.structure, self.data.mean, settled(self._options.dropout), rng)
@@ -77,7 +77,7 @@ class LayeredDesign(Design[Mlp]):
         stopping_rows = replace(stopping_rows, weights=weights)
         stopping = EarlyStopping(stopping_rows, self.data.classes, _PATIENCE)
         best = objective.structure(objective.start)
-        for count, mean in enumerate(islice(means, MOST_PASSES), start=1):
+        for count, mean in enumerate(islice(means, _MOST_PASSES), start=1):
             mlp = objective.structure(mean)
             is_done = stopping.observe(count, mlp.scores(self._problem.stopping_matrix).T)
             if stopping.best_count == count:

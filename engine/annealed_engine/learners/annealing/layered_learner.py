@@ -19,6 +19,7 @@ from annealed_engine.structures.base import Structure
 from annealed_engine.structures.mlp import Mlp
 
 _USUAL = {"units": 64, "activation": "relu", "regularization": 0.5, "dropout": 0.15}
+"""A small, restrained network: the search widens it only where it goes on gaining."""
 _TAUGHT = {"regularization": 0.05, "dropout": 0.0, "passes": 12}
 """A teacher's answers hold no noise to guard against."""
 _PLAIN_TAUGHT_PASSES = 24

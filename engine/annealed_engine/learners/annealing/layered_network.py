@@ -23,6 +23,8 @@ _MASK_VALUES = 2**16
 
 
 class LayeredNetwork:
+    """A layered perceptron's scores and penalty, with their gradients."""
+
     def __init__(self, mlp: Mlp, mean: Floats, dropout: float, rng: np.random.Generator) -> None:
         self._mlp, self._mean, self._dropout, self._rng = mlp, mean, dropout, rng
         self._masks = np.zeros(0, np.float32)

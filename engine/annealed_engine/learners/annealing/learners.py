@@ -43,13 +43,17 @@ from annealed_engine.options import settled
 _ROWS_PER_PARAMETER_TO_GROW = 20
 """Growth places prototypes by the training error, which few rows would let it overfit."""
 _MANY_ROWS = 5_000
-"""From here on, the search tries sizes before penalties."""
+"""From here on, the search tries sizes before penalties. It changes no default."""
 _PENALTY_ROWS, _TINY_ROWS = (2_500, 10_000), (600, 1_350)
 """Default penalties ease off over these spans, so that one more row changes little."""
 _MINIBATCH_ROWS = 12_000
 """Beyond this, annealing makes fewer passes the more rows there are."""
 _NOISY_ERROR = 0.08
 """Above this training error the classes overlap, and more restraint is tried before less."""
+_ROWS_PER_UNIT = 6
+"""A size that we choose leaves each centre so many rows, lest it only repeat them."""
+_SMALL_CLASS = 50
+"""Below so many rows a class, the default penalty falls in proportion, or it would drown them."""
 _SIZE_MARGIN = 0.02
 """The relative gain that a larger model must bring, and the loss that a smaller one may."""
 
@@ -61,7 +65,9 @@ class _AnnealedLearner(Learner[OptionsT]):
     _design: Callable[[TrainingSet, OptionsT], Design[Any]]
     _size: ClassVar[str] = "units"
     _size_factor: ClassVar[float]
+    """Between the sizes tried. A larger factor takes fewer fits, but may step over the best."""
     _cost_factor: ClassVar[float] = 1
+    """The time that a unit takes for a row, against a prototype's."""
 
     @abstractmethod
     def _defaults(self, options: OptionsT, problem: Problem) -> dict[str, Any]:
@@ -199,7 +205,7 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         super().check(options.model_copy(update={"prototypes": total}), schema, classes)
 
     def forecast(self, proposal: Proposal[PrototypeOptions], problem: Problem) -> float:
-        if proposal.options.growth:
+        if proposal.options.growth:  # Each round of exchange descends twice.
             return 4 * super().forecast(Proposal(proposal.options), problem)
         return super().forecast(proposal, problem)
 
@@ -228,7 +234,7 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         return defaults
 
     def _size_range(self, problem: Problem) -> tuple[int, int]:
-        most = min(len(problem.labels) // 6, heuristics.most_units(problem, 4), 2_000)
+        most = min(len(problem.labels) // _ROWS_PER_UNIT, heuristics.most_units(problem, 4), 2_000)
         return len(problem.classes), max(most, len(problem.classes))
 
     def propose(self, options: PrototypeOptions, problem: Problem) -> Proposals[PrototypeOptions]:
@@ -256,7 +262,7 @@ class RbfLearner(_AnnealedLearner[RbfOptions]):
 
     def _size_range(self, problem: Problem) -> tuple[int, int]:
         rows = len(problem.labels)
-        by_rows = max(rows // 6, min(rows // 2 + 1, 64))
+        by_rows = max(rows // _ROWS_PER_UNIT, min(rows // 2 + 1, 64))
         return 4, min(by_rows, heuristics.most_units(problem, len(problem.classes) + 1), 800)
 
 
@@ -297,10 +303,10 @@ class MlpLearner(_AnnealedLearner[MlpOptions]):
 
 
 def _penalty(problem: Problem, on_few_rows: float, on_many: float) -> float:
-    """A default regularization, which is less for classes of a mere handful of rows."""
+    """A default regularization, between its values on few rows and on many."""
     rows = len(problem.labels)
     usual = blend(rows, _PENALTY_ROWS, on_few_rows, on_many)
-    return round_roughly(usual * min(rows / len(problem.classes) / 50, 1))
+    return round_roughly(usual * min(rows / len(problem.classes) / _SMALL_CLASS, 1))
 
 
 def _may_skip_annealing(asked: AnnealingOptions) -> bool:

@@ -17,7 +17,7 @@ from annealed_engine.structures.metric import Metric, MetricForm, squared_length
 CentredT = TypeVar("CentredT", bound=Centred)
 
 MAX_RANK = 40
-"""On wider rows a full metric has this rank."""
+"""On wider rows a full metric has this rank, so that it grows as the width and not its square."""
 
 
 def round_metric(gamma: float) -> Metric:
@@ -43,17 +43,23 @@ def widen(metric: Metric, form: MetricForm, data: TrainingSet, rng: np.random.Ge
     return Metric(_leading_directions(data, Metric(diagonal), rng) * diagonal)
 
 
-def translate(structure: CentredT, positions: Indices, data: TrainingSet) -> CentredT:
-    """The structure in the columns of `data`.
+def carry_over(
+    structure: CentredT,
+    positions: Indices,
+    form: MetricForm,
+    data: TrainingSet,
+    rng: np.random.Generator,
+) -> CentredT:
+    """The structure in the columns of `data`, under a metric of the given form.
 
-    Along a new one, centres lie at its mean with the usual weight.
+    Along a new column, centres lie at its mean with the usual weight.
     """
     metric = structure.metric
     if metric.form != "euclidean":
         typical = root_mean_square(metric.factors) if metric.form == "diagonal" else 0.0
         metric = Metric(take_columns(metric.factors, positions, typical))
     centres = take_columns(structure.centres, positions, data.mean)
-    return replace(structure, centres=centres, metric=metric)
+    return replace(structure, centres=centres, metric=widen(metric, form, data, rng))
 
 
 def _leading_directions(data: TrainingSet, metric: Metric, rng: np.random.Generator) -> Floats:

@@ -49,17 +49,14 @@ class MlpDesign(Design[Mlp]):
             data.classes,
         )
 
-    def translate(self, structure: Mlp, positions: Indices) -> Mlp:
-        hidden_weights = take_columns(structure.hidden_weights.T, positions).T
-        return replace(structure, hidden_weights=np.ascontiguousarray(hidden_weights))
-
-    def adapt(self, structure: Mlp, rng: np.random.Generator) -> Mlp | None:
+    def adapt(self, structure: Mlp, positions: Indices, rng: np.random.Generator) -> Mlp | None:
         if structure.units > self._units or structure.activation != self._options.activation:
             return None
         added = self._draw(self._units - structure.units, rng)
+        kept = np.ascontiguousarray(take_columns(structure.hidden_weights.T, positions).T)
         return replace(
             structure,
-            hidden_weights=np.concatenate([structure.hidden_weights, added.hidden_weights], axis=1),
+            hidden_weights=np.concatenate([kept, added.hidden_weights], axis=1),
             hidden_bias=np.concatenate([structure.hidden_bias, added.hidden_bias]),
             weights=np.concatenate([structure.weights, added.weights]),
         )

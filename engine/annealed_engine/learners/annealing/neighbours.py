@@ -9,11 +9,11 @@ import numpy as np
 from annealed_engine.columns.schema import Schema
 from annealed_engine.features.encoders import Assignment, EncodingStyle, tf_idf
 from annealed_engine.learners.annealing import heuristics
-from annealed_engine.learners.annealing.clusters import cluster_classes, nearest
+from annealed_engine.learners.annealing.clusters import ROWS_PER_CLUSTER, cluster_classes, nearest
 from annealed_engine.learners.annealing.options import PrototypeOptions, check_size, least_width
 from annealed_engine.learners.annealing.training_set import Rows
 from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal
-from annealed_engine.numerics.precision import round_to
+from annealed_engine.numerics.precision import byte_precision
 from annealed_engine.options import settled
 from annealed_engine.structures.metric import Metric
 from annealed_engine.structures.prototype import Prototypes
@@ -23,6 +23,7 @@ _MOST_PER_CLASS, _MOST_IN_ALL = 32, 4_000
 _METRIC = Metric(np.array([1.5], np.float32))
 """Under it, distances between embeddings are near to log probabilities before any calibration."""
 _QUANTILES = np.linspace(0, 1, 33)
+"""Stored of the rows' distances to their prototypes: one for about every 3%."""
 
 
 class NeighboursLearner(Learner[PrototypeOptions]):
@@ -59,14 +60,14 @@ class NeighboursLearner(Learner[PrototypeOptions]):
         if problem.weights is not None:
             weights = problem.weights
         rows = Rows(problem.matrix, problem.labels, weights)
-        rows = rows.thin(100 * count * len(problem.classes), rng)
+        rows = rows.thin(ROWS_PER_CLUSTER * count * len(problem.classes), rng)
         found = []
         for label in np.unique(rows.labels):
             context.check_cancelled()
             own = rows.take(np.flatnonzero(rows.labels == label))
             found.append(cluster_classes(own, np.array([count]), rng))
         centres, classes = map(np.concatenate, zip(*found, strict=True))
-        centres = round_to(centres, 8)
+        centres = byte_precision(centres)
         winners, scores = nearest(rows, centres, _METRIC, classes)
         # Support counts rows, whatever they weigh, and a row that was kept stands for several.
         sizes = np.bincount(problem.labels, weights > 0)

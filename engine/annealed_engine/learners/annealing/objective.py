@@ -28,7 +28,7 @@ Pending: TypeAlias = Callable[[], tuple[float, Floats]]
 _LARGEST_VALUE = 1e15
 """A larger value means that a step overshot, and its gradient may have overflowed."""
 _PROBES, _PROBE_ROWS = 3, 500
-"""The estimate only scales the steps, so a rough one serves; each probe costs a gradient."""
+"""`curvatures` only scales the steps, so a rough one serves; each probe costs a gradient."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from annealed_engine.options import KindOptions, Options, Scaling
 from annealed_engine.structures.metric import MetricForm
 from annealed_engine.structures.mlp import Activation
 
-MAX_BETA = 1e6
-MAX_UNITS = 10_000
+MAX_BETA, MAX_UNITS = 1e6, 10_000
+"""Far beyond any use; they bound the stages and the memory that a request can ask for."""
 MAX_PARAMETERS = 2**25
 """128 MiB in float32, of which an optimiser holds several copies."""
 MAX_RADIAL_UNITS = 2_000
@@ -109,6 +109,7 @@ PAPER_PRESET = {
     "growth": False,
     "anneal": True,
 }
+"""The method as Miller, Rao, Rose and Gersho (1995) give it."""
 
 
 class RbfOptions(AnnealingOptions):

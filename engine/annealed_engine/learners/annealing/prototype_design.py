@@ -25,7 +25,7 @@ from annealed_engine.structures.prototype import Prototypes
 _POOLING_SHARPNESS = 2.0
 """k in `free_energy`: above the paper's 1, and so closer to the nearest-prototype rule."""
 _JITTER = 0.01
-"""Of a column's standard deviation."""
+"""In deviations of a column. Coincident prototypes get one gradient, and could never part."""
 _PULL_PER_COLUMN, _MOST_PULL = 0.012, 0.5
 """The pull towards the anchors, as a share of the expected cost; see `prototype_network`."""
 _FENCE = 30.0
@@ -69,19 +69,17 @@ class PrototypeDesign(Design[Prototypes]):
             centres, gamma = np.tile(data.mean, (len(labels), 1)), 1 / data.spread
         else:
             centres, labels = clusters.cluster_classes(data.sample, self._counts, rng)
+            # A share of the spread keeps it finite where every row lies on a centre.
             gamma = 1 / (clusters.scatter(data.sample, centres) + 0.02 * data.spread)
         form = settled(self._options.metric)
         metric = metric_learning.widen(metric_learning.round_metric(gamma), form, data, rng)
         return growth.assemble(centres, labels, metric)
 
-    def translate(self, structure: Prototypes, positions: Indices) -> Prototypes:
-        return metric_learning.translate(structure, positions, self.data)
-
-    def adapt(self, structure: Prototypes, rng: np.random.Generator) -> Prototypes | None:
+    def adapt(
+        self, structure: Prototypes, positions: Indices, rng: np.random.Generator
+    ) -> Prototypes:
         data, form = self.data, settled(self._options.metric)
-        prototypes = replace(
-            structure, metric=metric_learning.widen(structure.metric, form, data, rng)
-        )
+        prototypes = metric_learning.carry_over(structure, positions, form, data, rng)
         if prototypes.units > self._total:
             prototypes = self._prune(prototypes)
         while (lacking := self._total - prototypes.units) > 0:
@@ -97,7 +95,6 @@ class PrototypeDesign(Design[Prototypes]):
 
     def network(self, state: State[Prototypes], rng: np.random.Generator) -> PrototypeNetwork:
         data, prototypes = self.data, state.structure
-        # Coincident prototypes get the same gradient, and could never part.
         noise = rng.standard_normal(prototypes.centres.shape, np.float32)
         noise *= _JITTER * np.sqrt(data.variances)
         shaken = replace(prototypes, centres=self.clip_to_data(prototypes).centres + noise)
@@ -146,13 +143,14 @@ class PrototypeDesign(Design[Prototypes]):
     def exchange(
         self,
         state: State[Prototypes],
-        settle: Callable[[State[Prototypes]], State[Prototypes]],
+        refit: Callable[[State[Prototypes]], State[Prototypes]],
         rng: np.random.Generator,
     ) -> State[Prototypes]:
+        # A few extra at a time, since a round costs by the prototypes in it.
         data, extra = self.data, math.ceil(1.3 * math.sqrt(self._total))
         grown = growth.split(state.structure, data, extra, np.full(len(data.costs), extra), rng)
-        state = settle(replace(state, structure=grown))
-        return settle(replace(state, structure=self._prune(state.structure)))
+        state = refit(replace(state, structure=grown))
+        return refit(replace(state, structure=self._prune(state.structure)))
 
     def _prune(self, prototypes: Prototypes) -> Prototypes:
         if per_class := self._options.prototypes_per_class:

@@ -44,16 +44,11 @@ class RbfDesign(Design[Rbf]):
             data.classes,
         )
 
-    def translate(self, structure: Rbf, positions: Indices) -> Rbf:
-        return metric_learning.translate(structure, positions, self.data)
-
-    def adapt(self, structure: Rbf, rng: np.random.Generator) -> Rbf | None:
+    def adapt(self, structure: Rbf, positions: Indices, rng: np.random.Generator) -> Rbf | None:
         if structure.units > self._units:
             return None
         form = settled(self._options.metric)
-        rbf = replace(
-            structure, metric=metric_learning.widen(structure.metric, form, self.data, rng)
-        )
+        rbf = metric_learning.carry_over(structure, positions, form, self.data, rng)
         if rbf.units == self._units:
             return rbf
         added = clusters.cluster(self.data, self._units - rbf.units, rng)

@@ -14,8 +14,7 @@ _EXCHANGE_BETA = 6.0
 """Annealed exchanges wait for this beta, the least at which a start from clusters begins."""
 _EXCHANGE_ITERATIONS = 15
 """For moved units to settle before pruning. With too few, they lose to those in place."""
-_EXCHANGE_RATE_FACTOR = 0.5
-_COOLING_RATE_FACTOR = 0.35
+_EXCHANGE_RATE_FACTOR, _COOLING_RATE_FACTOR = 0.5, 0.35
 """Batches take shorter steps in these stages, so as not to undo the fit that they refine."""
 
 

@@ -15,7 +15,7 @@ _SAMPLE_VALUES = 2**23
 _FEWEST_SAMPLE_ROWS = 4_000
 """Still enough to measure an error rate to within about a percentage point."""
 _MOSTLY = 0.9
-"""A column is bounded if more than this share of it is not zero."""
+"""A column is bounded if over this share of it is not zero, unlike a category's or a word's."""
 
 
 @dataclass(frozen=True, eq=False)

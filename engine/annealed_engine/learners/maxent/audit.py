@@ -26,6 +26,7 @@ _BYTES_PER_LEDGER_LINE = 400
 def audit(
     sample: Sample, prior: Prior, table: Floats, max_bytes: int | None = None
 ) -> tuple[Ledger, dict[str, Any]]:
+    """The figures of the weights with most effect, and a summary of the whole fit."""
     total = float(sample.class_totals.sum())
     weighed = slice(-table.shape[1], None)
     surplus, expected, curvatures = np.zeros((3, *table.shape), np.float32)

@@ -17,6 +17,8 @@ _LEADING_ROWS = 500
 
 @dataclass(frozen=True, eq=False)
 class Axes:
+    """A change of columns, to the principal axes of a dense matrix."""
+
     directions: Floats
     """(width, axes): principal axes of the columns' correlations, in the columns' own units."""
     loadings: Floats | None

@@ -41,14 +41,10 @@ _CONTRAST_VALUES = 2**25
 """The blocks of the contrasts may hold so many values, or as many as the matrix."""
 _BLUR = 0.4
 """Times the root of the share of the objective gained since the last refresh; see `contrasts`."""
-# Costs are counted in the multiplications of a large matrix product.
-_COST_OF_CALLS = 3e6
-_COST_OF_DRAWN_ROW = 5_000
-_COST_OF_SCORE = 150
-_COST_OF_SPARSE_ENTRY = 20
-"""These costs choose the estimate and when to refresh it: the way to the minimum, not its place."""
-# Added to the diagonal, as a share of it, for columns that are collinear within float32.
+_COST_OF_CALLS, _COST_OF_DRAWN_ROW, _COST_OF_SCORE, _COST_OF_SPARSE_ENTRY = 3e6, 5_000, 150, 20
+"""In multiplications of a large matrix product. They set the way to the minimum, not its place."""
 _DAMPING = 1e-5
+"""Added to the diagonal, as a share of it, for columns that are collinear within float32."""
 _LEAST_LOSS = 1e-5
 """Leaves every row some chance of being drawn, and so bounds the weight that it then gets."""
 _FLATTEST = 1e-8

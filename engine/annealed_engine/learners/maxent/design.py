@@ -18,8 +18,10 @@ from annealed_engine.numerics.arrays import (
     Sparse,
     as_dense,
 )
+from annealed_engine.numerics.blocks import slices
 
 _BLOCK_ROWS = 4_096
+"""Scaled at a time, which bounds the copy and the length of a sum in float32."""
 
 
 def rows_held(rules: Sequence[Rule], values: Values) -> list[Indices]:
@@ -31,7 +33,7 @@ def rows_held(rules: Sequence[Rule], values: Values) -> list[Indices]:
 
 
 def with_rules(columns: Matrix, rules: Sequence[Indices], allocate: Allocate = np.zeros) -> Matrix:
-    """Each rule is given as the rows that it holds for."""
+    """The columns, and then one for each rule, which is given as the rows that it holds for."""
     if not rules:
         return columns
     rows, width = columns.shape
@@ -56,7 +58,7 @@ def gram(matrix: Matrix, weights: Floats) -> Doubles:
         scaled = Sparse(matrix.multiply(roots), dtype=np.float64)
         return np.asarray((scaled.T @ scaled).toarray())
     total = np.zeros((matrix.shape[1],) * 2)
-    for start in range(0, len(matrix), _BLOCK_ROWS):
-        block = matrix[start : start + _BLOCK_ROWS] * roots[start : start + _BLOCK_ROWS]
+    for rows in slices(len(matrix), _BLOCK_ROWS):
+        block = matrix[rows] * roots[rows]
         total += block.T @ block
     return total

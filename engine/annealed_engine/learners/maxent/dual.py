@@ -33,6 +33,7 @@ _BATCH_WORK = 400_000
 _WORK_OF_SCORE = 10
 """What a row's score for one class costs, in the same units, beside its entries."""
 _BATCH_ROWS = (32, 2_048)
+"""Bounds on a batch, for the same two reasons as on their number."""
 _INTERCEPT_SHARE = 8.0
 """The intercept moves like the weight of a column whose square, over a batch, is so many rows'."""
 _TINY = np.float32(1e-16)
@@ -41,6 +42,8 @@ _TINY = np.float32(1e-16)
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
+    """Rows whose distributions move together."""
+
     rows: Sample
     """With only the columns that these rows use."""
     columns: Indices
@@ -53,6 +56,8 @@ class _Batch:
 
 
 class DualAscent:
+    """The rows' distributions α, and the sums from which the weights follow."""
+
     def __init__(
         self, sample: Sample, prior: Prior, start: Floats, rng: np.random.Generator
     ) -> None:
@@ -179,7 +184,7 @@ class DualAscent:
 
 
 def _batch_size(sample: Sample) -> int:
-    """Rows in a batch hinder each other, but too few do not repay the calls that they take."""
+    """The rows of a batch."""
     row_work = sample.class_count * (sample.entries / len(sample) + _WORK_OF_SCORE)
     batches = np.clip(len(sample) * row_work / _BATCH_WORK, _FEWEST_BATCHES, _MOST_BATCHES)
     return int(np.clip(len(sample) / batches, *_BATCH_ROWS))

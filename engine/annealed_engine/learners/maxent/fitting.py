@@ -33,14 +33,14 @@ from annealed_engine.numerics.blocks import MapBlocks
 from annealed_engine.numerics.precision import byte_precision
 from annealed_engine.structures.linear import Linear
 
-_MAX_INDUCTION_ROWS = 200_000
-_MAX_INDUCTION_VALUES = 20_000_000
+_MAX_INDUCTION_ROWS, _MAX_INDUCTION_VALUES = 200_000, 20_000_000
 """Rules are sought on a sample within both limits. That bounds time, but may miss the rarest."""
 _TAUGHT_REVISIONS = 4
 """Each costs about half of the first growth, and gains less than the one before."""
 _TRACED_ITERATIONS = 16
 """So many are all traced, and later ones ever more seldom, so that a long fit's trace is short."""
 _TRACED_RULES = 64
+"""Named in one step: all that a round can add, but not the thousands of crosses."""
 
 
 class Fitting:

@@ -13,12 +13,13 @@ from annealed_engine.numerics.arrays import Floats, as_dense
 from annealed_engine.numerics.blocks import BLOCK_VALUES, split_evenly
 
 _FEWEST_BLOCK_ROWS = 500
+"""Each block is added to the whole Hessian, which fewer rows would not repay."""
 _LEAST_CHANCE = 1e-12
 """Products of smaller probabilities would be denormal, which is slow."""
 
 
 def hessian(sample: Sample, table: Floats) -> Floats:
-    """Ordered by class, then by column."""
+    """The Hessian at `table`, ordered by class and then by column."""
     width, classes = table.shape
     firsts, seconds = np.triu_indices(sample.class_count, 1)
     grams = np.zeros((len(firsts), width, width), np.float32)

@@ -9,9 +9,10 @@ from annealed_engine.options import KindOptions, Options, Scaling, TextFeatures
 
 Scalar: TypeAlias = bool | int | float | str
 
-MAX_RULES = 50_000
-MAX_CONDITIONS = 8
+MAX_RULES, MAX_CONDITIONS = 50_000, 8
+"""They bound the time and the memory that a request can ask for."""
 MAX_PENALTY = 1e30
+"""Within the range of float32."""
 
 
 class Clause(Options):
@@ -42,6 +43,8 @@ class Indicator(Options):
 
 
 class Induction(Options):
+    """Limits on the rules that are found in the data."""
+
     max_features: int | None = Field(None, ge=1, le=MAX_RULES)
     """The most rules to induce, however many classes weigh each."""
     max_conditions: int | None = Field(None, ge=1, le=MAX_CONDITIONS)

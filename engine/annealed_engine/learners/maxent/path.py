@@ -58,18 +58,18 @@ def settle(options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
         max_features=options.induce.max_features or _first_size(problem, _MAX_OPEN_RULES) * 2,
         max_conditions=options.induce.max_conditions or DEFAULT_MAX_CONDITIONS,
     )
-    return _changed(
-        options,
-        l2=_default_l2(problem) if is_penalty_open else options.l2 or 0.0,
-        l1=options.l1 or 0.0,
-        use_columns=options.has_columns,
-        induce=induce,
-        scaling=options.scaling or ("standard" if options.has_columns else None),
-        max_terms=options.max_terms
-        or (_affordable_terms(problem) if options.has_columns else None),
-        tolerance=options.tolerance or tolerance,
-        max_iterations=options.max_iterations or _MAX_ITERATIONS,
-    )
+    changes: Change = {
+        "l2": _default_l2(problem) if is_penalty_open else options.l2 or 0.0,
+        "l1": options.l1 or 0.0,
+        "use_columns": options.has_columns,
+        "induce": induce,
+        "tolerance": options.tolerance or tolerance,
+        "max_iterations": options.max_iterations or _MAX_ITERATIONS,
+    }
+    if options.has_columns:
+        changes["scaling"] = options.scaling or "standard"
+        changes["max_terms"] = options.max_terms or _affordable_terms(problem)
+    return options.model_copy(update=changes)
 
 
 def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions]:
@@ -82,7 +82,7 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
     else:
         most = options.induce.max_features or _MAX_OPEN_RULES
         size = _first_size(problem, most)
-        best = yield Proposal(_changed(first, **_sized(first, size)))
+        best = yield Proposal(first.model_copy(update=_sized(first, size)))
         if is_penalty_open and options.has_columns:
             best = yield from _walk_penalty(best, problem)
         larger = _doublings(most if _is_exhausted(best) else size, most)
@@ -98,7 +98,7 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
     if is_penalty_open:
         best = yield from _walk_penalty(best, problem)
         if options.scaling is None and _numbers(problem) and options.induce is None:
-            yield Proposal(_changed(best.options, scaling="rank"))
+            yield Proposal(best.options.model_copy(update={"scaling": "rank"}))
 
 
 def _walk_penalty(best: Tried, problem: Problem) -> Walk:
@@ -189,7 +189,3 @@ def _halvings(size: int) -> Iterator[int]:
 
 def _sized(options: MaxEntOptions, size: int) -> Change:
     return {"induce": (options.induce or Induction()).model_copy(update={"max_features": size})}
-
-
-def _changed(options: MaxEntOptions, **changes: Any) -> MaxEntOptions:
-    return options.model_copy(update=changes)

@@ -27,6 +27,8 @@ def rule_sign(rule: Rule, directions: Mapping[str, int]) -> int | None:
 
 @dataclass(frozen=True, eq=False)
 class Signs:
+    """The sign that each column's weight must have."""
+
     directions: Mapping[str, int]
     """As `Problem.monotone`."""
     by_column: Floats

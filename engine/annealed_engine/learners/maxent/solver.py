@@ -14,22 +14,22 @@ from annealed_engine.numerics.blocks import MapBlocks
 from annealed_engine.numerics.lbfgs import Ending, Vector, minimize
 
 _DUAL_WIDTH = 500
-"""A wider sparse matrix may be solved in the dual, which needs no estimate of curvature."""
+"""A wider sparse matrix may be solved in the dual: the same minimum, without any curvature."""
 _WEAKEST_DUAL_L2 = 1e-6
 """Below this, what rows contribute is lost in the rounding of their probabilities."""
 _DUAL_PATIENCE = 5
 """Sweeps in which the gap must shrink by a quarter, or L-BFGS takes over."""
 _FINEST_GAP = 1e-6
 """The least relative duality gap that float32 can show."""
-_SKETCH_SHARE = 1 / 8
-"""Of the rows, for a rough first fit. More would start the real one closer, but save less."""
-_SKETCH_ITERATIONS = 50
+_PILOT_SHARE = 1 / 8
+"""Of the rows, for a rough pilot fit. More would start the real one closer, but save less."""
+_PILOT_ITERATIONS = 50
 """A bound on that fit, which is only a start."""
-_SKETCH_EXTRA_PENALTY = 1.5
-"""Times its parameters per row, so that the sketch does not overfit its few rows."""
-_MAX_SKETCH_NOISE = 0.25
-"""In parameters per row. A noisier sketch would be too poor a start to repay its cost."""
-_FEWEST_SKETCH_ROWS = 1_500
+_PILOT_EXTRA_PENALTY = 1.5
+"""Times its parameters per row, so that the pilot does not overfit its few rows."""
+_MAX_PILOT_NOISE = 0.25
+"""In parameters per row. A noisier pilot would be too poor a start to repay its cost."""
+_FEWEST_PILOT_ROWS = 1_500
 """On a table too small to give so many, the first steps are cheap anyway."""
 _MEMORY_VALUES = 2**24
 """Bounds the history of L-BFGS: a model with more weights remembers fewer steps."""
@@ -59,6 +59,7 @@ class Solution:
 
 
 def solve(sample: Sample, prior: Prior, effort: Effort, start: Floats | None = None) -> Solution:
+    """Minimise the penalised negative log likelihood, from `start` if one is given."""
     # Rows come to weigh 1 on average, and columns to lie near zero; neither moves the minimum.
     unit = sample.mean_weight
     sample, prior = sample.normalised(), prior.scaled(1 / unit)
@@ -98,21 +99,22 @@ def _suits_dual(sample: Sample, prior: Prior) -> bool:
     return is_wide and is_ridge and prior.signs is None and sample.targets is None
 
 
-def _sketch(sample: Sample, prior: Prior, effort: Effort) -> Floats | None:
+def _pilot_fit(sample: Sample, prior: Prior, effort: Effort) -> Floats | None:
     """A rough fit to a few of the rows, on which the first, long steps are cheaper."""
-    rows = _SKETCH_SHARE * len(sample)
+    rows = _PILOT_SHARE * len(sample)
     noise = (sample.width + 1) * prior.weighed_classes(sample.class_count) / rows
-    if rows < _FEWEST_SKETCH_ROWS or noise > _MAX_SKETCH_NOISE or not prior.l2:
+    if rows < _FEWEST_PILOT_ROWS or noise > _MAX_PILOT_NOISE or not prior.l2:
         return None
     # The fewer the rows for each parameter, the less exact and the more cautious the fit should be.
-    _, few = sample.thin(_SKETCH_SHARE, np.random.default_rng(effort.seed))
-    rough = Effort(noise, _SKETCH_ITERATIONS, effort.keep_going, map_blocks=effort.map_blocks)
+    _, few = sample.thin(_PILOT_SHARE, np.random.default_rng(effort.seed))
+    rough = Effort(noise, _PILOT_ITERATIONS, effort.keep_going, map_blocks=effort.map_blocks)
     return _descend(
-        few, prior.scaled(_SKETCH_SHARE + _SKETCH_EXTRA_PENALTY * noise), rough, None
+        few, prior.scaled(_PILOT_SHARE + _PILOT_EXTRA_PENALTY * noise), rough, None
     ).table
 
 
 def _ascend(sample: Sample, prior: Prior, effort: Effort, start: Floats | None) -> Solution:
+    """Coordinate ascent in the dual, which hands over to L-BFGS if it stalls."""
     start = _class_frequencies(sample, prior) if start is None else start
     dual = DualAscent(sample, prior, start, np.random.default_rng(effort.seed))
     gaps: list[float] = []
@@ -134,7 +136,8 @@ def _ascend(sample: Sample, prior: Prior, effort: Effort, start: Floats | None) 
 def _descend(
     sample: Sample, prior: Prior, effort: Effort, start: Floats | None, done: int = 0
 ) -> Solution:
-    start = _sketch(sample, prior, effort) if start is None else start
+    """Preconditioned L-BFGS, which counts its iterations on from `done`."""
+    start = _pilot_fit(sample, prior, effort) if start is None else start
     origin = _class_frequencies(sample, prior) if start is None else start
     if (signs := prior.sign_table(origin)) is not None:
         origin = origin * (origin * signs >= 0)

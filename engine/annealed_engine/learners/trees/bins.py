@@ -18,12 +18,15 @@ _MOST_SPARSE_COLUMNS = 1_000
 _BLOCK_ROWS = 2**16
 """Binned at a time, so that a column stays in the cache while it meets every edge."""
 _GATHERED_COLUMNS = 16
+"""Copied out of the rows together: so many float32 values fill a cache line."""
 _OFF_CENTRE = np.float32(0.4871)
 """An edge halfway between 2 and 4 would leave rounding to decide which way a later 3 goes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
+    """The edges of each column's bins."""
+
     columns: Indices
     """The encoded columns that vary."""
     edges: Floats
@@ -55,7 +58,7 @@ class Bins:
         return counts
 
     def apply(self, matrices: Sequence[Matrix], allocate: Allocate = np.zeros) -> NDArray[np.uint8]:
-        """(columns, rows of all the matrices)."""
+        """Each value's bin: (columns, rows of all the matrices)."""
         binned = allocate((len(self.columns), sum(each.shape[0] for each in matrices)), np.uint8)
         done = 0
         for block in (x[rows] for x in matrices for rows in slices(x.shape[0], _BLOCK_ROWS)):
@@ -73,9 +76,8 @@ class Bins:
 def _each_column(matrix: Matrix, columns: Indices) -> Iterator[Floats]:
     by_column = matrix if isinstance(matrix, np.ndarray) else matrix[:, columns].tocsc()
     places = columns if isinstance(matrix, np.ndarray) else np.arange(len(columns))
-    for start in range(0, len(columns), _GATHERED_COLUMNS):
-        block = as_dense(by_column[:, places[start : start + _GATHERED_COLUMNS]])
-        yield from np.ascontiguousarray(block.T)
+    for run in slices(len(columns), _GATHERED_COLUMNS):
+        yield from np.ascontiguousarray(as_dense(by_column[:, places[run]]).T)
 
 
 def _fullest(matrix: Sparse) -> Indices:

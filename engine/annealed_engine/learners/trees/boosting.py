@@ -32,7 +32,7 @@ _ROW_SHARE, _MOST_ROWS, _MOST_TAUGHT_ROWS = 0.7, 100_000, 12_000
 answers hold no noise, so fewer of them do."""
 _COLUMN_SHARE, _FEWEST_COLUMNS, _MANY_COLUMNS = 0.3, 3, 60
 """The columns that are tried at each level; past many, they grow only as the square root."""
-_LUCK = 0.2
+_GAIN_NOISE = 0.2
 """The deviation of a random factor on each gain, which makes the trees differ."""
 _DIRECTIONS = 3
 """Projections of the gradients. Three keep them whole up to four classes; more take time."""
@@ -137,7 +137,7 @@ class Booster:
                 rows.astype(np.uint32),
                 self._sketch(terms, rows, rng),
                 candidates,
-                rng.lognormal(0, _LUCK, candidates.shape).astype(np.float32),
+                rng.lognormal(0, _GAIN_NOISE, candidates.shape).astype(np.float32),
                 self._l2,
                 histogram,
                 scratch,

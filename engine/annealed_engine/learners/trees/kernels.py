@@ -23,7 +23,7 @@ def choose_questions(
     rows: NDArray[np.uint32],
     derivatives: Floats,
     candidates: Indices,
-    luck: Floats,
+    noise: Floats,
     l2: np.float32,
     histogram: Floats,
     scratch: Floats,
@@ -34,7 +34,7 @@ def choose_questions(
     """Grow one tree on the sampled `rows`, and fill `questions` and every row's leaf.
 
     `derivatives` is (pairs, sampled rows, 2): the curvature, then gradients in an odd number of
-    directions. `candidates` is (depth, columns to try), and `luck` multiplies each one's gain.
+    directions. `candidates` is (depth, columns to try), and `noise` multiplies each one's gain.
     `questions` is (depth, 2): a column, and the last bin that answers no. A column with one
     of the `signs` gains nothing in a leaf whose values it would put in the wrong order.
     """
@@ -77,8 +77,8 @@ def choose_questions(
                         gain = left * fall + right * next_fall - unsplit
                         gains[cut] += gain if sign * (fall - next_fall) >= 0 else np.float32(0)
             for cut in range(width - 1):
-                if gains[cut] * luck[level, turn] > best:
-                    best = gains[cut] * luck[level, turn]
+                if gains[cut] * noise[level, turn] > best:
+                    best = gains[cut] * noise[level, turn]
                     questions[level, 0], questions[level, 1] = column, cut
         bins, last = binned[questions[level, 0]], np.uint8(questions[level, 1])
         for row in range(len(leaves)):

@@ -22,6 +22,7 @@ from annealed_engine.structures.base import Structure
 from annealed_engine.structures.trees import Trees
 
 _USUAL = {"depth": 6, "learning_rate": 0.09, "regularization": 2.0, "interactions": True}
+"""A middling depth, from which the search goes either way."""
 _DEEP = TreeOptions(depth=8, learning_rate=0.12, regularization=1.0, interactions=False)
 """Unlike the usual trees in every way, and so the better partner for them in a committee."""
 _STUDENT = TreeOptions(depth=4, learning_rate=0.2, interactions=False)

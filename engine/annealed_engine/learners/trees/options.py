@@ -8,6 +8,7 @@ from annealed_engine.options import KindOptions
 from annealed_engine.structures.trees import MAX_DEPTH
 
 MAX_TREES = 20_000
+"""It bounds the time and the memory that a request can ask for."""
 
 
 class TreeOptions(KindOptions):

@@ -19,8 +19,7 @@ from annealed_engine.numerics.arrays import Floats, Indices, Sparse
 
 _MANY_CATEGORIES = 100
 """A cross needs a column with more categories than this, which leaves each of them few rows."""
-_MAX_CROSSED_VALUES = 20_000_000
-_MAX_CROSSINGS = 500
+_MAX_CROSSED_VALUES, _MAX_CROSSINGS = 20_000_000, 500
 """Each combination of columns takes a pass over the rows, so a long table has fewer tried."""
 _PREFIX_LENGTHS = range(8, 1, -1)
 """In characters, longest first, so that codes are gathered no more coarsely than they need be."""
@@ -46,7 +45,7 @@ class _View:
 def best_crosses(
     schema: Schema, values: Values, statistics: Floats, gain: Gain, count: int, max_conditions: int
 ) -> list[Rule]:
-    """`statistics` holds each row's residuals, then its curvatures."""
+    """The `count` best conjunctions. `statistics` holds each row's residuals, then curvatures."""
     found: list[tuple[float, tuple[_View, ...], int]] = []
     affordable = min(_MAX_CROSSED_VALUES // len(values), _MAX_CROSSINGS)
     for views in islice(_crossings(schema, values, max_conditions), affordable):
@@ -59,7 +58,7 @@ def best_crosses(
 
 
 def _crossings(schema: Schema, values: Values, max_conditions: int) -> Iterator[tuple[_View, ...]]:
-    """Simplest first, and each with a column of many categories."""
+    """The sets of columns to cross, simplest first, each with a column of many categories."""
     names = (each.name for each in schema.columns if each.type == "categorical")
     views = [_View(name, "==", values.strings[name]) for name in names]
     many = [view for view in views if len(view.strings.levels) > _MANY_CATEGORIES]

@@ -18,11 +18,14 @@ from annealed_engine.numerics.arrays import Floats
 Found: TypeAlias = tuple[float, Condition]
 """A condition, after its gain."""
 PRICE_OF_CONDITION = 1.5
-"""In log likelihood, for each further condition of a rule or category of a set."""
+"""In log likelihood, for each further condition of a rule or category of a set.
+Each makes the rule the best of more candidates, and so likelier to gain by chance."""
 
 
 @dataclass(frozen=True, eq=False)
 class Gain:
+    """The gain of a rule, as a function of the sums over its rows."""
+
     among: Floats
     """(2 × classes,): the sums of the rows among which rules choose, residuals first."""
     ridge: float

@@ -28,7 +28,8 @@ _COARSE_EDGES = np.array([0.02, 0.1, 0.27, 0.5, 0.73, 0.9, 0.98])
 _COARSE_SLOTS = len(_COARSE_EDGES) + 2
 _FEWEST_FINE_COLUMNS = 8
 """Searched at every threshold, since the coarse bins may rank the best column too low."""
-_CELLS_AT_ONCE = 8 * BLOCK_VALUES
+_VALUES_AT_ONCE = 8 * BLOCK_VALUES
+"""Put into a histogram by one sparse product, which bounds the memory of its indices."""
 
 
 class NumberBins:
@@ -53,7 +54,7 @@ class NumberBins:
             self._is_offered[place, :2, :count] = True
             self._is_offered[place, 2, [*cuts.sole_values, -1]] = True
         self._coarse = np.ascontiguousarray(coarse.T)
-        self._ones = np.ones(min(coarse.size, _CELLS_AT_ONCE + len(columns)), np.float32)
+        self._ones = np.ones(min(coarse.size, _VALUES_AT_ONCE + len(columns)), np.float32)
 
     def best(self, rows: Indices, statistics: Floats, gain: Gain, count: int) -> Iterator[Found]:
         """The best condition on each of up to `count` columns."""
@@ -88,7 +89,7 @@ class NumberBins:
             )
             return sums
 
-        spans = split_evenly(len(bins), bins.size // _CELLS_AT_ONCE + 1)
+        spans = split_evenly(len(bins), bins.size // _VALUES_AT_ONCE + 1)
         return reduce(np.add, map(add_up, spans)).reshape(columns, slots, -1)
 
 

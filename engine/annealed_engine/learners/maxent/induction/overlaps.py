@@ -23,8 +23,8 @@ def _penalised(gram: Doubles, ridge: float) -> Doubles:
 
 def choose_additions(
     gram: Doubles, residuals: Doubles, curvatures: Doubles, prices: Doubles, l2: float, count: int
-) -> list[tuple[int, float]]:
-    """Greedily, up to `count` candidates that each gain more than their price, and by how much.
+) -> list[int]:
+    """Greedily, up to `count` candidates that each gain more than their price.
 
     `gram` covers the model's columns and then the candidates; `residuals` and `curvatures` are the
     candidates' alone, (candidates, classes).
@@ -35,22 +35,23 @@ def choose_additions(
     fresh = gram[held:, held:] - cross.T @ np.linalg.solve(known, cross)
     whole = gram.diagonal()[held:] + 1e-12
     residuals = residuals.copy()
-    chosen: list[tuple[int, float]] = []
-    is_open = np.ones(len(whole), bool)
+    chosen: list[int] = []
+    least_gain = 0.0
     while len(chosen) < count:
         shares = np.maximum(fresh.diagonal() / whole, 0)
         gains = 0.5 * np.sum(residuals**2 / (shares[:, None] * curvatures + l2 + 1e-9), axis=1)
         gains -= prices
-        gains *= is_open & (shares > _LEAST_NEW_SHARE)
+        gains *= shares > _LEAST_NEW_SHARE
+        gains[chosen] = 0
         best = int(gains.argmax())
-        # A rule that gains much moves the model too far for the next one's gain to be trusted.
-        if gains[best] <= (_TRUSTED_SHARE * chosen[0][1] if chosen else 0):
+        if gains[best] <= least_gain:
             break
-        chosen.append((best, float(gains[best])))
+        # A rule that gains much moves the model too far for the next one's gain to be trusted.
+        least_gain = least_gain or _TRUSTED_SHARE * float(gains[best])
+        chosen.append(best)
         overlap = fresh[:, best] / (fresh[best, best] + l2 * classes)
         residuals -= np.outer(overlap, residuals[best])
         fresh -= np.outer(overlap, fresh[best])
-        is_open[best] = False
     return chosen
 
 

@@ -39,7 +39,7 @@ _MAX_ADDITIONS = 64
 _FEWEST_PARENT_ROWS = 4
 """A rule that fewer rows meet is not worth narrowing."""
 _MAX_RIVALS = 400
-"""The most columns against which a candidate's novelty is measured."""
+"""The most columns against which a candidate's novelty is measured, at a cubic cost."""
 _ROUND_TOLERANCE = 1e-3
 """Loose, since the fits between rounds only guide the choice of rules."""
 _LEAST_RIDGE = 0.1
@@ -72,7 +72,7 @@ class Inducer:
         self._prior = prior.scaled(1 / fixed.mean_weight)
         self._ridge = max(self._prior.l2, _LEAST_RIDGE)
         self._effort = replace(effort, tolerance=_ROUND_TOLERANCE)
-        self._promise: dict[frozenset[Condition], float] = {}
+        self._child_gains: dict[frozenset[Condition], float] = {}
         """What each parent's best child gained when it was last looked at."""
         self.rules = list(rules)
         self._rows = candidates.rows(rules)
@@ -123,8 +123,8 @@ class Inducer:
         own = sample.at_labels(np.log(chances))
         self.log_loss = -float(sample.weigh(own).mean(dtype=np.float64))
         curvatures = sample.weigh(np.maximum(chances * (1 - chances), 1e-9))
-        self._classes = slice(1 if sample.class_count == 2 else 0, None)
-        parts = sample.weigh(sample.residuals(chances))[self._classes], curvatures[self._classes]
+        classes = slice(1 if sample.class_count == 2 else 0, None)
+        parts = sample.weigh(sample.residuals(chances))[classes], curvatures[classes]
         self._statistics = np.concatenate(parts).T.copy()
         self._row_curvatures = parts[1].sum(axis=0)
 
@@ -137,16 +137,17 @@ class Inducer:
         if len(rivals) > _MAX_RIVALS:
             conditions = {each for rule in shortlist for each in rule}
             related = [conditions.issuperset(rule) for rule in self.rules]
-            rivals = [held for held, is_kin in zip(rivals, related, strict=True) if is_kin]
+            rivals = [held for held, is_related in zip(rivals, related, strict=True) if is_related]
         products, sums = self._overlaps(rivals, rows)
         residuals, curvatures = np.split(sums, 2, axis=1)
         prices = np.array([_LEAST_GAIN + _price(rule) for rule in shortlist])
         chosen = choose_additions(products, residuals, curvatures, prices, self._ridge, count)
-        if chosen:
-            self.rules += [shortlist[place] for place, _ in chosen]
-            self._rows += [rows[place] for place, _ in chosen]
+        added = tuple(shortlist[place] for place in chosen)
+        if added:
+            self.rules += added
+            self._rows += [rows[place] for place in chosen]
             self._refit(np.insert(self.table, [-1] * len(chosen), 0, axis=0))
-        return tuple(shortlist[place] for place, _ in chosen)
+        return added
 
     def _revise(self, max_conditions: int) -> Round:
         """Put each rule's best variant in its place, in turn and with the other weights held."""
@@ -229,21 +230,23 @@ class Inducer:
         present = {frozenset(rule) for rule in self.rules}
         parents = {frozenset(each): each for each in self._parents() if len(each) < max_conditions}
         # Parents not yet looked at come first; those left waiting slowly rise.
-        order = sorted(parents, key=lambda key: -self._promise.get(key, np.inf) if key else -np.inf)
-        unseen = sum(key not in self._promise for key in parents)
+        order = sorted(
+            parents, key=lambda key: -self._child_gains.get(key, np.inf) if key else -np.inf
+        )
+        unseen = sum(key not in self._child_gains for key in parents)
         scanned = order[
             : min(unseen, _SCANNED_PARENTS + 2 * count) + _SCANNED_PARENTS // 2 + count // 2
         ]
         for key in order[len(scanned) :]:
-            if key in self._promise:
-                self._promise[key] *= 1.05
+            if key in self._child_gains:
+                self._child_gains[key] *= 1.05
         length = _SHORTLISTED + 2 * count
         totals = self._statistics.sum(axis=0)
         found: dict[frozenset[Condition], tuple[float, Rule]] = {}
         for key, rows in zip(
             scanned, self._candidates.rows(map(parents.__getitem__, scanned)), strict=True
         ):
-            self._promise[key] = 0.0
+            self._child_gains[key] = 0.0
             if len(rows) < _FEWEST_PARENT_ROWS or not self._effort.keep_going():
                 continue
             statistics = self._statistics.take(rows, axis=0)
@@ -254,7 +257,7 @@ class Inducer:
                 if frozenset(child) not in present and self._is_admitted(child):
                     gained -= _price(child) / 2
                     found.setdefault(frozenset(child), (gained, child))
-                    self._promise[key] = max(self._promise[key], gained)
+                    self._child_gains[key] = max(self._child_gains[key], gained)
         return [rule for _, rule in sorted(found.values(), key=lambda each: -each[0])[:length]]
 
     def _is_admitted(self, rule: Rule) -> bool:

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from annealed_engine.columns.schema import Column
 
-_DAY = 86_400
+_DAY_SECONDS = 86_400
 _LARGEST_ROUNDED = 1e307
+"""Rounding a larger number up could overflow."""
 
 
 @dataclass(frozen=True)
 class Cuts:
-    """Bin `i` runs from `thresholds[i - 1]` up to, but not including, `thresholds[i]`."""
+    """A column's thresholds. Bin `i` runs from `thresholds[i - 1]` to below `thresholds[i]`."""
 
     column: Column
     thresholds: list[float]
@@ -55,5 +56,5 @@ def roundest(low: float, high: float) -> float:
 
 
 def _midnight(low: float, high: float) -> float:
-    midnight = high // _DAY * _DAY
+    midnight = high // _DAY_SECONDS * _DAY_SECONDS
     return midnight if midnight > low else high
