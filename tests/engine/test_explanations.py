@@ -10,6 +10,7 @@ from annealed_engine.explanations.listings import list_prototypes
 from annealed_engine.explanations.medians import median_rows
 from annealed_engine.settings import Decision
 from annealed_engine.structures.base import Points, Structure
+from annealed_engine.structures.mlp import Mlp
 from annealed_engine.structures.paths import LISTED, Contest, Paths
 from tests.engine.fitted import ALGORITHMS, EVERYTHING, MIXED, NUMERIC, as_rows, fit, fitted, table
 
@@ -79,6 +80,16 @@ def test_the_closed_forms_are_the_integrated_gradients(name):
         for h in 1e-5 * np.eye(structure.width)
     ]
     np.testing.assert_allclose(found, (end - start) * slopes, atol=2e-3)
+
+
+@pytest.mark.parametrize(("activation", "slope"), [("tanh", 1 - np.tanh(0.5) ** 2), ("relu", 1)])
+def test_columns_that_cancel_out_in_a_unit_keep_their_shares(activation, slope):
+    inwards, outwards = np.float32([[1], [-1]]), np.float32([[1, 0]])
+    mlp = Mlp(inwards, np.float32([0.5]), activation, outwards, np.zeros(2, "f4"), np.arange(2))
+    row, contest = np.float32([[2, 2]]), Contest(*np.array([[0], [1]]))
+    explained = mlp.contributions(Paths.between(0 * row, row), contest)
+    reasons = mlp.explainer(None, np.eye(2, dtype="f4"))(row, contest)
+    np.testing.assert_allclose([explained, reasons], [[[2 * slope, -2 * slope]]] * 2, rtol=1e-6)
 
 
 def test_values_are_the_users_own():

@@ -11,10 +11,11 @@ from annealed_engine.classifier.calibration import Calibration
 from annealed_engine.explanations import column_effects, find_reasons
 from annealed_engine.export import native
 from annealed_engine.model import Model
+from annealed_engine.numerics.arrays import as_dense
+from annealed_engine.structures.background import paths_from
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.leaf_shares import LeafShares
 from annealed_engine.structures.paths import Contest
-from annealed_engine.structures.steps import Frame, Steps
 from tests.engine.fitted import ALGORITHMS, EVERYTHING, as_rows, fit, fitted, table
 from tests.engine.tables import trained
 
@@ -69,14 +70,15 @@ def test_effects_add_up_where_categories_make_the_rows_sparse(name):
     assert_adds_up(classifier, classifier.schema.parse_rows(as_rows(cells)[:60]))
 
 
-def test_a_new_kind_needs_only_scores_for_its_reasons():
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_a_new_kind_needs_only_scores_for_its_reasons(form):
     classifier = fitted("maxent", EVERYTHING)
     (member,) = classifier.members
     (matrix,) = classifier.ensemble.encode(classifier.schema.parse_rows(as_rows(table(5))))
-    frame = Frame(member.background, np.eye(matrix.shape[1], dtype=np.float32))
-    steps, contest = Steps(matrix, frame), Contest(np.zeros(5, int), np.ones(5, int))
-    slow = Structure.effects(member.structure, steps, contest)
-    assert abs(slow - member.structure.effects(steps, contest)).max() < 1e-5
+    paths_to = paths_from(member.background, np.eye(matrix.shape[1], dtype=np.float32))
+    paths, contest = paths_to(form(as_dense(matrix))), Contest(np.zeros(5, int), np.ones(5, int))
+    slow = Structure.contributions(member.structure, paths, contest)
+    assert abs(slow - member.structure.contributions(paths, contest)).max() < 1e-5
 
 
 def test_a_trees_shares_are_shapley_values():

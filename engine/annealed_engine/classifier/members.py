@@ -17,9 +17,9 @@ from annealed_engine.columns.values import Values
 from annealed_engine.features.base import Part
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.structures.background import Background
 from annealed_engine.structures.base import Structure
 from annealed_engine.structures.pooling import Pooling
-from annealed_engine.structures.steps import Background
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from annealed_engine.explanations.sources import Sources
 from annealed_engine.features.conditions import Rule
 from annealed_engine.features.rules import Rules
 from annealed_engine.numerics.arrays import Indices, Matrix, Sparse, as_dense
-from annealed_engine.structures.steps import sparse_like
+from annealed_engine.structures.paths import sparse_like
 
 
 class Conjunctions:

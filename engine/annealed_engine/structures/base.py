@@ -13,8 +13,8 @@ from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sp
 from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.numerics.tagged import Tagged
+from annealed_engine.structures.background import Background, paths_from
 from annealed_engine.structures.paths import Contest, Paths
-from annealed_engine.structures.steps import Background, Frame, Steps
 
 OutputClasses: TypeAlias = Annotated[Indices, Field(alias="cell_classes")]
 """The type of a structure's `output_classes`, with the name that model files give it."""
@@ -94,42 +94,42 @@ class Structure(Tagged, ABC):
         start = blank(matrix.shape, dtype=np.float32)
         return start, contest.lead(self.scores(start[:1])[0].astype(np.float64))
 
-    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
-        """Each column's share of the change in each row's margin: (rows, paths.columns).
+    def contributions(self, paths: Paths, contest: Contest) -> Matrix:
+        """Each column's share of the change in each row's margin, for `/explain` and for reasons.
 
         This way needs only `scores`, twice for each column. It substitutes the columns one by one,
         first to last and then last to first, and takes the mean of what each step changes.
         """
+        paths = paths.dense()
         amounts = np.zeros_like(paths.end)
         moved = np.flatnonzero((paths.start != paths.end).any(axis=0))
         for order in (moved, moved[::-1]):
-            points = paths.start.copy()
+            points = np.broadcast_to(paths.start, paths.end.shape).copy()
             before = contest.margins(self.scores(paths.matrix(points)))
             for column in order:
                 points[:, column] = paths.end[:, column]
                 after = contest.margins(self.scores(paths.matrix(points)))
                 amounts[:, column] += (after - before) / 2
                 before = after
-        return amounts
+        return paths.by_owner(amounts)
 
     def background(self, matrix: Matrix) -> Background | None:
         """What `explainer` needs to know of the training rows, of which these are a sample."""
         return Background.of(matrix)
 
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
-        """The function that gives rows' reasons. `Frame` says what these arguments are."""
-        frame = Frame(background, owners)
-        return lambda matrix, contest: self.effects(Steps(matrix, frame), contest)
+        """The function that gives rows' reasons: `contributions` from the background, by owner.
+
+        Override it only to give reasons by another method than `/explain` uses. `contributions`
+        then gets only the paths of `Paths.between`, without owners.
+        """
+        paths_to = paths_from(background, owners)
+        return lambda matrix, contest: self.contributions(paths_to(matrix), contest)
 
     @property
     def explainer_bytes(self) -> int:
         """The memory of any large tables that `explainer` makes."""
         return 0
-
-    def effects(self, steps: Steps, contest: Contest) -> Matrix:
-        """`contributions` from the background, by owner. Override it with a cheaper way."""
-        paths = Paths.between(steps.start[np.zeros(len(contest.outputs), np.intp)], steps.end)
-        return paths.matrix(self.contributions(paths, contest)) @ steps.frame.owners
 
     def evidence(self, matrix: Matrix, contest: Contest, wording: Wording) -> list[dict[str, Any]]:
         """What each row's explanation adds to the contributions, if this is the one member."""

@@ -19,7 +19,6 @@ from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.numerics.products import is_few, multiply
 from annealed_engine.structures.base import Structure, Wording
 from annealed_engine.structures.paths import LISTED, Contest, Paths, largest
-from annealed_engine.structures.steps import Steps
 
 _FIGURES = ("effect", "gain", "empirical", "expected")
 
@@ -98,11 +97,8 @@ class Linear(Structure):
         # A sparse product adds up each row by itself.
         return is_few(matrix) or not isinstance(matrix, np.ndarray)
 
-    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+    def contributions(self, paths: Paths, contest: Contest) -> Matrix:
         return paths.linear(self._weights_by_class, contest)
-
-    def effects(self, steps: Steps, contest: Contest) -> Matrix:
-        return steps.linear(self._weights_by_class, contest)
 
     def evidence(self, matrix: Matrix, contest: Contest, wording: Wording) -> list[dict[str, Any]]:
         """The terms of the label's own score."""

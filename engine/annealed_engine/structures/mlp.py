@@ -14,13 +14,12 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.numerics.arrays import Doubles, Floats, Matrix
+from annealed_engine.numerics.arrays import Floats, Matrix
 from annealed_engine.numerics.graph import Node, join
 from annealed_engine.numerics.precision import Bits, byte_precision, round_to
 from annealed_engine.numerics.products import FEW_ROWS, is_few, multiply
 from annealed_engine.structures.base import OutputClasses, Structure
-from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
-from annealed_engine.structures.steps import Steps, chord_slopes
+from annealed_engine.structures.paths import Contest, Paths
 
 Activation: TypeAlias = Literal["tanh", "relu"]
 
@@ -146,33 +145,22 @@ class Mlp(Structure):
     def scores_rows_alone(self, matrix: Matrix) -> bool:
         return is_few(matrix)
 
-    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+    def contributions(self, paths: Paths, contest: Contest) -> Matrix:
         """DeepLIFT (Shrikumar et al., 2017), in which each unit's slope is that of its chord.
 
         With one layer a unit's input is linear along the path, so that is its mean slope there.
         """
-        weights = self.hidden_weights[paths.columns].astype(np.float64)
-        first, last = (points @ weights + self.hidden_bias for points in (paths.start, paths.end))
+        first, last = paths.products(self.hidden_weights)
+        first += self.hidden_bias
+        last += self.hidden_bias
         chords = [self._chords(first, last)]
         for layer in self.inner:
-            first, last = (layer.forward(activate(each, self.activation)) for each in (first, last))
+            first, last = layer.forward(first), layer.forward(last)
             chords.append(self._chords(first, last))
-        slopes = self._backward(chords, contest.lead(self.weights.T.astype(np.float64)))
-        return np.asarray((paths.end - paths.start) * (slopes @ weights.T))
-
-    def effects(self, steps: Steps, contest: Contest) -> Matrix:
-        first = steps.start @ self.hidden_weights + self.hidden_bias
-        last = steps.end @ self.hidden_weights + self.hidden_bias
-        chords = []
-        for layer in (*self.inner, None):
-            run = last - first
-            rise = activate(last, self.activation) - activate(first, self.activation)
-            # Rounding can make a short chord steeper than either activation ever is.
-            chords.append(chord_slopes(rise, run).clip(0, 1, out=rise))
-            if layer is not None:
-                first, last = layer.forward(first), layer.forward(last)
-        slopes = self._backward(chords, contest.lead(self.weights.T))
-        return steps.low_rank(slopes, self.hidden_weights)
+        slopes = chords.pop() * contest.lead(self.weights.T, last.dtype)
+        for layer in reversed(self.inner):
+            slopes = chords.pop() * layer.backward(slopes)
+        return paths.low_rank(slopes, self.hidden_weights)
 
     def rounded(self, bits: Bits) -> Self:
         return replace(
@@ -192,17 +180,15 @@ class Mlp(Structure):
             activations = units(layer.graph(activations))
         return activations @ self.weights + self.bias
 
-    def _backward(self, chords: list[NDArray[Any]], leads: NDArray[Any]) -> NDArray[Any]:
-        """The margin's slopes in the first layer's inputs, from each layer's chords."""
-        slopes: NDArray[Any] = chords.pop() * leads
-        for layer in reversed(self.inner):
-            slopes = chords.pop() * layer.backward(slopes)
-        return slopes
-
-    def _chords(self, first: Doubles, last: Doubles) -> Doubles:
-        if self.activation == "tanh":
-            rise, tangent = np.tanh(last) - np.tanh(first), 1 - np.tanh(first) ** 2
-        else:
-            rise, tangent = np.maximum(last, 0) - np.maximum(first, 0), np.heaviside(first, 0)
+    def _chords(self, first: NDArray[Any], last: NDArray[Any]) -> NDArray[Any]:
+        """Each unit's slope between two inputs, which it activates in place."""
         run = last - first
-        return np.asarray(np.divide(rise, run, out=tangent, where=np.abs(run) > NEGLIGIBLE))
+        rise: NDArray[Any] = activate(last, self.activation) - activate(first, self.activation)
+        if np.count_nonzero(is_still := run == 0):
+            # Columns can cancel out in a unit. Its tangent still gives each of them its share.
+            still = last[is_still]
+            rise[is_still] = 1 - still**2 if self.activation == "tanh" else still > 0
+            run[is_still] = 1
+        rise /= run
+        # Rounding can make a short chord steeper than either activation ever is.
+        return rise.clip(0, 1, out=rise)

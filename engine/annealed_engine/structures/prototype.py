@@ -15,10 +15,10 @@ import numpy as np
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
 from annealed_engine.numerics.graph import Node
+from annealed_engine.structures.background import Background, paths_from
 from annealed_engine.structures.base import Explainer, OutputClasses, Points, Wording
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.paths import LISTED, Contest, Paths
-from annealed_engine.structures.steps import Background, Frame, Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Prototypes(Centred):
         halfway = (self.centres[contest.outputs] + self.centres[contest.rivals]) / 2
         return halfway, np.zeros(len(halfway))
 
-    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+    def contributions(self, paths: Paths, contest: Contest) -> Matrix:
         return paths.linear(self.linear[0], contest)
 
     def background(self, matrix: Matrix) -> None:
@@ -76,15 +76,15 @@ class Prototypes(Centred):
 
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
         """Effects from `reference` or, where that would fill a wide sparse row, the origin."""
-        frame, (weights, _) = Frame(None, owners), self.linear
+        paths_to, (weights, _) = paths_from(None, owners), self.linear
         is_dense = isinstance(owners, np.ndarray)
         lengths = (self.centres * weights.T / 2) @ owners if is_dense else None
 
         def explain(matrix: Matrix, contest: Contest) -> Matrix:
             if isinstance(matrix, np.ndarray):
                 halfway = self.reference(matrix, contest)[0]
-                return Steps(matrix - halfway, frame).linear(weights, contest)
-            effects = Steps(matrix, frame).linear(weights, contest)
+                return paths_to(matrix - halfway).linear(weights, contest)
+            effects = paths_to(matrix).linear(weights, contest)
             return effects if lengths is None else effects - contest.lead(lengths)
 
         return explain

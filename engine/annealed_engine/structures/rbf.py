@@ -14,11 +14,16 @@ from annealed_engine.numerics.arrays import Doubles, Floats, Matrix
 from annealed_engine.numerics.graph import Node
 from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.numerics.softmax import LOWEST_EXPONENT
-from annealed_engine.structures.base import OutputClasses
+from annealed_engine.structures.background import Background, paths_from
+from annealed_engine.structures.base import Explainer, OutputClasses
 from annealed_engine.structures.centred import Centred
 from annealed_engine.structures.metric import Metric
-from annealed_engine.structures.paths import NEGLIGIBLE, Contest, Paths
-from annealed_engine.structures.steps import Steps, chord_slopes
+from annealed_engine.structures.paths import Contest, Paths
+
+_FLAT = 1e-8
+"""A curvature below this counts as none, since dividing by it would magnify rounding."""
+_SHORTEST_RUN = np.float32(1e-20)
+"""Added to a divisor, so that 0 / 0 is 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +64,7 @@ class Rbf(Centred):
     def scores(self, matrix: Matrix) -> Floats:
         return self._activate(self.distances(matrix)) @ self.weights + self.bias
 
-    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+    def contributions(self, paths: Paths, contest: Contest) -> Matrix:
         """Exact path integrals: along a path a unit is exp(-(a t^2 + 2 b t + c)), a Gaussian."""
         factors: Any = self.metric.factors.astype(np.float64)
         whole = Metric(factors)
@@ -77,23 +82,34 @@ class Rbf(Centred):
         pull = 2 * self.precisions * contest.lead(self.weights.T.astype(np.float64))
         slopes: Doubles = (pull * mean) @ by_centre - _dots(pull, mean) * by_start
         slopes -= _dots(pull, moment) * by_step
-        return step * slopes
+        return paths.by_owner(step * slopes)
 
     def rounded(self, bits: Bits) -> Self:
         return replace(super().rounded(bits), weights=round_to(self.weights, bits))
 
-    def effects(self, steps: Steps, contest: Contest) -> Matrix:
+    def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
+        """Chords, since the exact integrals need float64, dense rows and `erf` for each unit."""
+        paths_to = paths_from(background, owners)
+        return lambda matrix, contest: self._by_chords(paths_to(matrix), contest)
+
+    def _by_chords(self, paths: Paths, contest: Contest) -> Matrix:
         """Each unit's chord against its distance, whose change is (x - r)'M (x + r - 2 w)."""
-        first, last = self.distances(steps.start), self.distances(steps.end)
-        pulls = chord_slopes(self._activate(last) - self._activate(first), last - first)
+        first, last = self.distances(paths.start), self.distances(paths.end)
+        pulls = self._activate(last) - self._activate(first)
+        pulls /= last - first + _SHORTEST_RUN
         pulls *= contest.lead(self.weights.T)
         total, metric = pulls.sum(axis=1, keepdims=True), self.metric
         if metric.form == "full":
-            sums = metric.project(steps.end) + metric.project(steps.start)
-            outwards = steps.low_rank(total * sums, metric.factors.T)
+            sums = metric.project(paths.end) + metric.project(paths.start)
+            outwards = paths.low_rank(total * sums, metric.factors.T)
         else:
-            outwards = steps.quadratic(total, np.square(metric.factors))
-        return outwards + steps.low_rank(pulls, self._inwards)
+            outwards = paths.quadratic(total, self._diagonal)
+        return outwards + paths.low_rank(pulls, self._inwards)
+
+    @cached_property
+    def _diagonal(self) -> Floats:
+        """(width,): that of M, if it has nothing else."""
+        return self.metric.weigh(np.ones(self.width, np.float32))
 
     @cached_property
     def _inwards(self) -> Floats:
@@ -116,7 +132,7 @@ def _gaussian_integrals(a: Doubles, b: Doubles, c: Doubles) -> tuple[Doubles, Do
     def height(t: Doubles | float) -> Doubles:
         return np.exp(-np.maximum((a * t + 2 * b) * t + c, 0))
 
-    is_flat = a < NEGLIGIBLE
+    is_flat = a < _FLAT
     curvature = np.where(is_flat, 1, a)
     peak, root = -b / curvature, np.sqrt(curvature)
     mean = height(peak) * np.sqrt(np.pi) / (2 * root) * (erf(root * (1 - peak)) + erf(root * peak))

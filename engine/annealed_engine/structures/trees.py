@@ -20,10 +20,10 @@ from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sp
 from annealed_engine.numerics.blocks import slices
 from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.numerics.precision import Bits, round_to
+from annealed_engine.structures.background import Background
 from annealed_engine.structures.base import Explainer, OutputClasses, Structure
 from annealed_engine.structures.leaf_shares import LeafShares
 from annealed_engine.structures.paths import Contest, Paths
-from annealed_engine.structures.steps import Background
 
 MAX_DEPTH = 8
 """A leaf's number fits a byte."""
@@ -139,7 +139,7 @@ class Trees(Structure):
         scores[:, -self.leaf_width :] += sums.reshape(rows, self.leaf_width)
         return scores
 
-    def contributions(self, paths: Paths, contest: Contest) -> Doubles:
+    def contributions(self, paths: Paths, contest: Contest) -> Matrix:
         """The same substitution as any structure's, but made within each tree."""
         rows = len(paths.end)
         starts, ends = (self._answer(paths.matrix(each)) for each in (paths.start, paths.end))
@@ -160,7 +160,7 @@ class Trees(Structure):
         # A question about a column outside the paths has one answer at both ends.
         inside = np.isin(self.columns, paths.columns)
         places = np.searchsorted(paths.columns, self.columns[inside])
-        return np.asarray(_add_rows(by_question[inside], places, len(paths.columns)).T / 2)
+        return paths.by_owner(_add_rows(by_question[inside], places, len(paths.columns)).T / 2)
 
     def background(self, matrix: Matrix) -> Background:
         """How often each question is answered yes, in steps that a byte holds."""
@@ -168,6 +168,7 @@ class Trees(Structure):
         return Background(np.rint(chances[None] * 64) / 64)
 
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
+        """Tabled shares. A mean row would answer each question one way, unlike training rows."""
         chances = (self.thresholds < 0) if background is None else background.means[0]
         shares = LeafShares.of(self.leaves, chances[self.questions].astype(np.float32))
         used, places = self._used_columns
