@@ -85,7 +85,7 @@ def test_a_trees_shares_are_shapley_values():
     # 4 a b + c, where the answers are yes with the chances 1/2, 1/4 and 1/8.
     leaves = np.float32([[0, 0, 0, 4, 1, 1, 1, 5]])
     shares = LeafShares.of(leaves, np.float32([[0.5, 0.25, 0.125]]))
-    assert shares.counts[:, 7] * shares.units == pytest.approx([1.25, 2.25, 0.875], abs=1e-3)
+    assert shares.counts[:, 7] * shares.scales == pytest.approx([1.25, 2.25, 0.875], abs=1e-3)
 
 
 def loans(count=1500):

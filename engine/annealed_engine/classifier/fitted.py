@@ -39,6 +39,7 @@ from annealed_engine.settings import (
 from annealed_engine.structures.base import Points
 
 _BLOCK_ROWS = 2048
+"""Rows that are encoded and scored at a time, which bounds the memory of a long request."""
 _NO_FAMILIARITY = (
     "decision.min_familiarity needs to know how familiar held-out rows are, and this model does "
     "not. If it was trained by an earlier release or with no rows held out, train a version `like` "
@@ -211,18 +212,20 @@ class Classifier:
         Only the products are taken apart, since a product's rounding depends on its shape.
         """
         scores = self.ensemble.score_apart(self.ensemble.encode(values), parts)
-        shares, rule = self.calibration.apply(scores), self._stored_decision_rule
+        probabilities, rule = self.calibration.apply(scores), self._stored_decision_rule
         if self.decision_costs is None and rule.costs is None and not rule.decision.min_familiarity:
-            together = self._decide(values, scores, shares, rule)
+            together = self._decide(values, scores, probabilities, rule)
             decisions = [together[part] for part in parts]
         else:
-            decisions = [self._decide(values.take(p), scores[p], shares[p], rule) for p in parts]
+            decisions = [
+                self._decide(values.take(p), scores[p], probabilities[p], rule) for p in parts
+            ]
         odd = {row for _, rows in self.findings(values) for row in rows.tolist()}
         predictions = []
         for part, own in zip(parts, decisions, strict=True):
             is_odd = odd and not odd.isdisjoint(range(len(values))[part])
             notices = self._notices(values.take(part)) if is_odd else []
-            predictions.append(Prediction(own, shares[part], notices))
+            predictions.append(Prediction(own, probabilities[part], notices))
         return predictions
 
     def familiarity(self, values: Values, probabilities: Floats) -> Floats:
@@ -244,14 +247,18 @@ class Classifier:
 
     def _answer_block(self, values: Values, rule: DecisionRule) -> tuple[Indices, Floats]:
         scores = self.scores(values)
-        shares = self.calibration.apply(scores)
-        return self._decide(values, scores, shares, rule), shares
+        probabilities = self.calibration.apply(scores)
+        return self._decide(values, scores, probabilities, rule), probabilities
 
     def _decide(
-        self, values: Values, scores: Floats, shares: Floats, rule: DecisionRule
+        self, values: Values, scores: Floats, probabilities: Floats, rule: DecisionRule
     ) -> Indices:
-        familiarity = self.familiarity(values, shares) if rule.decision.min_familiarity else None
-        return rule.decide(shares, decide(scores, shares, self.decision_costs), familiarity)
+        familiarity = (
+            self.familiarity(values, probabilities) if rule.decision.min_familiarity else None
+        )
+        return rule.decide(
+            probabilities, decide(scores, probabilities, self.decision_costs), familiarity
+        )
 
     def _notices(self, values: Values) -> list[Notice]:
         return [each.notice(_name_rows(rows)) for each, rows in self.findings(values)]

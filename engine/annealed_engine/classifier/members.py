@@ -115,6 +115,8 @@ def _share_parts(members: Sequence[Member]) -> tuple[tuple[Part, ...], list[tupl
 
 @dataclass(frozen=True)
 class _SavedMember:
+    """A member as a file holds it, with positions among the shared parts."""
+
     parts: tuple[NonNegativeInt, ...]
     structure: Structure
     weight: float
@@ -123,6 +125,8 @@ class _SavedMember:
 
 @dataclass(frozen=True)
 class _SavedMembers:
+    """The members as a file holds them."""
+
     parts: tuple[Part, ...]
     each: tuple[_SavedMember, ...]
 

@@ -19,7 +19,7 @@ class LabelledPredictions:
     probabilities: Floats
     """(rows, classes), calibrated."""
     decisions: Indices
-    """By the fit's own rule, whatever decision is stored with a version of it."""
+    """The fit's own, whatever decision is stored with a version of it."""
     weights: Floats | None
     segments: tuple[Segmentation, ...] = ()
     familiarity: Floats | None = None

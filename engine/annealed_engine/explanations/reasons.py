@@ -29,6 +29,7 @@ from annealed_engine.structures.base import Explainer
 from annealed_engine.structures.paths import Contest
 
 MAX_REASONS = 100
+"""For one row: as many as an explanation lists."""
 _BLOCK_ROWS = 1024
 """Rows whose effects are held at a time, for every column."""
 _MOST_DENSE_OWNERS, _MOST_DENSE_COLUMNS = 2**20, 128

@@ -21,6 +21,9 @@ from annealed_engine.structures.base import Wording
 from annealed_engine.structures.paths import LISTED, block_rows, largest
 
 LISTED_TERMS = 10
+"""Of one text. Further words seldom count for much, and every row's answer would carry them."""
+_OCCUPIED_SHARE = 1 / 8
+"""A guess at the share of a wide encoding's columns that a block's rows hold."""
 
 
 def explain(
@@ -36,7 +39,7 @@ def explain(
     """
     decisions = classifier.predict(values, without_abstention(decision)).decisions
     explanations = []
-    for rows in values.slices(block_rows(classifier.encoding.width / 8)):
+    for rows in values.slices(block_rows(classifier.encoding.width * _OCCUPIED_SHARE)):
         explanations += _Block(classifier, values.take(rows), decisions[rows], redact).explain()
     return explanations
 
@@ -53,8 +56,8 @@ class _Block:
         self._sources = Sources.of(classifier)
         self._typical = () if redact else classifier.typical
         self._matrices = classifier.ensemble.encode(values)
-        self._shares = shares = attribute(classifier.ensemble, self._matrices, decisions)
-        self._present, self._by_source = self._sources.add_up(shares.columns, shares.amounts)
+        self._found = found = attribute(classifier.ensemble, self._matrices, decisions)
+        self._present, self._by_source = self._sources.add_up(found.columns, found.amounts)
 
     def explain(self) -> list[dict[str, Any]]:
         rows, (member, *others) = range(len(self._values)), self._classifier.members
@@ -67,7 +70,7 @@ class _Block:
         ]
         texts = [each.texts for each in self._typical]
         wording = Wording(self._encoding, self._classifier.classes, listed, texts)
-        evidence = member.structure.evidence(self._matrices[0], self._shares.contests[0], wording)
+        evidence = member.structure.evidence(self._matrices[0], self._found.contests[0], wording)
         method = {"method": member.structure.method}
         return [method | margins[row] | evidence[row] for row in rows]
 
@@ -77,9 +80,9 @@ class _Block:
         pairs = zip(self._present[listed].tolist(), amounts[listed].tolist(), strict=True)
         return {
             "label": self._classifier.classes[self._decisions[row]],
-            "runner_up": self._classifier.classes[self._shares.rivals[row]],
-            "margin": float(self._shares.baselines[row] + amounts.sum()),
-            "baseline": float(self._shares.baselines[row]),
+            "runner_up": self._classifier.classes[self._found.rivals[row]],
+            "margin": float(self._found.baselines[row] + amounts.sum()),
+            "baseline": float(self._found.baselines[row]),
             "contributions": [self._contribution(row, source, amount) for source, amount in pairs],
             "remainder": remainder,
         }
@@ -95,10 +98,10 @@ class _Block:
 
     def _terms(self, row: int, source: int) -> list[dict[str, Any]]:
         """A text's largest terms. An embedding's dimensions mean nothing apart, so are one."""
-        shares, describe = self._shares, self._encoding.column
-        in_text = (self._sources.of_column[shares.columns] == source) & (shares.encoded[row] != 0)
-        is_embedded = self._sources.is_embedded[shares.columns]
-        columns, amounts = shares.columns[in_text & ~is_embedded], shares.amounts[row]
+        found, describe = self._found, self._encoding.column
+        in_text = (self._sources.of_column[found.columns] == source) & (found.encoded[row] != 0)
+        is_embedded = self._sources.is_embedded[found.columns]
+        columns, amounts = found.columns[in_text & ~is_embedded], found.amounts[row]
         own = amounts[in_text & ~is_embedded]
         terms = [(describe(columns[at]).text, own[at]) for at in largest(own, LISTED_TERMS)[0]]
         if len(meaning := amounts[in_text & is_embedded]):

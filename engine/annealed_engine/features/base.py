@@ -21,7 +21,7 @@ from annealed_engine.numerics.tagged import Tagged
 from annealed_engine.sentences.card import Card
 from annealed_engine.sentences.encoder import SentenceEncoder
 
-_DENSE_WIDTH, _DENSE_SHARE = 64, 0.1
+_DENSE_WIDTH, DENSE_SHARE = 64, 0.1
 """A dense product does about ten times as many multiplications a second as a sparse one."""
 MIN_COMMON_ROWS = 5
 """A value or term is common if this many training rows hold it. No other may be disclosed."""
@@ -194,4 +194,4 @@ _SAVED = TypeAdapter(Part)
 
 def is_dense(width: int, fill: float) -> bool:
     """Whether rows of this width, with so many non-zero entries, are best held dense."""
-    return width <= _DENSE_WIDTH or fill >= _DENSE_SHARE * width
+    return width <= _DENSE_WIDTH or fill >= DENSE_SHARE * width

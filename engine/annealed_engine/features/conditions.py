@@ -16,7 +16,7 @@ from annealed_engine.numerics.arrays import Indices
 Operator: TypeAlias = Literal[
     "==", "!=", "<", "<=", ">", ">=", "in", "contains", "starts_with", "has_word", "missing"
 ]
-Source: TypeAlias = Literal["numeric", "datetime", "categorical", "text", "sparse"]
+SourceType: TypeAlias = Literal["numeric", "datetime", "categorical", "text", "sparse"]
 
 NUMBER_SOURCES = ("numeric", "datetime", "sparse")
 ORDERINGS = ("<", "<=", ">", ">=")
@@ -28,7 +28,7 @@ class Condition:
     """A test of one column's value."""
 
     column: str
-    source: Source
+    source: SourceType
     op: Operator
     numbers: tuple[float, ...] = ()
     """What a number is compared with; a date is in seconds since 1970."""

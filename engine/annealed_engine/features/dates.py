@@ -1,4 +1,4 @@
-"""Datetime columns, as a trend, calendar cycles and the gaps between columns.
+"""Datetime columns, as a trend, calendar cycles and the intervals between columns.
 
 The trend is clamped to the training range, since every row to be predicted lies past it. A cycle
 is used only where training spans it once and varies within it.
@@ -22,10 +22,14 @@ from annealed_engine.numerics.graph import Node, join
 
 _EPOCH_WEEKDAY = 3
 """1 January 1970 was a Thursday, and Monday is 0."""
-# Gaps grow with the square of the columns, so each is paired with its next few only.
-_GAP_REACH = 6
+# Intervals grow with the square of the columns, so each is paired with its next few only.
+_INTERVAL_REACH = 6
 # A wave that barely moves in training, as the sine does at noon and midnight, is not blown up.
 _MOST_WAVE_FACTOR = 3.0
+_LEAST_SPAN = 0.9
+"""Of a period. Under 1, since a year's rows span a little less than the year."""
+_LEAST_PHASE_DEVIATION = 0.02
+"""Of a period. Below it the dates all fall at one point of the cycle, as at midnight."""
 # The calendar repeats after an era of 400 years. Counted from a March, a leap day ends its year.
 _ERA_YEARS, _ERA_DAYS, _MARCH_OF_YEAR_0 = 400, 146_097, -719_468
 _ERAS_BACK = 30 * _ERA_DAYS
@@ -143,7 +147,7 @@ def _days_of_month(day: Node) -> tuple[Node, Node]:
 
 
 @dataclass(frozen=True)
-class Gap:
+class Interval:
     """The days from one date to another."""
 
     start: str
@@ -162,7 +166,7 @@ class Gap:
         return [end[0] - start[0] + (end[1] - start[1]) / DAY_SECONDS]
 
 
-Aspect: TypeAlias = Trend | Cycle | Gap
+Aspect: TypeAlias = Trend | Cycle | Interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,29 +237,31 @@ class Dates(Part):
 
 
 def fit_dates(names: Sequence[str], values: Values, monotone: Collection[str] = ()) -> Dates:
-    """Each date's trend and, unless it is `monotone`, its cycles and its gaps to others."""
+    """Each date's trend and, unless it is `monotone`, its cycles and its intervals to others."""
     trends = [_fit_trend(name, values) for name in names]
     cycles = [
         cycle
         for trend in trends
         if trend.name not in monotone
         for period, seconds in _SECONDS.items()
-        if trend.last - trend.first >= 0.9 * seconds
+        if trend.last - trend.first >= _LEAST_SPAN * seconds
         # Under a row a month, as with dates of birth, the day of the month only fits noise.
         and (period != "month" or trend.last - trend.first <= len(values) * seconds)
-        and np.nanstd((cycle := Cycle(trend.name, period)).phase(values)) > 0.02
+        and np.nanstd((cycle := Cycle(trend.name, period)).phase(values)) > _LEAST_PHASE_DEVIATION
     ]
-    gaps = [
-        Gap(names[start], names[end])
+    intervals = [
+        Interval(names[start], names[end])
         for start, end in combinations(range(len(names)), 2)
-        if end - start <= _GAP_REACH and names[start] not in monotone and names[end] not in monotone
+        if end - start <= _INTERVAL_REACH
+        and names[start] not in monotone
+        and names[end] not in monotone
     ]
-    aspects: tuple[Aspect, ...] = (*trends, *cycles, *gaps)
+    aspects: tuple[Aspect, ...] = (*trends, *cycles, *intervals)
     derived = _derive(aspects, values)
     numbers = fit_numbers(tuple(derived.positions), derived, "standard")
-    factor, waves = numbers.factor.copy(), slice(len(trends), len(numbers.names) - len(gaps))
+    factor, waves = numbers.factor.copy(), slice(len(trends), len(numbers.names) - len(intervals))
     factor[waves] = np.minimum(factor[waves], _MOST_WAVE_FACTOR)
-    # One missing flag per date is enough: its cycles and gaps go missing with it.
+    # One missing flag per date is enough: its cycles and intervals go missing with it.
     flagged = numbers.flagged[numbers.flagged < len(names)]
     return Dates(aspects, replace(numbers, factor=factor, flagged=flagged))
 

@@ -130,7 +130,7 @@ def fit_embedding(name: str, column: Strings, encoder: SentenceEncoder) -> TextE
     written = np.flatnonzero(column.codes != MISSING)
     sample = embed_column(column.take(written[:: len(written) // _SAMPLE_ROWS + 1]), encoder)
     mean = sample.sum(axis=0) / max(len(sample), 1)
-    spread = np.sqrt(max(1 - float(mean @ mean), 1e-3))
+    spread = np.sqrt(max(1 - float(mean @ mean), 1e-3))  # The texts may all be alike.
     part = TextEmbedding(name, encoder.card, mean, float(_LENGTH / spread))
     part.connect(lambda _: encoder)
     return part

@@ -12,6 +12,8 @@ from annealed_engine.features.conditions import NUMBER_SOURCES, SEARCHES, Condit
 from annealed_engine.features.terms import split_words
 from annealed_engine.numerics.arrays import Flags, Sparse, take_columns
 
+FLAGS_AT_ONCE = 2**25
+"""Rows times conditions that a caller should test together, which bounds the memory."""
 _FEW_ROWS = 64
 """Up to so many rows, matching each costs less than finding the distinct values first."""
 _COMPARISONS: dict[str, Callable[[Any, Any], Flags]] = {

@@ -11,11 +11,8 @@ from numpy.typing import NDArray
 from annealed_engine.columns.values import MISSING, Strings, Values, fold
 from annealed_engine.features.base import MIN_COMMON_ROWS
 from annealed_engine.features.conditions import ORDERINGS, SEARCHES, Condition, Rule
-from annealed_engine.features.matching import Matcher
+from annealed_engine.features.matching import FLAGS_AT_ONCE, Matcher
 from annealed_engine.numerics.arrays import Indices
-
-_BLOCK_FLAGS = 2**24
-"""Rows times conditions that are tested together, which bounds the memory."""
 
 
 def find_rare_rules(rules: Sequence[Rule], values: Values) -> Indices:
@@ -65,7 +62,7 @@ def _rare_strings(conditions: list[Condition], column: Strings) -> Iterator[Cond
 
 def _rare_searches(conditions: list[Condition], values: Values) -> Iterator[Condition]:
     matcher, rows = Matcher(conditions), np.zeros(len(conditions), np.int64)
-    for block in values.slices(_BLOCK_FLAGS // max(len(conditions), 1) + 1):
+    for block in values.slices(FLAGS_AT_ONCE // max(len(conditions), 1) + 1):
         if (rows >= MIN_COMMON_ROWS).all():
             break
         rows += matcher.met(values.take(block)).sum(axis=1)

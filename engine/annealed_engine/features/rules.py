@@ -13,13 +13,11 @@ from annealed_engine.columns.values import MISSING, Strings, Values, checksum
 from annealed_engine.features.base import EncodedColumn, Part, is_dense
 from annealed_engine.features.conditions import Rule, condition_table, describe
 from annealed_engine.features.inputs import Inputs
-from annealed_engine.features.matching import Matcher
+from annealed_engine.features.matching import FLAGS_AT_ONCE, Matcher
 from annealed_engine.features.rule_graph import rules_graph
 from annealed_engine.numerics.arrays import Flags, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
 
-_FLAGS_AT_ONCE = 2**25
-"""Rows times rules that are tested together, which bounds the memory."""
 _MOST_MET = 32
 """The most rules that a row is expected to meet, in estimates of cost. It limits no row."""
 
@@ -97,7 +95,7 @@ class Rules(Part):
         yield rules_graph(self.rules, inputs)
 
     def encode_sparse(self, values: Values) -> Sparse:
-        block_rows = _FLAGS_AT_ONCE // max(self.width, 1) + 64
+        block_rows = FLAGS_AT_ONCE // max(self.width, 1) + 64
         if len(values) > block_rows:
             parts = [self.encode_sparse(values.take(rows)) for rows in values.slices(block_rows)]
             return sparse.vstack(parts, format="csr")

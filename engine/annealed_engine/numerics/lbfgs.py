@@ -27,6 +27,8 @@ Ending: TypeAlias = Literal["converged", "iteration_limit", "time_limit"]
 _SUFFICIENT_DECREASE = 1e-4
 _SUFFICIENT_FLATTENING = 0.9
 """The two constants of the Wolfe conditions, at their usual values for quasi-Newton methods."""
+_EXPANSION = 4
+"""How much longer the next step is when one proves too short: few probes reach any scale."""
 _MAX_PROBES = 25
 """Evaluations in one line search, after which it settles for the best so far, if any."""
 # Sums of float32 terms cannot be compared more finely than this; slopes still can.
@@ -41,6 +43,8 @@ _CALM_OF_BLOCKED_STEP = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Minimum:
+    """Where a search ended, and why."""
+
     point: Vector
     value: float
     iterations: int
@@ -206,6 +210,7 @@ def _search_line(
         orthant = np.where(here.point == 0, -np.sign(slope), np.sign(here.point)) * (l1 > 0)
         direction = direction * ((here.point != 0) | (l1 == 0) | (direction * orthant > 0))
         shrinking = direction * orthant < 0
+        # Just past the zero, so that rounding cannot leave the weight short of it.
         first_zero = 1.001 * float(
             np.min(-here.point[shrinking] / direction[shrinking], initial=np.inf)
         )
@@ -230,7 +235,7 @@ def _search_line(
             best = there
             if has_shrunk or onward >= _SUFFICIENT_FLATTENING * descent:
                 break
-            length *= 4
+            length *= _EXPANSION
         elif best is not None or (-length * descent < 0.01 * noise and length <= first_zero):
             break
         else:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from annealed_engine.errors import CannotExport
+from annealed_engine.features.base import DENSE_SHARE
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse
 from annealed_engine.numerics.graph import Node
@@ -15,6 +16,8 @@ from annealed_engine.numerics.precision import Bits
 from annealed_engine.numerics.tagged import Tagged
 from annealed_engine.structures.background import Background, paths_from
 from annealed_engine.structures.paths import Contest, Paths
+
+_MULTIPLICATIONS_PER_MICROSECOND = 40_000
 
 OutputClasses: TypeAlias = Annotated[Indices, Field(alias="cell_classes")]
 """The type of a structure's `output_classes`, with the name that model files give it."""
@@ -85,8 +88,8 @@ class Structure(Tagged, ABC):
 
     def row_microseconds(self, encoding: Encoding) -> float:
         """A rough cost of scoring one encoded row."""
-        share = 1 if encoding.is_dense else min(10 * encoding.fill / encoding.width, 1)
-        return self.parameter_count * share / 40_000
+        share = 1 if encoding.is_dense else min(encoding.fill / encoding.width / DENSE_SHARE, 1)
+        return self.parameter_count * share / _MULTIPLICATIONS_PER_MICROSECOND
 
     def reference(self, matrix: Matrix, contest: Contest) -> tuple[Matrix, Doubles]:
         """The points that these rows are explained against, and the margin at each."""

@@ -17,7 +17,7 @@ from annealed_engine.numerics.arrays import Floats
 from annealed_engine.numerics.blocks import slices
 
 _LARGEST_COUNT = 2**14 - 1
-"""The largest share, in `units`. The difference of two still fits 16 bits."""
+"""The largest share, as a count. The difference of two still fits 16 bits."""
 _BLOCK_LEAVES = 2**16
 """Leaves that are shared out at a time, which bounds the working arrays."""
 
@@ -27,8 +27,8 @@ class LeafShares:
     """The table of every level's share of every leaf."""
 
     counts: NDArray[np.int16]
-    """(levels, trees * leaves * leaf width), in `units`, at half the memory of floats."""
-    units: Floats
+    """(levels, trees * leaves * leaf width), as multiples of `scales`, in half the memory."""
+    scales: Floats
     """What a count of 1 stands for, in each tree."""
 
     @classmethod
@@ -36,11 +36,11 @@ class LeafShares:
         """The shares, from leaves as `Trees` has them and each (tree, level)'s chance of a yes."""
         trees, depth = chances.shape
         # No share exceeds the span of its tree's leaves.
-        units = np.maximum(np.ptp(leaves, axis=1), 1e-30) / np.float32(_LARGEST_COUNT)
+        scales = np.maximum(np.ptp(leaves, axis=1), 1e-30) / np.float32(_LARGEST_COUNT)
         counts = np.empty((depth, *leaves.shape), np.int16)
         for some in slices(trees, _BLOCK_LEAVES // leaves.shape[1] + 1):
             # An axis for each level, the last level's first; trees last, where NumPy is fastest.
-            by_tree = np.divide(leaves[some].T, 2 * units[some], order="C")
+            by_tree = np.divide(leaves[some].T, 2 * scales[some], order="C")
             whole = by_tree.reshape(*[2] * depth, -1, by_tree.shape[1])
             shares = np.zeros((depth, *whole.shape), np.float32)
             for order in (range(depth), reversed(range(depth))):
@@ -51,4 +51,4 @@ class LeafShares:
                     shares[level] += known - unknown
                     known = unknown
             counts[:, some] = np.rint(shares).reshape(depth, *by_tree.shape).swapaxes(1, 2)
-        return cls(counts.reshape(depth, -1), units)
+        return cls(counts.reshape(depth, -1), scales)

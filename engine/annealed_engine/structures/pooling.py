@@ -1,4 +1,4 @@
-"""A class's score is that of its highest output, so the likeliest class is the hard rule's."""
+"""Pooling: a class's score is that of its highest output, so the nearest prototype wins."""
 
 from functools import reduce
 
@@ -17,11 +17,12 @@ class Pooling:
         self.absent = np.flatnonzero(counts == 0)
         turns = np.arange(counts.max())[:, None] % np.maximum(counts, 1)
         places = (np.cumsum(counts) - counts + turns).clip(max=len(output_classes) - 1)
-        self.members = np.argsort(output_classes, kind="stable")[places]
+        self._outputs = np.argsort(output_classes, kind="stable")[places]
         """(most outputs in a class, classes); a class with fewer repeats its own."""
         # Where one class has most of the outputs, gathering all at once would multiply the memory.
         self._layers = np.array_split(
-            self.members, min(self.members.size // (4 * len(output_classes)) + 1, len(self.members))
+            self._outputs,
+            min(self._outputs.size // (4 * len(output_classes)) + 1, len(self._outputs)),
         )
 
     def __call__(self, scores: Floats) -> Floats:
@@ -38,8 +39,8 @@ class Pooling:
 
     def graph(self, scores: Node) -> Node:
         """The same for an export."""
-        by_class = scores.take(self.members.T.ravel())
-        return rule_out(by_class.reduce("max", self.members.shape[1]), self.absent)
+        by_class = scores.take(self._outputs.T.ravel())
+        return rule_out(by_class.reduce("max", self._outputs.shape[1]), self.absent)
 
 
 def rule_out(scores: Node, classes: Indices) -> Node:

@@ -27,6 +27,8 @@ from annealed_engine.structures.paths import Contest, Paths
 
 MAX_DEPTH = 8
 """A leaf's number fits a byte."""
+_CHANCE_STEPS = 64
+"""The largest power of two that a signed byte can count up to."""
 _BLOCK_LEAVES = 2**16
 """The leaves that are looked up at a time, so as to stay in cache."""
 _UNBUFFERED_ROWS = 512
@@ -165,7 +167,7 @@ class Trees(Structure):
     def background(self, matrix: Matrix) -> Background:
         """How often each question is answered yes, in steps that a byte holds."""
         chances = self._answer(matrix).mean(axis=1, dtype=np.float32)
-        return Background(np.rint(chances[None] * 64) / 64)
+        return Background(np.rint(chances[None] * _CHANCE_STEPS) / _CHANCE_STEPS)
 
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
         """Tabled shares. A mean row would answer each question one way, unlike training rows."""
@@ -186,8 +188,8 @@ class Trees(Structure):
                     leaves *= self.leaf_width
                     found = shares.counts.take(leaves + contest.outputs, axis=1, mode="wrap")
                     found -= shares.counts.take(leaves + contest.rivals, axis=1, mode="wrap")
-                units, groups = np.tile(shares.units[trees], self.depth), asked[:, trees].ravel()
-                sums += _add_rows(found.reshape(-1, rows), groups, len(used), units)
+                scales, groups = np.tile(shares.scales[trees], self.depth), asked[:, trees].ravel()
+                sums += _add_rows(found.reshape(-1, rows), groups, len(used), scales)
             if self.leaf_width == 1:
                 sums *= (contest.outputs - contest.rivals).astype(np.float32)
             is_wide = not isinstance(matrix, np.ndarray) and not isinstance(owners, np.ndarray)

@@ -31,12 +31,12 @@ def find_typical(classifier: Classifier, rows: Examples) -> tuple[TypicalExample
     is_written = np.any([column.codes != MISSING for column in texts.values()], axis=0)
     found = []
     for label in range(len(classifier.classes)):
-        members = np.flatnonzero(rows.labels == label)
-        if is_written[members].any():
-            members = members[is_written[members]]
-        if not len(members):
+        of_class = np.flatnonzero(rows.labels == label)
+        if is_written[of_class].any():
+            of_class = of_class[is_written[of_class]]
+        if not len(of_class):
             continue
-        searched = members[:: len(members) // _SEARCHED_ROWS + 1]
+        searched = of_class[:: len(of_class) // _SEARCHED_ROWS + 1]
         points = np.hstack([part.encode(rows.values.take(searched)) for part in space.parts])
         candidates = Rows(points, np.zeros(len(points), int), np.ones(len(points), np.float32))
         if (own := classifier.prototypes) is not None:
@@ -48,7 +48,7 @@ def find_typical(classifier: Classifier, rows: Examples) -> tuple[TypicalExample
             centres, _ = cluster_classes(candidates, count, np.random.default_rng(0))
             sizes = np.bincount(nearest(candidates, centres, EUCLIDEAN)[0])
             largest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-            centres, supports = centres[largest], sizes[largest] * len(members) / len(searched)
+            centres, supports = centres[largest], sizes[largest] * len(of_class) / len(searched)
         closest = EUCLIDEAN.distances(points, centres).argmin(axis=0)
         for row, support in zip(searched[closest], supports, strict=True):
             shown = {

@@ -9,7 +9,7 @@ from annealed_engine.columns.cells import cell_text, read_category, read_quantit
 from annealed_engine.columns.names import match_names, quote, suggestion
 from annealed_engine.columns.schema import Column, Reading, Schema
 from annealed_engine.errors import InvalidSettings
-from annealed_engine.features.conditions import ORDERINGS, SEARCHES, Condition, Rule, Source
+from annealed_engine.features.conditions import ORDERINGS, SEARCHES, Condition, Rule, SourceType
 from annealed_engine.features.terms import split_words
 from annealed_engine.learners.classes import find_class
 from annealed_engine.learners.maxent.options import Clause, Indicator
@@ -40,7 +40,7 @@ def _read_clause(clause: Clause, schema: Schema, place: str) -> Condition:
     def refuse(fault: str) -> InvalidSettings:
         return InvalidSettings("invalid_indicator", f"{place}: {fault}.")
 
-    source: Source
+    source: SourceType
     if name := match_names([clause.column], schema.names).get(clause.column):
         column, position = schema.columns[schema.names.index(name)], 0
         source = column.type
