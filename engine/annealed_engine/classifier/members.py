@@ -19,6 +19,7 @@ from annealed_engine.features.encoding import Encoding
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.structures.background import Background
 from annealed_engine.structures.base import Structure
+from annealed_engine.structures.paths import Contest
 from annealed_engine.structures.pooling import Pooling
 
 
@@ -90,6 +91,18 @@ class Ensemble:
             for place, (member, matrix) in enumerate(zip(self.members, matrices, strict=True))
         ]
         return sum(terms[1:], terms[0])
+
+    def contest(self, member: int, matrix: Matrix, classes: Indices, rivals: Indices) -> Contest:
+        """For each row, a member's highest output of the row's class, and of its rival class."""
+        if not self.poolings[member].is_needed:
+            return Contest(classes, rivals)
+        structure = self.members[member].structure
+        scores = structure.scores(matrix)
+        own, other = (
+            np.where(structure.output_classes == wanted[:, None], scores, -np.inf).argmax(axis=1)
+            for wanted in (classes, rivals)
+        )
+        return Contest(own, other)
 
     def columns_of(self, member: int) -> Indices:
         """Where each of a member's encoded columns stands in `encoding`."""

@@ -39,7 +39,7 @@ def attribute(
     contests, baselines, shares = [], np.zeros(len(classes)), []
     for position, (member, matrix) in enumerate(zip(ensemble.members, matrices, strict=True)):
         structure = member.structure
-        contest = Contest.of(structure.scores(matrix), structure.output_classes, classes, rivals)
+        contest = ensemble.contest(position, matrix, classes, rivals)
         if starts is None:
             start, margins = structure.reference(matrix, contest)
             baselines += member.weight * margins

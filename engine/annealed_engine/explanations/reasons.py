@@ -21,12 +21,11 @@ from annealed_engine.classifier.fitted import Classifier, Prediction
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.errors import InvalidSettings
-from annealed_engine.explanations.conjunctions import Conjunctions
+from annealed_engine.explanations.joint_rules import JointRules
 from annealed_engine.explanations.sources import Sources
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix, Sparse
 from annealed_engine.settings import Decision
 from annealed_engine.structures.base import Explainer
-from annealed_engine.structures.paths import Contest
 
 MAX_REASONS = 100
 """For one row: as many as an explanation lists."""
@@ -142,16 +141,16 @@ class _Finder:
         self._schema, self._ensemble = schema, ensemble = classifier.schema, classifier.ensemble
         sources = Sources.of(classifier)
         self.sources, owners = sources.ownership()
-        self._explainers: list[tuple[Explainer, Conjunctions | None]] = []
+        self._explainers: list[tuple[Explainer, JointRules | None]] = []
         for place, member in enumerate(ensemble.members):
             own = owners[ensemble.columns_of(place)]
-            if conjunctions := Conjunctions.of(member, sources, self.sources):
-                own = conjunctions.set_apart(own)
+            if joint_rules := JointRules.of(member, sources, self.sources):
+                own = joint_rules.set_apart(own)
             own = own * np.float32(member.weight * classifier.calibration.sharpness)
             if math.prod(own.shape) <= _MOST_DENSE_OWNERS and own.shape[1] <= _MOST_DENSE_COLUMNS:
                 own = own.toarray()
             explainer = member.structure.explainer(member.background, own)
-            self._explainers.append((explainer, conjunctions))
+            self._explainers.append((explainer, joint_rules))
         numeric = [schema.positions[c.name] if c.type == "numeric" else -1 for c in schema.columns]
         self._number_places = np.array([*numeric, -1])
 
@@ -159,13 +158,9 @@ class _Finder:
         """Each source's effect on the log odds of label against rival: (rows, sources)."""
         ensemble, terms = self._ensemble, []
         for place, matrix in enumerate(ensemble.encode(values)):
-            explain, conjunctions = self._explainers[place]
-            structure, contest = ensemble.members[place].structure, Contest(labels, rivals)
-            if ensemble.poolings[place].is_needed:
-                scores = structure.scores(matrix)
-                contest = Contest.of(scores, structure.output_classes, labels, rivals)
-            effects = explain(matrix, contest)
-            terms.append(conjunctions.share_out(effects, values) if conjunctions else effects)
+            explain, joint_rules = self._explainers[place]
+            effects = explain(matrix, ensemble.contest(place, matrix, labels, rivals))
+            terms.append(joint_rules.share_out(effects, values) if joint_rules else effects)
         return sum(terms[1:], terms[0])
 
     def describe(self, values: Values, places: Indices, effects: Floats) -> Reasons:

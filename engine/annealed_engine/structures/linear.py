@@ -67,10 +67,6 @@ class Linear(Structure):
             if np.any((positions < 0) | (positions >= self.weights.size)):
                 raise ValueError("the ledger names a weight that does not exist")
 
-    @property
-    def width(self) -> int:
-        return len(self.weights)
-
     @cached_property
     def output_classes(self) -> Indices:
         return np.arange(len(self.bias), dtype=np.int32)

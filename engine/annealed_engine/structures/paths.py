@@ -42,16 +42,6 @@ class Contest:
     outputs: Indices
     rivals: Indices
 
-    @classmethod
-    def of(
-        cls, scores: Floats, output_classes: Indices, classes: Indices, rivals: Indices
-    ) -> "Contest":
-        def highest(wanted: Indices) -> Indices:
-            own = np.where(output_classes == wanted[:, None], scores, -np.inf)
-            return np.asarray(own.argmax(axis=1))
-
-        return cls(highest(classes), highest(rivals))
-
     def margins(self, scores: Floats) -> Doubles:
         """By how much each row's output outscores its rival, from scores of (rows, outputs)."""
         rows = np.arange(len(scores))

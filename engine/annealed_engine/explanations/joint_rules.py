@@ -16,7 +16,7 @@ from annealed_engine.numerics.arrays import Indices, Matrix, Sparse, as_dense
 from annealed_engine.structures.paths import sparse_like
 
 
-class Conjunctions:
+class JointRules:
     """Some of a member's rules, by their places in its encoding."""
 
     def __init__(self, rules: dict[int, Rule], sources: Sources, in_use: Indices) -> None:
@@ -30,7 +30,7 @@ class Conjunctions:
         self._owners = _one_hot(owners, len(in_use))
 
     @classmethod
-    def of(cls, member: Member, sources: Sources, in_use: Indices) -> "Conjunctions | None":
+    def of(cls, member: Member, sources: Sources, in_use: Indices) -> "JointRules | None":
         """The member's rules that have a mean, and so an effect even where they do not hold."""
         if member.background is None:
             return None
