@@ -54,7 +54,7 @@ class Archive(Generic[T]):
 
     def dump(self, value: T) -> bytes:
         arrays: list[NDArray[Any]] = []
-        content = self._adapter.dump_python(value, mode="json", context=arrays)
+        content = self._adapter.dump_python(value, mode="json", by_alias=True, context=arrays)
         narrowed = list(map(_narrow, arrays))
         layout = [(type, array.shape) for (type, _), array in zip(narrowed, arrays, strict=True)]
         manifest = orjson.dumps(

@@ -38,7 +38,8 @@ class Tagged:
             return _adapter(member).validate_python(saved, context=info.context)
 
         def write(value: Any, info: core_schema.SerializationInfo) -> Any:
-            return _adapter(value.__class__).dump_python(value, mode="json", context=info.context)
+            adapter = _adapter(value.__class__)
+            return adapter.dump_python(value, mode="json", by_alias=True, context=info.context)
 
         return core_schema.with_info_plain_validator_function(
             read,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import DENSE_SHARE
@@ -51,8 +51,6 @@ class Structure(Tagged, ABC):
     An output is a prototype or, in the other structures, a class itself. A class's score is
     that of its highest output. A subclass is a frozen dataclass with a `kind` of its own.
     """
-
-    __pydantic_config__ = ConfigDict(serialize_by_alias=True)
 
     # Either a field or a property will do for these.
     if TYPE_CHECKING:
