@@ -17,7 +17,7 @@ from annealed.store import backup
 from annealed.store.backend import Backend
 from annealed.store.bucket import PROBE_KEY, S3_BODY_ATTEMPTS, S3_CONFIG, S3_PART_BYTES, Bucket
 from annealed.store.migration import prepare
-from annealed.store.storage import choose_place
+from annealed.store.storage import choose_file_store
 from tests.backends import free_ports
 from tests.journey import QUICKLY, predict_bananas, train_bananas
 from tests.s3_proxy import Request, S3Proxy
@@ -73,7 +73,7 @@ def test_a_read_that_fails_once_is_repeated(backend, proxy, fault, monkeypatch):
     proxy.fail(fault, is_ranged_read, times=1)
     monkeypatch.setitem(S3_CONFIG, "read_timeout", 2)
 
-    with choose_place(backend.settings).open(key) as file:
+    with choose_file_store(backend.settings).open(key) as file:
         assert file.read() == content
     assert proxy.failed == 1
 
@@ -88,7 +88,7 @@ def test_a_read_that_keeps_failing_is_an_outage(backend, proxy, fault):
 
 def test_a_file_that_is_removed_while_it_is_open_is_not_found(backend):
     with backend.storage.open(key := store(backend, b"content")) as file:
-        backend.storage.place.remove(key)
+        backend.storage.file_store.remove(key)
         with pytest.raises(NotFound):
             file.read()
 
@@ -130,14 +130,14 @@ def test_a_refusal_under_a_running_service_is_named_everywhere(server, proxy):
 def test_the_check_for_readiness_stores_nothing_and_sees_a_key_that_may_only_read(
     backend, s3, monkeypatch
 ):
-    place = backend.storage.place
-    place.check()
-    assert not place.filesystem.exists(place.locate(PROBE_KEY))
+    file_store = backend.storage.file_store
+    file_store.check()
+    assert not file_store.filesystem.exists(file_store.locate(PROBE_KEY))
 
     for name, value in s3.read_only.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(Denied, match="PutObject"):
-        Bucket(place.root).check()
+        Bucket(file_store.root).check()
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_a_few_rows_of_a_large_table_fetch_little_of_it(server, proxy):
 def test_a_large_file_is_stored_in_bounded_memory(s3, tmp_path, monkeypatch):
     for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
-    bucket = choose_place(Settings(storage_url=s3.new_storage()))
+    bucket = choose_file_store(Settings(storage_url=s3.new_storage()))
     bucket.prepare()
     with (path := tmp_path / "large").open("wb") as file:
         file.truncate(150 * MEBIBYTE)
@@ -209,9 +209,9 @@ def test_a_new_bucket_is_made_in_the_configured_region(proxy, monkeypatch, regio
 
 def test_requests_stay_under_the_prefix_and_carry_no_optional_checksum(backend, proxy):
     backend.storage.read(store(backend, bytes(2 * S3_PART_BYTES + 1)))
-    backend.storage.place.check()
+    backend.storage.file_store.check()
 
-    prefix = backend.storage.place.root.partition("/")[2]
+    prefix = backend.storage.file_store.root.partition("/")[2]
     listed = [parse_qs(urlsplit(path).query).get("prefix") for _, path, *_ in proxy.seen]
     assert {asked[0][: len(prefix) + 1] for asked in listed if asked} == {f"{prefix}/"}
     assert not [name for *_, headers, _ in proxy.seen for name in headers if "checksum" in name]

@@ -91,16 +91,16 @@ def test_the_calendar_is_pythons(moment):
 def parsed_every_way(column, cells):
     schema = Schema((column,))
     for parse in (
-        lambda problems: schema.parse_rows([{"x": cell} for cell in cells], problems=problems),
-        lambda problems: schema.parse(Table({"x": cells}), problems=problems),
-        lambda problems: schema.parse(Table({"x": pa.array(["", *cells])[1:]}), problems=problems),
+        lambda bad_rows: schema.parse_rows([{"x": cell} for cell in cells], bad_rows=bad_rows),
+        lambda bad_rows: schema.parse(Table({"x": cells}), bad_rows=bad_rows),
+        lambda bad_rows: schema.parse(Table({"x": pa.array(["", *cells])[1:]}), bad_rows=bad_rows),
     ):
         try:
-            values = parse(problems := {})
+            values = parse(bad_rows := {})
         except InvalidData as error:
             yield error.detail
             continue
-        yield repr((values.numbers + 0).tolist()), sorted(problems)
+        yield repr((values.numbers + 0).tolist()), sorted(bad_rows)
 
 
 @seeded
@@ -179,7 +179,7 @@ def test_a_bad_number_is_named_by_row_and_column(cell, good_rows):
 def test_a_table_is_read_by_its_own_conventions_but_not_its_own_strays():
     own = Profile("x", "numeric", Reading(decimal=",", stray=("oops",)))
     table = Table({"x": pa.array(["1,234", "oops"])}, columns={"x": own}, first_row=10)
-    values = Schema((Column("x", "numeric", GROUPED_POINT),)).parse(table, problems=(bad := {}))
+    values = Schema((Column("x", "numeric", GROUPED_POINT),)).parse(table, bad_rows=(bad := {}))
     assert values.numbers[0, 0] == 1.234
     assert bad[1].startswith("Row 12, column 'x'")
 

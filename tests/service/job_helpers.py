@@ -115,8 +115,8 @@ def database_of(server):
 
 
 def list_keys(backend):
-    place = backend.storage.place
-    return find_keys(place.filesystem, place.root)
+    file_store = backend.storage.file_store
+    return find_keys(file_store.filesystem, file_store.root)
 
 
 def find_keys(filesystem, root):

@@ -15,7 +15,7 @@ from annealed.datasets.uploads import Upload
 from annealed.errors import NotFound
 from annealed.models import service as models
 from annealed.models.history import Cause, list_page
-from annealed.monitoring.log import compaction, performance, segments, service
+from annealed.monitoring.log import compaction, log_files, performance, service
 from annealed.monitoring.log.dataset import open_table
 from annealed.monitoring.log.formats import (
     feedback_table,
@@ -24,7 +24,7 @@ from annealed.monitoring.log.formats import (
     to_microseconds,
 )
 from annealed.monitoring.log.schemas import LogSettings
-from annealed.monitoring.log.tables import LogRow, SegmentRow
+from annealed.monitoring.log.tables import LogFileRow, LogRow
 from annealed.monitoring.served import Served, gather
 from annealed.settings import Settings
 from annealed.store import backend as backends
@@ -71,12 +71,12 @@ class Kit:
         service.configure(self.backend, "m", LogSettings(retention_days=30))
         with self.backend.database.write() as session:
             session.execute(update(LogRow).values(kept_since=now() - 100 * DAY))
-            self.log_id = segments.find_log(session, "m").id
+            self.log_id = log_files.find_log(session, "m").id
         return classifier
 
     def store(self, version, table):
         with (
-            segments.writing(self.backend, self.log_id, version, [table]) as file,
+            log_files.writing(self.backend, self.log_id, version, [table]) as file,
             self.backend.database.write() as session,
         ):
             return file.adopt(session)
@@ -100,9 +100,9 @@ class Kit:
     def stored(self):
         """The files that exist, once the sweeper has been."""
         self.backend.storage.sweep()
-        place = self.backend.storage.place
-        place.filesystem.invalidate_cache()
-        return place.filesystem.find(place.locate("logs"))
+        file_store = self.backend.storage.file_store
+        file_store.filesystem.invalidate_cache()
+        return file_store.filesystem.find(file_store.locate("logs"))
 
 
 @pytest.fixture
@@ -220,16 +220,16 @@ def test_expired_rows_are_hidden_at_once_and_then_erased(kit, classifier):
 def test_merging_changes_no_answer_and_survives_a_reader(kit, classifier, monkeypatch):
     for seed in range(6):
         kit.serve(classifier, fruit(10 + seed, seed, noise=2))  # each corrects the one before
-    before, place = kit.report(), kit.backend.storage.place
+    before, file_store = kit.report(), kit.backend.storage.file_store
     assert (before[0].rows, len(kit.stored())) == (15, 12)
 
     def merge_first(key, path):
-        monkeypatch.delattr(place, "download")
+        monkeypatch.delattr(file_store, "download")
         compaction.compact(kit.backend, kit.log_id)
         assert len(kit.stored()) == 2
-        place.download(key, path)
+        file_store.download(key, path)
 
-    monkeypatch.setattr(place, "download", merge_first)
+    monkeypatch.setattr(file_store, "download", merge_first)
     assert kit.report()[0].metrics == before[0].metrics
 
 
@@ -237,11 +237,11 @@ def test_files_stay_few_and_rows_are_seldom_rewritten():
     log, at, files = LogRow(retention_days=30, kept_since=now() - DAY), now(), []
     rewritten, most, size, count = 0, 0, 100_000, 1500
     for _ in range(count):
-        files.append(SegmentRow(version=1, bytes=size, first_at=at, last_at=at))
+        files.append(LogFileRow(version=1, bytes=size, first_at=at, last_at=at))
         for group in list(compaction.plan(log, files)):
             rewritten += (total := sum(file.bytes for file in group))
             files = [file for file in files if file not in group]
-            files.append(SegmentRow(version=1, bytes=total, first_at=at, last_at=at))
+            files.append(LogFileRow(version=1, bytes=total, first_at=at, last_at=at))
         most = max(most, sum(file.bytes < compaction.FULL_BYTES for file in files))
     assert most <= 12
     assert rewritten <= math.log2(compaction.FULL_BYTES / size) * size * count
@@ -250,7 +250,7 @@ def test_files_stay_few_and_rows_are_seldom_rewritten():
 def test_a_file_in_the_making_cannot_undo_an_erasure(kit, classifier):
     kit.serve(classifier, fruit(5))
     table = feedback_table(["a"], ["pear"])
-    with segments.writing(kit.backend, kit.log_id, None, [table]) as file:
+    with log_files.writing(kit.backend, kit.log_id, None, [table]) as file:
         service.erase(kit.backend, "m")
         service.configure(kit.backend, "m", LogSettings(retention_days=30))
         with kit.backend.database.write() as session:
@@ -260,7 +260,7 @@ def test_a_file_in_the_making_cannot_undo_an_erasure(kit, classifier):
 
 def test_an_erasure_takes_the_file_of_a_process_that_was_killed(kit, classifier):
     table = feedback_table(["a"], ["pear"])
-    with segments.writing(kit.backend, kit.log_id, None, [table]):  # as far as that process got
+    with log_files.writing(kit.backend, kit.log_id, None, [table]):  # as far as that process got
         assert len(kit.stored()) == 1
         service.erase(kit.backend, "m")
         assert kit.stored() == []
@@ -270,12 +270,12 @@ def test_lost_files_cost_only_their_own_rows_until_they_are_back(kit, classifier
     for count in range(10, 15):
         kit.serve(classifier, fruit(count), f"{count}-")
     with kit.backend.database.read() as session:
-        served = [row for row in segments.list_segments(session, kit.log_id) if row.version]
-    place = kit.backend.storage.place
-    lost = {place.locate(row.file_key): place.read(row.file_key) for row in served[:2]}
+        served = [row for row in log_files.list_files(session, kit.log_id) if row.version]
+    file_store = kit.backend.storage.file_store
+    lost = {file_store.locate(row.file_key): file_store.read(row.file_key) for row in served[:2]}
     gone, cut = lost
-    place.filesystem.rm_file(gone)
-    place.filesystem.pipe_file(cut, lost[cut][:100])
+    file_store.filesystem.rm_file(gone)
+    file_store.filesystem.pipe_file(cut, lost[cut][:100])
 
     compaction.compact(kit.backend, kit.log_id)
     assert service.show(kit.backend, "m").files == 2 + 2
@@ -286,7 +286,7 @@ def test_lost_files_cost_only_their_own_rows_until_they_are_back(kit, classifier
     with pytest.raises(NotFound, match=served[0].file_key):
         kit.report(until=served[1].first_at)
 
-    place.filesystem.pipe(lost)
+    file_store.filesystem.pipe(lost)
     assert [(each.rows, each.warnings) for each in kit.report()] == [(60, [])]
 
 

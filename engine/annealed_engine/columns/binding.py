@@ -55,21 +55,21 @@ class ColumnSet:
             return None
         return number - self.sparse_start
 
-    def _lack_in(self, offered: Collection[str], place: str, advice: str = "") -> InvalidData:
+    def _lack_in(self, offered: Collection[str], where: str, advice: str = "") -> InvalidData:
         bound = match_names(self.names, offered)
         lacking = [name for name in self.names if name not in bound]
         return InvalidData(
             "missing_feature",
-            f"{place} lacks {listing(lacking)}, which the model needs. "
+            f"{where} lacks {listing(lacking)}, which the model needs. "
             f"{suggestion(lacking[0], offered)}{advice}",
         )
 
     def bind(
-        self, offered: Collection[str], absent: Absent = "error", place: str = "The table"
+        self, offered: Collection[str], absent: Absent = "error", where: str = "The table"
     ) -> dict[str, str]:
         """The offered name under which each of the columns is found."""
         bound = match_names(self.names, offered)
         if len(bound) < len(self.names) and absent == "error":
             advice = ' In a request, send null for a missing value, or say "absent": "missing".'
-            raise self._lack_in(offered, place, advice)
+            raise self._lack_in(offered, where, advice)
         return bound

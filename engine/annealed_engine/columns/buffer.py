@@ -51,10 +51,10 @@ class ValuesBuffer:
         level_starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
         code_starts = (np.cumsum(lengths) - lengths) * len(columns)
         strings = {}
-        for place, (name, column) in enumerate(columns.items()):
-            own = codes[_runs(code_starts + place * lengths, lengths)]
-            offsets = (np.cumsum(counts[:, place]) - counts[:, place]).repeat(lengths)
-            named = levels[_runs(level_starts[:, place], counts[:, place])].tolist()
+        for index, (name, column) in enumerate(columns.items()):
+            own = codes[_runs(code_starts + index * lengths, lengths)]
+            offsets = (np.cumsum(counts[:, index]) - counts[:, index]).repeat(lengths)
+            named = levels[_runs(level_starts[:, index], counts[:, index])].tolist()
             shifted = np.where(own == MISSING, MISSING, own + offsets)
             strings[name] = Strings(shifted, named, {}, column.keeps_case)
         return strings

@@ -10,7 +10,7 @@ import numpy as np
 
 from annealed_engine.columns.cells import Cells, cell_text
 from annealed_engine.columns.names import listing, quote
-from annealed_engine.columns.parsing import Complaints, cell_at, parse_quantities, read_column
+from annealed_engine.columns.parsing import CellErrors, cell_at, parse_quantities, read_column
 from annealed_engine.columns.reading import CONVENTIONS, DOUBTS, Column, Convention
 from annealed_engine.columns.table import Profile
 from annealed_engine.errors import InvalidData
@@ -97,7 +97,7 @@ def as_found_in(columns: Sequence[Column], profiles: Sequence[Profile | None]) -
 
 
 def reread(
-    cells: Sequence[Cells], columns: Sequence[Column], complaints: Complaints
+    cells: Sequence[Cells], columns: Sequence[Column], errors: CellErrors
 ) -> tuple[list[Doubles], dict[str, Flags]]:
     """The values of columns in which some cell was unreadable, and `Values.other_units`."""
     allows = [
@@ -108,7 +108,7 @@ def reread(
     ]
     other_units: dict[str, Flags] = {}
     values = [
-        parse_quantities(own, column.read_by(strict=False), complaints, other_units)
+        parse_quantities(own, column.read_by(strict=False), errors, other_units)
         for own, column in zip(cells, settle(columns, allows), strict=True)
     ]
     return values, other_units

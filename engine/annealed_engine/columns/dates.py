@@ -1,7 +1,7 @@
 """Dates and times in their usual spellings, as seconds since 1970 in UTC.
 
-A `Layout` says where a spelling keeps its digits. The arithmetic on them uses operators alone, so
-the same lines serve one cell, as integers, and all the cells of one layout, as arrays.
+A `DateLayout` says where a spelling keeps its digits. The arithmetic on them uses operators alone,
+so the same lines serve one cell, as integers, and all the cells of one layout, as arrays.
 """
 
 import math
@@ -93,7 +93,7 @@ EPOCHS = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class DateLayout:
     spans: Mapping[str, tuple[int, int]]
     """Where each field's digits lie, in characters."""
     month: int
@@ -176,7 +176,7 @@ def _patterns() -> list[re.Pattern[str]]:
 
 
 @lru_cache(maxsize=4096)
-def _find_layout(shape: str) -> Layout | None:
+def _find_layout(shape: str) -> DateLayout | None:
     for pattern in _patterns():
         match = pattern.fullmatch(shape.replace("\u202f", " "))
         if match is None:
@@ -188,11 +188,11 @@ def _find_layout(shape: str) -> Layout | None:
             west, dotted = found.get("sign") == "-", found.get("mark") == "."
             is_local = "hour" in found and "utc" not in found
             zone = OFFSET if zone_hours or "sign" in found else "" if is_local else None
-            return Layout(spans, month, found.get("half"), zone_hours, west, dotted, zone)
+            return DateLayout(spans, month, found.get("half"), zone_hours, west, dotted, zone)
     return None
 
 
-def layout_of(text: str) -> Layout | None:
+def layout_of(text: str) -> DateLayout | None:
     if len(text) > LONGEST_QUANTITY:
         return None
     shape = text.translate(SAME_DIGITS)

@@ -19,7 +19,7 @@ from annealed_engine.columns.values import MISSING, Strings
 from annealed_engine.errors import InvalidData
 from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
-Problems: TypeAlias = dict[int, str]
+BadRows: TypeAlias = dict[int, str]
 """What is wrong with each bad row, by its position among the rows that were parsed."""
 
 _FEWEST_BULK_CELLS = 64
@@ -27,22 +27,22 @@ _FEWEST_BULK_CELLS = 64
 
 
 @dataclass(frozen=True)
-class Complaints:
-    """Raises at the first bad cell, unless there are `problems` to note it in."""
+class CellErrors:
+    """Raises at the first bad cell, unless there are `bad_rows` to note it in."""
 
-    problems: Problems | None = None
+    bad_rows: BadRows | None = None
     first_row: int = 0
     of_request: bool = False
 
-    def place(self, row: int) -> str:
+    def name_row(self, row: int) -> str:
         number = f"Row {self.first_row + row + 1}"
         return f"{number} (rows[{row}])" if self.of_request else number
 
     def add(self, row: int, column: Column, cell: object) -> None:
-        detail = f"{self.place(row)}, column {quote(column.name)}: {_fault(column, cell)}"
-        if self.problems is None:
+        detail = f"{self.name_row(row)}, column {quote(column.name)}: {_fault(column, cell)}"
+        if self.bad_rows is None:
             raise InvalidData("invalid_value", detail)
-        self.problems.setdefault(row, detail)
+        self.bad_rows.setdefault(row, detail)
 
 
 def _fault(column: Column, cell: object) -> str:
@@ -89,10 +89,10 @@ def read_column(cells: Cells, column: Column) -> Doubles:
 def parse_quantities(
     cells: Cells,
     column: Column,
-    complaints: Complaints,
+    errors: CellErrors,
     other_units: dict[str, Flags] | None = None,
 ) -> Doubles:
-    """Read a column and complain of its bad cells.
+    """Read a column and report its bad cells.
 
     A cell with a unit where training had none, or a time whose offset is unlike training's, is
     read as it stands and noted in `other_units`.
@@ -105,19 +105,19 @@ def parse_quantities(
         values = read_column(cells, column.read_by(unit=None))
         other_units[column.name], unreadable = unreadable & np.isfinite(values), np.isinf(values)
     for row in np.flatnonzero(unreadable).tolist():
-        complaints.add(row, column, cell_at(cells, row))
+        errors.add(row, column, cell_at(cells, row))
     return np.where(unreadable, np.nan, values)
 
 
 def distinct_cells(cells: Cells) -> tuple[Sequence[object], Indices | slice]:
     """Cells to read in place of all of them, and how to spread the results over the rows."""
     if len(cells) >= _FEWEST_BULK_CELLS and _one_by_one(cells):
-        places: defaultdict[object, int] = defaultdict(count().__next__)
+        indices: defaultdict[object, int] = defaultdict(count().__next__)
         with suppress(TypeError):
-            spread = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+            spread = np.fromiter(map(indices.__getitem__, cells), np.intp, len(cells))
             # Other values may be equal and yet be read differently, as 1 and true are.
-            if {str, NoneType}.issuperset(map(type, places)):
-                return list(places), spread
+            if {str, NoneType}.issuperset(map(type, indices)):
+                return list(indices), spread
     if _one_by_one(cells):
         return cells, slice(None)
     from annealed_engine.columns.bulk import as_arrow, as_text
@@ -129,13 +129,13 @@ def distinct_cells(cells: Cells) -> tuple[Sequence[object], Indices | slice]:
         return cells, slice(None)
 
 
-def parse_codes(cells: Cells, column: Column, levels: Levels, complaints: Complaints) -> Strings:
+def parse_codes(cells: Cells, column: Column, levels: Levels, errors: CellErrors) -> Strings:
     cells, spread = distinct_cells(cells)
     codes = []
     for cell in cells:
         try:
             codes.append(levels.code(cell, column.reading))
         except TypeError:
-            complaints.add(len(codes), column, cell)
+            errors.add(len(codes), column, cell)
             codes.append(MISSING)
     return levels.strings(np.array(codes, np.int32)[spread])

@@ -23,7 +23,7 @@ from annealed_engine.columns.cells import (
 )
 from annealed_engine.columns.conventions import reread
 from annealed_engine.columns.names import quote
-from annealed_engine.columns.parsing import Complaints, Problems, parse_codes
+from annealed_engine.columns.parsing import BadRows, CellErrors, parse_codes
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.sparse import block_of_rows
 from annealed_engine.columns.values import MISSING, Strings, Values
@@ -40,11 +40,11 @@ _FEW_ROWS, _MANY_ROWS = 4, 32
 """From so many rows, a few calls to NumPy repay their cost; and so does one for each column."""
 _FIRST_CODE, _NO_CODE = (np.broadcast_to(np.int32(code), 1) for code in (0, MISSING))
 _DEEPEST_ROW = 200
-_RAISING = Complaints(of_request=True)
+_RAISING = CellErrors(of_request=True)
 
 
 class RowParser:
-    """Keeps what one schema's requests share: getters by name and by place, and a packer."""
+    """Keeps what one schema's requests share: getters by name and by index, and a packer."""
 
     def __init__(self, schema: ColumnSet) -> None:
         self._schema = schema
@@ -54,11 +54,11 @@ class RowParser:
         rows: Sequence[Any],
         columns: Sequence[str] | None,
         absent: Absent,
-        problems: Problems | None,
+        bad_rows: BadRows | None,
         *,
         strict: bool,
     ) -> Values:
-        complaints = _RAISING if problems is None else Complaints(problems, of_request=True)
+        errors = _RAISING if bad_rows is None else CellErrors(bad_rows, of_request=True)
         _check_rows(rows, columns)
         if columns is None:
             arranged, getters = rows, self._by_name
@@ -73,10 +73,10 @@ class RowParser:
         except KeyError:
             arranged = self._rename(rows, absent)
             quantities, words = [list(map(get, arranged)) if get else () for get in getters]
-        strings = self._strings(words, complaints)
+        strings = self._strings(words, errors)
         block: Sparse | None = None
         if self._schema.sparse_width:
-            block = block_of_rows(self._schema, rows, columns, absent, complaints)
+            block = block_of_rows(self._schema, rows, columns, absent, errors)
         other_units: dict[str, Flags] = {}
         if (numbers := self._numbers(quantities)) is None:
             if strict:
@@ -84,21 +84,19 @@ class RowParser:
                     "invalid_value", "A cell does not follow the model's conventions."
                 )
             by_column = list(zip(*quantities, strict=True))
-            values, other_units = reread(by_column, [c for c, _ in self._as_sent], complaints)
+            values, other_units = reread(by_column, [c for c, _ in self._as_sent], errors)
             numbers = np.column_stack(values)
         numbers = numbers.reshape(len(rows), len(self._schema.quantities))
         return Values(numbers, self._schema.positions, strings, block, other_units)
 
-    def _strings(
-        self, rows: Sequence[tuple[Any, ...]], complaints: Complaints
-    ) -> dict[str, Strings]:
+    def _strings(self, rows: Sequence[tuple[Any, ...]], errors: CellErrors) -> dict[str, Strings]:
         columns = self._schema.words
         if len(rows) == 1:
             pairs = zip(columns, rows[0], strict=True)
             with suppress(TypeError):
                 return {column.name: _lone_string(cell, column) for column, cell in pairs}
         return {
-            column.name: parse_codes(cells or (), column, Levels(column), complaints)
+            column.name: parse_codes(cells or (), column, Levels(column), errors)
             for column, cells in zip_longest(columns, zip(*rows, strict=True))
         }
 
@@ -156,19 +154,19 @@ class RowParser:
     ) -> tuple[Sequence[Any], list[_Getter | None]]:
         if columns == self._schema.names:
             return rows, self._in_order
-        places = {name: place for place, name in enumerate(columns)}
-        if len(places) < len(columns):
-            repeated = next(name for place, name in enumerate(columns) if places[name] != place)
+        indices = {name: index for index, name in enumerate(columns)}
+        if len(indices) < len(columns):
+            repeated = next(name for index, name in enumerate(columns) if indices[name] != index)
             raise InvalidData("invalid_rows", f'"columns" names {quote(repeated)} twice.')
-        bound = self._schema.bind(places, absent, '"columns"')
+        bound = self._schema.bind(indices, absent, '"columns"')
         if len(bound) < len(self._schema.names):
             rows = [[*row, None] for row in rows]
-        keys = {name: places[bound[name]] if name in bound else -1 for name in self._schema.names}
+        keys = {name: indices[bound[name]] if name in bound else -1 for name in self._schema.names}
         return rows, self._getters(keys)
 
     @cached_property
     def _in_order(self) -> list[_Getter | None]:
-        return self._getters({name: place for place, name in enumerate(self._schema.names)})
+        return self._getters({name: index for index, name in enumerate(self._schema.names)})
 
     def _rename(self, rows: Sequence[Any], absent: Absent) -> list[dict[str, Any]]:
         """The rows with every column present under the model's own spelling of its name."""
@@ -179,7 +177,7 @@ class RowParser:
                 row = flatten(row, _DEEPEST_ROW) | row
             row = row | {n: None for n in self._nested if n not in row and _is_cut_short(n, row)}
             if (keys := tuple(row)) not in bindings:
-                bindings[keys] = self._schema.bind(keys, absent, _RAISING.place(position))
+                bindings[keys] = self._schema.bind(keys, absent, _RAISING.name_row(position))
             bound = bindings[keys]
             renamed.append({name: row.get(bound.get(name)) for name in self._schema.names})
         return renamed
@@ -220,7 +218,7 @@ def _getter(keys: Sequence[str | int]) -> _Getter | None:
 
 def _is_cut_short(name: str, row: Mapping[str, Any]) -> bool:
     """Whether a nested value such as `tags.2` lies beyond a null or the end of a list."""
-    holders = (name[:place] for place, character in enumerate(name) if character == ".")
+    holders = (name[:index] for index, character in enumerate(name) if character == ".")
     return any(isinstance(row.get(holder, ""), list | None) for holder in holders)
 
 
@@ -238,4 +236,4 @@ def _check_rows(rows: Sequence[Any], columns: Sequence[str] | None) -> None:
             fault = f'has {len(row)} values, but "columns" names {len(columns)}'
         else:
             continue
-        raise InvalidData("invalid_rows", f"{_RAISING.place(position)} {fault}.")
+        raise InvalidData("invalid_rows", f"{_RAISING.name_row(position)} {fault}.")

@@ -13,8 +13,8 @@ from annealed_engine.columns.cells import Levels
 from annealed_engine.columns.conventions import as_found_in, reread
 from annealed_engine.columns.names import match_names
 from annealed_engine.columns.parsing import (
-    Complaints,
-    Problems,
+    BadRows,
+    CellErrors,
     parse_codes,
     read_column,
 )
@@ -25,16 +25,16 @@ from annealed_engine.columns.table import Profile, Table, TableSource
 from annealed_engine.columns.values import Values, copy_columns
 from annealed_engine.numerics.arrays import Doubles, Flags, Sparse
 
-__all__ = ["Absent", "Column", "ColumnType", "Problems", "Reading", "Schema"]
+__all__ = ["Absent", "BadRows", "Column", "ColumnType", "Reading", "Schema"]
 
 
 @dataclass(frozen=True)
 class Schema(ColumnSet):
-    def check_fits(self, source: TableSource, place: str) -> None:
+    def check_fits(self, source: TableSource, where: str) -> None:
         """Refuse a table that lacks a column, where there is no way to take that as missing."""
         offered = [column.name for column in source.columns]
         if len(match_names(self.names, offered)) < len(self.names):
-            raise self._lack_in(offered, place)
+            raise self._lack_in(offered, where)
         if self.sparse_width and not source.sparse_width:
             check_names(self, offered, "error")
 
@@ -62,45 +62,43 @@ class Schema(ColumnSet):
         table: Table,
         *,
         absent: Absent = "error",
-        problems: Problems | None = None,
+        bad_rows: BadRows | None = None,
         levels: Mapping[str, Levels] | None = None,
         out: Doubles | None = None,
     ) -> Values:
-        """Parse a table. Given `problems`, bad cells are noted there and read as missing.
+        """Parse a table. Given `bad_rows`, bad cells are noted there and read as missing.
 
         Batches parsed with the same `levels` share their codes. The numbers go to `out`.
         """
         bound = self.bind(table.cells, absent)
-        complaints = Complaints(problems, table.first_row)
+        errors = CellErrors(bad_rows, table.first_row)
         columns = self._as_found_in(table.columns, bound)
         absent_cells = [None] * len(table) if len(bound) < len(columns) else None
         cells = [table.cells[bound[c.name]] if c.name in bound else absent_cells for c in columns]
         count = len(self.quantities)
         numbers = np.empty((len(table), len(self.quantities))) if out is None else out
-        places = {bound[name]: place for name, place in self.positions.items() if name in bound}
+        indices = {bound[name]: index for name, index in self.positions.items() if name in bound}
         unread = dict(enumerate(columns[:count]))
         for matrix in table.numbers:
             pairs = [
-                (own, places[name]) for name, own in matrix.positions.items() if name in places
+                (own, indices[name]) for name, own in matrix.positions.items() if name in indices
             ]
             copy_columns(matrix.numbers, numbers, pairs)
-            for _, place in pairs:
-                del unread[place]
+            for _, index in pairs:
+                del unread[index]
         by_column = np.empty((len(unread), len(table)))
-        for values, (place, column) in zip(by_column, unread.items(), strict=True):
-            values[:] = read_column(cells[place], column)
+        for values, (index, column) in zip(by_column, unread.items(), strict=True):
+            values[:] = read_column(cells[index], column)
         other_units: dict[str, Flags] = {}
         if np.isinf(by_column).any():
-            unsettled = [cells[place] for place in unread]
-            by_column[:], other_units = reread(unsettled, list(unread.values()), complaints)
+            unsettled = [cells[index] for index in unread]
+            by_column[:], other_units = reread(unsettled, list(unread.values()), errors)
         copy_columns(by_column.T, numbers, list(enumerate(unread)))
         strings = {
-            each.name: parse_codes(
-                own, each, levels[each.name] if levels else Levels(each), complaints
-            )
+            each.name: parse_codes(own, each, levels[each.name] if levels else Levels(each), errors)
             for own, each in zip(cells[count:], columns[count:], strict=True)
         }
-        block = block_of_table(self, table, absent, complaints) if self.sparse_width else None
+        block = block_of_table(self, table, absent, errors) if self.sparse_width else None
         return Values(numbers, self.positions, strings, block, other_units)
 
     def parse_rows(
@@ -109,14 +107,14 @@ class Schema(ColumnSet):
         *,
         columns: Sequence[str] | None = None,
         absent: Absent = "error",
-        problems: Problems | None = None,
+        bad_rows: BadRows | None = None,
         strict: bool = False,
     ) -> Values:
         """Parse a request's rows: objects, or lists in the order of `columns`.
 
         If `strict`, no row sways another: a cell that the model's conventions fail on is refused.
         """
-        return self._row_parser.parse(rows, columns, absent, problems, strict=strict)
+        return self._row_parser.parse(rows, columns, absent, bad_rows, strict=strict)
 
     def parse_matrix(self, matrix: NDArray[Any]) -> Values:
         """Parse (rows, columns) of numbers in the order of `names`, then the sparse columns."""

@@ -164,11 +164,11 @@ def _pooled(
     segments: list[Segment], kept: Indices, counts: Indices, codes: Indices
 ) -> tuple[list[Segment], Indices]:
     """The segments of the values that are `kept`, then one of all the others."""
-    places = np.full(len(counts), len(kept))
-    places[kept] = np.arange(len(kept))
+    indices = np.full(len(counts), len(kept))
+    indices[kept] = np.arange(len(kept))
     others = np.count_nonzero(counts) - len(kept)
     name = f"{others:,} other value{'' if others == 1 else 's'}"
-    return [*segments, Segment(name, "other")], places[codes]
+    return [*segments, Segment(name, "other")], indices[codes]
 
 
 def _spelt(number: float) -> str:

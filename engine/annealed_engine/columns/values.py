@@ -58,10 +58,10 @@ def copy_columns(
 ) -> None:
     """Copy each pair's column of `source` to that of `target`. Neighbours go as one slice."""
     start = 0
-    for stop, (origin, place) in enumerate(pairs, 1):
-        if stop == len(pairs) or pairs[stop] != (origin + 1, place + 1):
+    for stop, (origin, index) in enumerate(pairs, 1):
+        if stop == len(pairs) or pairs[stop] != (origin + 1, index + 1):
             first_origin, first_place = pairs[start]
-            target[:, first_place : place + 1] = source[:, first_origin : origin + 1]
+            target[:, first_place : index + 1] = source[:, first_origin : origin + 1]
             start = stop
 
 

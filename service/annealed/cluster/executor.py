@@ -1,4 +1,4 @@
-"""Runs one job or piece at a time, while a second thread keeps the lease and watches memory."""
+"""Runs one job or subtask at a time, while a second thread keeps the lease and watches memory."""
 
 import gc
 import os
@@ -79,9 +79,9 @@ class JobExecutor:
                 self._attempt = None
             self._shed_memory()
 
-    def run_piece(self, job_id: str, attempt: int, piece: bytes) -> bytes | None:
+    def run_subtask(self, job_id: str, attempt: int, subtask: bytes) -> bytes | None:
         with structlog.contextvars.bound_contextvars(job_id=job_id), self._slot.occupied():
-            return self._helper.run_piece(job_id, attempt, piece)
+            return self._helper.run_subtask(job_id, attempt, subtask)
 
     def leave(self, reason: str, change: Change | None = None) -> NoReturn:
         """End the process. Unless `change` ends its job, that is left for another to resume."""
@@ -114,7 +114,7 @@ class JobExecutor:
                 log.warning("job interrupted", reason=outage.code, exc_info=True)
                 if outage.code == "storage_refused":
                     raise
-                wait_out_outages(self.backend.storage.place.check, attempt.check_cancelled)
+                wait_out_outages(self.backend.storage.file_store.check, attempt.check_cancelled)
                 time.sleep(OUTAGE_PAUSE_S)
                 return partial(lifecycle.postpone, outage=outage)
         except Stopped:
@@ -150,7 +150,7 @@ class JobExecutor:
         self._helper.sync()
 
     def _watch(self) -> None:
-        work = self._attempt or self._helper.piece
+        work = self._attempt or self._helper.subtask
         if work is None:
             return
         if self._measure_own_memory() > self._memory_limit:

@@ -1,4 +1,4 @@
-"""A free worker running another job's pieces, for as long as no job of its own is waiting."""
+"""A free worker running another job's subtasks, for as long as no job of its own is waiting."""
 
 import pickle
 import time
@@ -15,19 +15,19 @@ from annealed.cluster.machine import WorkerSlot
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs.arrays import allocate_in
 from annealed.jobs.attempt import Stopped, is_wanted
-from annealed.jobs.kind import JobKind, PieceRunner
+from annealed.jobs.kind import JobKind, SubtaskRunner
 from annealed.jobs.tables import JobRow
 from annealed.store.backend import Backend
 from annealed_engine.learners.base import Context
 
 log = structlog.get_logger()
 GIVE_WAY_AFTER_S = 0.3
-"""Long enough for an idle worker, or one whose piece is nearly done, to take the job instead."""
+"""Long enough for an idle worker, or one whose subtask is nearly done, to take the job instead."""
 
 
 @dataclass
 class _HelpedJob:
-    """The job whose pieces a worker runs, with its rows once they are read."""
+    """The job whose subtasks a worker runs, with its rows once they are read."""
 
     backend: Backend
     kinds: Mapping[str, JobKind[Any]]
@@ -35,17 +35,17 @@ class _HelpedJob:
     attempt: int
 
     @cached_property
-    def runner(self) -> PieceRunner:
+    def runner(self) -> SubtaskRunner:
         with self.backend.database.read() as session:
             job = session.get_one(JobRow, self.job_id)
         kind = self.kinds[job.type]
-        assert kind.open_pieces is not None
+        assert kind.open_subtasks is not None
         allocate = partial(allocate_in, self.backend.settings.data_dir)
-        return kind.open_pieces(self.backend, kind.request.model_validate(job.request), allocate)
+        return kind.open_subtasks(self.backend, kind.request.model_validate(job.request), allocate)
 
 
 @dataclass
-class BorrowedPiece:
+class BorrowedSubtask:
     stopped_at: float | None = None
 
     def check_cancelled(self) -> None:
@@ -54,7 +54,7 @@ class BorrowedPiece:
 
 
 class Helper:
-    """The part of a worker that runs borrowed pieces, and keeps their job's rows in between."""
+    """The part of a worker that runs borrowed subtasks, and keeps their job's rows in between."""
 
     def __init__(
         self, backend: Backend, slot: WorkerSlot, kinds: Mapping[str, JobKind[Any]]
@@ -64,39 +64,39 @@ class Helper:
         self._slot = slot
         self._helped: _HelpedJob | None = None
         self._queue_head: tuple[str | None, float] = None, 0.0
-        self.piece: BorrowedPiece | None = None
+        self.subtask: BorrowedSubtask | None = None
 
-    def run_piece(self, job_id: str, attempt: int, message: bytes) -> bytes | None:
-        """The pickled result, or `None` to leave the piece to the job's own worker.
+    def run_subtask(self, job_id: str, attempt: int, message: bytes) -> bytes | None:
+        """The pickled result, or `None` to leave the subtask to the job's own worker.
 
-        A message with no piece only has the runner made, which reads the rows.
+        A message with no subtask only has the runner made, which reads the rows.
         """
         helped = self._helped
         if helped is None or (helped.job_id, helped.attempt) != (job_id, attempt):
             log.info("helping a job")
             helped = self._helped = _HelpedJob(self._backend, self._kinds, job_id, attempt)
-        self.piece = piece = BorrowedPiece()
+        self.subtask = subtask = BorrowedSubtask()
         try:
             work, side_by_side = pickle.loads(message)
             context = Context(
                 threads=self._slot.count_threads(side_by_side),
-                check_cancelled=piece.check_cancelled,
+                check_cancelled=subtask.check_cancelled,
             )
             run = helped.runner
             return None if work is None else pickle.dumps(run(work, context))
         except (Stopped, Exception) as error:
-            log.debug("piece handed back", reason=type(error).__name__)
+            log.debug("subtask handed back", reason=type(error).__name__)
             return None
         finally:
-            self.piece = None
+            self.subtask = None
 
     def forget(self) -> None:
         """Free the rows of the job that was being helped."""
         self._helped = None
 
     def sync(self) -> None:
-        """From another thread: stop a piece whose job has ended, or which keeps a job waiting."""
-        helped, piece = self._helped, self.piece
+        """From another thread: stop a subtask whose job has ended, or which keeps a job waiting."""
+        helped, subtask = self._helped, self.subtask
         if helped is None:
             return
         with suppress(Unavailable, DiskFull):
@@ -108,7 +108,7 @@ class Helper:
             if head != self._queue_head[0]:
                 self._queue_head = head, now
             is_in_the_way = head is not None and now - self._queue_head[1] > GIVE_WAY_AFTER_S
-            if piece is not None and (is_over or is_in_the_way):
-                piece.stopped_at = piece.stopped_at or now
+            if subtask is not None and (is_over or is_in_the_way):
+                subtask.stopped_at = subtask.stopped_at or now
             if is_over and self._helped is helped:
                 self.forget()

@@ -1,7 +1,7 @@
-"""The pieces of a job, shared between its own worker and those that are free.
+"""The subtasks of a job, shared between its own worker and those that are free.
 
-The job's worker takes pieces from the front of the list, and lends one of the next few. It waits
-only for a piece that another worker has started, and takes back any other. So a job cannot
+The job's worker takes subtasks from the front of the list, and lends one of the next few. It waits
+only for a subtask that another worker has started, and takes back any other. So a job cannot
 deadlock, however few workers there are and whatever becomes of them.
 """
 
@@ -23,7 +23,7 @@ from annealed.store.backend import current_backend
 from annealed_engine.learners.base import Context
 
 T = TypeVar("T")
-PieceT = TypeVar("PieceT")
+SubtaskT = TypeVar("SubtaskT")
 LEND_AFTER_S = 0.03
 """A round that is over by then would have spent longer on the way to another worker."""
 RECRUIT_INTERVAL_S = 0.25
@@ -54,7 +54,7 @@ def _count_free_workers() -> int:
 
 @contextmanager
 def preparing_a_helper(attempt: Attempt) -> Iterator[None]:
-    """Have a free worker call the job's `open_pieces` while its own worker is getting ready."""
+    """Have a free worker call the job's `open_subtasks` while its own worker is getting ready."""
     with ExitStack() as stack:
         if _count_free_workers():
             with suppress(Exception):
@@ -62,28 +62,28 @@ def preparing_a_helper(attempt: Attempt) -> Iterator[None]:
         yield
 
 
-class Round(Generic[PieceT, T]):
-    """One list of pieces, from when it is handed in until each has a result."""
+class Round(Generic[SubtaskT, T]):
+    """One list of subtasks, from when it is handed in until each has a result."""
 
     def __init__(
         self,
         attempt: Attempt,
-        run: Callable[[PieceT, Context], T],
-        pieces: Sequence[PieceT],
+        run: Callable[[SubtaskT, Context], T],
+        subtasks: Sequence[SubtaskT],
         *,
         preference: Callable[[int], Any] = neg,
         max_held: int | None = None,
     ) -> None:
-        """`run` does here what the runner from the job's `open_pieces` does elsewhere.
+        """`run` does here what the runner from the job's `open_subtasks` does elsewhere.
 
         Of the next few positions, that of the highest `preference` is lent. Once `max_held` results
-        wait for an earlier one, no later piece is started.
+        wait for an earlier one, no later subtask is started.
         """
-        self._attempt, self._run, self._pieces = attempt, run, pieces
-        self._preference, self._max_held = preference, max_held or len(pieces)
+        self._attempt, self._run, self._subtasks = attempt, run, subtasks
+        self._preference, self._max_held = preference, max_held or len(subtasks)
         self._changed = threading.Condition()
         self._is_over = threading.Event()
-        self._waiting = list(range(len(pieces)))
+        self._waiting = list(range(len(subtasks)))
         self._lent: dict[int, Future[bytes | None]] = {}
         self._results: dict[int, T] = {}
         self._errors: dict[int, Exception] = {}
@@ -92,7 +92,7 @@ class Round(Generic[PieceT, T]):
         """In order, as is any error, so neither depends on who ran what. Close it to stop early."""
         threading.Thread(target=self._recruit, name="recruiter", daemon=True).start()
         try:
-            for due in range(len(self._pieces)):
+            for due in range(len(self._subtasks)):
                 while due not in self._results:
                     if due in self._errors:
                         raise self._errors.pop(due)
@@ -106,7 +106,7 @@ class Round(Generic[PieceT, T]):
                     self._lent.popitem()[1].release()
 
     def _work_towards(self, due: int) -> None:
-        """Run one piece here, or wait a little for those that are lent."""
+        """Run one subtask here, or wait a little for those that are lent."""
         self._attempt.check_cancelled()
         with self._changed:
             is_free = due in self._waiting[:1] or self._may_start()
@@ -128,7 +128,7 @@ class Round(Generic[PieceT, T]):
             report=self._attempt.report,
         )
         try:
-            self._results[index] = self._run(self._pieces[index], context)
+            self._results[index] = self._run(self._subtasks[index], context)
         except Exception as error:
             self._errors[index] = error
 
@@ -152,17 +152,17 @@ class Round(Generic[PieceT, T]):
             pause = min(1.5 * pause, RECRUIT_INTERVAL_S)
 
     def _lend(self) -> None:
-        """Keep one piece with the cluster, until none may start or one comes back undone."""
+        """Keep one subtask with the cluster, until none may start or one comes back undone."""
         while True:
             with self._changed:
                 if not self._may_start():
                     return
                 index = max(self._waiting[:LOOKAHEAD], key=self._preference)
-                future = _submit(self._attempt, self._pieces[index], len(self._waiting) + 1)
+                future = _submit(self._attempt, self._subtasks[index], len(self._waiting) + 1)
                 self._lent[index] = future
                 self._waiting.remove(index)
             answer = None
-            # Whatever went wrong there, the piece runs again here, where an error fails the job.
+            # Whatever went wrong there, the subtask runs again here, where an error fails the job.
             with suppress(Exception):
                 answer = future.result()
             with self._changed:
@@ -178,13 +178,13 @@ class Round(Generic[PieceT, T]):
                 return
 
 
-def _submit(attempt: Attempt, piece: object, side_by_side: int) -> "Future[bytes | None]":
+def _submit(attempt: Attempt, subtask: object, side_by_side: int) -> "Future[bytes | None]":
     future: Future[bytes | None] = _client().submit(
-        tasks.run_piece,
+        tasks.run_subtask,
         attempt.job_id,
         attempt.number,
-        pickle.dumps((piece, side_by_side)),
-        key=f"piece-{uuid4().hex}",
-        priority=tasks.PIECE_PRIORITY,
+        pickle.dumps((subtask, side_by_side)),
+        key=f"subtask-{uuid4().hex}",
+        priority=tasks.SUBTASK_PRIORITY,
     )
     return future

@@ -10,13 +10,13 @@ from distributed import get_worker
 if TYPE_CHECKING:
     from annealed.cluster.worker import JobWorker
 
-PIECE_PRIORITY = -(2**62)
-"""Below that of any job, so a free worker takes a queued job before another job's piece."""
+SUBTASK_PRIORITY = -(2**62)
+"""Below that of any job, so a free worker takes a queued job before another job's subtask."""
 
 
 def run_job(job_id: str, generation: int) -> None:
     cast("JobWorker", get_worker()).job_executor.run_job(job_id, generation)
 
 
-def run_piece(job_id: str, attempt: int, piece: bytes) -> bytes | None:
-    return cast("JobWorker", get_worker()).job_executor.run_piece(job_id, attempt, piece)
+def run_subtask(job_id: str, attempt: int, subtask: bytes) -> bytes | None:
+    return cast("JobWorker", get_worker()).job_executor.run_subtask(job_id, attempt, subtask)

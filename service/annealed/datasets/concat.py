@@ -47,14 +47,14 @@ def concatenate(
     profiles = [{column.name: column for column in source.columns} for source in sources]
     conventions: dict[str, Any] = {option: {} for option in CONVENTION_OPTIONS}
     respelled, readings = set(), {}
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         own = [
             (p, match[name]) for p, match in zip(profiles, matches, strict=True) if name in match
         ]
         epochs = {columns[key].reading.epoch for columns, key in own}
         if len(epochs) == 1 and None not in epochs:
             # The dates are written out below, but callers will go on sending counts.
-            readings[place] = {"epoch": epochs.pop()}
+            readings[index] = {"epoch": epochs.pop()}
         for option, kind in CONVENTION_OPTIONS.items():
             given = getattr(options, option)
             settled = _settled([columns[key] for columns, key in own], kind, given, name)
@@ -82,9 +82,9 @@ def concatenate(
                 )
 
     types = {
-        place: declared
+        index: declared
         for part, match in zip(parts, matches, strict=True)
-        for place, name in enumerate(names)
+        for index, name in enumerate(names)
         if (declared := part.read_as.get("types", {}).get(match.get(name)))
     }
     raw = RawTable(names, batches(), types=types, conventions=conventions, readings=readings)

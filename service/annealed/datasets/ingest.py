@@ -66,7 +66,7 @@ def ingest(
         detail = f"The column name {quote(longest)} has over {_LONGEST_NAME:,} characters."
         raise Invalid("name_too_long", f'{detail} If it is data, give the option "header": false.')
     fields = {name: field_name(position) for position, name in enumerate(names)}
-    types = {names[place]: kind for place, kind in raw.types.items()} | (options.types or {})
+    types = {names[index]: kind for index, kind in raw.types.items()} | (options.types or {})
     options.check_names(names)
     given = {option: getattr(options, option) for option in ReadingOptions.model_fields}
     survey = Survey(
@@ -88,9 +88,9 @@ def ingest(
             )
         sealing.result()
     options.check_conventions(profiles)
-    for place, known in raw.readings.items():
-        reading = replace(profiles[place].reading, **known)
-        profiles[place] = replace(profiles[place], reading=reading)
+    for index, known in raw.readings.items():
+        reading = replace(profiles[index].reading, **known)
+        profiles[index] = replace(profiles[index], reading=reading)
     kept, notices = _without_filler(profiles, raw.header, survey.row_count)
     if not kept:
         raise no_rows()
@@ -161,16 +161,16 @@ def _without_filler(
     """Drop the nameless columns that are empty, or are the index that opens a named table."""
     kept, notices = [], []
     is_named = 2 * sum(1 for name in header if name.strip()) >= len(header)
-    for place, (profile, name) in enumerate(zip(profiles, header, strict=True)):
+    for index, (profile, name) in enumerate(zip(profiles, header, strict=True)):
         is_index = (
             profile.type == "numeric" and profile.whole and profile.distinct >= 0.99 * row_count
         )
         if name.strip():
             kept.append(profile)
-        elif is_named and is_index and place == 0 and len(header) > 1:
+        elif is_named and is_index and index == 0 and len(header) > 1:
             detail = "The first column has no name and numbers the rows, so it was left out."
             notices.append(Notice("index_column", detail))
-        elif profile.distinct or (not is_named and any(p.distinct for p in profiles[place:])):
+        elif profile.distinct or (not is_named and any(p.distinct for p in profiles[index:])):
             kept.append(profile)
     return kept, notices
 

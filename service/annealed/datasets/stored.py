@@ -62,13 +62,13 @@ class StoredWriter:
         no_text, no_matrix = pa.nulls(rows, pa.string()), pa.nulls(rows, pa.large_binary())
         fields, matrices = {}, []
         for number, strip in enumerate(strips):
-            names = [field_name(number * STRIP + place) for place in range(len(strip.texts))]
+            names = [field_name(number * STRIP + index) for index in range(len(strip.texts))]
             for name, texts in zip(names, strip.texts, strict=True):
                 fields[name] = no_text if texts is None else texts
             fields[name := f"strip{number}"] = no_matrix
-            if strip.places:
+            if strip.indices:
                 fields[name] = _as_bytes(strip.matrix)
-                matrices.append((name, strip.matrix.dtype.str, [names[n] for n in strip.places]))
+                matrices.append((name, strip.matrix.dtype.str, [names[n] for n in strip.indices]))
         self._matrices.append(matrices)
         table = pa.table(fields | dict(zip(_SPARSE_FIELDS, sparse or (), strict=False)))
         self._parquet = self._parquet or self._open(table.schema, matrices)
@@ -164,8 +164,8 @@ class StoredSource:
     @cached_property
     def blank_rows(self) -> list[int]:
         """For each blank row of the upload, how many stored rows come before it."""
-        places = orjson.loads(self._footer.metadata.get(_BLANKS_KEY, b"[]"))
-        return [place for place in places if place <= self.row_count]
+        indices = orjson.loads(self._footer.metadata.get(_BLANKS_KEY, b"[]"))
+        return [index for index in indices if index <= self.row_count]
 
     @cached_property
     def _footer(self) -> pq.FileMetaData:
@@ -198,15 +198,15 @@ def _read_cells(
         if wanted.keys().isdisjoint(matrix.columns):
             continue
         values = _from_bytes(_whole(read([matrix.field])[0]), matrix)[span]
-        places = {}
-        for place, field in enumerate(matrix.columns):
+        indices = {}
+        for index, field in enumerate(matrix.columns):
             if (name := wanted.get(field)) is None:
                 continue
             if name in numbers:
-                cells[name], places[name] = values[:, place], place
+                cells[name], indices[name] = values[:, index], index
             else:
-                respelled[name] = values[:, place]
-        blocks.append(Values(values, places))
+                respelled[name] = values[:, index]
+        blocks.append(Values(values, indices))
     if fields := [field for field, name in wanted.items() if name not in cells]:
         for field, column in zip(fields, read(fields)[span].columns, strict=True):
             name, texts = wanted[field], _whole(column)

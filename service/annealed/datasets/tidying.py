@@ -28,10 +28,10 @@ class Strip(NamedTuple):
     """What the survey must see of each: its cells, or its numbers if they tell all."""
     texts: list[pa.StringArray | None]
     """The text of each, where the matrix does not give it back."""
-    places: Sequence[int]
+    indices: Sequence[int]
     """Of the columns that are plain numbers."""
     matrix: NDArray[Any]
-    """Those numbers, with shape (rows, places)."""
+    """Those numbers, with shape (rows, indices)."""
 
 
 def tidy(
@@ -41,7 +41,7 @@ def tidy(
     if strip := _as_one_column(columns, settings):
         return strip
     cells, texts, vectors = [], [], {}
-    for place, (column, name) in enumerate(zip(columns, names, strict=True)):
+    for index, (column, name) in enumerate(zip(columns, names, strict=True)):
         if not (plain := holds_numbers(column) and plain_numbers(column)):
             column = _trimmed(as_text(column))
             if (row := _first_too_long(column, settings)) is not None:
@@ -50,7 +50,7 @@ def tidy(
         cells.append(plain.values if plain and plain.is_bare else column)
         texts.append(plain.spellings if plain else column)
         if plain:
-            vectors[place] = plain.values
+            vectors[index] = plain.values
     return Strip(cells, texts, list(vectors), _by_rows(np.array(list(vectors.values()))))
 
 

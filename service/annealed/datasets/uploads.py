@@ -73,12 +73,12 @@ class _Form:
             self.filename = parameters.get(b"filename", b"").decode(errors="replace")
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
-        piece = memoryview(data)[start:end]
+        chunk = memoryview(data)[start:end]
         if self._name == _FILE:
-            self._file.write(piece)
-            self.digest.update(piece)
+            self._file.write(chunk)
+            self.digest.update(chunk)
             return
-        self.parts[self._name] += piece
+        self.parts[self._name] += chunk
         if len(self.parts[self._name]) > _MAX_FIELD_BYTES:
             detail = f"The form's field {self._name} has over {_MAX_FIELD_BYTES:,} bytes."
             raise TooLarge("body_too_large", detail)
@@ -180,12 +180,12 @@ async def _feed(write: Callable[[bytes], object], blocks: AsyncIterator[bytes]) 
 
 
 async def _blocks(request: Request, start: bytes = b"") -> AsyncIterator[bytes]:
-    """The body in pieces large enough to be worth a thread."""
-    pieces, size = [start], len(start)
-    async for piece in request.stream():
-        pieces.append(piece)
-        size += len(piece)
+    """The body in chunks large enough to be worth a thread."""
+    chunks, size = [start], len(start)
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        size += len(chunk)
         if size >= MEBIBYTE:
-            yield b"".join(pieces)
-            pieces, size = [], 0
-    yield b"".join(pieces)
+            yield b"".join(chunks)
+            chunks, size = [], 0
+    yield b"".join(chunks)

@@ -14,10 +14,10 @@ from annealed_engine.numerics.arrays import Allocate
 RequestT = TypeVar("RequestT", bound=BaseModel)
 
 
-class PieceRunner(Protocol):
-    """Runs the pieces that a job lends to free workers: trials of a search, or blocks of rows."""
+class SubtaskRunner(Protocol):
+    """Runs the subtasks that a job lends to free workers: trials of a search, or blocks of rows."""
 
-    def __call__(self, piece: Any, context: Context, /) -> object: ...
+    def __call__(self, subtask: Any, context: Context, /) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class JobKind(Generic[RequestT]):
     _: KW_ONLY
     result: type[BaseModel]
     """Describes what the job's `commit` returns."""
-    open_pieces: Callable[[Backend, RequestT, Allocate], PieceRunner] | None = None
-    """Prepares another worker to help, if the job lends pieces."""
+    open_subtasks: Callable[[Backend, RequestT, Allocate], SubtaskRunner] | None = None
+    """Prepares another worker to help, if the job lends subtasks."""
     warm_up: Callable[[], None] = lambda: None
     """Loads what would slow a worker's first job, before the worker takes any."""

@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from annealed.predictions.blocks import REASON_PARTS, Block, ScoredBlock, Scorer
+from annealed.predictions.blocks import REASON_PARTS, Block, BlockScorer, ScoredBlock
 from annealed_engine.classifier.decision import ABSTAINED
 
 
-def write_batch(path: Path, scorer: Scorer, blocks: Iterable[tuple[Block, ScoredBlock]]) -> None:
+def write_batch(
+    path: Path, scorer: BlockScorer, blocks: Iterable[tuple[Block, ScoredBlock]]
+) -> None:
     """The kept columns are read here, so however large they are, no other worker sends them."""
     schema, kept = _result_schema(scorer), scorer.request.keep_columns
     labels = pa.array(scorer.classifier.classes, pa.string())
@@ -25,15 +27,15 @@ def write_batch(path: Path, scorer: Scorer, blocks: Iterable[tuple[Block, Scored
         compression=dict.fromkeys(texts, "snappy"),
         write_statistics=False,
     ) as writer:
-        for section, own in groupby(blocks, lambda pair: pair[0].section):
-            tables = list(scorer.sections[section].batches(kept, sparse=False)) if kept else []
+        for group, own in groupby(blocks, lambda pair: pair[0].group):
+            tables = list(scorer.groups[group].batches(kept, sparse=False)) if kept else []
             for block, scored in own:
                 columns = [table.cells[name][block.rows] for table in tables for name in kept]
                 columns += _own_columns(scored, labels, scorer.request.on_error == "report")
                 writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
-def _result_schema(scorer: Scorer) -> pa.Schema:
+def _result_schema(scorer: BlockScorer) -> pa.Schema:
     own = {"label": pa.string()}
     own |= {f"probability_{label}": pa.float32() for label in scorer.classifier.classes}
     for rank in range(1, scorer.reason_count + 1):

@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annealed.cluster.lending import Round
-from annealed.datasets.sections import Section, list_sections
+from annealed.datasets.row_groups import RowGroup, list_row_groups
 from annealed.datasets.stored import StoredSource
 from annealed.jobs.attempt import Attempt
 from annealed.predictions.schemas import BatchRequest
 from annealed_engine.classifier.fitted import Classifier, Prediction
 from annealed_engine.classifier.ranges import Finding
-from annealed_engine.columns.schema import Problems
+from annealed_engine.columns.schema import BadRows
 from annealed_engine.columns.values import MISSING, Values
 from annealed_engine.explanations import find_reasons
 from annealed_engine.learners.base import Context
@@ -27,13 +27,13 @@ from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.numerics.blocks import slices
 
 REASON_PARTS = {"column": pa.string(), "value": pa.string(), "effect": pa.float32()}
-PIECE_US = 300_000
-"""Some twenty times what lending a piece costs, and short enough for workers to end together."""
-PIECE_PROBABILITIES = 2_000_000
-"""Bounds the memory of a piece's result, however many classes the model has."""
-MAX_HELD_PIECES = 16
+SUBTASK_US = 300_000
+"""Some twenty times what lending a subtask costs, and short enough for workers to end together."""
+SUBTASK_PROBABILITIES = 2_000_000
+"""Bounds the memory of a subtask's result, however many classes the model has."""
+MAX_HELD_SUBTASKS = 16
 """Results that may wait for a slower worker's. It is enough to keep a dozen workers busy."""
-_PIECES_IN_THE_REST = 4
+_SUBTASKS_IN_THE_REST = 4
 _PROBABILITIES_PER_REASON = 10
 """What one reason takes of that memory."""
 _SLOWDOWN_BY_REASONS = 5
@@ -42,9 +42,9 @@ _READING_US = {"numeric": 0.02, "categorical": 0.05, "datetime": 0.1, "text": 30
 
 
 class Block(NamedTuple):
-    """Some rows of one section."""
+    """Some rows of one row group."""
 
-    section: int
+    group: int
     rows: slice
 
 
@@ -59,8 +59,8 @@ class ScoredBlock(NamedTuple):
     drift_counts: Doubles | None
 
 
-class Scorer:
-    """Scores any piece, which is a run of blocks. Every worker that helps builds the same one."""
+class BlockScorer:
+    """Scores any subtask, which is a run of blocks. Every worker that helps builds the same one."""
 
     def __init__(
         self,
@@ -71,57 +71,57 @@ class Scorer:
         with_blank_rows: bool,
     ) -> None:
         self.classifier, self.source, self.request = classifier, source, request
-        self.sections = list_sections(source, with_blank_rows=with_blank_rows)
-        self.row_count = sum(each.row_count for each in self.sections)
+        self.groups = list_row_groups(source, with_blank_rows=with_blank_rows)
+        self.row_count = sum(each.row_count for each in self.groups)
         features = len(classifier.schema.names) + classifier.schema.sparse_width
         self.reason_count = min(request.reasons or 0, features)
         self._parsed: dict[int, tuple[Values, NDArray[np.object_] | None]] = {}
-        """The last section, which may have more blocks."""
+        """The last row group, which may have more blocks."""
 
-    def __call__(self, piece: Sequence[Block], context: Context) -> list[ScoredBlock]:
+    def __call__(self, subtask: Sequence[Block], context: Context) -> list[ScoredBlock]:
         scored = []
-        for section, rows in piece:
+        for group, rows in subtask:
             context.check_cancelled()
-            if section not in self._parsed:
-                self._parsed = {section: self._parse(self.sections[section])}
-            values, errors = self._parsed[section]
+            if group not in self._parsed:
+                self._parsed = {group: self._parse(self.groups[group])}
+            values, errors = self._parsed[group]
             scored.append(self._score(values.take(rows), None if errors is None else errors[rows]))
         return scored
 
     def plan(self) -> list[list[Block]]:
-        """The pieces. They follow from the model and the rows alone, and so do the answers."""
-        most_rows = self._count_piece_rows()
-        pieces: list[list[Block]] = []
+        """The subtasks. They follow from the model and the rows alone, and so do the answers."""
+        most_rows = self._count_subtask_rows()
+        subtasks: list[list[Block]] = []
         room, left = 0, self.row_count
-        for number, section in enumerate(self.sections):
-            size = math.ceil(section.row_count / math.ceil(section.row_count / most_rows))
-            for rows in slices(section.row_count, size):
+        for number, group in enumerate(self.groups):
+            size = math.ceil(group.row_count / math.ceil(group.row_count / most_rows))
+            for rows in slices(group.row_count, size):
                 if size > room:
-                    pieces.append([])
-                    # Pieces shrink towards the end, so that no worker waits long for another.
-                    room = min(most_rows, left // _PIECES_IN_THE_REST)
-                pieces[-1].append(Block(number, rows))
+                    subtasks.append([])
+                    # Subtasks shrink towards the end, so that no worker waits long for another.
+                    room = min(most_rows, left // _SUBTASKS_IN_THE_REST)
+                subtasks[-1].append(Block(number, rows))
                 room, left = room - size, left - size
-        return pieces
+        return subtasks
 
-    def _count_piece_rows(self) -> int:
+    def _count_subtask_rows(self) -> int:
         classifier = self.classifier
         row_us = 0.1 + classifier.ensemble.row_microseconds
         row_us *= _SLOWDOWN_BY_REASONS if self.reason_count else 1
         row_us += sum(_READING_US[column.type] for column in classifier.schema.columns)
         size = len(classifier.classes) + _PROBABILITIES_PER_REASON * self.reason_count
-        return min(int(PIECE_US / row_us), PIECE_PROBABILITIES // size) + 1
+        return min(int(SUBTASK_US / row_us), SUBTASK_PROBABILITIES // size) + 1
 
-    def _parse(self, section: Section) -> tuple[Values, NDArray[np.object_] | None]:
-        """All of a section at once, since any of its cells may prove a convention for the rest."""
+    def _parse(self, group: RowGroup) -> tuple[Values, NDArray[np.object_] | None]:
+        """Parse a whole row group, since any of its cells may prove a convention for the rest."""
         schema, absent = self.classifier.schema, self.request.absent
-        problems: Problems | None = {} if self.request.on_error == "report" else None
-        (table,) = schema.batches(section, absent)
-        values = schema.parse(table, absent=absent, problems=problems)
-        if not problems:
+        bad_rows: BadRows | None = {} if self.request.on_error == "report" else None
+        (table,) = schema.batches(group, absent)
+        values = schema.parse(table, absent=absent, bad_rows=bad_rows)
+        if not bad_rows:
             return values, None
         errors = np.full(len(table), None)
-        errors[list(problems)] = list(problems.values())
+        errors[list(bad_rows)] = list(bad_rows.values())
         return values, errors
 
     def _score(self, values: Values, errors: NDArray[np.object_] | None) -> ScoredBlock:
@@ -158,10 +158,10 @@ class Scorer:
             yield pa.array(found.effects[:, rank], mask=is_empty)
 
 
-class Scoring:
+class ScoringPass:
     """One job's pass over its dataset, and what it has counted on the way."""
 
-    def __init__(self, attempt: Attempt, scorer: Scorer) -> None:
+    def __init__(self, attempt: Attempt, scorer: BlockScorer) -> None:
         self._attempt, self._scorer = attempt, scorer
         self._drift_counts: Doubles | float = 0.0
         self.findings: Counter[Finding] = Counter()
@@ -169,11 +169,11 @@ class Scoring:
 
     def blocks(self) -> Generator[tuple[Block, ScoredBlock], None, None]:
         """Every block in order, with progress reported."""
-        pieces, done = self._scorer.plan(), 0
-        shared = Round(self._attempt, self._scorer, pieces, max_held=MAX_HELD_PIECES)
+        subtasks, done = self._scorer.plan(), 0
+        shared = Round(self._attempt, self._scorer, subtasks, max_held=MAX_HELD_SUBTASKS)
         with closing(shared.results()) as results:
-            for piece, result in zip(pieces, results, strict=True):
-                for block, scored in zip(piece, result, strict=True):
+            for subtask, result in zip(subtasks, results, strict=True):
+                for block, scored in zip(subtask, result, strict=True):
                     self._count(scored)
                     yield block, scored
                     done += len(scored.decisions)

@@ -165,7 +165,7 @@ def _read_ids(table: Table, name: str) -> list[str]:
     if (ids := read_texts(table, name)) is None:
         detail = f"id_column names {quote(name)}, which is not a column."
         raise Invalid("unknown_column", f"{detail} {suggestion(name, table.cells)}")
-    for position in (place for place, each in enumerate(ids) if not is_row_id(each)):
+    for position in (index for index, each in enumerate(ids) if not is_row_id(each)):
         raise Invalid("invalid_value", f"Row {position + 1}, column {quote(name)}: {ID_RULE}.")
     return ids
 

@@ -10,7 +10,7 @@ from annealed.jobs.attempt import Attempt
 from annealed.jobs.kind import JobKind
 from annealed.models import service as models
 from annealed.predictions.batches import write_batch
-from annealed.predictions.blocks import Scorer, Scoring
+from annealed.predictions.blocks import BlockScorer, ScoringPass
 from annealed.predictions.schemas import (
     BatchRequest,
     BatchResult,
@@ -33,7 +33,7 @@ class _StoredBatch(BatchRequest):
 
 def evaluate(attempt: Attempt, request: _StoredEvaluation) -> None:
     scorer = _open_evaluation(attempt.backend, request)
-    scoring = Scoring(attempt, scorer)
+    scoring = ScoringPass(attempt, scorer)
     with closing(scoring.blocks()) as blocks:
         metrics, notices = evaluation.evaluate_answers(
             scorer.classifier,
@@ -54,7 +54,7 @@ def evaluate(attempt: Attempt, request: _StoredEvaluation) -> None:
 
 def predict(attempt: Attempt, request: _StoredBatch) -> None:
     scorer = _open_batch(attempt.backend, request)
-    scoring, rows = Scoring(attempt, scorer), scorer.row_count
+    scoring, rows = ScoringPass(attempt, scorer), scorer.row_count
 
     def commit(session: Session) -> dict[str, Any]:
         draft.adopt(session)
@@ -78,13 +78,13 @@ def predict(attempt: Attempt, request: _StoredBatch) -> None:
 
 def _open_batch(
     backend: Backend, request: _StoredBatch, *_: object, with_blank_rows: bool = True
-) -> Scorer:
+) -> BlockScorer:
     source = datasets.open_by_id(backend, request.dataset_id)
     classifier = models.open_for_measuring(backend, request.model_id)
-    return Scorer(classifier, source, request, with_blank_rows=with_blank_rows)
+    return BlockScorer(classifier, source, request, with_blank_rows=with_blank_rows)
 
 
-def _open_evaluation(backend: Backend, request: _StoredEvaluation, *_: object) -> Scorer:
+def _open_evaluation(backend: Backend, request: _StoredEvaluation, *_: object) -> BlockScorer:
     plain = _StoredBatch(
         model_id=request.model_id, dataset_id=request.dataset_id, decision=request.decision
     )
@@ -92,9 +92,9 @@ def _open_evaluation(backend: Backend, request: _StoredEvaluation, *_: object) -
 
 
 EVALUATE = JobKind(
-    "evaluate", _StoredEvaluation, evaluate, result=EvaluationResult, open_pieces=_open_evaluation
+    "evaluate", _StoredEvaluation, evaluate, result=EvaluationResult, open_subtasks=_open_evaluation
 )
-PREDICT = JobKind("predict", _StoredBatch, predict, result=BatchResult, open_pieces=_open_batch)
+PREDICT = JobKind("predict", _StoredBatch, predict, result=BatchResult, open_subtasks=_open_batch)
 
 
 def _ids(attempt: Attempt) -> dict[str, str]:

@@ -87,7 +87,7 @@ def run_workers(settings: Settings) -> bool:
         try:
             with backend.database.read() as session:
                 session.connection()
-            backend.storage.place.prepare()
+            backend.storage.file_store.prepare()
         except Denied:
             raise
         except Unavailable:
@@ -159,10 +159,10 @@ def _http_with_pools(
     channels: dict[PoolName, list[socket.socket]] = defaultdict(list)
     pools = []
     for pool in get_args(PoolName):
-        for place in range(1, settings.pool_processes + 1):
+        for index in range(1, settings.pool_processes + 1):
             sending, receiving = sockets.open_channel(stack)
             channels[pool].append(sending)
-            name, entry = f"pool-{number}-{pool}-{place}", "annealed.web.pool:answer_calls"
+            name, entry = f"pool-{number}-{pool}-{index}", "annealed.web.pool:answer_calls"
             pools.append(Child(name, entry, (settings, receiving), is_auxiliary=True))
     return [Child(f"http-{number}", f"{HTTP}:run_server", (settings, listener, channels)), *pools]
 

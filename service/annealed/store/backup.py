@@ -148,13 +148,13 @@ def _copy_file(source: Backend, target: Backend, key: str) -> str | None:
     """Copy one file, or return the code of the error with which it could not be read."""
     with target.storage.staging([key]) as (path,):
         try:
-            source.storage.place.download(key, path)
+            source.storage.file_store.download(key, path)
         except (NotFound, Unavailable) as fault:
             # A store that has lost a file's content answers 500 for it. If all is away, give up.
-            source.storage.place.check_reachable()
+            source.storage.file_store.check_reachable()
             path.unlink(missing_ok=True)
             return fault.code
-        target.storage.place.put(path, key)
+        target.storage.file_store.put(path, key)
     return None
 
 

@@ -11,7 +11,7 @@ from fsspec.spec import AbstractBufferedFile
 
 from annealed.errors import Denied, NotFound
 from annealed.settings import MEBIBYTE
-from annealed.store.places import Place, denied
+from annealed.store.file_stores import FileStore, denied
 
 S3_CONFIG = {
     "connect_timeout": 3,
@@ -40,7 +40,7 @@ SETTINGS_ERRORS = (
 SETTINGS = "ANNEALED_STORAGE_URL and the AWS_ variables"
 
 
-class Bucket(Place):
+class Bucket(FileStore):
     """A bucket, or a prefix in one, given as `BUCKET/PREFIX`."""
 
     def __init__(self, root: str) -> None:

@@ -42,7 +42,7 @@ def prepare(backend: Backend) -> None:
     """Migrate and prepare the storage, waiting a while for servers that are starting too."""
     _retry(lambda: migrate(backend.database))
     _retry(backend.database.check)
-    _retry(backend.storage.place.prepare)
+    _retry(backend.storage.file_store.prepare)
 
 
 def _retry(step: Callable[[], None]) -> None:

@@ -26,7 +26,7 @@ from annealed.settings import Settings
 from annealed.store import folders
 from annealed.store.bucket import Bucket
 from annealed.store.database import Base, Database, new_id, now
-from annealed.store.places import Folder, Place, find_disk_denial
+from annealed.store.file_stores import FileStore, Folder, find_disk_denial
 
 
 class StoredFile(Base):
@@ -55,14 +55,14 @@ def discard(session: Session, *keys: str) -> None:
 class Draft:
     """A file being written at the local `path`, to be known by `key`."""
 
-    place: Place
+    file_store: FileStore
     key: str
     path: Path
     is_sealed: bool = False
 
     def seal(self) -> None:
         """Make the finished file durable. `path` stays readable until the draft's block ends."""
-        self.place.put(self.path, self.key)
+        self.file_store.put(self.path, self.key)
         self.is_sealed = True
 
     def adopt(self, session: Session) -> None:
@@ -78,7 +78,7 @@ class Storage:
         self._database = database
         self._abandoned_after = timedelta(seconds=settings.abandoned_after_s)
         self._scratch = folders.Scratch(settings.data_dir)
-        self.place = choose_place(settings)
+        self.file_store = choose_file_store(settings)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -112,23 +112,23 @@ class Storage:
             stack.callback(self._drop_unless_kept, keys)
             stack.enter_context(self._keeping_alive(keys))
             paths = stack.enter_context(self.staging(keys))
-            yield [Draft(self.place, key, path) for key, path in zip(keys, paths, strict=True)]
+            yield [Draft(self.file_store, key, path) for key, path in zip(keys, paths, strict=True)]
 
     @contextmanager
     def staging(self, keys: Sequence[str]) -> Iterator[list[Path]]:
-        """Where to write new files before `Place.put`: in their folder itself, or in scratch."""
-        is_local = isinstance(self.place, Folder)
-        with nullcontext(Path(self.place.root)) if is_local else self.scratch() as root:
+        """Where to write new files before `FileStore.put`: in their own folder, or in scratch."""
+        is_local = isinstance(self.file_store, Folder)
+        with nullcontext(Path(self.file_store.root)) if is_local else self.scratch() as root:
             for key in keys:
                 (root / key).parent.mkdir(mode=0o700, exist_ok=True)
             yield [root / key for key in keys]
 
     def read(self, key: str) -> bytes:
-        return self.place.read(key)
+        return self.file_store.read(key)
 
     def open(self, key: str) -> BinaryIO:
         """A seekable file, which fetches from S3 only the parts that are read."""
-        return self.place.open(key)
+        return self.file_store.open(key)
 
     def sweep(self) -> None:
         """Remove discarded and abandoned files. Any number of processes may do so at once."""
@@ -154,7 +154,7 @@ class Storage:
             keys = session.scalars(select(StoredFile.key).where(is_draft)).all()
         # The rows stay for the sweeper, since a writer could yet make its file and then die.
         for key in keys:
-            self.place.remove(key)
+            self.file_store.remove(key)
 
     def sweep_scratch(self) -> None:
         """Remove the scratch folders of dead processes."""
@@ -162,7 +162,7 @@ class Storage:
 
     def _remove(self, *keys: str) -> None:
         for key in keys:
-            self.place.remove(key)
+            self.file_store.remove(key)
         with self._database.write() as session:
             session.execute(delete(StoredFile).where(StoredFile.key.in_(keys)))
 
@@ -192,7 +192,7 @@ class Storage:
             done.set()
 
 
-def choose_place(settings: Settings) -> Place:
+def choose_file_store(settings: Settings) -> FileStore:
     url = settings.storage_url or str(settings.data_dir / "files")
     protocol, root = fsspec.core.split_protocol(url)
     if protocol == "s3":

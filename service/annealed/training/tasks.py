@@ -6,7 +6,7 @@ from functools import partial
 
 from annealed.cluster.lending import Round, preparing_a_helper
 from annealed.jobs.attempt import Attempt
-from annealed.jobs.kind import JobKind, PieceRunner
+from annealed.jobs.kind import JobKind, SubtaskRunner
 from annealed.store.backend import Backend
 from annealed.training.publishing import publish
 from annealed.training.schemas import StoredTraining, TrainingResult
@@ -51,12 +51,17 @@ def _share_trials(
     return list(shared.results())
 
 
-def open_trials(backend: Backend, request: StoredTraining, allocate: Allocate) -> PieceRunner:
+def open_trials(backend: Backend, request: StoredTraining, allocate: Allocate) -> SubtaskRunner:
     study = open_study(backend, request, allocate)
     study.read()
     return partial(run_trial, study)
 
 
 TRAIN = JobKind(
-    "train", StoredTraining, train, result=TrainingResult, open_pieces=open_trials, warm_up=warm_up
+    "train",
+    StoredTraining,
+    train,
+    result=TrainingResult,
+    open_subtasks=open_trials,
+    warm_up=warm_up,
 )

@@ -49,7 +49,7 @@ class Runtime(Backend):
         self.prediction_pool = Pool(channels.get("predictions", ()), max_waiting, settings)
         self.snapshots = snapshots.Snapshots(self.database)
         self.database_probe = Probe("database", self.database.check)
-        self.storage_probe = Probe("storage", self.storage.place.check)
+        self.storage_probe = Probe("storage", self.storage.file_store.check)
         self.open_requests: Sized = ()
         """Those that the server has begun to read and has not yet answered."""
         self.stopping = asyncio.Event()

@@ -10,7 +10,7 @@ from annealed.errors import BadRequest, Invalid, ServiceError
 
 FieldsT = TypeVar("FieldsT", bound=BaseModel)
 Fault: TypeAlias = Mapping[str, Any]
-Place: TypeAlias = tuple[str, ...]
+FieldPath: TypeAlias = tuple[str, ...]
 MAX_REPORTED_FIELDS = 5
 MAX_EXAMINED_FAULTS = 100
 """A body can have a fault in every item, and explaining them all would take long."""
@@ -39,32 +39,30 @@ def invalid_request(faults: Sequence[Fault], kind: object, body: object) -> Serv
         reason = first["ctx"]["error"]
         return BadRequest("invalid_json", f"The body is not JSON{position}: {reason}.")
     # Each member of a union has its own complaint. That of one which got further is to the point.
-    complaints: dict[Place, list[str]] = defaultdict(list)
+    complaints: dict[FieldPath, list[str]] = defaultdict(list)
     for fault in faults[:MAX_EXAMINED_FAULTS]:
         complaints[_locate(fault, body)].append(_explain(fault, kind))
-    passed = {place[:length] for place in complaints for length in range(len(place))}
-    details = [
-        _join(place, messages) for place, messages in complaints.items() if place not in passed
-    ]
+    passed = {path[:length] for path in complaints for length in range(len(path))}
+    details = [_join(path, messages) for path, messages in complaints.items() if path not in passed]
     if len(details) > MAX_REPORTED_FIELDS:
         details[MAX_REPORTED_FIELDS:] = ["and more"]
     return Invalid("invalid_request", "; ".join(details))
 
 
-def _locate(fault: Fault, body: Any) -> Place:
+def _locate(fault: Fault, body: Any) -> FieldPath:
     """The steps that lead into the request. Pydantic adds others, to name a union's member."""
     part, *steps = fault["loc"]
     if part != "body":
         return tuple(map(str, steps))
-    place = []
+    path = []
     for number, step in enumerate(steps, 1):
         is_item = isinstance(body, list) and isinstance(step, int) and step < len(body)
         if is_item or (isinstance(body, dict) and step in body):
             body = body[step]
-            place.append(str(step))
+            path.append(str(step))
         elif fault["type"] == "missing" and number == len(steps):
-            place.append(str(step))
-    return tuple(place)
+            path.append(str(step))
+    return tuple(path)
 
 
 def _explain(fault: Fault, kind: object) -> str:
@@ -78,16 +76,16 @@ def _explain(fault: Fault, kind: object) -> str:
     return message.removeprefix("Value error, ")
 
 
-def _join(place: Place, messages: Sequence[str]) -> str:
+def _join(path: FieldPath, messages: Sequence[str]) -> str:
     first, *others = dict.fromkeys(messages)
     message = " or ".join([first, *(other.removeprefix("Input should be ") for other in others)])
-    if place:
-        return f"{'.'.join(place)}: {message}"
+    if path:
+        return f"{'.'.join(path)}: {message}"
     return f"body: {message}" if message.startswith(("Input ", "Field ")) else message
 
 
 def _fields_at(kind: object, location: Sequence[str]) -> list[str]:
-    """A step of the location is a field, the `kind` of a union's member, or a place in a list."""
+    """A step of the location is a field, the `kind` of a union's member, or an index in a list."""
     models = _models_in(kind)
     for step in location:
         if fields := [each.model_fields[step] for each in models if step in each.model_fields]:

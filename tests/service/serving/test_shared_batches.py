@@ -13,7 +13,7 @@ KINDS = fruit(30, seed=4, noise=0.1)
 
 
 def long_table(count, bad=(), blank=()):
-    """Numbered rows. A model of their text takes about 8,000 of them as a piece."""
+    """Numbered rows. A model of their text takes about 8,000 of them as a subtask."""
     header, *lines = as_csv(KINDS).splitlines()
     rows = [f"{number},{lines[number % 30]}" for number in range(count)]
     for number in bad:
@@ -27,7 +27,7 @@ def download(server, job):
     return server.client.get(job["result"]["url"], params={"format": "parquet"}).content
 
 
-def test_rows_keep_their_places_across_pieces(server, mixed_model):
+def test_rows_keep_their_places_across_subtasks(server, mixed_model):
     bad, blank = [9_000, 25_000], [0, 8_000, 29_000]
     dataset = server.upload(long_table(30_000, bad, blank))
     path = f"/v1/models/{mixed_model['id']}/batches"

@@ -17,7 +17,7 @@ from annealed_engine.columns.cells import Cells, is_numbers
 from annealed_engine.columns.inference.calendar import as_dates, year_of
 from annealed_engine.columns.inference.evidence import Evidence, add_cells
 from annealed_engine.columns.inference.summaries import MOST_STRAYS, QuantitySummary, WordSummary
-from annealed_engine.columns.inference.types import Types, has_lettered_codes
+from annealed_engine.columns.inference.types import TypeChooser, has_lettered_codes
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.options import ReadingOptions, for_column
 from annealed_engine.columns.reading import ColumnType
@@ -58,7 +58,7 @@ class Survey:
 
     def profiles(self, batches: Batches, each: Map = map) -> list[Profile]:
         """Finish with a second pass; `batches` gives the same rows again."""
-        types = Types(self._evidence, self._options, self._delimiter)
+        types = TypeChooser(self._evidence, self._options, self._delimiter)
         columns, profiles = list(map(types.column, self._evidence)), {}
         while columns:
             again = []

@@ -24,7 +24,7 @@ _ADVICE = {
 }
 
 
-class Types:
+class TypeChooser:
     """`delimiter` is that of a text file, and `None` for a format that holds numbers as such."""
 
     def __init__(

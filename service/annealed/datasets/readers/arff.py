@@ -44,7 +44,7 @@ def read_arff(lines: Iterable[str], settings: Settings) -> RawTable:
     return RawTable(
         [attribute.name for attribute in attributes],
         in_batches(_rows(content, attributes)),
-        types={place: each.type for place, each in enumerate(attributes) if each.type},
+        types={index: each.type for index, each in enumerate(attributes) if each.type},
     )
 
 

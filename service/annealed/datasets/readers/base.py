@@ -59,7 +59,7 @@ class RawTable:
     readings: dict[int, dict[str, Any]] = field(default_factory=dict)
     """By position, fields of a `Reading` that the cells no longer show, and a model should have."""
     cases: list[NDArray[np.uint64]] = field(default_factory=list)
-    """The `cases` of the rows, in pieces, if some are from a prediction log."""
+    """The `cases` of the rows, in chunks, if some are from a prediction log."""
 
 
 def sparse_lists(block: Sparse, start: int) -> tuple[pa.ListArray, pa.ListArray]:
@@ -198,8 +198,8 @@ def check_width(width: int, settings: Settings) -> None:
         )
 
 
-def cell_too_long(place: str, settings: Settings) -> Invalid:
+def cell_too_long(where: str, settings: Settings) -> Invalid:
     return Invalid(
         "cell_too_long",
-        f"A cell in {place} has too many characters. {limit_text(settings, 'max_cell_length')}",
+        f"A cell in {where} has too many characters. {limit_text(settings, 'max_cell_length')}",
     )

@@ -38,7 +38,7 @@ from annealed.settings import MEBIBYTE, Settings
 
 BLOCK_CHARACTERS = 4 * MEBIBYTE
 """Parsed at a time: enough to repay each column's fixed cost, in little memory."""
-_PIECE_CHARACTERS = 2**16
+_CHUNK_CHARACTERS = 2**16
 """Decoded at a time. Larger copies would each take fresh memory, which is slow to touch."""
 _MOST_LINES_IN_A_CELL = 1000
 """How far a block is extended to close a quote, before the slower parser takes over."""
@@ -108,7 +108,7 @@ class Delimited:
         """Whole lines in UTF-8, up to one that ends outside quotes if there is one nearby."""
         block, quotes = bytearray(), 0
         left = BLOCK_CHARACTERS * widening(len(self.layout.header))
-        while left and (text := self.file.read(min(left, _PIECE_CHARACTERS))):
+        while left and (text := self.file.read(min(left, _CHUNK_CHARACTERS))):
             block += text.encode()
             left, quotes = left - len(text), quotes + self._count_quotes(text)
         if left:
@@ -160,7 +160,7 @@ class Delimited:
     def _checked(self, reader: Any, passed: int, until: float = math.inf) -> Iterator[Row]:
         header = self.layout.header
         width = len(header)
-        named = max((place for place, name in enumerate(header, 1) if name), default=width)
+        named = max((index for index, name in enumerate(header, 1) if name), default=width)
         line = reader.line_num
         try:
             while line < until and (row := next(reader, None)) is not None:

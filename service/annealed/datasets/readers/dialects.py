@@ -119,7 +119,7 @@ def _score(dialect: Dialect, lines: Sequence[str]) -> tuple[float, float] | None
     ):
         return None
     # Below a title the rows of a table stand together. Scattered, they are values of one column.
-    split = [place for place, row in enumerate(rows) if len(row) > 1]
+    split = [index for index, row in enumerate(rows) if len(row) > 1]
     is_block = len(split) > max(1, 0.8 * (split[-1] - split[0])) and regular >= 0.3
     return (regular, numeric) if len(rows[0]) > 1 or is_block else None
 

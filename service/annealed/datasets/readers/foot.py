@@ -57,10 +57,10 @@ class Foot:
         return min(map(filled, self._full_rows), default=0)
 
     @cached_property
-    def _label_places(self) -> set[int]:
+    def _label_columns(self) -> set[int]:
         """The first few columns in which the first rows have words."""
         cells = (pair for row in self.head for pair in enumerate(row[:_LABEL_COLUMNS]))
-        return {place for place, cell in cells if _count_words(cell)}
+        return {index for index, cell in cells if _count_words(cell)}
 
     def _has_gaps(self, row: Row) -> bool:
         return filled(row) < self._fewest_cells
@@ -69,12 +69,12 @@ class Foot:
         """Whether it is marked as a note, or is a lone cell far wordier than those above it."""
         if self.totals_row is False or not any(row) or not self._has_gaps(row):
             return False
-        place, cell = next((place, cell) for place, cell in enumerate(row) if cell)
+        index, cell = next((index, cell) for index, cell in enumerate(row) if cell)
         # A note's own commas spread it over the first few cells.
         is_spread = 2 * filled(row) <= len(row) and all(map(_count_words, row[: filled(row)]))
         if filled(row) > 1 and (cell.endswith(":") or not is_spread):
             return cell.endswith(":")
-        above = (_count_words(other[place]) for other in self._full_rows if place < len(other))
+        above = (_count_words(other[index]) for other in self._full_rows if index < len(other))
         # Squared, so that two words stand out among codes, but no sentence does among sentences.
         return _count_words(cell) > max([1, *above]) ** 2 or bool(_NOTE.match(cell))
 
@@ -91,11 +91,11 @@ class Foot:
 
     def subtotals(self, columns: Sequence[pa.Array]) -> Iterator[int]:
         """The rows with gaps, whose one word is for a total, that sum the rows just above them."""
-        places = [place for place in self._label_places if place < len(columns)]
-        if self.totals_row is False or not places:
+        indices = [index for index in self._label_columns if index < len(columns)]
+        if self.totals_row is False or not indices:
             return
         rows = np.flatnonzero(sum(map(_are_filled, columns)) < self._fewest_cells)
-        labels = (as_text(columns[place].take(rows)) for place in places)
+        labels = (as_text(columns[index].take(rows)) for index in indices)
         named = [pc.match_substring_regex(each, _NAMES_A_TOTAL).fill_null(False) for each in labels]
         if not len(rows := rows[np.any(named, axis=0)]):
             return
@@ -125,7 +125,7 @@ class Foot:
             table.notices.append(Notice("skipped_rows", detail))
         if count := len(foot) or bool(self.totals_row):
             table.read_as["totals_row"] = True
-            table.blank_rows = [place for place in table.blank_rows if place < rows - count]
+            table.blank_rows = [index for index in table.blank_rows if index < rows - count]
         left = sum(len(batch.columns[0]) for batch in held) - count
         for columns, _ in held:
             if left > 0:
@@ -142,8 +142,8 @@ class Foot:
                 yield row
 
 
-def _row_at(columns: Sequence[pa.Array], place: int) -> Row:
-    return [cell_text(column[place].as_py()) for column in columns]
+def _row_at(columns: Sequence[pa.Array], index: int) -> Row:
+    return [cell_text(column[index].as_py()) for column in columns]
 
 
 def _are_filled(cells: pa.Array) -> Flags:

@@ -57,10 +57,10 @@ def _columns(row: Row, below: Sequence[Row]) -> Iterator[tuple[str, list[str]]]:
     # A header may come again now and then, but a row that comes often is data.
     if len(others) < 0.7 * len(below) or any(map(is_quantity, row[:_COLUMNS_COMPARED])):
         others = list(below)
-    places = range(len(row))
-    for place in sorted({*places[:_COLUMNS_COMPARED], *places[-5:]}):
-        cells = (other[place][:200] for other in others if place < len(other))
-        yield row[place][:200], [cell for cell in cells if not is_placeholder(cell.strip())]
+    indices = range(len(row))
+    for index in sorted({*indices[:_COLUMNS_COMPARED], *indices[-5:]}):
+        cells = (other[index][:200] for other in others if index < len(other))
+        yield row[index][:200], [cell for cell in cells if not is_placeholder(cell.strip())]
 
 
 def _holds_quantities(values: Sequence[str]) -> bool:

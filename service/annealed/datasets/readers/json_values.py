@@ -15,8 +15,8 @@ _LIST_PER_LINE = re.compile(r"\s*\[[^\n]*\] *\n\s*\[")
 _SPACE = re.compile(r"\s*")
 
 
-def too_deep(place: str, settings: Settings) -> Invalid:
-    detail = f"{place} has too many levels of nesting. {limit_text(settings, 'max_json_depth')}"
+def too_deep(where: str, settings: Settings) -> Invalid:
+    detail = f"{where} has too many levels of nesting. {limit_text(settings, 'max_json_depth')}"
     return Invalid("json_too_deep", detail)
 
 
@@ -78,8 +78,8 @@ class Scanner:
             except ValueError as error:
                 raise malformed(self._line(self._position), f"{error}.") from None
             except RecursionError:
-                place = f"The JSON at line {self._line(self._position)}"
-                raise too_deep(place, self._settings) from None
+                where = f"The JSON at line {self._line(self._position)}"
+                raise too_deep(where, self._settings) from None
             else:
                 return value
 

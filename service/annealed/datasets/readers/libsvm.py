@@ -24,7 +24,7 @@ def _without_comment(line: str) -> str:
 
 def is_libsvm(head: Sequence[str]) -> bool:
     rows = [row for row in map(_without_comment, head[:20]) if row]
-    with_entries = next((place for place, row in enumerate(rows) if ":" in row), None)
+    with_entries = next((index for index, row in enumerate(rows) if ":" in row), None)
     if with_entries is None or not all(map(_OPENING.match, rows[: with_entries + 1])):
         return False
     # A column of times, such as "Monday 10:30", has a header above it; a label is no header.

@@ -68,4 +68,4 @@ def _split(lines: Sequence[tuple[int, str]], dimension: int) -> Batch:
             raise malformed(lines[row][0], f"expected {dimension} numbers and at most one label.")
     labels = words.take(pa.array(starts + dimension, mask=is_unlabelled))
     numbers = null_unless(~pc.equal(words, _MISSING).to_numpy(zero_copy_only=False), words)
-    return Batch([*(numbers.take(starts + place) for place in range(dimension)), labels])
+    return Batch([*(numbers.take(starts + index) for index in range(dimension)), labels])

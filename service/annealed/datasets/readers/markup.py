@@ -129,8 +129,8 @@ def _xlsx_sheet(
         value_tag, formula_tag = element.tag[:-3] + "v", element.tag[:-3] + "f"
         for cell in element:
             column += 1
-            if letters := (place := cell.get("r", "")).rstrip("0123456789"):
-                row, column = int(place[len(letters) :]) - 1, _column_number(letters)
+            if letters := (address := cell.get("r", "")).rstrip("0123456789"):
+                row, column = int(address[len(letters) :]) - 1, _column_number(letters)
             if not len(cell):
                 continue
             markup.add(row, column)

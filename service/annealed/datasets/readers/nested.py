@@ -49,9 +49,9 @@ def _parts(name: str, cells: pa.Array, settings: Settings) -> Iterator[tuple[obj
     values = _without_views(values)
     by_key = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())
     for key, entries in zip(names, by_key, strict=False):
-        places = np.full(len(cells), -1)
-        places[rows[entries]] = entries  # A repeated key has its last value, as Parquet says.
-        yield key, values.take(pa.array(places, mask=places < 0))
+        indices = np.full(len(cells), -1)
+        indices[rows[entries]] = entries  # A repeated key has its last value, as Parquet says.
+        yield key, values.take(pa.array(indices, mask=indices < 0))
 
 
 def _without_views(cells: pa.Array) -> pa.Array:

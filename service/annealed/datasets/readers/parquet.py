@@ -49,13 +49,13 @@ def read_parquet(path: Path, folder: Path, settings: Settings) -> RawTable:
     _check_types(metadata.schema)
     # pandas puts a nameless index last in Parquet, but first in any other file.
     names = schema.names
-    places = sorted(range(len(names)), key=lambda n: names[n] != _PANDAS_INDEX)
+    indices = sorted(range(len(names)), key=lambda n: names[n] != _PANDAS_INDEX)
 
     def batches() -> Iterator[tuple[_Columns, int]]:
         unpacked = 0
         with _refusing_damage():
             for rows in _gathered(path, metadata, *_batch_rows(path, metadata, settings)):
-                for columns, count in _flattened(rows.select(places), settings):
+                for columns, count in _flattened(rows.select(indices), settings):
                     unpacked += sum(_count_bytes(cells) for _, cells in columns)
                     check_unpacked(unpacked, settings)
                     yield columns, count
@@ -64,7 +64,7 @@ def read_parquet(path: Path, folder: Path, settings: Settings) -> RawTable:
         table = spooled(starmap(record_batch, batches()), folder, settings)
     else:
         cells = (Batch([cells for _, cells in columns]) for columns, _ in batches())
-        table = RawTable([names[n] for n in places], cells)
+        table = RawTable([names[n] for n in indices], cells)
     # A frame's categorical columns stay so, even where their values look like numbers.
     declared = {field.name for field in schema if pa.types.is_dictionary(field.type)}
     table.types |= {n: "categorical" for n, name in enumerate(table.header) if name in declared}

@@ -45,11 +45,11 @@ from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.errors import Notice
 
-_SPARE_PLACES = 2_000_000
-_PLACES_PER_CELL = 100
-"""calamine takes 32 bytes for every place up to a sheet's last cell, filled or not."""
-_BYTES_PER_PLACE = 8
-"""What a place counts towards the limit on a document's bytes."""
+_SPARE_SLOTS = 2_000_000
+_SLOTS_PER_CELL = 100
+"""calamine takes 32 bytes for every slot up to a sheet's last cell, filled or not."""
+_BYTES_PER_SLOT = 8
+"""What a slot counts towards the limit on a document's bytes."""
 _NOTES_SHARE = 0.1
 """A sheet of words is taken for notes if it is this much smaller than the largest."""
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError)
@@ -91,9 +91,9 @@ class _Sheet:
             for _, bottom, column, text in by_top.get(number, ()):
                 row[column - left] = text or row[column - left]
                 current[column - left] = bottom, row[column - left]
-            for place, (bottom, value) in current.items():
+            for index, (bottom, value) in current.items():
                 if number <= bottom:
-                    row[place] = value
+                    row[index] = value
             yield row
 
 
@@ -151,16 +151,16 @@ def _unpacked_size(path: Path) -> int:
 
 def _checked(sheets: dict[str, Markup], settings: Settings) -> dict[str, Markup]:
     """Refuse sheets whose cells are spread so far that loading would cost far more than they do."""
-    places = cells = 0
+    slots = cells = 0
     for name, sheet in sheets.items():
-        places, cells = places + sheet.height * sheet.width, cells + sheet.cells
-        if places > _SPARE_PLACES + _PLACES_PER_CELL * cells:
+        slots, cells = slots + sheet.height * sheet.width, cells + sheet.cells
+        if slots > _SPARE_SLOTS + _SLOTS_PER_CELL * cells:
             raise TooLarge(
                 "unpacked_too_large",
                 f"The sheet {quote(name)} spreads {sheet.cells:,} cells over {sheet.height:,} rows "
                 f"and {sheet.width:,} columns. Delete the stray cells far from its table.",
             )
-    check_unpacked(places * _BYTES_PER_PLACE, settings, "max_document_bytes")
+    check_unpacked(slots * _BYTES_PER_SLOT, settings, "max_document_bytes")
     return sheets
 
 

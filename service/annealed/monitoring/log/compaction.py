@@ -14,8 +14,8 @@ from itertools import accumulate, chain
 from sqlalchemy import func, select, update
 
 from annealed.errors import ServiceError
-from annealed.monitoring.log import segments
-from annealed.monitoring.log.tables import LogRow, SegmentRow
+from annealed.monitoring.log import log_files
+from annealed.monitoring.log.tables import LogFileRow, LogRow
 from annealed.settings import MEBIBYTE
 from annealed.store.backend import Backend, with_backend
 from annealed.store.database import now
@@ -46,7 +46,7 @@ async def compact_all(runtime: Runtime) -> None:
 def _find_due(backend: Backend) -> list[str]:
     with backend.database.read() as session:
         logs = filter(_is_free, session.scalars(select(LogRow)).all())
-        return [log.id for log in logs if any(plan(log, segments.list_segments(session, log.id)))]
+        return [log.id for log in logs if any(plan(log, log_files.list_files(session, log.id)))]
 
 
 def _is_free(log: LogRow) -> bool:
@@ -59,9 +59,9 @@ def compact(backend: Backend, log_id: str) -> None:
         if log is None or not _is_free(log):
             return
         log.compacting_until = now() + _LEASE
-        has_expired = SegmentRow.last_at < log.horizon()
-        segments.discard(session, (SegmentRow.log_id == log_id) & has_expired)
-        groups = list(plan(log, segments.list_segments(session, log_id)))
+        has_expired = LogFileRow.last_at < log.horizon()
+        log_files.discard(session, (LogFileRow.log_id == log_id) & has_expired)
+        groups = list(plan(log, log_files.list_files(session, log_id)))
     try:
         for group in groups:
             replace(backend, log, group)
@@ -70,11 +70,11 @@ def compact(backend: Backend, log_id: str) -> None:
             session.execute(update(LogRow).filter_by(id=log_id).values(compacting_until=None))
 
 
-def plan(log: LogRow, files: Sequence[SegmentRow]) -> Iterator[list[SegmentRow]]:
+def plan(log: LogRow, files: Sequence[LogFileRow]) -> Iterator[list[LogFileRow]]:
     """The groups of files that are each to be replaced by one."""
     horizon = log.horizon()
     overdue = horizon - min(log.retention / 10, LONGEST_GRACE)
-    mergeable: dict[int | None, list[SegmentRow]] = defaultdict(list)
+    mergeable: dict[int | None, list[LogFileRow]] = defaultdict(list)
     for file in files:
         if file.first_at < overdue or file.last_at < horizon:
             yield [file]
@@ -84,7 +84,7 @@ def plan(log: LogRow, files: Sequence[SegmentRow]) -> Iterator[list[SegmentRow]]
         yield from _choose_merges(sorted(own, key=lambda file: file.bytes))
 
 
-def _choose_merges(by_size: list[SegmentRow]) -> Iterator[list[SegmentRow]]:
+def _choose_merges(by_size: list[LogFileRow]) -> Iterator[list[LogFileRow]]:
     """Groups of the smallest files. A file waits until the smaller ones add up to its size.
 
     So each merge doubles the file that a row is in, and the files left over double in size too:
@@ -94,9 +94,9 @@ def _choose_merges(by_size: list[SegmentRow]) -> Iterator[list[SegmentRow]]:
         sizes = [file.bytes for file in by_size[:MOST_MERGED]]
         before = [0, *accumulate(sizes)]
         ready = (
-            place
-            for place, size in enumerate(sizes)
-            if before[place] < FULL_BYTES and size <= max(before[place], SMALL_BYTES)
+            index
+            for index, size in enumerate(sizes)
+            if before[index] < FULL_BYTES and size <= max(before[index], SMALL_BYTES)
         )
         count = max(ready, default=0) + 1
         if count < FEWEST_MERGED and before[count] < FULL_BYTES:
@@ -105,25 +105,27 @@ def _choose_merges(by_size: list[SegmentRow]) -> Iterator[list[SegmentRow]]:
         by_size = by_size[count:]
 
 
-def replace(backend: Backend, log: LogRow, group: Sequence[SegmentRow]) -> None:
+def replace(backend: Backend, log: LogRow, group: Sequence[LogFileRow]) -> None:
     """Replace files by one. One that cannot be fetched stays until it expires, as it may return."""
     horizon, keys, live = log.horizon(), [], []
     with backend.storage.scratch() as folder, ExitStack() as stack:
         for number, file in enumerate(group):
             if file.last_at < horizon:
                 keys.append(file.file_key)
-            elif segments.fetch(backend, file, path := folder / str(number)):
+            elif log_files.fetch(backend, file, path := folder / str(number)):
                 keys.append(file.file_key)
-                live.append(segments.Segment(path, file.version, horizon))
+                live.append(log_files.LogFile(path, file.version, horizon))
         if len(keys) < min(len(group), 2):  # there is nothing left to merge
             return
         merged = None
         if live:
             tables = chain.from_iterable(file.read() for file in live)
-            merged = stack.enter_context(segments.writing(backend, log.id, live[0].version, tables))
+            merged = stack.enter_context(
+                log_files.writing(backend, log.id, live[0].version, tables)
+            )
         with backend.database.write() as session:
-            is_replaced = SegmentRow.file_key.in_(keys)
+            is_replaced = LogFileRow.file_key.in_(keys)
             if session.scalar(select(func.count()).where(is_replaced)) == len(keys):
-                segments.discard(session, is_replaced)
+                log_files.discard(session, is_replaced)
                 if merged is not None:
                     merged.adopt(session)

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from annealed.models.cache import LoadedModel
 from annealed.models.names import Entry
-from annealed.monitoring.log import segments
+from annealed.monitoring.log import log_files
 from annealed.monitoring.log.formats import served_table
 from annealed.monitoring.log.tables import LogRow
 from annealed.monitoring.recorder import Consumer, Digester, Unwritten
@@ -64,8 +64,8 @@ class LogConsumer(Consumer[LoggedRows]):
                     tables[digest.log_id, entry.version].append(digest.table)
         with ExitStack() as stack:
             files = [
-                stack.enter_context(segments.writing(self._runtime, *place, own))
-                for place, own in tables.items()
+                stack.enter_context(log_files.writing(self._runtime, *key, own))
+                for key, own in tables.items()
             ]
             with self._runtime.database.write() as session:
                 for file in files:
@@ -83,5 +83,5 @@ def _load_logs(session: Session) -> dict[str, OpenLog]:
 
 def _digest(log: OpenLog, model: LoadedModel, served: ServedRows) -> LoggedRows:
     # The buffer may hold rows from before the log was started, or erased and started again.
-    table = segments.between(served_table(model.classifier, served), log.started_at)
+    table = log_files.between(served_table(model.classifier, served), log.started_at)
     return LoggedRows(log.id, table)

@@ -17,10 +17,10 @@ from annealed.datasets.readers.base import Batch, RawTable, column_names, sparse
 from annealed.datasets.schemas import LogSource
 from annealed.errors import Invalid
 from annealed.models.references import references_to
-from annealed.monitoring.log import segments
+from annealed.monitoring.log import log_files
 from annealed.monitoring.log.formats import SPARSE_FIELDS, Header, unpack, word_field
-from annealed.monitoring.log.join import LabelledRows, Labels
-from annealed.monitoring.log.segments import Segment
+from annealed.monitoring.log.join import JoinedRows, LatestLabels
+from annealed.monitoring.log.log_files import LogFile
 from annealed.store.backend import Backend
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED
 from annealed_engine.columns.names import listing, match_names, quote
@@ -42,15 +42,15 @@ ANSWERS = (
 
 @contextmanager
 def open_table(backend: Backend, source: LogSource) -> Iterator[RawTable]:
-    with segments.reading(backend, source.model, source) as (files, warnings):
+    with log_files.reading(backend, source.model, source) as (files, warnings):
         headers = _read_headers(backend, source.model, files)
         if not headers:
             raise _no_rows(source, "no rows")
-        main, labels = next(iter(headers.values())), Labels.read(files)
+        main, labels = next(iter(headers.values())), LatestLabels.read(files)
         served = [file for file in files if file.version in headers]
-        rows: Iterable[tuple[Segment, pa.Table]]
+        rows: Iterable[tuple[LogFile, pa.Table]]
         if source.labelled:
-            if not (labelled := LabelledRows(served, labels, main)):
+            if not (labelled := JoinedRows(served, labels, main)):
                 raise _no_rows(source, "no rows with feedback")
             rows = labelled.read()
         else:
@@ -61,7 +61,7 @@ def open_table(backend: Backend, source: LogSource) -> Iterator[RawTable]:
 
 
 def _read_headers(
-    backend: Backend, name: str, files: Sequence[Segment]
+    backend: Backend, name: str, files: Sequence[LogFile]
 ) -> dict[int | None, Header]:
     """The header of the version that the name means, then those with its target, highest first."""
     with backend.database.read() as session:
@@ -86,7 +86,7 @@ class _Table:
     """The columns that any of the versions read, then the label, and the answers if asked for."""
 
     def __init__(
-        self, headers: Mapping[int | None, Header], labels: Labels, *, has_answers: bool
+        self, headers: Mapping[int | None, Header], labels: LatestLabels, *, has_answers: bool
     ) -> None:
         self._headers, self._labels, self._has_answers = headers, labels, has_answers
         self._main = main = next(iter(headers.values()))
@@ -105,7 +105,7 @@ class _Table:
         ]
         self._spelt = pa.array(spelt, pa.string())
 
-    def fill(self, rows: Iterable[tuple[Segment, pa.Table]]) -> RawTable:
+    def fill(self, rows: Iterable[tuple[LogFile, pa.Table]]) -> RawTable:
         target = Column(self._main.target, "categorical")
         columns = [*self._features, target, *(ANSWERS if self._has_answers else ())]
         header = [column.name for column in columns]
@@ -113,21 +113,21 @@ class _Table:
         raw = RawTable(
             header,
             (),
-            types={place: column.type for place, column in enumerate(columns)},
+            types={index: column.type for index, column in enumerate(columns)},
             conventions={
                 option: {name: c.convention for name, c in named if c.type == kind and c.convention}
                 for option, kind in CONVENTION_OPTIONS.items()
             },
             readings={
                 # Which number a word stands for is for training to find.
-                place: asdict(column.reading) | {"stand_ins": ()}
-                for place, column in enumerate(self._features)
+                index: asdict(column.reading) | {"stand_ins": ()}
+                for index, column in enumerate(self._features)
             },
         )
         raw.batches = self._batches(rows, raw)
         return raw
 
-    def _batches(self, rows: Iterable[tuple[Segment, pa.Table]], raw: RawTable) -> Iterator[Batch]:
+    def _batches(self, rows: Iterable[tuple[LogFile, pa.Table]], raw: RawTable) -> Iterator[Batch]:
         for file, table in rows:
             header, codes = self._headers[file.version], self._labels.look_up(table)
             is_labelled = self._classes[codes] != UNLABELLED
@@ -146,7 +146,7 @@ class _Table:
     def _cells(self, schema: Schema, table: pa.Table) -> Iterator[pa.Array]:
         found = match_names([column.name for column in self._features], schema.names)
         types = {column.name: column.type for column in schema.quantities}
-        fields = {column.name: word_field(place) for place, column in enumerate(schema.words)}
+        fields = {column.name: word_field(index) for index, column in enumerate(schema.words)}
         numbers = unpack(table["quantities"], np.float64) if types else np.empty((0, 0))
         for column in self._features:
             name = found.get(column.name, "")
@@ -159,7 +159,7 @@ class _Table:
                 yield pa.nulls(len(table), pa.string())
 
 
-def _answers(file: Segment, header: Header, table: pa.Table) -> list[pa.Array]:
+def _answers(file: LogFile, header: Header, table: pa.Table) -> list[pa.Array]:
     """The cells of `ANSWERS`. Where the version abstained there is no label or probability."""
     decisions = table["decision"].to_numpy()
     chosen = unpack(table["probabilities"], np.float32)[np.arange(len(table)), decisions]

@@ -13,7 +13,7 @@ from annealed.datasets.cases import ID_RULE, is_row_id
 from annealed.errors import Invalid
 from annealed.models.references import references_to
 from annealed.models.tables import ModelRow
-from annealed.monitoring.log import segments
+from annealed.monitoring.log import log_files
 from annealed.monitoring.log.formats import feedback_table
 from annealed.monitoring.log.schemas import FeedbackReceipt
 from annealed.settings import Settings
@@ -41,7 +41,7 @@ class Feedback(NamedTuple):
 def read(backend: Backend, name: str, body: Path, is_csv: bool) -> Feedback:
     """Parse and check a call's body, in the pool."""
     with backend.database.read() as session:
-        log = segments.find_log(session, name)
+        log = log_files.find_log(session, name)
         entry = references_to(session, name).get(name)
         model = None if entry is None else session.get_one(ModelRow, entry.id)
     content, ids, labels = body.read_bytes(), [], []
@@ -55,8 +55,8 @@ def read(backend: Backend, name: str, body: Path, is_csv: bool) -> Feedback:
             ids.append(row_id)
             labels.append(text)
             continue
-        place = f"Row {position + 1}" if is_csv else f"items[{position}]"
-        raise Invalid("invalid_request", f"{place}: {fault}.")
+        where = f"Row {position + 1}" if is_csv else f"items[{position}]"
+        raise Invalid("invalid_request", f"{where}: {fault}.")
     warnings = [] if model is None else _warn_of_unknown(labels, model)
     receipt = FeedbackReceipt(received=len(ids), warnings=warnings)
     return Feedback(log.id, feedback_table(ids, labels), receipt)
@@ -120,7 +120,7 @@ class FeedbackWriter:
 
     def _store(self, log_id: str, tables: Sequence[pa.Table]) -> bool:
         with (
-            segments.writing(self._backend, log_id, None, tables) as file,
+            log_files.writing(self._backend, log_id, None, tables) as file,
             self._backend.database.write() as session,
         ):
             return file.adopt(session)

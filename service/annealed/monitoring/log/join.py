@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from annealed.datasets.cases import Cases
 from annealed.monitoring.log.formats import Header
-from annealed.monitoring.log.segments import Segment
+from annealed.monitoring.log.log_files import LogFile
 from annealed_engine.columns.labels import UNLABELLED, recognise_labels
 from annealed_engine.numerics.arrays import Indices
 
@@ -23,7 +23,7 @@ NO_FEEDBACK = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class LatestLabels:
     """The latest label of each case."""
 
     cases: Cases
@@ -33,7 +33,7 @@ class Labels:
     spellings: list[str]
 
     @classmethod
-    def read(cls, files: Sequence[Segment]) -> "Labels":
+    def read(cls, files: Sequence[LogFile]) -> "LatestLabels":
         """Read the feedback among the files."""
         positions: dict[str, int] = {}
         cases, times, codes = [np.zeros(0, np.uint64)], [np.zeros(0, int)], [np.zeros(0, np.int32)]
@@ -58,14 +58,14 @@ class Labels:
         wanted = rows["case"].to_numpy()
         if not len(self.cases):
             return np.full(len(wanted), NO_FEEDBACK)
-        places = np.searchsorted(self.cases, wanted).clip(max=len(self.cases) - 1)
-        return np.where(self.cases[places] == wanted, self.codes[places], NO_FEEDBACK)
+        indices = np.searchsorted(self.cases, wanted).clip(max=len(self.cases) - 1)
+        return np.where(self.cases[indices] == wanted, self.codes[indices], NO_FEEDBACK)
 
 
-class LabelledRows:
+class JoinedRows:
     """The latest row of each case that has a label, among some files of served rows."""
 
-    def __init__(self, files: Sequence[Segment], labels: Labels, header: Header) -> None:
+    def __init__(self, files: Sequence[LogFile], labels: LatestLabels, header: Header) -> None:
         self._files = files
         is_label = labels.classes_by(header) != UNLABELLED
         cases, times, numbers = [np.zeros(0, np.uint64)], [np.zeros(0, int)], [np.zeros(0, int)]
@@ -82,7 +82,7 @@ class LabelledRows:
     def __len__(self) -> int:
         return len(self._numbers)
 
-    def read(self, fields: Sequence[str] | None = None) -> Iterator[tuple[Segment, pa.Table]]:
+    def read(self, fields: Sequence[str] | None = None) -> Iterator[tuple[LogFile, pa.Table]]:
         start = 0
         for file in self._files:
             for table in file.read(fields):

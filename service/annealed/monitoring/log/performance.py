@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from annealed.errors import NotFound
 from annealed.models import service as models
 from annealed.models.tables import LISTED_METRICS
-from annealed.monitoring.log import segments
+from annealed.monitoring.log import log_files
 from annealed.monitoring.log.formats import Header, from_microseconds, unpack
-from annealed.monitoring.log.join import LabelledRows, Labels
+from annealed.monitoring.log.join import JoinedRows, LatestLabels
 from annealed.monitoring.log.schemas import (
     Interval,
     Performance,
@@ -26,8 +26,8 @@ from annealed_engine.metrics.summary import measure
 
 
 def report(backend: Backend, name: str, window: Window, interval: Interval) -> Performance:
-    with segments.reading(backend, name, window) as contents:
-        labels = Labels.read(contents.files)
+    with log_files.reading(backend, name, window) as contents:
+        labels = LatestLabels.read(contents.files)
         versions = {file.version for file in contents.files if file.version is not None}
         items = [
             _of_version(backend, name, version, contents, labels, interval)
@@ -40,13 +40,13 @@ def _of_version(
     backend: Backend,
     name: str,
     version: int,
-    contents: segments.Contents,
-    labels: Labels,
+    contents: log_files.Contents,
+    labels: LatestLabels,
     interval: Interval,
 ) -> VersionPerformance | None:
     own = [file for file in contents.files if file.version == version]
     header = own[0].read_header()
-    rows = LabelledRows(own, labels, header)
+    rows = JoinedRows(own, labels, header)
     if not (count := len(rows)):
         return None
     classes, end = labels.classes_by(header), 0

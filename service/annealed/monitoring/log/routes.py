@@ -7,6 +7,7 @@ from annealed.datasets.uploads import receive_body
 from annealed.errors import Busy
 from annealed.models.names import ModelName
 from annealed.monitoring.log import feedback, performance, service
+from annealed.monitoring.log.log_files import no_log
 from annealed.monitoring.log.schemas import (
     FeedbackReceipt,
     FeedbackRequest,
@@ -15,7 +16,6 @@ from annealed.monitoring.log.schemas import (
     LogSettings,
     Performance,
 )
-from annealed.monitoring.log.segments import no_log
 from annealed.store.backend import with_backend
 from annealed.web.dependencies import RuntimeDep
 from annealed.web.json_route import JsonRoute

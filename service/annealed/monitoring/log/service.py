@@ -7,9 +7,9 @@ from sqlalchemy.orm import Session
 
 from annealed.errors import Unavailable
 from annealed.models.history import require_name
-from annealed.monitoring.log import segments
+from annealed.monitoring.log import log_files
 from annealed.monitoring.log.schemas import Log, LogSettings
-from annealed.monitoring.log.tables import LogRow, SegmentRow
+from annealed.monitoring.log.tables import LogFileRow, LogRow
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed, now
 
@@ -31,23 +31,23 @@ def configure(backend: Backend, name: str, settings: LogSettings) -> Log:
 
 def show(backend: Backend, name: str) -> Log:
     with backend.database.read() as session:
-        return _present(session, segments.find_log(session, name))
+        return _present(session, log_files.find_log(session, name))
 
 
 def erase(backend: Backend, name: str) -> None:
     with backend.database.write() as session:
-        log = segments.find_log(session, name)
-        segments.discard(session, SegmentRow.log_id == log.id)
+        log = log_files.find_log(session, name)
+        log_files.discard(session, LogFileRow.log_id == log.id)
         session.delete(log)
         mark_changed(session)
     # If the storage is away, the sweeper removes the files when it is back.
     with suppress(Unavailable):
         backend.storage.sweep()
-        backend.storage.remove_drafts(segments.suffix_of(log.id))
+        backend.storage.remove_drafts(log_files.suffix_of(log.id))
 
 
 def _present(session: Session, log: LogRow) -> Log:
-    files = segments.list_segments(session, log.id)
+    files = log_files.list_files(session, log.id)
     return Log(
         name=log.name,
         retention_days=log.retention_days,

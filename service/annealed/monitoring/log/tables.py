@@ -32,7 +32,7 @@ class LogRow(Base):
         return max(self.kept_since, now() - self.retention)
 
 
-class SegmentRow(Base):
+class LogFileRow(Base):
     """One file of a log: rows that one version served, or feedback."""
 
     __tablename__ = "log_segments"

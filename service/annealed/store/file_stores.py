@@ -14,7 +14,7 @@ from annealed.errors import Denied, NotFound, ServiceError, Unavailable, transla
 from annealed.store import folders
 
 
-class Place(ABC):
+class FileStore(ABC):
     """A store of files by key. Its methods raise the service's errors, not its library's."""
 
     def __init__(self, filesystem: fsspec.AbstractFileSystem, root: str) -> None:
@@ -45,15 +45,15 @@ class Place(ABC):
 
     @abstractmethod
     def check_reachable(self) -> None:
-        """Raise `Unavailable` unless the place answers."""
+        """Raise `Unavailable` unless the store answers."""
 
     @abstractmethod
     def check(self) -> None:
-        """Raise `Unavailable` unless the place answers and would take a file."""
+        """Raise `Unavailable` unless the store answers and would take a file."""
 
     @abstractmethod
     def prepare(self) -> None:
-        """Create the place if it is absent, and raise `Denied` if a permission is missing."""
+        """Create the store if it is absent, and raise `Denied` if a permission is missing."""
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -80,7 +80,7 @@ class Place(ABC):
         """The denial that an error stands for, or `None` if it may pass by itself."""
 
 
-class Folder(Place):
+class Folder(FileStore):
     """A folder on a local or a shared disk."""
 
     def __init__(self, root: Path) -> None:
@@ -92,7 +92,7 @@ class Folder(Place):
             return cast(BinaryIO, self.filesystem.open(self.locate(key), "rb"))
 
     def put(self, path: Path, key: str) -> None:
-        assert str(path) == self.locate(key), "a file is staged in its place"
+        assert str(path) == self.locate(key), "a file is staged where it stays"
         with self._translated():
             path.chmod(0o600)
             folders.sync(path)

@@ -13,7 +13,7 @@ from annealed_engine.columns.table import Table
 from annealed_engine.numerics.arrays import Indices
 
 
-class Section:
+class RowGroup:
     """A `TableSource` of one table: a row group, with some of the upload's blank rows put back."""
 
     def __init__(self, source: StoredSource, rows: range, blanks: Indices) -> None:
@@ -29,16 +29,16 @@ class Section:
             # Only delimited files and sheets have blank rows, and neither is sparse.
             (table,) = self._source.batches(names, rows=self._rows)
             rows = np.insert(np.arange(len(table)), self._blanks, -1)
-            places = pa.array(rows, mask=rows < 0)
-            cells = {name: column.take(places) for name, column in table.cells.items()}
+            indices = pa.array(rows, mask=rows < 0)
+            cells = {name: column.take(indices) for name, column in table.cells.items()}
             table = replace(table, cells=cells, row_count=len(rows), numbers=())
         else:
             (table,) = self._source.batches(names, rows=self._rows, **selection)
         yield replace(table, first_row=self._first_row)
 
 
-def list_sections(source: StoredSource, *, with_blank_rows: bool) -> list[Section]:
-    """With the blank rows, row n of the upload is row n of the sections."""
+def list_row_groups(source: StoredSource, *, with_blank_rows: bool) -> list[RowGroup]:
+    """With the blank rows, row n of the upload is row n of the row groups."""
     blanks = np.array(source.blank_rows if with_blank_rows else (), np.intp)
     spans = pairwise([0, *source.group_ends])
-    return [Section(source, range(start, end), blanks) for start, end in spans if start < end]
+    return [RowGroup(source, range(start, end), blanks) for start, end in spans if start < end]

@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 from annealed.datasets.readers.base import grouped
 from annealed.errors import NotFound
 from annealed.monitoring.log.formats import Header, from_microseconds, to_microseconds
-from annealed.monitoring.log.tables import LogRow, SegmentRow
+from annealed.monitoring.log.tables import LogFileRow, LogRow
 from annealed.settings import MEBIBYTE
 from annealed.store import storage
 from annealed.store.backend import Backend
@@ -43,10 +43,10 @@ def no_log(name: str) -> NotFound:
     return NotFound("log_not_found", detail)
 
 
-def list_segments(session: Session, log_id: str) -> Sequence[SegmentRow]:
+def list_files(session: Session, log_id: str) -> Sequence[LogFileRow]:
     """A log's files, oldest first."""
-    query = select(SegmentRow).filter_by(log_id=log_id)
-    return session.scalars(query.order_by(SegmentRow.first_at, SegmentRow.file_key)).all()
+    query = select(LogFileRow).filter_by(log_id=log_id)
+    return session.scalars(query.order_by(LogFileRow.first_at, LogFileRow.file_key)).all()
 
 
 def suffix_of(log_id: str) -> str:
@@ -56,7 +56,7 @@ def suffix_of(log_id: str) -> str:
 
 def discard(session: Session, which: ColumnElement[bool]) -> None:
     for key in session.scalars(
-        delete(SegmentRow).where(which).returning(SegmentRow.file_key)
+        delete(LogFileRow).where(which).returning(LogFileRow.file_key)
     ).all():
         storage.discard(session, key)
 
@@ -70,11 +70,11 @@ def between(table: pa.Table, since: datetime, until: datetime | None = None) -> 
 
 
 @dataclass(frozen=True)
-class SegmentDraft:
+class LogFileDraft:
     """A durable file, which becomes part of its log if it is adopted."""
 
     draft: Draft
-    row: SegmentRow
+    row: LogFileRow
 
     def adopt(self, session: Session) -> bool:
         """Add the file to its log, or return false if the log has been erased meanwhile."""
@@ -88,7 +88,7 @@ class SegmentDraft:
 @contextmanager
 def writing(
     backend: Backend, log_id: str, version: int | None, tables: Iterable[pa.Table]
-) -> Iterator[SegmentDraft]:
+) -> Iterator[LogFileDraft]:
     """Write tables that hold at least one row between them."""
     groups = _in_groups(tables)
     first, rows, times = next(groups), 0, []
@@ -108,7 +108,7 @@ def writing(
                     times += pc.min_max(group["at"]).as_py().values()
             size = sink.tell()  # An erasure may have taken the path.
         draft.seal()
-        row = SegmentRow(
+        row = LogFileRow(
             file_key=draft.key,
             log_id=log_id,
             version=version,
@@ -117,7 +117,7 @@ def writing(
             first_at=from_microseconds(min(times)),
             last_at=from_microseconds(max(times)),
         )
-        yield SegmentDraft(draft, row)
+        yield LogFileDraft(draft, row)
 
 
 def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -131,7 +131,7 @@ def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 @dataclass(frozen=True)
-class Segment:
+class LogFile:
     """A local copy of a file, as far as its rows lie in a span of time."""
 
     path: Path
@@ -151,10 +151,10 @@ class Segment:
                 yield between(table, self.since, self.until)
 
 
-def fetch(backend: Backend, row: SegmentRow, path: Path) -> bool:
+def fetch(backend: Backend, row: LogFileRow, path: Path) -> bool:
     """Copy a file, unless it has been merged away, lost or cut short."""
     try:
-        backend.storage.place.download(row.file_key, path)
+        backend.storage.file_store.download(row.file_key, path)
     except NotFound:
         return False
     return path.stat().st_size == row.bytes
@@ -163,7 +163,7 @@ def fetch(backend: Backend, row: SegmentRow, path: Path) -> bool:
 class Contents(NamedTuple):
     """A log's files, oldest first, and a warning if the storage has lost any."""
 
-    files: list[Segment]
+    files: list[LogFile]
     warnings: list[Notice]
 
 
@@ -180,8 +180,8 @@ def reading(backend: Backend, name: str, window: Window) -> Iterator[Contents]:
         while True:
             with backend.database.read() as session:
                 log = find_log(session, name)
-                rows = list_segments(session, log.id)
-            wanted = _choose_segments(rows, log.horizon(), window, folder)
+                rows = list_files(session, log.id)
+            wanted = _choose_files(rows, log.horizon(), window, folder)
             # The smallest are the soonest to be merged.
             new = {
                 key: fetch(backend, row, wanted[key].path)
@@ -199,7 +199,7 @@ def reading(backend: Backend, name: str, window: Window) -> Iterator[Contents]:
         yield Contents(files, [Notice("log_files_lost", _describe_loss(lost))] if lost else [])
 
 
-def _describe_loss(lost: Sequence[SegmentRow]) -> str:
+def _describe_loss(lost: Sequence[LogFileRow]) -> str:
     labels = sum(row.rows for row in lost if row.version is None)
     others = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
     return (
@@ -208,14 +208,14 @@ def _describe_loss(lost: Sequence[SegmentRow]) -> str:
     )
 
 
-def _choose_segments(
-    rows: Sequence[SegmentRow], horizon: datetime, window: Window, folder: Path
-) -> dict[str, Segment]:
+def _choose_files(
+    rows: Sequence[LogFileRow], horizon: datetime, window: Window, folder: Path
+) -> dict[str, LogFile]:
     chosen, served = {}, (max(window.since or horizon, horizon), window.until)
     for row in rows:
         since, until = (horizon, None) if row.version is None else served
         if row.last_at >= since and (until is None or row.first_at < until):
-            chosen[row.file_key] = Segment(
+            chosen[row.file_key] = LogFile(
                 folder / Path(row.file_key).name, row.version, since, until
             )
     return chosen
