@@ -98,6 +98,18 @@ def test_many_numeric_columns_start_from_a_stronger_penalty(columns, l2):
     assert settled(cells | {"label": np.arange(20) % 2})[1].l2 == l2
 
 
+def test_the_default_tolerance_eases_with_the_weights_and_never_jumps():
+    def tolerance(categories):
+        rows = np.arange(2 * categories)
+        cells = {"code": [f"c{row // 2}" for row in rows], "label": rows % 50}
+        return settled(cells)[1].tolerance
+
+    tolerances = [tolerance(categories) for categories in (150, 300, 600, 1_200, 1_950, 2_050)]
+    assert (tolerances[0], tolerances[-1]) == (1e-4, 1e-2)
+    assert tolerances == sorted(tolerances)
+    assert tolerances[-1] < 1.2 * tolerances[-2]
+
+
 def test_text_shrinks_to_fit_max_bytes():
     algorithm = {"kind": "auto", "kinds": ["maxent"], "max_bytes": 20_000}
     outcome = trained(notes(), algorithm=algorithm, validation={"method": "holdout"})

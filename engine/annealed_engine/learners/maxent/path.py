@@ -43,6 +43,8 @@ _EXACT, _CLOSE, _FAIR, ROUGH = 1e-9, 1e-4, 2e-3, 1e-2
 """Tolerances: the first for a given penalty; `_sufficient_tolerance` chooses among the rest."""
 LARGE_MODEL = 100_000
 """In weights. A larger model is by default fitted roughly, and then stored at a byte a weight."""
+_MANY_WEIGHTS = (10_000, LARGE_MODEL)
+"""Weights over which the tolerance eases to rough."""
 _BYTES_PER_NAME, _BYTES_PER_COLUMN, _TERMS_SHARE = 10, 150, 0.85
 """Rough sizes in a model file, and the share of `max_bytes` that columns and terms may take."""
 _BYTES_PER_RULE, _FINER_SIZES = 30, (1.2, 1.45, 1.7)
@@ -144,9 +146,9 @@ def _sufficient_tolerance(problem: Problem) -> float:
 
     The more weights, the further the minimum itself lies from the best model for new rows.
     """
-    if problem.encoding.width * len(problem.classes) > LARGE_MODEL:
-        return ROUGH
-    return round_roughly(blend(_numbers(problem), _MANY_NUMBERS, _CLOSE, _FAIR))
+    on_few_weights = blend(_numbers(problem), _MANY_NUMBERS, _CLOSE, _FAIR)
+    weights = problem.encoding.width * len(problem.classes)
+    return round_roughly(blend(weights, _MANY_WEIGHTS, on_few_weights, ROUGH))
 
 
 def _default_l2(problem: Problem) -> float:
