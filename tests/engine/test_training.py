@@ -13,7 +13,7 @@ from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
 from annealed_engine.selection.candidates import assess, predict_nested
 from annealed_engine.selection.comparison import Estimate, Losses, choose
-from annealed_engine.selection.lanes import Lane
+from annealed_engine.selection.lanes import start_lanes
 from annealed_engine.selection.race import Race
 from annealed_engine.selection.study import UNCOMPRESSED
 from annealed_engine.selection.trials import Trial, TrialResult, run_trial, score_fold
@@ -115,13 +115,7 @@ def test_on_random_labels_the_reported_error_stays_at_chance_however_many_compet
                 model.encoding, replace(model.members[0].structure, weights=weights), "converged"
             )
             results = [TrialResult(fit, score_fold(study, fit, fold), 0.0) for fold in range(2)]
-            candidates.append(
-                assess(
-                    study,
-                    Trial(number, 0, 0, model.algorithm, UNCOMPRESSED, None, 0, None),
-                    results,
-                )
-            )
+            candidates.append(assess(study, Trial(number, 0, 0, model.algorithm), results))
         winners.append(choose(candidates).losses.error)
         reported.append(np.mean(predict_nested(study, candidates)[0] != study.evaluator.labels))
     assert np.mean(winners) < 0.44
@@ -276,9 +270,7 @@ def test_a_model_of_rules_asks_only_for_their_columns():
 
 def test_a_tight_time_limit_still_tries_more_than_a_line():
     study = study_of(ring(3000), algorithm=AUTO, time_limit_s=0.1)
-    lanes = [
-        Lane(study, *lane, UNCOMPRESSED) for lane in enumerate(study.portfolio.lanes(study.classes))
-    ]
+    lanes = start_lanes(study, UNCOMPRESSED)
     admitted = Race(study, lanes[0].problem).admit(lanes)
     assert {lane.proposal.options.kind for lane in admitted} == {"maxent", "trees"}
 

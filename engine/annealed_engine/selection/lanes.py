@@ -1,18 +1,17 @@
-"""A lane is one learner's line of proposals."""
+"""A lane is one learner's sequence of proposals."""
 
 from dataclasses import replace
 from typing import Any
 
-from annealed_engine.learners.base import UNACCEPTABLE, Proposal
+from annealed_engine.learners.base import UNACCEPTABLE, Problem, Proposal
 from annealed_engine.learners.kinds import learner_for
-from annealed_engine.options import settled
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.study import Compression, Study
 from annealed_engine.settings import LearnerOptions
 
 
 class Lane:
-    """One learner's line of proposals, and the candidates that came of it."""
+    """One learner's sequence of proposals, and the candidates that came of it."""
 
     def __init__(
         self, study: Study, number: int, options: LearnerOptions, compression: Compression
@@ -22,7 +21,7 @@ class Lane:
         self.is_bagged = study.portfolio.is_bagged(options)
         self.is_taught = compression.teaches(options)
         self.is_unbudgeted = number > 0 and learner_for(options).style(options).text == "embeddings"
-        """A walk over embeddings is cheap beside making them, so it takes no other lane's turn."""
+        """Fits to embeddings are cheap beside making them, so they take no other lane's turn."""
         self.problem = study.problem(options, study.folds[0], compression)
         self._proposals = learner_for(options).propose(options, self.problem)
         self.proposal: Proposal[Any] | None = next(self._proposals)
@@ -37,18 +36,19 @@ class Lane:
         sizes = [each.bytes for each in self.candidates]
         return self._max_bytes is not None and min(sizes, default=0) > self._max_bytes
 
-    @property
-    def forecast(self) -> float:
-        """The seconds that its proposal should take on one fold."""
-        proposal = settled(self.proposal)
-        return learner_for(proposal.options).forecast(proposal, self.problem)
+    def forecast(self, problem: Problem) -> float:
+        """The nominal seconds that its proposal should take on one fold, if it has one left."""
+        if self.proposal is None:
+            return 0.0
+        return learner_for(self.proposal.options).forecast(self.proposal, problem)
 
     def advance(self, candidate: Candidate) -> None:
+        """Tell the learner how its proposal did, and take its next."""
         self.candidates.append(candidate)
         is_oversized = self._max_bytes is not None and candidate.bytes > self._max_bytes
         self._answer(candidate, candidate.options, UNACCEPTABLE * candidate.bytes * is_oversized)
 
-    def decline(self) -> None:
+    def skip(self) -> None:
         """Pass over the proposal. The lane ends if that was its first."""
         if self.candidates and self.proposal is not None:
             self._answer(self.candidates[-1], self.proposal.options, UNACCEPTABLE**2)
@@ -64,3 +64,9 @@ class Lane:
             )
         except StopIteration:
             self.proposal = None
+
+
+def start_lanes(study: Study, compression: Compression) -> list[Lane]:
+    """The portfolio's lanes, each with its first proposal."""
+    starts = study.portfolio.lanes(study.classes, is_small=compression.max_bytes is not None)
+    return [Lane(study, number, options, compression) for number, options in enumerate(starts)]

@@ -7,7 +7,6 @@ best loss, carried on at the rate at which it last fell, is lowest.
 import math
 
 from annealed_engine.learners.base import Problem
-from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.lanes import Lane
 from annealed_engine.selection.study import Study
@@ -27,6 +26,10 @@ log loss is at most this share of that of a guess. Noise leaves little for a sea
 _LEAST_BUDGET = 1.0
 """In nominal seconds. However noisy the table, the cheap lanes get a try."""
 _MOST_MISSES = 4
+"""A bagged lane that is too large has so many tries outside the budget, each a smaller one."""
+_BUDGET, _BUDGET_ROWS, _BUDGET_POWER = 7.0, 1_000, 0.65
+"""Nominal seconds up to so many rows. Past them it grows more slowly than the rows, so a large
+table gets fewer trials and its job stays short."""
 
 
 class Race:
@@ -38,7 +41,7 @@ class Race:
         self._problem = problem
         self._folds = len(study.folds)
         self._spent = 0.0
-        self._guess = study.evaluator.baseline.log_loss
+        self._baseline = study.evaluator.baseline.log_loss
         self._is_timed = study.settings.time_limit_s is not None
 
     def admit(self, lanes: list[Lane]) -> list[Lane]:
@@ -48,10 +51,9 @@ class Race:
             return self._admit_starters(lanes, bagged)
         if any(lane.candidates and not lane.is_oversized for lane in bagged):
             best = min(each.losses.log_loss for lane in lanes for each in lane.candidates)
-            share = min((_CLEAN_LOSS * self._guess / max(best, 1e-9)) ** 3, 1)
+            share = min((_CLEAN_LOSS * self._baseline / max(best, 1e-9)) ** 3, 1)
             least = min(_LEAST_BUDGET, self._whole_budget)
             self._budget = max(max(share, _NOISY_SHARE) * self._whole_budget, least)
-        # A bagged lane that missed the size has a few more tries, cheap since they shrink.
         missed = [
             lane for lane in bagged if lane.is_oversized and len(lane.candidates) < _MOST_MISSES
         ]
@@ -60,7 +62,7 @@ class Race:
         if newcomers := self._admit_newcomers(lanes):
             return newcomers
         field = self._field(lanes)
-        self._decline_dear(field, sum(lane.proposal is not None for lane in field))
+        self._skip_costly(field, sum(lane.proposal is not None for lane in field))
         admitted = [
             lane
             for lane in lanes
@@ -79,10 +81,10 @@ class Race:
         sharing = 1.0 if bagged else len(field)
         if self._is_timed:
             # The clock will drop folds and stop a fit, and half a network may beat a line.
-            self._decline_dear(field[2:], sharing / self._folds)
+            self._skip_costly(field[2:], sharing / self._folds)
         else:
             # The first lane starts whatever it costs, since there must be a model.
-            self._decline_dear(field[1:], sharing)
+            self._skip_costly(field[1:], sharing)
         admitted = [lane for lane in field if lane.proposal is not None]
         self._spent += 0 if bagged else sum(map(self._cost, admitted))
         return admitted
@@ -91,19 +93,19 @@ class Race:
         """The lanes that have waited for the bagged ones, cheapest first while the budget lasts."""
         waiting = [lane for lane in lanes if not lane.candidates]
         for lane in sorted(waiting, key=self._cost):
-            self._decline_dear([lane], 1)
+            self._skip_costly([lane], 1)
             self._spent += self._cost(lane)
         return [lane for lane in waiting if lane.proposal is not None]
 
-    def _decline_dear(self, lanes: list[Lane], sharing: float) -> None:
+    def _skip_costly(self, lanes: list[Lane], sharing: float) -> None:
         """Pass over proposals until each costs no more than its share of what is left."""
         most = (self._budget - self._spent) / (sharing or 1)
         for lane in lanes:
             while lane.proposal is not None and self._cost(lane) > most:
-                lane.decline()
+                lane.skip()
 
     def _field(self, lanes: list[Lane]) -> list[Lane]:
-        """A lane that has finished keeps its place, so that a clear winner ends the race early."""
+        """The lanes still in the race. A finished one stays, so that a clear winner ends it."""
         started = [lane for lane in lanes if lane.candidates]
         share = self._spent / self._budget
         size = next((size for start, size in _FIELD_SIZES if share >= start), len(started))
@@ -116,17 +118,15 @@ class Race:
         return sorted(hopeful, key=_projected_merit)[:size]
 
     def _cost(self, lane: Lane) -> float:
-        if lane.proposal is None:
-            return 0.0
-        learner = learner_for(lane.proposal.options)
-        return self._folds * learner.forecast(lane.proposal, self._problem)
+        return self._folds * lane.forecast(self._problem)
 
 
 def budget_of(study: Study) -> float:
-    """Nominal seconds: 7 up to 1,000 rows, and then growing more slowly than the rows."""
+    """The nominal seconds that a search over kinds may spend."""
     if (limit := study.settings.time_limit_s) is not None:
         return _SHARE_OF_TIME_LIMIT * limit
-    return float(7.0 * max(min(len(study.examples), SEARCH_ROWS) / 1_000, 1) ** 0.65)
+    rows = min(max(len(study.examples), _BUDGET_ROWS), SEARCH_ROWS)
+    return float(_BUDGET * (rows / _BUDGET_ROWS) ** _BUDGET_POWER)
 
 
 def _merit(candidate: Candidate) -> float:

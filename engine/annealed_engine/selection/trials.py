@@ -7,7 +7,7 @@ from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.numerics.arrays import Floats
-from annealed_engine.selection.study import Compression, Study
+from annealed_engine.selection.study import UNCOMPRESSED, Compression, Study
 from annealed_engine.settings import LearnerOptions
 from annealed_engine.structures.pooling import Pooling
 
@@ -20,12 +20,13 @@ class Trial:
     lane: int
     fold: int
     options: LearnerOptions
-    compression: Compression
-    start: Fit | None
-    progress: float
-    deadline: float | None
+    compression: Compression = UNCOMPRESSED
+    deadline: float | None = None
     """On the clock of `time.time`, which is the one that machines share."""
-    is_watched: bool = True
+    start: Fit | None = None
+    """A warm start."""
+    progress: float = 0.0
+    is_watched: bool = False
     """Whether its steps are reported; those of one fold stand for all."""
     forecast: float = 0.0
     """About how many seconds it will take, so that the long ones can be started first."""

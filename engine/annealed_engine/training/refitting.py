@@ -21,13 +21,16 @@ from annealed_engine.training.trainer import Trainer
 
 def deliver(
     trainer: Trainer,
-    field: Sequence[Candidate],
+    candidates: Sequence[Candidate],
     compression: Compression,
     folds_end: float = FOLDS_END,
     rivals: Sequence[Candidate] = (),
 ) -> Iterator[Finalist]:
-    """Each candidate, best first: as fitted on every row, and then as it was validated."""
-    study, remaining = trainer.study, list(field)
+    """Each candidate, best first: as fitted on every row, and then as it was validated.
+
+    Its metrics allow for having chosen it among `rivals`, by default the candidates that remain.
+    """
+    study, remaining = trainer.study, list(candidates)
     while remaining:
         winner = choose(remaining, by_size=study.portfolio.prefers_small)
         judged = list(rivals or remaining)
@@ -35,7 +38,7 @@ def deliver(
         if winner.options.is_committee:
             if any(map(study.adds_up, winner.options.models())):
                 folds = _affordable_folds(trainer, winner)
-                winner = trainer.search.complete(winner, folds, trainer.deadline(folds_end))
+                winner = trainer.search.complete(winner, folds, folds_end)
             judged = [winner]
         validated = replace(validate_winner(study, winner, judged), compression=compression)
         if study.second is None:
@@ -51,15 +54,15 @@ def validate_on_spare_folds(trainer: Trainer, model: Finalist) -> Finalist:
     study, winner, postprocessing = trainer.study, model.candidate, model.postprocessing
     if not (winner and postprocessing and model.validation) or winner.was_cut_short:
         return model
-    deadline = trainer.deadline(FOLDS_END)
     compressions = dict.fromkeys(study.spare_folds, Compression(model.compression.max_bytes))
     if winner.is_taught and model.teacher:
-        compressions = _taught_on_spare_folds(trainer, model.teacher, deadline)
-    if not (fitted := trainer.search.fit_again(winner, compressions, deadline)):
+        compressions = _taught_on_spare_folds(trainer, model.teacher)
+    if not (fitted := trainer.search.fit_again(winner, compressions, FOLDS_END)):
         return model
+    weights = winner.members.items()
     scores = [
-        sum(w * rounded_scores(study, each, fold, winner.bits) for each, w in members)
-        for fold, members in fitted.items()
+        sum(w * rounded_scores(study, results[each], fold, winner.bits) for each, w in weights)
+        for fold, results in fitted.items()
     ]
     decisions, probabilities = postprocessing.apply(np.concatenate(scores))
     known = model.validation.predictions
@@ -72,16 +75,14 @@ def validate_on_spare_folds(trainer: Trainer, model: Finalist) -> Finalist:
     return replace(model, validation=validation)
 
 
-def _taught_on_spare_folds(
-    trainer: Trainer, teacher: Teacher, deadline: float | None
-) -> dict[int, Compression]:
+def _taught_on_spare_folds(trainer: Trainer, teacher: Teacher) -> dict[int, Compression]:
     """A student's teacher for each spare fold, fitted there first if need be."""
     study, candidate = trainer.study, teacher.candidate
     compressions = teacher.compressions(study)
     lacking = {fold: UNCOMPRESSED for fold in study.spare_folds if fold not in compressions}
-    for fold, members in trainer.search.fit_again(candidate, lacking, deadline).items():
-        parts = [(each.fit, weight) for each, weight in members]
-        classifier = assemble(study, parts, candidate.options, candidate.postprocessing)
+    for fold, results in trainer.search.fit_again(candidate, lacking, FOLDS_END).items():
+        members = [(results[each].fit, weight) for each, weight in candidate.members.items()]
+        classifier = assemble(study, members, candidate.options, candidate.postprocessing)
         compressions[fold] = Compression(study.max_bytes, classifier)
     return {fold: compressions[fold] for fold in study.spare_folds if fold in compressions}
 
@@ -89,11 +90,11 @@ def _taught_on_spare_folds(
 def _on_every_row(trainer: Trainer, validated: Finalist, winner: Candidate) -> Finalist:
     """Each member with its folds added up, or fitted again, or else as it was validated."""
     study, compression = trainer.study, validated.compression
-    parts: list[WeightedFit] = []
+    members: list[WeightedFit] = []
     has_every_row = True
     for member, (fit, weight) in zip(winner.members, validated.members, strict=True):
         if winner.options.is_committee and study.adds_up(member.options):
-            parts.append(add_up_folds(study, member, weight))
+            members.append(add_up_folds(study, member, weight))
             has_every_row &= len(study.folds) > 1 or list(study.folds) == list(study.plan.final)
             continue
         refit = None
@@ -106,9 +107,9 @@ def _on_every_row(trainer: Trainer, validated: Finalist, winner: Candidate) -> F
             except OutOfTime:
                 trainer.ran_out_of_time = True
         is_whole = refit is not None and not refit.was_cut_short
-        parts.append((round_fit(refit, member.bits) if refit and is_whole else fit, weight))
+        members.append((round_fit(refit, member.bits) if refit and is_whole else fit, weight))
         has_every_row &= is_whole
-    return replace(validated, members=parts, has_every_row=has_every_row)
+    return replace(validated, members=members, has_every_row=has_every_row)
 
 
 def _affordable_folds(trainer: Trainer, committee: Candidate) -> Sequence[int]:

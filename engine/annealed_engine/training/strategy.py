@@ -1,21 +1,23 @@
 """The stages that a job's request calls for: a search, a teacher and its students, or one fit."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from annealed_engine.errors import OutOfTime
+from annealed_engine.learners.base import Learner
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.comparison import choose
 from annealed_engine.selection.rounding import WIDTHS
 from annealed_engine.selection.study import SMALLEST, UNCOMPRESSED, Compression, Study
-from annealed_engine.selection.time_limit import FITTING_ENDS, SEARCH_ENDS, TEACHER_ENDS
+from annealed_engine.selection.time_limit import SEARCH_ENDS, TEACHER_ENDS
 from annealed_engine.settings import CommitteeOptions, LearnerOptions
 from annealed_engine.training.finalists import Finalist, Teacher, fits_own_rows
 from annealed_engine.training.refitting import deliver
 from annealed_engine.training.trainer import Trainer
 
-_FEWEST_ROWS_TO_POOL = 200
+_FEWEST_COMMITTEE_ROWS = 200
 """With nothing held out, fewer rows are safer with a linear model."""
 _ROWS_TO_DISTIL = range(500, 100_001)
 """On fewer rows a committee knows no more than its student, and on more it takes too long."""
@@ -29,8 +31,8 @@ def finalists(trainer: Trainer) -> Iterator[Finalist]:
     if portfolio.must_distil or (portfolio.may_distil and len(study.examples) in _ROWS_TO_DISTIL):
         return _distilled(trainer)
     if study.max_bytes is None:
-        return deliver(trainer, _open_field(trainer, SEARCH_ENDS), UNCOMPRESSED)
-    return _within(trainer, study.max_bytes)
+        return deliver(trainer, _search_freely(trainer, SEARCH_ENDS), UNCOMPRESSED)
+    return _under_size_limit(trainer, study.max_bytes)
 
 
 def smallest(trainer: Trainer, folds: Sequence[int]) -> Iterator[Finalist]:
@@ -44,60 +46,65 @@ def smallest(trainer: Trainer, folds: Sequence[int]) -> Iterator[Finalist]:
         next(learner_for(each).propose(each, study.problem(each, folds[0], SMALLEST))).options
         for each in lanes
     ]
-    if not (field := trainer.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), None)):
+    if not (found := trainer.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), math.inf)):
         raise trainer.too_short()
-    return deliver(trainer, field, SMALLEST)
+    return deliver(trainer, found, SMALLEST)
 
 
-def _within(trainer: Trainer, limit: int) -> Iterator[Finalist]:
+def _under_size_limit(trainer: Trainer, limit: int) -> Iterator[Finalist]:
     """The best model of any size, in case it fits; and then its students."""
     study, teacher, final = trainer.study, None, Compression(limit)
     compressions = dict.fromkeys(study.folds, final)
     if study.portfolio.has_bagged_lanes and _has_time_for_a_teacher(trainer):
-        field = _open_field(trainer, TEACHER_ENDS)
-        searched, best = study.folds, choose(field, by_size=False)
-        yield (whole := next(deliver(trainer, [best], UNCOMPRESSED, TEACHER_ENDS, rivals=field)))
+        found = _search_freely(trainer, TEACHER_ENDS)
+        searched, best = study.folds, choose(found, by_size=False)
+        yield (whole := next(deliver(trainer, [best], UNCOMPRESSED, TEACHER_ENDS, rivals=found)))
         final = Compression(limit, whole.assemble(study))
         teacher = Teacher(whole.candidate or best, study.folds)
         compressions = Teacher(best, searched).compressions(study)
         study.use_folds(searched)
-    field = [each for each in _race(trainer, compressions, SEARCH_ENDS) if each.bytes <= limit]
-    yield from (replace(each, teacher=teacher) for each in deliver(trainer, field, final))
+    found = [each for each in _race(trainer, compressions, SEARCH_ENDS) if each.bytes <= limit]
+    yield from (replace(each, teacher=teacher) for each in deliver(trainer, found, final))
 
 
 def _distilled(trainer: Trainer) -> Iterator[Finalist]:
-    """Search as usual; then a committee teaches a model like the best, to join the field."""
+    """Search as usual; then a committee teaches a model like the best, to compete with the rest."""
     study, is_required = trainer.study, trainer.study.portfolio.must_distil
-    field = _open_field(trainer, TEACHER_ENDS if is_required else SEARCH_ENDS)
-    teacher, student, compression = None, None, UNCOMPRESSED
+    found = _search_freely(trainer, TEACHER_ENDS if is_required else SEARCH_ENDS)
+    teacher, compression = None, UNCOMPRESSED
+    students: list[Candidate] = []
     try:
         if is_required or (not trainer.search.ran_out_of_time and _has_time_for_a_teacher(trainer)):
-            teacher, student = _teach(trainer, choose(field, by_size=False).options)
+            teacher, students = _teach(trainer, choose(found, by_size=False).options)
     except OutOfTime:
         trainer.ran_out_of_time = True
-    if teacher and student:
-        field = [student] if is_required else [*field, student]
-        if choose(field, by_size=False) is student:
-            compression = Compression(
-                teacher=next(deliver(trainer, [teacher.candidate], UNCOMPRESSED)).assemble(study)
-            )
-    return (replace(each, teacher=teacher) for each in deliver(trainer, field, compression))
+    if teacher and students:
+        found = students if is_required else found + students
+        if choose(found, by_size=False) in students:
+            whole = next(deliver(trainer, [teacher.candidate], UNCOMPRESSED))
+            compression = Compression(teacher=whole.assemble(study))
+    return (replace(each, teacher=teacher) for each in deliver(trainer, found, compression))
 
 
-def _teach(trainer: Trainer, best: LearnerOptions) -> tuple[Teacher | None, Candidate | None]:
-    """A committee and its student, both fitted on every fold, unless time ends first."""
-    study, search, deadline = trainer.study, trainer.search, trainer.deadline(SEARCH_ENDS)
-    asked = [
-        learner_for(each).settle(each, study.problem(each, study.folds[0]))
-        for each in study.portfolio.default_members(study.classes)
-    ]
-    if not (members := search.try_out(asked, dict.fromkeys(study.folds, UNCOMPRESSED), deadline)):
-        return None, None
-    teacher = Teacher(search.pool(members), study.folds)
-    student = _as_student(study, best, study.folds[0])
-    return teacher, next(
-        iter(search.try_out([student], teacher.compressions(study), deadline)), None
-    )
+def _teach(trainer: Trainer, best: LearnerOptions) -> tuple[Teacher | None, list[Candidate]]:
+    """A committee and its one student, both fitted on every fold, unless time ends first."""
+    study, search, fold = trainer.study, trainer.search, trainer.study.folds[0]
+    asked = [_settled(study, x, fold) for x in study.portfolio.default_members(study.classes)]
+    if not (
+        members := search.try_out(asked, dict.fromkeys(study.folds, UNCOMPRESSED), SEARCH_ENDS)
+    ):
+        return None, []
+    teacher = Teacher(search.add_committee(members), study.folds)
+    student = _as_student(study, best, fold)
+    return teacher, search.try_out([student], teacher.compressions(study), SEARCH_ENDS)
+
+
+def _settled(
+    study: Study, asked: LearnerOptions, fold: int | None, compression: Compression = UNCOMPRESSED
+) -> LearnerOptions:
+    """The options with each open one at its learner's default."""
+    learner: Learner[LearnerOptions] = learner_for(asked)
+    return learner.settle(asked, study.problem(asked, fold, compression))
 
 
 def _as_student(study: Study, best: LearnerOptions, fold: int | None) -> LearnerOptions:
@@ -109,56 +116,44 @@ def _as_student(study: Study, best: LearnerOptions, fold: int | None) -> Learner
 def _has_time_for_a_teacher(trainer: Trainer) -> bool:
     study, limit = trainer.study, trainer.study.settings.time_limit_s
     bagged = filter(study.portfolio.is_bagged, study.portfolio.default_members(study.classes))
-    return (
-        limit is None
-        or len(study.folds) * sum(map(trainer.forecast, bagged)) < TEACHER_ENDS * limit
-    )
+    return not limit or len(study.folds) * sum(map(trainer.forecast, bagged)) < TEACHER_ENDS * limit
 
 
 def _race(trainer: Trainer, compressions: dict[int, Compression], ends: float) -> list[Candidate]:
-    # A first fold may take the time of a refit too, but a teacher's must leave its students some.
-    first_fold_ends = ends + FITTING_ENDS - SEARCH_ENDS
-    deadlines = map(trainer.deadline, (ends, first_fold_ends, FITTING_ENDS))
-    if not (field := trainer.search.race(compressions, *deadlines)):
+    if not (found := trainer.search.race(compressions, ends)):
         raise trainer.too_short()
-    return field
+    return found
 
 
-def _open_field(trainer: Trainer, ends: float) -> list[Candidate]:
+def _search_freely(trainer: Trainer, ends: float) -> list[Candidate]:
     """The candidates of a search with no limit on size, and any committee of them."""
     study = trainer.study
-    field = _race(trainer, dict.fromkeys(study.folds, UNCOMPRESSED), ends)
+    found = _race(trainer, dict.fromkeys(study.folds, UNCOMPRESSED), ends)
     if not study.portfolio.allows_committee:
-        return field
-    committee = trainer.search.pool(field)
+        return found
+    committee = trainer.search.add_committee(found)
     if study.portfolio.requires_committee:
         return [committee]
     if len(committee.members) > 1 or any(map(study.adds_up, committee.options.models())):
-        return [*field, committee]
+        return [*found, committee]
     trainer.search.candidates.pop()
-    return field
+    return found
 
 
 def _unvalidated(trainer: Trainer) -> Iterator[Finalist]:
     """With no rows held out: a committee of fixed members if one is due, and then each lane."""
     study, portfolio, limit = trainer.study, trainer.study.portfolio, trainer.study.max_bytes
-    compression, lanes = (
-        Compression(limit),
-        portfolio.lanes(study.classes, is_small=limit is not None),
-    )
-    has_enough = len(study.examples) >= _FEWEST_ROWS_TO_POOL
+    lanes = portfolio.lanes(study.classes, is_small=limit is not None)
+    compression = Compression(limit)
+    has_enough = len(study.examples) >= _FEWEST_COMMITTEE_ROWS
     if portfolio.requires_committee or (portfolio.has_bagged_lanes and has_enough and not limit):
-        asked = study.settings.algorithm.models() or portfolio.default_members(study.classes)
-        yield _fit_once(trainer, asked, compression, is_committee=True)
+        members = study.settings.algorithm.models() or portfolio.default_members(study.classes)
+        yield _fit_once(trainer, members, compression, is_committee=True)
     if portfolio.must_distil:
-        teacher = _fit_once(
-            trainer, portfolio.default_members(study.classes), UNCOMPRESSED, is_committee=True
-        )
-        usual = learner_for(lanes[0]).settle(lanes[0], study.problem(lanes[0]))
-        lanes, compression = (
-            [_as_student(study, usual, None)],
-            Compression(teacher=teacher.assemble(study)),
-        )
+        members = portfolio.default_members(study.classes)
+        teacher = _fit_once(trainer, members, UNCOMPRESSED, is_committee=True)
+        lanes = [_as_student(study, _settled(study, lanes[0], None), None)]
+        compression = Compression(teacher=teacher.assemble(study))
     for options in lanes:
         model = _fit_once(trainer, [options], compression)
         # With no rows to show what rounding loses, it goes only as far as the limit needs.
@@ -174,7 +169,7 @@ def _fit_once(
 ) -> Finalist:
     """A model with fixed defaults, fitted on every row."""
     study = trainer.study
-    members = [learner_for(x).settle(x, study.problem(x, None, compression)) for x in asked]
+    members = [_settled(study, x, None, compression) for x in asked]
     # With no calibration to align its members, a committee leaves costs to its decision.
     fits = [trainer.fit_every_row(x, None, 0.0, compression, not is_committee) for x in members]
     options = CommitteeOptions(members=tuple(members)) if is_committee else members[0]

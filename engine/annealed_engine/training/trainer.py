@@ -36,19 +36,18 @@ class Trainer:
         self._save = save or (lambda _: None)
         self._count_threads = count_threads or (lambda: context.threads)
         self._limit = replace(study.time_limit, started=study.time_limit.started - resumed.seconds)
-        self.search = Search(
-            study, context, map_trials or self._run_here, resumed.candidates, self._offer_checkpoint
-        )
+        run, known = map_trials or self._run_here, resumed.candidates
+        self.search = Search(study, context, run, self._deadline, known, self._offer_checkpoint)
         self._final_steps = 0
         self.ran_out_of_time = False
 
-    def deadline(self, share: float) -> float | None:
+    def _deadline(self, share: float) -> float | None:
         return self._limit.deadline(share, self._context.deadline)
 
     def until(self, share: float) -> Context:
         """A silent context that ends at this share of the time limit."""
         seed, check_cancelled = self._context.seed, self._context.check_cancelled
-        return Context(seed, self._count_threads(), self.deadline(share), check_cancelled)
+        return Context(seed, self._count_threads(), self._deadline(share), check_cancelled)
 
     def forecast(self, options: LearnerOptions, fold: int | None = 0) -> float:
         """The nominal seconds of the first fit of a lane with these options."""
