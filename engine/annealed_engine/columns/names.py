@@ -3,11 +3,15 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable
+from itertools import islice
 
 from annealed_engine.columns.values import fold, group_by
 
 SPARSE_PREFIX = "feature"
 _LONGEST_QUOTE = 60
+"""In characters: enough to recognise a cell by, while a message stays short."""
+_MOST_COMPARED, _LONGEST_COMPARED = 2000, 200
+"""Bound the work of a suggestion, which grows with the names and the square of their length."""
 _INVISIBLE = re.compile("[\x00-\x1f\ufeff]")
 
 
@@ -17,7 +21,7 @@ def quote(value: object) -> str:
 
 
 def listing(values: Collection[object], limit: int = 10) -> str:
-    shown = ", ".join(quote(value) for value, _ in zip(values, range(limit), strict=False))
+    shown = ", ".join(map(quote, islice(values, limit)))
     return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
 
 
@@ -45,8 +49,8 @@ def _key(name: str) -> str:
 
 def suggestion(name: str, offered: Collection[str]) -> str:
     """The end of a message about an unknown name."""
-    short = [other for other, _ in zip(offered, range(2000), strict=False) if len(other) < 200]
-    close = difflib.get_close_matches(name[:200], short, n=1)
+    short = [other for other in islice(offered, _MOST_COMPARED) if len(other) < _LONGEST_COMPARED]
+    close = difflib.get_close_matches(name[:_LONGEST_COMPARED], short, n=1)
     hint = f"Did you mean {quote(close[0])}? " if close else ""
     return f"{hint}The columns are {listing(offered, 20)}." if offered else "There are no columns."
 

@@ -44,10 +44,15 @@ _RAISING = CellErrors(of_request=True)
 
 
 class RowParser:
-    """Keeps what one schema's requests share: getters by name and by index, and a packer."""
+    """Parses the requests to one schema, with getters and a packer that are made once."""
 
     def __init__(self, schema: ColumnSet) -> None:
         self._schema = schema
+        self._by_name = self._getters({name: name for name in schema.names})
+        self._in_order = self._getters({name: index for index, name in enumerate(schema.names)})
+        self._nested = [name for name in schema.names if "." in name]
+        self._all_as_sent = all(column.takes_numbers for column in schema.quantities)
+        self._packer = struct.Struct(f"{len(schema.quantities)}d")
 
     def parse(
         self,
@@ -130,20 +135,8 @@ class RowParser:
         return None if is_infinite or has_boolean else numbers
 
     @cached_property
-    def _packer(self) -> struct.Struct:
-        return struct.Struct(f"{len(self._schema.quantities)}d")
-
-    @cached_property
     def _as_sent(self) -> list[_AsSent]:
         return [(column.strictly, column.takes_numbers) for column in self._schema.quantities]
-
-    @cached_property
-    def _all_as_sent(self) -> bool:
-        return all(as_sent for _, as_sent in self._as_sent)
-
-    @cached_property
-    def _by_name(self) -> list[_Getter | None]:
-        return self._getters({name: name for name in self._schema.names})
 
     def _getters(self, keys: Mapping[str, str | int]) -> list[_Getter | None]:
         groups = self._schema.quantities, self._schema.words
@@ -164,10 +157,6 @@ class RowParser:
         keys = {name: indices[bound[name]] if name in bound else -1 for name in self._schema.names}
         return rows, self._getters(keys)
 
-    @cached_property
-    def _in_order(self) -> list[_Getter | None]:
-        return self._getters({name: index for index, name in enumerate(self._schema.names)})
-
     def _rename(self, rows: Sequence[Any], absent: Absent) -> list[dict[str, Any]]:
         """The rows with every column present under the model's own spelling of its name."""
         bindings: dict[tuple[str, ...], dict[str, str]] = {}
@@ -181,10 +170,6 @@ class RowParser:
             bound = bindings[keys]
             renamed.append({name: row.get(bound.get(name)) for name in self._schema.names})
         return renamed
-
-    @cached_property
-    def _nested(self) -> list[str]:
-        return [name for name in self._schema.names if "." in name]
 
 
 def _lone_string(cell: object, column: Column) -> Strings:

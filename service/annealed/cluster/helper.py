@@ -14,7 +14,7 @@ from sqlalchemy import select
 from annealed.cluster.machine import WorkerSlot
 from annealed.errors import DiskFull, Unavailable
 from annealed.jobs.arrays import allocate_in
-from annealed.jobs.attempt import Stopped, is_wanted
+from annealed.jobs.attempt import Stoppable, Stopped, is_wanted
 from annealed.jobs.kind import JobKind, SubtaskRunner
 from annealed.jobs.tables import JobRow
 from annealed.store.backend import Backend
@@ -44,15 +44,6 @@ class _HelpedJob:
         return kind.open_subtasks(self.backend, kind.request.model_validate(job.request), allocate)
 
 
-@dataclass
-class BorrowedSubtask:
-    stopped_at: float | None = None
-
-    def check_cancelled(self) -> None:
-        if self.stopped_at is not None:
-            raise Stopped
-
-
 class Helper:
     """The part of a worker that runs borrowed subtasks, and keeps their job's rows in between."""
 
@@ -64,7 +55,7 @@ class Helper:
         self._slot = slot
         self._helped: _HelpedJob | None = None
         self._queue_head: tuple[str | None, float] = None, 0.0
-        self.subtask: BorrowedSubtask | None = None
+        self.subtask: Stoppable | None = None
 
     def run_subtask(self, job_id: str, attempt: int, message: bytes) -> bytes | None:
         """The pickled result, or `None` to leave the subtask to the job's own worker.
@@ -75,7 +66,7 @@ class Helper:
         if helped is None or (helped.job_id, helped.attempt) != (job_id, attempt):
             log.info("helping a job")
             helped = self._helped = _HelpedJob(self._backend, self._kinds, job_id, attempt)
-        self.subtask = subtask = BorrowedSubtask()
+        self.subtask = subtask = Stoppable()
         try:
             work, side_by_side = pickle.loads(message)
             context = Context(

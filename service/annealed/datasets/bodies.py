@@ -44,7 +44,7 @@ def read_csv_body(body: bytes, settings: Settings, features: Collection[str] = (
     options = options.model_copy(update={"totals_row": False})
     # A `StringIO` would take four bytes for each character.
     content = io.BytesIO(b"%b\n" % text.rstrip("\n").encode())
-    delimited = Delimited.of(io.TextIOWrapper(content, "utf-8", newline="\n"), options, settings)
+    delimited = Delimited(io.TextIOWrapper(content, "utf-8", newline="\n"), options, settings)
     names = column_names(delimited.layout.header)
     blocks = [batch.columns for batch in delimited.batches()]
     columns = map(pa.concat_arrays, zip(*blocks, strict=True)) if blocks else [()] * len(names)

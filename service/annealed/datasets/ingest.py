@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -21,7 +21,7 @@ from annealed.datasets.readers.base import (
     no_rows,
 )
 from annealed.datasets.stored import StoredSource, StoredWriter, field_name
-from annealed.datasets.tables import dump_profiles
+from annealed.datasets.tables import DatasetRow, dump_profiles
 from annealed.datasets.threads import THREADS, read_ahead
 from annealed.datasets.tidying import FEW_ROWS, Strip, tidy
 from annealed.errors import Invalid
@@ -38,26 +38,17 @@ _LONGEST_NAME = 1000
 """In characters. A longer name of a column is probably data that was taken for a header."""
 
 
-@dataclass(frozen=True)
-class Ingested:
-    """What is known of a table once it has been stored."""
-
-    row_count: int
-    columns: list[dict[str, Any]]
-    sparse_width: int
-    sparse_start: int
-    read_as: dict[str, Any]
-    notices: list[Notice]
-
-
 def ingest(
     raw: RawTable,
     options: ReadingOptions,
     target: Path,
     settings: Settings,
     seal: Callable[[], None] = lambda: None,
-) -> Ingested:
-    """Write the table to `target` as Parquet, and profile it while `seal` makes that durable."""
+) -> DatasetRow:
+    """Write the table to `target` as Parquet, and profile it while `seal` makes that durable.
+
+    The row that is returned lacks its name and its keys.
+    """
     check_width(len(raw.header), settings)
     names = column_names(raw.header)
     if not names:
@@ -96,13 +87,13 @@ def ingest(
         raise no_rows()
     read_as = raw.read_as | _readings(kept) | {"missing": options.missing, "types": types}
     start = min(numbers.start, 1) if numbers else 1
-    return Ingested(
-        survey.row_count,
-        dump_profiles(kept, fields),
-        numbers.stop - start if numbers else 0,
-        start,
-        {option: value for option, value in read_as.items() if value not in (None, {}, ())},
-        raw.notices + notices + survey.notices,
+    return DatasetRow(
+        row_count=survey.row_count,
+        columns=dump_profiles(kept, fields),
+        sparse_width=numbers.stop - start if numbers else 0,
+        sparse_start=start,
+        read_as={option: value for option, value in read_as.items() if value not in (None, {}, ())},
+        warnings=list(map(asdict, raw.notices + notices + survey.notices)),
     )
 
 

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -27,7 +26,6 @@ from annealed.datasets.schemas import (
     LogSource,
     UploadFields,
 )
-from annealed.datasets.tables import DatasetRow
 from annealed.datasets.uploads import Upload
 from annealed.errors import Invalid
 from annealed.settings import Settings
@@ -122,31 +120,20 @@ def _create(
 ) -> Dataset:
     with backend.storage.draft("datasets", ".parquet") as draft, ExitStack() as stack:
         try:
-            table = ingest(raw, options, draft.path, limits or backend.settings, draft.seal)
+            row = ingest(raw, options, draft.path, limits or backend.settings, draft.seal)
         finally:
             pa.default_memory_pool().release_unused()
-        of_cases = None
+        row.name, row.origins, row.file_key, drafts = name, origins, draft.key, [draft]
         if raw.cases:
             content = {("datasets", ".cases"): cases.dump(np.concatenate(raw.cases))}
-            (of_cases,) = stack.enter_context(backend.storage.sealed_drafts(content))
+            drafts += stack.enter_context(backend.storage.sealed_drafts(content))
+            row.cases_key = drafts[-1].key
         with backend.database.write() as session:
             if made := call.recall(session):
                 return service.present(service.find(session, made))
-            row = DatasetRow(
-                name=name,
-                file_key=draft.key,
-                row_count=table.row_count,
-                columns=table.columns,
-                sparse_width=table.sparse_width,
-                sparse_start=table.sparse_start,
-                read_as=table.read_as,
-                warnings=[asdict(notice) for notice in table.notices],
-                origins=origins,
-                cases_key=None if of_cases is None else of_cases.key,
-            )
             session.add(row)
             session.flush()
-            for each in filter(None, (draft, of_cases)):
+            for each in drafts:
                 each.adopt(session)
             call.remember(session, row.id)
     return service.present(row)

@@ -40,6 +40,17 @@ class Stopped(BaseException):
     """The job was cancelled or retaken. No `except Exception` on the way up may swallow this."""
 
 
+class Stoppable:
+    """Work that another thread stops by setting `stopped_at`, a time of the monotonic clock."""
+
+    stopped_at: float | None = None
+
+    def check_cancelled(self) -> None:
+        """Raise `Stopped` if the work is no longer wanted. It costs nothing: call it often."""
+        if self.stopped_at is not None:
+            raise Stopped
+
+
 def is_wanted(session: Session, job_id: str, attempt: int) -> bool:
     state = select(JobRow.status, JobRow.attempt).where(JobRow.id == job_id)
     return session.execute(state).first() == ("running", attempt)
@@ -63,7 +74,7 @@ def wait_out_outages(
         time.sleep(RETRY_INTERVAL_S)
 
 
-class Attempt:
+class Attempt(Stoppable):
     """One worker's turn at a job: its progress, checkpoints, lease and end."""
 
     def __init__(self, backend: Backend, job: JobRow, count_threads: Callable[..., int]) -> None:
@@ -75,17 +86,11 @@ class Attempt:
         self.number = job.attempt
         self.request = job.request
         self.allocate = partial(allocate_in, backend.settings.data_dir)
-        self.stopped_at: float | None = None
         self._checkpoint_key = job.checkpoint_key
         self._checkpoint_due = time.monotonic() + backend.settings.checkpoint_interval_s
         self._checkpointed = threading.Event()
         self._renewed_at = time.monotonic()
         self._progress = Progress()
-
-    def check_cancelled(self) -> None:
-        """Raise `Stopped` if the work is no longer wanted. It costs nothing: call it often."""
-        if self.stopped_at is not None:
-            raise Stopped
 
     def report(self, step: dict[str, Any]) -> None:
         """Offer a progress event with a `phase`, and with `progress` from 0 to 1 if it is known."""

@@ -30,7 +30,7 @@ async def stream_events(queue: JobQueue, job_id: str, after: int) -> AsyncIterat
         if events:
             after = events[-1].number
             yield b"".join(map(_encode, events))
-        if are_last or queue.watcher.is_closed:
+        if are_last or runtime.stopping.is_set():
             return
         if not events:
             yield KEEP_ALIVE

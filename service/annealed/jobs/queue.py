@@ -16,18 +16,12 @@ class JobQueue:
     def __init__(self, runtime: Runtime, job_types: Collection[str]) -> None:
         self.runtime = runtime
         self.job_types = job_types
-        self.watcher = Watcher(runtime.database)
+        self.watcher = Watcher(runtime)
         self.submitting = asyncio.Lock()
         """A burst of jobs queues here. As threads, they would starve the one that is writing."""
         self.submitted = Alarm()
         """Rung for each new job, so that it reaches a worker before the next poll."""
-        runtime.in_background(self.watcher.run)
-        runtime.in_background(self._release_waiters)
         runtime.collectors.append(partial(collect_metrics, runtime))
-
-    async def _release_waiters(self) -> None:
-        await self.runtime.stopping.wait()
-        self.watcher.close()
 
 
 async def _queue(request: Request) -> JobQueue:

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, select
 from annealed.errors import ServiceError
 from annealed.jobs.states import UNFINISHED
 from annealed.jobs.tables import JobRow
-from annealed.store.database import Database
+from annealed.web.runtime import Runtime
 
 POLL_INTERVAL_S = 0.1
 """How late a waiter may hear of an event. One look serves them all, and none is made without."""
@@ -45,15 +45,16 @@ class _Waiter:
 class Watcher:
     """Polls the jobs that callers are waiting for, and wakes those callers."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._waiters: set[_Waiter] = set()
         self._alarm = Alarm()
-        self.is_closed = False
+        runtime.in_background(self._poll)
+        runtime.in_background(self._release_at_shutdown)
 
     async def wait(self, job_id: str, seconds: float, after_event: int | None = None) -> None:
         """Return when the job ends or passes `after_event`, time is up, or the server stops."""
-        if self.is_closed:
+        if self._runtime.stopping.is_set():
             return
         waiter = _Waiter(job_id, after_event, Alarm())
         if not self._waiters:
@@ -67,13 +68,13 @@ class Watcher:
     def look_now(self) -> None:
         self._alarm.ring()
 
-    def close(self) -> None:
+    async def _release_at_shutdown(self) -> None:
         """Let all waiters go: an open response would hold up the server's shutdown."""
-        self.is_closed = True
+        await self._runtime.stopping.wait()
         for waiter in self._waiters:
             waiter.alarm.ring()
 
-    async def run(self) -> None:
+    async def _poll(self) -> None:
         while True:
             await self._alarm.sleep(POLL_INTERVAL_S if self._waiters else None)
             if waiters := list(self._waiters):
@@ -89,5 +90,5 @@ class Watcher:
 
     def _count_events(self, job_ids: Collection[str]) -> dict[str, int]:
         """The number of events of each job that has not ended."""
-        with self._database.read() as session:
+        with self._runtime.database.read() as session:
             return dict(session.execute(_EVENT_COUNTS, {"ids": list(job_ids)}).all())

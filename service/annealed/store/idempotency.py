@@ -1,7 +1,7 @@
 """A call repeated under one `Idempotency-Key` gets what the first call made."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 
 from sqlalchemy import delete
@@ -54,14 +54,7 @@ class Idempotency:
 
     def remember(self, session: Session, resource_id: str) -> None:
         if self.key:
-            session.add(
-                IdempotencyRecord(
-                    scope=self.scope,
-                    key=self.key,
-                    fingerprint=self.fingerprint,
-                    resource_id=resource_id,
-                )
-            )
+            session.add(IdempotencyRecord(**asdict(self), resource_id=resource_id))
 
 
 def forget(session: Session, resource_id: str) -> None:

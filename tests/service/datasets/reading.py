@@ -13,7 +13,6 @@ from annealed.datasets.readers.formats import open_table
 from annealed.datasets.rows import read_rows
 from annealed.datasets.schemas import DatasetOptions
 from annealed.datasets.stored import StoredSource
-from annealed.datasets.tables import DatasetRow
 from annealed.errors import ServiceError
 from annealed.settings import Settings
 from annealed_engine.columns.loading import read_values
@@ -55,7 +54,7 @@ def read(content, limits=None, **options):
             partial(target.open, "rb"),
             {column["name"]: column["field"] for column in table.columns},
             table.row_count,
-            DatasetRow(columns=table.columns).profiles(),
+            table.profiles(),
             table.sparse_width,
             table.sparse_start,
         )
@@ -64,7 +63,7 @@ def read(content, limits=None, **options):
             read_rows(source, range(table.row_count)),
             {column.name: column.type for column in source.columns},
             table.read_as,
-            [notice.code for notice in table.notices],
+            [warning["code"] for warning in table.warnings],
             {name: values.column(name) for name in values.positions},
         )
 

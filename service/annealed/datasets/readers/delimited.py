@@ -9,7 +9,6 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
@@ -24,6 +23,7 @@ from annealed.datasets.readers.base import (
     Row,
     cell_too_long,
     check_width,
+    grouped,
     in_batches,
     malformed,
     widening,
@@ -31,7 +31,7 @@ from annealed.datasets.readers.base import (
 from annealed.datasets.readers.dialects import Dialect, find_dialect, leaves_out_row_names
 from annealed.datasets.readers.foot import MOST_FOOT_ROWS
 from annealed.datasets.readers.header import is_surely_header
-from annealed.datasets.readers.layout import HEAD_ROWS, Layout, find_layout
+from annealed.datasets.readers.layout import HEAD_ROWS, find_layout
 from annealed.datasets.readers.text import lines_of, longest_line
 from annealed.datasets.schemas import DatasetOptions
 from annealed.settings import MEBIBYTE, Settings
@@ -49,17 +49,11 @@ _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 """What psql and sqlcmd print below a result."""
 
 
-@dataclass(frozen=True)
 class Delimited:
     """A text whose dialect and layout have been worked out."""
 
-    file: IO[str]
-    settings: Settings
-    dialect: Dialect
-    layout: Layout
-
-    @classmethod
-    def of(cls, file: IO[str], options: DatasetOptions, settings: Settings) -> "Delimited":
+    def __init__(self, file: IO[str], options: DatasetOptions, settings: Settings) -> None:
+        self.file, self.settings = file, settings
         csv.field_size_limit(settings.max_cell_length)
         file.seek(0)
         skipped = options.skip_rows or 0
@@ -78,7 +72,7 @@ class Delimited:
         if has_header and leaves_out_row_names(dialect, head[skipped:], rows[skipped:]):
             rows[skipped] = ["", *rows[skipped]]
             options = options.model_copy(update={"header": True})
-        return cls(file, settings, dialect, find_layout(rows, options))
+        self.dialect, self.layout = dialect, find_layout(rows, options)
 
     def batches(self) -> Iterator[Batch]:
         """The rows of data, a block at a time. An empty line is a row only in one column."""
@@ -201,7 +195,7 @@ class Delimited:
 
 
 def read_delimited(file: IO[str], options: DatasetOptions, settings: Settings) -> RawTable:
-    text = Delimited.of(file, options, settings)
+    text = Delimited(file, options, settings)
     table = text.layout.table(text.batches())
     table.read_as |= {"delimiter": text.dialect.delimiter, "quote": text.dialect.quote}
     if text.dialect.backslashes:
@@ -219,10 +213,8 @@ def _quotes_enclose_cells(content: bytearray, dialect: Dialect) -> bool:
 
 
 def _take(lines: Iterable[str], count: int, characters: int, at_least: int) -> list[str]:
-    taken = []
-    for line in islice(lines, count):
-        taken.append(line)
-        characters -= len(line)
-        if characters < 0 and len(taken) >= at_least:
-            break
-    return taken
+    """The first `count` lines, or fewer if `at_least` of them pass so many characters."""
+    groups = grouped(
+        islice(lines, count), len, lambda taken, size: size > characters and len(taken) >= at_least
+    )
+    return next(groups, [])

@@ -25,7 +25,7 @@ _COLUMN_BYTES = 1024
 """What Arrow takes for a column, however few its rows."""
 
 
-class OpenLog(NamedTuple):
+class ActiveLog(NamedTuple):
     id: str
     started_at: datetime
 
@@ -77,11 +77,11 @@ class LogConsumer(Consumer[LoggedRows]):
                         session.execute(log.values(dropped_rows=total))
 
 
-def _load_logs(session: Session) -> dict[str, OpenLog]:
-    return {row.name: OpenLog(row.id, row.started_at) for row in session.scalars(select(LogRow))}
+def _load_logs(session: Session) -> dict[str, ActiveLog]:
+    return {row.name: ActiveLog(row.id, row.started_at) for row in session.scalars(select(LogRow))}
 
 
-def _digest(log: OpenLog, model: LoadedModel, served: ServedRows) -> LoggedRows:
+def _digest(log: ActiveLog, model: LoadedModel, served: ServedRows) -> LoggedRows:
     # The buffer may hold rows from before the log was started, or erased and started again.
     table = log_files.between(served_table(model.classifier, served), log.started_at)
     return LoggedRows(log.id, table)
