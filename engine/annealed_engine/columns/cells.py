@@ -25,7 +25,8 @@ _TINY_OR_HUGE = re.compile(r"-?(?:[1-9](?:\.[0-9]+)?e[-+][0-9]{1,3}|0\.0000[0-9]
 _NESTED = frozenset({dict, list, tuple})
 _REMEMBERED = 100
 """So many categories of a column, each of fewer characters, are read only once."""
-_EXACT_INTEGERS = 2.0**53
+EXACT_INTEGERS = 2.0**53
+"""A float holds every integer up to this."""
 
 
 def cell_text(cell: object) -> str:
@@ -37,7 +38,7 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
     if isinstance(cell, float | np.floating):
-        if cell.is_integer() and math.fabs(cell) <= _EXACT_INTEGERS:
+        if cell.is_integer() and math.fabs(cell) <= EXACT_INTEGERS:
             return str(int(cell))
         return "" if math.isnan(cell) else str(cell)
     if isinstance(cell, int | np.integer | Decimal | UUID):

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from annealed.datasets.stored import StoredSource
 from annealed_engine.columns.bulk import read_quantities
-from annealed_engine.columns.cells import read_category
+from annealed_engine.columns.cells import EXACT_INTEGERS, read_category
 from annealed_engine.columns.dates import write_date
 from annealed_engine.columns.names import SPARSE_PREFIX
 from annealed_engine.columns.reading import Column
@@ -47,4 +47,4 @@ def _json_values(texts: pa.StringArray, column: Column) -> list[Any]:
 
 
 def _number(value: float) -> float:
-    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    return int(value) if value.is_integer() and abs(value) < EXACT_INTEGERS else value

@@ -1,5 +1,3 @@
-import asyncio
-
 from fastapi import APIRouter, Response
 
 from annealed.errors import Conflict
@@ -16,8 +14,7 @@ router = APIRouter(prefix="/v1/keys", tags=["keys"], route_class=JsonRoute)
 @router.post("", status_code=201, responses=responses(Conflict))
 async def create_key(request: KeyRequest, response: Response, runtime: RuntimeDep) -> IssuedKey:
     """Make a key. From the first one on, every request needs a key."""
-    issued = await asyncio.to_thread(service.issue, runtime, request)
-    await runtime.snapshots.refresh()
+    issued = await runtime.change(service.issue, request)
     response.headers["Cache-Control"] = "no-store"
     return issued
 
@@ -36,5 +33,4 @@ def get_key(key_id: str, runtime: RuntimeDep) -> Key:
 @router.delete("/{key_id}", status_code=204)
 async def revoke_key(key_id: str, runtime: RuntimeDep) -> None:
     """Revoke a key, on every replica within a second. Revoking the last one opens nothing."""
-    await asyncio.to_thread(service.revoke, runtime, key_id)
-    await runtime.snapshots.refresh()
+    await runtime.change(service.revoke, key_id)

@@ -105,8 +105,7 @@ def get_model(ref: Ref, request: Request, runtime: RuntimeDep) -> Model:
 @router.delete("/{ref}", status_code=204, responses=responses(Conflict))
 async def delete_model(ref: Ref, runtime: RuntimeDep, key_id: KeyId, reason: Reason = None) -> None:
     """One version, unless an alias points at it or a job needs it."""
-    await asyncio.to_thread(service.remove, runtime, ref, Cause(key_id, reason))
-    await runtime.snapshots.refresh()
+    await runtime.change(service.remove, ref, Cause(key_id, reason))
 
 
 @router.put("/{name}/aliases/{alias}")
@@ -115,17 +114,14 @@ async def set_alias(
 ) -> Model:
     """Every process follows within a second."""
     cause = Cause(key_id, target.reason)
-    model = await asyncio.to_thread(aliases.set_alias, runtime, name, alias, target.version, cause)
-    await runtime.snapshots.refresh()
-    return model
+    return await runtime.change(aliases.set_alias, name, alias, target.version, cause)
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204)
 async def remove_alias(
     name: ModelName, alias: AliasName, runtime: RuntimeDep, key_id: KeyId, reason: Reason = None
 ) -> None:
-    await asyncio.to_thread(aliases.remove, runtime, name, alias, Cause(key_id, reason))
-    await runtime.snapshots.refresh()
+    await runtime.change(aliases.remove, name, alias, Cause(key_id, reason))
 
 
 @router.post("/{name}/aliases/{alias}/rollback", responses=responses(Conflict))
@@ -140,9 +136,7 @@ async def roll_back_alias(
     """Point the alias at the version that it last left."""
     cause = Cause(key_id, request.reason)
     call = Idempotency.of("rollbacks", key, name.encode(), alias.encode())
-    model = await asyncio.to_thread(aliases.roll_back, runtime, name, alias, cause, call)
-    await runtime.snapshots.refresh()
-    return model
+    return await runtime.change(aliases.roll_back, name, alias, cause, call)
 
 
 @router.get("/{name}/history")

@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import psutil
 import pydantic_core
@@ -34,10 +34,8 @@ from annealed.errors import Busy, ServiceError, TooLarge, Unavailable, internal_
 from annealed.logs import request_id
 from annealed.resources import measure_anonymous_memory, measure_total_memory
 from annealed.settings import MEBIBYTE, Settings
-from annealed.store import backend
+from annealed.store.backend import P, T, connect
 
-P = ParamSpec("P")
-T = TypeVar("T")
 log = structlog.get_logger()
 WATCH_INTERVAL_S = 0.02
 """A process can fill some tens of megabytes in this time, by which it may pass its limit."""
@@ -227,7 +225,7 @@ def answer_calls(settings: Settings, channel: socket.socket) -> None:
     # At the usual 700 objects, collecting garbage takes a tenth of a wide table's upload.
     gc.set_threshold(20_000)
     signal.signal(INTERRUPT, lambda *_: sys.exit())
-    backend.connect(settings)
+    connect(settings)
     process = psutil.Process()
     while True:
         _, (descriptor,), *_ = socket.recv_fds(channel, 1, 1)

@@ -15,7 +15,7 @@ from collections.abc import (
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Concatenate, TypeAlias
 
 import structlog
 from prometheus_client.core import Metric
@@ -23,7 +23,7 @@ from prometheus_client.core import Metric
 from annealed.errors import DiskFull, Unavailable
 from annealed.settings import PoolName, Settings
 from annealed.store import idempotency
-from annealed.store.backend import Backend
+from annealed.store.backend import Backend, P, T
 from annealed.web import snapshots
 from annealed.web.pool import Pool
 from annealed.web.probe import Probe
@@ -62,6 +62,14 @@ class Runtime(Backend):
         self.every(snapshots.POLL_INTERVAL_S, self.snapshots.refresh)
         self.every(SWEEP_INTERVAL_S, lambda: asyncio.to_thread(self.storage.sweep))
         self.every(FORGET_INTERVAL_S, lambda: asyncio.to_thread(self._forget_expired_keys))
+
+    async def change(
+        self, write: Callable[Concatenate[Backend, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Make a write in a thread, and return once this process's snapshots show it."""
+        result = await asyncio.to_thread(write, self, *args, **kwargs)
+        await self.snapshots.refresh()
+        return result
 
     def every(self, seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
         """Repeat a chore while the process serves. Call this while the application is built."""

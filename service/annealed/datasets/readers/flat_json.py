@@ -16,13 +16,13 @@ import pyarrow.json
 
 from annealed.datasets.threads import THREADS, read_ahead
 from annealed.settings import MEBIBYTE
+from annealed_engine.columns.cells import EXACT_INTEGERS
 
 BLOCK_CHARACTERS = 4 * MEBIBYTE
 _TYPES = {int: pa.float64(), float: pa.float64(), bool: pa.bool_(), str: pa.string()}
 _BETWEEN_ITEMS = re.compile(r"\}\s*,\s*\{")
 _LAST_OF_A_LIST = re.compile(r"(?s).*\}\s*,")
 _BARE_NULL = re.compile(r"(?:^|\})\s*null")
-_EXACT_INTEGERS = 2**53
 
 
 class NotFlat(Exception):
@@ -103,4 +103,4 @@ def _parse(lines: str, row: pa.Schema) -> pa.RecordBatch:
 
 def _is_inexact(column: pa.ChunkedArray) -> bool:
     is_numbers = pa.types.is_floating(column.type)
-    return is_numbers and (pc.max(pc.abs(column)).as_py() or 0) >= _EXACT_INTEGERS
+    return is_numbers and (pc.max(pc.abs(column)).as_py() or 0) >= EXACT_INTEGERS

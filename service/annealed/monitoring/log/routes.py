@@ -39,8 +39,7 @@ _FEEDBACK_BODY = {
 @router.put("/log")
 async def set_log(name: ModelName, settings: LogSettings, runtime: RuntimeDep) -> Log:
     """Start keeping the rows that the name's versions answer, or change for how long."""
-    log = await asyncio.to_thread(service.configure, runtime, name, settings)
-    await runtime.snapshots.refresh()
+    log = await runtime.change(service.configure, name, settings)
     # The caller's next row may reach another process, which should have heard of the log by then.
     await asyncio.sleep(2 * POLL_INTERVAL_S)
     return log
@@ -54,8 +53,7 @@ def get_log(name: ModelName, runtime: RuntimeDep) -> Log:
 @router.delete("/log", status_code=204)
 async def delete_log(name: ModelName, runtime: RuntimeDep) -> None:
     """Stop the log, and erase its rows and feedback. Datasets that were made from it remain."""
-    await asyncio.to_thread(service.erase, runtime, name)
-    await runtime.snapshots.refresh()
+    await runtime.change(service.erase, name)
 
 
 @router.post("/feedback", responses=responses(Busy), openapi_extra=request_body(_FEEDBACK_BODY))
