@@ -9,7 +9,7 @@ from annealed_engine.numerics.arrays import Sparse
 
 
 class ValuesBuffer:
-    """Takes values that one schema parsed, and keeps none of the objects around their cells.
+    """A buffer of values that one schema parsed, without the objects around their cells.
 
     Holding those for a quarter of a second would cost a one-row request a tenth of its time, in
     garbage collection and cache misses.

@@ -69,7 +69,7 @@ def _read(
     options: LabelOptions,
     classes: Sequence[str] | None,
 ) -> Labels:
-    """`codes` gives each row's position among the distinct `cells`."""
+    """The labels of rows, which `codes` gives as positions among the distinct `cells`."""
     reading = replace(column.reading, stray=())
     kept = _as_written(cells, options) if classes is None else set(classes)
     written = [cell if cell in kept else read_label(cell, reading) for cell in cells]

@@ -28,7 +28,7 @@ _FEWEST_BULK_CELLS = 64
 
 @dataclass(frozen=True)
 class CellErrors:
-    """Raises at the first bad cell, unless there are `bad_rows` to note it in."""
+    """Reports unreadable cells: in `bad_rows` if that is given, or else by raising at the first."""
 
     bad_rows: BadRows | None = None
     first_row: int = 0

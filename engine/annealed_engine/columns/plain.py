@@ -18,6 +18,7 @@ DIGITS_OF_A_CODE = 16
 _ZERO, _NINE, _MINUS, _POINT = b"09-."
 _GAPS = pa.array([case(word) for word in NO_QUANTITY for case in (str.lower, str.upper)])
 _DIGITS_OF_INT16 = 4
+"""Any integer of so many digits fits."""
 _WITHOUT_EXPONENT = 1e-5, 1e9
 """Between these sizes, Arrow writes a float with no exponent."""
 _POWERS_OF_TEN = (10 ** np.arange(13, dtype=np.int64)).astype(np.float64)
@@ -112,7 +113,7 @@ def _are_bare_integers(
 def _spell_themselves(
     values: Doubles, starts: NDArray[np.int32], content: NDArray[np.uint8]
 ) -> Flags:
-    """A float gives back up to 15 digits, but no plus sign, idle zero or idle point."""
+    """Which cells their float gives back: up to 15 digits, with no plus sign or idle zero."""
     sizes = np.abs(values)
     firsts = starts[:-1] + (values < 0)
     first, last = content.take(firsts, mode="clip"), content.take(starts[1:] - 1, mode="clip")

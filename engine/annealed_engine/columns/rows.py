@@ -40,6 +40,7 @@ _FEW_ROWS, _MANY_ROWS = 4, 32
 """From so many rows, a few calls to NumPy repay their cost; and so does one for each column."""
 _FIRST_CODE, _NO_CODE = (np.broadcast_to(np.int32(code), 1) for code in (0, MISSING))
 _DEEPEST_ROW = 200
+"""Levels of nesting: as many as any uploaded table may have."""
 _RAISING = CellErrors(of_request=True)
 
 

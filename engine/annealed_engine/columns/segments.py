@@ -25,6 +25,7 @@ _MOST_NUMBERS = 24
 _RANGES = 5
 """Into which other numbers are cut. More would leave each too few rows to judge by."""
 _LONGEST_VALUE = 200
+"""A longer value is shortened, since every segment's name is stored with the metrics."""
 _PERIODS = ("h", "D", "M", "3M", "Y", "10Y")
 
 SegmentKind: TypeAlias = Literal["value", "range", "other", "missing"]
@@ -60,7 +61,7 @@ def find_segment_columns(source: TableSource, names: Sequence[str]) -> list[Prof
 def read_segments(
     source: TableSource, names: Sequence[str], categorical: Collection[str] = ()
 ) -> tuple[Segmentation, ...]:
-    """Columns that are named as `categorical` are divided by value, even if they hold numbers."""
+    """The segments of each column. A `categorical` one is divided by value, even if numeric."""
     columns = find_segment_columns(source, names)
     coded = match_names([column.name for column in columns], categorical)
     return tuple(
@@ -85,14 +86,14 @@ def _read(source: TableSource, column: Profile, is_quantity: bool) -> Segmentati
 
 
 def _by_category(levels: Sequence[str], codes: Indices) -> tuple[list[Segment], Indices]:
-    """Commonest first."""
+    """A segment for each common category, commonest first, and each row's segment."""
     counts = np.bincount(codes, minlength=len(levels))
     kept = _commonest(counts)
     return _pooled([Segment(_shortened(levels[each])) for each in kept], kept, counts, codes)
 
 
 def _by_period(seconds: Doubles) -> tuple[list[Segment], Indices]:
-    """By the shortest period of which there are few, in UTC."""
+    """A segment for each period in UTC, of the shortest length of which there are few."""
     moments = np.floor(seconds).astype(np.int64).astype("datetime64[s]")
     for unit in _PERIODS[0 if (seconds % 86_400).any() else 1 :]:
         starts, codes = np.unique(moments.astype(f"datetime64[{unit}]"), return_inverse=True)

@@ -11,6 +11,7 @@ from annealed_engine.errors import Notice
 from annealed_engine.numerics.arrays import Sparse
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+"""Those that a dataset shows of each column: a box plot's five."""
 STRIP = 100
 """How many columns of a wide table are worked on together."""
 

@@ -16,6 +16,7 @@ from annealed_engine.numerics.blocks import slices
 MISSING = -1
 _NUMERAL = re.compile(r"(?:\+|(-))?0*([0-9]+)(?:[.,]([0-9]*?)0*)?")
 _LONGEST_NUMERAL = 40
+"""Longer digits are left as they are, which bounds the pattern's backtracking."""
 _BOOLEANS = {"true": "1", "false": "0"}
 
 

@@ -40,7 +40,7 @@ def write_dates(seconds: Doubles, reading: Reading) -> pa.StringArray:
 
 
 def write_levels(levels: pa.StringArray, column: Column) -> pa.StringArray:
-    """A level is its own spelling, unless its point would be taken to separate thousands."""
+    """Levels as cells: unchanged, unless a point would be taken to separate thousands."""
     reading = column.reading
     if column.type == "text" or not (reading.grouped and reading.decimal == ","):
         return levels

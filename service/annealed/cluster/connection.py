@@ -20,7 +20,9 @@ POLL_INTERVAL_S = 0.05
 RECONNECT_PAUSE_S = 2
 """After any other failure to connect, which is logged each time and unlikely to pass soon."""
 CONNECT_TIMEOUT_S = 30
+"""Long enough for a scheduler that starts with this process. Past it, waiting is logged."""
 FORGET_INTERVAL_S = 1
+"""Clearing the cache costs next to nothing, so it is done before many names collect."""
 
 
 def configure(settings: Settings) -> None:

@@ -27,9 +27,11 @@ SubtaskT = TypeVar("SubtaskT")
 LEND_AFTER_S = 0.03
 """A round that is over by then would have spent longer on the way to another worker."""
 RECRUIT_INTERVAL_S = 0.25
+"""The longest that a worker stands free unasked. Each look is a call to the scheduler."""
 LOOKAHEAD = 4
 """Few, since under a time limit a fold is of use only with all of its trials."""
 CHECK_INTERVAL_S = 0.1
+"""How late a waiting worker notices a cancellation, or a lent subtask that has not started."""
 
 
 @cache
@@ -89,7 +91,7 @@ class Round(Generic[SubtaskT, T]):
         self._errors: dict[int, Exception] = {}
 
     def results(self) -> Generator[T, None, None]:
-        """In order, as is any error, so neither depends on who ran what. Close it to stop early."""
+        """The results, or the first error, in order whoever ran them. Close it to stop early."""
         threading.Thread(target=self._recruit, name="recruiter", daemon=True).start()
         try:
             for due in range(len(self._subtasks)):

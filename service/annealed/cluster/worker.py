@@ -22,7 +22,9 @@ from annealed.store import backend
 from annealed.store.database import Database
 
 log = structlog.get_logger()
+
 WARN_INTERVAL_S = 30
+"""Often enough to be seen in a log, without filling it."""
 
 
 class JobWorker(internals.ExitingWorker):

@@ -17,6 +17,7 @@ from annealed.store.backend import Backend
 
 Cases: TypeAlias = NDArray[np.uint64]
 MAX_ID_LENGTH = 255
+"""Room for any usual key, while every logged row stores its id."""
 RowId: TypeAlias = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
 ID_RULE = f"an id is a string of 1 to {MAX_ID_LENGTH} characters"
 NO_CASE = 0
@@ -30,7 +31,7 @@ def is_row_id(value: object) -> TypeGuard[str]:
 
 
 def of_ids(ids: Iterable[str | None]) -> Cases:
-    """Among ten million ids, the chance that any two share a hash is 3 in a million."""
+    """Each id's case. Among ten million, the chance that any two share one is 3 in a million."""
     none = bytes(_STORED.itemsize)
     digests = [blake2b(each.encode(), digest_size=8).digest() if each else none for each in ids]
     return load(b"".join(digests))
@@ -45,7 +46,7 @@ def load(content: bytes) -> Cases:
 
 
 def of_dataset(backend: Backend, dataset: DatasetRow) -> Cases:
-    """One for each row."""
+    """The case of each of a dataset's rows."""
     if dataset.cases_key is None:
         return np.zeros(dataset.row_count, np.uint64)
     return load(backend.storage.read(dataset.cases_key))

@@ -20,11 +20,12 @@ from annealed_engine.selection.embedding import Keys
 from annealed_engine.sentences.encoder import Vectors
 
 TRIM_INTERVAL_S = 5
+"""How long the bound may be passed. A look that finds no excess is one query."""
 _KEY, _VALUE = np.dtype("<u8"), np.dtype("<f2")
 
 
 class StoredEmbeddings:
-    """A job's store. It also reads those of other datasets that came from the same uploads."""
+    """The stored embeddings of a job's datasets, and of others from the same uploads."""
 
     def __init__(self, backend: Backend, datasets: Sequence[DatasetRow]) -> None:
         self._backend = backend
@@ -69,7 +70,7 @@ class StoredEmbeddings:
 
 
 def discard_embeddings(session: Session, dataset_id: str) -> None:
-    """Call this in the transaction that deletes the dataset, which takes their rows along."""
+    """Discard a dataset's files of embeddings, in the transaction that deletes it."""
     keys = session.scalars(select(EmbeddingsRow.file_key).filter_by(dataset_id=dataset_id))
     storage.discard(session, *keys)
 

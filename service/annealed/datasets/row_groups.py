@@ -38,7 +38,7 @@ class RowGroup:
 
 
 def list_row_groups(source: StoredSource, *, with_blank_rows: bool) -> list[RowGroup]:
-    """With the blank rows, row n of the upload is row n of the row groups."""
+    """A dataset's row groups. With the blank rows, they number their rows as the upload did."""
     blanks = np.array(source.blank_rows if with_blank_rows else (), np.intp)
     spans = pairwise([0, *source.group_ends])
     return [RowGroup(source, range(start, end), blanks) for start, end in spans if start < end]

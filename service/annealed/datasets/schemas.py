@@ -15,6 +15,7 @@ from annealed_engine.errors import Notice
 
 Format: TypeAlias = Literal["csv", "workbook", "parquet", "json", "arff", "libsvm", "lvq"]
 MAX_NAME_LENGTH = 255
+"""That of a file's name, which is a dataset's by default."""
 DatasetName: TypeAlias = Annotated[
     str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f]+$")
 ]

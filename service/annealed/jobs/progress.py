@@ -4,8 +4,7 @@ import threading
 import time
 from typing import Any
 
-MIN_INTERVAL_S = 0.05
-INTERVAL_SHARE = 0.01
+MIN_INTERVAL_S, INTERVAL_SHARE = 0.05, 0.01
 """The interval grows with the job's age, so a job of any length has at most about 1,000 events."""
 RARE_PHASES = ("candidate", "induce")
 """Each step of these says something that the next does not repeat, so all are kept."""

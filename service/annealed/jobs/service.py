@@ -20,6 +20,7 @@ from annealed.store.idempotency import Idempotency, forget
 from annealed.store.pagination import Page, Paging, paginate
 
 EVENTS_PER_READ = 500
+"""Bounds one query and one write to a stream, for a caller who is far behind."""
 _SHOWN: Bundle[Any] = Bundle("job", *(getattr(JobRow, field) for field in Job.model_fields))
 """A list is read without making a `JobRow` of each item."""
 _QUEUE_LENGTH = select(func.count()).where(JobRow.status == "queued")

@@ -22,6 +22,7 @@ from annealed.web.problems import responses
 
 log = structlog.get_logger()
 MAX_WAIT_S = 300
+"""Bounds how long a caller holds a connection for one answer. It can ask again."""
 
 Wait = Annotated[
     float,

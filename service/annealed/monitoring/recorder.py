@@ -29,6 +29,7 @@ from annealed.web.runtime import Runtime
 
 log = structlog.get_logger()
 DIGEST_INTERVAL_S = 0.25
+"""Long enough for many calls to share the fixed cost of counting, and the buffer stays small."""
 WRITE_INTERVAL_S = 2
 """Well within the ten seconds after which a row is promised to be durable."""
 MAX_BYTES = 64 * MEBIBYTE
@@ -83,7 +84,7 @@ class Consumer(ABC, Generic[DigestT]):
 
     @abstractmethod
     def digester(self, entry: Entry) -> Digester[DigestT] | None:
-        """A function that can be pickled, or `None` to pass this model by. Must not wait."""
+        """A picklable function that digests a model's rows, or `None` to skip it. Must not wait."""
 
     @abstractmethod
     def write(self, unwritten: Mapping[Entry, Unwritten[DigestT]]) -> None:
@@ -95,7 +96,7 @@ class Consumer(ABC, Generic[DigestT]):
 
 
 def digest_all(digesters: Digesters, model: LoadedModel, served: ServedRows) -> Digests:
-    """A consumer's fault costs it these rows, and never fails a call or another consumer."""
+    """Each consumer's digest. One that fails loses these rows, and harms no call or consumer."""
     digests: dict[str, Digest | None] = dict.fromkeys(digesters)
     for name, digester in digesters.items():
         try:
@@ -185,7 +186,7 @@ class Recorder:
         runtime.in_background(self._write_at_shutdown)
 
     def record(self, model: LoadedModel, served: Sequence[Served]) -> None:
-        """On the event loop, once a call has its answer."""
+        """Buffer a call's rows. Call this on the event loop, once the call has its answer."""
         for each in served:
             rows = len(each.values.numbers)
             if self._bytes >= MAX_BYTES:

@@ -49,7 +49,7 @@ class ServedRows(NamedTuple):
 
 
 class ServedBuffer:
-    """Calls to one model, taken apart as they come, which is far cheaper than holding them."""
+    """A buffer of calls to one model, taken apart as they come, which is far cheaper to hold."""
 
     def __init__(self, first: Served) -> None:
         self._values = ValuesBuffer(first.values)

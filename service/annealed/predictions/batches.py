@@ -15,7 +15,7 @@ from annealed_engine.classifier.decision import ABSTAINED
 def write_batch(
     path: Path, scorer: BlockScorer, blocks: Iterable[tuple[Block, ScoredBlock]]
 ) -> None:
-    """The kept columns are read here, so however large they are, no other worker sends them."""
+    """Write the scored blocks. The kept columns are read here, so no other worker sends them."""
     schema, kept = _result_schema(scorer), scorer.request.keep_columns
     labels = pa.array(scorer.classifier.classes, pa.string())
     # Probabilities neither repeat nor compress, and trying would double the job's time.
@@ -59,7 +59,7 @@ def _own_columns(scored: ScoredBlock, labels: pa.Array, has_errors: bool) -> Ite
 
 
 def _apart_from(taken: Sequence[str], names: Sequence[str]) -> list[str]:
-    """The result's own columns keep their names, so a kept `label` becomes `input_label`."""
+    """The names, changed where they are `taken`: a kept `label` becomes `input_label`."""
     used, renamed = {*taken, *names}, []
     for name in names:
         if name in taken:

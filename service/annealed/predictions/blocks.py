@@ -34,9 +34,11 @@ SUBTASK_PROBABILITIES = 2_000_000
 MAX_HELD_SUBTASKS = 16
 """Results that may wait for a slower worker's. It is enough to keep a dozen workers busy."""
 _SUBTASKS_IN_THE_REST = 4
+"""Subtasks shrink to one in so many of the rows that are left, so that workers end together."""
 _PROBABILITIES_PER_REASON = 10
 """What one reason takes of that memory."""
 _SLOWDOWN_BY_REASONS = 5
+"""A rough figure will do, since it only sizes subtasks."""
 _READING_US = {"numeric": 0.02, "categorical": 0.05, "datetime": 0.1, "text": 30}
 """To read a cell and count it for drift."""
 
@@ -98,7 +100,6 @@ class BlockScorer:
             for rows in slices(group.row_count, size):
                 if size > room:
                     subtasks.append([])
-                    # Subtasks shrink towards the end, so that no worker waits long for another.
                     room = min(most_rows, left // _SUBTASKS_IN_THE_REST)
                 subtasks[-1].append(Block(number, rows))
                 room, left = room - size, left - size

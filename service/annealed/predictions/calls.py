@@ -23,9 +23,11 @@ LOOP_BUDGET_US = 12_000
 there and back takes about a third of this."""
 MAX_LISTED_REASONS = 1_000_000
 """In one call. Each takes some 400 bytes until the answer is written."""
-_CANDIDATE_US = 0.4
-_REASON_US, _PREDICTIONS_PER_EXPLANATION = 1, 5
-_NUMBER_AS_TEXT_US = 0.5
+_CANDIDATE_US, _REASON_US, _NUMBER_AS_TEXT_US = 0.4, 1, 0.5
+"""To write one class of `top` or one reason, and to read a number that came as text. These costs
+are rough, since they only choose between the event loop and the pool."""
+_PREDICTIONS_PER_EXPLANATION = 5
+"""What finding a row's reasons costs, as roughly."""
 _FAMILIARITY_US = 25
 """For each column."""
 _PAIR_OF_CLASSES_US = 0.01
@@ -67,7 +69,7 @@ class ReasonsUnprepared(Exception):
 def answer_in_pool(
     model: LoadedModel, handler: Handler, call: Call, spool: Path | None, digesters: Digesters
 ) -> tuple[Answer, Digests]:
-    """`spool` is a file that holds the body, if that was too large to go with the call."""
+    """A call's answer and digests. `spool` holds a body that was too large to go with it."""
     body = call.body if spool is None else spool.read_bytes()
     answer = handler(model, call._replace(body=body, is_on_loop=False))
     if not (call.served and digesters):
@@ -93,9 +95,9 @@ def admit(
     texts: int = 0,
     options: PredictionOptions = DEFAULTS,
 ) -> None:
-    """Call this once the rows are counted, and before any work that grows with them.
+    """Refuse a call that is too large, and send one that is too slow off the event loop.
 
-    `texts` is how many of a row's values came as text.
+    Call this before any work that grows with the rows. `texts` counts a row's values of text.
     """
     cost = _cost_of(classifier)
     if rows > call.max_rows or rows > cost.max_rows:
@@ -128,7 +130,7 @@ def admit(
 
 
 def _deciding_us(classifier: Classifier, options: PredictionOptions) -> float:
-    """For a call, and again for each hundred rows."""
+    """What deciding costs for a call, and again for each hundred rows."""
     decisions = [each for each in (options.decision, classifier.decision) if each is not None]
     microseconds = 0.0
     if any(each.min_familiarity for each in decisions):
@@ -148,7 +150,7 @@ def _cost_of(classifier: Classifier) -> _CostEstimate:
 
 
 def _estimate_cost(classifier: Classifier) -> _CostEstimate:
-    """Rough costs, which need only tell a millisecond from ten."""
+    """A model's costs, which need only tell a millisecond from ten."""
     schema, classes = classifier.schema, len(classifier.classes)
     types = [column.type for column in schema.columns]
     row_us = 0.5 + 0.05 * classes + classifier.ensemble.row_microseconds

@@ -12,6 +12,7 @@ from annealed.settings import MEBIBYTE
 from annealed.spreadsheets import FORMULA, NUMBER
 
 CSV_BLOCK_CELLS = 200_000
+"""Converted at a time, so that a download holds a few megabytes however large it is."""
 
 
 def as_parquet(file: BinaryIO) -> Iterator[bytes]:
@@ -34,7 +35,7 @@ def as_csv(file: BinaryIO) -> Iterator[bytes]:
 
 
 def defuse(texts: pa.StringArray) -> pa.StringArray:
-    """An apostrophe keeps a spreadsheet from running text as a formula. A number needs none."""
+    """The texts, with an apostrophe before any that a spreadsheet would run as a formula."""
     is_formula = pc.match_substring_regex(texts, FORMULA)
     if not pc.any(is_formula).as_py():
         return texts

@@ -134,7 +134,7 @@ def _take_options(
 
 
 def _texts_in_a_row(rows: list[Any]) -> int:
-    """Going by the first, if there are enough rows for it to matter."""
+    """How many values of the first row are text, if there are rows enough for it to matter."""
     if len(rows) < 2 or not isinstance(first := rows[0], dict | list):
         return 0
     return list(map(type, first.values() if isinstance(first, dict) else first)).count(str)

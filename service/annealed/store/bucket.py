@@ -21,8 +21,7 @@ S3_CONFIG = {
 """Few and short tries, since a job waits out an outage by itself and a request should not."""
 S3_BODY_ATTEMPTS = 2
 """botocore repeats a request, but only s3fs one whose answer breaks off. The two multiply."""
-S3_PART_BYTES = 8 * MEBIBYTE
-S3_PARTS_AT_ONCE = 4
+S3_PART_BYTES, S3_PARTS_AT_ONCE = 8 * MEBIBYTE, 4
 """An upload holds these parts in memory. s3fs's own defaults would hold a gigabyte."""
 READ_AHEAD_BYTES = MEBIBYTE
 """Enough to fetch the many small columns of a wide table in few requests."""

@@ -49,6 +49,7 @@ POSTGRES_CONNECTION = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
 }
+"""A server that vanishes is noticed in about ten seconds, where TCP alone takes many minutes."""
 SQLITE_DENIALS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 POSTGRES_DENIALS = {
     "42501": "Grant its role CREATE on the schema, and the use of the tables.",

@@ -17,6 +17,7 @@ log = structlog.get_logger()
 START_TIMEOUT_S = 60
 """Time for a database that starts with the service to come up, before the start fails."""
 RETRY_INTERVAL_S = 1
+"""Each failed try is logged, and a second adds little to a start."""
 
 
 def alembic_config() -> Config:

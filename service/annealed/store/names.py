@@ -7,6 +7,7 @@ from pydantic import AfterValidator, StringConstraints
 from annealed.store.database import is_id
 
 MAX_NAME_LENGTH = 100
+"""A name goes into URLs, file names and the labels of metrics."""
 
 
 def _unlike_an_id(name: str) -> str:

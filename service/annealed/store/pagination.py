@@ -11,8 +11,8 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 from annealed.errors import Invalid
 from annealed.store.database import is_id
 
-DEFAULT_LIMIT = 100
-MAX_LIMIT = 1000
+DEFAULT_LIMIT, MAX_LIMIT = 100, 1000
+"""A page is built whole in memory, so its items are bounded."""
 
 ItemT = TypeVar("ItemT")
 

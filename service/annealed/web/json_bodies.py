@@ -22,7 +22,7 @@ def read_object(body: bytes) -> dict[str, Any]:
 
 
 def _with_infinities(body: bytes) -> Any:
-    """1e999 is JSON, though orjson stops at it. Read on, so that its row and column are named."""
+    """Decode a body with 1e999, which orjson refuses, so that its row and column can be named."""
     try:
         return json.loads(body, parse_constant=int)  # which refuses a bare NaN
     except (ValueError, RecursionError):

@@ -36,6 +36,7 @@ RESERVED_BYTES = 1024 * 1024
 
 _DURATIONS, _TALLIED = "annealed_http_request_duration_seconds", "annealed_http_tally"
 _BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30, math.inf)
+"""In seconds, closest together where predictions fall."""
 _SUM = len(_BOUNDS)
 # A `Histogram` takes one request at a time, at a tenth of the cost of a prediction. So a counter
 # holds the requests of each bucket, and lastly their seconds, and the report makes the histogram.

@@ -104,7 +104,7 @@ def _name_tagged_union(schema: Schema, components: Schema) -> None:
 
 
 def _name_enum_of_map(schema: Schema, components: Schema) -> None:
-    """In Java every such enum would be called `InnerEnum`, and two in one class clash."""
+    """Name the enum of a map's values. Java would call each `InnerEnum`, and two would clash."""
     for choice in _choices(schema) or [schema]:
         values = choice.get("additionalProperties")
         if isinstance(values, dict) and "enum" in values:

@@ -139,7 +139,7 @@ class Pool:
             call.hang_up()
 
     def _check_memory(self, call: "_Call") -> None:
-        """Calls share one limit. Past it the largest gives way, which lets the others finish."""
+        """End this call if the calls pass their shared limit, and it is the largest of them."""
         taken = _growth[call] = max(call.measure_growth(), 0)
         if taken > self._max_memory_bytes:
             raise _out_of_memory(self._max_memory_bytes)

@@ -32,7 +32,9 @@ log = structlog.get_logger()
 THREADS = 32
 """These mostly wait, for SQL or S3, so their number need not follow the cores."""
 SWEEP_INTERVAL_S = 1
+"""So that deleted data soon leaves the storage. A look that finds nothing writes nothing."""
 FORGET_INTERVAL_S = 3600
+"""Short beside the day for which an idempotency key is remembered."""
 
 Channels: TypeAlias = Mapping[PoolName, Sequence[socket.socket]]
 

@@ -41,7 +41,7 @@ class Snapshots:
         """Whether the last look at the database succeeded."""
 
     def register(self, load: Callable[[Session], T]) -> Snapshot[T]:
-        """Call this while the application is being built. `load` runs in a thread."""
+        """A new snapshot, which `load` fills in a thread. Call this while the app is built."""
         snapshot = Snapshot(load)
         self._snapshots.append(snapshot)
         return snapshot

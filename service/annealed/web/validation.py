@@ -12,6 +12,7 @@ FieldsT = TypeVar("FieldsT", bound=BaseModel)
 Fault: TypeAlias = Mapping[str, Any]
 FieldPath: TypeAlias = tuple[str, ...]
 MAX_REPORTED_FIELDS = 5
+"""Keeps a message short enough to read."""
 MAX_EXAMINED_FAULTS = 100
 """A body can have a fault in every item, and explaining them all would take long."""
 MAX_LOOP_VALIDATION_BYTES = 16 * 1024
@@ -31,7 +32,7 @@ def validated(kind: type[FieldsT], fields: object) -> FieldsT:
 
 
 def invalid_request(faults: Sequence[Fault], kind: object, body: object) -> ServiceError:
-    """Each fault's `loc` begins with a part of the request, such as a `body` of this `kind`."""
+    """The refusal for Pydantic's faults. Each `loc` begins with a part, such as `body`."""
     first = faults[0]
     # A form's field may hold JSON too, and is then named like any other.
     if first["type"] == "json_invalid" and "ctx" in first:
@@ -85,7 +86,7 @@ def _join(path: FieldPath, messages: Sequence[str]) -> str:
 
 
 def _fields_at(kind: object, location: Sequence[str]) -> list[str]:
-    """A step of the location is a field, the `kind` of a union's member, or an index in a list."""
+    """The fields known at a location, whose steps are fields, the `kind`s of unions or indices."""
     models = _models_in(kind)
     for step in location:
         if fields := [each.model_fields[step] for each in models if step in each.model_fields]:

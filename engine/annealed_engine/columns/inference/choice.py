@@ -179,7 +179,7 @@ def _check_target(label: Profile, declared: ColumnType | None, row_count: int) -
 
 
 def _refuse_tag_lists(target: str, labels: list[str]) -> None:
-    """In lists, unlike in `Billing|Refund` or `Yes, often`, a later part elsewhere comes first."""
+    """Refuse lists of tags: unlike in `Yes, often`, a later part elsewhere comes first."""
     for separator in ";,|":
         parts = [[part.strip(" '\"[]{}") for part in each.split(separator)] for each in labels]
         lists = [each for each in parts if len(set(each)) > 1 and all(each)]

@@ -27,7 +27,7 @@ _MOST_SPLIT_SHARE = 0.1
 
 
 def _log_likelihood(groups: Indices, labels: Indices) -> float:
-    """Of each row's label, held out and predicted from the earlier rows of its group.
+    """The log likelihood of the labels, each predicted from the earlier rows of its group.
 
     That is the marginal likelihood under a Dirichlet prior, whatever the order of the rows.
     """

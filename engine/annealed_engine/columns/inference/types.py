@@ -25,7 +25,7 @@ _ADVICE = {
 
 
 class TypeChooser:
-    """`delimiter` is that of a text file, and `None` for a format that holds numbers as such."""
+    """Chooses each column's type and reading. `delimiter` is `None` unless the file was text."""
 
     def __init__(
         self, evidence: Mapping[str, Evidence], options: ReadingOptions, delimiter: str | None

@@ -42,8 +42,7 @@ _CHUNK_CHARACTERS = 2**16
 """Decoded at a time. Larger copies would each take fresh memory, which is slow to touch."""
 _MOST_LINES_IN_A_CELL = 1000
 """How far a block is extended to close a quote, before the slower parser takes over."""
-_HEAD_CHARACTERS = MEBIBYTE // 2
-_SNIFFED_CHARACTERS = 100_000
+_HEAD_CHARACTERS, _SNIFFED_CHARACTERS = MEBIBYTE // 2, 100_000
 """About as much as the layout and the dialect are judged on, lest long lines make that slow."""
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 """What psql and sqlcmd print below a result."""

@@ -19,6 +19,7 @@ from annealed.settings import MEBIBYTE
 from annealed_engine.columns.cells import EXACT_INTEGERS
 
 BLOCK_CHARACTERS = 4 * MEBIBYTE
+"""Parsed at a time: enough to repay each column's fixed cost, in little memory."""
 _TYPES = {int: pa.float64(), float: pa.float64(), bool: pa.bool_(), str: pa.string()}
 _BETWEEN_ITEMS = re.compile(r"\}\s*,\s*\{")
 _LAST_OF_A_LIST = re.compile(r"(?s).*\}\s*,")

@@ -14,8 +14,7 @@ from annealed_engine.columns.reading import Reading, is_placeholder
 
 Verdict: TypeAlias = Literal["surely", "likely", "presumably", "unclear", "no"]
 
-_COLUMNS_COMPARED = 60
-_VALUES_JUDGED = 40
+_COLUMNS_COMPARED, _VALUES_JUDGED = 60, 40
 """Enough to tell numbers from words, and few enough to try every row above a table."""
 _UNLIKELY = 0.02
 """A first row is a header if a row of data would look so unlike the rest this seldom."""

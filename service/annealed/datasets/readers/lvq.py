@@ -24,7 +24,7 @@ _MISSING = "x"
 
 
 def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Only at the start of a line does # open a comment: it is also a label."""
+    """The numbered lines of data. # opens a comment only at the start, as it is also a label."""
     for number, line in enumerate(lines, 1):
         if not line.startswith("#") and (trimmed := line.strip()):
             yield number, trimmed

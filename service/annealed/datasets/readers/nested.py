@@ -55,5 +55,5 @@ def _parts(name: str, cells: pa.Array, settings: Settings) -> Iterator[tuple[obj
 
 
 def _without_views(cells: pa.Array) -> pa.Array:
-    """Few of Arrow's functions take the views in which Polars holds text."""
+    """Plain text in place of Polars's views, which few of Arrow's functions take."""
     return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells

@@ -26,10 +26,10 @@ from annealed_engine.columns.names import quote
 
 _Columns: TypeAlias = list[tuple[str, pa.Array]]
 
-_BATCH_CELLS, _MOST_CELLS = 1_000_000, 6_000_000
-_WIDE_ROWS = 8000
-"""A wide table's batch has up to `_MOST_CELLS` to reach these, as each column has a fixed cost."""
-_MOST_ROWS = 2**16
+_BATCH_CELLS, _MOST_ROWS = 1_000_000, 2**16
+"""A batch becomes a stored row group, which is the least that a reader must fetch."""
+_WIDE_ROWS, _MOST_CELLS = 8000, 6_000_000
+"""A wide table's batch grows towards these rows, since each column has a fixed cost."""
 _BATCH_BYTES = 16 * MEBIBYTE
 """Once decoded. A small file can repeat a long value in very many rows."""
 _PROBED_ROWS = 1000

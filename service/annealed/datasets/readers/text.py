@@ -29,6 +29,7 @@ _TIE, _CLEAR_LEAD = 0.01, 0.025
 Windows-1252, a clear lead to the guess, and anything between them is refused."""
 _CELL = re.compile(rb'[^\r\n\t,;"]+')
 _CELLS_SHOWN = 5
+"""Enough words to check a code page by, in a message of one or two lines."""
 
 
 class _Text(io.TextIOWrapper):

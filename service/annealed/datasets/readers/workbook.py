@@ -45,8 +45,7 @@ from annealed_engine.columns.cells import cell_text
 from annealed_engine.columns.names import listing, match_names, quote
 from annealed_engine.errors import Notice
 
-_SPARE_SLOTS = 2_000_000
-_SLOTS_PER_CELL = 100
+_SPARE_SLOTS, _SLOTS_PER_CELL = 2_000_000, 100
 """calamine takes 32 bytes for every slot up to a sheet's last cell, filled or not."""
 _BYTES_PER_SLOT = 8
 """What a slot counts towards the limit on a document's bytes."""

@@ -16,6 +16,7 @@ from annealed.monitoring.served import ServedRows
 from annealed.web.runtime import Runtime
 
 ROLL_UP_INTERVAL_S = 30
+"""Well within the two minutes after which the first periods are merged."""
 _MOST_SECONDS = 30
 """More tallies than this wait only in an outage, and are then merged by the minute to last it."""
 

@@ -11,6 +11,7 @@ from annealed_engine.options import Options
 
 Interval: TypeAlias = Literal["day", "week", "month"]
 MAX_RETENTION_DAYS = 3650
+"""Ten years. Without a bound, the time before which rows expire could overflow."""
 
 
 class LogSettings(Options):

@@ -26,7 +26,7 @@ def split_body(call: Call) -> tuple[dict[str, Any], memoryview]:
 
 
 def _is_slow_to_validate(fields: dict[str, Any], size: int) -> bool:
-    """Pydantic reads the description of each input, and every field but the rows."""
+    """Whether Pydantic would take long over the inputs' descriptions and the other fields."""
     inputs = fields.get("inputs")
     if isinstance(inputs, list) and len(inputs) > _MAX_INPUTS_ON_LOOP:
         return True

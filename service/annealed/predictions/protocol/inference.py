@@ -97,7 +97,7 @@ def infer(model: LoadedModel, call: Call) -> Answer:
 def _read_options(
     request: InferenceRequest, fields: dict[str, Any], query: bytes
 ) -> PredictionOptions:
-    """They belong in `parameters`, and count too where `/predict` takes them."""
+    """The request's options: those in `parameters`, and those where `/predict` takes them."""
     given = {name: fields[name] for name in _OPTIONS if name in fields}
     if request.parameters is not None:
         given = merged(given, request.parameters.model_dump(include=_OPTIONS, exclude_none=True))
