@@ -7,12 +7,16 @@ from annealed_engine.features import interactions, statistics
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import fit_encoding
 from annealed_engine.features.tabular import tabular_style
+from annealed_engine.learners.base import Context
 from annealed_engine.learners.climbing import ladder
 from annealed_engine.learners.trees import bins
 from annealed_engine.learners.trees.options import TreeOptions
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
+from annealed_engine.selection import validation
 from annealed_engine.selection.stacking import ModelScores, choose_weights
+from annealed_engine.selection.trials import run_trial
+from annealed_engine.training import train
 from tests.engine.fitted import as_rows
 from tests.engine.tables import study_of, trained
 
@@ -158,3 +162,33 @@ def test_trees_are_the_same_when_rows_are_binned_in_blocks(monkeypatch):
     whole = model()
     monkeypatch.setattr(bins, "_BLOCK_ROWS", 150)
     assert model() == whole
+
+
+def test_progress_rises_through_every_fit_of_a_table_too_large_to_search_whole(monkeypatch):
+    monkeypatch.setattr(validation, "SEARCH_ROWS", 500)
+    monkeypatch.setattr(validation, "ROWS_ALL_HELD_OUT", 100)
+    members = [{"kind": "trees"}]
+    study = study_of(shops(1_500), algorithm={"kind": "committee", "members": members})
+    progress, by_trial = [], []
+    context = Context(report=lambda step: progress.append(step["progress"]))
+
+    def run(trial):
+        before = len(progress)
+        result = run_trial(study, trial, context)
+        by_trial.append((trial.fold, set(progress[before:])))
+        return result
+
+    train(study, context, map_trials=lambda trials: list(map(run, trials)))
+    assert by_trial[-1][0] in study.plan.final
+    assert all(len(reported) > 1 for _, reported in by_trial)
+    assert progress == sorted(progress)
+    assert 0.5 < progress[-1] < 1
+
+
+def test_each_member_that_is_fitted_on_every_row_moves_the_progress_as_far():
+    members = [{"kind": "trees", "depth": depth, "trees": 100} for depth in (2, 3, 4)]
+    algorithm, steps = {"kind": "committee", "members": members}, []
+    study = study_of(shops(300), algorithm=algorithm, validation={"method": "none"})
+    train(study, Context(report=steps.append))
+    ends = [step["progress"] for step in steps if step["units"] == 100]
+    assert np.diff([0, *ends]) == pytest.approx([ends[-1] / 3] * 3)

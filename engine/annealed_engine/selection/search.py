@@ -10,6 +10,7 @@ from annealed_engine.options import settled
 from annealed_engine.selection.candidates import Candidate, assess
 from annealed_engine.selection.committee import form_committee
 from annealed_engine.selection.lanes import Lane, start_lanes
+from annealed_engine.selection.progress import Progress, Span, divide
 from annealed_engine.selection.race import Race
 from annealed_engine.selection.study import UNCOMPRESSED, Compression, Study
 from annealed_engine.selection.time_limit import FITTING_ENDS, SEARCH_ENDS
@@ -18,11 +19,6 @@ from annealed_engine.settings import LearnerOptions
 
 MapTrials: TypeAlias = Callable[[Sequence[Trial]], Sequence[TrialResult | None]]
 """Runs `run_trial` on each trial, anywhere, and gives the results in order."""
-
-SEARCH_SHARE = 0.85
-"""Of the progress reported."""
-_TYPICAL_ROUNDS = 7
-"""It only paces the progress reported, since the number of rounds is not known beforehand."""
 
 
 class Search:
@@ -44,7 +40,7 @@ class Search:
         """`known` are the `fitted` of an interrupted search, which are replayed, not refitted."""
         self._study, self._context, self._map_trials = study, context, map_trials
         self._deadline, self._known, self._save = deadline, known, save
-        self._rounds = 0
+        self.progress = Progress(study.max_bytes)
         self.candidates: list[Candidate] = []
         """All that competed, each at the place of its number."""
         self.fitted: list[Candidate] = []
@@ -87,6 +83,7 @@ class Search:
             return committee
         if completed := self._replay([each.options for each in members], len(folds)):
             study.use_folds(folds)
+            self.progress.for_final_fits()
         elif not (completed := self._fit_more_folds(committee, folds, ends)):
             return committee
         if list(study.folds) == list(folds):
@@ -104,7 +101,7 @@ class Search:
             for fold, compression in compressions.items()
             for x in members
         ]
-        results = iter(self._run(trials) if trials else ())
+        results = iter(self._run(trials, self.progress.for_final_fits()) if trials else ())
         found = {
             fold: {member: result for member in members if _is_whole(result := next(results))}
             for fold in compressions
@@ -147,9 +144,10 @@ class Search:
 
         If time runs out it gives none, though `candidates` keeps those that can be judged.
         """
-        folds = len(self._study.folds)
+        folds, span = len(self._study.folds), self.progress.for_round()
         if not (found := self._replay([each.options for _, each, _ in proposals], folds)):
-            found = self._fit_round(self._trials(proposals, compressions, ends), ends, is_first)
+            trials = self._trials(proposals, compressions, ends)
+            found = self._fit_round(trials, span, ends, is_first)
         self.candidates += found
         is_whole = len(found) == len(proposals) and len(self._study.folds) == folds
         if not is_whole or any(each.was_cut_short for each in found):
@@ -174,20 +172,22 @@ class Search:
                 trials.append(replace(trial, start=start, is_watched=not place, forecast=forecast))
         return trials
 
-    def _fit_round(self, trials: list[Trial], ends: float, is_first: bool) -> list[Candidate]:
+    def _fit_round(
+        self, trials: list[Trial], span: Span, ends: float, is_first: bool
+    ) -> list[Candidate]:
         self._context.check_cancelled()
         deadline = self._deadline(ends)
         if deadline is not None and is_first:
-            found = self._run_fold_by_fold(trials, ends)
+            found = self._run_fold_by_fold(trials, span, ends)
         elif deadline is None or time.monotonic() < deadline:
-            found = self._assess_round(trials, self._run(trials))
+            found = self._assess_round(trials, self._run(trials, span))
         else:
             return []
         for candidate in found:
             self._announce(candidate)
         return found
 
-    def _run_fold_by_fold(self, trials: list[Trial], ends: float) -> list[Candidate]:
+    def _run_fold_by_fold(self, trials: list[Trial], span: Span, ends: float) -> list[Candidate]:
         """A first round under a time limit: cheap lanes go first, and late folds are given up."""
         study, first, folds = self._study, trials[0].lane, len(self._study.folds)
         # A first fold may take a refit's time too, but a teacher's must leave its students some.
@@ -197,7 +197,7 @@ class Search:
         trials[0] = replace(trials[0], deadline=self._shared_deadline(FITTING_ENDS))
         order = sorted(trials, key=lambda x: (x.fold, x.lane != first, x.forecast))
         # Without forecasts, other workers take them in this order too.
-        results = self._run([replace(each, forecast=0.0) for each in order])
+        results = self._run([replace(each, forecast=0.0) for each in order], span)
         result_of = dict(zip(order, results, strict=True))
         if unfinished := [x.fold for x, got in result_of.items() if not _is_whole(got)]:
             study.use_folds(study.folds[: max(study.folds.index(unfinished[0]), 1)])
@@ -222,8 +222,9 @@ class Search:
                     found.append(candidate)
         return found
 
-    def _run(self, trials: list[Trial]) -> Sequence[TrialResult | None]:
-        return self._map_trials([replace(each, progress=self._progress) for each in trials])
+    def _run(self, trials: list[Trial], span: Span) -> Sequence[TrialResult | None]:
+        spans = zip(trials, divide(span, [each.forecast or 1 for each in trials]), strict=True)
+        return self._map_trials([replace(each, span=own) for each, own in spans])
 
     def _shared_deadline(self, ends: float) -> float | None:
         """On the clock of `time.time`, as a trial has it."""
@@ -239,17 +240,12 @@ class Search:
         return []
 
     def _keep(self, found: list[Candidate]) -> None:
-        self._rounds += 1
         self.fitted += found
         self._save()
 
     def _announce(self, candidate: Candidate) -> None:
-        step = {"phase": "candidate", "progress": self._progress}
+        step = {"phase": "candidate", "progress": self.progress.done}
         self._context.report(step | {"optimize": self._study.criterion.name} | candidate.describe())
-
-    @property
-    def _progress(self) -> float:
-        return SEARCH_SHARE * self._rounds / (self._rounds + _TYPICAL_ROUNDS / 2)
 
 
 def _is_whole(result: TrialResult | None) -> TypeGuard[TrialResult]:

@@ -7,6 +7,7 @@ from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.numerics.arrays import Floats
+from annealed_engine.selection.progress import Span, paced
 from annealed_engine.selection.study import UNCOMPRESSED, Compression, Study
 from annealed_engine.settings import LearnerOptions
 from annealed_engine.structures.pooling import Pooling
@@ -25,9 +26,9 @@ class Trial:
     """On the clock of `time.time`, which is the one that machines share."""
     start: Fit | None = None
     """A warm start."""
-    progress: float = 0.0
+    span: Span = (0.0, 0.0)
     is_watched: bool = False
-    """Whether its steps are reported; those of one fold stand for all."""
+    """Whether its steps are reported whole. One fold's stand for all; the rest give progress."""
     forecast: float = 0.0
     """About how many seconds it will take, so that the long ones can be started first."""
 
@@ -50,12 +51,14 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
         return None
 
     def report(step: Step) -> None:
-        if trial.is_watched:
-            context.report(step | {"candidate": trial.candidate, "progress": trial.progress})
+        bare = {"phase": "fold", "progress": step["progress"]}
+        context.report(step | {"candidate": trial.candidate} if trial.is_watched else bare)
 
     # Fits that will be added up gain by differing.
     seed = study.settings.seed + trial.fold * study.portfolio.is_bagged(trial.options)
-    inner = Context(seed, context.threads, deadline, context.check_cancelled, report)
+    inner = Context(
+        seed, context.threads, deadline, context.check_cancelled, paced(report, trial.span)
+    )
     try:
         problem = study.problem(trial.options, trial.fold, trial.compression)
         fit = learner_for(trial.options).fit(problem, trial.options, inner, trial.start)

@@ -9,9 +9,9 @@ from annealed_engine.errors import OutOfTime
 from annealed_engine.selection.assembly import WeightedFit, assemble
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.comparison import choose
+from annealed_engine.selection.progress import divide
 from annealed_engine.selection.race import budget_of
 from annealed_engine.selection.rounding import round_fit, rounded_scores
-from annealed_engine.selection.search import SEARCH_SHARE
 from annealed_engine.selection.study import UNCOMPRESSED, Compression
 from annealed_engine.selection.time_limit import FITTING_ENDS, FOLDS_END
 from annealed_engine.training import report
@@ -92,18 +92,21 @@ def _on_every_row(trainer: Trainer, validated: Finalist, winner: Candidate) -> F
     study, compression = trainer.study, validated.compression
     members: list[WeightedFit] = []
     has_every_row = True
+    is_committee = winner.options.is_committee
+    refitted = [x for x in winner.members if not (is_committee and study.adds_up(x.options))]
+    spans = divide(trainer.search.progress.for_final_fits(), [each.seconds for each in refitted])
     for member, (fit, weight) in zip(winner.members, validated.members, strict=True):
-        if winner.options.is_committee and study.adds_up(member.options):
+        if member not in refitted:
             members.append(add_up_folds(study, member, weight))
             has_every_row &= len(study.folds) > 1 or list(study.folds) == list(study.plan.final)
             continue
-        refit = None
+        refit, span = None, spans[refitted.index(member)]
         # Only a whole fit shares the calibration and the metrics of another whole fit.
         if not trainer.until(FITTING_ENDS).has_time(member.refit_seconds(study)):
             trainer.ran_out_of_time = True
         elif not member.was_cut_short:
             try:
-                refit = trainer.fit_every_row(member.with_length(), fit, SEARCH_SHARE, compression)
+                refit = trainer.fit_every_row(member.with_length(), fit, span, compression)
             except OutOfTime:
                 trainer.ran_out_of_time = True
         is_whole = refit is not None and not refit.was_cut_short

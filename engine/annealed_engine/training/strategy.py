@@ -9,6 +9,7 @@ from annealed_engine.learners.base import Learner
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.comparison import choose
+from annealed_engine.selection.progress import divide
 from annealed_engine.selection.rounding import WIDTHS
 from annealed_engine.selection.study import SMALLEST, UNCOMPRESSED, Compression, Study
 from annealed_engine.selection.time_limit import SEARCH_ENDS, TEACHER_ENDS
@@ -170,8 +171,12 @@ def _fit_once(
     """A model with fixed defaults, fitted on every row."""
     study = trainer.study
     members = [_settled(study, x, None, compression) for x in asked]
+    spans = divide(trainer.search.progress.for_final_fits(), [1] * len(members))
     # With no calibration to align its members, a committee leaves costs to its decision.
-    fits = [trainer.fit_every_row(x, None, 0.0, compression, not is_committee) for x in members]
+    fits = [
+        trainer.fit_every_row(x, None, span, compression, not is_committee)
+        for x, span in zip(members, spans, strict=True)
+    ]
     options = CommitteeOptions(members=tuple(members)) if is_committee else members[0]
     model = Finalist([(fit, 1 / len(fits)) for fit in fits], options)
     if any(fit.was_cut_short for fit in fits) and not fits_own_rows(study, model):

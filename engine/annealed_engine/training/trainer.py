@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from annealed_engine.errors import OutOfTime
-from annealed_engine.learners.base import Context, Fit, Step
+from annealed_engine.learners.base import Context, Fit
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.checkpoint import Checkpoint
+from annealed_engine.selection.progress import Span, paced
 from annealed_engine.selection.search import MapTrials, Search
 from annealed_engine.selection.study import Compression, Study
 from annealed_engine.selection.time_limit import FITTING_ENDS
@@ -38,7 +39,6 @@ class Trainer:
         self._limit = replace(study.time_limit, started=study.time_limit.started - resumed.seconds)
         run, known = map_trials or self._run_here, resumed.candidates
         self.search = Search(study, context, run, self._deadline, known, self._offer_checkpoint)
-        self._final_steps = 0
         self.ran_out_of_time = False
 
     def _deadline(self, share: float) -> float | None:
@@ -65,18 +65,13 @@ class Trainer:
         self,
         options: LearnerOptions,
         start: Fit | None,
-        progress: float,
+        span: Span,
         compression: Compression,
         with_costs: bool = True,
     ) -> Fit:
-        """A fit with no row held out, which reports its steps from this `progress` on."""
-
-        def relay(step: Step) -> None:
-            self._final_steps += 1
-            done = progress + (0.98 - progress) * self._final_steps / (self._final_steps + 10)
-            self._context.report(step | {"progress": done})
-
-        context = replace(self.until(FITTING_ENDS), report=relay, save=self._offer_checkpoint)
+        """A fit with no row held out."""
+        report = paced(self._context.report, span)
+        context = replace(self.until(FITTING_ENDS), report=report, save=self._offer_checkpoint)
         if self._paused is not None and self._paused.structure.kind == options.kind:
             start, self._paused = self._paused, None
         problem = self.study.problem(options, None, compression)
