@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from annealed_engine.columns.inference.memory import as_source
+from annealed_engine.errors import CannotExport
 from annealed_engine.export import native
 from annealed_engine.features import interactions, statistics
 from annealed_engine.features.base import TrainingRows
@@ -14,6 +15,7 @@ from annealed_engine.learners.trees.options import TreeOptions
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
 from annealed_engine.selection import validation
+from annealed_engine.selection.sizing import Sizing
 from annealed_engine.selection.stacking import ModelScores, choose_weights
 from annealed_engine.selection.trials import run_trial
 from annealed_engine.training import train
@@ -192,3 +194,20 @@ def test_each_member_that_is_fitted_on_every_row_moves_the_progress_as_far():
     train(study, Context(report=steps.append))
     ends = [step["progress"] for step in steps if step["units"] == 100]
     assert np.diff([0, *ends]) == pytest.approx([ends[-1] / 3] * 3)
+
+
+def test_a_single_model_is_delivered_if_the_committee_cannot_be_exported(monkeypatch):
+    refused = []
+
+    def admits(sizing, classifier):
+        if classifier.kind == "committee":
+            refused.append(classifier)
+            raise CannotExport("Rounding moves its probabilities too far.")
+        return True
+
+    monkeypatch.setattr(Sizing, "admits", admits)
+    algorithm = {"kind": "auto", "kinds": ["trees", "committee"], "export": "c"}
+    outcome = trained(shops(2_000), algorithm=algorithm)
+    assert refused
+    assert outcome.classifier.kind == "trees"
+    assert outcome.metrics["validation"]["rows"] == 2_000

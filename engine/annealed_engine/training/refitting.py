@@ -30,7 +30,7 @@ def deliver(
 
     Its metrics allow for having chosen it among `rivals`, by default the candidates that remain.
     """
-    study, remaining = trainer.study, list(candidates)
+    study, searched, remaining = trainer.study, trainer.study.folds, list(candidates)
     while remaining:
         winner = choose(remaining, by_size=study.portfolio.prefers_small)
         judged = list(rivals or remaining)
@@ -44,6 +44,8 @@ def deliver(
         if study.second is None:
             yield _on_every_row(trainer, validated, winner)
         yield validated
+        # Only a committee's members were fitted on further folds.
+        study.use_folds(searched)
 
 
 def validate_on_spare_folds(trainer: Trainer, model: Finalist) -> Finalist:
