@@ -211,3 +211,16 @@ def test_a_single_model_is_delivered_if_the_committee_cannot_be_exported(monkeyp
     assert refused
     assert outcome.classifier.kind == "trees"
     assert outcome.metrics["validation"]["rows"] == 2_000
+
+
+def test_a_paused_fit_is_resumed_by_its_own_member_and_by_no_other_of_its_kind():
+    members = [{"kind": "prototype", "prototypes": count} for count in (3, 5)]
+    asked = {
+        "algorithm": {"kind": "committee", "members": members},
+        "validation": {"method": "none"},
+    }
+    cells, saved = shops(300), []
+    whole = train(study_of(cells, **asked), save_checkpoint=lambda make: saved.append(make()))
+    for checkpoint in saved[1], saved[-2]:
+        resumed = train(study_of(cells, **asked), checkpoint=checkpoint)
+        assert native.dump(resumed.classifier) == native.dump(whole.classifier)

@@ -6,6 +6,7 @@ from annealed_engine.errors import InvalidModelFile
 from annealed_engine.export.archive import Archive
 from annealed_engine.learners.base import Fit
 from annealed_engine.selection.candidates import Candidate
+from annealed_engine.settings import LearnerOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,8 @@ class Checkpoint:
     """The fit on every row, as far as it had come."""
     seconds: float = 0.0
     """Spent so far, which counts against the time limit."""
+    final_options: LearnerOptions | None = None
+    """Those of `final`. A committee makes several such fits, and only its own may resume it."""
 
     def dump(self) -> bytes:
         return _ARCHIVE.dump(self)

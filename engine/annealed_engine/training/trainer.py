@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 from annealed_engine.errors import OutOfTime
@@ -33,7 +34,7 @@ class Trainer:
     ) -> None:
         self.study = study
         self._context = replace(context, seed=study.settings.seed)
-        self._paused = resumed.final
+        self._resumed = resumed
         self._save = save or (lambda _: None)
         self._count_threads = count_threads or (lambda: context.threads)
         self._limit = replace(study.time_limit, started=study.time_limit.started - resumed.seconds)
@@ -71,9 +72,10 @@ class Trainer:
     ) -> Fit:
         """A fit with no row held out."""
         report = paced(self._context.report, span)
-        context = replace(self.until(FITTING_ENDS), report=report, save=self._offer_checkpoint)
-        if self._paused is not None and self._paused.structure.kind == options.kind:
-            start, self._paused = self._paused, None
+        save = partial(self._offer_checkpoint, options)
+        context = replace(self.until(FITTING_ENDS), report=report, save=save)
+        if self._resumed.final_options == options:
+            start, self._resumed = self._resumed.final, Checkpoint()
         problem = self.study.problem(options, None, compression)
         if problem.costs is not None and not with_costs:
             problem = replace(problem, costs=None)
@@ -85,6 +87,10 @@ class Trainer:
         context = replace(self._context, threads=self._count_threads())
         return [run_trial(self.study, trial, context) for trial in trials]
 
-    def _offer_checkpoint(self, make_fit: Callable[[], Fit | None] = lambda: None) -> None:
+    def _offer_checkpoint(
+        self,
+        options: LearnerOptions | None = None,
+        make_fit: Callable[[], Fit | None] = lambda: None,
+    ) -> None:
         seconds, fitted = time.monotonic() - self._limit.started, tuple(self.search.fitted)
-        self._save(lambda: Checkpoint(fitted, make_fit(), seconds).dump())
+        self._save(lambda: Checkpoint(fitted, make_fit(), seconds, options).dump())
