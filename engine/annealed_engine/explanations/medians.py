@@ -13,7 +13,7 @@ from annealed_engine.columns.schema import Column
 from annealed_engine.columns.values import Values
 from annealed_engine.explanations.sources import write_cell
 from annealed_engine.numerics.arrays import Indices
-from annealed_engine.numerics.blocks import row_blocks
+from annealed_engine.structures.paths import block_rows
 
 _MOST_ROWS = 1000
 """Rows sampled of one prototype. Their median lies within a few percentiles of that of all."""
@@ -30,7 +30,7 @@ def median_rows(
         return []
     structure, encode = classifier.members[0].structure, classifier.ensemble.encode
     count = len(structure.output_classes)
-    blocks = row_blocks(len(values), count + int(classifier.encoding.fill))
+    blocks = values.slices(block_rows(max(classifier.encoding.fill, count)))
     nearest = np.concatenate(
         [structure.scores(encode(values.take(block))[0]).argmax(axis=1) for block in blocks]
     )
