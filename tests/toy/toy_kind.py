@@ -24,8 +24,6 @@ class Sizes(Part):
     def width(self):
         return len(self.names)
 
-    fill = width
-
     @property
     def columns(self):
         return [EncodedColumn((name,), f"size of {name}") for name in self.names]

@@ -73,12 +73,15 @@ class Part(Tagged, ABC):
         @property
         def width(self) -> int: ...
 
-        @property
-        def fill(self) -> float:
-            """Non-zero entries in a typical row."""
+    @cached_property
+    def fill(self) -> float:
+        """Non-zero entries in a typical row. To store it, declare `fill: float = field()`."""
+        return self.width
 
-        @property
-        def columns(self) -> Sequence[EncodedColumn]: ...
+    @property
+    def columns(self) -> Sequence[EncodedColumn]:
+        """What each column means. A part overrides this or, if it is wide, `column`."""
+        return tuple(map(self.column, range(self.width)))
 
     @abstractmethod
     def encode(self, values: Values) -> Matrix:
@@ -99,7 +102,7 @@ class Part(Tagged, ABC):
         return None
 
     def column(self, place: int) -> EncodedColumn:
-        """One of `columns`. A wide part describes it alone."""
+        """One of `columns`."""
         return self.columns[place]
 
     @property

@@ -79,10 +79,6 @@ class TextEmbedding(Part):
         return self.card.dimensions
 
     @property
-    def fill(self) -> float:
-        return self.width
-
-    @property
     def sole_source(self) -> str:
         return self.name
 
@@ -102,12 +98,8 @@ class TextEmbedding(Part):
         # The files stay behind, as they do when the part is saved.
         return TextEmbedding, (self.name, self.card, self.mean, self.scale)
 
-    @cached_property
-    def columns(self) -> tuple[EncodedColumn, ...]:
-        return tuple(
-            EncodedColumn((self.name,), f"meaning of {self.name}, dimension {place + 1}")
-            for place in range(self.width)
-        )
+    def column(self, place: int) -> EncodedColumn:
+        return EncodedColumn((self.name,), f"meaning of {self.name}, dimension {place + 1}")
 
     def encode(self, values: Values) -> Floats:
         column = values.strings[self.name]

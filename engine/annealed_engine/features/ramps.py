@@ -48,10 +48,6 @@ class Ramps(Part):
         return len(self._lines[0])
 
     @property
-    def fill(self) -> float:
-        return self.width
-
-    @property
     def row_microseconds(self) -> float:
         return self.scaled.row_microseconds + 0.002 * self.width
 

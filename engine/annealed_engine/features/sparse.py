@@ -1,7 +1,7 @@
 """A table's sparse block of numbers, scaled but never centred, so that it stays sparse."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +25,7 @@ class SparseNumbers(Part):
 
     factor: Floats
     limit: float
-    fill: float
+    fill: float = field()
     start: int
     """The number in the name of the first column."""
     kind: Literal["sparse"] = "sparse"
@@ -44,10 +44,6 @@ class SparseNumbers(Part):
     @property
     def sparse_positions(self) -> Indices:
         return np.arange(self.width) if self.kept is None else self.kept
-
-    @property
-    def columns(self) -> tuple[EncodedColumn, ...]:
-        return tuple(map(self.column, range(self.width)))
 
     def column(self, place: int) -> EncodedColumn:
         name = self._name(place)

@@ -69,10 +69,6 @@ class _Statistics(Part):
     def groups(self, values: Values) -> Indices:
         """Each row's position in the table, or `UNKNOWN`, by grouping: (groupings, rows)."""
 
-    @property
-    def fill(self) -> float:
-        return self.width
-
     def estimated(self, rows: TrainingRows, group_count: int) -> Self:
         """The part with its table filled from these rows."""
         groups = self.training_groups(rows)

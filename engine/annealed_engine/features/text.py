@@ -9,7 +9,7 @@ Long texts have no fragments, their pairs count less, and k follows how much rar
 
 import unicodedata
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
 from typing import Any, Literal, NoReturn
@@ -61,7 +61,7 @@ class TextTerms(Part):
     fragments_start: int
     needs_word: bool
     """Whether fragments count only beside a known word. In names or codes they count alone."""
-    fill: float
+    fill: float = field()
     kind: Literal["text"] = "text"
     common_idf: float | None = None
     """The highest `idf` of a common term, if that was recorded."""
@@ -84,10 +84,6 @@ class TextTerms(Part):
     @property
     def sole_source(self) -> str:
         return self.name
-
-    @cached_property
-    def columns(self) -> tuple[EncodedColumn, ...]:
-        return tuple(map(self.column, range(self.width)))
 
     def column_keys(self) -> Iterable[Hashable]:
         return zip(repeat(self.name), self.terms)
