@@ -76,10 +76,10 @@ class Kit:
 
     def store(self, version, table):
         with (
-            log_files.writing(self.backend, self.log_id, version, [table]) as file,
+            log_files.writing(self.backend, self.log_id, version, [table]) as adopt,
             self.backend.database.write() as session,
         ):
-            return file.adopt(session)
+            return adopt(session)
 
     def serve(self, classifier, rows, prefix="", version=1, ages=(0,)):
         """Log each row as a call of its own, with its feedback. `ages` are in days."""
@@ -250,11 +250,11 @@ def test_files_stay_few_and_rows_are_seldom_rewritten():
 def test_a_file_in_the_making_cannot_undo_an_erasure(kit, classifier):
     kit.serve(classifier, fruit(5))
     table = feedback_table(["a"], ["pear"])
-    with log_files.writing(kit.backend, kit.log_id, None, [table]) as file:
+    with log_files.writing(kit.backend, kit.log_id, None, [table]) as adopt:
         service.erase(kit.backend, "m")
         service.configure(kit.backend, "m", LogSettings(retention_days=30))
         with kit.backend.database.write() as session:
-            assert not file.adopt(session)
+            assert not adopt(session)
     assert kit.stored() == []
 
 

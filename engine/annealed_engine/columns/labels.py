@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from annealed_engine.numerics.arrays import Indices
 UNLABELLED = -1
 UNKNOWN_CLASS = -2
 _BOOLEANS = ("true", "false")
+_normalised = partial(unicodedata.normalize, "NFC")
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,14 +128,12 @@ def _settle(found: Counter[str], target: str, options: LabelOptions) -> dict[str
             f'Give "labels": {{"missing": [{listed}]}} to skip those rows, or {{"missing": []}} '
             "to keep the class.",
         )
-    spellings: dict[str, list[str]] = {}
-    for label, _ in found.most_common():
-        key = unicodedata.normalize("NFC", label) if options.case == "keep" else fold(label)
-        spellings.setdefault(key, []).append(label)
+    commonest_first = (label for label, _ in found.most_common())
+    spellings = group_by(_normalised if options.case == "keep" else fold, commonest_first)
     clashes = [
         label
         for key, labels in spellings.items()
-        if key not in _BOOLEANS and len({unicodedata.normalize("NFC", s) for s in labels}) > 1
+        if key not in _BOOLEANS and len(set(map(_normalised, labels))) > 1
         for label in labels
     ]
     if clashes and options.case is None:
@@ -152,7 +152,7 @@ def _recognise(
 
     def key(label: str) -> str:
         keeps_case = options.case == "keep" and loosen(label) == fold(label)
-        return unicodedata.normalize("NFC", label) if keeps_case else loosen(label)
+        return _normalised(label) if keeps_case else loosen(label)
 
     keys = Counter(map(key, classes))
     by_key = {key(name): name for name in classes if keys[key(name)] == 1}

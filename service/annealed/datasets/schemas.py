@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from annealed.store.names import Name
 from annealed.web.described import Described
 from annealed.web.window import Window
+from annealed_engine.columns.binding import Absent
 from annealed_engine.columns.options import ReadingOptions
 from annealed_engine.columns.reading import ColumnType
 from annealed_engine.errors import Notice
@@ -80,7 +81,7 @@ class DatasetRequest(BaseModel):
     columns: list[str] | None = None
     concat: list[str] | None = Field(None, min_length=1, max_length=1000)
     from_log: LogSource | None = None
-    absent: Literal["error", "missing"] | None = Field(
+    absent: Absent | None = Field(
         None, description="What to make of a column that only some of `concat` have."
     )
     options: ReadingOptions = ReadingOptions()

@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import cast
 
 import psutil
 import pydantic_core
@@ -47,11 +47,6 @@ client_messages: ContextVar[Receive] = ContextVar("client_messages")
 """The ASGI `receive` of the current request, which tells when its client has gone."""
 _growth: dict["_Call", int] = {}
 """The bytes that each running call has taken, in all the pools of this HTTP process."""
-
-
-class _Outcome(NamedTuple):
-    value: Any = None
-    error: ServiceError | None = None
 
 
 class Pool:
@@ -83,10 +78,9 @@ class Pool:
                 self._idle.put_nowait(channel)
         finally:
             departure.cancel()
-        if outcome.error is not None:
-            raise outcome.error
-        value: T = outcome.value
-        return value
+        if isinstance(outcome, ServiceError):
+            raise outcome
+        return cast(T, outcome)
 
     async def respond(
         self, function: Callable[P, object], *args: P.args, **kwargs: P.kwargs
@@ -113,7 +107,7 @@ class Pool:
 
     async def _call(
         self, channel: socket.socket, work: Callable[[], object], departure: asyncio.Task[None]
-    ) -> _Outcome:
+    ) -> object:
         call = _Call(channel)
         outcome = asyncio.get_running_loop().run_in_executor(
             self._threads, call.exchange, (request_id.get(), work)
@@ -159,7 +153,7 @@ class _Call:
         self._bytes_before = 0
         self.is_interrupted = False
 
-    def exchange(self, request: object) -> _Outcome:
+    def exchange(self, request: object) -> object:
         """Send the work and wait for its outcome. A thread does this, and copies no large bytes."""
         try:
             with self._stream as stream:
@@ -167,11 +161,10 @@ class _Call:
                 self._process = psutil.Process(pid)
                 pickle.dump(request, stream)
                 stream.flush()
-                outcome: _Outcome = pickle.load(stream)
-                return outcome
+                return pickle.load(stream)
         except (ConnectionError, EOFError, pickle.UnpicklingError, psutil.NoSuchProcess):
             detail = "The process that handled the request died, perhaps for lack of memory."
-            return _Outcome(error=Unavailable("process_died", detail))
+            return Unavailable("process_died", detail)
 
     def measure_growth(self) -> int:
         with suppress(psutil.NoSuchProcess):
@@ -243,17 +236,18 @@ def answer_calls(settings: Settings, channel: socket.socket) -> None:
             connection.recv(1)
 
 
-def _answer(settings: Settings, identifier: str | None, work: Callable[[], object]) -> _Outcome:
+def _answer(settings: Settings, identifier: str | None, work: Callable[[], object]) -> object:
+    """The outcome of the work: its result, or else a `ServiceError`."""
     request_id.set(identifier)
     try:
-        return _Outcome(work())
+        return work()
     except MemoryError:
-        return _Outcome(error=_out_of_memory(_choose_memory_limit(settings)))
+        return _out_of_memory(_choose_memory_limit(settings))
     except Exception as error:
         refusal = translate(error)
         if refusal is None:
             log.exception("pool call failed")
-            return _Outcome(error=internal_error())
+            return internal_error()
         # Dask teaches pickle to take an error's causes along, and one may hold the whole request.
         refusal.__cause__ = refusal.__context__ = None
-        return _Outcome(error=refusal.with_traceback(None))
+        return refusal.with_traceback(None)

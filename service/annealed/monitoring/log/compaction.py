@@ -117,15 +117,13 @@ def replace(backend: Backend, log: LogRow, group: Sequence[LogFileRow]) -> None:
                 live.append(log_files.LogFile(path, file.version, horizon))
         if len(keys) < min(len(group), 2):  # there is nothing left to merge
             return
-        merged = None
+        adopt = None
         if live:
             tables = chain.from_iterable(file.read() for file in live)
-            merged = stack.enter_context(
-                log_files.writing(backend, log.id, live[0].version, tables)
-            )
+            adopt = stack.enter_context(log_files.writing(backend, log.id, live[0].version, tables))
         with backend.database.write() as session:
             is_replaced = LogFileRow.file_key.in_(keys)
             if session.scalar(select(func.count()).where(is_replaced)) == len(keys):
                 log_files.discard(session, is_replaced)
-                if merged is not None:
-                    merged.adopt(session)
+                if adopt is not None:
+                    adopt(session)

@@ -63,13 +63,13 @@ class LogConsumer(Consumer[LoggedRows]):
                 if digest.rows and digest.log_id in open_ids:
                     tables[digest.log_id, entry.version].append(digest.table)
         with ExitStack() as stack:
-            files = [
+            adoptions = [
                 stack.enter_context(log_files.writing(self._runtime, *key, own))
                 for key, own in tables.items()
             ]
             with self._runtime.database.write() as session:
-                for file in files:
-                    file.adopt(session)
+                for adopt in adoptions:
+                    adopt(session)
                 for entry, each in unwritten.items():
                     if each.dropped_rows:
                         log = update(LogRow).filter_by(name=entry.name)

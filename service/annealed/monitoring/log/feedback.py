@@ -120,7 +120,7 @@ class FeedbackWriter:
 
     def _store(self, log_id: str, tables: Sequence[pa.Table]) -> bool:
         with (
-            log_files.writing(self._backend, log_id, None, tables) as file,
+            log_files.writing(self._backend, log_id, None, tables) as adopt,
             self._backend.database.write() as session,
         ):
-            return file.adopt(session)
+            return adopt(session)

@@ -1,9 +1,10 @@
 """A log's Parquet files, which never change: writing them, and reading a consistent set."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -69,27 +70,11 @@ def between(table: pa.Table, since: datetime, until: datetime | None = None) -> 
     return table if pc.all(is_kept).as_py() else table.filter(is_kept)
 
 
-@dataclass(frozen=True)
-class LogFileDraft:
-    """A durable file, which becomes part of its log if it is adopted."""
-
-    draft: Draft
-    row: LogFileRow
-
-    def adopt(self, session: Session) -> bool:
-        """Add the file to its log, or return false if the log has been erased meanwhile."""
-        if session.get(LogRow, self.row.log_id) is None:
-            return False
-        self.draft.adopt(session)
-        session.add(self.row)
-        return True
-
-
 @contextmanager
 def writing(
     backend: Backend, log_id: str, version: int | None, tables: Iterable[pa.Table]
-) -> Iterator[LogFileDraft]:
-    """Write tables that hold at least one row between them."""
+) -> Iterator[Callable[[Session], bool]]:
+    """Write tables that hold at least one row between them, and yield the file's `_adopt`."""
     groups = _in_groups(tables)
     first, rows, times = next(groups), 0, []
     words = [field.name for field in first.schema if field.type == pa.string()]
@@ -117,7 +102,16 @@ def writing(
             first_at=from_microseconds(min(times)),
             last_at=from_microseconds(max(times)),
         )
-        yield LogFileDraft(draft, row)
+        yield partial(_adopt, draft, row)
+
+
+def _adopt(draft: Draft, row: LogFileRow, session: Session) -> bool:
+    """Add a durable file to its log, or return false if the log has been erased meanwhile."""
+    if session.get(LogRow, row.log_id) is None:
+        return False
+    draft.adopt(session)
+    session.add(row)
+    return True
 
 
 def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

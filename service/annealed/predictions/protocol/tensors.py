@@ -8,7 +8,7 @@ import math
 import struct
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -22,20 +22,12 @@ from annealed_engine.numerics.arrays import Floats, Indices
 Elements: TypeAlias = NDArray[Any] | list[Any]
 """A tensor, flattened."""
 
-DTYPES: dict[Datatype, np.dtype[Any]] = {
-    "BOOL": np.dtype("?"),
-    "UINT8": np.dtype("u1"),
-    "UINT16": np.dtype("<u2"),
-    "UINT32": np.dtype("<u4"),
-    "UINT64": np.dtype("<u8"),
-    "INT8": np.dtype("i1"),
-    "INT16": np.dtype("<i2"),
-    "INT32": np.dtype("<i4"),
-    "INT64": np.dtype("<i8"),
-    "FP16": np.dtype("<f2"),
-    "FP32": np.dtype("<f4"),
-    "FP64": np.dtype("<f8"),
+_NUMBER_TYPES = {
+    name: np.dtype(name.lower().replace("fp", "float")).newbyteorder("<")
+    for name in get_args(Datatype)
+    if name != "BYTES"
 }
+"""NumPy has the protocol's names for them, but for `FP32` and its like."""
 _LENGTH = struct.Struct("<I")
 
 
@@ -98,7 +90,7 @@ def _as_numbers(data: list[Any], datatype: Datatype) -> Elements:
 def _unpack(tensor: RequestInput, content: memoryview) -> Elements:
     if tensor.datatype == "BYTES":
         return _unpack_strings(tensor, bytes(content))
-    dtype = DTYPES[tensor.datatype]
+    dtype = _NUMBER_TYPES[tensor.datatype]
     if len(content) % dtype.itemsize:
         raise refusal(
             tensor, f"has {len(content):,} bytes, which {tensor.datatype} does not divide"
@@ -149,7 +141,7 @@ def read_short_texts(content: bytes, count: int) -> pa.StringArray | None:
 
 
 def pack_floats(values: Floats) -> memoryview:
-    return values.astype(DTYPES["FP32"], copy=False).ravel().data.cast("B")
+    return values.astype(_NUMBER_TYPES["FP32"], copy=False).ravel().data.cast("B")
 
 
 def pack_strings(levels: tuple[str, ...], codes: Indices) -> bytes:
