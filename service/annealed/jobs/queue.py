@@ -5,10 +5,9 @@ from collections.abc import Collection
 from functools import partial
 from typing import Annotated
 
-from fastapi import Depends, Request
-
 from annealed.jobs.service import collect_metrics
 from annealed.jobs.watcher import Alarm, Watcher
+from annealed.web.dependencies import from_app
 from annealed.web.runtime import Runtime
 
 
@@ -24,9 +23,4 @@ class JobQueue:
         runtime.collectors.append(partial(collect_metrics, runtime))
 
 
-async def _queue(request: Request) -> JobQueue:
-    queue: JobQueue = request.app.state.queue
-    return queue
-
-
-QueueDep = Annotated[JobQueue, Depends(_queue)]
+QueueDep = Annotated[JobQueue, from_app("queue")]

@@ -3,12 +3,11 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import Depends, Request
-
 from annealed.errors import NotFound
 from annealed.models.cache import Cache, LoadedModel, load
 from annealed.models.names import Entry, unknown_model
 from annealed.models.references import AllReferences
+from annealed.web.dependencies import from_app
 from annealed.web.runtime import Runtime
 
 FORGET_INTERVAL_S = 5
@@ -77,9 +76,4 @@ class Catalogue:
                 self._cache.drop(model_id)
 
 
-async def _catalogue(request: Request) -> Catalogue:
-    catalogue: Catalogue = request.app.state.catalogue
-    return catalogue
-
-
-CatalogueDep = Annotated[Catalogue, Depends(_catalogue)]
+CatalogueDep = Annotated[Catalogue, from_app("catalogue")]

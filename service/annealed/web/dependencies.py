@@ -1,6 +1,6 @@
 """Parameters that routes share. They are asynchronous so that they cost no thread."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request, params
 from fastapi.dependencies.utils import get_flat_params
@@ -11,9 +11,13 @@ from annealed.web.runtime import Runtime
 from annealed_engine.columns.names import listing, quote
 
 
-async def _runtime(request: Request) -> Runtime:
-    runtime: Runtime = request.app.state.runtime
-    return runtime
+def from_app(name: str) -> Any:
+    """A dependency on what `app.py` has put in the application's state under this name."""
+
+    async def find(request: Request) -> Any:
+        return getattr(request.app.state, name)
+
+    return Depends(find)
 
 
 async def _key_id(request: Request) -> str | None:
@@ -47,7 +51,7 @@ async def refuse_unknown_query(request: Request) -> None:
             raise Invalid("invalid_request", f"{detail}{listing(known) if known else 'none'}.")
 
 
-RuntimeDep = Annotated[Runtime, Depends(_runtime)]
+RuntimeDep = Annotated[Runtime, from_app("runtime")]
 KeyId = Annotated[str | None, Depends(_key_id)]
 """Of the key that made the call, on a service that has keys."""
 PagingDep = Annotated[Paging, Depends(_paging)]
