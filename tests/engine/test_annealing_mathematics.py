@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from annealed_engine.learners.annealing import clusters, growth
 from annealed_engine.learners.annealing.cooling import assess, objective_at
 from annealed_engine.learners.annealing.descent import descend, draw_batches
-from annealed_engine.learners.annealing.free_energy import FreeEnergy, OutputCosts
+from annealed_engine.learners.annealing.free_energy import Loss, OutputCosts
 from annealed_engine.learners.annealing.metric_learning import round_metric
 from annealed_engine.learners.annealing.mlp_design import MlpDesign
 from annealed_engine.learners.annealing.objective import BlockMapper, Objective
@@ -118,9 +118,7 @@ def test_the_free_energy_is_the_papers_lagrangian_over_beta():
     chances = np.eye(3)[output_classes].T @ softmax(scores, axis=0)
     expected_error = np.mean(1 - chances[labels, range(20)])
     entropy = -np.sum(chances * np.log(chances)) / 20
-    value, _ = FreeEnergy(OutputCosts(output_classes, costs), beta)(
-        scores, labels, np.full(20, 1 / 20)
-    )
+    value, _ = Loss(OutputCosts(output_classes, costs), beta)(scores, labels, np.full(20, 1 / 20))
     assert beta * value == pytest.approx(beta * expected_error - entropy)
 
 

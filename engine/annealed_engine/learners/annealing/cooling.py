@@ -8,26 +8,21 @@ if it had never stopped.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from annealed_engine.learners.annealing.descent import descend
-from annealed_engine.learners.annealing.free_energy import (
-    CrossEntropy,
-    FreeEnergy,
-    OutputCosts,
-    RowMeans,
-    row_means,
-)
+from annealed_engine.learners.annealing.free_energy import Loss, OutputCosts, RowMeans, row_means
 from annealed_engine.learners.annealing.network import Network
 from annealed_engine.learners.annealing.objective import BlockMapper, Objective
 from annealed_engine.learners.annealing.schedule import Exchanges, Stage
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import add_up, row_blocks
+from annealed_engine.numerics.precision import half_precision
 from annealed_engine.structures.mlp import Mlp
 from annealed_engine.structures.prototype import Prototypes
 from annealed_engine.structures.rbf import Rbf
@@ -51,8 +46,9 @@ class State(Generic[StructureT]):
 class Design(ABC, Generic[StructureT]):
     """How one kind of structure is annealed, on one training set under one set of options."""
 
-    makes: type[StructureT]
     data: TrainingSet
+    large_fields: tuple[str, ...] = ()
+    """The structure's arrays that take most of its file."""
     pooling_sharpness = 1.0
     from_centroid = False
     exchanges = Exchanges()
@@ -76,9 +72,10 @@ class Design(ABC, Generic[StructureT]):
     def network(self, state: State[StructureT], rng: np.random.Generator) -> Network[StructureT]:
         """The structure, ready for descent."""
 
-    @abstractmethod
     def quantise(self, structure: StructureT) -> StructureT:
-        """Round the largest arrays to half precision, in which a file can then keep them."""
+        """Round `large_fields` to half precision, in which a file can then keep them."""
+        halved: Any = {name: half_precision(getattr(structure, name)) for name in self.large_fields}
+        return replace(structure, **halved)
 
     def adapt(
         self, structure: StructureT, positions: Indices, rng: np.random.Generator
@@ -147,11 +144,7 @@ def objective_at(
     outputs = OutputCosts(
         state.structure.output_classes, design.data.costs, design.pooling_sharpness
     )
-    loss = (
-        CrossEntropy(outputs)
-        if beta is None
-        else FreeEnergy(outputs, beta, design.cross_entropy_weight)
-    )
+    loss = Loss(outputs, beta, design.cross_entropy_weight)
     return Objective(design.network(state, rng), loss, design.data.rows, mapper)
 
 

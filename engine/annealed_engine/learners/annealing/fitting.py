@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, repeat
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
 import numpy as np
 
@@ -97,8 +97,9 @@ def _begin(
     """Resume `start`, cool it further, or adapt it; failing those, start cold."""
     plan = partial(schedule.plan, options.schedule, exchanges=design.exchanges)
     cold = schedule.CENTROID_START if design.from_centroid else schedule.COLD_START
-    if start is not None and isinstance(start.structure, design.makes):
-        structure, before = start.structure, type(options).model_validate(start.state["options"])
+    if start is not None:
+        structure = cast(StructureT, start.structure)
+        before = type(options).model_validate(start.state["options"])
         has_same_rows = start.state["rows"] == len(design.data.rows)
         if has_same_rows:
             stages = [Stage(*stage) for stage in start.state["stages"]]

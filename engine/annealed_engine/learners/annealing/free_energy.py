@@ -13,7 +13,7 @@ Scores are laid out (outputs, rows), and are overwritten.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,60 +85,45 @@ class OutputCosts:
         return self._positions[labels] * len(labels) + np.arange(len(labels))
 
 
-class Loss(Protocol):
-    """What descent minimises over the rows, apart from a penalty."""
+class Loss(NamedTuple):
+    """F, plus `cross_entropy_weight` times the cross-entropy, to which every row matters.
+
+    Without a `beta` it is the cross-entropy alone, which leads quickly to a good start.
+    """
 
     outputs: OutputCosts
+    beta: float | None
+    cross_entropy_weight: float = 0.0
 
     def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
         """The weighted sum of the rows' losses, and its gradient in the scores."""
-
-
-class FreeEnergy:
-    """F, plus `cross_entropy_weight` times the cross-entropy, to which every row matters."""
-
-    def __init__(
-        self, outputs: OutputCosts, beta: float, cross_entropy_weight: float = 0.0
-    ) -> None:
-        self.outputs = outputs
-        self._temperature, self._cross_entropy_weight = 1 / beta, cross_entropy_weight
-
-    def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
         odds = self.outputs.odds(scores)
-        extra = None
-        if self._cross_entropy_weight:
-            extra = _cross_entropy(odds, self.outputs, labels, self._cross_entropy_weight * weights)
+        if self.beta is None:
+            value, gradient = _cross_entropy(odds, self.outputs, labels, weights)
+            return value, odds.to_outputs(gradient)
+        temperature, extra = 1 / self.beta, None
+        if self.cross_entropy_weight:
+            extra = _cross_entropy(odds, self.outputs, labels, self.cross_entropy_weight * weights)
         energies, masses, total, to_outputs = odds
         # The logarithms lack the row's normaliser, which cancels in the gradient.
-        energies *= self._temperature
+        energies *= temperature
         costs = self.outputs.costs
         energies += costs.take(labels, axis=1) if labels.ndim == 1 else costs @ labels.T
         expected = _dot_by_row(masses, energies) / total
         energies -= expected
         energies *= masses
         energies *= weights / total
-        value = _weighted_sum(expected - self._temperature * np.log(total), weights)
+        value = _weighted_sum(expected - temperature * np.log(total), weights)
         if extra is not None:
             value += extra[0]
             energies += extra[1]
         return value, to_outputs(energies)
 
 
-class CrossEntropy:
-    """-log P_c, weighted by what errors on class c cost. It leads quickly to a good start."""
-
-    def __init__(self, outputs: OutputCosts) -> None:
-        self.outputs = outputs
-
-    def __call__(self, scores: Floats, labels: Truth, weights: Floats) -> tuple[float, Floats]:
-        odds = self.outputs.odds(scores)
-        value, gradient = _cross_entropy(odds, self.outputs, labels, weights)
-        return value, odds.to_outputs(gradient)
-
-
 def _cross_entropy(
     odds: Odds, outputs: OutputCosts, labels: Truth, weights: Floats
 ) -> tuple[float, Floats]:
+    """-log P_c, weighted by what errors on class c cost, and its gradient in `odds.logs`."""
     if labels.ndim == 2:
         wanted = (labels * outputs.mean_error_costs).T[outputs.classes] * weights
         weights = wanted.sum(axis=0)

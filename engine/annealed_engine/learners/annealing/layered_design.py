@@ -35,8 +35,6 @@ class LayeredDesign(Design[Mlp]):
     It takes no warm start, since a network that was stopped early would overfit if it went on.
     """
 
-    makes = Mlp
-
     def __init__(self, problem: Problem, data: TrainingSet, options: MlpOptions) -> None:
         self.data, self._problem, self._options = data, problem, options
         self._passes = 0

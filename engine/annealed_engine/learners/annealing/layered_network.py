@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from annealed_engine.learners.annealing.network import Arrays, PullBack, Sweep, sum_rows
+from annealed_engine.learners.annealing.network import Arrays, Network, PullBack, Sweep, sum_rows
 from annealed_engine.numerics.arrays import Floats, Matrix
 from annealed_engine.structures.mlp import Layer, Mlp, activate
 
@@ -22,7 +22,7 @@ _MASK_VALUES = 2**16
 """Masks are cut from one random draw at random offsets, since drawing each would be slow."""
 
 
-class LayeredNetwork:
+class LayeredNetwork(Network[Mlp]):
     """A layered perceptron's scores and penalty, with their gradients."""
 
     def __init__(self, mlp: Mlp, mean: Floats, dropout: float, rng: np.random.Generator) -> None:

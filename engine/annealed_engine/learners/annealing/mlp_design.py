@@ -11,7 +11,6 @@ from annealed_engine.learners.annealing.network import take_columns
 from annealed_engine.learners.annealing.options import MlpOptions
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Indices
-from annealed_engine.numerics.precision import half_precision
 from annealed_engine.options import settled
 from annealed_engine.structures.mlp import Mlp
 
@@ -22,7 +21,7 @@ _ROWS_PER_COLUMN = 10
 class MlpDesign(Design[Mlp]):
     """How a perceptron is seeded, resized and readied for descent."""
 
-    makes = Mlp
+    large_fields = ("hidden_weights", "weights")
 
     def __init__(self, data: TrainingSet, options: MlpOptions) -> None:
         self.data, self._options = data, options
@@ -67,10 +66,3 @@ class MlpDesign(Design[Mlp]):
         # A step moves every weight of a unit at once, and over many columns they add up.
         weight_scale = (16 / max(rows.fill, 16)) ** 0.25 / math.sqrt(self.data.spread)
         return MlpNetwork(state.structure, ridge=ridge, weight_scale=weight_scale)
-
-    def quantise(self, structure: Mlp) -> Mlp:
-        return replace(
-            structure,
-            hidden_weights=half_precision(structure.hidden_weights),
-            weights=half_precision(structure.weights),
-        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from annealed_engine.learners.annealing.network import (
     Arrays,
+    Network,
     PullBack,
     Sweep,
     project_rows,
@@ -20,7 +21,7 @@ from annealed_engine.numerics.arrays import Floats, Matrix
 from annealed_engine.structures.mlp import Mlp, activate
 
 
-class MlpNetwork:
+class MlpNetwork(Network[Mlp]):
     """A perceptron's scores and penalty, with their gradients."""
 
     def __init__(self, mlp: Mlp, *, ridge: float, weight_scale: float) -> None:

@@ -26,17 +26,12 @@ class Sweep(NamedTuple):
 class Network(Protocol[Fitted]):
     """A structure as a differentiable function of its parameters."""
 
-    @property
-    def values_per_row(self) -> int:
-        """How many values a sweep holds for each row."""
-
-    @property
-    def start(self) -> Arrays:
-        """The parameters of the structure that this network was made from."""
-
-    @property
-    def scales(self) -> Sequence[Floats | float]:
-        """For each parameter, how large a change is large."""
+    values_per_row: int
+    """How many values a sweep holds for each row."""
+    start: Arrays
+    """The parameters of the structure that this network was made from."""
+    scales: Sequence[Floats | float]
+    """For each parameter, how large a change is large."""
 
     def sweep(self, parameters: Arrays) -> Sweep: ...
 

@@ -18,7 +18,6 @@ from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.learners.climbing import blend
 from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import row_blocks
-from annealed_engine.numerics.precision import half_precision
 from annealed_engine.options import settled
 from annealed_engine.structures.prototype import Prototypes
 
@@ -43,7 +42,7 @@ _QUANTILES = 51
 class PrototypeDesign(Design[Prototypes]):
     """How prototypes are seeded, resized, exchanged and readied for descent."""
 
-    makes = Prototypes
+    large_fields = ("centres",)
 
     def __init__(self, data: TrainingSet, options: PrototypeOptions) -> None:
         self.data, self._options = data, options
@@ -164,9 +163,6 @@ class PrototypeDesign(Design[Prototypes]):
         if self._is_paper:
             return structure
         return replace(structure, centres=structure.centres.clip(*self.data.bounds))
-
-    def quantise(self, structure: Prototypes) -> Prototypes:
-        return replace(structure, centres=half_precision(structure.centres))
 
     def finish(self, structure: Prototypes, mapper: BlockMapper) -> Prototypes:
         """Merge coincident prototypes, drop those that no row is nearest to, and count support."""

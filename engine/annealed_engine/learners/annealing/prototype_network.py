@@ -18,6 +18,7 @@ import numpy as np
 from annealed_engine.learners.annealing.metric_learning import metric_gradient, metric_scale
 from annealed_engine.learners.annealing.network import (
     Arrays,
+    Network,
     PullBack,
     Sweep,
     project_rows,
@@ -40,7 +41,7 @@ class Penalty(NamedTuple):
     bounds: tuple[Floats, Floats]
 
 
-class PrototypeNetwork:
+class PrototypeNetwork(Network[Prototypes]):
     """Prototypes' scores and penalty, with their gradients."""
 
     def __init__(self, prototypes: Prototypes, penalty: Penalty, centre_scale: float) -> None:

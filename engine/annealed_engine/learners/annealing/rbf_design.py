@@ -11,7 +11,6 @@ from annealed_engine.learners.annealing.options import RbfOptions
 from annealed_engine.learners.annealing.rbf_network import RbfNetwork
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Indices
-from annealed_engine.numerics.precision import half_precision
 from annealed_engine.options import settled
 from annealed_engine.structures.rbf import Rbf
 
@@ -24,7 +23,7 @@ _UNITS_PER_TURN = 128
 class RbfDesign(Design[Rbf]):
     """How radial units are seeded, resized and readied for descent."""
 
-    makes = Rbf
+    large_fields = ("centres", "precisions", "weights")
 
     def __init__(self, data: TrainingSet, options: RbfOptions) -> None:
         self.data, self._options = data, options
@@ -66,11 +65,3 @@ class RbfDesign(Design[Rbf]):
         ridge = _RIDGE * settled(self._options.regularization) / len(data.rows)
         turns = -(-rbf.units // _UNITS_PER_TURN) if rows_per_batch(data.rows) else 1
         return RbfNetwork(rbf, anchors, ridge=ridge, deviation=data.deviation, turns=turns)
-
-    def quantise(self, structure: Rbf) -> Rbf:
-        return replace(
-            structure,
-            centres=half_precision(structure.centres),
-            precisions=half_precision(structure.precisions),
-            weights=half_precision(structure.weights),
-        )

@@ -23,6 +23,7 @@ from annealed_engine.learners.annealing.metric_learning import (
 )
 from annealed_engine.learners.annealing.network import (
     Arrays,
+    Network,
     PullBack,
     Sweep,
     project_rows,
@@ -43,7 +44,7 @@ _FAINTEST_EXPONENT = LOWEST_EXPONENT / 2
 """Activations are multiplied by small gradients, so they need more room above the denormals."""
 
 
-class RbfNetwork:
+class RbfNetwork(Network[Rbf]):
     """A radial network's scores and penalty, with their gradients.
 
     V'KV costs the square of the units. With several `turns`, the units take turns: a sweep scales
@@ -65,7 +66,7 @@ class RbfNetwork:
         mixed, sharpness = (root @ rbf.weights).astype(np.float32), np.sqrt(rbf.precisions)
         self.values_per_row = 2 * rbf.units + len(rbf.bias)
         self.start = rbf.centres, rbf.metric.factors, sharpness, mixed, rbf.bias
-        self.scales: tuple[Floats | float, ...] = (
+        self.scales = (
             deviation / 2,
             metric_scale(rbf.metric),
             np.float32(0.2) * sharpness,

@@ -6,7 +6,7 @@ from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.features.conditions import describe
 from annealed_engine.features.encoders import DEFAULT_ENCODERS, EncodingStyle, check_max_terms
-from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
+from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal
 from annealed_engine.learners.maxent import path
 from annealed_engine.learners.maxent.fitting import Fitting
 from annealed_engine.learners.maxent.indicators import read_indicators
@@ -25,6 +25,7 @@ class MaxEntLearner(Learner[MaxEntOptions]):
 
     options = MaxEntOptions
     keeps_monotone = True
+    settle, propose = staticmethod(path.settle), staticmethod(path.propose)
 
     def auto_lanes(self) -> list[MaxEntOptions]:
         return [MaxEntOptions(), MaxEntOptions(induce=Induction())]
@@ -90,12 +91,6 @@ class MaxEntLearner(Learner[MaxEntOptions]):
                     "features.monotone. Test monotone columns by <, <=, >, >= or missing, and "
                     "only in ways that all raise the probability or all lower it.",
                 )
-
-    def settle(self, options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
-        return path.settle(options, problem)
-
-    def propose(self, options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions]:
-        return path.propose(options, problem)
 
     def fit(
         self, problem: Problem, options: MaxEntOptions, context: Context, start: Fit | None = None

@@ -14,6 +14,8 @@ may share one column, the second's, and the first class then scores zero.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -108,10 +110,7 @@ class Likelihood:
             self.losses[self.sample.spans[number]] = block.losses(scores)
             return block.sum_rows(block.weigh(block.residuals(scores)[-self.shape[1] :]))
 
-        parts = self.map_blocks(evaluate, range(len(self.sample.blocks)))
-        gradient = next(parts)
-        for part in parts:
-            gradient += part
+        gradient = reduce(iadd, self.map_blocks(evaluate, range(len(self.sample.blocks))))
         value = float(self.losses.sum(dtype=np.float64))
         if self.prior.l2:
             pull = np.float32(self.prior.l2) * table[:-1]
