@@ -7,8 +7,7 @@ A bin chosen for holding training values holds fewer of later ones. So the train
 row where it would fall had the bins been chosen without it (Good, 1953).
 """
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
@@ -17,18 +16,22 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.classifier.ranges import LEAST_DATE_MARGIN
+from annealed_engine.classifier.cuts import (
+    GAP_KEY,
+    MOST_CUTS,
+    column_offsets,
+    date_cuts,
+    number_cuts,
+    sort_keys,
+)
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Strings, Values, checksum
 from annealed_engine.features.base import MIN_COMMON_ROWS
 from annealed_engine.features.terms import split_words
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, extreme, take_columns
+from annealed_engine.numerics.blocks import slices
 
-_QUANTILES = 10
-"""Deciles keep 95% of the distance between two normal curves."""
-_HEAVY_SHARE = 0.05
-"""A number that so many rows hold gets a bin to itself."""
 _SAMPLED_ROWS = 20_000
 """Enough to place deciles, and to find common words."""
 _BLOCK_VALUES = 2**18
@@ -41,7 +44,6 @@ _MOST_KNOWN = {"categorical": 20_000, "text": 5_000, "sparse": 20_000}
 """At four bytes each, these keep a profile small beside a model of the same column."""
 TEXT_CHARACTERS = 500
 """Only a text's start is read, which bounds the cost of a row."""
-_GAP_KEY = np.iinfo(np.int32).max
 
 
 class Binned(NamedTuple):
@@ -89,13 +91,16 @@ class NumberBins:
             high = np.fmax(high, extreme(np.fmax, block))
         step = len(values) * max(len(names), 200) // (200 * _SAMPLED_ROWS) + 1
         sample = _read_numbers(values, slice(None, None, step), names, sparse)
-        ranges = np.nan_to_num([low, high]).T.tolist()
-        cuts = [
-            (_date_cuts if name in dates else _number_cuts)(column, *ends)
-            for name, column, ends in zip(names, sample.T, ranges, strict=True)
-        ]
-        flat = np.concatenate([np.zeros(0, np.float32), *cuts])
-        bins = cls(names, dates, sparse, flat, np.array(list(map(len, cuts)), np.int32))
+        low, high = np.nan_to_num([low, high]).astype(np.float64)
+        cuts = np.empty((len(names), MOST_CUTS), np.float32)
+        for some in slices(len(names), _BLOCK_VALUES // len(sample) + 1):
+            cuts[some] = number_cuts(sample.T[some], low[some], high[some])
+        is_date = np.isin(names, dates)
+        cuts[is_date] = date_cuts(low[is_date], high[is_date])
+        cuts.sort()
+        is_kept = ~np.isnan(cuts)
+        is_kept[:, 1:] &= cuts[:, 1:] != cuts[:, :-1]
+        bins = cls(names, dates, sparse, cuts[is_kept], is_kept.sum(axis=1, dtype=np.int32))
         return bins, bins.count(values)
 
     @cached_property
@@ -110,9 +115,10 @@ class NumberBins:
         counts = np.zeros(len(self._edges))
         for rows in values.slices(_block_rows(self.names)):
             block = _read_numbers(values, rows, self.names, self.sparse)
-            keys = np.ascontiguousarray(_keys(block).T)
+            keys = np.ascontiguousarray(sort_keys(block).T)
             keys.sort()
-            counts += np.diff((keys + self._offsets).ravel().searchsorted(self._edges), prepend=0)
+            joined = (keys + column_offsets(len(keys))).ravel()
+            counts += np.diff(joined.searchsorted(self._edges), prepend=0)
         return counts
 
     def labels(self, name: str) -> list[str]:
@@ -123,15 +129,11 @@ class NumberBins:
         return [f"below {texts[0]}", texts[0], *inner, f"above {texts[-1]}", "(missing)"]
 
     @cached_property
-    def _offsets(self) -> NDArray[np.int64]:
-        """Added to their keys, these put the columns one after another."""
-        return np.arange(len(self.names), dtype=np.int64)[:, None] << 33
-
-    @cached_property
     def _edges(self) -> NDArray[np.int64]:
         """For each bin, the least key that lies beyond it."""
-        cuts = _keys(self.cuts) + self._offsets.repeat(self.cut_counts)
-        starts = np.insert(cuts, np.cumsum(self.cut_counts), self._offsets[:, 0] + _GAP_KEY)
+        offsets = column_offsets(len(self.names))[:, 0]
+        cuts = sort_keys(self.cuts) + offsets.repeat(self.cut_counts)
+        starts = np.insert(cuts, np.cumsum(self.cut_counts), offsets + GAP_KEY)
         return np.column_stack([starts, starts + 1]).ravel()
 
 
@@ -148,42 +150,6 @@ def _read_numbers(values: Values, rows: slice, names: Sequence[str], sparse: Ind
         numbers = np.hstack([numbers, take_columns(values.sparse[rows], sparse).toarray()])
     with np.errstate(over="ignore"):
         return numbers.astype(np.float32, copy=False)
-
-
-def _keys(numbers: Floats) -> NDArray[np.int32]:
-    """Whole numbers in the same order, with gaps last."""
-    keys: NDArray[np.int32] = np.abs(numbers).view(np.int32)
-    keys *= 1 - 2 * (numbers < 0).view(np.int8)
-    np.putmask(keys, np.isnan(numbers), _GAP_KEY)
-    return keys
-
-
-def _number_cuts(sample: Floats, low: float, high: float) -> Floats:
-    """The range, the heavy values, and quantiles of the others. Rare values are rounded."""
-    distinct, rows = np.unique(sample[np.isfinite(sample)].astype(np.float64), return_counts=True)
-    common = set(distinct[rows >= MIN_COMMON_ROWS].tolist())
-    is_heavy = rows >= max(_HEAVY_SHARE * rows.sum(), MIN_COMMON_ROWS)
-    others = distinct[~is_heavy].repeat(rows[~is_heavy])
-    count = min(_QUANTILES, len(others) // (4 * MIN_COMMON_ROWS))
-    quantiles = [others[len(others) * step // count] for step in range(1, count)]
-
-    def blur(value: float, width: float, rounding: Callable[[float], int]) -> float:
-        step = 10.0 ** math.floor(math.log10(width or abs(value) / 10 or 1))
-        return value if value in common else rounding(value / step) * step
-
-    points = [low, *quantiles, high]
-    cuts = [blur(low, (high - low) / 50, math.floor), blur(high, (high - low) / 50, math.ceil)]
-    for before, value, after in zip(points, quantiles, points[2:], strict=False):
-        cuts.append(min(max(blur(value, min(value - before, after - value), round), low), high))
-    with np.errstate(over="ignore"):
-        return np.unique(np.array([*cuts, *distinct[is_heavy]], np.float32))
-
-
-def _date_cuts(_: Floats, low: float, high: float) -> Floats:
-    """Dates move on by nature, so only one before training's, or far beyond them, is strange."""
-    month = 30 * 86_400
-    months = np.array([low, high + LEAST_DATE_MARGIN]) // month
-    return np.unique((months * month).astype(np.float32))
 
 
 def _show_number(cut: np.float32) -> str:

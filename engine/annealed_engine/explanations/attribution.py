@@ -51,6 +51,8 @@ def attribute(
         shares.append((ensemble.columns_of(position)[paths.columns], own, paths.end))
 
     columns = np.unique(np.concatenate([share[0] for share in shares]))
+    if len(shares) == 1 and np.array_equal(columns, shares[0][0]):
+        return Attribution(rivals, contests, baselines, *shares[0])
     amounts, encoded = np.zeros((2, len(classes), len(columns)))
     for own_columns, own, end in shares:
         places = np.searchsorted(columns, own_columns)

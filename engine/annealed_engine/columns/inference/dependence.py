@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -60,13 +61,18 @@ def spelled_apart(source: TableSource, column: Column, labels: Callable[[], Indi
     """
     cells, rows = read_spellings(source, column.name)
 
+    @cache
+    def levels(reading: Reading) -> list[str]:
+        return [read_category(cell, reading) for cell in cells]
+
     def grouped(reading: Reading) -> Indices:
-        levels = (read_category(cell, reading) for cell in cells)
-        keys = np.array([each if reading.keeps_case else fold(each) for each in levels], object)
-        return np.unique(keys, return_inverse=True)[1]
+        keys = levels(reading) if reading.keeps_case else list(map(fold, levels(reading)))
+        return np.unique(np.array(keys, object), return_inverse=True)[1]
 
     reading = column.reading
-    for by_case in (True, False):
+    present = list(filter(None, levels(reading)))
+    has_respellings = len(set(map(fold, present))) < len(present)
+    for by_case in (True, False) if has_respellings else ():
         finer = replace(reading, keeps_case=True) if by_case else replace(reading, keeps_zeros=True)
         coarse, fine = grouped(reading), grouped(finer)
         is_split = np.bincount(coarse[np.unique(fine, return_index=True)[1]]) > 1
@@ -77,8 +83,7 @@ def spelled_apart(source: TableSource, column: Column, labels: Callable[[], Indi
                 reading = finer
     if column.is_quantity and not reading.keeps_zeros:
         return column
-    levels = {read_category(cell, reading) for cell in cells}
-    spellings = odd_spellings(levels, keeps_case=reading.keeps_case)
+    spellings = odd_spellings(set(levels(reading)), keeps_case=reading.keeps_case)
     return Column(column.name, "categorical", replace(reading, spellings=spellings))
 
 

@@ -73,9 +73,6 @@ class Survey:
 
     def _completed(self, profile: Profile) -> Profile:
         evidence = self._evidence[profile.name]
-        if profile.type == "numeric":
-            decimals = {places for _, places in evidence.sizes if places}
-            return replace(profile, respelled=evidence.has_idle_zero and len(decimals) > 1)
         if profile.type == "datetime" and profile.quantiles and not evidence.traits["short_year"]:
             # A later year of two digits is the one nearest to these.
             first_year = year_of(profile.quantiles[2]) - 49

@@ -111,7 +111,9 @@ class TypeChooser:
                 return _in_doubt(column, f"{fault}decimals or thousands")
         grouped = any(mark != decimal for mark in doubtful) or bool(evidence.traits["grouped"])
         reading = column.read_by(decimal, grouped=grouped, unit=_unit(column, evidence)).reading
-        return replace(column, reading=reading, allows=tuple(allows))
+        decimals = {places for _, places in evidence.sizes if places}
+        respelled = evidence.has_idle_zero and len(decimals) > 1
+        return replace(column, reading=reading, allows=tuple(allows), respelled=respelled)
 
     def _likely_mark(self, doubtful: Mapping[str, str]) -> Convention | None:
         """The decimal mark of a column with only `1,234` or `1.234`, by the rest of the file."""
