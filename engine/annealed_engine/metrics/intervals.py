@@ -1,11 +1,12 @@
 """95% intervals. All take the rows to be independent."""
 
 import math
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from annealed_engine.numerics.arrays import Doubles
 
 Interval: TypeAlias = list[float] | None
+Shares = TypeVar("Shares", float, Doubles)
 Z_95 = 1.959964
 """The deviations on either side of a normal mean that hold 95%."""
 
@@ -26,10 +27,17 @@ def wilson(share: float | None, rows: float) -> Interval:
     """Wilson's interval (1927) for a share of so many rows."""
     if share is None or not rows:
         return None
-    pull = Z_95**2 / rows
+    low, high = wilson_bounds(share, rows, Z_95)
+    return [min(max(low, 0.0), share), max(min(high, 1.0), share)]
+
+
+def wilson_bounds(share: Shares, rows: Shares, deviations: float) -> tuple[Shares, Shares]:
+    """The ends of Wilson's interval at so many standard deviations, for one share or an array."""
+    pull = deviations**2 / rows
     centre = (share + pull / 2) / (1 + pull)
-    radius = math.sqrt(max(pull * share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
-    return [min(max(centre - radius, 0.0), share), max(min(centre + radius, 1.0), share)]
+    # Rounding can put a share a little above 1.
+    radius = (abs(pull * share * (1 - share)) + pull**2 / 4) ** 0.5 / (1 + pull)
+    return centre - radius, centre + radius
 
 
 def bounded(value: float | None, variance: float, rows: float) -> Interval:

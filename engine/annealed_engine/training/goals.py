@@ -1,10 +1,7 @@
 """The threshold that meets a goal of precision, recall or rate, found on held-out rows.
 
 A threshold that just meets a goal on the held-out rows would miss it on half of all new samples.
-So it is the lower end of Wilson's interval (1927) that must reach a precision or a recall:
-
-    (s + z^2/2n - z sqrt(s(1 - s)/n + z^2/4n^2)) / (1 + z^2/n) >= goal      s: a share of n rows
-
+So it is the lower end of Wilson's interval that must reach a precision or a recall.
 Unequal weights count as the number of equal rows with the same variance.
 """
 
@@ -13,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from annealed_engine.classifier.predictions import LabelledPredictions
+from annealed_engine.metrics.intervals import wilson_bounds
 from annealed_engine.metrics.ranking import ThresholdCounts
-from annealed_engine.numerics.arrays import Doubles, Floats
+from annealed_engine.numerics.arrays import Floats
 from annealed_engine.settings import Goal
 
 MARGIN = 2.0
@@ -36,7 +34,7 @@ class Found(NamedTuple):
 def find_threshold(
     goal: Goal, held_out: LabelledPredictions, positive: int, margin: float = MARGIN
 ) -> Found:
-    """The rows must hold both classes."""
+    """The threshold that best meets a goal on these rows, which must hold both classes."""
     scores, is_hit = held_out.probabilities[:, positive], held_out.labels == positive
     counts = squares = ThresholdCounts.of(scores, is_hit, held_out.mass)
     if held_out.weights is not None:
@@ -45,13 +43,13 @@ def find_threshold(
     if goal.precision is not None:
         rows = counts.taken**2 / squares.taken
         is_enough = rows >= min(_FEWEST_FLAGGED, int(is_hit.sum()), float(rows[-1]))
-        sure = np.where(is_enough, _lower_bound(precision, rows, margin), -1.0)
+        sure = np.where(is_enough, wilson_bounds(precision, rows, margin)[0], -1.0)
         reaching = np.flatnonzero(sure >= goal.precision)
         is_met = len(reaching) > 0
         step = reaching[-1] if is_met else sure.argmax()
         wanted, best = f"precision of {goal.precision:g}", sure[step]
     elif goal.recall is not None:
-        sure = _lower_bound(recall, counts.hits[-1] ** 2 / squares.hits[-1], margin)
+        sure = wilson_bounds(recall, counts.hits[-1] ** 2 / squares.hits[-1], margin)[0]
         is_met = sure[-1] >= goal.recall
         step = (sure >= min(goal.recall, sure[-1])).argmax()
         wanted, best = f"recall of {goal.recall:g}", sure[step]
@@ -70,13 +68,6 @@ def find_threshold(
         f"at which they have a precision of {precision[step]:.3f}, a recall of "
         f"{recall[step]:.3f} and a rate of {rate[step]:.3f}.",
     )
-
-
-def _lower_bound(share: Doubles, rows: Doubles, margin: float) -> Doubles:
-    pull = margin**2 / rows
-    radius = np.sqrt(pull * share * np.maximum(1 - share, 0) + pull**2 / 4)
-    bound: Doubles = (share + pull / 2 - radius) / (1 + pull)
-    return bound
 
 
 def _just_below(falling: Floats, step: int) -> float:
