@@ -118,6 +118,7 @@ _METHODS_TAKING = {
     "group_by": ("holdout", "folds"),
     "order_by": ("holdout", "folds"),
 }
+"""For each field of `Validation`, the methods that it applies to."""
 
 
 class Validation(Options):

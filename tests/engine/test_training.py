@@ -11,8 +11,8 @@ from annealed_engine.export import native
 from annealed_engine.learners.base import Context, Fit
 from annealed_engine.metrics.evaluation import evaluate
 from annealed_engine.numerics.softmax import softmax
-from annealed_engine.selection.candidates import assess, predict_nested
-from annealed_engine.selection.comparison import Estimate, Losses, choose
+from annealed_engine.selection.candidates import assess, choose, predict_nested
+from annealed_engine.selection.comparison import Estimate, Losses
 from annealed_engine.selection.lanes import start_lanes
 from annealed_engine.selection.race import Race
 from annealed_engine.selection.study import UNCOMPRESSED

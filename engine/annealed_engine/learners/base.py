@@ -16,13 +16,12 @@ from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from annealed_engine.columns.schema import Schema
-from annealed_engine.columns.values import Values
 from annealed_engine.errors import Notice
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import EncodingStyle
 from annealed_engine.features.encoding import Encoding
 from annealed_engine.learners.stopping import StoppingRows
-from annealed_engine.numerics.arrays import Allocate, Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.options import KindOptions, settled
 from annealed_engine.structures.base import Structure
 
@@ -34,28 +33,19 @@ UNACCEPTABLE = 1e20
 StopReason: TypeAlias = Literal["converged", "cooled", "iteration_limit", "time_limit", "paused"]
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """Training rows, with an encoding fitted on them alone."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem(TrainingRows):
+    """Training rows, with an encoding fitted on them alone. Weights include those of classes."""
 
-    schema: Schema
-    values: Values
-    encoding: Encoding
     labels: Indices
+    encoding: Encoding
     classes: tuple[str, ...]
-    weights: Floats | None = None
-    """(rows,), each row's weight times its class's, as the user gave them."""
     costs: Floats | None = None
     """(true, predicted); without them every error costs 1."""
-    allocate: Allocate = np.zeros
     max_bytes: int | None = None
     """The most that the model file may take, where the size is the learner's to choose."""
     judged_by_probabilities: bool = False
     """Whether validation looks at probabilities, and not at decisions."""
-    seed: int = 0
-    check_time: Callable[[float], None] = lambda _: None
-    """As in `TrainingRows`, like `split_groups`."""
-    split_groups: Indices | None = None
     stopping_rows: StoppingRows | None = None
     """Held-out rows, by which a learner that `stops_early` may choose the length of its fit."""
     targets: Floats | None = None
@@ -74,20 +64,10 @@ class Problem:
 
     @cached_property
     def matrix(self) -> Matrix:
+        """The encoded rows. A student's are encoded like new rows, since most are made up."""
         if self.targets is not None:
             return self.encoding.transform(self.values, self.allocate, self.check_time)
-        rows = TrainingRows(
-            self.schema,
-            self.values,
-            self.labels,
-            len(self.classes),
-            self.weights,
-            self.seed,
-            self.check_time,
-            self.split_groups,
-            self.allocate,
-        )
-        return self.encoding.training_matrix(rows)
+        return self.encoding.training_matrix(self)
 
     @cached_property
     def stopping_matrix(self) -> Matrix:

@@ -12,12 +12,8 @@ from annealed_engine.errors import InvalidSettings
 from annealed_engine.numerics.arrays import Floats
 
 
-def find_class(label: object, classes: Sequence[str], setting: str) -> int:
-    """The class that a setting names, in any spelling that can mean only one."""
-    return find_classes([label], classes, setting)[0]
-
-
 def find_classes(labels: Iterable[object], classes: Sequence[str], setting: str) -> list[int]:
+    """The places of the classes that a setting names, in any spelling that can mean only one."""
     exact = {name: place for place, name in enumerate(classes)}
     loose: dict[str, int | None] = {}
     for name, place in exact.items():
@@ -37,4 +33,5 @@ def find_classes(labels: Iterable[object], classes: Sequence[str], setting: str)
 
 
 def unit_costs(class_count: int) -> Floats:
+    """The cost matrix under which every error costs 1."""
     return 1 - np.eye(class_count, dtype=np.float32)

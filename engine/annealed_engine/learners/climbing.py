@@ -12,13 +12,14 @@ Attempts: TypeAlias = Generator[Proposal[OptionsT], Feedback[OptionsT], bool]
 Gain: TypeAlias = Callable[[Feedback[Any], Feedback[Any]], float]
 
 _WORTHWHILE = 0.005
-"""The relative gain for which a change is kept."""
+"""The relative gain for which a change is kept. A smaller one does not pay for more trials."""
 
 
 def gain_beyond_luck(before: Feedback[Any], after: Feedback[Any]) -> float:
     """A relative improvement, less what luck could give.
 
-    The log loss has a say, since an error rate on few rows is noisy.
+    The log loss has a say, since an error rate on few rows is noisy. Slack is added to both losses,
+    so that a change between two that are near zero does not count as a large one.
     """
     slack = before.standard_error + 1e-4
     by_loss = math.log((before.loss + slack) / (after.loss + slack))
@@ -101,6 +102,7 @@ def ladder(start: int, factor: float, limit: int) -> Iterator[int]:
 
 
 def rescaled(start: float, factor: float, count: int) -> list[float]:
+    """So many values after `start`, each `factor` times the last."""
     return [round_roughly(start * factor**step) for step in range(1, count + 1)]
 
 
@@ -111,4 +113,5 @@ def blend(size: float, span: tuple[int, int], first: float, last: float) -> floa
 
 
 def round_roughly(value: float) -> float:
+    """To two significant digits, so that a settled option is easy to read."""
     return float(f"{value:.2g}")

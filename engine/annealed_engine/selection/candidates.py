@@ -1,6 +1,6 @@
-"""A candidate: one set of options, fitted on every fold and judged on the held-out rows."""
+"""Candidates, each fitted on every fold and judged on held-out rows, and the choice among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,15 +11,22 @@ from annealed_engine.errors import CannotExport
 from annealed_engine.export import native
 from annealed_engine.learners.base import Feedback, Fit, Learner
 from annealed_engine.learners.kinds import learner_for
-from annealed_engine.numerics.arrays import Flags, Floats, Indices
+from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.numerics.precision import Bits
 from annealed_engine.selection.assembly import WeightedFit, assemble, with_importance
-from annealed_engine.selection.comparison import Losses, choose
+from annealed_engine.selection.comparison import Losses, standard_error_of
 from annealed_engine.selection.criterion import Postprocessing
 from annealed_engine.selection.rounding import WIDTHS, harmless_bits, round_validated
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.trials import Trial, TrialResult, score_fold
 from annealed_engine.settings import ModelOptions
+
+_ADDED_UP = 0.985
+"""A committee's loss with its folds added up is about this share of theirs."""
+_FLAWLESS = 0.002
+"""With no error and this Brier score, there is nothing left for a committee to add."""
+_SAME_SIZE = 1.05
+"""Files within a few percent differ only in how their settings happen to be spelt."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +40,7 @@ class Candidate:
     """One for each of the study's folds."""
     postprocessing: Postprocessing
     losses: Losses
+    units: int
     bytes: int
     seconds: float
     is_taught: bool = False
@@ -48,10 +56,6 @@ class Candidate:
     def shares(self) -> tuple[float, ...]:
         """Of a committee, the weights of its members' calibrated scores."""
         return ()
-
-    @property
-    def units(self) -> int:
-        return self.fits[0].structure.units
 
     @property
     def is_favoured(self) -> bool:
@@ -101,6 +105,7 @@ class Candidate:
         return any(fit.was_cut_short for fit in self.fits)
 
     def describe(self) -> dict[str, Any]:
+        """Its entry in the trace."""
         return {
             "number": self.number,
             "kind": self.options.kind,
@@ -127,6 +132,7 @@ def assess(study: Study, trial: Trial, results: Sequence[TrialResult]) -> Candid
         fits=tuple(each.fit for each in results),
         postprocessing=postprocessing,
         losses=losses,
+        units=results[0].fit.structure.units,
         bytes=0,
         seconds=sum(each.seconds for each in results),
         is_taught=trial.compression.teaches(options),
@@ -147,7 +153,7 @@ def _rounded(study: Study, candidate: Candidate, bits: Bits | None) -> Candidate
     """The candidate with rounded weights, measured whole so that it can be delivered as it is."""
     pairs = zip(candidate.fits, study.folds, strict=True)
     fits = tuple(round_validated(study, fit, fold, bits) for fit, fold in pairs)
-    candidate = replace(candidate, fits=fits, bits=bits)
+    candidate = replace(candidate, fits=fits, units=fits[0].structure.units, bits=bits)
     postprocessing, losses = postprocess(study, candidate.options, candidate.held_out_scores(study))
     candidate = replace(candidate, postprocessing=postprocessing, losses=losses)
     classifier = with_importance(study, candidate.assemble(study, 0))
@@ -167,6 +173,40 @@ def postprocess(
     choices = [Postprocessing(calibration, x) for x in study.criterion.decision_costs(options)]
     judged = [(each, study.evaluator(*each.apply(scores))) for each in choices]
     return min(judged, key=lambda each: each[1].criterion.value)
+
+
+def choose(
+    candidates: Sequence[Candidate], parts: Flags | slice = slice(None), *, by_size: bool = True
+) -> Candidate:
+    """The best or, `by_size`, the smallest of those that tie with it; judged on `parts` alone.
+
+    An error rate on few rows ties almost anything. So ties by the criterion are compared by the
+    Brier score, which is far steadier, before size decides.
+    """
+    tied = list(candidates)
+    is_favouring = all(each.losses.error or each.losses.brier.value > _FLAWLESS for each in tied)
+    for name in ("criterion", "brier"):
+        by_part = {
+            each: getattr(each.losses, name).by_part[parts]
+            * (_ADDED_UP if is_favouring and each.is_favoured else 1)
+            for each in tied
+        }
+        tied = _ties(tied, by_part.__getitem__)
+    if is_favouring:
+        tied = [each for each in tied if each.is_favoured] or tied
+    small_enough = _SAME_SIZE * min(each.bytes for each in tied) if by_size else np.inf
+    smallest = [each for each in tied if each.bytes <= small_enough]
+    return min(smallest, key=lambda each: each.losses.brier.by_part[parts].mean())
+
+
+def _ties(candidates: Sequence[Candidate], loss: Callable[[Candidate], Doubles]) -> list[Candidate]:
+    """The candidates within one paired standard error of the best."""
+    best = min(map(loss, candidates), key=np.mean)
+    return [
+        each
+        for each in candidates
+        if (gap := loss(each) - best).mean() <= standard_error_of(gap) + 1e-12
+    ]
 
 
 def predict_nested(study: Study, candidates: Sequence[Candidate]) -> tuple[Indices, Floats]:

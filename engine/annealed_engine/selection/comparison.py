@@ -1,4 +1,4 @@
-"""Scores candidates on held-out rows, and chooses among them.
+"""Measures predictions for held-out rows, so that candidates can be compared.
 
 The held-out rows fall into parts. A loss is kept as one jackknife pseudo-value per part,
 
@@ -8,10 +8,10 @@ so that any metric, a sum over rows or not, has a standard error, paired between
 can be averaged over some of the parts alone.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,6 @@ PARTS = 20
 """Enough for a steady standard error, and few enough to work out a metric once for each."""
 _INNER_FOLDS = 5
 """Each fifth of the held-out rows is predicted by the choices of the other four."""
-_ADDED_UP = 0.985
-"""A committee's loss with its folds added up is about this share of theirs."""
-_FLAWLESS = 0.002
-"""With no error and this Brier score, there is nothing left for a committee to add."""
-_SAME_SIZE = 1.05
-"""Files within a few percent differ only in how their settings happen to be spelt."""
 _LEAST_PROBABILITY = 1e-15
 """Keeps logarithms finite."""
 
@@ -44,7 +38,7 @@ class Estimate:
 
     @property
     def standard_error(self) -> float:
-        return _standard_error(self.by_part)
+        return standard_error_of(self.by_part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +96,7 @@ class Evaluator:
         """Whether these losses are lower than the baseline's, by over two standard errors."""
         gains = self.baseline.brier.by_part - losses.brier.by_part
         is_clear = (
-            self.baseline.brier.value - losses.brier.value > 2 * _standard_error(gains) + 1e-6
+            self.baseline.brier.value - losses.brier.value > 2 * standard_error_of(gains) + 1e-6
         )
         return is_clear and losses.log_loss < self.baseline.log_loss
 
@@ -150,56 +144,5 @@ def class_shares(labels: Indices, weights: Floats | None, class_count: int) -> F
     return shares
 
 
-class Contender(Protocol):
-    """What `choose` needs to know of a candidate."""
-
-    @property
-    def losses(self) -> Losses: ...
-
-    @property
-    def bytes(self) -> int: ...
-
-    @property
-    def is_favoured(self) -> bool:
-        """Whether it does better than held-out rows show, like a committee's folds added up."""
-
-
-C = TypeVar("C", bound=Contender)
-
-
-def choose(
-    contenders: Sequence[C], parts: Flags | slice = slice(None), *, by_size: bool = True
-) -> C:
-    """The best or, `by_size`, the smallest of those that tie with it; judged on `parts` alone.
-
-    An error rate on few rows ties almost anything. So ties by the criterion are compared by the
-    Brier score, which is far steadier, before size decides.
-    """
-    tied = list(contenders)
-    is_favouring = all(each.losses.error or each.losses.brier.value > _FLAWLESS for each in tied)
-    for name in ("criterion", "brier"):
-        by_part = {
-            each: getattr(each.losses, name).by_part[parts]
-            * (_ADDED_UP if is_favouring and each.is_favoured else 1)
-            for each in tied
-        }
-        tied = _ties(tied, by_part.__getitem__)
-    if is_favouring:
-        tied = [each for each in tied if each.is_favoured] or tied
-    small_enough = _SAME_SIZE * min(each.bytes for each in tied) if by_size else np.inf
-    smallest = [each for each in tied if each.bytes <= small_enough]
-    return min(smallest, key=lambda each: each.losses.brier.by_part[parts].mean())
-
-
-def _ties(contenders: Sequence[C], loss: Callable[[C], Doubles]) -> list[C]:
-    """Those within one paired standard error of the best."""
-    best = min(map(loss, contenders), key=np.mean)
-    return [
-        each
-        for each in contenders
-        if (gap := loss(each) - best).mean() <= _standard_error(gap) + 1e-12
-    ]
-
-
-def _standard_error(by_part: Doubles) -> float:
+def standard_error_of(by_part: Doubles) -> float:
     return float(by_part.std() / np.sqrt(max(len(by_part) - 1, 1)))

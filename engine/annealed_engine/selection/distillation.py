@@ -33,6 +33,7 @@ class _Recipe:
 
 
 _WITHIN_BYTES = _Recipe(6, 10_000, swapped_share=0.15, label_share=0.4)
+"""A student that fills `max_bytes` has room to learn from more rows, and from stranger ones."""
 _FEW_UNITS = _Recipe(4, 3_000, swapped_share=0.1, label_share=0.6)
 """A few rules or prototypes have none to spare for rows unlike the real ones."""
 

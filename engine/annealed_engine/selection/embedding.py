@@ -26,8 +26,9 @@ _CHARACTERS_PER_TOKEN, _CHARACTERS_PER_TEXT = 5, 30
 _SAVED_TEXTS = 20_000
 """The most that a worker's death loses."""
 _STEPS_TO_FORECAST = 5
+"""About a second's work. The first step alone, which warms the encoder up, would mislead."""
 _PROGRESS = 0.15
-"""Of the job's."""
+"""The share of the job's progress over which embedding is shown."""
 
 
 class EmbeddingStore(Protocol):

@@ -22,10 +22,10 @@ from annealed_engine.selection.examples import Examples
 from annealed_engine.sentences.encoder import SentenceEncoder
 from annealed_engine.settings import TrainingSettings
 
-_TRIAL_ROWS = 1_500
+_SAMPLE_ROWS = 1_500
 """Enough to tell encoders apart, and embedded in seconds."""
-_TRIAL_PENALTY = 1.0
-"""Of the ridge regression, on embeddings of unit spread."""
+_RIDGE_PENALTY = 1.0
+"""For embeddings of unit spread. It only ranks encoders, so it need not be the best."""
 _TIE = 1.01
 """Of encoders within this factor of the best loss, the smallest is chosen, being the fastest."""
 
@@ -61,9 +61,9 @@ class TextEncoders:
                 f"features.encoders names {listing(others)}, which the model does not read as "
                 "text. features.types sets a column's type, and features.include adds a column.",
             )
-        self.candidates = {column: [self._find(name)] for column, name in given.items() if name}
-        """For each column that may be embedded."""
-        self.are_named = bool(self.candidates)
+        self.eligible = {column: [self._find(name)] for column, name in given.items() if name}
+        """The encoders to choose among, for each column that may be embedded."""
+        self.are_named = bool(self.eligible)
         self.are_required = self.are_named or any(
             learner_for(each).style(each).text in ("embeddings", "both")
             for each in algorithm.models()
@@ -73,19 +73,19 @@ class TextEncoders:
             distinct = {
                 each.card.fingerprint: each for each in [*available.encoders.values()][::-1]
             }
-            self.candidates = {each: [*distinct.values()] for each in texts if each not in given}
-        if self.are_required and not self.candidates:
+            self.eligible = {each: [*distinct.values()] for each in texts if each not in given}
+        if self.are_required and not self.eligible:
             raise InvalidSettings(
                 "option_does_not_apply",
                 "The algorithm asks for embeddings, but no text column has a sentence encoder.",
             )
         self.chosen: dict[str, SentenceEncoder] | None = None
-        """By column, once the texts are embedded."""
+        """The encoder of each column, once the texts are embedded."""
 
     @property
     def names(self) -> set[str]:
-        """Of the encoders that the job may use."""
-        return {each.card.name for encoders in self.candidates.values() for each in encoders}
+        """The names of the encoders that the job may use."""
+        return {each.card.name for encoders in self.eligible.values() for each in encoders}
 
     def embed(
         self,
@@ -96,12 +96,12 @@ class TextEncoders:
         allocate: Allocate,
     ) -> None:
         """Choose by the `training` rows of the first table; embed every table, and the classes."""
-        rows = np.random.default_rng(0).permutation(training)[:_TRIAL_ROWS]
+        rows = np.random.default_rng(0).permutation(training)[:_SAMPLE_ROWS]
         chosen = {
             name: self._choose(
                 each, tables[0].values.strings[name].take(rows), tables[0].labels[rows], context
             )
-            for name, each in self.candidates.items()
+            for name, each in self.eligible.items()
         }
         for encoder in dict.fromkeys(chosen.values()):
             names = [name for name in chosen if chosen[name] is encoder]
@@ -111,7 +111,7 @@ class TextEncoders:
         self.chosen = chosen
 
     def embeds(self, style: EncodingStyle) -> bool:
-        """A style that leaves it open takes the encoders that were named."""
+        """Whether a style reads embeddings. One that leaves it open does if any were named."""
         reads_text = any(each.columns == "text" for each in style.encoders)
         return reads_text and (self.are_named if style.text is None else style.text != "ngrams")
 
@@ -147,6 +147,7 @@ class TextEncoders:
     def _choose(
         self, encoders: list[SentenceEncoder], texts: Strings, labels: Indices, context: Context
     ) -> SentenceEncoder:
+        """The encoder whose embeddings of these texts best predict their labels."""
         if len(encoders) == 1:
             return encoders[0]
         losses = {}
@@ -164,7 +165,7 @@ def _left_out_loss(block: Floats, labels: Indices) -> float:
     targets = labels[:, None] == np.unique(labels)
     centred_targets = targets - targets.mean(axis=0)
     gram = centred.T @ centred
-    penalty = _TRIAL_PENALTY * np.trace(gram) / len(block) + 1e-9
+    penalty = _RIDGE_PENALTY * np.trace(gram) / len(block) + 1e-9
     solved = np.linalg.solve(gram + penalty * np.eye(len(gram)), centred.T)
     leverages = np.einsum("rd,dr->r", centred, solved)
     residuals = centred_targets - centred @ (solved @ centred_targets)

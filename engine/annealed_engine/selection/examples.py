@@ -19,6 +19,7 @@ from annealed_engine.numerics.arrays import Allocate, Doubles, Flags, Floats, In
 from annealed_engine.settings import TrainingSettings
 
 _LEAST_WEIGHT, _MOST_WEIGHT = 1e-12, 1e12
+"""Within these, sums and squares of weights stay in the range of float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,6 @@ class LabelledRows:
         weights = None
         if settings.weight_column is not None:
             weights = read_weights(source, settings.weight_column, counts)
-            # Sums of smaller weights would vanish in float32.
             counts &= weights >= _LEAST_WEIGHT
         rows = np.flatnonzero(counts)
         if len(np.unique(labels.codes[rows])) < (1 if classes else 2):
@@ -127,6 +127,7 @@ def choose_schema(
 def _features_of(
     like: Classifier, source: TableSource, settings: TrainingSettings
 ) -> FeatureOptions:
+    """Options that choose the columns of `like`, with its types, from this table."""
     if not like.schema.columns and not like.schema.sparse_width:
         raise InvalidSettings(
             "no_features",

@@ -47,14 +47,14 @@ class Folds:
         chosen, notices = choose_schema(source, settings, like)
         self.schema, left_out = self.sizing.exportable(chosen)
         self.time_limit = limit.for_table(source.row_count, len(self.schema.columns))
+        self.labelled = labelled = LabelledRows.of(source, settings)
+        self.classes = labelled.classes
         directions = settings.features.directions(self.schema.names).items()
         signs = {name: 1 if each == "increasing" else -1 for name, each in directions}
-        self.portfolio = Portfolio(settings.algorithm, self.schema, monotone=signs)
+        self.portfolio = Portfolio(settings.algorithm, self.schema, self.classes, signs)
         # What a model was once trained with stays acceptable for one like it.
         if like is None or like.settings.algorithm != settings.algorithm:
             check_scaling(settings.algorithm.asked_scaling(), self.schema)
-        self.labelled = labelled = LabelledRows.of(source, settings)
-        self.classes = labelled.classes
         has_text = any(column.type == "text" for column in self.schema.columns)
         judged = _with_positive_class_of(like, settings, self.classes)
         self.criterion = Criterion(judged, labelled, self.portfolio.allows_committee, has_text)
@@ -65,6 +65,7 @@ class Folds:
         """As `Problem.monotone`."""
         self.notices = [*notices, *left_out, *labelled.notices]
         self.second: LabelledRows | None = None
+        """The rows of a separate validation dataset, if there is one."""
         if settings.validation.implied_method == "dataset":
             if validation_source is None:
                 raise ValueError("the validation method 'dataset' needs a validation source")
@@ -86,6 +87,7 @@ class Folds:
 
     @cached_property
     def identities(self) -> Indices:
+        """A number per row, shared by its copies."""
         return identify_rows(self.schema, self.examples.values)
 
     @cached_property
@@ -93,16 +95,16 @@ class Folds:
         validation = self.settings.validation
         if validation.implied_method in ("none", "dataset"):
             description: dict[str, object] = {"method": validation.implied_method}
-            notices = self._fresh_rows[1] if self._fresh_rows else []
+            notices = self._second_rows[1] if self._second_rows else []
             return SplitPlan([], np.zeros(0, np.intp), description, notices)
         arguments = self.labelled, self.identities, validation, self.settings.seed
         if not self.portfolio.spans_kinds:
             return plan_splits(*arguments)
-        return plan_search(*arguments, pools=self.portfolio.has_bagged_lanes)
+        return plan_search(*arguments, bags=self.portfolio.has_bagged_lanes)
 
     @cached_property
     def folds(self) -> Sequence[int]:
-        """Those that candidates are now fitted and judged on; none if nothing is held out."""
+        """The splits that candidates are now fitted and judged on; none if nothing is held out."""
         return range(1 if self.second else self.plan.searched or len(self.plan.splits))
 
     def read(self) -> None:
@@ -111,7 +113,7 @@ class Folds:
 
     @property
     def spare_folds(self) -> list[int]:
-        """Those that the search has left, if every row is to be held out once."""
+        """The splits that the search has not used, if every row is to be held out once."""
         every = range(len(self.plan.splits) if self.plan.holds_out_every_row else 0)
         return [fold for fold in every if fold not in self.folds]
 
@@ -120,14 +122,15 @@ class Folds:
         vars(self).pop("evaluator", None)
 
     def held_out(self, fold: int) -> Examples:
-        if self._fresh_rows is not None:
-            return self._fresh_rows[0]
+        if self._second_rows is not None:
+            return self._second_rows[0]
         if fold not in self._held_out:
             rows = self.plan.splits[fold].held_out
             self._held_out[fold] = self.examples.take(rows, self.allocate)
         return self._held_out[fold]
 
     def describe_split(self, folds: Sequence[int]) -> dict[str, object]:
+        """How rows were held out, for metrics that rest on these folds alone."""
         description, count = dict(self.plan.description), len(folds)
         if description.get("folds", count) != count:
             held_out = sum(len(self.held_out(fold)) for fold in folds)
@@ -138,7 +141,8 @@ class Folds:
         return description
 
     @cached_property
-    def _fresh_rows(self) -> tuple[Examples, list[Notice]] | None:
+    def _second_rows(self) -> tuple[Examples, list[Notice]] | None:
+        """A validation dataset's rows without copies of training rows, and any warning."""
         if self.second is None:
             return None
         rows = self.second.read(self.schema, self.allocate)

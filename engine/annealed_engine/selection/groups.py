@@ -14,6 +14,7 @@ from annealed_engine.selection.examples import LabelledRows
 _FEWEST_NAMED_GROUPS, _FEWEST_UNNAMED_GROUPS = 5, 10
 """Fewer values than these, with a telling name and without one, are ordinary categories."""
 _FEWEST_CODES = 20
+"""Fewer values that are spelt like codes may well be products or branches."""
 _MOST_DISTINCT_SHARE = 0.8
 """With more, most groups are single rows, and a split by group is much like a shuffled one."""
 _MOST_READ = 16

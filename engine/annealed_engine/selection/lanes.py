@@ -68,5 +68,5 @@ class Lane:
 
 def start_lanes(study: Study, compression: Compression) -> list[Lane]:
     """The portfolio's lanes, each with its first proposal."""
-    starts = study.portfolio.lanes(study.classes, is_small=compression.max_bytes is not None)
+    starts = study.portfolio.lanes(is_small=compression.max_bytes is not None)
     return [Lane(study, number, options, compression) for number, options in enumerate(starts)]

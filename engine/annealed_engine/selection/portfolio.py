@@ -15,21 +15,26 @@ class Portfolio:
     """The kinds of model that compete in a job, and whether they may form a committee."""
 
     def __init__(
-        self, algorithm: Algorithm, schema: Schema, *, monotone: Mapping[str, int] | None = None
+        self,
+        algorithm: Algorithm,
+        schema: Schema,
+        classes: tuple[str, ...],
+        monotone: Mapping[str, int],
     ) -> None:
-        self._algorithm, self._schema = algorithm, schema
+        self._algorithm, self._schema, self._classes = algorithm, schema, classes
         self.must_distil = bool(distil := algorithm.distils())
         self.may_distil = self.must_distil or (
             distil is None and learner_for(algorithm).gains_by_teacher(algorithm)
         )
         asked = algorithm.asked_kinds()
         self._kinds = [kind for kind in LEARNERS if kind in asked] or list(LEARNERS)
-        self._monotone = monotone or {}
+        self._monotone = monotone
         if monotone:
             self._kinds = _keeping_monotone(self._kinds, algorithm.models())
         self.requires_committee = bool(committee := algorithm.forms_committee())
         self.allows_committee = committee is not False
         self.spans_kinds = self.allows_committee or algorithm.chooses_kind
+        """Whether its lanes race for a budget, and do not each run to their end."""
         _, max_bytes = algorithm.limits()
         # Under a limit on size, the user has said how small is small enough.
         self.prefers_small = algorithm.chooses_kind and not max_bytes
@@ -38,30 +43,31 @@ class Portfolio:
         texts = sum(column.type == "text" for column in schema.columns)
         self._has_more_than_text = len(schema.columns) + schema.sparse_width > texts
         lanes = self._asked(is_small=False)
-        # Bagged members leave text to the others: their layout must owe nothing to labels.
+        # Bagged lanes leave text to others: the encoding that they share must owe labels nothing.
         is_text_read = not texts or not all(map(_stops_early, lanes))
         can_bag = self._has_more_than_text and is_text_read and any(map(_stops_early, lanes))
         self.has_bagged_lanes = self.allows_committee and can_bag
 
     def is_bagged(self, options: LearnerOptions) -> bool:
-        """Whether a committee is built around this lane: one of trees, or of a layered network."""
+        """Whether a lane stops early in each fold, for a committee to add its folds up."""
         return (self.has_bagged_lanes or self.may_distil) and _stops_early(options)
 
-    def default_members(self, classes: tuple[str, ...]) -> list[LearnerOptions]:
+    def default_members(self) -> list[LearnerOptions]:
         """The members of a committee that no search chooses: the safest lane and the bagged."""
         if self.may_distil:
-            every_kind = Portfolio(AutoOptions(), self._schema, monotone=self._monotone)
-            return every_kind.default_members(classes)
-        lanes = self.lanes(classes)
+            auto = Portfolio(AutoOptions(), self._schema, self._classes, self._monotone)
+            return auto.default_members()
+        lanes = self.lanes()
         return list(dict.fromkeys([lanes[0], *filter(self.is_bagged, lanes)]))
 
-    def lanes(self, classes: tuple[str, ...], *, is_small: bool = False) -> list[LearnerOptions]:
+    def lanes(self, *, is_small: bool = False) -> list[LearnerOptions]:
         """The options, still open, of each lane that suits the table; the safest is first."""
         suited, refusals = [], []
         for options in self._with_embeddings(self._asked(is_small), is_small):
+            learner = learner_for(options)
             try:
-                learner_for(options).check(options, self._schema, classes)
-                learner_for(options).check_monotone(options, self._schema, classes, self._monotone)
+                learner.check(options, self._schema, self._classes)
+                learner.check_monotone(options, self._schema, self._classes, self._monotone)
                 suited.append(options)
             except Declined as refusal:
                 refusals.append(refusal)
@@ -72,6 +78,7 @@ class Portfolio:
     def _with_embeddings(
         self, lanes: Sequence[LearnerOptions], is_small: bool
     ) -> Sequence[LearnerOptions]:
+        """What the lanes become, and which join them, where there is a sentence encoder."""
         if self.embedding == "never":
             return lanes
         must_embed = self.embedding == "required"
@@ -86,6 +93,7 @@ class Portfolio:
         return [lane for each in made for lane in each]
 
     def _asked(self, is_small: bool) -> Sequence[LearnerOptions]:
+        """The models that were named, or else each kind's own lanes, the likeliest first."""
         if named := self._algorithm.models():
             # A student's options are searched for without its teacher.
             return [x.model_copy(update={"distil": None}) if x.distils() else x for x in named]
@@ -93,8 +101,10 @@ class Portfolio:
         by_kind = [each.small_lanes() if is_small else each.auto_lanes() for each in learners]
         likeliest = _in_turn([each for each in lanes if _stops_early(each)] for lanes in by_kind)
         others = [each for each in _in_turn(by_kind) if each not in likeliest]
-        # Where text is all there is, its many rare terms suit neither trees nor layers.
-        return list(dict.fromkeys([by_kind[0][0], *likeliest * self._has_more_than_text, *others]))
+        if not self._has_more_than_text:
+            # A text's many rare terms suit no lane that stops early.
+            likeliest = []
+        return list(dict.fromkeys([by_kind[0][0], *likeliest, *others]))
 
 
 def _keeping_monotone(kinds: Sequence[str], members: Sequence[LearnerOptions]) -> list[str]:

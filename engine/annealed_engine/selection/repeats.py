@@ -15,6 +15,7 @@ from annealed_engine.numerics.blocks import BLOCK_VALUES
 from annealed_engine.selection.examples import Examples
 
 _SAMPLE_ROWS = 20_000
+"""Plenty to tell how often two cells of a column agree, and few enough to sort quickly."""
 _CHANCE_TWINS = 1.0
 """Rows coincide by chance if each is expected to have this many twins."""
 _CODE_ROWS = 5

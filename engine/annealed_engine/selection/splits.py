@@ -9,8 +9,8 @@ import numpy as np
 
 from annealed_engine.numerics.arrays import Doubles, Flags, Indices
 
-DEFAULT_FRACTION = 0.2
-DEFAULT_FOLDS = 5
+DEFAULT_FRACTION, DEFAULT_FOLDS = 0.2, 5
+"""The customary ones. They agree, so a holdout is as large as a fold."""
 RARE_CLASS_ROWS = 3
 """A class with fewer distinct rows than this is never held out."""
 _MOST_HELD_OUT = 50_000

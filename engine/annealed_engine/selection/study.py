@@ -32,7 +32,7 @@ _VOCABULARY_SHARE, _BYTES_PER_LEVEL = 0.6, 5
 
 @dataclass(frozen=True, eq=False)
 class Compression:
-    """What one stage of a search asks of a fit, beside its options."""
+    """How a fit is to be made small: by a limit on its size, by a teacher, or by both."""
 
     max_bytes: int | None = None
     teacher: Classifier | None = None
@@ -54,7 +54,7 @@ class Study(Folds):
         return {}
 
     @cached_property
-    def _layouts(self) -> dict[EncodingStyle, Encoding]:
+    def _shared_encodings(self) -> dict[EncodingStyle, Encoding]:
         return {}
 
     def problem(
@@ -63,7 +63,7 @@ class Study(Folds):
         fold: int | None = None,
         compression: Compression = UNCOMPRESSED,
     ) -> Problem:
-        """The training side of a fold or, without one, every row."""
+        """The problem of a fold's training rows or, without a fold, of every row."""
         style = self._style(options, compression.max_bytes)
         is_shared = fold is not None and compression.max_bytes is None and self.adds_up(options)
         is_taught = compression.teaches(options)
@@ -73,7 +73,9 @@ class Study(Folds):
                 self._problems.clear()
             rows = self._rows(*self._training_side(fold))
             encoding = (
-                self.layout(options).for_fold(rows) if is_shared else fit_encoding(rows, style)
+                self.shared_encoding(options).for_fold(rows)
+                if is_shared
+                else fit_encoding(rows, style)
             )
             problem = self._problem(rows, encoding, compression.max_bytes)
             if is_taught and compression.teacher is not None:
@@ -91,7 +93,7 @@ class Study(Folds):
         return self._problems[key]
 
     def problem_on(self, chosen: Indices, options: LearnerOptions) -> Problem:
-        """Some of the rows, with no stopping rows and no teacher."""
+        """The problem of some rows, with no stopping rows and no teacher."""
         rows = self._rows(self.examples.take(chosen, self.allocate), chosen)
         return self._problem(rows, fit_encoding(rows, self._style(options, None)), None)
 
@@ -99,12 +101,14 @@ class Study(Folds):
         """Whether the fits of the final folds, added up, take the place of a fit on every row."""
         return bool(self.plan.final) and self.portfolio.is_bagged(options)
 
-    def layout(self, options: LearnerOptions) -> Encoding:
+    def shared_encoding(self, options: LearnerOptions) -> Encoding:
         """The encoding of every row. Bagged fits take its columns, so they can be added up."""
         style = self._style(options, None)
-        if style not in self._layouts:
-            self._layouts[style] = fit_encoding(self._rows(*self._training_side(None)), style)
-        return self._layouts[style]
+        if style not in self._shared_encodings:
+            self._shared_encodings[style] = fit_encoding(
+                self._rows(*self._training_side(None)), style
+            )
+        return self._shared_encodings[style]
 
     def embeds(self, options: LearnerOptions) -> bool:
         """Whether a lane reads some text through a sentence encoder."""
@@ -128,6 +132,7 @@ class Study(Folds):
         self._problems.clear()
 
     def _style(self, options: LearnerOptions, max_bytes: int | None) -> EncodingStyle:
+        """The learner's style, as this job's embeddings, size limit and bagging change it."""
         learner = learner_for(options)
         style = replace(learner.style(options), monotone=tuple(self.monotone))
         if self.portfolio.is_bagged(options):
@@ -172,25 +177,19 @@ class Study(Folds):
         if max_bytes is not None:
             spare_bytes = self.sizing.spare_bytes(max_bytes, self.schema, encoding, self.classes)
         return Problem(
-            schema=self.schema,
-            values=rows.values,
+            **vars(rows),
             encoding=encoding,
-            labels=rows.known_labels,
             classes=self.classes,
-            weights=rows.weights,
             costs=self.criterion.costs,
-            allocate=self.allocate,
             max_bytes=max_bytes,
             spare_bytes=spare_bytes,
             judged_by_probabilities=self.criterion.name in OF_PROBABILITIES,
-            seed=rows.seed,
-            check_time=rows.check_time,
-            split_groups=rows.split_groups,
             monotone=self.monotone,
         )
 
 
 def _value_count(problem: Problem) -> float:
+    """About how many float32 values its matrix and its rows take."""
     encoding = problem.encoding
     per_row = encoding.width if encoding.is_dense else 2 * encoding.fill
     return len(problem.labels) * (per_row + 2 * len(problem.values.positions))

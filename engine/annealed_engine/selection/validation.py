@@ -19,7 +19,7 @@ from annealed_engine.settings import TrainingSettings, Validation
 FEWEST_ROWS = 20
 """With fewer, each fold would hold out three or four rows, which can choose nothing."""
 SEARCH_ROWS = 100_000
-"""The most that a search over kinds trains on."""
+"""The most rows that a search over kinds trains on, which bounds its time on any table."""
 ROWS_ALL_HELD_OUT = 20_000
 """Up to so many, one holdout is too few to set a threshold by, and more fits are cheap."""
 _LARGE_FRACTION = 0.1
@@ -39,9 +39,11 @@ _TOO_SMALL = Notice(
 
 @dataclass(frozen=True, eq=False)
 class SplitPlan:
+    """A job's splits of its rows, and which of its stages use which."""
+
     splits: list[Split]
     groups: Indices
-    """Per row; the rows of one group are never on both sides."""
+    """A number per row; the rows of one group are never on both sides."""
     description: dict[str, object]
     notices: list[Notice]
     searched: int = 0
@@ -58,6 +60,7 @@ class SplitPlan:
 def plan_splits(
     labelled: LabelledRows, identities: Indices, validation: Validation, seed: int
 ) -> SplitPlan:
+    """The splits that `validation` asks for. `identities` are shared by the copies of a row."""
     labels, rng = labelled.labels, np.random.default_rng(seed)
     method, folds = validation.implied_method, validation.folds or splits.DEFAULT_FOLDS
     searched = 0
@@ -92,21 +95,22 @@ def plan_splits(
 
 
 def plan_search(
-    labelled: LabelledRows, identities: Indices, validation: Validation, seed: int, pools: bool
+    labelled: LabelledRows, identities: Indices, validation: Validation, seed: int, bags: bool
 ) -> SplitPlan:
-    """The splits of a search over kinds, which `pools` fits on several of them or does not."""
+    """The splits of a search over kinds. `bags` says whether it has bagged lanes."""
     labels, rng = labelled.labels, np.random.default_rng(seed)
     is_open = validation.implied_method == "auto" and validation.order_by is None
     is_large = len(labels) > SEARCH_ROWS
-    if pools and is_open:
+    if bags and is_open:
         fraction = min(splits.default_fraction(len(labels)), _LARGE_FRACTION)
         suited = {"fraction": fraction} if is_large else {"folds": splits.DEFAULT_FOLDS}
         validation = validation.model_copy(update=suited)
     plan = plan_splits(labelled, identities, validation, seed)
     made = [splits.thinned(split, labels, SEARCH_ROWS, rng) for split in plan.splits]
-    if not (pools and made) or validation.order_by:
+    if not (bags and made) or validation.order_by:
         return replace(plan, splits=made)
     if is_large and is_open:
+        # The search trains on a sample, and its winner on the whole of the same split.
         return replace(plan, splits=made + plan.splits, searched=1, final=(1,))
     if is_large or len(made) < _FEWEST_FINAL_FOLDS:
         return replace(plan, splits=made)

@@ -18,10 +18,10 @@ _MOST_TRIED_TEXTS = 200_000
 def plan_embedding(study: Study) -> None:
     """Give the portfolio its lanes of embeddings, and refuse an encoder that none would use."""
     encoders, portfolio = study.encoders, study.portfolio
-    if not encoders.candidates:
+    if not encoders.eligible:
         return
     portfolio.embedding = "required" if encoders.are_named else "tried"
-    if any(map(study.embeds, portfolio.lanes(study.classes))):
+    if any(map(study.embeds, portfolio.lanes())):
         return
     if encoders.are_named:
         raise InvalidSettings(
@@ -35,9 +35,9 @@ def plan_embedding(study: Study) -> None:
 def embed_texts(study: Study, context: Context) -> list[Notice]:
     """Encoders that are only tried give way, with a notice, if they would take too long."""
     encoders = study.encoders
-    if not encoders.candidates:
+    if not encoders.eligible:
         return []
-    count = sum(len(study.examples.values.strings[name].levels) for name in encoders.candidates)
+    count = sum(len(study.examples.values.strings[name].levels) for name in encoders.eligible)
     if count > _MOST_TRIED_TEXTS and not encoders.are_required:
         return _give_up(study, f"There are {count:,} texts. Name one in features.encoders.")
     ends = _REQUIRED_ENDS if encoders.are_required else _TRIED_ENDS
@@ -61,7 +61,7 @@ def with_typical_examples(study: Study, classifier: Classifier) -> Classifier:
 
 
 def warn_of_unused(study: Study, classifier: Classifier) -> list[Notice]:
-    unused = [name for name in study.encoders.candidates if name not in classifier.encoding.cards]
+    unused = [name for name in study.encoders.eligible if name not in classifier.encoding.cards]
     if not (unused and study.encoders.are_named):
         return []
     detail = f"The best model does without the embeddings of {listing(unused)}."
@@ -69,5 +69,5 @@ def warn_of_unused(study: Study, classifier: Classifier) -> list[Notice]:
 
 
 def _give_up(study: Study, cause: str = "") -> list[Notice]:
-    study.portfolio.embedding, study.encoders.candidates = "never", {}
+    study.portfolio.embedding, study.encoders.eligible = "never", {}
     return [Notice("encoders_skipped", f"No sentence encoder was tried. {cause}")]

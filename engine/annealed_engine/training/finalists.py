@@ -118,7 +118,7 @@ def _anchor_to_shares(
 def add_up_folds(study: Study, member: Candidate, weight: float) -> WeightedFit:
     """A bagged member's fits on every fold as one, over the encoding of every row."""
     total = learner_for(member.options).add_up([fit.structure for fit in member.fits])
-    fit = replace(member.fits[0], encoding=study.layout(member.options), structure=total)
+    fit = replace(member.fits[0], encoding=study.shared_encoding(member.options), structure=total)
     return fit, weight / len(member.fits)
 
 

@@ -175,7 +175,7 @@ def train(
 
 def _check(study: Study) -> None:
     plan_embedding(study)
-    study.portfolio.lanes(study.classes)
+    study.portfolio.lanes()
     if study.settings.decision is not None:
         check_decision(study.settings.decision, study.classes)
         if study.sizing.export is not None:

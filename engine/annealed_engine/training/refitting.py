@@ -7,8 +7,7 @@ import numpy as np
 
 from annealed_engine.errors import OutOfTime
 from annealed_engine.selection.assembly import WeightedFit, assemble
-from annealed_engine.selection.candidates import Candidate
-from annealed_engine.selection.comparison import choose
+from annealed_engine.selection.candidates import Candidate, choose
 from annealed_engine.selection.progress import divide
 from annealed_engine.selection.race import budget_of
 from annealed_engine.selection.rounding import round_fit, rounded_scores

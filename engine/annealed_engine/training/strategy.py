@@ -7,8 +7,7 @@ from dataclasses import replace
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Learner
 from annealed_engine.learners.kinds import learner_for
-from annealed_engine.selection.candidates import Candidate
-from annealed_engine.selection.comparison import choose
+from annealed_engine.selection.candidates import Candidate, choose
 from annealed_engine.selection.progress import divide
 from annealed_engine.selection.rounding import WIDTHS
 from annealed_engine.selection.study import SMALLEST, UNCOMPRESSED, Compression, Study
@@ -40,7 +39,7 @@ def smallest(trainer: Trainer, folds: Sequence[int]) -> Iterator[Finalist]:
     """The smallest model of each lane, best first. They owe nothing to the job's own limit."""
     study = trainer.study
     study.use_folds(folds)
-    lanes = study.portfolio.lanes(study.classes, is_small=True)
+    lanes = study.portfolio.lanes(is_small=True)
     if not folds:
         return (_fit_once(trainer, [each], SMALLEST).rounded(WIDTHS[0]) for each in lanes)
     firsts = [
@@ -90,7 +89,7 @@ def _distilled(trainer: Trainer) -> Iterator[Finalist]:
 def _teach(trainer: Trainer, best: LearnerOptions) -> tuple[Teacher | None, list[Candidate]]:
     """A committee and its one student, both fitted on every fold, unless time ends first."""
     study, search, fold = trainer.study, trainer.search, trainer.study.folds[0]
-    asked = [_settled(study, x, fold) for x in study.portfolio.default_members(study.classes)]
+    asked = [_settled(study, x, fold) for x in study.portfolio.default_members()]
     if not (
         members := search.try_out(asked, dict.fromkeys(study.folds, UNCOMPRESSED), SEARCH_ENDS)
     ):
@@ -116,7 +115,7 @@ def _as_student(study: Study, best: LearnerOptions, fold: int | None) -> Learner
 
 def _has_time_for_a_teacher(trainer: Trainer) -> bool:
     study, limit = trainer.study, trainer.study.settings.time_limit_s
-    bagged = filter(study.portfolio.is_bagged, study.portfolio.default_members(study.classes))
+    bagged = filter(study.portfolio.is_bagged, study.portfolio.default_members())
     return not limit or len(study.folds) * sum(map(trainer.forecast, bagged)) < TEACHER_ENDS * limit
 
 
@@ -144,14 +143,14 @@ def _search_freely(trainer: Trainer, ends: float) -> list[Candidate]:
 def _unvalidated(trainer: Trainer) -> Iterator[Finalist]:
     """With no rows held out: a committee of fixed members if one is due, and then each lane."""
     study, portfolio, limit = trainer.study, trainer.study.portfolio, trainer.study.max_bytes
-    lanes = portfolio.lanes(study.classes, is_small=limit is not None)
+    lanes = portfolio.lanes(is_small=limit is not None)
     compression = Compression(limit)
     has_enough = len(study.examples) >= _FEWEST_COMMITTEE_ROWS
     if portfolio.requires_committee or (portfolio.has_bagged_lanes and has_enough and not limit):
-        members = study.settings.algorithm.models() or portfolio.default_members(study.classes)
+        members = study.settings.algorithm.models() or portfolio.default_members()
         yield _fit_once(trainer, members, compression, is_committee=True)
     if portfolio.must_distil:
-        members = portfolio.default_members(study.classes)
+        members = portfolio.default_members()
         teacher = _fit_once(trainer, members, UNCOMPRESSED, is_committee=True)
         lanes = [_as_student(study, _settled(study, lanes[0], None), None)]
         compression = Compression(teacher=teacher.assemble(study))

@@ -54,12 +54,12 @@ class Trainer:
         """The nominal seconds of the first fit of a lane with these options."""
         study, learner = self.study, learner_for(options)
         proposal = next(learner.propose(options, study.problem(options, fold)))
-        first = study.portfolio.lanes(study.classes)[0]
+        first = study.portfolio.lanes()[0]
         return learner.forecast(proposal, study.problem(first, fold))
 
     def too_short(self, fold: int | None = 0) -> OutOfTime:
         """The error for a time limit that left no model."""
-        first = self.study.portfolio.lanes(self.study.classes)[0]
+        first = self.study.portfolio.lanes()[0]
         return self._limit.too_short(fit_seconds=self.forecast(first, fold))
 
     def fit_every_row(

@@ -11,7 +11,7 @@ from annealed_engine.columns.schema import Column, Reading, Schema
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.features.conditions import ORDERINGS, SEARCHES, Condition, Rule, SourceType
 from annealed_engine.features.terms import split_words
-from annealed_engine.learners.classes import find_class
+from annealed_engine.learners.classes import find_classes
 from annealed_engine.learners.maxent.options import Clause, Indicator
 from annealed_engine.numerics.arrays import Flags
 
@@ -31,7 +31,7 @@ def read_indicators(
         if indicator.label is None:
             weighed[:] = True
         else:
-            weighed[find_class(indicator.label, classes, f"{place}.label")] = True
+            weighed[find_classes([indicator.label], classes, f"{place}.label")] = True
     features = np.array([weighed for _, weighed in rules.values()], bool)
     return [rule for rule, _ in rules.values()], features.reshape(-1, len(classes))
 
