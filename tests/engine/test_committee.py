@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from annealed_engine.columns.inference.memory import as_source
-from annealed_engine.errors import CannotExport
+from annealed_engine.errors import CannotExport, Declined
 from annealed_engine.export import native
 from annealed_engine.features import interactions, statistics
 from annealed_engine.features.base import TrainingRows
 from annealed_engine.features.encoders import fit_encoding
 from annealed_engine.features.tabular import tabular_style
+from annealed_engine.learners.annealing import options as annealing_options
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.climbing import ladder
 from annealed_engine.learners.trees import bins
@@ -224,3 +225,12 @@ def test_a_paused_fit_is_resumed_by_its_own_member_and_by_no_other_of_its_kind()
     for checkpoint in saved[1], saved[-2]:
         resumed = train(study_of(cells, **asked), checkpoint=checkpoint)
         assert native.dump(resumed.classifier) == native.dump(whole.classifier)
+
+
+def test_a_model_that_proves_too_large_once_the_table_is_encoded_is_passed_over(monkeypatch):
+    monkeypatch.setattr(annealing_options, "MAX_PARAMETERS", 1_000)
+    members = [{"kind": "maxent", "l2": 1}, {"kind": "mlp", "layers": 2}]
+    outcome = trained(shops(300), algorithm={"kind": "committee", "members": members})
+    assert {each["kind"] for each in outcome.trace["candidates"]} == {"maxent", "committee"}
+    with pytest.raises(Declined, match="exceed the limit"):
+        trained(shops(300), algorithm=members[1])

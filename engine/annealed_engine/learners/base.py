@@ -229,6 +229,9 @@ class Learner(ABC, Generic[OptionsT]):
     ) -> None:
         """Raise `InvalidSettings` if these options cannot go with these directions."""
 
+    def check_encoded(self, options: OptionsT, problem: Problem) -> None:
+        """Raise `Declined` for settled options that the encoded table puts beyond the learner."""
+
     def settle(self, options: OptionsT, problem: Problem) -> OptionsT:
         """Fill the open options with fixed defaults, for when nothing is held out."""
         return options

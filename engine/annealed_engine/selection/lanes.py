@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from annealed_engine.errors import Declined
 from annealed_engine.learners.base import UNACCEPTABLE, Problem, Proposal
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.candidates import Candidate
@@ -29,6 +30,7 @@ class Lane:
             # Its encoding alone takes all the room.
             self.proposal = None
         self.candidates: list[Candidate] = []
+        self._skip_if_declined()
 
     @property
     def is_oversized(self) -> bool:
@@ -64,6 +66,18 @@ class Lane:
             )
         except StopIteration:
             self.proposal = None
+        self._skip_if_declined()
+
+    def _skip_if_declined(self) -> None:
+        if self.proposal is None:
+            return
+        try:
+            learner_for(self.proposal.options).check_encoded(self.proposal.options, self.problem)
+        except Declined:
+            # There must be a model, and the first lane's first is the safest that there is.
+            if not (self.number or self.candidates):
+                raise
+            self.skip()
 
 
 def start_lanes(study: Study, compression: Compression) -> list[Lane]:

@@ -47,6 +47,10 @@ class LayeredLearner(Learner[MlpOptions]):
         check_max_terms(options.max_terms, schema)
         check_size(options.units or 1, least_width(schema))
 
+    def check_encoded(self, options: MlpOptions, problem: Problem) -> None:
+        units = settled(options.units)
+        check_size(units, problem.encoding.width + (settled(options.layers) - 1) * units)
+
     def style(self, options: MlpOptions) -> EncodingStyle:
         return tabular_style(
             ramps=options.ramps is not False,
@@ -102,8 +106,7 @@ class LayeredLearner(Learner[MlpOptions]):
     def fit(
         self, problem: Problem, options: MlpOptions, context: Context, start: Fit | None = None
     ) -> Fit:
-        units = settled(options.units)
-        check_size(units, problem.encoding.width + (settled(options.layers) - 1) * units)
+        self.check_encoded(options, problem)
         return fit_annealed(partial(LayeredDesign, problem), problem, options, context, start)
 
 

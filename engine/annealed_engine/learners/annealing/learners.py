@@ -88,10 +88,13 @@ class _AnnealedLearner(Learner[OptionsT]):
         check_max_terms(options.max_terms, schema)
         check_size(self._count(options, len(classes)) or 1, least_width(schema))
 
+    def check_encoded(self, options: OptionsT, problem: Problem) -> None:
+        check_size(settled(self._count(options, len(problem.classes))), problem.encoding.width)
+
     def fit(
         self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
     ) -> Fit:
-        check_size(settled(self._count(options, len(problem.classes))), problem.encoding.width)
+        self.check_encoded(options, problem)
         return fit_annealed(self._design, problem, options, context, start)
 
     def forecast(self, proposal: Proposal[OptionsT], problem: Problem) -> float:

@@ -39,6 +39,10 @@ class NeighboursLearner(Learner[PrototypeOptions]):
     def check(self, options: PrototypeOptions, schema: Schema, classes: tuple[str, ...]) -> None:
         check_size((options.prototypes_per_class or 1) * len(classes), least_width(schema))
 
+    def check_encoded(self, options: PrototypeOptions, problem: Problem) -> None:
+        count = settled(options.prototypes_per_class)
+        check_size(count * len(problem.classes), problem.encoding.width)
+
     def settle(self, options: PrototypeOptions, problem: Problem) -> PrototypeOptions:
         most = int(np.clip(_MOST_IN_ALL // len(problem.classes), 1, _MOST_PER_CLASS))
         return options.completed_by({"prototypes_per_class": most})
@@ -55,7 +59,7 @@ class NeighboursLearner(Learner[PrototypeOptions]):
     ) -> Fit:
         problem = problem.real
         count, rng = settled(options.prototypes_per_class), np.random.default_rng(context.seed)
-        check_size(count * len(problem.classes), problem.encoding.width)
+        self.check_encoded(options, problem)
         weights = np.ones(len(problem.labels), np.float32)
         if problem.weights is not None:
             weights = problem.weights
