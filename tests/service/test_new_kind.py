@@ -71,7 +71,7 @@ def test_a_new_export_is_offered_by_the_api(server):
     (formats,) = (each["schema"]["enum"] for each in parameters if each["name"] == "format")
     offered = server.client.get("/v1/capabilities").json()["formats"]
     assert formats == list(offered) == ["native", "onnx", "c", "weights"]
-    assert [name for name in offered if not offered[name]["trainable"]] == ["native"]
+    assert [name for name in offered if not offered[name]["is_trainable"]] == ["native"]
 
 
 def test_a_new_export_is_trained_for_and_downloaded(server, table, tmp_path):

@@ -23,14 +23,15 @@ else:
 class KindInfo(BaseModel):
     title: str
     description: str
-    unit: str | None = Field(description="What `size.units` counts; null for a committee.")
+    unit_name: str = Field(description="What `size.units` counts, such as `tree`.")
+    is_committee: bool = Field(description="Whether it is made of members of other kinds.")
 
 
 class FormatInfo(BaseModel):
     title: str
     description: str
     suffixes: list[str] = Field(description="Of the files in this format, the usual one first.")
-    trainable: bool = Field(description="Whether `algorithm.export` may name it.")
+    is_trainable: bool = Field(description="Whether `algorithm.export` may name it.")
 
 
 class Capabilities(BaseModel):
@@ -41,21 +42,4 @@ class Capabilities(BaseModel):
 @router.get("/v1/capabilities")
 async def get_capabilities() -> Capabilities:
     """The kinds of model that can be trained, and the formats that they can be exported in."""
-    kinds = {
-        name: KindInfo(
-            title=each.title,
-            description=each.description,
-            unit=None if each.is_committee else each.unit_name,
-        )
-        for name, each in KINDS.items()
-    }
-    formats = {
-        name: FormatInfo(
-            title=each.title,
-            description=each.description,
-            suffixes=list(each.suffixes),
-            trainable=name in EXPORTS,
-        )
-        for name, each in FORMATS.items()
-    }
-    return Capabilities(kinds=kinds, formats=formats)
+    return Capabilities.model_validate({"kinds": KINDS, "formats": FORMATS}, from_attributes=True)

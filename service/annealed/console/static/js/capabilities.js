@@ -11,7 +11,6 @@ export async function readCapabilities() {
 
 /** The size of a model or a candidate. A committee counts its members, since their units differ. */
 export function madeOf({ kind, size, members, options, units }) {
-  const { unit } = kinds[kind];
-  if (unit) return plural(size?.units ?? units, unit);
-  return plural((members ?? options.members).length, "member");
+  if (kinds[kind].is_committee) return plural((members ?? options.members).length, "member");
+  return plural(size?.units ?? units, kinds[kind].unit_name);
 }

@@ -88,8 +88,8 @@ const LISTS_BY_UNIT = { prototype: prototypes, feature: rules };
 
 /** What the model is made of, where the server can list that. */
 function learntCard(model) {
-  const { unit } = kinds[model.kind];
-  if (!unit) return members(model);
+  const { unit_name: unit, is_committee: isCommittee } = kinds[model.kind];
+  if (isCommittee) return members(model);
   return LISTS_BY_UNIT[unit]?.(model).catch((error) => {
     if (error.code !== "wrong_model_kind") throw error;
   });

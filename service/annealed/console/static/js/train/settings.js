@@ -297,7 +297,7 @@ export const SETTINGS = {
       fallback(
         "Anything",
         Object.entries(formats)
-          .filter(([, { trainable }]) => trainable)
+          .filter(([, format]) => format.is_trainable)
           .map(([name, { title }]) => [name, title]),
       ),
   },
