@@ -9,9 +9,8 @@ from annealed.models.history import Cause
 from annealed.models.names import PRODUCTION
 from annealed.models.schemas import Model
 from annealed.models.service import find, present
-from annealed.models.tables import Action, AliasRow, ModelRow
+from annealed.models.tables import Action, AliasRow, ChangeRow, ModelRow
 from annealed.store.backend import Backend
-from annealed.store.database import mark_changed
 from annealed.store.idempotency import Idempotency
 from annealed_engine.columns.names import quote
 
@@ -32,21 +31,14 @@ def refuse_lookalike(session: Session, name: str, alias: str) -> None:
 
 
 def point(session: Session, alias: str, row: ModelRow, action: Action, cause: Cause) -> None:
+    """Move an alias to this version, and record that if it was elsewhere."""
     holder = find_holder(session, row.name, alias)
     if holder is row:
         return
     session.merge(AliasRow(name=row.name, alias=alias, model_id=row.id))
-    previous = None if holder is None else holder.version
-    history.record(
-        session,
-        row.name,
-        action,
-        cause,
-        alias=alias,
-        version=row.version,
-        previous_version=previous,
-    )
-    mark_changed(session)
+    change = ChangeRow(name=row.name, action=action, alias=alias, version=row.version)
+    change.previous_version = None if holder is None else holder.version
+    history.record(session, cause, change)
 
 
 def set_alias(backend: Backend, name: str, alias: str, version: int, cause: Cause) -> Model:
@@ -63,16 +55,9 @@ def remove(backend: Backend, name: str, alias: str, cause: Cause) -> None:
         if holder is None:
             raise _unknown_alias(name, alias)
         session.delete(session.get_one(AliasRow, (name, alias)))
-        history.record(
-            session,
-            name,
-            "alias_removed",
-            cause,
-            alias=alias,
-            version=None,
-            previous_version=holder.version,
-        )
-        mark_changed(session)
+        change = ChangeRow(name=name, action="alias_removed", alias=alias)
+        change.previous_version = holder.version
+        history.record(session, cause, change)
 
 
 def roll_back(backend: Backend, name: str, alias: str, cause: Cause, call: Idempotency) -> Model:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from annealed.errors import NotFound
 from annealed.keys.tables import KeyRow
-from annealed.models.names import unknown_name
 from annealed.models.schemas import Change
-from annealed.models.tables import Action, ChangeRow, NameRow
+from annealed.models.tables import ChangeRow, NameRow
 from annealed.store.backend import Backend
+from annealed.store.database import mark_changed
 from annealed.store.pagination import Page, Paging
+from annealed_engine.columns.names import quote
 
 
 class Cause(NamedTuple):
@@ -20,28 +22,12 @@ class Cause(NamedTuple):
     reason: str | None = None
 
 
-def record(
-    session: Session,
-    name: str,
-    action: Action,
-    cause: Cause,
-    *,
-    version: int | None,
-    alias: str | None = None,
-    previous_version: int | None = None,
-) -> None:
-    last = session.scalar(select(func.max(ChangeRow.number)).filter_by(name=name))
-    session.add(
-        ChangeRow(
-            name=name,
-            number=(last or 0) + 1,
-            action=action,
-            alias=alias,
-            version=version,
-            previous_version=previous_version,
-            **cause._asdict(),
-        )
-    )
+def record(session: Session, cause: Cause, change: ChangeRow) -> None:
+    """Add a change to its name's history, and have every process refresh its snapshot."""
+    last = session.scalar(select(func.max(ChangeRow.number)).filter_by(name=change.name))
+    change.number, change.key_id, change.reason = (last or 0) + 1, cause.key_id, cause.reason
+    session.add(change)
+    mark_changed(session)
 
 
 def find_version_left(session: Session, name: str, alias: str) -> int | None:
@@ -54,7 +40,7 @@ def find_version_left(session: Session, name: str, alias: str) -> int | None:
 def require_name(session: Session, name: str) -> None:
     """Refuse a name that never had a version."""
     if session.get(NameRow, name) is None:
-        raise unknown_name(name)
+        raise NotFound("model_not_found", f"No model has the name {quote(name)}.")
 
 
 def list_page(backend: Backend, name: str, paging: Paging) -> Page[Change]:

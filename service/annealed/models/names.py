@@ -71,7 +71,3 @@ def unknown_model(ref: str) -> NotFound:
         "model_not_found",
         f"There is no model {quote(ref)}. Give an id, a name, name@VERSION or name@ALIAS.",
     )
-
-
-def unknown_name(name: str) -> NotFound:
-    return NotFound("model_not_found", f"No model has the name {quote(name)}.")

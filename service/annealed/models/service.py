@@ -20,10 +20,17 @@ from annealed.models.history import Cause
 from annealed.models.names import Entry, is_reference, unknown_model
 from annealed.models.references import references_to
 from annealed.models.schemas import Json, Model
-from annealed.models.tables import EVALUATION, Action, MetricsRow, ModelRow, NameRow, SideFileRow
+from annealed.models.tables import (
+    EVALUATION,
+    Action,
+    ChangeRow,
+    MetricsRow,
+    ModelRow,
+    NameRow,
+    SideFileRow,
+)
 from annealed.store import idempotency, storage
 from annealed.store.backend import Backend
-from annealed.store.database import mark_changed
 from annealed.store.storage import Draft
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.names import listing
@@ -160,8 +167,7 @@ class Saved:
                 session.add(MetricsRow.of(measured, model_id=row.id, split=split, job_id=job_id))
         cards = row.description["encoders"].values()
         encoders.record_uses(session, row.id, map(Card.model_validate, cards))
-        history.record(session, name, action, cause, version=row.version)
-        mark_changed(session)
+        history.record(session, cause, ChangeRow(name=name, action=action, version=row.version))
         return row
 
 
@@ -263,6 +269,6 @@ def remove(backend: Backend, ref: str, cause: Cause) -> None:
         storage.discard(session, row.file_key)
         side_files.release(session, row)
         idempotency.forget(session, row.id)
-        history.record(session, row.name, "deleted", cause, version=row.version)
+        change = ChangeRow(name=row.name, action="deleted", version=row.version)
+        history.record(session, cause, change)
         session.execute(delete(ModelRow).where(ModelRow.id == row.id))
-        mark_changed(session)
