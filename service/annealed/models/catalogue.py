@@ -1,20 +1,26 @@
 """What an HTTP process knows of the models without asking the database."""
 
 import asyncio
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+from fastapi import Response
 
 from annealed.errors import NotFound
-from annealed.models.cache import Cache, LoadedModel, load
+from annealed.models.cache import Cache, LoadedModel, load, with_model
 from annealed.models.names import Entry, unknown_model
 from annealed.models.references import AllReferences
 from annealed.web.dependencies import from_app
 from annealed.web.runtime import Runtime
 
+T = TypeVar("T")
 FORGET_INTERVAL_S = 5
 """About how long a deleted model may go on taking up memory."""
 
 
 class Catalogue:
+    """Resolves references from a snapshot, and keeps the models that are in use loaded."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._refs = runtime.snapshots.register(AllReferences().read)
@@ -50,6 +56,13 @@ class Catalogue:
             except NotFound:
                 if not await self.has_moved(ref, entry):
                     raise
+
+    async def respond(
+        self, ref: str, work: Callable[[LoadedModel, T], object], argument: T
+    ) -> Response:
+        """The JSON that `work` makes of the model, in a process of the pool."""
+        pool = self._runtime.prediction_pool
+        return await pool.respond(with_model, await self.resolve(ref), work, argument)
 
     async def has_moved(self, ref: str, entry: Entry) -> bool:
         """Whether `ref` now names another version.

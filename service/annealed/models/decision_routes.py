@@ -7,7 +7,6 @@ from pydantic import Field
 
 from annealed.errors import Busy
 from annealed.models import held_out, versions
-from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
 from annealed.models.history import Cause
 from annealed.models.routes import Ref
@@ -43,18 +42,14 @@ async def create_version(
 
 
 @router.get("/{ref}/held-out", response_model=HeldOutPage)
-async def list_held_out_rows(
-    ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep, paging: PagingDep
-) -> Response:
+async def list_held_out_rows(ref: Ref, catalogue: CatalogueDep, paging: PagingDep) -> Response:
     """Least likely label first: the rows most worth a second look."""
-    entry = await catalogue.resolve(ref)
-    return await runtime.prediction_pool.respond(with_model, entry, held_out.list_rows, paging)
+    return await catalogue.respond(ref, held_out.list_rows, paging)
 
 
 @router.get("/{ref}/thresholds", response_model=Thresholds)
 async def list_thresholds(
     ref: Ref,
-    runtime: RuntimeDep,
     catalogue: CatalogueDep,
     at: Annotated[
         list[Annotated[float, Field(ge=0, le=1)]],
@@ -66,5 +61,4 @@ async def list_thresholds(
     ],
 ) -> Response:
     """What each threshold would give on the held-out rows of a model of two classes."""
-    entry = await catalogue.resolve(ref)
-    return await runtime.prediction_pool.respond(with_model, entry, held_out.list_thresholds, at)
+    return await catalogue.respond(ref, held_out.list_thresholds, at)

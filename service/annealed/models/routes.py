@@ -41,7 +41,6 @@ router = APIRouter(prefix="/v1/models", tags=["models"], route_class=JsonRoute)
 Ref = Annotated[str, Path(description="An id, `name`, `name@3`, `name@latest` or `name@alias`.")]
 _IN_POOL = responses(Busy)
 _NO_REASON = Rollback()
-_BYTES = "application/octet-stream"
 
 
 @router.get("", response_model=Page[ListedModel], responses=_IN_POOL)
@@ -158,38 +157,27 @@ def get_effects(ref: Ref, runtime: RuntimeDep) -> Json:
 
 
 @router.get("/{ref}/schema", response_model=Json, responses=_IN_POOL)
-async def get_row_schema(
-    ref: Ref, request: Request, runtime: RuntimeDep, catalogue: CatalogueDep
-) -> Response:
+async def get_row_schema(ref: Ref, request: Request, catalogue: CatalogueDep) -> Response:
     """The JSON Schema of a row to predict, with an example."""
-    entry = await catalogue.resolve(ref)
     is_redacted = not may_see_rows(request.scope)
-    return await runtime.prediction_pool.respond(
-        with_model, entry, contents.row_schema, is_redacted
-    )
+    return await catalogue.respond(ref, contents.row_schema, is_redacted)
 
 
 @router.get("/{ref}/prototypes", response_model=Page[Prototype], responses=_IN_POOL)
-async def list_prototypes(
-    ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep, paging: PagingDep
-) -> Response:
-    entry = await catalogue.resolve(ref)
-    return await runtime.prediction_pool.respond(with_model, entry, contents.prototypes, paging)
+async def list_prototypes(ref: Ref, catalogue: CatalogueDep, paging: PagingDep) -> Response:
+    return await catalogue.respond(ref, contents.prototypes, paging)
 
 
 @router.get("/{ref}/weights", response_model=Page[Weight], responses=_IN_POOL)
-async def list_weights(
-    ref: Ref, runtime: RuntimeDep, catalogue: CatalogueDep, paging: PagingDep
-) -> Response:
+async def list_weights(ref: Ref, catalogue: CatalogueDep, paging: PagingDep) -> Response:
     """The features of a maximum-entropy model, largest effect first."""
-    entry = await catalogue.resolve(ref)
-    return await runtime.prediction_pool.respond(with_model, entry, contents.weights, paging)
+    return await catalogue.respond(ref, contents.weights, paging)
 
 
 @router.get(
     "/{ref}/export",
     response_class=Response,
-    responses={200: {"content": {_BYTES: {}}}, **_IN_POOL},
+    responses={200: {"content": {each.media_type: {} for each in FORMATS.values()}}, **_IN_POOL},
 )
 async def export_model(
     ref: Ref,
