@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from annealed.models import medians
+from annealed.models import side_files
 from annealed.models.cache import LoadedModel
 from annealed.models.schemas import Json
 from annealed.store.backend import current_backend
@@ -29,8 +29,8 @@ _PLAIN_EXAMPLES = {"numeric": 0, "datetime": "2000-01-01"}
 
 
 def prototypes(model: LoadedModel, paging: Paging) -> Page[Json]:
-    found = medians.read(current_backend(), model.entry.id)
-    pairs = zip_longest(list_prototypes(model.classifier), found)
+    medians = side_files.read_json(current_backend(), model.entry.id, side_files.MEDIANS) or []
+    pairs = zip_longest(list_prototypes(model.classifier), medians)
     listed = [prototype | {"median": median} for prototype, median in pairs]
     return paging.page_at_offset(listed[paging.offset :][: paging.limit], len(listed))
 

@@ -2,17 +2,13 @@
 
 from typing import Literal
 
-import orjson
 from pydantic import BaseModel, Field
 
 from annealed.errors import NotFound
 from annealed.models import service, side_files
 from annealed.models.schemas import Json
-from annealed.models.tables import ModelRow
 from annealed.store.backend import Backend
 from annealed_engine.columns.options import Direction
-
-_FILE = "effects"
 
 
 class Effect(BaseModel):
@@ -39,23 +35,13 @@ class Effects(BaseModel):
     items: list[ColumnEffect]
 
 
-def as_side_files(effects: list[Json]) -> dict[str, bytes]:
-    return {_FILE: orjson.dumps(effects)}
-
-
-def read(backend: Backend, model: ModelRow) -> list[Json] | None:
-    """The effects, or `None` for a model that was imported or stored without them."""
-    content = side_files.read(backend, model.id, _FILE)
-    return None if content is None else orjson.loads(content)
-
-
-def show(backend: Backend, ref: str) -> list[Json]:
+def show(backend: Backend, ref: str) -> Json:
     with backend.database.read() as session:
         model = service.find(session, ref)
-    if (effects := read(backend, model)) is None:
+    if (effects := side_files.read_json(backend, model.id, side_files.EFFECTS)) is None:
         raise NotFound(
             "effects_not_found",
             f"{model.ref} has no effects, since it was imported or trained by an earlier release. "
             "Train it again with `like`.",
         )
-    return effects
+    return {"items": effects}

@@ -153,7 +153,7 @@ def get_trace(ref: Ref, runtime: RuntimeDep) -> Response:
 @router.get("/{ref}/effects", response_model=effects.Effects)
 def get_effects(ref: Ref, runtime: RuntimeDep) -> Json:
     """Each column's effect across its range, the most important column first."""
-    return {"items": effects.show(runtime, ref)}
+    return effects.show(runtime, ref)
 
 
 @router.get("/{ref}/schema", response_model=Json, responses=_IN_POOL)

@@ -6,7 +6,9 @@ The versions of one fit share them, and the last to be deleted takes them along.
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
+import orjson
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -19,6 +21,8 @@ from annealed_engine.export import native
 
 PROFILE = "profile"
 """The training profile, which the model's own file holds too if `max_bytes` leaves room."""
+EFFECTS, MEDIANS = "effects", "medians"
+"""JSON: each column's effect across its range, and the median row of each prototype."""
 
 
 def keys_of(session: Session, model_id: str) -> dict[str, str]:
@@ -32,6 +36,10 @@ def read(backend: Backend, model_id: str, name: str) -> bytes | None:
     with backend.database.read() as session:
         row = session.get(SideFileRow, (model_id, name))
     return None if row is None else backend.storage.read(row.file_key)
+
+
+def read_json(backend: Backend, model_id: str, name: str) -> Any:
+    return orjson.loads(read(backend, model_id, name) or b"null")
 
 
 def with_profile(backend: Backend, classifier: Classifier, key: str | None) -> Classifier:

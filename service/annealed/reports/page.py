@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from annealed import figures
 from annealed.datasets.tables import DatasetRow
-from annealed.models import effects, service
+from annealed.models import service, side_files
 from annealed.models.headlines import headline_split
 from annealed.models.schemas import Json
 from annealed.models.tables import EVALUATION, MetricsRow
@@ -65,7 +65,7 @@ def render(backend: Backend, model_id: str) -> str:
         metrics=main and splits[_SPLITS[main]],
         is_imported=row.dataset_id is None,
         is_validated=main == "validation",
-        effects=effects.read(backend, row),
+        effects=side_files.read_json(backend, model_id, side_files.EFFECTS),
         evaluations=evaluations,
         evaluation_count=evaluation_count,
         written_at=now(),

@@ -3,11 +3,12 @@
 from contextlib import ExitStack, suppress
 from functools import partial
 
+import orjson
 from sqlalchemy.orm import Session
 
 from annealed.jobs.attempt import Attempt, wait_out_outages
 from annealed.jobs.tables import JobRow
-from annealed.models import effects, held_out, medians, service
+from annealed.models import held_out, service, side_files
 from annealed.models.history import Cause
 from annealed.models.schemas import Json
 from annealed.training import promotion
@@ -44,28 +45,22 @@ def publish(attempt: Attempt, request: StoredTraining, study: Study, outcome: Ou
             result["promotion"] = compared.apply(session, row, cause.key_id)
         return result
 
+    check_cancelled = attempt.check_cancelled
+    trained = wait_out_outages(partial(cases_of, backend, seen), check_cancelled)
+    beside = held_out.as_side_files(outcome.predictions) | as_side_files(trained)
+    beside[side_files.EFFECTS] = orjson.dumps(outcome.effects)
+    if outcome.medians:
+        beside[side_files.MEDIANS] = orjson.dumps(outcome.medians)
     with ExitStack() as stack:
-        trained = wait_out_outages(partial(cases_of, backend, seen), attempt.check_cancelled)
-        side_files = held_out.as_side_files(outcome.predictions)
-        side_files |= effects.as_side_files(outcome.effects)
-        side_files |= medians.as_side_files(outcome.medians)
-        side_files |= as_side_files(trained)
-        save = partial(service.saving, backend, classifier, outcome.trace, side_files)
-        saved = wait_out_outages(lambda: stack.enter_context(save()), attempt.check_cancelled)
+        save = partial(service.saving, backend, classifier, outcome.trace, beside)
+        saved = wait_out_outages(lambda: stack.enter_context(save()), check_cancelled)
         if promote is None:
             return attempt.succeed(commit, notices)
+        compare = partial(
+            promotion.compare, backend, study, classifier, name, promote, trained, check_cancelled
+        )
         while True:
-            compare = partial(
-                promotion.compare,
-                backend,
-                study,
-                classifier,
-                name,
-                promote,
-                trained,
-                attempt.check_cancelled,
-            )
-            compared = wait_out_outages(compare, attempt.check_cancelled)
+            compared = wait_out_outages(compare, check_cancelled)
             verdict = compared.verdict
             kept = Notice("not_promoted", f"{name}@{promote.alias} stays. {verdict.reason}")
             told = notices if verdict.wins else [*notices, kept]
