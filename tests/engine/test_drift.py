@@ -220,5 +220,5 @@ def test_a_profile_takes_nothing_of_max_bytes():
     assert len(file) <= 2000
     with pytest.raises(InvalidSettings, match="profile=true"):
         load(file).drift([{"x": 0, "y": 0}])
-    whole = native.with_profile(file, native.dump_profile(classifier.profile))
+    whole = native.complete(file, {}, native.PROFILES.dump(classifier.profile), None)
     assert load(whole).drift([{"x": 0, "y": 0}])["rows"] == 1

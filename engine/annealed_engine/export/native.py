@@ -46,7 +46,7 @@ def _upgrade_format_1(content: Any) -> None:
 
 _ARCHIVE = Archive(Classifier, "annealed-model", FORMAT_VERSION, [_upgrade_format_1])
 _STRUCTURES = Archive[Any](Structure, "annealed-structure", 1)
-_PROFILES = Archive(TrainingProfile, "annealed-profile", 1)
+PROFILES = Archive(TrainingProfile, "annealed-profile", 1)
 _PROFILE, _ENCODERS = "profile", "encoders"
 
 
@@ -55,33 +55,10 @@ def dump(classifier: Classifier) -> bytes:
     file = _ARCHIVE.dump(classifier)
     if classifier.profile is None:
         return file
-    whole = with_profile(file, dump_profile(classifier.profile))
+    whole = attach(file, _PROFILE, PROFILES.dump(classifier.profile))
     export, (_, limit) = asked_export(classifier.settings), classifier.settings.algorithm.limits()
     is_limited = export is None or not export.has_own_size
     return file if is_limited and limit and len(whole) > limit else whole
-
-
-def with_profile(file: bytes, profile: bytes) -> bytes:
-    """A model's file with its profile in it, whatever `max_bytes` says."""
-    return file if read_attached(file, _PROFILE) else attach(file, _PROFILE, profile)
-
-
-def dump_profile(profile: TrainingProfile) -> bytes:
-    return _PROFILES.dump(profile)
-
-
-def load_profile(data: bytes) -> TrainingProfile:
-    return _PROFILES.load(data)
-
-
-def check_can_decide(file: bytes, min_familiarity: float | None) -> None:
-    """Refuse to hand out a file that lacks what its stored decision needs."""
-    if min_familiarity and not read_attached(file, _PROFILE):
-        raise CannotExport(
-            "The model's decision.min_familiarity needs its training profile, for which max_bytes "
-            "leaves no room. Ask for the larger file with `profile=true`, or use a decision "
-            "without it."
-        )
 
 
 def dump_whole(classifier: Classifier, *, profile: bool = False) -> bytes:
@@ -89,17 +66,29 @@ def dump_whole(classifier: Classifier, *, profile: bool = False) -> bytes:
 
     With `profile` it holds any training profile, whatever `max_bytes` says.
     """
-    file = dump(classifier)
-    if profile and classifier.profile is not None:
-        file = with_profile(file, dump_profile(classifier.profile))
-    check_can_decide(file, classifier.decision_rule().decision.min_familiarity)
     encoders = {each.card.digest: each for each in classifier.encoding.sentence_encoders.values()}
-    return with_encoders(file, {digest: each.read() for digest, each in encoders.items()})
+    return complete(
+        dump(classifier),
+        {digest: each.read() for digest, each in encoders.items()},
+        PROFILES.dump(classifier.profile) if profile and classifier.profile else None,
+        classifier.decision_rule().decision.min_familiarity,
+    )
 
 
-def with_encoders(file: bytes, packed: Mapping[str, bytes]) -> bytes:
-    """A model's file with the files of its sentence encoders in it, which are given by digest."""
-    for digest, content in sorted(packed.items()):
+def complete(
+    file: bytes, encoders: Mapping[str, bytes], profile: bytes | None, min_familiarity: float | None
+) -> bytes:
+    """A stored file as it is handed out: with any `profile`, and its encoders' files by digest."""
+    if not read_attached(file, _PROFILE):
+        if profile is not None:
+            file = attach(file, _PROFILE, profile)
+        elif min_familiarity:
+            raise CannotExport(
+                "The model's decision.min_familiarity needs its training profile, for which "
+                "max_bytes leaves no room. Ask for the larger file with `profile=true`, or use a "
+                "decision without it."
+            )
+    for digest, content in sorted(encoders.items()):
         file = attach(file, f"{_ENCODERS}/{digest}", content)
     return file
 
@@ -139,7 +128,7 @@ def load(
         prediction = classifier.predict(blank, without_abstention(None))
         check_finite(prediction.probabilities)
         if attached := read_attached(data, _PROFILE):
-            profile = _PROFILES.load(attached, is_foreign=is_foreign)
+            profile = PROFILES.load(attached, is_foreign=is_foreign)
             counts = profile.count(blank, prediction.decisions, prediction.probabilities)
             if profile.classes != classifier.classes or counts.shape != profile.counts.shape:
                 raise damaged("its training profile is another model's")

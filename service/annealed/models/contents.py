@@ -51,7 +51,7 @@ def row_schema(model: LoadedModel, redact: bool) -> Json:
     example = typical_row(model.classifier, redact)
     document = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": f"A row for {model.entry.name}@{model.entry.version}",
+        "title": f"A row for {model.entry.ref}",
         "type": "object",
         "properties": properties,
         "required": list(schema.names),

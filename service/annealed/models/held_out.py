@@ -78,8 +78,7 @@ def explain_absence(ref: str) -> str:
 
 def _require(backend: Backend, model: LoadedModel) -> LabelledPredictions:
     if (held_out := read(backend, model.entry.id)) is None:
-        ref = f"{model.entry.name}@{model.entry.version}"
-        raise NotFound("no_held_out_rows", explain_absence(ref))
+        raise NotFound("no_held_out_rows", explain_absence(model.entry.ref))
     return held_out
 
 

@@ -61,6 +61,10 @@ class Entry(NamedTuple):
     """The digest and the key of each of its sentence encoders."""
     positive: int | None = None
 
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.version}"
+
 
 def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None

@@ -203,7 +203,7 @@ def saving(
     """
     file, beside = native.dump(classifier), dict(beside or {})
     if classifier.profile is not None:
-        beside[side_files.PROFILE] = native.dump_profile(classifier.profile)
+        beside[side_files.PROFILE] = native.PROFILES.dump(classifier.profile)
     files = {("models", ".annealed"): file}
     if trace is not None:
         files["traces", ".json"] = orjson.dumps(trace, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -245,16 +245,16 @@ def _describe(classifier: Classifier, file_bytes: int) -> Json:
 
 
 def read_file(backend: Backend, entry: Entry, *, with_profile: bool) -> bytes:
-    packed = {digest: backend.storage.read(key) for digest, key in entry.encoder_files}
-    file = native.with_encoders(backend.storage.read(entry.file_key), packed)
-    if not with_profile:
-        with backend.database.read() as session:
-            decision = find(session, entry.id).description.get("decision") or {}
-        native.check_can_decide(file, decision.get("min_familiarity"))
-        return file
-    if entry.profile_key is None:
-        raise Conflict("no_profile", f"{entry.name}@{entry.version} {NO_PROFILE}")
-    return native.with_profile(file, backend.storage.read(entry.profile_key))
+    """The native file for a download."""
+    read, profile = backend.storage.read, None
+    if with_profile:
+        if entry.profile_key is None:
+            raise Conflict("no_profile", f"{entry.ref} {NO_PROFILE}")
+        profile = read(entry.profile_key)
+    with backend.database.read() as session:
+        decision = find(session, entry.id).description.get("decision") or {}
+    packed = {digest: read(key) for digest, key in entry.encoder_files}
+    return native.complete(read(entry.file_key), packed, profile, decision.get("min_familiarity"))
 
 
 def remove(backend: Backend, ref: str, cause: Cause) -> None:

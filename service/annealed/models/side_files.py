@@ -46,7 +46,7 @@ def with_profile(backend: Backend, classifier: Classifier, key: str | None) -> C
     """The classifier with its stored profile, or as it is if that file has been lost."""
     if classifier.profile is None and key is not None:
         with suppress(NotFound):
-            return replace(classifier, profile=native.load_profile(backend.storage.read(key)))
+            return replace(classifier, profile=native.PROFILES.load(backend.storage.read(key)))
     return classifier
 
 

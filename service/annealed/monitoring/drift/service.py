@@ -54,4 +54,4 @@ def measure(backend: Backend, profile_key: str, tally: Tally) -> Drift:
 
 @lru_cache(maxsize=128)
 def _read_profile(backend: Backend, key: str) -> TrainingProfile:
-    return native.load_profile(backend.storage.read(key))
+    return native.PROFILES.load(backend.storage.read(key))
