@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 _DELIMITED_SUFFIXES = (".csv", ".tsv", "")
 _MOST_BYTES, _MOST_LINES = 64 * 2**20, 100_001
 """What a server takes in one request by default."""
-_TOO_LARGE = 413
 _REASON_PARTS = ("column", "value", "effect")
 
 
@@ -122,7 +122,7 @@ def _in_one_call(
     try:
         return client.predict(model, file, **options)
     except InvalidRequest as error:
-        if error.status != _TOO_LARGE:
+        if error.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             raise
         return None
 

@@ -12,7 +12,7 @@ from annealed.client.errors import AnnealedError, BadArgument, InvalidRequest, N
 from annealed.client.jobs import Jobs
 from annealed.client.keys import Keys
 from annealed.client.logs import Logs
-from annealed.client.models import Models, model_route
+from annealed.client.models import Models
 from annealed.client.predictions import PredictOptions, Scoring
 from annealed.client.records import Dataset, Evaluation, Job, Json, Model, Predictions, TrainedModel
 from annealed.client.tables import FilePath, Frame, NamedRow, Rows
@@ -105,10 +105,10 @@ class Client:
             job = self.jobs.submit(dataset_id=dataset.id, **named, **options)
         except (BadArgument, InvalidRequest, NotFound):
             if dataset is not data:
-                self._discard(route("datasets", dataset.id))
+                self._discard(route("datasets", dataset))
             raise
         job = self._wait_or_cancel(job, progress)
-        model = self._transport.get(model_route(_result(job)["model_id"]))
+        model = self._transport.get(route("models", _result(job)["model_id"]))
         return TrainedModel.model_validate(model | {"dataset": dataset, "job": job})
 
     def predict(
@@ -144,7 +144,7 @@ class Client:
         progress: bool = True,
     ) -> Evaluation:
         """Measure a model on labelled rows. The server keeps the evaluation."""
-        path = model_route(self.models.get(model), "evaluations")
+        path = route("models", self.models.get(model), "evaluations")
         with self._stored(data, read_as) as dataset:
             job = self._run(
                 path, progress, dataset_id=dataset.id, decision=decision, segment_by=segment_by
@@ -167,7 +167,7 @@ class Client:
         progress: bool = True,
     ) -> Job:
         """Score a table of any size and format as a job, and move the result to `destination`."""
-        path = model_route(self.models.get(model), "batches")
+        path = route("models", self.models.get(model), "batches")
         chosen = format or ("parquet" if suffix_of(destination) == ".parquet" else "csv")
         # The destination is opened first, so that a mistake in it does not waste a long job.
         with writing(destination) as file, self._stored(data, read_as) as dataset:
@@ -216,7 +216,7 @@ class Client:
             yield dataset
         finally:
             if dataset is not data:
-                self._discard(route("datasets", dataset.id))
+                self._discard(route("datasets", dataset))
 
     def _discard(self, path: str) -> None:
         # A failure here must not hide the result, or the error that is on its way.

@@ -9,12 +9,8 @@ from typing import Literal
 from annealed.client.errors import BadArgument
 from annealed.client.records import Dataset, Json
 from annealed.client.tables import FilePath, Frame, NamedRow, as_file, json_rows, rows_body
-from annealed.client.transport import Transport, route, without_none
+from annealed.client.transport import Transport, id_of, route, without_none
 from annealed.client.values import write_window
-
-
-def dataset_id(dataset: Dataset | str) -> str:
-    return dataset.id if isinstance(dataset, Dataset) else dataset
 
 
 class Datasets:
@@ -49,7 +45,7 @@ class Datasets:
     ) -> Dataset:
         """A new dataset with the rows of these, joined by name and read with `options`."""
         request = without_none(
-            name=name, concat=[*map(dataset_id, datasets)], absent=absent, options=options
+            name=name, concat=[*map(id_of, datasets)], absent=absent, options=options
         )
         return Dataset.model_validate(self._transport.create(route("datasets"), json=request))
 
@@ -69,14 +65,14 @@ class Datasets:
         return Dataset.model_validate(self._transport.create(route("datasets"), json=request))
 
     def get(self, dataset: Dataset | str) -> Dataset:
-        return Dataset.model_validate(self._transport.get(route("datasets", dataset_id(dataset))))
+        return Dataset.model_validate(self._transport.get(route("datasets", dataset)))
 
     def list(self, *, search: str | None = None) -> Iterator[Dataset]:
         """Newest first; with `search`, those whose name holds that text, in any case."""
         return self._transport.records(Dataset, route("datasets"), search=search)
 
     def rows(self, dataset: Dataset | str) -> Iterator[Json]:
-        return self._transport.items(route("datasets", dataset_id(dataset), "rows"))
+        return self._transport.items(route("datasets", dataset, "rows"))
 
     def delete(self, dataset: Dataset | str) -> None:
-        self._transport.call("DELETE", route("datasets", dataset_id(dataset)))
+        self._transport.call("DELETE", route("datasets", dataset))

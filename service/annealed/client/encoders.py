@@ -11,10 +11,6 @@ from annealed.client.transport import Transport, route, without_none
 from annealed.client.values import dump_json
 
 
-def _route(encoder: Encoder | str) -> str:
-    return route("encoders", encoder.id if isinstance(encoder, Encoder) else encoder)
-
-
 class Encoders:
     """An `encoder` is an `Encoder`, a name or an id."""
 
@@ -47,10 +43,10 @@ class Encoders:
         return Encoder.model_validate(answer)
 
     def get(self, encoder: Encoder | str) -> Encoder:
-        return Encoder.model_validate(self._transport.get(_route(encoder)))
+        return Encoder.model_validate(self._transport.get(route("encoders", encoder)))
 
     def list(self) -> Iterator[Encoder]:
         return self._transport.records(Encoder, route("encoders"))
 
     def delete(self, encoder: Encoder | str) -> None:
-        self._transport.call("DELETE", _route(encoder))
+        self._transport.call("DELETE", route("encoders", encoder))

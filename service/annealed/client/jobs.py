@@ -18,10 +18,6 @@ _LONGEST_OUTAGE_S = 60
 """Jobs survive a restart of the server, so those who follow one should too."""
 
 
-def _job_id(job: Job | str) -> str:
-    return job.id if isinstance(job, Job) else job
-
-
 class Jobs:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -32,18 +28,18 @@ class Jobs:
         return Job.model_validate(answer)
 
     def get(self, job: Job | str) -> Job:
-        return Job.model_validate(self._transport.get(route("jobs", _job_id(job))))
+        return Job.model_validate(self._transport.get(route("jobs", job)))
 
     def list(self, *, status: JobStatus | None = None) -> Iterator[Job]:
         return self._transport.records(Job, route("jobs"), status=status)
 
     def cancel(self, job: Job | str) -> Job:
-        path = route("jobs", _job_id(job), "cancel")
+        path = route("jobs", job, "cancel")
         return Job.model_validate(self._transport.call("POST", path, repeatable=True))
 
     def delete(self, job: Job | str) -> None:
         """Forget a job that has ended. What it made stays."""
-        self._transport.call("DELETE", route("jobs", _job_id(job)))
+        self._transport.call("DELETE", route("jobs", job))
 
     def events(self, job: Job | str) -> Iterator[JobEvent]:
         """Every event of the job, once, until it ends. A broken stream resumes where it broke."""
@@ -52,7 +48,7 @@ class Jobs:
     def wait(self, job: Job | str, *, progress: bool = False) -> Job:
         """The job once it has succeeded. Raises `JobFailed` if it ends in any other way."""
         brief_s = min(_BRIEF_JOB_S, self._transport.timeout / 2)
-        job = Job.model_validate(self._transport.get(route("jobs", _job_id(job)), wait=brief_s))
+        job = Job.model_validate(self._transport.get(route("jobs", job), wait=brief_s))
         if job.status not in FINAL_STATUSES:
             events = self._follow(job)
             if progress:
@@ -67,7 +63,7 @@ class Jobs:
         return job
 
     def _follow(self, job: Job) -> Iterator[JobEvent]:
-        path = route("jobs", job.id, "events")
+        path = route("jobs", job, "events")
         headers: dict[str, str] = {}
         outage_began = None
         while True:

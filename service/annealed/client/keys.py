@@ -28,4 +28,4 @@ class Keys:
         return self._transport.records(Key, route("keys"))
 
     def revoke(self, key: Key | str) -> None:
-        self._transport.call("DELETE", route("keys", key.id if isinstance(key, Key) else key))
+        self._transport.call("DELETE", route("keys", key))

@@ -14,10 +14,6 @@ from annealed.client.values import json_settings, write_window
 Precision: TypeAlias = Literal["double", "single"]
 
 
-def model_route(model: Model | str, *rest: str) -> str:
-    return route("models", model.id if isinstance(model, Model) else model, *rest)
-
-
 class Models:
     """A `model` is a `Model`, an id, `name`, `name@3`, `name@latest` or `name@alias`."""
 
@@ -25,7 +21,7 @@ class Models:
         self._transport = transport
 
     def get(self, model: Model | str) -> Model:
-        return Model.model_validate(self._transport.get(model_route(model)))
+        return Model.model_validate(self._transport.get(route("models", model)))
 
     def list(
         self, *, name: str | None = None, dataset_id: str | None = None, sort: str | None = None
@@ -36,7 +32,7 @@ class Models:
         )
 
     def delete(self, model: Model | str, *, reason: str | None = None) -> None:
-        self._transport.call("DELETE", model_route(model), params=without_none(reason=reason))
+        self._transport.call("DELETE", route("models", model), params=without_none(reason=reason))
 
     def set_alias(self, model: Model | str, alias: str, *, reason: str | None = None) -> Model:
         """Point `name@alias` at this version."""
@@ -67,41 +63,41 @@ class Models:
     ) -> Drift:
         """The rows served, by default in the last 7 days. A time without a zone is in UTC."""
         window = write_window(since, until)
-        return Drift.model_validate(self._transport.get(model_route(model, "drift"), **window))
+        return Drift.model_validate(self._transport.get(route("models", model, "drift"), **window))
 
     def decide(self, model: Model | str, decision: Json, *, reason: str | None = None) -> Model:
         """The same fit as a new version, with this decision. Nothing is trained."""
         request = json_settings(without_none(decision=decision, reason=reason))
-        answer = self._transport.create(model_route(model, "versions"), json=request)
+        answer = self._transport.create(route("models", model, "versions"), json=request)
         return Model.model_validate(answer)
 
     def held_out(self, model: Model | str) -> Iterator[Json]:
         """The held-out rows, least likely label first."""
-        return self._transport.items(model_route(self.get(model), "held-out"))
+        return self._transport.items(route("models", self.get(model), "held-out"))
 
     def thresholds(self, model: Model | str, at: Sequence[float] = ()) -> Sequence[Json]:
         """The held-out counts at these thresholds, or else at about 200 from 0 to 1."""
-        answer = self._transport.get(model_route(model, "thresholds"), at=[*map(float, at)])
+        answer = self._transport.get(route("models", model, "thresholds"), at=[*map(float, at)])
         items: Sequence[Json] = answer["items"]
         return items
 
     def trace(self, model: Model | str) -> Json:
-        trace: Json = self._transport.get(model_route(model, "trace"))
+        trace: Json = self._transport.get(route("models", model, "trace"))
         return trace
 
     def effects(self, model: Model | str) -> Iterator[Json]:
         """Each column's effect across its range, the most important column first."""
-        answer: Json = self._transport.get(model_route(model, "effects"))
+        answer: Json = self._transport.get(route("models", model, "effects"))
         yield from answer["items"]
 
     def prototypes(self, model: Model | str) -> Iterator[Json]:
-        return self._transport.items(model_route(self.get(model), "prototypes"))
+        return self._transport.items(route("models", self.get(model), "prototypes"))
 
     def weights(self, model: Model | str) -> Iterator[Json]:
-        return self._transport.items(model_route(self.get(model), "weights"))
+        return self._transport.items(route("models", self.get(model), "weights"))
 
     def evaluations(self, model: Model | str) -> Iterator[Json]:
-        return self._transport.items(model_route(self.get(model), "evaluations"))
+        return self._transport.items(route("models", self.get(model), "evaluations"))
 
     def export(
         self,
@@ -122,7 +118,7 @@ class Models:
             profile=profile or None,
         )
         with writing(path) as file:
-            self._transport.download(model_route(model, "export"), file, **asked)
+            self._transport.download(route("models", model, "export"), file, **asked)
         return Path(path).expanduser()
 
     def _format_with(self, suffix: str) -> str | None:
@@ -133,7 +129,7 @@ class Models:
     def report(self, model: Model | str, path: FilePath) -> Path:
         """Save the model's report: one HTML page that needs no other file."""
         with writing(path) as file:
-            self._transport.download(model_route(model, "report"), file)
+            self._transport.download(route("models", model, "report"), file)
         return Path(path).expanduser()
 
     def upload(

@@ -1,6 +1,7 @@
 """Online prediction, in as many requests as the rows need."""
 
 from collections.abc import Iterable, Iterator
+from http import HTTPStatus
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -9,14 +10,19 @@ import orjson
 
 from annealed.client.chunks import Chunk, JsonRows, chunks
 from annealed.client.errors import BadArgument, InvalidRequest
-from annealed.client.models import model_route
 from annealed.client.records import Json, Model, Notice, Predictions
 from annealed.client.tables import FilePath, Rows
-from annealed.client.transport import JSON_LENGTH, Body, Transport, collector_paused, without_none
+from annealed.client.transport import (
+    JSON_LENGTH,
+    Body,
+    Transport,
+    collector_paused,
+    route,
+    without_none,
+)
 from annealed.client.values import json_settings, write_id
 
 _PER_ROW = ("labels", "probabilities", "top", "reasons", "explanations")
-_TOO_LARGE = 413
 
 
 class PredictOptions(TypedDict, total=False):
@@ -37,7 +43,7 @@ class Scoring:
         self, transport: Transport, model: Model | str, verb: str, options: PredictOptions
     ) -> None:
         self._transport = transport
-        self._path = model_route(model, verb)
+        self._path = route("models", model, verb)
         self._verb = verb
         ids = options.get("ids")
         if isinstance(ids, str):
@@ -82,14 +88,14 @@ class Scoring:
             ids = self._ids and self._ids[first_row : first_row + len(rows)]
             answer = self._post(body=rows.body(self._options | without_none(ids=ids)))
         except InvalidRequest as error:
-            if error.status != _TOO_LARGE or len(rows) < 2:
+            if error.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE or len(rows) < 2:
                 raise InvalidRequest(error.status, error.code, place + error.detail) from None
             half = len(rows) // 2
             yield from self._ask(rows[:half], first_row)
             yield from self._ask(rows[half:], first_row + half)
             return
         # An alias may move between two requests. Every row is to get the same model's answer.
-        self._path = model_route(answer["model_id"], self._verb)
+        self._path = route("models", answer["model_id"], self._verb)
         answer["warnings"] = [
             Notice(code=notice["code"], detail=place + notice["detail"])
             for notice in answer["warnings"]

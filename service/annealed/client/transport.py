@@ -9,16 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import httpx
 import orjson
 
 from annealed.client.errors import AnnealedError, ApiError, BadArgument, Unreachable, refusal
-from annealed.client.records import Record
+from annealed.client.records import Dataset, Encoder, Job, Key, Model, Record
 
 RecordT = TypeVar("RecordT", bound=Record)
+Identified: TypeAlias = Dataset | Encoder | Job | Key | Model
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 """Where the JSON of a body ends and binary tensors begin."""
@@ -36,6 +37,7 @@ _LONGEST_BACKOFF_S = 5
 _FIRST_PAGE_SIZE, _PAGE_SIZE = 100, 1000
 """The first page is small, since a caller may want only a few items; later ones save calls."""
 _PIECE_BYTES = 256 * 1024
+"""Each send has a fixed cost, and httpx copies all that a send leaves over."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Body:
         return {"Content-Type": self.media_type, "Content-Length": str(length), **self.headers}
 
     def __iter__(self) -> Iterator[bytes]:
-        """Even pieces: each send has a fixed cost, and httpx copies all that one leaves over."""
+        """The content in pieces of about `_PIECE_BYTES`."""
         piece = bytearray()
         for part in self.parts:
             for start in range(0, len(part), _PIECE_BYTES):
@@ -62,8 +64,13 @@ class Body:
         yield bytes(piece)
 
 
-def route(*segments: str) -> str:
-    """A path under /v1 in which each segment stays one segment, whatever it holds."""
+def id_of(record: Identified | str) -> str:
+    return record if isinstance(record, str) else record.id
+
+
+def route(*parts: Identified | str) -> str:
+    """A path under /v1 in which each part stays one segment, whatever it holds."""
+    segments = tuple(map(id_of, parts))
     if any(segment in ("", ".", "..") for segment in segments):
         raise BadArgument(f"An id or a name cannot be empty or only dots: {segments!r}")
     return "/v1/" + "/".join(quote(segment, safe="@") for segment in segments)
@@ -75,7 +82,7 @@ def without_none(**fields: Any) -> dict[str, Any]:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Pause the garbage collector, which would take most of the time of reading a long answer."""
+    """Pause the garbage collector, which would make reading a long answer three times as slow."""
     if not gc.isenabled():  # by the program, or by another thread that will enable it again
         yield
         return
@@ -106,6 +113,8 @@ def _pause_s(error: AnnealedError, failures: int) -> float:
 
 
 class Transport:
+    """The connection that all of a client's resources share."""
+
     def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
         if not url.startswith(("http://", "https://")):
             raise BadArgument("The server's address must start with http:// or https://.")
