@@ -27,8 +27,8 @@ def drift(
         {
             "rows": found.rows,
             "dropped rows": found.dropped_rows,
-            "drifted": _yes_or_no(found.drifted),
-            "predictions drifted": _yes_or_no(found.predictions["drifted"]),
+            "drifted": found.drifted,
+            "predictions drifted": found.predictions["drifted"],
             "expected error": percent(found.expected_error),
             "in training": percent(found.training_expected_error),
         }
@@ -37,12 +37,8 @@ def drift(
     return print_table(
         ["column", "drifted", "distance", "missing", "unseen", "out of range"],
         [
-            [each.name, _yes_or_no(each.drifted), f"{each.distance:.2f}"]
+            [each.name, each.drifted, f"{each.distance:.2f}"]
             + [percent(share) for share in (each.missing, each.unseen, each.out_of_range)]
             for each in found.columns[:_SHOWN_COLUMNS]
         ],
     )
-
-
-def _yes_or_no(flag: bool) -> str:
-    return "yes" if flag else "no"

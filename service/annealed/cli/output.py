@@ -19,6 +19,8 @@ def printable(value: object) -> str:
     """The value as text, escaped so that a label cannot send commands to the terminal."""
     if value is None:
         return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, datetime):
         return f"{value.astimezone():%Y-%m-%d %H:%M}"
     return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], str(value))

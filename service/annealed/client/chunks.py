@@ -2,23 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from annealed.client.errors import BadArgument
 from annealed.client.records import Json
 from annealed.client.tables import Frame, Rows, json_rows, rows_body
 from annealed.client.transport import Body
 
+if TYPE_CHECKING:
+    from annealed.client.tensors import Tensors
+
 _CHUNK_BYTES = 32 * 2**20
 """Half of what a server takes by default."""
-
-
-class Chunk(Protocol):
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: slice) -> Self: ...
-
-    def body(self, options: Json) -> Body: ...
+Chunk: TypeAlias = "JsonRows | Tensors"
+"""The rows of one request, which can be sliced if it proves too large."""
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,11 @@ from typing import Literal
 from annealed.client.errors import BadArgument
 from annealed.client.records import Dataset, Json
 from annealed.client.tables import FilePath, Frame, NamedRow, as_file, json_rows, rows_body
-from annealed.client.transport import Transport, id_of, route, without_none
+from annealed.client.transport import Resource, id_of, route, without_none
 from annealed.client.values import write_window
 
 
-class Datasets:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-
+class Datasets(Resource):
     def upload(
         self,
         table: FilePath | Frame | Iterable[NamedRow],

@@ -7,15 +7,12 @@ from pathlib import Path
 from annealed.client.encoder_files import pack_encoder
 from annealed.client.records import Encoder
 from annealed.client.tables import FilePath
-from annealed.client.transport import Transport, route, without_none
+from annealed.client.transport import Resource, route, without_none
 from annealed.client.values import dump_json
 
 
-class Encoders:
+class Encoders(Resource):
     """An `encoder` is an `Encoder`, a name or an id."""
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
 
     def add(
         self,

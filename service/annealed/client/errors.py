@@ -10,8 +10,6 @@ AnnealedError
     JobFailed           the job was accepted, and failed or was cancelled
 """
 
-from http import HTTPStatus
-
 import httpx
 
 from annealed.client.records import Job
@@ -80,14 +78,9 @@ class JobFailed(AnnealedError):
 
 
 _ERROR_BY_STATUS: dict[int, type[ApiError]] = {
-    HTTPStatus.BAD_REQUEST: InvalidRequest,
-    HTTPStatus.UNAUTHORIZED: AccessDenied,
-    HTTPStatus.FORBIDDEN: AccessDenied,
-    HTTPStatus.NOT_FOUND: NotFound,
-    HTTPStatus.CONFLICT: InvalidRequest,
-    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: InvalidRequest,
-    HTTPStatus.UNSUPPORTED_MEDIA_TYPE: InvalidRequest,
-    HTTPStatus.UNPROCESSABLE_ENTITY: InvalidRequest,
+    **dict.fromkeys((400, 409, 413, 415, 422), InvalidRequest),
+    **dict.fromkeys((401, 403), AccessDenied),
+    404: NotFound,
 }
 
 

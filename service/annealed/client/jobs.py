@@ -8,7 +8,7 @@ from httpx_sse import EventSource
 
 from annealed.client.errors import AnnealedError, JobFailed
 from annealed.client.records import FINAL_STATUSES, Job, JobEvent, JobStatus
-from annealed.client.transport import Transport, is_transient, route
+from annealed.client.transport import Resource, is_transient, route
 from annealed.client.values import json_settings
 
 _BRIEF_JOB_S = 0.5
@@ -18,10 +18,7 @@ _LONGEST_OUTAGE_S = 60
 """Jobs survive a restart of the server, so those who follow one should too."""
 
 
-class Jobs:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-
+class Jobs(Resource):
     def submit(self, **request: Any) -> Job:
         """Start training, with the fields of `POST /v1/jobs`, and return at once."""
         answer = self._transport.create(route("jobs"), json=json_settings(request))

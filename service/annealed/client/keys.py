@@ -4,13 +4,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from annealed.client.records import Key, NewKey, Role
-from annealed.client.transport import Transport, route, without_none
+from annealed.client.transport import Resource, route, without_none
 
 
-class Keys:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-
+class Keys(Resource):
     def create(
         self,
         name: str,

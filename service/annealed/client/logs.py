@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 
 from annealed.client.records import FeedbackReceipt, Log, VersionPerformance
 from annealed.client.tables import FilePath
-from annealed.client.transport import Body, Transport, route
+from annealed.client.transport import Body, Resource, route
 from annealed.client.values import dump_row, write_id, write_window
 
 _ITEMS_PER_CALL = 50_000
@@ -20,11 +20,8 @@ class LabelsById(Protocol):
     def items(self) -> Iterable[tuple[Any, Any]]: ...
 
 
-class Logs:
+class Logs(Resource):
     """A log belongs to a model's `name`, and holds the rows of all its versions."""
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
 
     def start(self, name: str, retention_days: float) -> Log:
         """Start keeping rows and answers, or change for how long."""

@@ -8,17 +8,14 @@ from typing import Literal, TypeAlias
 from annealed.client.destinations import suffix_of, writing
 from annealed.client.records import Change, Drift, Json, Model
 from annealed.client.tables import FilePath, as_file
-from annealed.client.transport import Transport, route, without_none
+from annealed.client.transport import Resource, route, without_none
 from annealed.client.values import json_settings, write_window
 
 Precision: TypeAlias = Literal["double", "single"]
 
 
-class Models:
+class Models(Resource):
     """A `model` is a `Model`, an id, `name`, `name@3`, `name@latest` or `name@alias`."""
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
 
     def get(self, model: Model | str) -> Model:
         return Model.model_validate(self._transport.get(route("models", model)))

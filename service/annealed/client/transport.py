@@ -220,3 +220,10 @@ class Transport:
                 yield response
         except httpx.TransportError as error:
             raise Unreachable(self.url, error) from error
+
+
+class Resource:
+    """The calls about one sort of thing on the server, such as its datasets."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport

@@ -43,9 +43,10 @@ def list_all(session: Session) -> Sequence[EncoderRow]:
     return session.scalars(select(EncoderRow).order_by(EncoderRow.id)).all()
 
 
-def open_encoder(backend: Backend, row: EncoderRow) -> SentenceEncoder:
-    card = Card.model_validate(row.card)
-    return SentenceEncoder(card, partial(backend.storage.read, row.file_key))
+def open_all(backend: Backend, rows: Iterable[EncoderRow]) -> dict[str, SentenceEncoder]:
+    """The rows' encoders by name. Each reads its files when it is first used."""
+    read = backend.storage.read
+    return {x.name: SentenceEncoder(Card(**x.card), partial(read, x.file_key)) for x in rows}
 
 
 def read_files(backend: Backend, card: Card) -> bytes:

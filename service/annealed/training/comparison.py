@@ -42,28 +42,23 @@ class Verdict:
     """As an evaluation of the candidate would give them."""
 
 
+@dataclass(eq=False)
 class Comparison:
     """Measures a candidate, and any incumbent, on the rows of a table that are not skipped."""
 
-    def __init__(
-        self,
-        study: Study,
-        candidate: Classifier,
-        source: TableSource,
-        skipped: Flags,
-        check_cancelled: Callable[[], None],
-    ) -> None:
-        self._study = study
-        self._candidate = candidate
-        self._source = source
-        self._skipped = skipped
-        self._check_cancelled = check_cancelled
-        self._weights = _read_row_weights(study, source)
+    study: Study
+    candidate: Classifier
+    source: TableSource
+    skipped: Flags
+    check_cancelled: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._weights = _read_row_weights(self.study, self.source)
 
     def decide(self, incumbent: Classifier | None, ref: str, promote: Promote) -> Verdict:
         """Whether the candidate takes the alias from the incumbent, which `ref` names."""
-        candidate, metric = self._candidate, promote.metric or _optimised_metric(self._study)
-        own, _ = evaluate(candidate, self._source, None, self._check_cancelled, self._skipped)
+        candidate, metric = self.candidate, promote.metric or _optimised_metric(self.study)
+        own, _ = evaluate(candidate, self.source, None, self.check_cancelled, self.skipped)
         if own["unknown_class_rows"] == own["rows"]:
             # With labels spelt another way both versions get every row wrong, which is not a tie.
             detail = f"No row of the dataset has one of the classes {listing(candidate.classes)}."
@@ -72,13 +67,13 @@ class Comparison:
         ours, costs = own, candidate.settings.costs if stored_costs is None else stored_costs
         by_class = not promote.metric and metric == "mean_cost" and candidate.settings.class_weight
         if is_reweighted := by_class and stored_costs is None:
-            costs = _weighted_costs(self._study)
+            costs = _weighted_costs(self.study)
         if is_reweighted or self._weights is not None or own["abstained_rows"]:
-            ours = self._measure(self._on_candidates_terms(candidate, costs), self._skipped)
+            ours = self._measure(self._on_candidates_terms(candidate, costs), self.skipped)
         if incumbent is None:
             return Verdict(True, "No version had the alias.", metric, ours[metric], None, own)
         incumbent = self._on_candidates_terms(incumbent, costs)
-        theirs = self._measure(incumbent, self._skipped)
+        theirs = self._measure(incumbent, self.skipped)
 
         # Only the error counts in full the rows whose class a model does not know.
         is_undefined = ours[metric] is None or theirs[metric] is None
@@ -102,7 +97,7 @@ class Comparison:
 
     def _find_flaw(self, incumbent: Classifier, ours: Json, theirs: Json) -> str | None:
         """Why a candidate that wins by its metric should lose all the same, if it should."""
-        candidate = self._candidate
+        candidate = self.candidate
         if candidate.decision and candidate.decision.goal_met is False:
             return "its goal is out of reach"
         if set(candidate.classes) != set(incumbent.classes):
@@ -112,11 +107,11 @@ class Comparison:
     def _measure(self, classifier: Classifier, skipped: Flags) -> Json:
         """Its metrics without abstention, or a version could win by passing over the hard rows."""
         firm, weights = without_abstention(None), self._weights
-        return evaluate(classifier, self._source, firm, self._check_cancelled, skipped, weights)[0]
+        return evaluate(classifier, self.source, firm, self.check_cancelled, skipped, weights)[0]
 
     def _on_candidates_terms(self, classifier: Classifier, costs: Costs | None) -> Classifier:
         """The classifier, deciding as it does today but measured on the candidate's terms."""
-        known, candidate = set(classifier.classes), self._candidate
+        known, candidate = set(classifier.classes), self.candidate
         known_costs = {
             true: {predicted: cost for predicted, cost in row.items() if predicted in known}
             for true, row in (costs or {}).items()
@@ -140,9 +135,9 @@ class Comparison:
     def _measure_on_shared_classes(self, *pair: Classifier) -> list[Json]:
         """Measure both on the rows of the classes that both know, as if neither knew another."""
         shared = set(pair[0].classes) & set(pair[1].classes)
-        settings = self._candidate.settings
-        labels = read_labels(self._source, settings.target, settings.labels, tuple(sorted(shared)))
-        skipped = self._skipped | (labels.codes == UNKNOWN_CLASS)
+        settings = self.candidate.settings
+        labels = read_labels(self.source, settings.target, settings.labels, tuple(sorted(shared)))
+        skipped = self.skipped | (labels.codes == UNKNOWN_CLASS)
         if skipped[labels.codes >= 0].all():
             return [{"auc": None, "log_loss": None}] * len(pair)
 

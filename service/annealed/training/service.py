@@ -1,6 +1,5 @@
 """What is checked when a training job is submitted, and how its worker opens it."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from pydantic import ValidationError
@@ -25,7 +24,6 @@ from annealed.training.seen import list_seen
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.numerics.arrays import Allocate
 from annealed_engine.selection.encoders import AvailableEncoders
-from annealed_engine.sentences.encoder import SentenceEncoder
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import Study, check
 
@@ -48,7 +46,7 @@ def plan_job(request: TrainingRequest) -> NewJob:
 
     source, *second = (datasets.open_source(backend, row) for row in seen_rows)
     datasets.check_class_count(source, settings.target, backend.settings)
-    available = AvailableEncoders(_open_encoders(backend, added))
+    available = AvailableEncoders(encoders.open_all(backend, added))
     study = check(
         source, settings, validation_source=next(iter(second), None), like=like, encoders=available
     )
@@ -90,13 +88,9 @@ def open_study(backend: Backend, request: StoredTraining, allocate: Allocate) ->
         like=None if like_row is None else models.load_classifier(backend, like_row),
         allocate=allocate,
         encoders=AvailableEncoders(
-            _open_encoders(backend, offered), StoredEmbeddings(backend, seen)
+            encoders.open_all(backend, offered), StoredEmbeddings(backend, seen)
         ),
     )
-
-
-def _open_encoders(backend: Backend, rows: Sequence[EncoderRow]) -> dict[str, SentenceEncoder]:
-    return {row.name: encoders.open_encoder(backend, row) for row in rows}
 
 
 def _choose_settings(
