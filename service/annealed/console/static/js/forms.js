@@ -127,12 +127,6 @@ export function modal(title, agreement, content, work = () => {}) {
   });
 }
 
-export function deleteButton(name, consequence, work, verb = "Delete") {
-  return action("button.quiet.danger", verb, () =>
-    modal(`${verb} ${name}?`, verb, h("p.muted", consequence), work),
-  );
-}
-
 /** Buttons of which one is pressed; `onchoose` hears of the first at once. */
 export function segments(label, names, onchoose) {
   const buttons = names.map((name) =>

@@ -56,16 +56,19 @@ export function line(attributes) {
   });
 }
 
+/** A list of `values` that is offered as one types in `input`. It must be put on the page too. */
+export function suggest(input, values) {
+  const id = `suggestions-${++suggestionLists}`;
+  input.setAttribute("list", id);
+  const options = values.map((value) => h("option", { value }));
+  return h("datalist", { id }, options);
+}
+
 /** One of `known` values or, unless those are all that there are, whatever is typed. */
 export function oneOf({ known, isComplete }, attributes, placeholder) {
   if (isComplete) return choice([[undefined, `${placeholder}…`], ...named(known)], attributes);
-  const id = `suggestions-${++suggestionLists}`;
-  const input = line({ list: id, placeholder, ...attributes });
-  const suggestions = h(
-    "datalist",
-    { id },
-    known.map((value) => h("option", { value })),
-  );
+  const input = line({ placeholder, ...attributes });
+  const suggestions = suggest(input, known);
   return Object.assign(h("span", input, suggestions), { read: input.read, write: input.write });
 }
 

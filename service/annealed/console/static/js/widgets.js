@@ -1,9 +1,9 @@
 // The parts that pages are laid out with.
 
-import { firstItems } from "./api.js";
+import { firstItems, remove } from "./api.js";
 import { fill, h, path } from "./dom.js";
 import { modelRef, moment } from "./format.js";
-import { action, errorNotice } from "./forms.js";
+import { action, errorNotice, modal } from "./forms.js";
 import { classColor } from "./theme.js";
 import { reword } from "./wording.js";
 
@@ -57,6 +57,13 @@ export const classLabel = (label, classes) =>
     wrappable(label),
   );
 
+/** For `table`: each item's `label`. */
+export const classColumn = (classes) => ({
+  title: "Class",
+  cell: ({ label }) => (label === null ? "(unknown class)" : classLabel(label, classes)),
+  style: "words",
+});
+
 /** A swatch for each name, in the colour of its place among `all`. */
 export const legend = (names, all = names) =>
   h(
@@ -107,6 +114,12 @@ export const actionsColumn = (cell) => ({
   cell,
   style: "actions",
 });
+
+/** A button that asks first, deletes what is at `url`, and calls `then`. */
+export const deleteButton = (name, consequence, url, then, verb = "Delete") =>
+  action("button.quiet.danger", verb, () =>
+    modal(`${verb} ${name}?`, verb, h("p.muted", consequence), () => remove(url).then(then)),
+  );
 
 function patched(row, fresh) {
   if (!row?.dataset.id) return fresh;

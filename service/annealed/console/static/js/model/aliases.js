@@ -1,9 +1,18 @@
 // Aliases, which say what applications get, and the history of a name.
 
-import { all, get, post, put, remove } from "../api.js";
+import { all, get, post, put } from "../api.js";
 import { h, path, reload } from "../dom.js";
-import { action, deleteButton, field, form, modal } from "../forms.js";
-import { badge, card, link, modelLink, pagedTable, table, timeColumn } from "../widgets.js";
+import { action, field, form, modal } from "../forms.js";
+import {
+  badge,
+  card,
+  deleteButton,
+  link,
+  modelLink,
+  pagedTable,
+  table,
+  timeColumn,
+} from "../widgets.js";
 
 const aliasUrl = (name, alias) => path`v1/models/${name}/aliases/${alias}`;
 
@@ -48,7 +57,8 @@ export async function aliasesCard(model) {
     deleteButton(
       `the alias ${alias}`,
       "Applications that rely on it will get another version, or none.",
-      () => remove(aliasUrl(name, alias)).then(reload),
+      aliasUrl(name, alias),
+      reload,
     );
   const columns = [
     { title: "Alias", cell: ({ alias }) => badge(alias, "alias") },

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { number, percent, signed } from "../format.js";
 import { classColor } from "../theme.js";
-import { bars, classLabel, table, warnings } from "../widgets.js";
+import { bars, classColumn, classLabel, table, warnings } from "../widgets.js";
 import { valueColumn } from "./columns.js";
 import { abstentionText, ruleText } from "./decision.js";
 import { reasonsView } from "./reasons.js";
@@ -33,7 +33,7 @@ function nearestPrototypes({ nearest, contributions }, model) {
     .flatMap(({ columns }) => columns)
     .filter((name) => nearest.every(({ values }) => Object.hasOwn(values, name)));
   const columns = [
-    { title: "Class", cell: ({ label }) => classLabel(label, model.classes), style: "words" },
+    classColumn(model.classes),
     ...[...new Set(names)].map((name) => valueColumn(model, name, ({ values }) => values)),
     { title: "Distance", cell: ({ distance }) => number(distance), style: "number" },
   ];

@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { field } from "../forms.js";
+import { suggest } from "../inputs.js";
 import { wrappable } from "../widgets.js";
 
 const MOST_IN_VIEW = 16; // More fields scroll, so the important ones come first.
@@ -14,21 +15,11 @@ const numberIfPlain = (text) =>
 /** Midnight in UTC is what a day alone means. */
 const plainDate = (text) => text?.replace(/T00:00:00Z$/, "");
 
-function namedInput({ name, type }, schema, position) {
+function namedInput({ name, type }, schema) {
   const categories = type === "categorical" ? (schema.properties[name]?.examples ?? []) : [];
-  const list = categories.length ? `categories-${position}` : null;
-  const control = h(type === "text" ? "textarea" : "input", {
-    placeholder: "missing",
-    list,
-    autocomplete: "off",
-  });
-  const suggestions =
-    list &&
-    h(
-      "datalist",
-      { id: list },
-      categories.map((value) => h("option", { value })),
-    );
+  const tag = type === "text" ? "textarea" : "input";
+  const control = h(tag, { placeholder: "missing", autocomplete: "off" });
+  const suggestions = categories.length > 0 && suggest(control, categories);
   return {
     element: [field(wrappable(name), control), suggestions],
     write: (row) =>
@@ -65,6 +56,6 @@ export function rowInputs(model, schema) {
   const { features, importance } = model;
   const byImportance = (a, b) => (importance[b.name] ?? 0) - (importance[a.name] ?? 0);
   const ordered = features.length > MOST_IN_VIEW ? features.toSorted(byImportance) : features;
-  const named = ordered.map((feature, position) => namedInput(feature, schema, position));
+  const named = ordered.map((feature) => namedInput(feature, schema));
   return model.sparse_features ? [...named, sparseInput(model)] : named;
 }

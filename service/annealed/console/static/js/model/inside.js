@@ -5,21 +5,15 @@ import { kinds, madeOf } from "../capabilities.js";
 import { h, path } from "../dom.js";
 import { bytes, columnCount, count, number, percent, plural, signed } from "../format.js";
 import { TrainingView } from "../train/view.js";
-import { bars, card, classLabel, empty, link, pagedTable } from "../widgets.js";
+import { bars, card, classColumn, empty, link, pagedTable } from "../widgets.js";
 import { columnsByImportance, MOST_COLUMNS, valueColumn } from "./columns.js";
 import { effectsCard } from "./effects.js";
-
-const classColumn = ({ classes }) => ({
-  title: "Class",
-  cell: ({ label }) => classLabel(label, classes),
-  style: "words",
-});
 
 async function prototypes(model) {
   const url = path`v1/models/${model.id}/prototypes`;
   const list = (names, rowOf) => {
     const columns = [
-      classColumn(model),
+      classColumn(model.classes),
       { title: "Rows nearest", cell: ({ support }) => count(support), style: "number" },
       ...names.map((name) => valueColumn(model, name, rowOf)),
     ];
@@ -52,7 +46,7 @@ async function prototypes(model) {
 async function rules(model) {
   const columns = [
     { title: "When", cell: ({ feature }) => feature, style: "wrap" },
-    classColumn(model),
+    classColumn(model.classes),
     { title: "Weight", cell: ({ weight }) => signed(weight), style: "number" },
     { title: "Seen", cell: ({ empirical }) => number(empirical), style: "number" },
     { title: "Expected", cell: ({ expected }) => number(expected), style: "number" },

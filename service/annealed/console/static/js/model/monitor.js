@@ -1,12 +1,12 @@
 // A model in use: whether its rows have changed, and whether its answers are still right.
 
-import { get, put, remove, request, serverNow } from "../api.js";
+import { get, put, request, serverNow } from "../api.js";
 import { timeline } from "../charts/timeline.js";
 import { fill, h, path, reload } from "../dom.js";
 import { bytes, count, moment, plural } from "../format.js";
-import { deleteButton, field, form, segments, select } from "../forms.js";
+import { field, form, segments, select } from "../forms.js";
 import { isShare, metricText, metricTitle } from "../metrics.js";
-import { card, facts, later, link, table, warnings } from "../widgets.js";
+import { card, deleteButton, facts, later, link, table, warnings } from "../widgets.js";
 import { distanceText, driftView } from "./drift.js";
 import { unlessLacking } from "./lacking.js";
 
@@ -206,12 +206,8 @@ function logCards(model, url, log) {
       retentionForm(url, null),
     );
   const [performance, held] = [performanceCard(model), h("div", logFacts(log))];
-  const stop = deleteButton(
-    "the log",
-    "Its rows and labels are erased, and cannot be brought back.",
-    () => remove(url).then(reload),
-    "Turn off",
-  );
+  const consequence = "Its rows and labels are erased, and cannot be brought back.";
+  const stop = deleteButton("the log", consequence, url, reload, "Turn off");
   const onstored = async () => {
     performance.refresh();
     fill(held, logFacts(await get(url)));

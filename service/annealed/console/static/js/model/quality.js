@@ -10,7 +10,7 @@ import {
 import { h } from "../dom.js";
 import { count, percent } from "../format.js";
 import { guessText, intervalText, metricText, metricTitle } from "../metrics.js";
-import { card, classLabel, stat, table } from "../widgets.js";
+import { card, classColumn, stat, table } from "../widgets.js";
 
 const MOST_CURVES = 4;
 
@@ -54,11 +54,7 @@ export function qualityStats(metrics, rows) {
 }
 
 const perClass = (classes) => [
-  {
-    title: "Class",
-    cell: ({ label }) => (label === null ? "(unknown class)" : classLabel(label, classes)),
-    style: "words",
-  },
+  classColumn(classes),
   { title: "Precision", cell: ({ precision }) => percent(precision), style: "number" },
   { title: "Recall", cell: ({ recall }) => percent(recall), style: "number" },
   { title: "Rows", cell: ({ support }) => count(Math.round(support)), style: "number" },

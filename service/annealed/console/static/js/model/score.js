@@ -1,10 +1,10 @@
 // Scoring a file: every row's answer, with its reasons, to download.
 
-import { get, remove, request, unlessRefused } from "../api.js";
+import { get, request, unlessRefused } from "../api.js";
 import { fill, h, path, saveFile } from "../dom.js";
 import { count, moment, percent, plural, signed } from "../format.js";
-import { action, deleteButton, field, form, select } from "../forms.js";
-import { card, classLabel, later, pagedTable, table, warnings } from "../widgets.js";
+import { action, field, form, select } from "../forms.js";
+import { card, classLabel, deleteButton, later, pagedTable, table, warnings } from "../widgets.js";
 import { columnWithValue } from "./columns.js";
 import { ruleText } from "./decision.js";
 import { tableDriftCard } from "./drift.js";
@@ -117,11 +117,9 @@ async function earlierBatches(model) {
     names.get(id).then((name) => fill(place, name ?? "a deleted dataset"));
     return place;
   };
+  const consequence = "The dataset stays, and can be scored again.";
   const removal = ({ id }) =>
-    deleteButton("these answers", "The dataset stays, and can be scored again.", async () => {
-      await remove(path`v1/batches/${id}`);
-      await list.refresh();
-    });
+    deleteButton("these answers", consequence, path`v1/batches/${id}`, () => list.refresh());
   const columns = [
     { title: "File", cell: nameOf, style: "words" },
     { title: "Answers", cell: (batch) => downloadButtons(batch, "button") },

@@ -1,14 +1,14 @@
-import { all, firstRows, get, remove } from "../api.js";
+import { all, firstRows, get } from "../api.js";
 import { h, path } from "../dom.js";
 import { cell, date, moment, plural } from "../format.js";
-import { action, deleteButton } from "../forms.js";
+import { action } from "../forms.js";
 import { columnChoices } from "../train/columns.js";
 import { openReread, rereadDialog } from "../train/copies.js";
 import { openDraft } from "../train/draft.js";
 import { forwardDrops } from "../train/files.js";
 import { trainForm } from "../train/form.js";
 import { readingFacts } from "../train/reading.js";
-import { card, later, link, pageHead, table, warnings } from "../widgets.js";
+import { card, deleteButton, later, link, pageHead, table, warnings } from "../widgets.js";
 import { widthOf } from "./datasets.js";
 import { MODEL_COLUMNS } from "./lists.js";
 
@@ -78,10 +78,8 @@ export async function datasetPage({ query, signal }, id) {
       deleteButton(
         name,
         "Its rows are removed for good. Models trained on it keep working.",
-        async () => {
-          await remove(path`v1/datasets/${id}`);
-          location.hash = "/datasets";
-        },
+        path`v1/datasets/${id}`,
+        () => (location.hash = "/datasets"),
       ),
       action("button", "Read it another way", () => rereadDialog(dataset)),
     ),

@@ -1,9 +1,9 @@
-import { remove, upload } from "../api.js";
+import { upload } from "../api.js";
 import { h, path } from "../dom.js";
 import { bytes, count } from "../format.js";
-import { action, deleteButton, field, modal } from "../forms.js";
+import { action, field, modal } from "../forms.js";
 import { amount, choice, line, NAME, named } from "../inputs.js";
-import { actionsColumn, empty, pagedTable, pageHead, warnings } from "../widgets.js";
+import { actionsColumn, deleteButton, empty, pagedTable, pageHead, warnings } from "../widgets.js";
 import { CREATED } from "./lists.js";
 
 const POOLINGS = ["mean", "cls", "max", "weightedmean", "lasttoken"];
@@ -52,11 +52,9 @@ function addDialog(then) {
 }
 
 export async function encodersPage() {
+  const condition = "It can be deleted only while no model or job uses it.";
   const deletion = ({ id, name }) =>
-    deleteButton(name, "It can be deleted only while no model or job uses it.", async () => {
-      await remove(path`v1/encoders/${id}`);
-      await list.refresh();
-    });
+    deleteButton(name, condition, path`v1/encoders/${id}`, () => list.refresh());
   const described = ({ name, source, warnings: notices }) => [
     h("strong", name),
     source && h("p.muted.small", source),

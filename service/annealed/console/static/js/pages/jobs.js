@@ -1,9 +1,9 @@
-import { remove, serverNow } from "../api.js";
+import { serverNow } from "../api.js";
 import { fill, h, path, pause } from "../dom.js";
 import { duration, words } from "../format.js";
-import { deleteButton, errorNotice } from "../forms.js";
+import { errorNotice } from "../forms.js";
 import { forwardDrops } from "../train/files.js";
-import { actionsColumn, badge, link, pagedTable, pageHead } from "../widgets.js";
+import { actionsColumn, badge, deleteButton, link, pagedTable, pageHead } from "../widgets.js";
 import { CREATED, nothingYet, uploadLink } from "./lists.js";
 
 const REFRESH_MS = 2000;
@@ -28,11 +28,10 @@ export function shareDone(job) {
   return Math.max(job.progress, Math.min(byClock, 0.99));
 }
 
+const jobUrl = ({ id }) => path`v1/jobs/${id}`;
+
 export const deleteJobButton = (job, then) =>
-  deleteButton("this job", "Its record is removed. Whatever it made is kept.", async () => {
-    await remove(path`v1/jobs/${job.id}`);
-    await then();
-  });
+  deleteButton("this job", "Its record is removed. Whatever it made is kept.", jobUrl(job), then);
 
 const status = (job) => [
   badge(job.status, job.status),

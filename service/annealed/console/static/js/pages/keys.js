@@ -1,10 +1,10 @@
-import { all, get, post, remove, serverNow } from "../api.js";
+import { all, get, post, serverNow } from "../api.js";
 import { fill, h, path, reload } from "../dom.js";
 import { moment } from "../format.js";
-import { action, deleteButton, field, group, modal } from "../forms.js";
+import { action, field, group, modal } from "../forms.js";
 import { choice, line, NAME, oneOf, rows } from "../inputs.js";
 import { storedKey, storeKey } from "../key.js";
-import { actionsColumn, badge, empty, pagedTable, pageHead } from "../widgets.js";
+import { actionsColumn, badge, deleteButton, empty, pagedTable, pageHead } from "../widgets.js";
 import { CREATED } from "./lists.js";
 
 const ROLES = [
@@ -25,8 +25,8 @@ function revokeButton(key) {
   const consequence = isInUse(key)
     ? "You are using this key. Unless you have another admin key, you cannot make a new one here."
     : "Calls with it are refused from now on. This cannot be undone.";
-  const revoke = () => remove(path`v1/keys/${key.id}`).then(reload);
-  return !key.revoked_at && deleteButton(key.name, consequence, revoke, "Revoke");
+  const url = path`v1/keys/${key.id}`;
+  return !key.revoked_at && deleteButton(key.name, consequence, url, reload, "Revoke");
 }
 
 /** Resolves to the new key, or to nothing if the user thought better of it. */

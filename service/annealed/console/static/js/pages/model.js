@@ -1,8 +1,7 @@
-import { get, remove } from "../api.js";
+import { get } from "../api.js";
 import { kinds } from "../capabilities.js";
 import { h, path } from "../dom.js";
 import { bytes, columnCount, modelRef, moment, plural } from "../format.js";
-import { deleteButton } from "../forms.js";
 import { deployView, reportButton } from "../model/deploy.js";
 import { doubtsView } from "../model/doubts.js";
 import { evaluationsView } from "../model/evaluations.js";
@@ -12,7 +11,7 @@ import { overview } from "../model/overview.js";
 import { predictView } from "../model/predict.js";
 import { scoreView } from "../model/score.js";
 import { thresholdView } from "../model/threshold.js";
-import { aliasBadges, link, pageHead } from "../widgets.js";
+import { aliasBadges, deleteButton, link, pageHead } from "../widgets.js";
 
 // A view takes the model and the visit's {query, signal}.
 const TABS = new Map([
@@ -58,10 +57,8 @@ export async function modelPage(visit, ref, tab = "overview") {
       deleteButton(
         modelRef(model),
         "Calls to this version will fail, and it cannot be brought back.",
-        async () => {
-          await remove(path`v1/models/${model.id}`);
-          location.hash = "/models";
-        },
+        path`v1/models/${model.id}`,
+        () => (location.hash = "/models"),
       ),
       reportButton(model),
       h(
