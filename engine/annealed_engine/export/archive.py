@@ -28,7 +28,9 @@ T = TypeVar("T")
 Upgrade: TypeAlias = Callable[[Any], None]
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.bin"
 MAX_UNPACKED_BYTES = {_MANIFEST: 128 << 20, _ARRAYS: 2 << 30}
+"""Bounds on the memory that a file can make its reader take."""
 _ALIGNMENT = 8
+"""The width of the widest type, so that arrays can be used where they lie."""
 _NARROWER = {"<f4": ("<f2",), "<i4": ("|i1", "<i2")}
 _WIDER = {narrow: wide for wide, narrower in _NARROWER.items() for narrow in narrower}
 _FREE_VALUES, _VALUES_PER_BYTE = 20_000, 3

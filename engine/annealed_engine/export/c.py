@@ -22,8 +22,9 @@ from annealed_engine.features.encoding import Encoding
 
 _REALS = {"double": np.float64, "single": np.float32}
 _LONGEST_PREFIX = 40
-# Loop counters, temporaries, saved registers and padding.
+"""With any suffix, an identifier keeps within the 63 characters that C99 tells apart."""
 _FRAME_BYTES = 256
+"""The stack allowed for loop counters, temporaries, saved registers and padding."""
 _BOOLEAN_WORDS = len(b"true\0false\0")
 
 _HEADER = """\

@@ -42,7 +42,7 @@ class _Coded(NamedTuple):
 
 
 class CodedInputs(Inputs):
-    """Gives out codes as the graph asks, and so knows them all only on a second pass."""
+    """A header's inputs. It gives out codes as the graph asks, so only a second pass has all."""
 
     passes = 2
 

@@ -18,7 +18,7 @@ from annealed_engine.numerics.precision import narrowest, pack
 FEATURES, LABEL, PROBABILITIES = "features", "label", "probabilities"
 
 _ML = "ai.onnx.ml"
-# The oldest that match strings by pattern; onnxruntime has them from 1.17.
+# The oldest versions that match strings by pattern; onnxruntime has them from 1.17.
 _OPSETS = {"": 20, _ML: 2}
 _IR_VERSION = 9
 _FEW_INTEGERS = 32

@@ -15,7 +15,7 @@ from annealed_engine.numerics.graph import Node
 _SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]*"
 """What `str.strip` removes."""
 _MOST_ALTERNATIVES = 2000
-"""RE2 refuses a pattern that needs too much memory."""
+"""In one pattern: RE2 refuses a pattern that needs too much memory."""
 _WHOLE = re.compile(r"-?[0-9]+")
 _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 

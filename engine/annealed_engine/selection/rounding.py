@@ -13,6 +13,7 @@ from annealed_engine.selection.study import Study
 from annealed_engine.selection.trials import TrialResult, score_fold
 
 WIDTHS: tuple[Bits, ...] = (8, 16)
+"""The bits of a weight that files and exports can store narrow, fewest first."""
 _JUDGED_ROWS = 2_000
 """The same rows are scored before and after, so these show a far smaller loss than a test would."""
 _CHANGED_LABELS, _ADDED_LOG_LOSS, _MOVED_PROBABILITY = 0.005, 0.005, 0.05
@@ -20,7 +21,7 @@ _CHANGED_LABELS, _ADDED_LOG_LOSS, _MOVED_PROBABILITY = 0.005, 0.005, 0.05
 
 
 def harmless_bits(study: Study, by_fold: Sequence[Classifier]) -> Bits | None:
-    """The fewest that lose nothing, given a model for each of the study's folds."""
+    """The fewest bits that lose nothing, given a model for each of the study's folds."""
     judged: list[tuple[Classifier, list[Matrix]]] = []
     labels: list[int] = []
     for model, fold in zip(by_fold, study.folds, strict=True):

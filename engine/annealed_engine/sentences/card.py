@@ -16,6 +16,7 @@ EncoderName: TypeAlias = Annotated[
     str, StringConstraints(pattern="^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=100)
 ]
 MAX_DIMENSIONS = 8_192
+"""Of an embedding. It bounds the memory that a foreign card can ask for each text."""
 
 
 class Overrides(Options):

@@ -170,7 +170,7 @@ def _session_options() -> onnxruntime.SessionOptions:
 
 
 def _refuse_outside_data(message: Message) -> None:
-    """A tensor anywhere in a graph may name a file, which onnxruntime would then read."""
+    """Refuse a graph in which any tensor names a file, which onnxruntime would then read."""
     if isinstance(message, onnx.TensorProto):
         if message.data_location == onnx.TensorProto.EXTERNAL or message.external_data:
             raise unusable(

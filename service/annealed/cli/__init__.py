@@ -25,6 +25,8 @@ from annealed.cli import (
 )
 
 _OBJECTS_PER_COLLECTION = 500_000
+"""A command's objects are mostly modules, and walking them for garbage, while they are imported
+and again at exit, would take a sixth of its time."""
 
 app = typer.Typer(
     help="Turn a labelled table into a prediction endpoint.",
@@ -68,8 +70,6 @@ def _options(
 
 
 def main() -> None:
-    # A command's objects are mostly modules, and walking them for garbage, while they are
-    # imported and again at exit, would take a sixth of its time.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
     app(prog_name="annealed")

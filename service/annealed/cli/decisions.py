@@ -29,7 +29,7 @@ MinFamiliarity = Annotated[
     float | None,
     typer.Option(min=0, max=1, help="No label if less familiar than this share of known rows."),
 ]
-_SHOWN = [step / 20 for step in range(1, 20)]
+_DEFAULT_THRESHOLDS = [step / 20 for step in range(1, 20)]
 
 
 def decision_of(
@@ -87,7 +87,7 @@ def thresholds(
     shares, counts = ("precision", "recall", "rate"), ("false_positives", "false_negatives")
     with connected() as client:
         print_list(
-            client.models.thresholds(model, at or _SHOWN),
+            client.models.thresholds(model, at or _DEFAULT_THRESHOLDS),
             as_json,
             ["threshold", *shares, *counts],
             lambda each: [

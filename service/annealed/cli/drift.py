@@ -8,6 +8,7 @@ from annealed.cli.output import percent, print_facts, print_json, print_table
 from annealed.cli.shared import AsJson, ModelRef, connected
 
 _SHOWN_COLUMNS = 20
+"""With the facts above them, about a screen. `--json` gives all."""
 
 
 def drift(

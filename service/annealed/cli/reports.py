@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from annealed.client.records import Headline
 
 _MOST_NAMES = 8
+"""Of classes or features: about a line."""
 
 
 def _some(names: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from annealed.client.values import dump_json
 
 
 class Encoders(Resource):
-    """An `encoder` is an `Encoder`, a name or an id."""
+    """The server's sentence encoders. An `encoder` is an `Encoder`, a name or an id."""
 
     def add(
         self,

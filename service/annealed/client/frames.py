@@ -16,6 +16,7 @@ from annealed.client.records import Json
 from annealed.client.values import as_text
 
 _ROWS_AT_ONCE = 1000
+"""Turned into Python's objects together, so that a large frame is never held as those."""
 _SENT_AS_THEY_ARE = (
     pa.types.is_floating,
     pa.types.is_null,

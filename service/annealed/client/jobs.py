@@ -14,8 +14,9 @@ from annealed.client.values import json_settings
 _BRIEF_JOB_S = 0.5
 """A job that ends so soon is awaited in one call, with no stream of events and no bar."""
 _RECONNECT_PAUSE_S = 0.5
+"""Between tries to resume a stream, so that a server that is down is not called in a spin."""
 _LONGEST_OUTAGE_S = 60
-"""Jobs survive a restart of the server, so those who follow one should too."""
+"""How long to keep trying. Jobs survive a restart of the server, so their followers should."""
 
 
 class Jobs(Resource):

@@ -12,6 +12,7 @@ from annealed.client.transport import Body, Resource, route
 from annealed.client.values import dump_row, write_id, write_window
 
 _ITEMS_PER_CALL = 50_000
+"""Of feedback: some megabytes, well within what a server takes by default."""
 
 
 class LabelsById(Protocol):
@@ -21,7 +22,7 @@ class LabelsById(Protocol):
 
 
 class Logs(Resource):
-    """A log belongs to a model's `name`, and holds the rows of all its versions."""
+    """Prediction logs. Each belongs to a model's `name`, and has the rows of all its versions."""
 
     def start(self, name: str, retention_days: float) -> Log:
         """Start keeping rows and answers, or change for how long."""

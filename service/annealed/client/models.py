@@ -15,7 +15,7 @@ Precision: TypeAlias = Literal["double", "single"]
 
 
 class Models(Resource):
-    """A `model` is a `Model`, an id, `name`, `name@3`, `name@latest` or `name@alias`."""
+    """The registry. A `model` is a `Model`, an id, `name`, `name@3` or `name@alias`."""
 
     def get(self, model: Model | str) -> Model:
         return Model.model_validate(self._transport.get(route("models", model)))

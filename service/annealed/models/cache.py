@@ -45,7 +45,7 @@ def load(backend: Backend, entry: Entry) -> LoadedModel:
 
 def estimate_bytes(classifier: Classifier, file_bytes: int) -> int:
     """The memory that a model holds once it has predicted and explained, with its caches full."""
-    # Arrays of bytes grow fourfold on loading, and scoring derives some copies.
+    # Any model has some fixed objects. Arrays of bytes grow fourfold, and scoring adds copies.
     total = 50_000 + 6 * file_bytes + _READING_BYTES * len(classifier.schema.columns)
     total += sum(member.structure.explainer_bytes for member in classifier.members)
     if classifier.profile is not None:

@@ -19,6 +19,7 @@ from annealed_engine.export.formats import EXPORTS
 from annealed_engine.features.encoding import RedactedEncoding
 
 LISTED_CATEGORIES = 100
+"""Of each column in a row's schema, which is to stay small enough for a form to load."""
 _PROPERTIES: dict[ColumnType, Json] = {
     "numeric": {"type": ["number", "null"]},
     "categorical": {"type": ["string", "number", "boolean", "null"]},

@@ -43,7 +43,7 @@ async def create_version(
 
 @router.get("/{ref}/held-out", response_model=HeldOutPage)
 async def list_held_out_rows(ref: Ref, catalogue: CatalogueDep, paging: PagingDep) -> Response:
-    """Least likely label first: the rows most worth a second look."""
+    """The held-out rows, least likely label first, as those are most worth a second look."""
     return await catalogue.respond(ref, held_out.list_rows, paging)
 
 

@@ -44,7 +44,7 @@ def require_name(session: Session, name: str) -> None:
 
 
 def list_page(backend: Backend, name: str, paging: Paging) -> Page[Change]:
-    """Newest first. The cursor is the number of the last change shown."""
+    """A page of a name's history, newest first. The cursor is the last number shown."""
     query = select(ChangeRow, KeyRow.name).outerjoin(KeyRow, KeyRow.id == ChangeRow.key_id)
     query = query.where(ChangeRow.name == name).order_by(ChangeRow.number.desc())
     if paging.after is not None:

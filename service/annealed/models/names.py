@@ -36,7 +36,8 @@ def name_from(title: str) -> str:
     """A model's name, made from a dataset's or a file's."""
     stem = unicodedata.normalize("NFKD", _FILE_SUFFIXES.sub("", title) or title).lower()
     letters = "".join(each for each in stem if not unicodedata.combining(each))
-    name = "-".join(re.findall("[a-z0-9_]+", letters)).lstrip("_-")[: MAX_NAME_LENGTH - 9]
+    name = "-".join(re.findall("[a-z0-9_]+", letters)).lstrip("_-")
+    name = name[: MAX_NAME_LENGTH - len("-checksum")]
     if name and not is_id(name) and re.search(r"[^\W\x00-\x7f]", letters) is None:
         return name
     # Titles in other scripts must not all become versions of one name.

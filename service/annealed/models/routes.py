@@ -55,7 +55,7 @@ async def list_models(
         Sort, Query(description="Newest first, smallest first, or best in validation first.")
     ] = "created",
 ) -> Response:
-    """Every version."""
+    """List every version of every model."""
     return await runtime.quick_pool.respond(
         with_backend,
         listing.list_page,
@@ -103,7 +103,7 @@ def get_model(ref: Ref, request: Request, runtime: RuntimeDep) -> Model:
 
 @router.delete("/{ref}", status_code=204, responses=responses(Conflict))
 async def delete_model(ref: Ref, runtime: RuntimeDep, key_id: KeyId, reason: Reason = None) -> None:
-    """One version, unless an alias points at it or a job needs it."""
+    """Delete one version, unless an alias points at it or a job needs it."""
     await runtime.change(service.remove, ref, Cause(key_id, reason))
 
 
@@ -111,7 +111,7 @@ async def delete_model(ref: Ref, runtime: RuntimeDep, key_id: KeyId, reason: Rea
 async def set_alias(
     name: ModelName, alias: AliasName, target: AliasTarget, runtime: RuntimeDep, key_id: KeyId
 ) -> Model:
-    """Every process follows within a second."""
+    """Point an alias at a version. Every process follows within a second."""
     cause = Cause(key_id, target.reason)
     return await runtime.change(aliases.set_alias, name, alias, target.version, cause)
 
@@ -191,7 +191,7 @@ async def export_model(
         bool, Query(description="Add the training profile even if that passes `max_bytes`.")
     ] = False,
 ) -> Response:
-    """A format that cannot reproduce the model faithfully is a 422 with the reason."""
+    """The model as a file. A format that cannot reproduce it faithfully is a 422 that says why."""
     for option, value in {"precision": precision, "profile": profile}.items():
         takers = [name for name, each in FORMATS.items() if option in each.options]
         if value and format not in takers:

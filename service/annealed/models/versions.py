@@ -25,6 +25,7 @@ _NOT_MEASURED = Notice(
 
 
 def derive(ref: str, decision: StoredDecision, cause: Cause, call: Idempotency) -> Model:
+    """Register `ref`'s fit again with this decision, measured on the predictions that it kept."""
     backend = current_backend()
     with backend.database.read() as session:
         if made := call.recall(session):

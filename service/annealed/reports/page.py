@@ -29,6 +29,7 @@ POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-a
 MOST_ROWS = 40
 """Of a table of columns, classes or evaluations: about a printed page."""
 _MOST_OPTION_CHARACTERS = 1500
+"""Of the settled options, which for a committee or a list of indicators could fill pages."""
 _SPLITS = {
     "validation": "Held out",
     "validation_by_time": "Later rows",

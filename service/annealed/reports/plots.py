@@ -54,7 +54,7 @@ class Plot:
 
 
 def calibration(metrics: Json) -> Plot | None:
-    """Of the positive class if that was measured, and else of each row's likeliest class."""
+    """Calibration of the positive class if that was measured, or else of the likeliest class."""
     if curve := metrics["calibration"]:
         promised, seen = curve["probability"], curve["frequency"]
         spans: list[Values] = list(zip(curve["low"], curve["high"], strict=True))
@@ -107,7 +107,7 @@ def effect_range(effects: Sequence[Json]) -> float:
 
 
 def effect(column: Json, reach: float) -> Plot:
-    """The values are quantiles and are spaced evenly, or a long tail would take all the room."""
+    """A column's effect. Its quantiles are spaced evenly, or a long tail would take all room."""
     points = column["points"]
     last = max(len(points) - 1, 1)
     count = 2 if column["type"] == "datetime" else 4
@@ -126,13 +126,13 @@ def _tick_text(value: float | str) -> str:
 
 
 def _percent_axis(title: str, top: float = 1.0) -> Axis:
-    """From zero to a round share. That of a rare class may be a fraction of a percent."""
+    """An axis from zero to a round share. That of a rare class may be far below a percent."""
     high = min(_round_up(max(top, 1e-4)), 1.0)
     marks = [high * step / 4 for step in range(5)]
     return Axis(title, 0, high, [(mark, f"{100 * mark:.3g}%") for mark in marks])
 
 
 def _round_up(value: float) -> float:
-    """To a number whose quarters are round too."""
+    """The next number up whose quarters are round too."""
     scale = 10.0 ** math.floor(math.log10(value))
     return next(each * scale for each in (1, 2, 4, 6, 8, 10) if each * scale >= value)

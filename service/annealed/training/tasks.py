@@ -19,7 +19,8 @@ from annealed_engine.selection.trials import Trial, TrialResult, run_trial
 from annealed_engine.training.warm_up import warm_up
 
 READ_AHEAD_VALUES = 200_000
-"""A smaller table is read in less time than it takes to ask another worker to."""
+"""From this size up, a second worker reads the table early. A smaller one is read in less time
+than it takes to ask another worker to."""
 
 
 def train(attempt: Attempt, request: StoredTraining) -> None:
@@ -45,7 +46,7 @@ def _is_worth_reading_ahead(study: Study) -> bool:
 def _share_trials(
     attempt: Attempt, study: Study, trials: Sequence[Trial]
 ) -> list[TrialResult | None]:
-    """The longest are lent, since lending costs the same for any."""
+    """Run trials here and on free workers. Lending costs the same for any, so the longest go."""
     run = partial(run_trial, study)
     shared = Round(attempt, run, trials, preference=lambda at: (trials[at].forecast, at))
     return list(shared.results())
