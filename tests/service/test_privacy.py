@@ -110,6 +110,7 @@ def everything(client, ref, headers):
             f"/v1/models/{ref}/predict", json=request, headers=headers
         ).json()
     for path in (
+        "/v1/capabilities",
         f"/v1/models?name={ref}",
         f"/v1/models/{ref}",
         f"/v1/models/{ref}/schema",
@@ -177,6 +178,7 @@ def test_the_routes_looked_through_are_all_that_the_key_reaches(tmp_path):
     }
     assert reached == v1 | {
         "/metrics",
+        "/v1/capabilities",
         *(f"/v2/models/{{name}}{end}" for end in ["", "/infer", "/ready"]),
     }
 

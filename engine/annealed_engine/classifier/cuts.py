@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.classifier.ranges import LEAST_DATE_MARGIN
+from annealed_engine.columns.dates import DAY_SECONDS
 from annealed_engine.features.base import MIN_COMMON_ROWS
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices
 
@@ -65,7 +66,7 @@ def number_cuts(sample: Floats, low: Doubles, high: Doubles) -> Floats:
 
 def date_cuts(low: Doubles, high: Doubles) -> Doubles:
     """Dates move on by nature, so only one before training's, or far beyond them, is strange."""
-    month = 30 * 86_400
+    month = 30 * DAY_SECONDS
     cuts = np.full((len(low), MOST_CUTS), np.nan)
     cuts[:, :2] = np.column_stack([low, high + LEAST_DATE_MARGIN]) // month * month
     return cuts

@@ -24,6 +24,7 @@ from annealed_engine.classifier.cuts import (
     number_cuts,
     sort_keys,
 )
+from annealed_engine.columns.dates import DAY_SECONDS
 from annealed_engine.columns.reading import Column
 from annealed_engine.columns.schema import Schema
 from annealed_engine.columns.values import Strings, Values, checksum
@@ -157,7 +158,7 @@ def _show_number(cut: np.float32) -> str:
 
 
 def _show_date(cut: np.float32) -> str:
-    return str(np.datetime64(round(float(cut) / 86_400), "D"))
+    return str(np.datetime64(round(float(cut) / DAY_SECONDS), "D"))
 
 
 @dataclass(frozen=True, eq=False)

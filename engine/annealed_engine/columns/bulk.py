@@ -23,6 +23,7 @@ _PLAIN_CHARACTERS = "01.,-+eE"
 FEW_CELLS = 16
 """So few cells do not repay the fixed cost of array code."""
 _PROBE_ABOVE_CELLS = 1000
+"""Among fewer cells, a cast that fails wastes less than a probe of every cast would."""
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TO_FLOATS = pc.CastOptions.unsafe(pa.float64())
 

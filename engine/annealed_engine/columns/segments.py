@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from annealed_engine.columns.dates import DAY_SECONDS
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.loading import read_values
 from annealed_engine.columns.names import match_names
@@ -95,7 +96,7 @@ def _by_category(levels: Sequence[str], codes: Indices) -> tuple[list[Segment], 
 def _by_period(seconds: Doubles) -> tuple[list[Segment], Indices]:
     """A segment for each period in UTC, of the shortest length of which there are few."""
     moments = np.floor(seconds).astype(np.int64).astype("datetime64[s]")
-    for unit in _PERIODS[0 if (seconds % 86_400).any() else 1 :]:
+    for unit in _PERIODS[0 if (seconds % DAY_SECONDS).any() else 1 :]:
         starts, codes = np.unique(moments.astype(f"datetime64[{unit}]"), return_inverse=True)
         if len(starts) <= _MOST_NUMBERS:
             break

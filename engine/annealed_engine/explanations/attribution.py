@@ -46,7 +46,7 @@ def attribute(
         else:
             start = starts[position]
         paths = Paths.between(start, matrix)
-        own = member.weight * structure.contributions(paths, contest)
+        own = np.asarray(member.weight * structure.contributions(paths, contest), np.float64)
         contests.append(contest)
         shares.append((ensemble.columns_of(position)[paths.columns], own, paths.end))
 

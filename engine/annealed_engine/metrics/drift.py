@@ -16,6 +16,7 @@ from annealed_engine.numerics.arrays import Doubles
 MAX_COLUMNS = 1_000
 """The most that an answer lists, so that its size is bounded. All are tested."""
 _COLUMNS_WITH_BINS = 10
+"""Only the most drifted columns list their bins, which are most of an answer's size."""
 NO_PROFILE = (
     "has no training profile to compare rows with. It was trained by an earlier release, or its "
     "file had no room for one under max_bytes. Train a version with `like`, or export the "

@@ -160,6 +160,8 @@ def _check_target(label: Profile, declared: ColumnType | None, row_count: int) -
             "invalid_features", f"The target {quote(label.name)} can only be categorical."
         )
     rows_per_class = (row_count - label.missing) / max(label.distinct, 1)
+    # Fractions are seldom classes, whole numbers often, and words nearly always. So each in turn
+    # needs more values, or fewer rows to a value, before it is refused.
     if label.is_quantity and not label.whole:
         continuous = label.distinct > 20 or (label.distinct > 5 and rows_per_class < 2)
     elif label.is_quantity:
@@ -223,6 +225,7 @@ def _uselessness(column: Profile, row_count: int) -> str | None:
     # One value and blanks, such as a ticked box, still tell rows apart.
     if column.distinct == 0 or (column.distinct == 1 and not column.missing):
         return "constant_columns"
+    # A few rows may differ or count upward by chance, so each sign needs rows, and fewer if named.
     nearly_unique = column.distinct >= 0.95 * present
     named = _IDENTIFIER_NAME.search(column.name) is not None
     if column.type == "categorical" and nearly_unique and present >= (5 if named else 20):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from annealed_engine.columns.dates import DAY_SECONDS
 from annealed_engine.columns.schema import Column
 
-_DAY_SECONDS = 86_400
 _LARGEST_ROUNDED = 1e307
 """Rounding a larger number up could overflow."""
 
@@ -56,5 +56,5 @@ def roundest(low: float, high: float) -> float:
 
 
 def _midnight(low: float, high: float) -> float:
-    midnight = high // _DAY_SECONDS * _DAY_SECONDS
+    midnight = high // DAY_SECONDS * DAY_SECONDS
     return midnight if midnight > low else high
