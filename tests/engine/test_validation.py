@@ -274,3 +274,18 @@ def test_a_category_with_a_number_of_its_own_makes_no_copies():
     cells = {"dept": [f"d{n}" for n in rows], "area": rng.random(24)[rows]}
     outcome = trained(cells | {"label": rng.integers(2, size=24)[rows]})
     assert outcome.metrics["validation"]["error"] == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "share", "splits", "searched"),
+    [
+        (1_999, 0.5, 5, 5),
+        (4_999, 0.5, 3, 3),
+        (5_000, 0.5, 5, 1),
+        (5_000, 0.1, 3, 3),
+        (20_001, 0.5, 1, 1),
+    ],
+)
+def test_a_search_uses_fewer_folds_the_more_rows_there_are(rows, share, splits, searched):
+    study = study_of(blobs(rows, share=share), algorithm={"kind": "maxent"})
+    assert (len(study.plan.splits), len(study.folds)) == (splits, searched)

@@ -23,16 +23,6 @@ class Split:
     held_out: Indices
 
 
-def default_folds(labels: Indices) -> int | None:
-    """How many folds it takes to tell candidates apart, or `None` if one holdout will do."""
-    minority = len(labels) - np.bincount(labels).max()
-    if len(labels) < 2_000:
-        return DEFAULT_FOLDS
-    if len(labels) < 5_000 or (minority < 1_000 and len(labels) < 100_000):
-        return 3
-    return None
-
-
 def default_fraction(row_count: int) -> float:
     return min(DEFAULT_FRACTION, _MOST_HELD_OUT / row_count)
 

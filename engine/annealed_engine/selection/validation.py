@@ -22,6 +22,12 @@ SEARCH_ROWS = 100_000
 """The most rows that a search over kinds trains on, which bounds its time on any table."""
 ROWS_ALL_HELD_OUT = 20_000
 """Up to so many, one holdout is too few to set a threshold by, and more fits are cheap."""
+_ROWS_FOR_THREE_FOLDS, _ROWS_FOR_ONE_FOLD = 2_000, 5_000
+"""From these, a search fits each candidate three times, and then once. Each step saves a sixth to
+a half of a job's time. On business tables it adds under 1% to the error of linear models and
+trees. The second adds about 4% to that of prototypes, of which a second fold wins back half."""
+_MINORITY_FOR_ONE_FOLD = 1_000
+"""With fewer rows outside the commonest class, one fold would hold out under 200 of them."""
 _LARGE_FRACTION = 0.1
 """Past `SEARCH_ROWS` this holds out 10,000 rows or more, and bagged members lose few."""
 _FEWEST_FINAL_FOLDS = 3
@@ -62,13 +68,11 @@ def plan_splits(
 ) -> SplitPlan:
     """The splits that `validation` asks for. `identities` are shared by the copies of a row."""
     labels, rng = labelled.labels, np.random.default_rng(seed)
-    method, folds = validation.implied_method, validation.folds or splits.DEFAULT_FOLDS
-    searched = 0
-    if method == "auto":
-        suited = None if validation.order_by else splits.default_folds(labels)
-        if not (suited or validation.order_by) and len(labels) <= ROWS_ALL_HELD_OUT:
-            suited, searched = folds, 1
-        method, folds = ("folds", suited) if suited else ("holdout", folds)
+    method, folds, searched = validation.implied_method, validation.folds or splits.DEFAULT_FOLDS, 0
+    if method == "auto" and validation.order_by:
+        method = "holdout"
+    elif method == "auto":
+        method, folds, searched = _default_method(labels)
     fraction = validation.fraction or splits.default_fraction(len(labels))
     groups = identities
     if validation.group_by is not None:
@@ -94,6 +98,21 @@ def plan_splits(
     return SplitPlan(made, groups, description, _unscored_classes(labelled, made), searched)
 
 
+def _default_method(labels: Indices) -> tuple[str, int, int]:
+    """The method that suits so many rows, its folds, and `SplitPlan.searched`."""
+    rows, is_lopsided = len(labels), _minority(labels) < _MINORITY_FOR_ONE_FOLD
+    if rows < _ROWS_FOR_THREE_FOLDS:
+        return "folds", splits.DEFAULT_FOLDS, 0
+    if rows < (SEARCH_ROWS if is_lopsided else _ROWS_FOR_ONE_FOLD):
+        return "folds", 3, 0
+    return ("folds", splits.DEFAULT_FOLDS, 1) if rows <= ROWS_ALL_HELD_OUT else ("holdout", 1, 0)
+
+
+def _minority(labels: Indices) -> int:
+    """The rows outside the commonest class."""
+    return len(labels) - int(np.bincount(labels).max())
+
+
 def plan_search(
     labelled: LabelledRows, identities: Indices, validation: Validation, seed: int, bags: bool
 ) -> SplitPlan:
@@ -114,8 +133,7 @@ def plan_search(
         return replace(plan, splits=made + plan.splits, searched=1, final=(1,))
     if is_large or len(made) < _FEWEST_FINAL_FOLDS:
         return replace(plan, splits=made)
-    minority = len(labels) - np.bincount(labels).max()
-    needed = max(_SEARCH_HELD_OUT / len(labels), _SEARCH_MINORITY / minority)
+    needed = max(_SEARCH_HELD_OUT / len(labels), _SEARCH_MINORITY / _minority(labels))
     searched = min(math.ceil(needed * len(made)), len(made)) if is_open else len(made)
     return replace(plan, searched=searched, final=range(len(made)))
 

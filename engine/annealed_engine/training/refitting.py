@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from annealed_engine.errors import OutOfTime
 from annealed_engine.selection.assembly import WeightedFit, assemble
 from annealed_engine.selection.candidates import Candidate, choose
 from annealed_engine.selection.progress import divide
 from annealed_engine.selection.race import budget_of
 from annealed_engine.selection.rounding import round_fit, rounded_scores
 from annealed_engine.selection.study import UNCOMPRESSED, Compression
-from annealed_engine.selection.time_limit import FITTING_ENDS, FOLDS_END
+from annealed_engine.selection.time_limit import FOLDS_END
 from annealed_engine.training import report
 from annealed_engine.training.finalists import Finalist, Teacher, add_up_folds, validate_winner
 from annealed_engine.training.trainer import Trainer
@@ -90,29 +89,19 @@ def _taught_on_spare_folds(trainer: Trainer, teacher: Teacher) -> dict[int, Comp
 
 def _on_every_row(trainer: Trainer, validated: Finalist, winner: Candidate) -> Finalist:
     """Each member with its folds added up, or fitted again, or else as it was validated."""
-    study, compression = trainer.study, validated.compression
-    members: list[WeightedFit] = []
-    has_every_row = True
-    is_committee = winner.options.is_committee
+    study, is_committee = trainer.study, winner.options.is_committee
     refitted = [x for x in winner.members if not (is_committee and study.adds_up(x.options))]
     spans = divide(trainer.search.progress.for_final_fits(), [each.seconds for each in refitted])
-    for member, (fit, weight) in zip(winner.members, validated.members, strict=True):
-        if member not in refitted:
+    members: list[WeightedFit] = []
+    has_every_row = True
+    for member, weight in winner.members.items():
+        if member in refitted:
+            fit = trainer.refit(member, spans[refitted.index(member)], validated.compression)
+            members.append((round_fit(fit, member.bits) if fit else member.fits[0], weight))
+            has_every_row &= fit is not None
+        else:
             members.append(add_up_folds(study, member, weight))
             has_every_row &= len(study.folds) > 1 or list(study.folds) == list(study.plan.final)
-            continue
-        refit, span = None, spans[refitted.index(member)]
-        # Only a whole fit shares the calibration and the metrics of another whole fit.
-        if not trainer.until(FITTING_ENDS).has_time(member.refit_seconds(study)):
-            trainer.ran_out_of_time = True
-        elif not member.was_cut_short:
-            try:
-                refit = trainer.fit_every_row(member.with_length(), fit, span, compression)
-            except OutOfTime:
-                trainer.ran_out_of_time = True
-        is_whole = refit is not None and not refit.was_cut_short
-        members.append((round_fit(refit, member.bits) if refit and is_whole else fit, weight))
-        has_every_row &= is_whole
     return replace(validated, members=members, has_every_row=has_every_row)
 
 

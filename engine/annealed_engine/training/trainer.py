@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
@@ -9,6 +10,7 @@ from typing import TypeAlias
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit
 from annealed_engine.learners.kinds import learner_for
+from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.progress import Span, paced
 from annealed_engine.selection.search import MapTrials, Search
@@ -82,6 +84,20 @@ class Trainer:
         fit = learner_for(options).fit(problem, options, context, start)
         self.ran_out_of_time |= fit.was_cut_short
         return fit
+
+    def refit(self, member: Candidate, span: Span, compression: Compression) -> Fit | None:
+        """A candidate's fit on every row; `None` if time allows no whole one.
+
+        Only a whole fit shares the calibration and the metrics of another whole fit.
+        """
+        if member.was_cut_short:
+            return None
+        if self.until(FITTING_ENDS).has_time(member.refit_seconds(self.study)):
+            with suppress(OutOfTime):
+                fit = self.fit_every_row(member.with_length(), member.fits[0], span, compression)
+                return None if fit.was_cut_short else fit
+        self.ran_out_of_time = True
+        return None
 
     def _run_here(self, trials: Sequence[Trial]) -> list[TrialResult | None]:
         context = replace(self._context, threads=self._count_threads())
