@@ -185,6 +185,16 @@ def test_pruning_removes_one_of_two_twins_and_merging_sees_them(wall_task):
     np.testing.assert_array_equal(pruned.centres, twins.centres[1:])
 
 
+def test_a_prototype_that_wins_no_row_stays_only_if_a_probability_rests_on_it():
+    # Both classes have a heap of equal rows at 10, where the second comes a close second.
+    points = np.repeat([-1, 10, 1, 10], 25).astype(np.float32)[:, None]
+    data = TrainingSet.of(points, np.repeat([0, 1], 50), 2, np.random.default_rng(0))
+    design = PrototypeDesign(data, PrototypeOptions(prototypes=5))
+    finished = design.finish(prototypes_at([[-1], [10], [1], [9], [30]], [0, 0, 1, 1, 1]), RUNNER)
+    assert finished.centres.ravel().tolist() == [-1, 10, 1, 9]
+    assert finished.support.tolist() == [25, 50, 25, 0]
+
+
 def test_batches_share_out_a_sorted_table_and_leave_no_row_out():
     batches = np.array(list(islice(draw_batches(1_030, 100, np.random.default_rng(0)), 100)))
     assert len(np.unique(batches[:10])) == 1_000

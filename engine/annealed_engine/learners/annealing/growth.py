@@ -6,7 +6,7 @@ import numpy as np
 
 from annealed_engine.learners.annealing.clusters import group_means, nearest, scatter
 from annealed_engine.learners.annealing.training_set import Rows, TrainingSet
-from annealed_engine.numerics.arrays import Floats, Indices
+from annealed_engine.numerics.arrays import Flags, Floats, Indices
 from annealed_engine.numerics.blocks import row_blocks
 from annealed_engine.numerics.softmax import softmax
 from annealed_engine.structures.metric import Metric
@@ -16,6 +16,8 @@ _NEAREST = 5
 """Farther prototypes are left out of a row's probabilities, so that memory stays linear in rows."""
 _COINCIDENT = 1e-3
 """Prototypes coincide when their distance is this small a part of the typical row's."""
+_SLIGHT_FALL = 0.02
+"""In the mean score of the rows' own classes, and so about the most that it adds to log loss."""
 
 
 def assemble(centres: Floats, output_classes: Indices, metric: Metric) -> Prototypes:
@@ -25,7 +27,7 @@ def assemble(centres: Floats, output_classes: Indices, metric: Metric) -> Protot
     return Prototypes(centres[order], metric, output_classes[order].astype(np.int32), *uncounted)
 
 
-def select(prototypes: Prototypes, kept: np.ndarray) -> Prototypes:
+def select(prototypes: Prototypes, kept: Flags) -> Prototypes:
     return assemble(prototypes.centres[kept], prototypes.output_classes[kept], prototypes.metric)
 
 
@@ -122,7 +124,32 @@ def prune(prototypes: Prototypes, data: TrainingSet, total: int, floor: int) -> 
     return select(prototypes, kept)
 
 
-def distinct(prototypes: Prototypes, data: TrainingSet) -> np.ndarray:
+def winning(prototypes: Prototypes, support: Indices) -> Flags:
+    """Flags the prototypes that win rows, and the first of each class that wins none."""
+    flags = support > 0
+    classes, firsts = np.unique(prototypes.output_classes, return_index=True)
+    flags[firsts[~np.isin(classes, prototypes.output_classes[flags])]] = True
+    return flags
+
+
+def needed(prototypes: Prototypes, support: Indices, data: TrainingSet) -> Flags:
+    """Flags the `winning` prototypes, and those on which a class's probability rests.
+
+    Where classes overlap, as in a heap of equal rows, a prototype may come a close second for
+    every row. Without it, the model would be certain of the winner there.
+    """
+    kept, sample = winning(prototypes, support), data.sample
+    if kept.all():
+        return kept
+    (owners, with_all), (_, with_kept) = (
+        nearest(sample, each.centres, each.metric, each.output_classes)
+        for each in (prototypes, select(prototypes, kept))
+    )
+    falls = np.bincount(owners, sample.weights * (with_all - with_kept), prototypes.units)
+    return kept | (falls > _SLIGHT_FALL)
+
+
+def distinct(prototypes: Prototypes, data: TrainingSet) -> Flags:
     """Flags the prototypes that do not coincide with an earlier one of their class."""
     centres, metric = prototypes.centres, prototypes.metric
     typical = scatter(data.sample, centres, metric)

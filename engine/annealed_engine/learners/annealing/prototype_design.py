@@ -78,6 +78,9 @@ class PrototypeDesign(Design[Prototypes]):
         self, structure: Prototypes, positions: Indices, rng: np.random.Generator
     ) -> Prototypes:
         data, form = self.data, settled(self._options.metric)
+        if structure.support.any():  # A paused fit has not counted it.
+            # One that wins no row may do more for the error in another place.
+            structure = growth.select(structure, growth.winning(structure, structure.support))
         prototypes = metric_learning.carry_over(structure, positions, form, data, rng)
         if prototypes.units > self._total:
             prototypes = self._prune(prototypes)
@@ -165,7 +168,7 @@ class PrototypeDesign(Design[Prototypes]):
         return replace(structure, centres=structure.centres.clip(*self.data.bounds))
 
     def finish(self, structure: Prototypes, mapper: BlockMapper) -> Prototypes:
-        """Merge coincident prototypes, drop those that no row is nearest to, and count support."""
+        """Merge coincident prototypes, drop those that the model can spare, and count support."""
         prototypes = growth.select(structure, growth.distinct(structure, self.data))
         rows = self.data.rows.take(slice(self.data.real_rows))
 
@@ -178,10 +181,7 @@ class PrototypeDesign(Design[Prototypes]):
         winners, distances = map(np.concatenate, zip(*mapper.map(visit, blocks), strict=True))
         counted = rows.weights > 0
         support = np.bincount(winners[counted], minlength=prototypes.units).astype(np.int32)
-        kept = support > 0
-        # A class that wins no row still needs a prototype in order to have a probability.
-        classes, firsts = np.unique(prototypes.output_classes, return_index=True)
-        kept[firsts[~np.isin(classes, prototypes.output_classes[kept])]] = True
+        kept = growth.needed(prototypes, support, self.data)
         ranked = np.sort(distances[counted])  # Several times faster than `np.quantile`.
         quantiles = ranked[np.linspace(0, len(ranked) - 1, _QUANTILES).round().astype(int)]
         return replace(
