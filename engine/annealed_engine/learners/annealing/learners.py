@@ -54,6 +54,16 @@ _ROWS_PER_UNIT = 6
 """A size that we choose leaves each centre so many rows, lest it only repeat them."""
 _SMALL_CLASS = 50
 """Below so many rows a class, the default penalty falls in proportion, or it would drown them."""
+_PROTOTYPE_PENALTIES, _RBF_PENALTIES, _MLP_PENALTIES = (0.012, 0.002), (1.0, 0.03), (1.0, 0.25)
+"""Where the search starts, on few rows and on many. That of prototypes is for each column."""
+_PENALTY_FACTOR, _PENALTY_STEPS = 5, 3
+"""Coarse, since each step costs a fit. Three either way span four orders of magnitude."""
+_COUNTED_COLUMNS = (10, 40)
+"""A tiny table is restrained as if it had the first, and none as if it had over the second."""
+_MOST_FIRST_UNITS = 128
+"""In a network's first fit, so that a model comes soon. The search goes on from there."""
+_MOST_PROTOTYPES, _MOST_RBF_UNITS, _MOST_MLP_UNITS = 2_000, 800, 512
+"""Where the search stops, which bounds the time of its dearest fit. A user may ask for more."""
 _SIZE_MARGIN = 0.02
 """The relative gain that a larger model must bring, and the loss that a smaller one may."""
 
@@ -139,12 +149,13 @@ class _AnnealedLearner(Learner[OptionsT]):
         if problem.judged_by_probabilities and _may_skip_annealing(climber.asked):
             yield from climber.follow([{"anneal": False, "schedule": None}])
         if not has_many_rows:
-            yield from self._choose_regularization(climber, likelier=5)
+            yield from self._choose_regularization(climber, likelier=_PENALTY_FACTOR)
             yield from self._choose_form(climber, problem)
         has_grown = sizes and (yield from resize(self._size_factor, sizes[1], _SIZE_MARGIN))
         if has_many_rows:
             is_noisy = climber.best.summary["expected_error"] > _NOISY_ERROR
-            yield from self._choose_regularization(climber, likelier=5 if is_noisy else 1 / 5)
+            likelier = _PENALTY_FACTOR if is_noisy else 1 / _PENALTY_FACTOR
+            yield from self._choose_regularization(climber, likelier)
             yield from self._choose_form(climber, problem)
         yield from climber.choose("scaling", heuristics.scalings(problem)[1:])
         if sizes and not has_grown:
@@ -155,8 +166,10 @@ class _AnnealedLearner(Learner[OptionsT]):
         self, climber: Climber[OptionsT], likelier: float
     ) -> Proposals[OptionsT]:
         start = settled(climber.options.regularization)
-        if not (yield from climber.climb("regularization", rescaled(start, likelier, 3))):
-            yield from climber.climb("regularization", rescaled(start, 1 / likelier, 3))
+        for factor in (likelier, 1 / likelier):
+            rungs = rescaled(start, factor, _PENALTY_STEPS)
+            if (yield from climber.climb("regularization", rungs)):
+                break
 
     def _choose_last_temperature(self, climber: Climber[OptionsT]) -> Proposals[OptionsT]:
         asked, current = climber.asked.schedule or Schedule(), climber.options.schedule
@@ -217,14 +230,14 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         return per_class * class_count if per_class else options.prototypes
 
     def _defaults(self, options: PrototypeOptions, problem: Problem) -> dict[str, Any]:
-        schema = problem.schema
-        columns = min(len(schema.columns) + schema.sparse_width, 40)
-        # A tiny table needs restraint however few its columns.
-        freedom = blend(len(problem.labels), _TINY_ROWS, max(columns, 10), columns)
+        schema, (fewest, most) = problem.schema, _COUNTED_COLUMNS
+        on_few, on_many = _PROTOTYPE_PENALTIES
+        columns = min(len(schema.columns) + schema.sparse_width, most)
+        freedom = blend(len(problem.labels), _TINY_ROWS, max(columns, fewest), columns)
         defaults: dict[str, Any] = {
             "metric": heuristics.metrics(problem)[0],
             "start": "clusters",
-            "regularization": _penalty(problem, 0.012 * freedom, 0.002 * columns),
+            "regularization": _penalty(problem, on_few * freedom, on_many * columns),
         }
         if not (total := self._count(options, len(problem.classes))):
             usual = max(4 * len(problem.classes), round(math.sqrt(len(problem.labels)) / 2))
@@ -237,7 +250,11 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         return defaults
 
     def _size_range(self, problem: Problem) -> tuple[int, int]:
-        most = min(len(problem.labels) // _ROWS_PER_UNIT, heuristics.most_units(problem, 4), 2_000)
+        most = min(
+            len(problem.labels) // _ROWS_PER_UNIT,
+            heuristics.most_units(problem, 4),
+            _MOST_PROTOTYPES,
+        )
         return len(problem.classes), max(most, len(problem.classes))
 
     def propose(self, options: PrototypeOptions, problem: Problem) -> Proposals[PrototypeOptions]:
@@ -258,15 +275,17 @@ class RbfLearner(_AnnealedLearner[RbfOptions]):
 
     def _defaults(self, options: RbfOptions, problem: Problem) -> dict[str, Any]:
         return {
-            "units": min(128, self._size_range(problem)[1]),
+            "units": min(_MOST_FIRST_UNITS, self._size_range(problem)[1]),
             "metric": heuristics.metrics(problem)[0],
-            "regularization": _penalty(problem, 1.0, 0.03),
+            "regularization": _penalty(problem, *_RBF_PENALTIES),
         }
 
     def _size_range(self, problem: Problem) -> tuple[int, int]:
         rows = len(problem.labels)
         by_rows = max(rows // _ROWS_PER_UNIT, min(rows // 2 + 1, 64))
-        return 4, min(by_rows, heuristics.most_units(problem, len(problem.classes) + 1), 800)
+        return 4, min(
+            by_rows, heuristics.most_units(problem, len(problem.classes) + 1), _MOST_RBF_UNITS
+        )
 
 
 class MlpLearner(_AnnealedLearner[MlpOptions]):
@@ -293,13 +312,13 @@ class MlpLearner(_AnnealedLearner[MlpOptions]):
     def _defaults(self, options: MlpOptions, problem: Problem) -> dict[str, Any]:
         usual = 8 * round(math.sqrt(len(problem.labels)) / 8)
         return {
-            "units": min(max(usual, 8), 128, self._size_range(problem)[1]),
+            "units": min(max(usual, 8), _MOST_FIRST_UNITS, self._size_range(problem)[1]),
             "activation": "relu",
-            "regularization": _penalty(problem, 1.0, 0.25),
+            "regularization": _penalty(problem, *_MLP_PENALTIES),
         }
 
     def _size_range(self, problem: Problem) -> tuple[int, int]:
-        return 4, min(heuristics.most_units(problem, len(problem.classes) + 1), 512)
+        return 4, min(heuristics.most_units(problem, len(problem.classes) + 1), _MOST_MLP_UNITS)
 
     def _choose_form(self, climber: Climber[MlpOptions], problem: Problem) -> Attempts[MlpOptions]:
         return climber.choose("activation", ["tanh"])
