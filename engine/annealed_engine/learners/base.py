@@ -168,6 +168,8 @@ class Learner(ABC, Generic[OptionsT]):
     """Whether a process's first fit compiles or loads code. Workers make one as they start."""
     keeps_monotone: ClassVar[bool] = False
     """Whether every fit obeys `Problem.monotone`, on any input. If not, it is never given one."""
+    length_option: ClassVar[str | None] = None
+    """The option that stopping rows choose, if any. `Fit.summary` gives it under the same name."""
 
     def variant(self, options: OptionsT) -> "Learner[OptionsT]":
         """The learner for these options: this one, unless they ask for another way of fitting."""
@@ -191,7 +193,7 @@ class Learner(ABC, Generic[OptionsT]):
 
     def can_be_taught(self, options: OptionsT) -> bool:
         """Whether a fit would learn from `Problem.targets`, and gain by it."""
-        return options.distils() or self.stops_early(options)
+        return options.distils() or self.stops_early
 
     def gains_by_teacher(self, options: OptionsT) -> bool:
         """Whether the model asked for is small enough to try `distil`, if that is left open."""
@@ -201,13 +203,17 @@ class Learner(ABC, Generic[OptionsT]):
         """Settled options to learn from a teacher with, given the `best` found without one."""
         raise NotImplementedError
 
-    def stops_early(self, options: OptionsT) -> bool:
+    @property
+    def stops_early(self) -> bool:
         """Whether `Problem.stopping_rows` end the fit. A committee adds such fits up over folds."""
-        return False
+        return self.length_option is not None
 
     def with_length(self, options: OptionsT, fits: Sequence[Fit]) -> OptionsT:
         """Options that go on as long as these fits did, for a fit without stopping rows."""
-        return options
+        if (name := self.length_option) is None:
+            return options
+        mean = sum(fit.summary[name] for fit in fits) / len(fits)
+        return options.completed_by({name: max(round(mean), 1)})
 
     def add_up(self, structures: Sequence[Structure]) -> Structure:
         """One structure for the sum of several that stopped early, all over one encoding."""

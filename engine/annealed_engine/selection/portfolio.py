@@ -121,7 +121,7 @@ def _keeping_monotone(kinds: Sequence[str], members: Sequence[LearnerOptions]) -
 
 
 def _stops_early(options: LearnerOptions) -> bool:
-    return learner_for(options).stops_early(options)
+    return learner_for(options).stops_early
 
 
 def _in_turn(by_kind: Iterable[Sequence[LearnerOptions]]) -> list[LearnerOptions]:

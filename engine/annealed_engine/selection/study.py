@@ -141,7 +141,7 @@ class Study(Folds):
         if self.embeds(options):
             self.embed(Context())
             style = self.encoders.restyled(style)
-        if max_bytes is not None and learner.stops_early(options) and not style.max_terms:
+        if max_bytes is not None and learner.stops_early and not style.max_terms:
             total = int(_VOCABULARY_SHARE * max_bytes) // (_BYTES_PER_LEVEL + len(self.classes))
             style = replace(style, max_terms=share_terms(self.schema, self.examples.values, total))
         return style

@@ -39,9 +39,7 @@ class LayeredLearner(Learner[MlpOptions]):
 
     options = MlpOptions
     fits_costs = True
-
-    def stops_early(self, options: MlpOptions) -> bool:
-        return True
+    length_option = "passes"
 
     def check(self, options: MlpOptions, schema: Schema, classes: tuple[str, ...]) -> None:
         check_max_terms(options.max_terms, schema)
@@ -57,10 +55,6 @@ class LayeredLearner(Learner[MlpOptions]):
             interactions=options.interactions is not False,
             max_terms=options.max_terms,
         )
-
-    def with_length(self, options: MlpOptions, fits: Sequence[Fit]) -> MlpOptions:
-        mean = sum(fit.summary["passes"] for fit in fits) / len(fits)
-        return options.completed_by({"passes": max(round(mean), 1)})
 
     def add_up(self, structures: Sequence[Structure]) -> Structure:
         return Mlp.sum_of(cast(Sequence[Mlp], structures)).in_bytes()

@@ -53,7 +53,7 @@ class PrototypeDesign(Design[Prototypes]):
             self._counts = clusters.share_out(data, options.prototypes)
         else:
             self._counts = np.minimum(data.class_sizes, settled(options.prototypes_per_class))
-        self._total = int(self._counts.sum())
+        self._total, self._class_means = int(self._counts.sum()), clusters.class_means(data)
         if options.growth:
             self.exchanges = _plan_exchanges(data, self._total)
 
@@ -137,10 +137,6 @@ class PrototypeDesign(Design[Prototypes]):
         return np.asarray(
             np.minimum(mean_weights / (_SLIGHT_WEIGHT * mean_weights.max()), 1), np.float32
         )
-
-    @cached_property
-    def _class_means(self) -> Floats:
-        return clusters.class_means(self.data)
 
     def exchange(
         self,

@@ -24,13 +24,14 @@ from annealed_engine.learners.maxent.induction.candidates import (
 from annealed_engine.learners.maxent.induction.rounds import Inducer, Round
 from annealed_engine.learners.maxent.likelihood import Prior, every_class
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
-from annealed_engine.learners.maxent.path import DEFAULT_MAX_CONDITIONS, LARGE_MODEL, ROUGH
+from annealed_engine.learners.maxent.path import LARGE_MODEL, ROUGH
 from annealed_engine.learners.maxent.sample import Sample
 from annealed_engine.learners.maxent.signs import Signs
 from annealed_engine.learners.maxent.solver import Effort, solve
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.numerics.blocks import MapBlocks
 from annealed_engine.numerics.precision import byte_precision
+from annealed_engine.options import settled
 from annealed_engine.structures.linear import Linear
 
 _MAX_INDUCTION_ROWS, _MAX_INDUCTION_VALUES = 200_000, 20_000_000
@@ -88,8 +89,8 @@ class Fitting:
         prior = self._prior.widened(induced, self._class_count)
         effort = replace(
             self._effort,
-            tolerance=options.tolerance or self._effort.tolerance,
-            max_iterations=options.max_iterations or self._effort.max_iterations,
+            tolerance=settled(options.tolerance),
+            max_iterations=settled(options.max_iterations),
             on_step=partial(self._on_step, induced),
         )
         solution = solve(sample, prior, effort, table)
@@ -157,8 +158,7 @@ class Fitting:
         is_taught = fixed.targets is not None
         candidates = Candidates(schema, values, WIDE_GROUPS if is_taught else NARROW_GROUPS)
         inducer = Inducer(candidates, fixed, prior, self._effort, rules, table)
-        size = induce.max_features or len(rules)
-        max_conditions = induce.max_conditions or DEFAULT_MAX_CONDITIONS
+        size, max_conditions = settled(induce.max_features), settled(induce.max_conditions)
         for done in inducer.run(size, max_conditions, _TAUGHT_REVISIONS * is_taught):
             self._record_round(done, len(inducer.rules))
             self._context.save(lambda: self._fit(inducer.rules, inducer.table, "paused"))

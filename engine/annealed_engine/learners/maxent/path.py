@@ -15,7 +15,7 @@ Tried: TypeAlias = Feedback[MaxEntOptions]
 Change: TypeAlias = dict[str, Any]
 Walk: TypeAlias = Generator[Proposal[MaxEntOptions], Tried, Tried]
 
-DEFAULT_MAX_CONDITIONS = 3
+_DEFAULT_MAX_CONDITIONS = 3
 """Longer rules catch deeper interactions, but fit noise sooner and are harder to read."""
 _DEFAULT_L2 = 1.0
 """Where the search starts: a Gaussian prior of unit variance on each weight."""
@@ -58,7 +58,7 @@ def settle(options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
     tolerance = _sufficient_tolerance(problem) if is_penalty_open else _EXACT
     induce = options.induce and Induction(
         max_features=options.induce.max_features or _first_size(problem, _MAX_OPEN_RULES) * 2,
-        max_conditions=options.induce.max_conditions or DEFAULT_MAX_CONDITIONS,
+        max_conditions=options.induce.max_conditions or _DEFAULT_MAX_CONDITIONS,
     )
     changes: Change = {
         "l2": _default_l2(problem) if is_penalty_open else options.l2 or 0.0,

@@ -41,6 +41,7 @@ class TreeLearner(Learner[TreeOptions]):
     options = TreeOptions
     is_compiled = True
     keeps_monotone = True
+    length_option = "trees"
 
     def auto_lanes(self) -> list[TreeOptions]:
         return [TreeOptions(), _DEEP]
@@ -55,13 +56,6 @@ class TreeLearner(Learner[TreeOptions]):
 
     def check(self, options: TreeOptions, schema: Schema, classes: tuple[str, ...]) -> None:
         check_max_terms(options.max_terms, schema)
-
-    def stops_early(self, options: TreeOptions) -> bool:
-        return True
-
-    def with_length(self, options: TreeOptions, fits: Sequence[Fit]) -> TreeOptions:
-        mean = sum(fit.structure.units for fit in fits) / len(fits)
-        return options.completed_by({"trees": max(round(mean), 1)})
 
     def add_up(self, structures: Sequence[Structure]) -> Structure:
         return Trees.sum_of(cast(Sequence[Trees], structures))

@@ -126,8 +126,8 @@ class Candidates:
     def _rows_by_bin(self) -> Sparse:
         return self._bins.T.tocsr()
 
-    def _masks_of(self, rules: Iterable[Rule]) -> list[NDArray[np.uint8]]:
-        """The rows that each rule holds for, as bits."""
+    def rows(self, rules: Iterable[Rule]) -> list[Indices]:
+        """The rows that each rule holds for. Those of each condition are kept, as bits."""
         rules = list(rules)
         new = dict.fromkeys(each for rule in rules for each in rule if each not in self._masks)
         for each in new.keys() & self._word_bins.keys():
@@ -138,13 +138,9 @@ class Candidates:
             holds = Rules(tuple((each,) for each in untested)).holds(self._values)
             self._masks.update(zip(untested, np.packbits(holds, axis=1), strict=True))
         everything = np.full(-(-len(self._values) // 8), 255, np.uint8)
-        return [
-            np.bitwise_and.reduce([everything, *(self._masks[each] for each in rule)])
-            for rule in rules
-        ]
-
-    def rows(self, rules: Iterable[Rule]) -> list[Indices]:
-        unpacked = (np.unpackbits(mask, count=len(self._values)) for mask in self._masks_of(rules))
+        conjoined = ([everything, *(self._masks[each] for each in rule)] for rule in rules)
+        masks = map(np.bitwise_and.reduce, conjoined)
+        unpacked = (np.unpackbits(mask, count=len(self._values)) for mask in masks)
         return [bits.view(bool).nonzero()[0].astype(np.int32) for bits in unpacked]
 
 
