@@ -13,9 +13,9 @@ from annealed_engine.errors import OutOfTime
 from annealed_engine.export import native
 from annealed_engine.features import terms
 from annealed_engine.metrics.evaluation import evaluate
+from annealed_engine.selection import search
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.time_limit import FITTING_ENDS, TimeLimit
-from annealed_engine.training import trainer
 from tests.engine.tables import as_source, blobs, codes, trained
 
 LIMIT = 2
@@ -126,28 +126,28 @@ def test_a_table_with_nothing_to_learn_gives_the_class_shares(kind, share):
 
 
 def test_when_time_is_short_every_core_lane_gets_a_fold_before_any_gets_a_second(monkeypatch):
-    clock, run_trial = Clock(monkeypatch), trainer.run_trial
+    clock, run_trial = Clock(monkeypatch), search.run_trial
 
     def run_until_the_second_fold(study, trial, context):
         if trial.fold == 1:
             clock.set(-1, 2 * LIMIT)
         return run_trial(study, trial, context)
 
-    monkeypatch.setattr(trainer, "run_trial", run_until_the_second_fold)
+    monkeypatch.setattr(search, "run_trial", run_until_the_second_fold)
     outcome = trained(blobs(400), algorithm=ALGORITHMS["auto"], time_limit_s=LIMIT)
     assert {"maxent", "trees", "mlp"} <= {each["kind"] for each in outcome.trace["candidates"]}
     assert outcome.metrics["validation"]["split"]["method"] == "holdout"
 
 
 def test_a_teacher_that_is_slower_than_forecast_leaves_time_for_its_students(monkeypatch):
-    clock, run_trial = Clock(monkeypatch), trainer.run_trial
+    clock, run_trial = Clock(monkeypatch), search.run_trial
 
     def let_the_network_use_all_its_time(study, trial, context):
         if (trial.options.kind, trial.fold, trial.compression.max_bytes) == ("mlp", 0, None):
             clock.set(-1, trial.deadline - 1_000)
         return run_trial(study, trial, context)
 
-    monkeypatch.setattr(trainer, "run_trial", let_the_network_use_all_its_time)
+    monkeypatch.setattr(search, "run_trial", let_the_network_use_all_its_time)
     cells = blobs(400)
     cells["label"] = np.where(np.sin(3 * cells["x"]) > cells["y"], "yes", "no").tolist()
     algorithm = {"kind": "auto", "max_bytes": 1_500}
@@ -157,8 +157,8 @@ def test_a_teacher_that_is_slower_than_forecast_leaves_time_for_its_students(mon
 
 
 def test_a_member_that_is_fitted_on_more_folds_counts_each_once(monkeypatch):
-    run_trial, estimates, estimate = trainer.run_trial, [], Candidate.refit_seconds
-    monkeypatch.setattr(trainer, "run_trial", lambda *args: replace(run_trial(*args), seconds=1))
+    run_trial, estimates, estimate = search.run_trial, [], Candidate.refit_seconds
+    monkeypatch.setattr(search, "run_trial", lambda *args: replace(run_trial(*args), seconds=1))
 
     def record(candidate, study):
         estimates.append(estimate(candidate, study))

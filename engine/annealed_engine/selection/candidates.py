@@ -9,7 +9,7 @@ import numpy as np
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.errors import CannotExport
 from annealed_engine.export import native
-from annealed_engine.learners.base import Feedback, Fit, Learner
+from annealed_engine.learners.base import Fit, Learner
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.numerics.precision import Bits
@@ -46,16 +46,13 @@ class Candidate:
     is_taught: bool = False
     bits: Bits | None = None
     """What its weights were rounded to, under a limit on size."""
+    shares: tuple[float, ...] = ()
+    """Of a committee, the weights of its members' calibrated scores."""
 
     @property
     def members(self) -> dict["Candidate", float]:
         """Its single models, each with the weight of its own scores; the weightiest first."""
         return {self: 1.0}
-
-    @property
-    def shares(self) -> tuple[float, ...]:
-        """Of a committee, the weights of its members' calibrated scores."""
-        return ()
 
     @property
     def is_favoured(self) -> bool:
@@ -80,25 +77,16 @@ class Candidate:
     def assemble(self, study: Study, place: int) -> Classifier:
         return assemble(study, self.on_fold(place), self.options, self.postprocessing)
 
+    def by_fold(self, study: Study) -> dict[int | None, Classifier]:
+        return {fold: self.assemble(study, place) for place, fold in enumerate(study.folds)}
+
     def harmless_bits(self, study: Study) -> Bits | None:
-        return harmless_bits(study, [self.assemble(study, at) for at in range(len(study.folds))])
+        return harmless_bits(study, list(self.by_fold(study).values()))
 
     def held_out_scores(self, study: Study) -> Floats:
         """(held-out rows of every fold, classes)."""
         pairs = zip(self.fits, study.folds, strict=True)
         return np.concatenate([score_fold(study, fit, fold) for fit, fold in pairs])
-
-    @property
-    def feedback(self) -> Feedback[Any]:
-        return Feedback(
-            number=self.number,
-            options=self.options,
-            loss=self.losses.criterion.value,
-            standard_error=self.losses.criterion.standard_error,
-            log_loss=self.losses.log_loss,
-            units=self.units,
-            summary=self.fits[0].summary,
-        )
 
     @property
     def was_cut_short(self) -> bool:

@@ -38,12 +38,6 @@ class Committee(Candidate):
     def members(self) -> dict[Candidate, float]:
         return self.chosen
 
-    @property
-    def shares(self) -> tuple[float, ...]:
-        return tuple(
-            w / float(x.postprocessing.calibration.sharpness) for x, w in self.members.items()
-        )
-
     def with_length(self) -> CommitteeOptions:
         return CommitteeOptions(members=tuple(each.with_length() for each in self.members))
 
@@ -96,6 +90,7 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
         units=sum(each.units * count for each, count in copies.items()),
         seconds=sum(each.seconds for each in members),
         chosen=dict(zip(members, weights[kept].tolist(), strict=True)),
+        shares=tuple(float(weights[x]) / float(calibrations[x].sharpness) for x in kept),
         scores=summed,
     )
 

@@ -1,10 +1,9 @@
 """A lane is one learner's sequence of proposals."""
 
-from dataclasses import replace
 from typing import Any
 
 from annealed_engine.errors import Declined
-from annealed_engine.learners.base import UNACCEPTABLE, Problem, Proposal
+from annealed_engine.learners.base import UNACCEPTABLE, Feedback, Problem, Proposal
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.study import Compression, Study
@@ -58,12 +57,18 @@ class Lane:
             self.proposal = None
 
     def _answer(self, candidate: Candidate, options: LearnerOptions, penalty: float) -> None:
-        feedback = candidate.feedback
-        loss, log_loss = feedback.loss + penalty, feedback.log_loss + penalty
+        losses = candidate.losses
+        feedback = Feedback(
+            number=candidate.number,
+            options=options,
+            loss=losses.criterion.value + penalty,
+            standard_error=losses.criterion.standard_error,
+            log_loss=losses.log_loss + penalty,
+            units=candidate.units,
+            summary=candidate.fits[0].summary,
+        )
         try:
-            self.proposal = self._proposals.send(
-                replace(feedback, options=options, loss=loss, log_loss=log_loss)
-            )
+            self.proposal = self._proposals.send(feedback)
         except StopIteration:
             self.proposal = None
         self._skip_if_declined()

@@ -1,84 +1,90 @@
 """Runs lanes in rounds. A round fits one proposal of every lane on every fold, side by side."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeGuard
 
-from annealed_engine.learners.base import Context, Proposal
+from annealed_engine.learners.base import Context, Fit, Proposal
 from annealed_engine.options import settled
 from annealed_engine.selection.candidates import Candidate, assess
+from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.committee import form_committee
 from annealed_engine.selection.lanes import Lane, start_lanes
 from annealed_engine.selection.progress import Progress, Span, divide
 from annealed_engine.selection.race import Race
 from annealed_engine.selection.study import UNCOMPRESSED, Compression, Study
 from annealed_engine.selection.time_limit import FITTING_ENDS, SEARCH_ENDS
-from annealed_engine.selection.trials import Trial, TrialResult, score_fold
+from annealed_engine.selection.trials import Trial, TrialResult, run_trial, score_fold
 from annealed_engine.settings import LearnerOptions
 
 MapTrials: TypeAlias = Callable[[Sequence[Trial]], Sequence[TrialResult | None]]
 """Runs `run_trial` on each trial, anywhere, and gives the results in order."""
+SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
+_Entry: TypeAlias = tuple[int, Proposal[Any], float]
+"""A proposal between its lane and its forecast."""
 
 
 class Search:
     """Tries the lanes' proposals until they, the budget or the time run out.
 
-    Its stages take `ends`, the share of the time limit by which they must end, and `compressions`,
-    which has one for each fold that is to be fitted.
+    Its stages take `ends`, the share of the time limit by which they must end.
     """
 
     def __init__(
         self,
         study: Study,
         context: Context,
-        map_trials: MapTrials,
-        deadline: Callable[[float], float | None],
-        known: Sequence[Candidate],
-        save: Callable[[], None],
+        checkpoint: bytes | None,
+        map_trials: MapTrials | None,
+        save: SaveCheckpoint | None,
+        count_threads: Callable[[], int] | None,
     ) -> None:
-        """`known` are the `fitted` of an interrupted search, which are replayed, not refitted."""
-        self._study, self._context, self._map_trials = study, context, map_trials
-        self._deadline, self._known, self._save = deadline, known, save
+        """The rounds that `checkpoint` holds are replayed, not fitted again."""
+        self.study, self._context, self._save = study, context, save
+        self._map_trials = map_trials or self._run_here
+        self._count_threads = count_threads or (lambda: context.threads)
+        self._resumed = resumed = Checkpoint.load(checkpoint)
+        self._limit = replace(study.time_limit, started=study.time_limit.started - resumed.seconds)
         self.progress = Progress(study.max_bytes)
         self.candidates: list[Candidate] = []
         """All that competed, each at the place of its number."""
-        self.fitted: list[Candidate] = []
+        self._fitted: list[Candidate] = []
         """All that took trials, in order."""
         self.ran_out_of_time = False
 
-    def race(self, compressions: Mapping[int, Compression], ends: float) -> list[Candidate]:
+    def race(self, compression: Compression, ends: float) -> list[Candidate]:
         """The candidates of every lane of the portfolio."""
-        study, first = self._study, len(self.candidates)
-        every = start_lanes(study, compressions[study.folds[0]])
+        study, first = self.study, len(self.candidates)
+        every = start_lanes(study, compression)
         admit = Race(study, every[0].problem).admit if study.portfolio.spans_kinds else _admit_all
         budgeted = [lane for lane in every if not lane.is_unbudgeted]
         others = [lane for lane in every if lane.is_unbudgeted]
         while lanes := admit(budgeted) + _admit_all(others):
             proposals = [(x.number, settled(x.proposal), x.forecast(x.problem)) for x in lanes]
-            is_first = len(self.candidates) == first
-            if not (found := self._round(proposals, compressions, ends, is_first)):
+            trials = self._trials(proposals, compression, ends)
+            if not (found := self._round(trials, ends, is_first=len(self.candidates) == first)):
                 break
             for lane, candidate in zip(lanes, found, strict=True):
                 lane.advance(candidate)
         return self.candidates[first:]
 
     def try_out(
-        self, tried: Sequence[LearnerOptions], compressions: Mapping[int, Compression], ends: float
+        self, tried: Sequence[LearnerOptions], compression: Compression, ends: float
     ) -> list[Candidate]:
         """One more round, with a candidate for each of these settled options; none if time ends."""
         proposals = [(lane, Proposal(options), 0.0) for lane, options in enumerate(tried)]
-        return self._round(proposals, compressions, ends, is_first=False)
+        return self._round(self._trials(proposals, compression, ends), ends, is_first=False)
 
     def add_committee(self, candidates: Sequence[Candidate]) -> Candidate:
-        committee = form_committee(self._study, candidates, len(self.candidates))
+        committee = form_committee(self.study, candidates, len(self.candidates))
         self.candidates.append(committee)
         self._announce(committee)
         return committee
 
     def complete(self, committee: Candidate, folds: Sequence[int], ends: float) -> Candidate:
         """The committee with its members fitted on these folds, or as many as time allows."""
-        study, members = self._study, committee.members
+        study, members = self.study, committee.members
         if any(each.was_cut_short for each in members) or list(folds) == list(study.folds):
             return committee
         if completed := self._replay([each.options for each in members], len(folds)):
@@ -91,20 +97,20 @@ class Search:
         return form_committee(study, completed, committee.number)
 
     def fit_again(
-        self, candidate: Candidate, compressions: Mapping[int, Compression], ends: float
+        self, candidate: Candidate, folds: Sequence[int], compression: Compression, ends: float
     ) -> dict[int, dict[Candidate, TrialResult]]:
         """Each member's result on further folds: on those that all of them finish in time."""
         members, deadline = candidate.members, self._shared_deadline(ends)
         # Fold by fold, so that those which finish in time are whole.
         trials = [
             Trial(x.number, x.lane, fold, x.options, compression, deadline, forecast=x.seconds)
-            for fold, compression in compressions.items()
+            for fold in folds
             for x in members
         ]
         results = iter(self._run(trials, self.progress.for_final_fits()) if trials else ())
         found = {
             fold: {member: result for member in members if _is_whole(result := next(results))}
-            for fold in compressions
+            for fold in folds
         }
         return {fold: each for fold, each in found.items() if len(each) == len(members)}
 
@@ -112,9 +118,9 @@ class Search:
         self, committee: Candidate, folds: Sequence[int], ends: float
     ) -> list[Candidate]:
         """The members as candidates on those of `folds` that end in time, which the study takes."""
-        study, searched = self._study, self._study.folds
-        missing = {fold: UNCOMPRESSED for fold in folds if fold not in searched}
-        fitted = self.fit_again(committee, missing, ends)
+        study, searched = self.study, self.study.folds
+        missing = [fold for fold in folds if fold not in searched]
+        fitted = self.fit_again(committee, missing, UNCOMPRESSED, ends)
         self.ran_out_of_time |= len(fitted) < len(missing)
         if not fitted:
             return []
@@ -126,30 +132,23 @@ class Search:
             fit = member.fits[searched.index(fold)]
             return TrialResult(fit, score_fold(study, fit, fold), member.seconds / len(searched))
 
-        return [
-            assess(
-                study, Trial(x.number, x.lane, 0, x.options), [result(x, f) for f in study.folds]
-            )
-            for x in committee.members
-        ]
+        trials = {x: Trial(x.number, x.lane, 0, x.options) for x in committee.members}
+        return [assess(study, trials[x], [result(x, f) for f in study.folds]) for x in trials]
 
-    def _round(
-        self,
-        proposals: list[tuple[int, Proposal[Any], float]],
-        compressions: Mapping[int, Compression],
-        ends: float,
-        is_first: bool,
-    ) -> list[Candidate]:
-        """A candidate for each proposal, which comes with its lane and its forecast.
-
-        If time runs out it gives none, though `candidates` keeps those that can be judged.
-        """
-        folds, span = len(self._study.folds), self.progress.for_round()
-        if not (found := self._replay([each.options for _, each, _ in proposals], folds)):
-            trials = self._trials(proposals, compressions, ends)
-            found = self._fit_round(trials, span, ends, is_first)
+    def _round(self, trials: list[Trial], ends: float, is_first: bool) -> list[Candidate]:
+        """The trials' candidates; none if time ends, though `candidates` keeps any that are fit."""
+        self._context.check_cancelled()
+        folds, deadline = len(self.study.folds), self._deadline(ends)
+        span = self.progress.for_round()
+        if not (found := self._replay([each.options for each in trials[::folds]], folds)):
+            if deadline is not None and is_first:
+                found = self._run_fold_by_fold(trials, span, ends)
+            elif deadline is None or time.monotonic() < deadline:
+                found = self._assess_round(trials, self._run(trials, span))
+            for candidate in found:
+                self._announce(candidate)
         self.candidates += found
-        is_whole = len(found) == len(proposals) and len(self._study.folds) == folds
+        is_whole = len(found) * folds == len(trials) and len(self.study.folds) == folds
         if not is_whole or any(each.was_cut_short for each in found):
             self.ran_out_of_time = True
             return []
@@ -157,39 +156,21 @@ class Search:
         return found
 
     def _trials(
-        self,
-        proposals: list[tuple[int, Proposal[Any], float]],
-        compressions: Mapping[int, Compression],
-        ends: float,
+        self, proposals: Sequence[_Entry], compression: Compression, ends: float
     ) -> list[Trial]:
         """A trial on each fold for each proposal, in that order."""
         trials, deadline = [], self._shared_deadline(ends)
         for number, (lane, proposal, forecast) in enumerate(proposals, start=len(self.candidates)):
             before = proposal.after and self.candidates[proposal.after.number]
-            for place, fold in enumerate(self._study.folds):
-                trial = Trial(number, lane, fold, proposal.options, compressions[fold], deadline)
+            for place, fold in enumerate(self.study.folds):
+                trial = Trial(number, lane, fold, proposal.options, compression, deadline)
                 start = before.fits[place] if before else None
                 trials.append(replace(trial, start=start, is_watched=not place, forecast=forecast))
         return trials
 
-    def _fit_round(
-        self, trials: list[Trial], span: Span, ends: float, is_first: bool
-    ) -> list[Candidate]:
-        self._context.check_cancelled()
-        deadline = self._deadline(ends)
-        if deadline is not None and is_first:
-            found = self._run_fold_by_fold(trials, span, ends)
-        elif deadline is None or time.monotonic() < deadline:
-            found = self._assess_round(trials, self._run(trials, span))
-        else:
-            return []
-        for candidate in found:
-            self._announce(candidate)
-        return found
-
     def _run_fold_by_fold(self, trials: list[Trial], span: Span, ends: float) -> list[Candidate]:
         """A first round under a time limit: cheap lanes go first, and late folds are given up."""
-        study, first, folds = self._study, trials[0].lane, len(self._study.folds)
+        study, first, folds = self.study, trials[0].lane, len(self.study.folds)
         # A first fold may take a refit's time too, but a teacher's must leave its students some.
         later = self._shared_deadline(ends + FITTING_ENDS - SEARCH_ENDS)
         trials[::folds] = [replace(each, deadline=later) for each in trials[::folds]]
@@ -208,7 +189,7 @@ class Search:
         self, trials: list[Trial], results: Sequence[TrialResult | None]
     ) -> list[Candidate]:
         """The round's candidates, less those that time left unfit to be judged."""
-        study, folds = self._study, len(self._study.folds)
+        study, folds = self.study, len(self.study.folds)
         found: list[Candidate] = []
         for first in range(0, len(trials), folds):
             finished = [each for each in results[first : first + folds] if each is not None]
@@ -224,7 +205,16 @@ class Search:
 
     def _run(self, trials: list[Trial], span: Span) -> Sequence[TrialResult | None]:
         spans = zip(trials, divide(span, [each.forecast or 1 for each in trials]), strict=True)
-        return self._map_trials([replace(each, span=own) for each, own in spans])
+        return self._map_trials(
+            [replace(x, span=own, compression=x.compression.on_fold(x.fold)) for x, own in spans]
+        )
+
+    def _run_here(self, trials: Sequence[Trial]) -> list[TrialResult | None]:
+        context = replace(self._context, threads=self._count_threads())
+        return [run_trial(self.study, trial, context) for trial in trials]
+
+    def _deadline(self, ends: float) -> float | None:
+        return self._limit.deadline(ends, self._context.deadline)
 
     def _shared_deadline(self, ends: float) -> float | None:
         """On the clock of `time.time`, as a trial has it."""
@@ -233,19 +223,27 @@ class Search:
 
     def _replay(self, proposed: list[LearnerOptions], folds: int) -> list[Candidate]:
         """The interrupted search's next candidates, if they are these on so many folds."""
-        found = list(self._known[len(self.fitted) :][: len(proposed)])
+        found = list(self._resumed.candidates[len(self._fitted) :][: len(proposed)])
         if [(each.options, len(each.fits)) for each in found] == [(x, folds) for x in proposed]:
             return found
-        self._known = ()
+        self._resumed = replace(self._resumed, candidates=())
         return []
 
     def _keep(self, found: list[Candidate]) -> None:
-        self.fitted += found
-        self._save()
+        self._fitted += found
+        self._offer_checkpoint(None, lambda: None)
+
+    def _offer_checkpoint(
+        self, options: LearnerOptions | None, make: Callable[[], Fit | None]
+    ) -> None:
+        """`make` gives the fit on every row that is under way with these options, if one is."""
+        seconds, fitted = time.monotonic() - self._limit.started, tuple(self._fitted)
+        if self._save is not None:
+            self._save(lambda: Checkpoint(fitted, make(), seconds, options).dump())
 
     def _announce(self, candidate: Candidate) -> None:
         step = {"phase": "candidate", "progress": self.progress.done}
-        self._context.report(step | {"optimize": self._study.criterion.name} | candidate.describe())
+        self._context.report(step | {"optimize": self.study.criterion.name} | candidate.describe())
 
 
 def _is_whole(result: TrialResult | None) -> TypeGuard[TrialResult]:

@@ -4,7 +4,8 @@ It follows from the table and the settings alone, so every worker can build the 
 sent nothing but trials.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,10 +36,15 @@ class Compression:
     """How a fit is to be made small: by a limit on its size, by a teacher, or by both."""
 
     max_bytes: int | None = None
-    teacher: Classifier | None = None
+    teachers: Mapping[int | None, Classifier] = field(default_factory=dict)
+    """For each fold, one that never saw its held-out rows; under `None`, that for every row."""
 
     def teaches(self, options: LearnerOptions) -> bool:
-        return self.teacher is not None and learner_for(options).can_be_taught(options)
+        return bool(self.teachers) and learner_for(options).can_be_taught(options)
+
+    def on_fold(self, fold: int) -> "Compression":
+        """Without the other folds' teachers, which a worker need not be sent."""
+        return replace(self, teachers={at: x for at, x in self.teachers.items() if at == fold})
 
 
 UNCOMPRESSED = Compression()
@@ -78,10 +84,10 @@ class Study(Folds):
                 else fit_encoding(rows, style)
             )
             problem = self._problem(rows, encoding, compression.max_bytes)
-            if is_taught and compression.teacher is not None:
+            if is_taught:
                 is_final = fold is None or self.second is not None
                 weights = self.criterion.class_weights
-                problem = taught(problem, compression.teacher, weights, is_final=is_final)
+                problem = taught(problem, compression.teachers[fold], weights, is_final=is_final)
             elif fold is not None:
                 held_out = self.held_out(fold)
                 weights = self.criterion.fit_weights(held_out)

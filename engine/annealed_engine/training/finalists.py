@@ -32,21 +32,6 @@ _NOTHING_LEARNED = Notice(
 
 
 @dataclass(frozen=True, eq=False)
-class Teacher:
-    """A candidate that students learn from, and the folds that it was fitted on."""
-
-    candidate: Candidate
-    folds: Sequence[int]
-
-    def compressions(self, study: Study) -> dict[int, Compression]:
-        """A fold's student learns from that fold's teacher, who never saw its held-out rows."""
-        return {
-            fold: Compression(study.max_bytes, self.candidate.assemble(study, place))
-            for place, fold in enumerate(self.folds)
-        }
-
-
-@dataclass(frozen=True, eq=False)
 class Finalist:
     """A model that may be delivered: weighted fits, with whatever validation found of them."""
 
@@ -59,9 +44,9 @@ class Finalist:
     has_every_row: bool = True
     """Whether no row was held out of the model as a whole."""
     compression: Compression = UNCOMPRESSED
-    """That of its last fit."""
     weight_bits: Bits | None = None
-    teacher: Teacher | None = None
+    teacher: Candidate | None = None
+    """What the teachers of its `compression` were made from."""
 
     def rounded(self, bits: Bits) -> "Finalist":
         return replace(self, members=[(round_fit(fit, bits), w) for fit, w in self.members])

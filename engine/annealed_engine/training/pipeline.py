@@ -18,10 +18,9 @@ from annealed_engine.export.program import check_exportable
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.assembly import with_importance
 from annealed_engine.selection.candidates import size_frontier
-from annealed_engine.selection.checkpoint import Checkpoint
 from annealed_engine.selection.encoders import AvailableEncoders
 from annealed_engine.selection.examples import Examples
-from annealed_engine.selection.search import MapTrials
+from annealed_engine.selection.search import MapTrials, SaveCheckpoint
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.time_limit import FITTING_ENDS
 from annealed_engine.selection.validation import check_splits
@@ -38,7 +37,7 @@ from annealed_engine.training.familiarity import check_familiarity_can_be_found,
 from annealed_engine.training.finalists import Finalist
 from annealed_engine.training.refitting import validate_on_spare_folds
 from annealed_engine.training.strategy import finalists, smallest
-from annealed_engine.training.trainer import SaveCheckpoint, Trainer
+from annealed_engine.training.trainer import Trainer
 
 _NOT_REFITTED = Notice(
     "not_refitted",
@@ -113,13 +112,12 @@ def train(
         check_goal_can_be_sought(study.evaluator.labels if study.folds else None)
     if study.settings.decision and study.settings.decision.min_familiarity:
         check_familiarity_can_be_found(study)
-    resumed = Checkpoint.load(checkpoint)
     context = context or Context()
-    trainer = Trainer(study, context, resumed, map_trials, save_checkpoint, count_threads)
+    trainer = Trainer(study, context, checkpoint, map_trials, save_checkpoint, count_threads)
     unembedded = embed_texts(study, replace(context, threads=trainer.until(1).threads))
     model, classifier, missed = _first_within(trainer)
     classifier = with_typical_examples(study, classifier)
-    lead, winner, candidates = model.members[0][0], model.candidate, trainer.search.candidates
+    lead, winner, candidates = model.members[0][0], model.candidate, trainer.candidates
     study.release()
 
     splits = {"train": report.SplitPredictions(report.predict_on(classifier, study.examples))}
@@ -148,7 +146,7 @@ def train(
     ]
     if not model.has_every_row:
         notices.append(_NOT_REFITTED)
-    if out_of_time := trainer.search.ran_out_of_time or trainer.ran_out_of_time:
+    if trainer.ran_out_of_time:
         notices.append(_OUT_OF_TIME)
     trace = {
         "steps": list(lead.trace),
@@ -158,7 +156,7 @@ def train(
         ],
         "sizes": size_frontier(candidates),
         "optimize": study.criterion.name if candidates else None,
-        "stop_reason": "time_limit" if out_of_time else lead.stop_reason,
+        "stop_reason": "time_limit" if trainer.ran_out_of_time else lead.stop_reason,
     }
     predictions = {name: each.predictions for name, each in splits.items()}
     answers = predictions.get("validation", predictions["train"])

@@ -13,7 +13,7 @@ from annealed_engine.selection.rounding import round_fit, rounded_scores
 from annealed_engine.selection.study import UNCOMPRESSED, Compression
 from annealed_engine.selection.time_limit import FOLDS_END
 from annealed_engine.training import report
-from annealed_engine.training.finalists import Finalist, Teacher, add_up_folds, validate_winner
+from annealed_engine.training.finalists import Finalist, add_up_folds, validate_winner
 from annealed_engine.training.trainer import Trainer
 
 
@@ -36,7 +36,7 @@ def deliver(
         if winner.options.is_committee:
             if any(map(study.adds_up, winner.options.models())):
                 folds = _affordable_folds(trainer, winner)
-                winner = trainer.search.complete(winner, folds, folds_end)
+                winner = trainer.complete(winner, folds, folds_end)
             judged = [winner]
         validated = replace(validate_winner(study, winner, judged), compression=compression)
         if study.second is None:
@@ -54,10 +54,11 @@ def validate_on_spare_folds(trainer: Trainer, model: Finalist) -> Finalist:
     study, winner, postprocessing = trainer.study, model.candidate, model.postprocessing
     if not (winner and postprocessing and model.validation) or winner.was_cut_short:
         return model
-    compressions = dict.fromkeys(study.spare_folds, Compression(model.compression.max_bytes))
+    compression, folds = model.compression, study.spare_folds
     if winner.is_taught and model.teacher:
-        compressions = _taught_on_spare_folds(trainer, model.teacher)
-    if not (fitted := trainer.search.fit_again(winner, compressions, FOLDS_END)):
+        compression = _with_spare_teachers(trainer, model.teacher, compression)
+        folds = [fold for fold in folds if fold in compression.teachers]
+    if not (fitted := trainer.fit_again(winner, folds, compression, FOLDS_END)):
         return model
     weights = winner.members.items()
     scores = [
@@ -75,23 +76,21 @@ def validate_on_spare_folds(trainer: Trainer, model: Finalist) -> Finalist:
     return replace(model, validation=validation)
 
 
-def _taught_on_spare_folds(trainer: Trainer, teacher: Teacher) -> dict[int, Compression]:
-    """A student's teacher for each spare fold, fitted there first if need be."""
-    study, candidate = trainer.study, teacher.candidate
-    compressions = teacher.compressions(study)
-    lacking = {fold: UNCOMPRESSED for fold in study.spare_folds if fold not in compressions}
-    for fold, results in trainer.search.fit_again(candidate, lacking, FOLDS_END).items():
-        members = [(results[each].fit, weight) for each, weight in candidate.members.items()]
-        classifier = assemble(study, members, candidate.options, candidate.postprocessing)
-        compressions[fold] = Compression(study.max_bytes, classifier)
-    return {fold: compressions[fold] for fold in study.spare_folds if fold in compressions}
+def _with_spare_teachers(trainer: Trainer, teacher: Candidate, known: Compression) -> Compression:
+    """The compression with a teacher for each spare fold on which one can be fitted in time."""
+    study, teachers = trainer.study, dict(known.teachers)
+    lacking = [fold for fold in study.spare_folds if fold not in teachers]
+    for fold, results in trainer.fit_again(teacher, lacking, UNCOMPRESSED, FOLDS_END).items():
+        members = [(results[each].fit, weight) for each, weight in teacher.members.items()]
+        teachers[fold] = assemble(study, members, teacher.options, teacher.postprocessing)
+    return replace(known, teachers=teachers)
 
 
 def _on_every_row(trainer: Trainer, validated: Finalist, winner: Candidate) -> Finalist:
     """Each member with its folds added up, or fitted again, or else as it was validated."""
     study, is_committee = trainer.study, winner.options.is_committee
     refitted = [x for x in winner.members if not (is_committee and study.adds_up(x.options))]
-    spans = divide(trainer.search.progress.for_final_fits(), [each.seconds for each in refitted])
+    spans = divide(trainer.progress.for_final_fits(), [each.seconds for each in refitted])
     members: list[WeightedFit] = []
     has_every_row = True
     for member, weight in winner.members.items():

@@ -13,7 +13,7 @@ from annealed_engine.selection.rounding import WIDTHS
 from annealed_engine.selection.study import SMALLEST, UNCOMPRESSED, Compression, Study
 from annealed_engine.selection.time_limit import SEARCH_ENDS, TEACHER_ENDS
 from annealed_engine.settings import CommitteeOptions, LearnerOptions
-from annealed_engine.training.finalists import Finalist, Teacher, fits_own_rows
+from annealed_engine.training.finalists import Finalist, fits_own_rows
 from annealed_engine.training.refitting import deliver
 from annealed_engine.training.trainer import Trainer
 
@@ -46,25 +46,24 @@ def smallest(trainer: Trainer, folds: Sequence[int]) -> Iterator[Finalist]:
         next(learner_for(each).propose(each, study.problem(each, folds[0], SMALLEST))).options
         for each in lanes
     ]
-    if not (found := trainer.search.try_out(firsts, dict.fromkeys(folds, SMALLEST), math.inf)):
+    if not (found := trainer.try_out(firsts, SMALLEST, math.inf)):
         raise trainer.too_short()
     return deliver(trainer, found, SMALLEST)
 
 
 def _under_size_limit(trainer: Trainer, limit: int) -> Iterator[Finalist]:
     """The best model of any size, in case it fits; and then its students."""
-    study, teacher, final = trainer.study, None, Compression(limit)
-    compressions = dict.fromkeys(study.folds, final)
+    study, teacher, compression = trainer.study, None, Compression(limit)
     if study.portfolio.has_bagged_lanes and _has_time_for_a_teacher(trainer):
         found = _search_freely(trainer, TEACHER_ENDS)
         searched, best = study.folds, choose(found, by_size=False)
         yield (whole := next(deliver(trainer, [best], UNCOMPRESSED, TEACHER_ENDS, rivals=found)))
-        final = Compression(limit, whole.assemble(study))
-        teacher = Teacher(whole.candidate or best, study.folds)
-        compressions = Teacher(best, searched).compressions(study)
+        teacher = whole.candidate or best
+        teachers = teacher.by_fold(study) | {None: whole.assemble(study)}
         study.use_folds(searched)
-    found = [each for each in _race(trainer, compressions, SEARCH_ENDS) if each.bytes <= limit]
-    yield from (replace(each, teacher=teacher) for each in deliver(trainer, found, final))
+        compression = Compression(limit, teachers | best.by_fold(study))
+    found = [each for each in _race(trainer, compression, SEARCH_ENDS) if each.bytes <= limit]
+    yield from (replace(each, teacher=teacher) for each in deliver(trainer, found, compression))
 
 
 def _distilled(trainer: Trainer) -> Iterator[Finalist]:
@@ -74,29 +73,26 @@ def _distilled(trainer: Trainer) -> Iterator[Finalist]:
     teacher, compression = None, UNCOMPRESSED
     students: list[Candidate] = []
     try:
-        if is_required or (not trainer.search.ran_out_of_time and _has_time_for_a_teacher(trainer)):
-            teacher, students = _teach(trainer, choose(found, by_size=False).options)
+        is_due = is_required or (not trainer.ran_out_of_time and _has_time_for_a_teacher(trainer))
+        if teacher := _fit_teacher(trainer) if is_due else None:
+            compression = Compression(teachers=teacher.by_fold(study))
+            student = _as_student(study, choose(found, by_size=False).options, study.folds[0])
+            students = trainer.try_out([student], compression, SEARCH_ENDS)
     except OutOfTime:
         trainer.ran_out_of_time = True
-    if teacher and students:
-        found = students if is_required else found + students
-        if choose(found, by_size=False) in students:
-            whole = next(deliver(trainer, [teacher.candidate], UNCOMPRESSED))
-            compression = Compression(teacher=whole.assemble(study))
+    found = students if students and is_required else found + students
+    if teacher and choose(found, by_size=False) in students:
+        whole = next(deliver(trainer, [teacher], UNCOMPRESSED)).assemble(study)
+        compression = Compression(teachers={**compression.teachers, None: whole})
     return (replace(each, teacher=teacher) for each in deliver(trainer, found, compression))
 
 
-def _teach(trainer: Trainer, best: LearnerOptions) -> tuple[Teacher | None, list[Candidate]]:
-    """A committee and its one student, both fitted on every fold, unless time ends first."""
-    study, search, fold = trainer.study, trainer.search, trainer.study.folds[0]
-    asked = [_settled(study, x, fold) for x in study.portfolio.default_members()]
-    if not (
-        members := search.try_out(asked, dict.fromkeys(study.folds, UNCOMPRESSED), SEARCH_ENDS)
-    ):
-        return None, []
-    teacher = Teacher(search.add_committee(members), study.folds)
-    student = _as_student(study, best, fold)
-    return teacher, search.try_out([student], teacher.compressions(study), SEARCH_ENDS)
+def _fit_teacher(trainer: Trainer) -> Candidate | None:
+    """A committee of fixed members, fitted on every fold, unless time ends first."""
+    study = trainer.study
+    asked = [_settled(study, x, study.folds[0]) for x in study.portfolio.default_members()]
+    members = trainer.try_out(asked, UNCOMPRESSED, SEARCH_ENDS)
+    return trainer.add_committee(members) if members else None
 
 
 def _settled(
@@ -119,8 +115,8 @@ def _has_time_for_a_teacher(trainer: Trainer) -> bool:
     return not limit or len(study.folds) * sum(map(trainer.forecast, bagged)) < TEACHER_ENDS * limit
 
 
-def _race(trainer: Trainer, compressions: dict[int, Compression], ends: float) -> list[Candidate]:
-    if not (found := trainer.search.race(compressions, ends)):
+def _race(trainer: Trainer, compression: Compression, ends: float) -> list[Candidate]:
+    if not (found := trainer.race(compression, ends)):
         raise trainer.too_short()
     return found
 
@@ -128,15 +124,15 @@ def _race(trainer: Trainer, compressions: dict[int, Compression], ends: float) -
 def _search_freely(trainer: Trainer, ends: float) -> list[Candidate]:
     """The candidates of a search with no limit on size, and any committee of them."""
     study = trainer.study
-    found = _race(trainer, dict.fromkeys(study.folds, UNCOMPRESSED), ends)
+    found = _race(trainer, UNCOMPRESSED, ends)
     if not study.portfolio.allows_committee:
         return found
-    committee = trainer.search.add_committee(found)
+    committee = trainer.add_committee(found)
     if study.portfolio.requires_committee:
         return [committee]
     if len(committee.members) > 1 or any(map(study.adds_up, committee.options.models())):
         return [*found, committee]
-    trainer.search.candidates.pop()
+    trainer.candidates.pop()
     return found
 
 
@@ -153,7 +149,7 @@ def _unvalidated(trainer: Trainer) -> Iterator[Finalist]:
         members = portfolio.default_members()
         teacher = _fit_once(trainer, members, UNCOMPRESSED, is_committee=True)
         lanes = [_as_student(study, _settled(study, lanes[0], None), None)]
-        compression = Compression(teacher=teacher.assemble(study))
+        compression = Compression(teachers={None: teacher.assemble(study)})
     for options in lanes:
         model = _fit_once(trainer, [options], compression)
         # With no rows to show what rounding loses, it goes only as far as the limit needs.
@@ -170,7 +166,7 @@ def _fit_once(
     """A model with fixed defaults, fitted on every row."""
     study = trainer.study
     members = [_settled(study, x, None, compression) for x in asked]
-    spans = divide(trainer.search.progress.for_final_fits(), [1] * len(members))
+    spans = divide(trainer.progress.for_final_fits(), [1] * len(members))
     # With no calibration to align its members, a committee leaves costs to its decision.
     fits = [
         trainer.fit_every_row(x, None, span, compression, not is_committee)
