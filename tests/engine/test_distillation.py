@@ -99,6 +99,15 @@ def test_no_teacher_is_trained_where_none_is_wanted(rows, algorithm):
     assert kinds_tried(outcome) == {(algorithm["kind"], False)}
 
 
+@pytest.mark.parametrize(("distil", "is_taught"), [(None, False), (True, True)])
+def test_a_solved_table_gets_a_teacher_only_if_one_is_asked_for(distil, is_taught):
+    x = np.random.default_rng(0).normal(size=600)
+    table = {"x": x + np.sign(x), "label": np.where(x > 0, "b", "a").tolist()}
+    outcome = train(study_of(table, algorithm=PROTOTYPES | {"distil": distil}, validation=HOLDOUT))
+    assert (("prototype", True) in kinds_tried(outcome)) == is_taught
+    assert any(kind == "committee" for kind, _ in kinds_tried(outcome)) == is_taught
+
+
 @pytest.mark.parametrize("validation", [HOLDOUT, NONE])
 def test_a_taught_ledger_speaks_of_the_real_rows(validation):
     cells = blobs()

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Learner
 from annealed_engine.learners.kinds import learner_for
@@ -21,6 +23,8 @@ _FEWEST_COMMITTEE_ROWS = 200
 """With nothing held out, fewer rows are safer with a linear model."""
 _ROWS_TO_DISTIL = range(500, 100_001)
 """On fewer rows a committee knows no more than its student, and on more it takes too long."""
+_NEARLY_SOLVED = 0.02
+"""A model with this share of a guess's errors, or less, has too little left to learn."""
 
 
 def finalists(trainer: Trainer) -> Iterator[Finalist]:
@@ -70,13 +74,12 @@ def _distilled(trainer: Trainer) -> Iterator[Finalist]:
     """Search as usual; then a committee teaches a model like the best, to compete with the rest."""
     study, is_required = trainer.study, trainer.study.portfolio.must_distil
     found = _search_freely(trainer, TEACHER_ENDS if is_required else SEARCH_ENDS)
-    teacher, compression = None, UNCOMPRESSED
+    best, teacher, compression = choose(found, by_size=False), None, UNCOMPRESSED
     students: list[Candidate] = []
     try:
-        is_due = is_required or (not trainer.ran_out_of_time and _has_time_for_a_teacher(trainer))
-        if teacher := _fit_teacher(trainer) if is_due else None:
+        if teacher := _fit_teacher(trainer) if is_required or _may_gain(trainer, best) else None:
             compression = Compression(teachers=teacher.by_fold(study))
-            student = _as_student(study, choose(found, by_size=False).options, study.folds[0])
+            student = _as_student(study, best.options, study.folds[0])
             students = trainer.try_out([student], compression, SEARCH_ENDS)
     except OutOfTime:
         trainer.ran_out_of_time = True
@@ -85,6 +88,14 @@ def _distilled(trainer: Trainer) -> Iterator[Finalist]:
         whole = next(deliver(trainer, [teacher], UNCOMPRESSED)).assemble(study)
         compression = Compression(teachers={**compression.teachers, None: whole})
     return (replace(each, teacher=teacher) for each in deliver(trainer, found, compression))
+
+
+def _may_gain(trainer: Trainer, best: Candidate) -> bool:
+    """Whether a teacher is worth its time, which is several times that of the search."""
+    held_out = trainer.study.evaluator
+    masses = np.bincount(held_out.labels, held_out.weights)
+    has_room = best.losses.error > _NEARLY_SOLVED * (1 - masses.max() / masses.sum())
+    return has_room and not trainer.ran_out_of_time and _has_time_for_a_teacher(trainer)
 
 
 def _fit_teacher(trainer: Trainer) -> Candidate | None:
