@@ -118,6 +118,21 @@ def test_every_sort_of_frame_gives_one_model():
         np.testing.assert_allclose(models[0].predict_proba(frame), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["column_names", "get_columns", "sparse", "type", "index"])
+def test_a_column_may_be_named_like_an_attribute_of_a_frame(name):
+    rows, labels = load_iris(return_X_y=True)
+    frame = pd.DataFrame(rows, columns=[name, "b", "c", "d"])
+    estimator = MaxEntClassifier(l2=1, validation="none").fit(frame, labels)
+    expected = MaxEntClassifier(l2=1, validation="none").fit(rows, labels).predict_proba(rows)
+    np.testing.assert_allclose(estimator.predict_proba(frame), expected, atol=1e-5)
+    np.testing.assert_allclose(estimator.model_.predict(frame).probabilities, expected, atol=1e-5)
+
+
+def test_no_rows_have_no_effects():
+    rows, labels = load_iris(return_X_y=True, as_frame=True)
+    assert MaxEntClassifier(l2=1, validation="none").fit(rows, labels).effects(rows[:0]) == []
+
+
 def test_a_frames_categories_stay_categories_though_they_are_numbers():
     codes = np.tile([10, 20, 30], 30)
     frame = pd.DataFrame({"shop": pd.Categorical(codes)})

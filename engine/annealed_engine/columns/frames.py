@@ -23,7 +23,12 @@ def with_named_index(frame: Any) -> Any:
 
 
 def frame_names(frame: Any) -> list[str]:
-    return list(map(str, getattr(frame, "column_names", frame.columns)))
+    return list(map(str, frame.column_names if _offers(frame, "column_names") else frame.columns))
+
+
+def _offers(frame: Any, attribute: str) -> bool:
+    """Whether the frame's class has it. A pandas frame shows its columns as attributes too."""
+    return hasattr(type(frame), attribute)
 
 
 def is_categorical(cells: Cells) -> bool:
@@ -43,9 +48,9 @@ def named_table(rows: Any, names: Sequence[str]) -> Table:
 
 
 def _frame_cells(frame: Any) -> list[Cells]:
-    if hasattr(frame, "column_names"):
+    if _offers(frame, "column_names"):
         return list(frame.columns)
-    if hasattr(frame, "get_columns"):
+    if _offers(frame, "get_columns"):
         return list(map(_polars_cells, frame.get_columns()))
     dtypes = set(frame.dtypes)
     if len(dtypes) == 1 and _is_numeric(*dtypes):

@@ -42,6 +42,8 @@ class _Grid(NamedTuple):
 
 def column_effects(classifier: Classifier, values: Values) -> list[dict[str, Any]]:
     """The curves of the most important columns other than text, as JSON values."""
+    if not len(values):
+        return []
     columns = [each for each in classifier.schema.columns if each.type != "text"]
     columns.sort(key=lambda each: -classifier.importance.get(each.name, 0))
     rng = np.random.default_rng(classifier.settings.seed)
