@@ -144,6 +144,18 @@ def test_a_flood_of_steps_is_thinned_but_keeps_its_ends_and_every_candidate():
     assert {0, 9999, *range(500, 10_000, 1000)} <= set(kept)
 
 
+def test_a_bare_step_moves_progress_on_and_keeps_the_details_before_it():
+    progress = Progress()
+    progress.offer({"phase": "start", "progress": 0})
+    progress.offer({"phase": "anneal", "progress": 0.1, "candidate": 0})
+    progress.offer({"phase": "fold", "progress": 0.2})
+
+    kept = progress.take()
+
+    assert [step["phase"] for step in kept[:2]] == ["start", "anneal"]
+    assert kept[-1]["progress"] == 0.2
+
+
 def test_a_large_array_is_mapped_from_a_file_that_cannot_be_left_behind(tmp_path):
     array = allocate_in(tmp_path, (MAPPED_FROM_BYTES // 8, 2), np.float32)
     array[-1] = 1

@@ -27,6 +27,9 @@ class Progress:
                 self._keep_latest()
                 self._kept.append(step)
                 return
+            if step.get("phase") == "fold" and self._latest is not None:
+                # It has only progress to tell, and must not push out a step that has details.
+                step = self._latest | {"progress": step["progress"]}
             self._latest = step
             if time.monotonic() >= self._due_at:
                 self._keep_latest()
