@@ -71,7 +71,7 @@ def test_a_new_export_is_offered_by_the_api(server):
     (formats,) = (each["schema"]["enum"] for each in parameters if each["name"] == "format")
     offered = server.client.get("/v1/capabilities").json()["formats"]
     assert formats == list(offered) == ["native", "onnx", "c", "weights"]
-    assert [name for name in offered if not offered[name]["is_trainable"]] == ["native"]
+    assert [name for name in offered if not offered[name]["is_export"]] == ["native"]
 
 
 def test_a_new_export_is_trained_for_and_downloaded(server, table, tmp_path):
@@ -96,7 +96,7 @@ def test_a_new_export_is_trained_for_and_downloaded(server, table, tmp_path):
     assert model.kind == "maxent"
     assert len(by_suffix) <= 100 < model.size.bytes
 
-    refusal = annealed("models", "export", "listed", tmp_path / "x", "--format", "zip", status=3)
+    refusal = annealed("models", "export", "listed", tmp_path / "x", "--format", "zip", status=2)
     assert "format: Input should be 'native', 'onnx', 'c' or 'weights'" in refusal
     refusal = annealed(*train, "--export", "native", status=3)
     assert "algorithm.export: Input should be 'onnx' or 'c' or 'weights'" in refusal

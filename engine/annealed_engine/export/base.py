@@ -21,13 +21,13 @@ class Format:
     media_type = "application/octet-stream"
     options: tuple[str, ...] = ()
     """Which of `precision` and `profile` apply to it."""
-    is_trainable = False
+    is_export = False
 
 
 class Export(Format, ABC):
     """A format that a classifier is translated into, and that a job can train for."""
 
-    is_trainable = True
+    is_export = True
     has_own_size = False
     """Whether `max_bytes` limits its `size`. If not, it limits the native file."""
 

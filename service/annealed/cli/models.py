@@ -117,7 +117,8 @@ def export(
     model: ModelRef,
     path: NewFile,
     format: Annotated[
-        str | None, typer.Option(help="Such as onnx. Default: by FILE's suffix, or else native.")
+        str | None,
+        typer.Option(help="Such as onnx or c. Default: by FILE's suffix, or else native."),
     ] = None,
     precision: Annotated[
         Literal["double", "single"] | None,
@@ -129,9 +130,18 @@ def export(
     force: Force = False,
 ) -> None:
     """Save a model as a native file, or as an export such as FILE.onnx or FILE.h."""
+    from annealed.client.errors import InvalidRequest
+
     _refuse_to_replace(path, force)
     with connected() as client:
-        note(f"Wrote {client.export(model, path, format, precision=precision, profile=profile)}.")
+        try:
+            path = client.export(model, path, format, precision=precision, profile=profile)
+        except InvalidRequest as error:
+            # Only the server knows the formats, but a wrong one is still wrong usage.
+            if error.detail.startswith("format:"):
+                raise typer.BadParameter(error.detail) from None
+            raise
+    note(f"Wrote {path}.")
 
 
 @app.command()

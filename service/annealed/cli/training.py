@@ -32,7 +32,11 @@ def train(
     ] = None,
     export: Annotated[
         str | None,
-        typer.Option(metavar="FORMAT", help="Train only models that can be so exported."),
+        typer.Option(
+            metavar="FORMAT",
+            help="Train for an export, such as onnx or c. "
+            "With c, --max-bytes bounds the header's constants.",
+        ),
     ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")

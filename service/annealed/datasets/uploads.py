@@ -180,7 +180,7 @@ async def _feed(write: Callable[[bytes], object], blocks: AsyncIterator[bytes]) 
 
 
 async def _blocks(request: Request, start: bytes = b"") -> AsyncIterator[bytes]:
-    """The body in chunks large enough to be worth a thread."""
+    """The body in blocks large enough to be worth a thread."""
     chunks, size = [start], len(start)
     async for chunk in request.stream():
         chunks.append(chunk)

@@ -31,7 +31,7 @@ class FormatInfo(BaseModel):
     title: str
     description: str
     suffixes: list[str] = Field(description="Of the files in this format, the usual one first.")
-    is_trainable: bool = Field(description="Whether `algorithm.export` may name it.")
+    is_export: bool = Field(description="Whether `algorithm.export` may name it.")
 
 
 class Capabilities(BaseModel):

@@ -297,7 +297,7 @@ export const SETTINGS = {
       fallback(
         "Anything",
         Object.entries(formats)
-          .filter(([, format]) => format.is_trainable)
+          .filter(([, format]) => format.is_export)
           .map(([name, { title }]) => [name, title]),
       ),
   },
