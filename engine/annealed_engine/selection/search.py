@@ -22,7 +22,7 @@ MapTrials: TypeAlias = Callable[[Sequence[Trial]], Sequence[TrialResult | None]]
 """Runs `run_trial` on each trial, anywhere, and gives the results in order."""
 SaveCheckpoint: TypeAlias = Callable[[Callable[[], bytes]], None]
 _Entry: TypeAlias = tuple[int, Proposal[Any], float]
-"""A proposal between its lane and its forecast."""
+"""A lane's number, its proposal, and the proposal's forecast seconds."""
 
 
 class Search:

@@ -122,7 +122,7 @@ class Structure(Tagged, ABC):
         """The function that gives rows' reasons: `contributions` from the background, by owner.
 
         Override it only to give reasons by another method than `/explain` uses. `contributions`
-        then gets only the paths of `Paths.between`, without owners.
+        is then left to serve `/explain` and importance, so it may ignore the paths' owners.
         """
         paths_to = paths_from(background, owners)
         return lambda matrix, contest: self.contributions(paths_to(matrix), contest)
