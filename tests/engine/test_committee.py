@@ -227,10 +227,30 @@ def test_a_paused_fit_is_resumed_by_its_own_member_and_by_no_other_of_its_kind()
         assert native.dump(resumed.classifier) == native.dump(whole.classifier)
 
 
-def test_a_model_that_proves_too_large_once_the_table_is_encoded_is_passed_over(monkeypatch):
+LINE, NETWORK = {"kind": "maxent", "l2": 1}, {"kind": "mlp", "layers": 2}
+
+
+@pytest.mark.parametrize("method", ["holdout", "none"])
+@pytest.mark.parametrize(
+    "algorithm",
+    [
+        {"kind": "auto", "kinds": ["maxent", "mlp", "committee"]},
+        {"kind": "prototype", "prototypes": 2, "distil": True},
+    ],
+)
+def test_a_model_that_proves_too_large_once_the_table_is_encoded_is_passed_over(
+    monkeypatch, algorithm, method
+):
     monkeypatch.setattr(annealing_options, "MAX_PARAMETERS", 1_000)
-    members = [{"kind": "maxent", "l2": 1}, {"kind": "mlp", "layers": 2}]
-    outcome = trained(shops(300), algorithm={"kind": "committee", "members": members})
-    assert {each["kind"] for each in outcome.trace["candidates"]} == {"maxent", "committee"}
+    outcome = trained(shops(300), algorithm=algorithm, validation={"method": method})
+    members = outcome.classifier.members
+    assert max(each.structure.parameter_count for each in members) < 1_000
+
+
+@pytest.mark.parametrize("method", ["holdout", "none"])
+@pytest.mark.parametrize("members", [[NETWORK], [LINE, NETWORK], [NETWORK, LINE]])
+def test_a_model_that_was_named_and_proves_too_large_is_refused(monkeypatch, members, method):
+    monkeypatch.setattr(annealing_options, "MAX_PARAMETERS", 1_000)
+    algorithm = {"kind": "committee", "members": members} if members[1:] else members[0]
     with pytest.raises(Declined, match="exceed the limit"):
-        trained(shops(300), algorithm=members[1])
+        trained(shops(300), algorithm=algorithm, validation={"method": method})

@@ -108,6 +108,33 @@ def test_a_solved_table_gets_a_teacher_only_if_one_is_asked_for(distil, is_taugh
     assert any(kind == "committee" for kind, _ in kinds_tried(outcome)) == is_taught
 
 
+def test_a_table_with_few_errors_gets_a_teacher_if_its_rare_classes_count():
+    rng = np.random.default_rng(0)
+    labels = np.concatenate([rng.integers(4, size=2000), 4 + np.arange(30) % 2])
+    x = 10 * labels.clip(max=4) + rng.normal(size=len(labels))
+    table = {"x": x, "label": [f"c{each}" for each in labels]}
+    asked = {"algorithm": {"kind": "prototype", "prototypes": 6}, "validation": HOLDOUT}
+    for optimize, is_taught in ("error", False), ("macro_f1", True):
+        outcome = train(study_of(table, optimize=optimize, **asked))
+        assert (("prototype", True) in kinds_tried(outcome)) == is_taught
+
+
+def test_a_model_that_beats_its_student_is_refitted_without_a_teacher(monkeypatch):
+    learner = type(LEARNERS["prototype"])
+    fit = learner.fit
+
+    def fit_students_badly(self, problem, options, context, start=None):
+        if options.distil:
+            problem = replace(problem.real, labels=np.roll(problem.real.labels, 1))
+        return fit(self, problem, options, context, start)
+
+    monkeypatch.setattr(learner, "fit", fit_students_badly)
+    monkeypatch.setattr(learner, "can_be_taught", lambda self, options: True)
+    outcome = trained(blobs(600), algorithm=PROTOTYPES, validation=HOLDOUT)
+    assert ("prototype", True) in kinds_tried(outcome)
+    assert not outcome.classifier.algorithm.distil
+
+
 @pytest.mark.parametrize("validation", [HOLDOUT, NONE])
 def test_a_taught_ledger_speaks_of_the_real_rows(validation):
     cells = blobs()

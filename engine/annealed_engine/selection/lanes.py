@@ -19,6 +19,8 @@ class Lane:
         self.number = number
         self._max_bytes = compression.max_bytes
         self.is_bagged = study.portfolio.is_bagged(options)
+        self._is_required = number == 0 or study.portfolio.names_members
+        """The user asked for it, or it is the safest there is, and there must be a model."""
         self.is_taught = compression.teaches(options)
         self.is_unbudgeted = number > 0 and learner_for(options).style(options).text == "embeddings"
         """Fits to embeddings are cheap beside making them, so they take no other lane's turn."""
@@ -79,8 +81,7 @@ class Lane:
         try:
             learner_for(self.proposal.options).check_encoded(self.proposal.options, self.problem)
         except Declined:
-            # There must be a model, and the first lane's first is the safest that there is.
-            if not (self.number or self.candidates):
+            if self._is_required and not self.candidates:
                 raise
             self.skip()
 

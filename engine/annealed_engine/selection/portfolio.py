@@ -1,6 +1,6 @@
 """The lanes that a job's `algorithm` asks for, and the part that each has in a committee."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Literal
 
@@ -32,6 +32,7 @@ class Portfolio:
         if monotone:
             self._kinds = _keeping_monotone(self._kinds, algorithm.models())
         self.requires_committee = bool(committee := algorithm.forms_committee())
+        self.names_members = algorithm.is_committee and bool(algorithm.models())
         self.allows_committee = committee is not False
         self.spans_kinds = self.allows_committee or algorithm.chooses_kind
         """Whether its lanes race for a budget, and do not each run to their end."""
@@ -62,18 +63,31 @@ class Portfolio:
 
     def lanes(self, *, is_small: bool = False) -> list[LearnerOptions]:
         """The options, still open, of each lane that suits the table; the safest is first."""
-        suited, refusals = [], []
-        for options in self._with_embeddings(self._asked(is_small), is_small):
-            learner = learner_for(options)
+        asked = self._with_embeddings(self._asked(is_small), is_small)
+        return list(self.accepted(asked, self._check))
+
+    def accepted(
+        self, tried: Iterable[LearnerOptions], check: Callable[[LearnerOptions], None]
+    ) -> Iterator[LearnerOptions]:
+        """Those that `check` does not decline. One must pass, and so must every named member."""
+        refusals, has_passed = [], False
+        for options in tried:
             try:
-                learner.check(options, self._schema, self._classes)
-                learner.check_monotone(options, self._schema, self._classes, self._monotone)
-                suited.append(options)
+                check(options)
             except Declined as refusal:
+                if self.names_members:
+                    raise
                 refusals.append(refusal)
-        if not suited:
+            else:
+                has_passed = True
+                yield options
+        if not has_passed:
             raise refusals[0]
-        return suited
+
+    def _check(self, options: LearnerOptions) -> None:
+        learner = learner_for(options)
+        learner.check(options, self._schema, self._classes)
+        learner.check_monotone(options, self._schema, self._classes, self._monotone)
 
     def _with_embeddings(
         self, lanes: Sequence[LearnerOptions], is_small: bool
@@ -86,7 +100,7 @@ class Portfolio:
             # Rules alone would answer without the encoder, and might win by their size.
             lanes = [x for x in lanes if learner_for(x).style(x).encoders] or lanes
         made = [learner_for(x).embedding_lanes(x, must_embed=must_embed) for x in lanes]
-        if self._algorithm.is_committee and self._algorithm.models():
+        if self.names_members:
             return [each[0] for each in made]
         if self.allows_committee and not is_small:
             made += [LEARNERS[kind].auto_embedding_lanes() for kind in self._kinds]

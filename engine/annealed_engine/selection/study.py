@@ -4,7 +4,7 @@ It follows from the table and the settings alone, so every worker can build the 
 sent nothing but trials.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -97,6 +97,14 @@ class Study(Folds):
                 problem = with_class_names(problem, self._class_names)
             self._problems[key] = problem
         return self._problems[key]
+
+    def accepted(
+        self, tried: Iterable[LearnerOptions], fold: int | None, compression: Compression
+    ) -> Iterator[LearnerOptions]:
+        """Those of the settled options that their learners accept, once the fold is encoded."""
+        return self.portfolio.accepted(
+            tried, lambda x: learner_for(x).check_encoded(x, self.problem(x, fold, compression))
+        )
 
     def problem_on(self, chosen: Indices, options: LearnerOptions) -> Problem:
         """The problem of some rows, with no stopping rows and no teacher."""

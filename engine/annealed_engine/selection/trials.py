@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit, Step
-from annealed_engine.learners.kinds import learner_for
+from annealed_engine.learners.kinds import fit_model
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.selection.progress import Span, paced
 from annealed_engine.selection.study import UNCOMPRESSED, Compression, Study
@@ -61,7 +61,7 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
     )
     try:
         problem = study.problem(trial.options, trial.fold, trial.compression)
-        fit = learner_for(trial.options).fit(problem, trial.options, inner, trial.start)
+        fit = fit_model(problem, trial.options, inner, trial.start)
     except OutOfTime:
         return None
     return TrialResult(fit, score_fold(study, fit, trial.fold), time.monotonic() - began)

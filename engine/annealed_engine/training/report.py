@@ -12,7 +12,7 @@ from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.segments import Segmentation
 from annealed_engine.errors import Notice, OutOfTime
 from annealed_engine.learners.base import Context
-from annealed_engine.learners.kinds import learner_for
+from annealed_engine.learners.kinds import fit_model
 from annealed_engine.metrics.evaluation import measure_classifier, segments_for
 from annealed_engine.metrics.headline import GUESSING, warn_if_guessing
 from annealed_engine.numerics.arrays import Floats, Indices
@@ -109,7 +109,7 @@ def predict_stricter_splits(
         split = plan.splits[0]
         try:
             fits = [
-                learner_for(each).fit(study.problem_on(split.training, each), each, context)
+                fit_model(study.problem_on(split.training, each), each, context)
                 for each in options.models()
             ]
         except OutOfTime:

@@ -1,13 +1,10 @@
 """The stages that a job's request calls for: a search, a teacher and its students, or one fit."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from annealed_engine.errors import OutOfTime
-from annealed_engine.learners.base import Learner
 from annealed_engine.learners.kinds import learner_for
 from annealed_engine.selection.candidates import Candidate, choose
 from annealed_engine.selection.progress import divide
@@ -24,7 +21,7 @@ _FEWEST_COMMITTEE_ROWS = 200
 _ROWS_TO_DISTIL = range(500, 100_001)
 """On fewer rows a committee knows no more than its student, and on more it takes too long."""
 _NEARLY_SOLVED = 0.02
-"""A model with this share of a guess's errors, or less, has too little left to learn."""
+"""A model with this share of a guess's error and loss has too little left to learn."""
 
 
 def finalists(trainer: Trainer) -> Iterator[Finalist]:
@@ -45,11 +42,13 @@ def smallest(trainer: Trainer, folds: Sequence[int]) -> Iterator[Finalist]:
     study.use_folds(folds)
     lanes = study.portfolio.lanes(is_small=True)
     if not folds:
-        return (_fit_once(trainer, [each], SMALLEST).rounded(WIDTHS[0]) for each in lanes)
+        models = _settled(study, lanes, None, SMALLEST)
+        return (_fit_once(trainer, [each], SMALLEST).rounded(WIDTHS[0]) for each in models)
     firsts = [
         next(learner_for(each).propose(each, study.problem(each, folds[0], SMALLEST))).options
         for each in lanes
     ]
+    firsts = list(study.accepted(firsts, folds[0], SMALLEST))
     if not (found := trainer.try_out(firsts, SMALLEST, math.inf)):
         raise trainer.too_short()
     return deliver(trainer, found, SMALLEST)
@@ -77,7 +76,9 @@ def _distilled(trainer: Trainer) -> Iterator[Finalist]:
     best, teacher, compression = choose(found, by_size=False), None, UNCOMPRESSED
     students: list[Candidate] = []
     try:
-        if teacher := _fit_teacher(trainer) if is_required or _may_gain(trainer, best) else None:
+        if is_required or _may_gain(trainer, best):
+            teacher = _fit_teacher(trainer)
+        if teacher:
             compression = Compression(teachers=teacher.by_fold(study))
             student = _as_student(study, best.options, study.folds[0])
             students = trainer.try_out([student], compression, SEARCH_ENDS)
@@ -87,31 +88,38 @@ def _distilled(trainer: Trainer) -> Iterator[Finalist]:
     if teacher and choose(found, by_size=False) in students:
         whole = next(deliver(trainer, [teacher], UNCOMPRESSED)).assemble(study)
         compression = Compression(teachers={**compression.teachers, None: whole})
+    else:
+        compression = UNCOMPRESSED
     return (replace(each, teacher=teacher) for each in deliver(trainer, found, compression))
 
 
 def _may_gain(trainer: Trainer, best: Candidate) -> bool:
     """Whether a teacher is worth its time, which is several times that of the search."""
-    held_out = trainer.study.evaluator
-    masses = np.bincount(held_out.labels, held_out.weights)
-    has_room = best.losses.error > _NEARLY_SOLVED * (1 - masses.max() / masses.sum())
+    own, guess = best.losses, trainer.study.evaluator.baseline
+    has_room = (
+        own.error > _NEARLY_SOLVED * guess.error
+        or own.criterion.value > _NEARLY_SOLVED * guess.criterion.value
+    )
     return has_room and not trainer.ran_out_of_time and _has_time_for_a_teacher(trainer)
 
 
 def _fit_teacher(trainer: Trainer) -> Candidate | None:
     """A committee of fixed members, fitted on every fold, unless time ends first."""
     study = trainer.study
-    asked = [_settled(study, x, study.folds[0]) for x in study.portfolio.default_members()]
+    asked = list(_settled(study, study.portfolio.default_members(), study.folds[0]))
     members = trainer.try_out(asked, UNCOMPRESSED, SEARCH_ENDS)
     return trainer.add_committee(members) if members else None
 
 
 def _settled(
-    study: Study, asked: LearnerOptions, fold: int | None, compression: Compression = UNCOMPRESSED
-) -> LearnerOptions:
-    """The options with each open one at its learner's default."""
-    learner: Learner[LearnerOptions] = learner_for(asked)
-    return learner.settle(asked, study.problem(asked, fold, compression))
+    study: Study,
+    lanes: Iterable[LearnerOptions],
+    fold: int | None,
+    compression: Compression = UNCOMPRESSED,
+) -> Iterator[LearnerOptions]:
+    """The lanes with each open option at its default, less those that their learners decline."""
+    defaults = (learner_for(x).settle(x, study.problem(x, fold, compression)) for x in lanes)
+    return study.accepted(defaults, fold, compression)
 
 
 def _as_student(study: Study, best: LearnerOptions, fold: int | None) -> LearnerOptions:
@@ -154,14 +162,15 @@ def _unvalidated(trainer: Trainer) -> Iterator[Finalist]:
     compression = Compression(limit)
     has_enough = len(study.examples) >= _FEWEST_COMMITTEE_ROWS
     if portfolio.requires_committee or (portfolio.has_bagged_lanes and has_enough and not limit):
-        members = study.settings.algorithm.models() or portfolio.default_members()
+        asked = study.settings.algorithm.models() or portfolio.default_members()
+        members = list(_settled(study, asked, None, compression))
         yield _fit_once(trainer, members, compression, is_committee=True)
     if portfolio.must_distil:
-        members = portfolio.default_members()
+        members = list(_settled(study, portfolio.default_members(), None))
         teacher = _fit_once(trainer, members, UNCOMPRESSED, is_committee=True)
-        lanes = [_as_student(study, _settled(study, lanes[0], None), None)]
+        lanes = [_as_student(study, next(_settled(study, lanes, None)), None)]
         compression = Compression(teachers={None: teacher.assemble(study)})
-    for options in lanes:
+    for options in _settled(study, lanes, None, compression):
         model = _fit_once(trainer, [options], compression)
         # With no rows to show what rounding loses, it goes only as far as the limit needs.
         yield from [model, *map(model.rounded, WIDTHS[::-1] if limit else ())]
@@ -169,14 +178,13 @@ def _unvalidated(trainer: Trainer) -> Iterator[Finalist]:
 
 def _fit_once(
     trainer: Trainer,
-    asked: Sequence[LearnerOptions],
+    members: Sequence[LearnerOptions],
     compression: Compression,
     *,
     is_committee: bool = False,
 ) -> Finalist:
-    """A model with fixed defaults, fitted on every row."""
+    """A model with these settled options, fitted on every row."""
     study = trainer.study
-    members = [_settled(study, x, None, compression) for x in asked]
     spans = divide(trainer.progress.for_final_fits(), [1] * len(members))
     # With no calibration to align its members, a committee leaves costs to its decision.
     fits = [

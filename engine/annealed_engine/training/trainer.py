@@ -6,7 +6,7 @@ from functools import partial
 
 from annealed_engine.errors import OutOfTime
 from annealed_engine.learners.base import Context, Fit
-from annealed_engine.learners.kinds import learner_for
+from annealed_engine.learners.kinds import fit_model, learner_for
 from annealed_engine.selection.candidates import Candidate
 from annealed_engine.selection.progress import Span, paced
 from annealed_engine.selection.search import Search
@@ -52,7 +52,7 @@ class Trainer(Search):
         problem = self.study.problem(options, None, compression)
         if problem.costs is not None and not with_costs:
             problem = replace(problem, costs=None)
-        fit = learner_for(options).fit(problem, options, context, start)
+        fit = fit_model(problem, options, context, start)
         self.ran_out_of_time |= fit.was_cut_short
         return fit
 

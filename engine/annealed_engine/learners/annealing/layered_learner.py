@@ -100,7 +100,6 @@ class LayeredLearner(Learner[MlpOptions]):
     def fit(
         self, problem: Problem, options: MlpOptions, context: Context, start: Fit | None = None
     ) -> Fit:
-        self.check_encoded(options, problem)
         return fit_annealed(partial(LayeredDesign, problem), problem, options, context, start)
 
 

@@ -104,7 +104,6 @@ class _AnnealedLearner(Learner[OptionsT]):
     def fit(
         self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
     ) -> Fit:
-        self.check_encoded(options, problem)
         return fit_annealed(self._design, problem, options, context, start)
 
     def forecast(self, proposal: Proposal[OptionsT], problem: Problem) -> float:

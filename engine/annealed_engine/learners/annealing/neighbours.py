@@ -59,7 +59,6 @@ class NeighboursLearner(Learner[PrototypeOptions]):
     ) -> Fit:
         problem = problem.real
         count, rng = settled(options.prototypes_per_class), np.random.default_rng(context.seed)
-        self.check_encoded(options, problem)
         weights = np.ones(len(problem.labels), np.float32)
         if problem.weights is not None:
             weights = problem.weights
