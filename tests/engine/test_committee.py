@@ -11,6 +11,7 @@ from annealed_engine.features.tabular import tabular_style
 from annealed_engine.learners.annealing import options as annealing_options
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.climbing import ladder
+from annealed_engine.learners.kinds import learner_for
 from annealed_engine.learners.trees import bins
 from annealed_engine.learners.trees.options import TreeOptions
 from annealed_engine.metrics.evaluation import evaluate
@@ -18,8 +19,10 @@ from annealed_engine.numerics.softmax import softmax
 from annealed_engine.selection import validation
 from annealed_engine.selection.sizing import Sizing
 from annealed_engine.selection.stacking import ModelScores, choose_weights
+from annealed_engine.selection.study import UNCOMPRESSED, Compression
 from annealed_engine.selection.trials import run_trial
 from annealed_engine.training import train
+from annealed_engine.training.trainer import Trainer
 from tests.engine.fitted import as_rows
 from tests.engine.tables import study_of, trained
 
@@ -228,6 +231,22 @@ def test_a_paused_fit_is_resumed_by_its_own_member_and_by_no_other_of_its_kind()
 
 
 LINE, NETWORK = {"kind": "maxent", "l2": 1}, {"kind": "mlp", "layers": 2}
+
+
+def test_a_paused_student_is_not_resumed_by_a_fit_without_its_teacher():
+    algorithm = {"kind": "prototype", "prototypes": 3, "distil": True}
+    study, saved = study_of(shops(300), algorithm=algorithm, validation={"method": "none"}), []
+    asked = study.settings.algorithm
+    options = learner_for(asked).settle(asked, study.problem(asked))
+
+    def fit(compression, checkpoint=None, save=None):
+        trainer = Trainer(study, Context(), checkpoint, None, save, None)
+        return trainer.fit_every_row(options, None, (0, 1), compression).structure
+
+    teacher = trained(shops(300), algorithm=LINE).classifier
+    fit(Compression(teachers={None: teacher}), save=lambda make: saved.append(make()))
+    resumed, whole = fit(UNCOMPRESSED, saved[1]), fit(UNCOMPRESSED)
+    assert np.array_equal(resumed.centres, whole.centres)
 
 
 @pytest.mark.parametrize("method", ["holdout", "none"])

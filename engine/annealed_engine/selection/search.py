@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeGuard
 from annealed_engine.learners.base import Context, Fit, Proposal
 from annealed_engine.options import settled
 from annealed_engine.selection.candidates import Candidate, assess
-from annealed_engine.selection.checkpoint import Checkpoint
+from annealed_engine.selection.checkpoint import Checkpoint, FitKey
 from annealed_engine.selection.committee import form_committee
 from annealed_engine.selection.lanes import Lane, start_lanes
 from annealed_engine.selection.progress import Progress, Span, divide
@@ -233,13 +233,11 @@ class Search:
         self._fitted += found
         self._offer_checkpoint(None, lambda: None)
 
-    def _offer_checkpoint(
-        self, options: LearnerOptions | None, make: Callable[[], Fit | None]
-    ) -> None:
-        """`make` gives the fit on every row that is under way with these options, if one is."""
+    def _offer_checkpoint(self, key: FitKey | None, make: Callable[[], Fit | None]) -> None:
+        """`make` gives the fit on every row that is under way, if one is, and `key` names it."""
         seconds, fitted = time.monotonic() - self._limit.started, tuple(self._fitted)
         if self._save is not None:
-            self._save(lambda: Checkpoint(fitted, make(), seconds, options).dump())
+            self._save(lambda: Checkpoint(fitted, make(), seconds, key).dump())
 
     def _announce(self, candidate: Candidate) -> None:
         step = {"phase": "candidate", "progress": self.progress.done}

@@ -45,10 +45,11 @@ class Trainer(Search):
     ) -> Fit:
         """A fit with no row held out."""
         report = paced(self._context.report, span)
-        save = partial(self._offer_checkpoint, options)
+        key = options, compression.max_bytes, compression.teaches(options)
+        save = partial(self._offer_checkpoint, key)
         context = replace(self.until(FITTING_ENDS), report=report, save=save)
-        if self._resumed.final_options == options:
-            start, self._resumed = self._resumed.final, replace(self._resumed, final_options=None)
+        if self._resumed.final_key == key:
+            start, self._resumed = self._resumed.final, replace(self._resumed, final_key=None)
         problem = self.study.problem(options, None, compression)
         if problem.costs is not None and not with_costs:
             problem = replace(problem, costs=None)
