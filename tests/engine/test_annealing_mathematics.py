@@ -1,13 +1,13 @@
 """What the theory promises: exact gradients, the paper's objective, and descent."""
 
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 from annealed_engine.learners.annealing import clusters, growth
-from annealed_engine.learners.annealing.cooling import assess, objective_at
 from annealed_engine.learners.annealing.descent import descend, draw_batches
 from annealed_engine.learners.annealing.free_energy import Loss, OutputCosts
 from annealed_engine.learners.annealing.metric_learning import round_metric
@@ -49,18 +49,25 @@ DESIGNS = {
 }
 
 
+def training_set(matrix, labels, rng, weights=None, costs=None):
+    """From rows that are encoded already, and so need no more of a `Problem` than this."""
+    problem = SimpleNamespace(matrix=matrix, labels=labels, weights=weights, costs=costs)
+    problem.classes, problem.targets, problem.real = np.unique(labels), None, problem
+    return TrainingSet(problem, rng)
+
+
 def task_of(width=4, as_matrix=np.asarray):
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=60)
     matrix = (rng.normal(size=(60, width)) + np.eye(3, width)[labels]).astype(np.float32)
     costs = np.array([[0, 1, 4], [2, 0, 1], [1, 3, 0]], np.float32)
-    return TrainingSet.of(as_matrix(matrix), labels, 3, rng, rng.uniform(0.5, 2, 60), costs)
+    return training_set(as_matrix(matrix), labels, rng, rng.uniform(0.5, 2, 60), costs)
 
 
 def headline_spec(name, beta, data):
     make, options = DESIGNS[name]
-    design, rng = make(data, options), np.random.default_rng(1)
-    return objective_at(beta, assess(design.seed(rng), design, RUNNER), design, RUNNER, rng)
+    design, rng = make(data, options, RUNNER), np.random.default_rng(1)
+    return design.objective(beta, design.assess(design.seed(rng)), rng)
 
 
 def assert_gradient_matches_differences(objective):
@@ -143,7 +150,7 @@ def test_a_schedule_ends_exactly_at_its_end_and_open_fields_yield_to_given_ones(
 def test_a_sample_keeps_rare_classes_and_every_class_its_weight():
     labels = np.repeat([0, 1, 2], [9_000, 997, 3])
     rng = np.random.default_rng(0)
-    rows = TrainingSet.of(np.zeros((10_000, 1), np.float32), labels, 3, rng).rows
+    rows = training_set(np.zeros((10_000, 1), np.float32), labels, rng).rows
     sample = rows.thin(500, rng)
     assert len(sample) < 600
     assert np.count_nonzero(sample.labels == 2) == 3
@@ -156,7 +163,7 @@ def test_a_sample_keeps_rare_classes_and_every_class_its_weight():
 def wall_task():
     rng = np.random.default_rng(0)
     points, labels = wall().draw(1_000, rng)
-    return TrainingSet.of(points.astype(np.float32), labels, 2, rng)
+    return training_set(points.astype(np.float32), labels, rng)
 
 
 def prototypes_at(centres, classes):
@@ -188,9 +195,9 @@ def test_pruning_removes_one_of_two_twins_and_merging_sees_them(wall_task):
 def test_a_prototype_that_wins_no_row_stays_only_if_a_probability_rests_on_it():
     # Both classes have a heap of equal rows at 10, where the second comes a close second.
     points = np.repeat([-1, 10, 1, 10], 25).astype(np.float32)[:, None]
-    data = TrainingSet.of(points, np.repeat([0, 1], 50), 2, np.random.default_rng(0))
-    design = PrototypeDesign(data, PrototypeOptions(prototypes=5))
-    finished = design.finish(prototypes_at([[-1], [10], [1], [9], [30]], [0, 0, 1, 1, 1]), RUNNER)
+    data = training_set(points, np.repeat([0, 1], 50), np.random.default_rng(0))
+    design = PrototypeDesign(data, PrototypeOptions(prototypes=5), RUNNER)
+    finished = design.finish(prototypes_at([[-1], [10], [1], [9], [30]], [0, 0, 1, 1, 1]))
     assert finished.centres.ravel().tolist() == [-1, 10, 1, 9]
     assert finished.support.tolist() == [25, 50, 25, 0]
 

@@ -5,176 +5,145 @@ from the seed and its own place in the list, so a run resumed between two stages
 if it had never stopped.
 """
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from itertools import chain, repeat
+from typing import Any, cast
 
 import numpy as np
 
-from annealed_engine.learners.annealing.descent import descend
-from annealed_engine.learners.annealing.free_energy import Loss, OutputCosts, RowMeans, row_means
-from annealed_engine.learners.annealing.network import Network
-from annealed_engine.learners.annealing.objective import BlockMapper, Objective
-from annealed_engine.learners.annealing.schedule import Exchanges, Stage
+from annealed_engine.learners.annealing import schedule
+from annealed_engine.learners.annealing.design import Design, State, StructureT
+from annealed_engine.learners.annealing.free_energy import RowMeans
+from annealed_engine.learners.annealing.objective import BlockMapper
+from annealed_engine.learners.annealing.options import AnnealingOptions, OptionsT
+from annealed_engine.learners.annealing.schedule import Stage
+from annealed_engine.learners.annealing.snapshot import SnapshotGrid
 from annealed_engine.learners.annealing.training_set import TrainingSet
-from annealed_engine.numerics.arrays import Floats, Indices
-from annealed_engine.numerics.blocks import add_up, row_blocks
-from annealed_engine.numerics.precision import half_precision
-from annealed_engine.structures.mlp import Mlp
-from annealed_engine.structures.prototype import Prototypes
-from annealed_engine.structures.rbf import Rbf
+from annealed_engine.learners.base import Context, Fit, Learner, Problem, Step, StopReason
+from annealed_engine.numerics.blocks import block_threads
 
-StructureT = TypeVar("StructureT", Prototypes, Rbf, Mlp)
-
-_TINY_TABLE = 180
-"""Up to so many rows, cross-entropy has full weight. It then fades with the square of the rows."""
-_FADED_ROWS = 5 * _TINY_TABLE
-"""Its weight is then a twenty-fifth, and no longer repays working it out at every step."""
+_GRACE_STEPS = 12
+"""A cold start may take so many steps after its deadline, to become better than a guess."""
+_QUANTISE_FROM = 200
+"""The number of parameters from which half precision saves enough to be worth trying."""
+_HARMLESS_RISE, _HARMFUL_RISE = 0.25, 0.02
+"""How far clipping or rounding may raise the expected cost, without more errors and with them."""
 
 
-@dataclass(frozen=True, eq=False)
-class State(Generic[StructureT]):
-    """A structure, with what was measured of it on the sample."""
+class AnnealedLearner(Learner[OptionsT]):
+    """A learner of any structure that has a `Design`."""
 
-    structure: StructureT
-    means: RowMeans
+    fits_costs = True
+    design: type[Design[Any, OptionsT]]
 
+    def fit(
+        self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
+    ) -> Fit:
+        seed = context.seed % 2**64
+        rng = np.random.default_rng([seed, 0])
+        with block_threads(context.threads) as map_blocks:
+            grace = chain(repeat(True, 0 if start else _GRACE_STEPS), repeat(False))
+            mapper = BlockMapper(map_blocks, lambda: context.has_time() or next(grace))
+            design = self.design(TrainingSet(problem, rng), options, mapper)
+            grid = SnapshotGrid.of(problem)
+            structure, stages, trace = _begin(design, start, rng)
+            state = design.assess(structure)
+            resumption = {
+                "options": options.model_dump(mode="json"),
+                "rows": len(problem.labels),
+                "stages": [list(stage) for stage in stages],
+            }
 
-class Design(ABC, Generic[StructureT]):
-    """How one kind of structure is annealed, on one training set under one set of options."""
+            def as_fit(structure: StructureT, trace: tuple[Step, ...], reason: StopReason) -> Fit:
+                summary = _summarise(trace)
+                return Fit(problem.encoding, structure, reason, trace, resumption, summary)
 
-    data: TrainingSet
-    large_fields: tuple[str, ...] = ()
-    """The structure's arrays that take most of its file."""
-    pooling_sharpness = 1.0
-    from_centroid = False
-    exchanges = Exchanges()
-    held_out_scores: Floats | None = None
-    """As in `Fit`, after the last stage."""
-
-    @property
-    def cross_entropy_weight(self) -> float:
-        """How much cross-entropy to keep while annealing.
-
-        The free energy heeds only the rows near a boundary, and a small table has too few of them.
-        """
-        rows = len(self.data.rows)
-        return min((_TINY_TABLE / rows) ** 2, 1.0) if rows < _FADED_ROWS else 0.0
-
-    @abstractmethod
-    def seed(self, rng: np.random.Generator) -> StructureT:
-        """The cold start."""
-
-    @abstractmethod
-    def network(self, state: State[StructureT], rng: np.random.Generator) -> Network[StructureT]:
-        """The structure, ready for descent."""
-
-    def quantise(self, structure: StructureT) -> StructureT:
-        """Round `large_fields` to half precision, in which a file can then keep them."""
-        halved: Any = {name: half_precision(getattr(structure, name)) for name in self.large_fields}
-        return replace(structure, **halved)
-
-    def adapt(
-        self, structure: StructureT, positions: Indices, rng: np.random.Generator
-    ) -> StructureT | None:
-        """A warm start from a structure fitted under other options, if it can serve as one.
-
-        Each column of `data` stands at `positions` among the structure's own, or is new at -1.
-        """
-        return None
-
-    def descend(
-        self, objective: Objective[StructureT], stage: Stage, rng: np.random.Generator
-    ) -> StructureT:
-        """The structure at the end of one stage."""
-        return objective.structure(descend(objective, stage, rng))
-
-    def summary(self) -> dict[str, int]:
-        """What the last stage adds to its step of the trace."""
-        return {}
-
-    def clip_to_data(self, structure: StructureT) -> StructureT:
-        """Bring what users will read within the range of the data."""
-        return structure
-
-    def exchange(
-        self,
-        state: State[StructureT],
-        refit: Callable[[State[StructureT]], State[StructureT]],
-        rng: np.random.Generator,
-    ) -> State[StructureT]:
-        """A rival to `state`, with some of its units moved to other places."""
-        return state
-
-    def count_units(self, structure: StructureT) -> int:
-        """The units that the trace reports."""
-        return structure.units
-
-    def finish(self, structure: StructureT, mapper: BlockMapper) -> StructureT:
-        """The structure as it is stored, after the last stage."""
-        return structure
+            reason: StopReason = "cooled" if options.schedule else "iteration_limit"
+            for stage in stages[len(trace) :]:
+                rng = np.random.default_rng([seed, 1, len(trace)])
+                state = design.take_stage(state, stage, rng)
+                step = _describe(stage, state.means) | design.describe(state.structure)
+                if grid is not None:
+                    step["snapshot"] = grid.snapshot(state.structure)
+                trace += (step,)
+                context.report(step | {"progress": len(trace) / len(stages)})
+                if not context.has_time():
+                    reason = "time_limit"
+                    break
+                context.save(partial(as_fit, state.structure, trace, "paused"))
+            fit = as_fit(design.finish(_clip_and_round(state, design)), trace, reason)
+            return replace(fit, held_out_scores=design.held_out_scores)
 
 
-def assess(
-    structure: StructureT, design: Design[StructureT], mapper: BlockMapper
-) -> State[StructureT]:
-    """The structure with its mean entropy, cost and error on the sample."""
-    sample = design.data.sample
-    outputs = OutputCosts(structure.output_classes, design.data.costs, design.pooling_sharpness)
+def _begin(
+    design: Design[StructureT, OptionsT], start: Fit | None, rng: np.random.Generator
+) -> tuple[StructureT, list[Stage], tuple[Step, ...]]:
+    """The structure to set out from, every stage, and a step for each that is already done.
 
-    def visit(block: slice) -> RowMeans:
-        rows = sample.take(block)
-        return row_means(structure.scores(rows.matrix), rows.labels, rows.weights, outputs)
-
-    blocks = row_blocks(len(sample), structure.units)
-    return State(structure, RowMeans(*map(float, add_up(mapper.map(visit, blocks)))))
-
-
-def objective_at(
-    beta: float | None,
-    state: State[StructureT],
-    design: Design[StructureT],
-    mapper: BlockMapper,
-    rng: np.random.Generator,
-) -> Objective[StructureT]:
-    """The penalised free energy at `beta` or, without one, the penalised cross-entropy."""
-    outputs = OutputCosts(
-        state.structure.output_classes, design.data.costs, design.pooling_sharpness
-    )
-    loss = Loss(outputs, beta, design.cross_entropy_weight)
-    return Objective(design.network(state, rng), loss, design.data.rows, mapper)
-
-
-def anneal(
-    design: Design[StructureT],
-    state: State[StructureT],
-    stages: Sequence[Stage],
-    mapper: BlockMapper,
-    seed: int,
-    done: int = 0,
-) -> Iterator[tuple[Stage, State[StructureT]]]:
-    """Yield the state after each stage, leaving out the first `done`."""
-    for number, stage in list(enumerate(stages))[done:]:
-        rng = np.random.default_rng([seed, 1, number])
-        refit = partial(_refit, design=design, stage=stage, mapper=mapper, rng=rng)
-        if stage.exchange:
-            rival, beta = design.exchange(state, refit, rng), stage.beta or math.inf
-            if rival.means.free_energy(beta) < state.means.free_energy(beta):
-                state = rival
-        else:
-            state = refit(state)
-        yield stage, state
+    It resumes `start`, cools it further, or adapts it; failing those, it starts cold.
+    """
+    options = design.options
+    plan = partial(schedule.plan, options.schedule, exchanges=design.exchanges)
+    cold = schedule.CENTROID_START if design.from_centroid else schedule.COLD_START
+    if start is not None:
+        structure = cast(StructureT, start.structure)
+        before = type(options).model_validate(start.state["options"])
+        has_same_rows = start.state["rows"] == len(design.data.rows)
+        if has_same_rows:
+            stages = [Stage(*stage) for stage in start.state["stages"]]
+            if start.stop_reason == "paused" and before == options:
+                return structure, stages, start.trace
+            if start.stop_reason == "cooled" and (further := _further(before, options)):
+                stages += schedule.cool(further, cold)
+                return structure, stages, start.trace
+        if (
+            not design.from_centroid
+            and before.scaling == options.scaling
+            and np.array_equal(np.unique(structure.output_classes), design.data.classes)
+        ):
+            positions = design.data.problem.encoding.positions_in(start.encoding)
+            if (adapted := design.adapt(structure, positions, rng)) is not None:
+                iterations = schedule.WARM_START if has_same_rows else schedule.ON_MORE_ROWS
+                return adapted, plan(iterations), ()
+    return design.seed(rng), plan(cold), ()
 
 
-def _refit(
-    state: State[StructureT],
-    design: Design[StructureT],
-    stage: Stage,
-    mapper: BlockMapper,
-    rng: np.random.Generator,
-) -> State[StructureT]:
-    objective = objective_at(stage.beta, state, design, mapper, rng)
-    return assess(design.descend(objective, stage, rng), design, mapper)
+def _further(before: AnnealingOptions, options: AnnealingOptions) -> list[float]:
+    """The temperatures still to go through, if `options` only carries on the same cooling."""
+    if not (before.schedule and options.schedule):
+        return []
+    passed, wanted = schedule.betas(before.schedule), schedule.betas(options.schedule)
+    same_otherwise = before.model_copy(update={"schedule": options.schedule}) == options
+    return wanted[len(passed) :] if same_otherwise and wanted[: len(passed)] == passed else []
+
+
+def _clip_and_round(state: State[StructureT], design: Design[StructureT, Any]) -> StructureT:
+    """Clip the structure to the data and round it, each unless that harms the fit."""
+    touches = [design.clip_to_data]
+    if state.structure.parameter_count >= _QUANTISE_FROM:
+        touches.append(design.quantise)
+    for touch in touches:
+        if (structure := touch(state.structure)) is not state.structure:
+            touched = design.assess(structure)
+            before, after = state.means, touched.means
+            allowance = _HARMLESS_RISE if after.error <= before.error else _HARMFUL_RISE
+            if after.expected_cost <= (1 + allowance) * before.expected_cost + 1e-4:
+                state = touched
+    return state.structure
+
+
+def _describe(stage: Stage, means: RowMeans) -> Step:
+    step: Step = {"phase": "exchange" if stage.exchange else "anneal" if stage.beta else "start"}
+    if stage.beta:
+        step |= {
+            "beta": stage.beta,
+            "temperature": 1 / stage.beta,
+            "free_energy": means.free_energy(stage.beta),
+        }
+    return step | means._asdict()
+
+
+def _summarise(trace: tuple[Step, ...]) -> dict[str, Any]:
+    summary = {name: trace[-1].get(name) for name in ("beta", "entropy", "expected_error")}
+    return summary | {name: trace[0][name] for name in {"passes"} & trace[0].keys()}

@@ -2,17 +2,16 @@
 
 from bisect import bisect
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, cast
 
 from annealed_engine.columns.schema import Schema
 from annealed_engine.features.encoders import EncodingStyle, check_max_terms
 from annealed_engine.features.tabular import tabular_style
 from annealed_engine.learners.annealing import schedule
-from annealed_engine.learners.annealing.fitting import fit_annealed
+from annealed_engine.learners.annealing.cooling import AnnealedLearner
 from annealed_engine.learners.annealing.layered_design import LayeredDesign
 from annealed_engine.learners.annealing.options import MlpOptions, check_size, least_width
-from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
+from annealed_engine.learners.base import Problem, Proposal, Proposals
 from annealed_engine.learners.climbing import Climber, ladder
 from annealed_engine.options import settled
 from annealed_engine.structures.base import Structure
@@ -34,11 +33,11 @@ _MOST_UNITS, _MOST_LIMITED_UNITS = 512, 192
 """In a layer that we size, without `max_bytes` and with it. Cost grows with the square."""
 
 
-class LayeredLearner(Learner[MlpOptions]):
+class LayeredLearner(AnnealedLearner[MlpOptions]):
     """The variant of the kind `mlp` that `layers` asks for."""
 
     options = MlpOptions
-    fits_costs = True
+    design = LayeredDesign
     length_option = "passes"
 
     def check(self, options: MlpOptions, schema: Schema, classes: tuple[str, ...]) -> None:
@@ -96,11 +95,6 @@ class LayeredLearner(Learner[MlpOptions]):
         if options.anneal is None and not first.anneal and not problem.judged_by_probabilities:
             cooled = _annealed(climber.options, problem)
             yield from climber.follow([{"anneal": True, "schedule": cooled.schedule}])
-
-    def fit(
-        self, problem: Problem, options: MlpOptions, context: Context, start: Fit | None = None
-    ) -> Fit:
-        return fit_annealed(partial(LayeredDesign, problem), problem, options, context, start)
 
 
 def _annealed(options: MlpOptions, problem: Problem) -> MlpOptions:

@@ -2,15 +2,13 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import InvalidSettings
 from annealed_engine.features.encoders import EncodingStyle, check_max_terms
 from annealed_engine.learners.annealing import heuristics, schedule
-from annealed_engine.learners.annealing.cooling import Design
-from annealed_engine.learners.annealing.fitting import fit_annealed
+from annealed_engine.learners.annealing.cooling import AnnealedLearner
 from annealed_engine.learners.annealing.layered_learner import LayeredLearner
 from annealed_engine.learners.annealing.mlp_design import MlpDesign
 from annealed_engine.learners.annealing.neighbours import NeighboursLearner
@@ -28,8 +26,7 @@ from annealed_engine.learners.annealing.options import (
 )
 from annealed_engine.learners.annealing.prototype_design import PrototypeDesign
 from annealed_engine.learners.annealing.rbf_design import RbfDesign
-from annealed_engine.learners.annealing.training_set import TrainingSet
-from annealed_engine.learners.base import Context, Fit, Learner, Problem, Proposal, Proposals
+from annealed_engine.learners.base import Learner, Problem, Proposal, Proposals
 from annealed_engine.learners.climbing import (
     Attempts,
     Climber,
@@ -68,11 +65,9 @@ _SIZE_MARGIN = 0.02
 """The relative gain that a larger model must bring, and the loss that a smaller one may."""
 
 
-class _AnnealedLearner(Learner[OptionsT]):
+class _ClimbingLearner(AnnealedLearner[OptionsT]):
     """The search over options that the annealed kinds share."""
 
-    fits_costs = True
-    _design: Callable[[TrainingSet, OptionsT], Design[Any]]
     _size: ClassVar[str] = "units"
     _size_factor: ClassVar[float]
     """Between the sizes tried. A larger factor takes fewer fits, but may step over the best."""
@@ -100,11 +95,6 @@ class _AnnealedLearner(Learner[OptionsT]):
 
     def check_encoded(self, options: OptionsT, problem: Problem) -> None:
         check_size(settled(self._count(options, len(problem.classes))), problem.encoding.width)
-
-    def fit(
-        self, problem: Problem, options: OptionsT, context: Context, start: Fit | None = None
-    ) -> Fit:
-        return fit_annealed(self._design, problem, options, context, start)
 
     def forecast(self, proposal: Proposal[OptionsT], problem: Problem) -> float:
         # The constants are rough fits to measured times.
@@ -181,11 +171,11 @@ class _AnnealedLearner(Learner[OptionsT]):
                 break
 
 
-class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
+class PrototypeLearner(_ClimbingLearner[PrototypeOptions]):
     """Nearest prototypes under a learned metric."""
 
     options = PrototypeOptions
-    _design = PrototypeDesign
+    design = PrototypeDesign
     _size, _size_factor = "prototypes", 3.0
 
     def variant(self, options: PrototypeOptions) -> Learner[PrototypeOptions]:
@@ -265,11 +255,11 @@ class PrototypeLearner(_AnnealedLearner[PrototypeOptions]):
         yield from climber.choose("growth", [True])
 
 
-class RbfLearner(_AnnealedLearner[RbfOptions]):
+class RbfLearner(_ClimbingLearner[RbfOptions]):
     """A network of radial basis functions."""
 
     options = RbfOptions
-    _design = RbfDesign
+    design = RbfDesign
     _size_factor = 2.5
 
     def _defaults(self, options: RbfOptions, problem: Problem) -> dict[str, Any]:
@@ -287,11 +277,11 @@ class RbfLearner(_AnnealedLearner[RbfOptions]):
         )
 
 
-class MlpLearner(_AnnealedLearner[MlpOptions]):
+class MlpLearner(_ClimbingLearner[MlpOptions]):
     """A perceptron with one hidden layer."""
 
     options = MlpOptions
-    _design = MlpDesign
+    design = MlpDesign
     _cost_factor = 0.5
     _size_factor = 2.0
 

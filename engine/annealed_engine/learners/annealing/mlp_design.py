@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from annealed_engine.learners.annealing.cooling import Design, State
+from annealed_engine.learners.annealing.design import Design, State
 from annealed_engine.learners.annealing.mlp_network import MlpNetwork
 from annealed_engine.learners.annealing.network import take_columns
 from annealed_engine.learners.annealing.options import MlpOptions
-from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.options import settled
 from annealed_engine.structures.mlp import Mlp
@@ -18,17 +17,13 @@ _ROWS_PER_COLUMN = 10
 """With fewer rows for each column, the random start is scaled down."""
 
 
-class MlpDesign(Design[Mlp]):
+class MlpDesign(Design[Mlp, MlpOptions]):
     """How a perceptron is seeded, resized and readied for descent."""
 
     large_fields = ("hidden_weights", "weights")
 
-    def __init__(self, data: TrainingSet, options: MlpOptions) -> None:
-        self.data, self._options = data, options
-        self._units = settled(options.units)
-
     def seed(self, rng: np.random.Generator) -> Mlp:
-        return self._draw(self._units, rng)
+        return self._draw(settled(self.options.units), rng)
 
     def _draw(self, units: int, rng: np.random.Generator) -> Mlp:
         data = self.data
@@ -42,16 +37,17 @@ class MlpDesign(Design[Mlp]):
         return Mlp(
             hidden,
             -np.einsum("kd,dk->k", through, hidden),
-            settled(self._options.activation),
-            weights * (0.5 / math.sqrt(self._units)),
+            settled(self.options.activation),
+            weights * (0.5 / math.sqrt(settled(self.options.units))),
             data.log_priors,
             data.classes,
         )
 
     def adapt(self, structure: Mlp, positions: Indices, rng: np.random.Generator) -> Mlp | None:
-        if structure.units > self._units or structure.activation != self._options.activation:
+        lacking = settled(self.options.units) - structure.units
+        if lacking < 0 or structure.activation != self.options.activation:
             return None
-        added = self._draw(self._units - structure.units, rng)
+        added = self._draw(lacking, rng)
         kept = np.ascontiguousarray(take_columns(structure.hidden_weights.T, positions).T)
         return replace(
             structure,
@@ -62,7 +58,7 @@ class MlpDesign(Design[Mlp]):
 
     def network(self, state: State[Mlp], rng: np.random.Generator) -> MlpNetwork:
         rows = self.data.rows
-        ridge = settled(self._options.regularization) / len(rows)
+        ridge = settled(self.options.regularization) / len(rows)
         # A step moves every weight of a unit at once, and over many columns they add up.
         weight_scale = (16 / max(rows.fill, 16)) ** 0.25 / math.sqrt(self.data.spread)
         return MlpNetwork(state.structure, ridge=ridge, weight_scale=weight_scale)

@@ -1,19 +1,18 @@
 """How a nearest-prototype classifier is started, restrained, grown and finished."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from annealed_engine.learners.annealing import clusters, growth, metric_learning
-from annealed_engine.learners.annealing.cooling import Design, State
+from annealed_engine.learners.annealing.design import Design, State
 from annealed_engine.learners.annealing.network import squared_norm
 from annealed_engine.learners.annealing.objective import BlockMapper
 from annealed_engine.learners.annealing.options import PrototypeOptions
 from annealed_engine.learners.annealing.prototype_network import Penalty, PrototypeNetwork
-from annealed_engine.learners.annealing.schedule import Exchanges
+from annealed_engine.learners.annealing.schedule import Exchanges, Stage
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.learners.climbing import blend
 from annealed_engine.numerics.arrays import Floats, Indices
@@ -39,13 +38,13 @@ _QUANTILES = 51
 """Stored of the training rows' distances to their prototypes: one for every 2%."""
 
 
-class PrototypeDesign(Design[Prototypes]):
+class PrototypeDesign(Design[Prototypes, PrototypeOptions]):
     """How prototypes are seeded, resized, exchanged and readied for descent."""
 
     large_fields = ("centres",)
 
-    def __init__(self, data: TrainingSet, options: PrototypeOptions) -> None:
-        self.data, self._options = data, options
+    def __init__(self, data: TrainingSet, options: PrototypeOptions, mapper: BlockMapper) -> None:
+        super().__init__(data, options, mapper)
         self._is_paper = options.preset == "paper"
         self.pooling_sharpness = 1.0 if self._is_paper else _POOLING_SHARPNESS
         self.from_centroid = options.start == "centroid"
@@ -70,14 +69,14 @@ class PrototypeDesign(Design[Prototypes]):
             centres, labels = clusters.cluster_classes(data.sample, self._counts, rng)
             # A share of the spread keeps it finite where every row lies on a centre.
             gamma = 1 / (clusters.scatter(data.sample, centres) + 0.02 * data.spread)
-        form = settled(self._options.metric)
+        form = settled(self.options.metric)
         metric = metric_learning.widen(metric_learning.round_metric(gamma), form, data, rng)
         return growth.assemble(centres, labels, metric)
 
     def adapt(
         self, structure: Prototypes, positions: Indices, rng: np.random.Generator
     ) -> Prototypes:
-        data, form = self.data, settled(self._options.metric)
+        data, form = self.data, settled(self.options.metric)
         if structure.support.any():  # A paused fit has not counted it.
             # One that wins no row may do more for the error in another place.
             structure = growth.select(structure, growth.winning(structure, structure.support))
@@ -86,7 +85,7 @@ class PrototypeDesign(Design[Prototypes]):
             prototypes = self._prune(prototypes)
         while (lacking := self._total - prototypes.units) > 0:
             room = np.full(len(data.costs), lacking)
-            if self._options.prototypes_per_class:
+            if self.options.prototypes_per_class:
                 present = np.bincount(prototypes.output_classes)[data.classes]
                 room[data.classes] = self._counts - present
             grown = growth.split(prototypes, data, lacking, room, rng)
@@ -100,20 +99,20 @@ class PrototypeDesign(Design[Prototypes]):
         noise = rng.standard_normal(prototypes.centres.shape, np.float32)
         noise *= _JITTER * np.sqrt(data.variances)
         shaken = replace(prototypes, centres=self.clip_to_data(prototypes).centres + noise)
-        penalty = self._choose_penalty(replace(state, structure=shaken))
+        penalty = self._choose_penalty(shaken, state.means.expected_cost)
         return PrototypeNetwork(shaken, penalty, centre_scale=data.deviation / 2)
 
-    def _choose_penalty(self, state: State[Prototypes]) -> Penalty:
-        data, prototypes = self.data, state.structure
+    def _choose_penalty(self, prototypes: Prototypes, expected_cost: float) -> Penalty:
+        data = self.data
         if self._is_paper:
             return Penalty(0, 0, prototypes.centres, 0, data.bounds)
-        ridge = settled(self._options.regularization) / len(data.rows)
+        ridge = settled(self.options.regularization) / len(data.rows)
         ridge *= len(data.classes) / prototypes.units
         slopes = prototypes.linear[0]
         shrinkage = ridge / 2 * squared_norm(slopes - slopes.mean(axis=1, keepdims=True))
         # The pull is in proportion to what it works against: the cost, which pushes prototypes
         # apart, the more freely in more columns, and the ridge, which draws them together.
-        cost, extent = state.means.expected_cost + 1e-3, data.spread * prototypes.units
+        cost, extent = expected_cost + 1e-3, data.spread * prototypes.units
         pull = min(_PULL_PER_COLUMN * data.rows.fill, _MOST_PULL) * cost + shrinkage
         anchors = self._find_anchors(prototypes)
         pulls = pull / extent * self._pull_factors[prototypes.output_classes, None]
@@ -138,35 +137,38 @@ class PrototypeDesign(Design[Prototypes]):
             np.minimum(mean_weights / (_SLIGHT_WEIGHT * mean_weights.max()), 1), np.float32
         )
 
-    def exchange(
-        self,
-        state: State[Prototypes],
-        refit: Callable[[State[Prototypes]], State[Prototypes]],
-        rng: np.random.Generator,
+    def take_stage(
+        self, state: State[Prototypes], stage: Stage, rng: np.random.Generator
     ) -> State[Prototypes]:
+        """An exchange adds prototypes and prunes as many. It is kept if the free energy falls."""
+        refit = super().take_stage
+        if not stage.exchange:
+            return refit(state, stage, rng)
         # A few extra at a time, since a round costs by the prototypes in it.
         data, extra = self.data, math.ceil(1.3 * math.sqrt(self._total))
         grown = growth.split(state.structure, data, extra, np.full(len(data.costs), extra), rng)
-        state = refit(replace(state, structure=grown))
-        return refit(replace(state, structure=self._prune(state.structure)))
+        rival = refit(replace(state, structure=grown), stage, rng)
+        rival = refit(replace(rival, structure=self._prune(rival.structure)), stage, rng)
+        beta = stage.beta or math.inf
+        return rival if rival.means.free_energy(beta) < state.means.free_energy(beta) else state
 
     def _prune(self, prototypes: Prototypes) -> Prototypes:
-        if per_class := self._options.prototypes_per_class:
+        if per_class := self.options.prototypes_per_class:
             return growth.prune(prototypes, self.data, total=0, floor=per_class)
         return growth.prune(prototypes, self.data, total=self._total, floor=1)
 
-    def count_units(self, structure: Prototypes) -> int:
-        return int(growth.distinct(structure, self.data).sum())
+    def describe(self, structure: Prototypes) -> dict[str, int]:
+        return {"units": int(growth.distinct(structure, self.data).sum())}
 
     def clip_to_data(self, structure: Prototypes) -> Prototypes:
         if self._is_paper:
             return structure
         return replace(structure, centres=structure.centres.clip(*self.data.bounds))
 
-    def finish(self, structure: Prototypes, mapper: BlockMapper) -> Prototypes:
+    def finish(self, structure: Prototypes) -> Prototypes:
         """Merge coincident prototypes, drop those that the model can spare, and count support."""
         prototypes = growth.select(structure, growth.distinct(structure, self.data))
-        rows = self.data.rows.take(slice(self.data.real_rows))
+        rows = self.data.rows.take(slice(len(self.data.problem.real.labels)))
 
         def visit(block: slice) -> tuple[Indices, Floats]:
             distances = prototypes.distances(rows.matrix[block])
@@ -174,7 +176,7 @@ class PrototypeDesign(Design[Prototypes]):
             return winners, distances[np.arange(len(winners)), winners]
 
         blocks = row_blocks(len(rows), max(prototypes.units, int(rows.fill)))
-        winners, distances = map(np.concatenate, zip(*mapper.map(visit, blocks), strict=True))
+        winners, distances = map(np.concatenate, zip(*self.mapper.map(visit, blocks), strict=True))
         counted = rows.weights > 0
         support = np.bincount(winners[counted], minlength=prototypes.units).astype(np.int32)
         kept = growth.needed(prototypes, support, self.data)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from annealed_engine.learners.base import Problem
 from annealed_engine.learners.classes import unit_costs
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix, as_dense
 
@@ -74,37 +75,25 @@ class Rows:
         return replace(kept, weights=weights.astype(np.float32))
 
 
-@dataclass(frozen=True, eq=False)
 class TrainingSet:
     """The rows and the costs that one fit anneals on."""
 
-    rows: Rows
-    sample: Rows
-    """Stands for `rows` in everything but descent: seeding, growth and the trace."""
-    costs: Floats
-    """(true, predicted), scaled so that a typical error costs 1 and beta keeps its meaning."""
-    real_rows: int | None = None
-    """How many of `rows` are real, if made-up ones follow."""
-
-    @classmethod
-    def of(
-        cls,
-        matrix: Matrix,
-        labels: Indices,
-        class_count: int,
-        rng: np.random.Generator,
-        weights: Floats | None = None,
-        costs: Floats | None = None,
-        targets: Floats | None = None,
-    ) -> "TrainingSet":
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, labels, class_count = problem, problem.labels, len(problem.classes)
+        weights, costs = problem.weights, problem.costs
         shares = np.ones(len(labels)) if weights is None else weights.astype(np.float64)
-        rows = Rows(matrix, labels, (shares / shares.sum()).astype(np.float32), targets)
+        weights = (shares / shares.sum()).astype(np.float32)
+        self.rows = Rows(problem.matrix, labels, weights, problem.targets)
+
         regrets = (unit_costs(class_count) if costs is None else costs).astype(np.float64)
         regrets = regrets - regrets.min(axis=1, keepdims=True)
-        typical = np.bincount(labels, rows.weights, class_count) @ mean_error_costs(regrets)
-        affordable = int(_SAMPLE_VALUES / max(rows.fill, 1))
-        sample = rows.thin(min(max(affordable, _FEWEST_SAMPLE_ROWS), SAMPLE_ROWS), rng)
-        return cls(rows, sample, (regrets / (typical or 1)).astype(np.float32))
+        typical = np.bincount(labels, weights, class_count) @ mean_error_costs(regrets)
+        self.costs: Floats = (regrets / (typical or 1)).astype(np.float32)
+        """(true, predicted), scaled so that a typical error costs 1 and beta keeps its meaning."""
+
+        affordable = int(_SAMPLE_VALUES / max(self.rows.fill, 1))
+        self.sample = self.rows.thin(min(max(affordable, _FEWEST_SAMPLE_ROWS), SAMPLE_ROWS), rng)
+        """Stands for `rows` in everything but descent: seeding, growth and the trace."""
 
     @cached_property
     def classes(self) -> Indices:
