@@ -14,7 +14,7 @@ from annealed_engine.model import Model
 from annealed_engine.numerics.arrays import as_dense
 from annealed_engine.structures.background import paths_from
 from annealed_engine.structures.base import Structure
-from annealed_engine.structures.leaf_shares import LeafShares
+from annealed_engine.structures.leaf_shares import share_leaves
 from annealed_engine.structures.paths import Contest
 from tests.engine.fitted import ALGORITHMS, EVERYTHING, as_rows, fit, fitted, table
 from tests.engine.tables import trained
@@ -84,8 +84,8 @@ def test_a_new_kind_needs_only_scores_for_its_reasons(form):
 def test_a_trees_shares_are_shapley_values():
     # 4 a b + c, where the answers are yes with the chances 1/2, 1/4 and 1/8.
     leaves = np.float32([[0, 0, 0, 4, 1, 1, 1, 5]])
-    shares = LeafShares.of(leaves, np.float32([[0.5, 0.25, 0.125]]))
-    assert shares.counts[:, 7] * shares.scales == pytest.approx([1.25, 2.25, 0.875], abs=1e-3)
+    counts, scales = share_leaves(leaves, np.float32([[0.5, 0.25, 0.125]]))
+    assert counts[:, 7] * scales == pytest.approx([1.25, 2.25, 0.875], abs=1e-3)
 
 
 def loans(count=1500):

@@ -43,12 +43,8 @@ class Layer:
     """(heads, units of a head)."""
 
     def fits(self, units: int) -> bool:
-        is_square = self.bias.ndim == 2 and self.weights.shape == (*self.bias.shape, self.width)
-        return is_square and self.bias.size == units
-
-    @property
-    def width(self) -> int:
-        return int(self.bias.shape[1])
+        square = (*self.bias.shape, *self.bias.shape[1:])
+        return self.bias.ndim == 2 and self.weights.shape == square and self.bias.size == units
 
     def forward(self, activations: NDArray[Any]) -> NDArray[Any]:
         """The inputs of this layer's units; both arrays are (rows, units)."""

@@ -22,7 +22,7 @@ from annealed_engine.numerics.graph import Node, join, zero
 from annealed_engine.numerics.precision import Bits, round_to
 from annealed_engine.structures.background import Background
 from annealed_engine.structures.base import Explainer, OutputClasses, Structure
-from annealed_engine.structures.leaf_shares import LeafShares
+from annealed_engine.structures.leaf_shares import share_leaves
 from annealed_engine.structures.paths import Contest, Paths
 
 MAX_DEPTH = 8
@@ -172,7 +172,7 @@ class Trees(Structure):
     def explainer(self, background: Background | None, owners: Matrix) -> Explainer:
         """Tabled shares. A mean row would answer each question one way, unlike training rows."""
         chances = (self.thresholds < 0) if background is None else background.means[0]
-        shares = LeafShares.of(self.leaves, chances[self.questions].astype(np.float32))
+        counts, scales = share_leaves(self.leaves, chances[self.questions].astype(np.float32))
         used, places = self._used_columns
         asked, owners = places[self._levels], owners[used]
 
@@ -183,13 +183,13 @@ class Trees(Structure):
             for trees in self._blocks(rows):
                 leaves = self._firsts[trees] + self._leaf_numbers(answers, trees)
                 if self.leaf_width == 1:
-                    found = shares.counts.take(leaves, axis=1, mode="wrap")
+                    found = counts.take(leaves, axis=1, mode="wrap")
                 else:
                     leaves *= self.leaf_width
-                    found = shares.counts.take(leaves + contest.outputs, axis=1, mode="wrap")
-                    found -= shares.counts.take(leaves + contest.rivals, axis=1, mode="wrap")
-                scales, groups = np.tile(shares.scales[trees], self.depth), asked[:, trees].ravel()
-                sums += _add_rows(found.reshape(-1, rows), groups, len(used), scales)
+                    found = counts.take(leaves + contest.outputs, axis=1, mode="wrap")
+                    found -= counts.take(leaves + contest.rivals, axis=1, mode="wrap")
+                factors, groups = np.tile(scales[trees], self.depth), asked[:, trees].ravel()
+                sums += _add_rows(found.reshape(-1, rows), groups, len(used), factors)
             if self.leaf_width == 1:
                 sums *= (contest.outputs - contest.rivals).astype(np.float32)
             is_wide = not isinstance(matrix, np.ndarray) and not isinstance(owners, np.ndarray)

@@ -18,7 +18,7 @@ from annealed_engine.learners.annealing.free_energy import RowMeans
 from annealed_engine.learners.annealing.objective import BlockMapper
 from annealed_engine.learners.annealing.options import AnnealingOptions, OptionsT
 from annealed_engine.learners.annealing.schedule import Stage
-from annealed_engine.learners.annealing.snapshot import SnapshotGrid
+from annealed_engine.learners.annealing.snapshot import snapshot_maker
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.learners.base import Context, Fit, Learner, Problem, Step, StopReason
 from annealed_engine.numerics.blocks import block_threads
@@ -46,7 +46,7 @@ class AnnealedLearner(Learner[OptionsT]):
             grace = chain(repeat(True, 0 if start else _GRACE_STEPS), repeat(False))
             mapper = BlockMapper(map_blocks, lambda: context.has_time() or next(grace))
             design = self.design(TrainingSet(problem, rng), options, mapper)
-            grid = SnapshotGrid.of(problem)
+            snapshot = snapshot_maker(problem)
             structure, stages, trace = _begin(design, start, rng)
             state = design.assess(structure)
             resumption = {
@@ -64,8 +64,8 @@ class AnnealedLearner(Learner[OptionsT]):
                 rng = np.random.default_rng([seed, 1, len(trace)])
                 state = design.take_stage(state, stage, rng)
                 step = _describe(stage, state.means) | design.describe(state.structure)
-                if grid is not None:
-                    step["snapshot"] = grid.snapshot(state.structure)
+                if snapshot is not None:
+                    step["snapshot"] = snapshot(state.structure)
                 trace += (step,)
                 context.report(step | {"progress": len(trace) / len(stages)})
                 if not context.has_time():

@@ -104,7 +104,8 @@ def draw_batches(row_count: int, size: int, rng: np.random.Generator) -> Iterato
 def _descend_in_batches(
     objective: Objective[object], stage: Stage, batch_size: int, rng: np.random.Generator
 ) -> Floats:
-    work = objective.work(batch_size)
+    # Roughly the multiplications of a step, an exponential counting as fifty.
+    work = batch_size * objective.network.values_per_row * (objective.rows.fill + 50)
     # Cheap steps go on paying for longer than dear ones can be afforded.
     pace = _MOST_STEPS * min(_CHEAP_WORK / work, 1) ** (1 / 3)
     pace = min(max(pace, _FEWEST_STEPS), _MOST_PASSES * len(objective.rows) / batch_size)

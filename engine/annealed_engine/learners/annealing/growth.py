@@ -1,7 +1,5 @@
 """Changing the set of prototypes: splitting where the cost is highest, pruning and merging."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from annealed_engine.learners.annealing.clusters import group_means, nearest, scatter
@@ -31,29 +29,23 @@ def select(prototypes: Prototypes, kept: Flags) -> Prototypes:
     return assemble(prototypes.centres[kept], prototypes.output_classes[kept], prototypes.metric)
 
 
-@dataclass(frozen=True, eq=False)
-class _NearestPrototypes:
-    """For each row of the sample, the few prototypes that compete for it."""
+def _contenders(prototypes: Prototypes, data: TrainingSet) -> tuple[Indices, Floats, Floats]:
+    """The few prototypes that compete for each row of the sample, with their shares and costs.
 
-    positions: Indices
-    """(rows, rivals), nearest first."""
-    shares: Floats
-    costs: Floats
-
-    @classmethod
-    def of(cls, prototypes: Prototypes, data: TrainingSet) -> "_NearestPrototypes":
-        sample, rivals = data.sample, min(_NEAREST, prototypes.units)
-        positions = np.empty((len(sample), rivals), np.intp)
-        best = np.empty(positions.shape, np.float32)
-        for block in row_blocks(len(sample), prototypes.units):
-            scores = prototypes.scores(sample.matrix[block])
-            every = np.arange(len(scores))
-            for place in range(rivals):
-                positions[block, place] = winners = scores.argmax(axis=1)
-                best[block, place] = scores[every, winners]
-                scores[every, winners] = -np.inf
-        costs = data.costs[sample.labels[:, None], prototypes.output_classes[positions]]
-        return cls(positions, softmax(best), costs)
+    Each array is (rows, rivals), nearest first.
+    """
+    sample, rivals = data.sample, min(_NEAREST, prototypes.units)
+    positions = np.empty((len(sample), rivals), np.intp)
+    best = np.empty(positions.shape, np.float32)
+    for block in row_blocks(len(sample), prototypes.units):
+        scores = prototypes.scores(sample.matrix[block])
+        every = np.arange(len(scores))
+        for place in range(rivals):
+            positions[block, place] = winners = scores.argmax(axis=1)
+            best[block, place] = scores[every, winners]
+            scores[every, winners] = -np.inf
+    costs = data.costs[sample.labels[:, None], prototypes.output_classes[positions]]
+    return positions, softmax(best), costs
 
 
 def split(
@@ -64,9 +56,9 @@ def split(
     Rows are grouped by the prototype that should win them and the one that takes them from it.
     A new prototype goes to the mean of a costly group, however far that is from its class's others.
     """
-    sample, closest = data.sample, _NearestPrototypes.of(prototypes, data)
-    risks = closest.shares * closest.costs
-    rivals = closest.positions[np.arange(len(sample)), risks.argmax(axis=1)]
+    positions, shares, costs = _contenders(prototypes, data)
+    sample, risks = data.sample, shares * costs
+    rivals = positions[np.arange(len(sample)), risks.argmax(axis=1)]
     owners = nearest(sample, prototypes.centres, prototypes.metric, prototypes.output_classes)[0]
     pairs, groups = np.unique(owners * prototypes.units + rivals, return_inverse=True)
     at_risk = Rows(sample.matrix, sample.labels, sample.weights * (risks.sum(axis=1) + 1e-9))
@@ -96,18 +88,18 @@ def split(
 
 def prune(prototypes: Prototypes, data: TrainingSet, total: int, floor: int) -> Prototypes:
     """Remove the least useful prototype until `total` remain, leaving each class `floor`."""
-    closest, weights = _NearestPrototypes.of(prototypes, data), data.sample.weights
-    shares, kept = closest.shares.astype(np.float64), np.ones(prototypes.units, bool)
+    positions, chances, costs = _contenders(prototypes, data)
+    shares, kept = chances.astype(np.float64), np.ones(prototypes.units, bool)
     counts = np.bincount(prototypes.output_classes)
 
     def harms(rows: Indices | slice) -> np.ndarray:
         """By how much the cost of these rows would rise without each prototype."""
-        masses, risks = shares[rows], shares[rows] * closest.costs[rows]
+        masses, risks = shares[rows], shares[rows] * costs[rows]
         mass, risk = masses.sum(axis=1, keepdims=True), risks.sum(axis=1, keepdims=True)
         # A row that has lost all its rivals counts as an error.
         rise = (risk - risks + 1e-12) / (mass - masses + 1e-12) - (risk + 1e-12) / (mass + 1e-12)
-        rise *= weights[rows, None]
-        return np.bincount(closest.positions[rows].ravel(), rise.ravel(), prototypes.units)
+        rise *= data.sample.weights[rows, None]
+        return np.bincount(positions[rows].ravel(), rise.ravel(), prototypes.units)
 
     harm = harms(slice(None))
     for _ in range(prototypes.units - total):
@@ -117,7 +109,7 @@ def prune(prototypes: Prototypes, data: TrainingSet, total: int, floor: int) -> 
         weakest = removable[harm[removable].argmin()]
         kept[weakest] = False
         counts[prototypes.output_classes[weakest]] -= 1
-        rows, places = np.divmod(np.flatnonzero(closest.positions == weakest), shares.shape[1])
+        rows, places = np.divmod(np.flatnonzero(positions == weakest), shares.shape[1])
         harm -= harms(rows)
         shares[rows, places] = 0
         harm += harms(rows)

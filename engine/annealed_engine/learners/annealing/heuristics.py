@@ -1,16 +1,12 @@
 """Scalings, metrics and sizes worth trying, judged from the rows before any fit."""
 
-from typing import Literal, TypeAlias
-
 import numpy as np
 
 from annealed_engine.features.encoders import share_terms
 from annealed_engine.learners.annealing.metric_learning import MAX_RANK
-from annealed_engine.learners.annealing.options import MAX_PARAMETERS
+from annealed_engine.learners.annealing.options import MAX_PARAMETERS, CentredScaling
 from annealed_engine.learners.base import Problem
 from annealed_engine.structures.metric import MetricForm
-
-CentredScaling: TypeAlias = Literal["standard", "rank", "shared"]
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2_000, 1_000_000
 """The sample on which the shapes of columns are judged, which has fewer rows in a wide table."""

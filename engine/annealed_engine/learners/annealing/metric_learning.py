@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from annealed_engine.learners.annealing.clusters import class_means
-from annealed_engine.learners.annealing.network import root_mean_square, take_columns
+from annealed_engine.learners.annealing.network import carry_columns, root_mean_square
 from annealed_engine.learners.annealing.training_set import TrainingSet
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.numerics.subspace import leading_axes
@@ -57,8 +57,8 @@ def carry_over(
     metric = structure.metric
     if metric.form != "euclidean":
         typical = root_mean_square(metric.factors) if metric.form == "diagonal" else 0.0
-        metric = Metric(take_columns(metric.factors, positions, typical))
-    centres = take_columns(structure.centres, positions, data.mean)
+        metric = Metric(carry_columns(metric.factors, positions, typical))
+    centres = carry_columns(structure.centres, positions, data.mean)
     return replace(structure, centres=centres, metric=widen(metric, form, data, rng))
 
 

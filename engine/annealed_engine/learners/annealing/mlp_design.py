@@ -7,7 +7,7 @@ import numpy as np
 
 from annealed_engine.learners.annealing.design import Design, State
 from annealed_engine.learners.annealing.mlp_network import MlpNetwork
-from annealed_engine.learners.annealing.network import take_columns
+from annealed_engine.learners.annealing.network import carry_columns
 from annealed_engine.learners.annealing.options import MlpOptions
 from annealed_engine.numerics.arrays import Indices
 from annealed_engine.options import settled
@@ -48,7 +48,7 @@ class MlpDesign(Design[Mlp, MlpOptions]):
         if lacking < 0 or structure.activation != self.options.activation:
             return None
         added = self._draw(lacking, rng)
-        kept = np.ascontiguousarray(take_columns(structure.hidden_weights.T, positions).T)
+        kept = np.ascontiguousarray(carry_columns(structure.hidden_weights.T, positions).T)
         return replace(
             structure,
             hidden_weights=np.concatenate([kept, added.hidden_weights], axis=1),

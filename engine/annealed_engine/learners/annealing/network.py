@@ -56,7 +56,7 @@ def root_mean_square(values: Floats) -> float:
     return float(np.sqrt(squared_norm(values) / max(values.size, 1)))
 
 
-def take_columns(values: Floats, positions: Indices, fill: Floats | float = 0.0) -> Floats:
+def carry_columns(values: Floats, positions: Indices, fill: Floats | float = 0.0) -> Floats:
     """`values[..., positions]`, with `fill` wherever a position is -1."""
     padded = np.concatenate([values, np.zeros((*values.shape[:-1], 1), values.dtype)], axis=-1)
     return np.where(positions >= 0, padded.take(positions, axis=-1), fill)

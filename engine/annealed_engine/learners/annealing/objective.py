@@ -94,10 +94,6 @@ class Objective(Generic[Fitted]):
         """The objective and its gradient as far as a fetched batch can tell."""
         return self._begin(point, blocks, lambda rows: rows)
 
-    def work(self, row_count: int) -> float:
-        """Roughly the multiplications for these rows, an exponential counting as fifty."""
-        return row_count * self.network.values_per_row * (self.rows.fill + 50)
-
     @cached_property
     def _spans(self) -> list[slice]:
         # Every block returns a dense gradient, so sparse rows go in longer blocks.

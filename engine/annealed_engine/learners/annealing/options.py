@@ -19,6 +19,7 @@ MAX_RADIAL_UNITS = 2_000
 
 Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_UNITS)]
 Beta: TypeAlias = Annotated[float, Field(ge=1e-3, le=MAX_BETA)]
+CentredScaling: TypeAlias = Literal["standard", "rank", "shared"]
 
 
 class Schedule(Options):
@@ -43,7 +44,7 @@ class AnnealingOptions(KindOptions):
     schedule: Schedule | None = None
     anneal: bool | None = None
     """False stops at the cross-entropy start, whose probabilities can be better."""
-    scaling: Literal["standard", "rank", "shared"] | None = None
+    scaling: CentredScaling | None = None
     """Numbers are always centred, so `shared` is the way to keep their own units."""
     max_terms: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     """The most terms kept of a text column, and categories of a categorical one."""

@@ -1,14 +1,13 @@
 """Pictures of a classifier of two numeric columns, for watching it anneal."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from annealed_engine.columns.values import Values
 from annealed_engine.learners.base import Problem
-from annealed_engine.numerics.arrays import Doubles, Indices, Matrix
+from annealed_engine.numerics.arrays import Doubles, Indices
 from annealed_engine.structures.base import Structure
 
 GRID = 40
@@ -23,59 +22,48 @@ _TAIL = 0.02
 """The share of a class, at either end, that may be outliers."""
 
 
-@dataclass(frozen=True, eq=False)
-class SnapshotGrid:
-    """Points that span the two columns, encoded once for all the snapshots of a fit."""
+def snapshot_maker(problem: Problem) -> Callable[[Structure], dict[str, Any]] | None:
+    """The function that gives a step its `snapshot`, if the table can be drawn.
 
-    problem: Problem
-    bounds: list[list[float]]
-    grid: Matrix
-    dots: list[list[float]]
+    `regions` holds class indices: a list for each y, ascending, of one for each x.
+    `dots` are rows as [x, y, class index], with x and y as shares of the bounds.
+    """
+    schema = problem.schema
+    if [column.type for column in schema.columns] != ["numeric"] * 2 or schema.sparse_width:
+        return None
+    real = problem.real
+    rows = np.column_stack([real.values.column(name) for name in schema.names]).astype(float)
+    is_whole = ~np.isnan(rows).any(axis=1)
+    if not is_whole.any():
+        return None
+    rows, labels = rows[is_whole], real.labels[is_whole]
+    classes = {int(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
+    bounds = [_bulk(cells, classes) for cells in rows.T]
+    if not np.isfinite([high - low for low, high in bounds]).all():
+        return None
+    axes = np.meshgrid(*(np.linspace(low, high, GRID) for low, high in bounds))
+    points = Values(np.stack(axes, axis=-1).reshape(-1, 2), schema.positions)
+    grid, dots = problem.encoding.transform(points), _dots(rows, classes, bounds)
 
-    @classmethod
-    def of(cls, problem: Problem) -> "SnapshotGrid | None":
-        schema = problem.schema
-        if [column.type for column in schema.columns] != ["numeric"] * 2 or schema.sparse_width:
-            return None
-        real = problem.real
-        rows = np.column_stack([real.values.column(name) for name in schema.names]).astype(float)
-        is_whole = ~np.isnan(rows).any(axis=1)
-        if not is_whole.any():
-            return None
-        rows, labels = rows[is_whole], real.labels[is_whole]
-        classes = {int(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
-        bounds = [_bulk(cells, classes) for cells in rows.T]
-        if not np.isfinite([high - low for low, high in bounds]).all():
-            return None
-        axes = np.meshgrid(*(np.linspace(low, high, GRID) for low, high in bounds))
-        points = Values(np.stack(axes, axis=-1).reshape(-1, 2), schema.positions)
-        return cls(
-            problem, bounds, problem.encoding.transform(points), _dots(rows, classes, bounds)
-        )
-
-    def snapshot(self, structure: Structure) -> dict[str, Any]:
-        """A step's `snapshot`.
-
-        `regions` holds class indices: a list for each y, ascending, of one for each x.
-        `dots` are rows as [x, y, class index], with x and y as shares of the bounds.
-        """
-        names, classes = self.problem.schema.names, self.problem.classes
-        winners = structure.output_classes[structure.scores(self.grid).argmax(axis=1)]
+    def snapshot(structure: Structure) -> dict[str, Any]:
+        winners = structure.output_classes[structure.scores(grid).argmax(axis=1)]
         prototypes = []
         if (own := structure.prototypes) is not None and len(own.centres) <= _MOST_PROTOTYPES:
-            rows = self.problem.encoding.decode(own.centres)
+            decoded = problem.encoding.decode(own.centres)
             prototypes = [
-                {"label": classes[label], "values": [row[name] for name in names]}
-                for label, row in zip(structure.output_classes, rows, strict=True)
+                {"label": problem.classes[label], "values": [row[name] for name in schema.names]}
+                for label, row in zip(structure.output_classes, decoded, strict=True)
             ]
         return {
-            "columns": list(names),
-            "bounds": self.bounds,
-            "classes": list(classes),
+            "columns": list(schema.names),
+            "bounds": bounds,
+            "classes": list(problem.classes),
             "prototypes": prototypes,
             "regions": winners.reshape(GRID, GRID).tolist(),
-            "dots": self.dots,
+            "dots": dots,
         }
+
+    return snapshot
 
 
 def _bulk(cells: Doubles, classes: Mapping[int, Indices]) -> list[float]:
