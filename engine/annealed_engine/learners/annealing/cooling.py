@@ -146,4 +146,4 @@ def _describe(stage: Stage, means: RowMeans) -> Step:
 
 def _summarise(trace: tuple[Step, ...]) -> dict[str, Any]:
     summary = {name: trace[-1].get(name) for name in ("beta", "entropy", "expected_error")}
-    return summary | {name: trace[0][name] for name in {"passes"} & trace[0].keys()}
+    return summary | {"passes": trace[0]["passes"]} if "passes" in trace[0] else summary

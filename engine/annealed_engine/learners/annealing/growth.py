@@ -145,6 +145,7 @@ def distinct(prototypes: Prototypes, data: TrainingSet) -> Flags:
     """Flags the prototypes that do not coincide with an earlier one of their class."""
     centres, metric = prototypes.centres, prototypes.metric
     typical = scatter(data.sample, centres, metric)
+    # A distance is a difference of lengths, and has their float32 error.
     rounding = 1e-6 * metric.lengths(centres)
     flags = np.ones(prototypes.units, bool)
     for block in row_blocks(prototypes.units, prototypes.units):

@@ -63,6 +63,7 @@ def scalings(problem: Problem) -> list[CentredScaling]:
     found: list[CentredScaling] = ["standard"]
     if kurtosis.max() > _NOTABLE_KURTOSIS:
         found.append("rank")
+    # Closer deviations would change little, and farther ones would drown the narrow columns.
     if np.log(1.5) < unevenness < np.log(10):
         found.append("shared")
     return found

@@ -165,6 +165,7 @@ class _ClimbingLearner(AnnealedLearner[OptionsT]):
         if current is None or asked.beta_end is not None:
             return
         passed = schedule.betas(current)
+        # Four times colder, then warmer: the span of the default schedule.
         for end in (min(passed[-1] * 4, MAX_BETA), max(passed[-1] / 4, passed[0])):
             change = {"schedule": current.model_copy(update={"beta_end": end})}
             if (yield from climber.follow([change])):
@@ -239,6 +240,7 @@ class PrototypeLearner(_ClimbingLearner[PrototypeOptions]):
         return defaults
 
     def _size_range(self, problem: Problem) -> tuple[int, int]:
+        # A prototype's class and support take the bytes of four values.
         most = min(
             len(problem.labels) // _ROWS_PER_UNIT,
             heuristics.most_units(problem, 4),

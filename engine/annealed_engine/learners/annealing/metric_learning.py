@@ -66,6 +66,7 @@ def _leading_directions(data: TrainingSet, metric: Metric, rng: np.random.Genera
     """Orthonormal: first the directions that part the class means, then those of most variance."""
     sample, means = data.sample, class_means(data)[data.classes]
     between = np.linalg.svd(metric.project(means - data.mean), full_matrices=False)[2]
+    # Rough axes will do for a start, so fifty rows for each are enough.
     within = leading_axes(metric.project(sample.thin(50 * MAX_RANK, rng).matrix), MAX_RANK, rng)
     directions = np.concatenate([between[: len(means) - 1], within.T])[:MAX_RANK]
     return np.ascontiguousarray(np.linalg.qr(directions.T)[0].T, np.float32)

@@ -112,6 +112,7 @@ class PrototypeDesign(Design[Prototypes, PrototypeOptions]):
         shrinkage = ridge / 2 * squared_norm(slopes - slopes.mean(axis=1, keepdims=True))
         # The pull is in proportion to what it works against: the cost, which pushes prototypes
         # apart, the more freely in more columns, and the ridge, which draws them together.
+        # A little is added to the cost, so that both pull and fence hold in a perfect fit.
         cost, extent = expected_cost + 1e-3, data.spread * prototypes.units
         pull = min(_PULL_PER_COLUMN * data.rows.fill, _MOST_PULL) * cost + shrinkage
         anchors = self._find_anchors(prototypes)

@@ -130,6 +130,7 @@ class RbfNetwork(Network[Rbf]):
             self._rbf,
             centres=centres,
             metric=Metric(factors),
+            # A sharpness can pass through zero, but a precision must be positive.
             precisions=np.maximum(np.square(sharpness), 1e-6),
             weights=self._unmix @ mixed,
             bias=bias,

@@ -60,6 +60,7 @@ class Rows:
         sizes = np.bincount(self.labels, usable)
         if sizes.sum() <= count and usable.all():
             return self.take(_order_of(self.labels))
+        # However rare, a class may keep a quarter of an even share.
         fair_share = count / (4 * np.count_nonzero(sizes))
         quotas = np.minimum(np.ceil(np.maximum(sizes * count / sizes.sum(), fair_share)), sizes)
         candidates = np.flatnonzero(usable)
