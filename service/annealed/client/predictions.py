@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import orjson
 
-from annealed.client.chunks import Chunk, JsonRows, chunks
 from annealed.client.errors import BadArgument, InvalidRequest
-from annealed.client.records import Json, Model, Notice, Predictions
-from annealed.client.tables import FilePath, Rows
+from annealed.client.records import Json, Model, Predictions
+from annealed.client.tables import FilePath, Frame, Rows, json_rows, rows_body
 from annealed.client.transport import (
     JSON_LENGTH,
     Body,
@@ -22,6 +21,13 @@ from annealed.client.transport import (
 )
 from annealed.client.values import json_settings, write_id
 
+if TYPE_CHECKING:
+    from annealed.client.tensors import Tensors
+
+Chunk: TypeAlias = "list[bytes] | Tensors"
+"""The rows of one request, each as JSON or all as tensors. It is sliced if it proves too large."""
+_CHUNK_BYTES = 32 * 2**20
+"""Half of what a server takes by default."""
 _PER_ROW = ("labels", "probabilities", "top", "reasons", "explanations")
 
 
@@ -55,7 +61,7 @@ class Scoring:
         if isinstance(rows, str | PathLike):
             return Predictions.model_validate(self._ask_for_file(Path(rows).expanduser()))
         merged: Json = {}
-        parts: Iterable[Chunk] = chunks(rows, chunk_rows)
+        parts: Iterable[Chunk] = _chunks(rows, chunk_rows)
         if self._ids is not None:
             # Rows under the wrong ids must not reach the log, so all are counted first.
             parts = list(parts)
@@ -68,7 +74,7 @@ class Scoring:
                     continue
                 for name in ("warnings", *(name for name in _PER_ROW if answer.get(name))):
                     merged[name] += answer[name]
-        return Predictions.model_validate(merged or next(self._ask(JsonRows([]), first_row=0)))
+        return Predictions.model_validate(merged or next(self._ask([], first_row=0)))
 
     def _ask_for_file(self, path: Path) -> Any:
         """Send a CSV file for the server to read, with the options in the query."""
@@ -84,9 +90,11 @@ class Scoring:
     def _ask(self, rows: Chunk, first_row: int) -> Iterator[Json]:
         # The server numbers rows within a request, so later requests say where they began.
         place = f"Counting row {first_row + 1} as row 1: " if first_row else ""
+        ids = self._ids and self._ids[first_row : first_row + len(rows)]
+        options = self._options | without_none(ids=ids)
         try:
-            ids = self._ids and self._ids[first_row : first_row + len(rows)]
-            answer = self._post(body=rows.body(self._options | without_none(ids=ids)))
+            body = rows_body(rows, options) if isinstance(rows, list) else rows.body(options)
+            answer = self._post(body=body)
         except InvalidRequest as error:
             if error.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE or len(rows) < 2:
                 raise InvalidRequest(error.status, error.code, place + error.detail) from None
@@ -96,10 +104,8 @@ class Scoring:
             return
         # An alias may move between two requests. Every row is to get the same model's answer.
         self._path = route("models", answer["model_id"], self._verb)
-        answer["warnings"] = [
-            Notice(code=notice["code"], detail=place + notice["detail"])
-            for notice in answer["warnings"]
-        ]
+        for notice in answer["warnings"]:
+            notice["detail"] = place + notice["detail"]
         yield answer
 
     def _post(self, **request: Any) -> Any:
@@ -114,3 +120,28 @@ class Scoring:
         with collector_paused():
             answer["probabilities"] = probabilities.reshape(-1, len(answer["classes"])).tolist()
         return answer
+
+
+def _chunks(rows: Rows, most_rows: int) -> Iterator[Chunk]:
+    if most_rows < 1:
+        raise BadArgument(f"chunk_rows must be at least 1, not {most_rows}.")
+    if isinstance(rows, Frame) and getattr(rows, "ndim", 2) == 2:
+        from annealed.client import frames, tensors
+
+        table = frames.to_arrow(rows)
+        if frames.is_flat(table):
+            return tensors.Tensors.of(table).chunks(most_rows, _CHUNK_BYTES)
+        rows = frames.as_rows(table)
+    return _json_chunks(json_rows(rows), most_rows)
+
+
+def _json_chunks(rows: Iterable[bytes], most_rows: int) -> Iterator[list[bytes]]:
+    chunk, size = [], 0
+    for row in rows:
+        chunk.append(row)
+        size += len(row)
+        if len(chunk) == most_rows or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
