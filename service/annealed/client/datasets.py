@@ -10,7 +10,6 @@ from annealed.client.errors import BadArgument
 from annealed.client.records import Dataset, Json
 from annealed.client.tables import FilePath, Frame, NamedRow, as_file, json_rows, rows_body
 from annealed.client.transport import Resource, id_of, route, without_none
-from annealed.client.values import write_window
 
 
 class Datasets(Resource):
@@ -58,7 +57,8 @@ class Datasets(Resource):
     ) -> Dataset:
         """A new dataset with the rows that a name's log holds, and their labels from feedback."""
         source = {"model": model, "labelled": labelled, "answers": answers}
-        request = without_none(name=name, from_log=source | write_window(since, until))
+        window = {end: str(at) for end, at in without_none(since=since, until=until).items()}
+        request = without_none(name=name, from_log=source | window)
         return Dataset.model_validate(self._transport.create(route("datasets"), json=request))
 
     def get(self, dataset: Dataset | str) -> Dataset:

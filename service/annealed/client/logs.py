@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 from annealed.client.records import FeedbackReceipt, Log, VersionPerformance
 from annealed.client.tables import FilePath
 from annealed.client.transport import Body, Resource, route
-from annealed.client.values import dump_row, write_id, write_window
+from annealed.client.values import dump_row, write_id
 
 _ITEMS_PER_CALL = 50_000
 """Of feedback: some megabytes, well within what a server takes by default."""
@@ -39,12 +39,12 @@ class Logs(Resource):
     def feedback(self, name: str, labels: LabelsById | FilePath) -> FeedbackReceipt:
         """Send true labels by id, or a CSV file with the columns `id` and `label`."""
         if isinstance(labels, str | PathLike):
-            bodies = [Body([Path(labels).expanduser().read_bytes()], "text/csv")]
+            bodies = [Body(Path(labels).expanduser().read_bytes(), media_type="text/csv")]
         else:
             items = [{"id": write_id(key), "label": label} for key, label in labels.items()]
             starts = range(0, len(items) or 1, _ITEMS_PER_CALL)
             parts = (items[start : start + _ITEMS_PER_CALL] for start in starts)
-            bodies = [Body([dump_row({"items": part})]) for part in parts]
+            bodies = [Body(dump_row({"items": part})) for part in parts]
         path = route("models", name, "feedback")
         answers = [self._transport.call("POST", path, repeatable=True, body=b) for b in bodies]
         return FeedbackReceipt(
@@ -62,5 +62,5 @@ class Logs(Resource):
     ) -> list[VersionPerformance]:
         """Each version's metrics on the rows that have feedback, highest version first."""
         path = route("models", name, "performance")
-        answer = self._transport.get(path, interval=interval, **write_window(since, until))
+        answer = self._transport.get(path, interval=interval, since=since, until=until)
         return list(map(VersionPerformance.model_validate, answer["items"]))

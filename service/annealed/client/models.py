@@ -9,7 +9,7 @@ from annealed.client.destinations import suffix_of, writing
 from annealed.client.records import Change, Drift, Json, Model
 from annealed.client.tables import FilePath, as_file
 from annealed.client.transport import Resource, route, without_none
-from annealed.client.values import json_settings, write_window
+from annealed.client.values import json_settings
 
 Precision: TypeAlias = Literal["double", "single"]
 
@@ -59,8 +59,8 @@ class Models(Resource):
         until: date | str | None = None,
     ) -> Drift:
         """The rows served, by default in the last 7 days. A time without a zone is in UTC."""
-        window = write_window(since, until)
-        return Drift.model_validate(self._transport.get(route("models", model, "drift"), **window))
+        path = route("models", model, "drift")
+        return Drift.model_validate(self._transport.get(path, since=since, until=until))
 
     def decide(self, model: Model | str, decision: Json, *, reason: str | None = None) -> Model:
         """The same fit as a new version, with this decision. Nothing is trained."""
@@ -109,14 +109,9 @@ class Models(Resource):
 
         With `profile`, a native file holds the training profile even if that passes `max_bytes`.
         """
-        asked = without_none(
-            format=format or self._format_with(suffix_of(path)),
-            precision=precision,
-            profile=profile or None,
-        )
-        with writing(path) as file:
-            self._transport.download(route("models", model, "export"), file, **asked)
-        return Path(path).expanduser()
+        format = format or self._format_with(suffix_of(path))
+        source = route("models", model, "export")
+        return self._save(source, path, format=format, precision=precision, profile=profile or None)
 
     def _format_with(self, suffix: str) -> str | None:
         """The name of the server's format that has this suffix, if any has."""
@@ -125,8 +120,11 @@ class Models(Resource):
 
     def report(self, model: Model | str, path: FilePath) -> Path:
         """Save the model's report: one HTML page that needs no other file."""
+        return self._save(route("models", model, "report"), path)
+
+    def _save(self, source: str, path: FilePath, **params: object) -> Path:
         with writing(path) as file:
-            self._transport.download(route("models", model, "report"), file)
+            self._transport.download(source, file, **without_none(**params))
         return Path(path).expanduser()
 
     def upload(

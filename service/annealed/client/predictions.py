@@ -84,7 +84,7 @@ class Scoring:
         query |= without_none(**query.pop("decision", {}))
         if "costs" in query:
             raise BadArgument("Costs cannot go with a file. Pass rows, or use `batch`.")
-        body = Body([path.read_bytes()], "text/csv")
+        body = Body(path.read_bytes(), media_type="text/csv")
         return self._post(body=body, params=query)
 
     def _ask(self, rows: Chunk, first_row: int) -> Iterator[Json]:

@@ -71,4 +71,4 @@ def _is_row(value: Any) -> bool:
 
 
 def rows_body(rows: Iterable[bytes], fields: Json) -> Body:
-    return Body([dump_json({"rows": orjson.Fragment(b"[%b]" % b",".join(rows)), **fields})])
+    return Body(dump_json({"rows": orjson.Fragment(b"[%b]" % b",".join(rows)), **fields}))

@@ -49,8 +49,9 @@ class Tensors:
             inputs.append(tensor | {"parameters": {"binary_data_size": len(content)}})
             contents.append(content)
         head = dump_json({"inputs": inputs, "binary_data_output": True, **options})
-        headers = {JSON_LENGTH: str(len(head))}
-        return Body([head, *contents], "application/octet-stream", headers)
+        body = Body(head, *contents, media_type="application/octet-stream")
+        body.headers[JSON_LENGTH] = str(len(head))
+        return body
 
 
 def _as_column(cells: pa.ChunkedArray) -> Column:

@@ -5,9 +5,8 @@ import random
 import ssl
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 from urllib.parse import quote
@@ -40,17 +39,12 @@ _PIECE_BYTES = 256 * 1024
 """Each send has a fixed cost, and httpx copies all that a send leaves over."""
 
 
-@dataclass(frozen=True)
 class Body:
     """A request's content, in parts that need not be joined."""
 
-    parts: Sequence[bytes | memoryview]
-    media_type: str = "application/json"
-    headers: Mapping[str, str] = field(default_factory=dict)
-
-    def all_headers(self) -> dict[str, str]:
-        length = sum(map(len, self.parts))
-        return {"Content-Type": self.media_type, "Content-Length": str(length), **self.headers}
+    def __init__(self, *parts: bytes | memoryview, media_type: str = "application/json") -> None:
+        self.parts = parts
+        self.headers = {"Content-Type": media_type, "Content-Length": str(sum(map(len, parts)))}
 
     def __iter__(self) -> Iterator[bytes]:
         """The content in pieces of about `_PIECE_BYTES`."""
@@ -176,19 +170,19 @@ class Transport:
         with collector_paused():
             return orjson.loads(response.content)
 
-    def items(self, path: str, **params: Any) -> Iterator[Any]:
+    def items(self, path: str) -> Iterator[Any]:
         """Every item of a list, fetched a page at a time as it is needed."""
-        for page in self._pages(path, params):
+        for page in self._pages(path):
             yield from page
 
     def records(self, record: type[RecordT], path: str, **params: Any) -> Iterator[RecordT]:
         """As `items`, with each made a `record`."""
-        for page in self._pages(path, params):
+        for page in self._pages(path, **params):
             with collector_paused():
                 records = list(map(record.model_validate, page))
             yield from records
 
-    def _pages(self, path: str, params: Mapping[str, Any]) -> Iterator[list[Any]]:
+    def _pages(self, path: str, **params: Any) -> Iterator[list[Any]]:
         cursor = None
         while True:
             limit = _FIRST_PAGE_SIZE if cursor is None else _PAGE_SIZE
@@ -207,7 +201,7 @@ class Transport:
     ) -> Iterator[httpx.Response]:
         """One attempt. This is where httpx's errors and the server's refusals become ours."""
         if body is not None:
-            request |= {"content": body, "headers": body.all_headers() | request.get("headers", {})}
+            request |= {"content": body, "headers": body.headers | request.get("headers", {})}
         try:
             prepared = self._http.build_request(method, path, **request)
         except (TypeError, ValueError) as error:

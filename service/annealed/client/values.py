@@ -96,8 +96,3 @@ def write_id(row_id: object) -> str:
     if isinstance(row_id, bool) or not isinstance(row_id, _ID_TYPES):
         raise BadArgument(f"An id is a string, a whole number or a UUID, not {row_id!r}.")
     return str(row_id)
-
-
-def write_window(since: date | str | None, until: date | str | None) -> dict[str, str]:
-    """The ends of a window that were given. The server takes a time without a zone as UTC."""
-    return {name: str(at) for name, at in (("since", since), ("until", until)) if at is not None}
