@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import pickle
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -177,6 +178,15 @@ def test_errors_keep_secrets_out_of_their_messages():
     with pytest.raises(BadArgument) as bad_key:
         Client(api_key="hunter2\nmore")
     assert "hunter2" not in f"{unreachable.value} {bad_key.value}"
+
+
+@pytest.mark.parametrize("step", [HANG_UP, problem(422)], ids=["no answer", "refusal"])
+def test_an_error_can_be_passed_between_processes(scripted, step):
+    client, _ = scripted(step)
+    with pytest.raises((Unreachable, InvalidRequest)) as caught:
+        client.models.delete("m")
+    copy, error = pickle.loads(pickle.dumps(caught.value)), caught.value
+    assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
 
 
 def test_types_that_a_newer_server_has_are_accepted(scripted):

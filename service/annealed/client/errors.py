@@ -10,6 +10,8 @@ AnnealedError
     JobFailed           the job was accepted, and failed or was cancelled
 """
 
+from typing import Self
+
 import httpx
 
 from annealed.client.records import Job
@@ -26,14 +28,16 @@ class BadArgument(AnnealedError, ValueError):
 class Unreachable(AnnealedError):
     """The server could not be reached, or broke off its answer."""
 
-    def __init__(self, url: str, cause: httpx.TransportError) -> None:
-        self.was_sent = not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
-        super().__init__(
-            f"The server at {url} did not finish its answer ({cause!r})."
-            if self.was_sent
-            else f"No server answers at {url} ({cause}). Start one with `annealed serve`, "
-            "or set ANNEALED_URL to the address of yours."
-        )
+    def __init__(self, message: str, was_sent: bool = True) -> None:
+        super().__init__(message)
+        self.was_sent = was_sent
+
+    @classmethod
+    def of(cls, url: str, cause: httpx.TransportError) -> Self:
+        if not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
+            return cls(f"The server at {url} did not finish its answer ({cause!r}).")
+        advice = "Start one with `annealed serve`, or set ANNEALED_URL to the address of yours."
+        return cls(f"No server answers at {url} ({cause}). {advice}", was_sent=False)
 
 
 class ApiError(AnnealedError):

@@ -213,7 +213,7 @@ class Transport:
                     raise refusal(response)
                 yield response
         except httpx.TransportError as error:
-            raise Unreachable(self.url, error) from error
+            raise Unreachable.of(self.url, error) from error
 
 
 class Resource:
