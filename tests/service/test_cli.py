@@ -188,9 +188,12 @@ def test_it_tells_its_version(annealed):
     assert annealed("--version").stdout == f"annealed {version('annealed')}\n"
 
 
-def test_a_reader_that_stops_early_is_no_error(server, model):
+@pytest.mark.parametrize(
+    "command", [("predict", "cli", BANANAS), ("drift", "cli"), ("models", "effects", "cli")]
+)
+def test_a_reader_that_stops_early_is_no_error(server, model, command):
     with subprocess.Popen(
-        [*ANNEALED, "predict", "cli", BANANAS],
+        [*ANNEALED, *command],
         env=user_environment(server),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

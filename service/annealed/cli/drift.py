@@ -22,24 +22,24 @@ def drift(
     """Compare the rows that a model has served with those that it was trained on."""
     with connected() as client:
         found = client.models.drift(model, since=since, until=until)
-    if as_json:
-        return print_json(found)
-    print_facts(
-        {
-            "rows": found.rows,
-            "dropped rows": found.dropped_rows,
-            "drifted": found.drifted,
-            "predictions drifted": found.predictions["drifted"],
-            "expected error": percent(found.expected_error),
-            "in training": percent(found.training_expected_error),
-        }
-    )
-    print()
-    return print_table(
-        ["column", "drifted", "distance", "missing", "unseen", "out of range"],
-        [
-            [each.name, each.drifted, f"{each.distance:.2f}"]
-            + [percent(share) for share in (each.missing, each.unseen, each.out_of_range)]
-            for each in found.columns[:_SHOWN_COLUMNS]
-        ],
-    )
+        if as_json:
+            return print_json(found)
+        print_facts(
+            {
+                "rows": found.rows,
+                "dropped rows": found.dropped_rows,
+                "drifted": found.drifted,
+                "predictions drifted": found.predictions["drifted"],
+                "expected error": percent(found.expected_error),
+                "in training": percent(found.training_expected_error),
+            }
+        )
+        print()
+        return print_table(
+            ["column", "drifted", "distance", "missing", "unseen", "out of range"],
+            [
+                [each.name, each.drifted, f"{each.distance:.2f}"]
+                + [percent(share) for share in (each.missing, each.unseen, each.out_of_range)]
+                for each in found.columns[:_SHOWN_COLUMNS]
+            ],
+        )

@@ -54,22 +54,22 @@ def effects(model: ModelRef, as_json: AsJson = False) -> None:
     """Show each column's effect on the log odds, across its range."""
     with connected() as client:
         curves = list(client.models.effects(model))
-    if as_json:
-        return print_json(curves)
-    return print_table(
-        ["column", "value", "rows", "effect", "on"],
-        (
-            [
-                curve["column"],
-                str(point.get("value", "(missing)")).removesuffix(".0"),
-                percent(point["share"]),
-                f"{point['effect']:+.2f}",
-                curve["label"],
-            ]
-            for curve in curves
-            for point in filter(None, [*curve["points"], curve["missing"]])
-        ),
-    )
+        if as_json:
+            return print_json(curves)
+        return print_table(
+            ["column", "value", "rows", "effect", "on"],
+            (
+                [
+                    curve["column"],
+                    str(point.get("value", "(missing)")).removesuffix(".0"),
+                    percent(point["share"]),
+                    f"{point['effect']:+.2f}",
+                    curve["label"],
+                ]
+                for curve in curves
+                for point in filter(None, [*curve["points"], curve["missing"]])
+            ),
+        )
 
 
 @app.command()
