@@ -17,6 +17,7 @@ import pytest
 from typer.testing import CliRunner
 
 from annealed.cli import app
+from annealed.client.datasets import Datasets
 from tests.backends import free_ports
 from tests.faces import HOSTILE_LABELS, SLOWLY, hostile_csv, user_environment
 from tests.journey import BANANAS, QUICKLY
@@ -133,6 +134,12 @@ def test_a_failure_has_its_status_and_names_its_cause(annealed, arguments, statu
     result = annealed(*arguments, status=status)
     assert message in result.stderr
     assert result.stdout == ""
+
+
+def test_an_unknown_export_is_wrong_usage_and_nothing_is_uploaded(annealed, monkeypatch):
+    monkeypatch.setattr(Datasets, "upload", lambda *_, **__: pytest.fail("It was uploaded."))
+    refused = annealed("train", BANANAS, "--target", "label", "--export", "onxx", status=2)
+    assert "--export: 'onxx' is not one of onnx, c." in refused.stderr
 
 
 def test_an_ambiguous_file_names_the_flag_that_settles_it(annealed, tmp_path):

@@ -98,5 +98,7 @@ def test_a_new_export_is_trained_for_and_downloaded(server, table, tmp_path):
 
     refusal = annealed("models", "export", "listed", tmp_path / "x", "--format", "zip", status=2)
     assert "format: Input should be 'native', 'onnx', 'c' or 'weights'" in refusal
-    refusal = annealed(*train, "--export", "native", status=3)
+    refusal = annealed(*train, "--export", "native", status=2)
+    assert "'native' is not one of onnx, c, weights" in refusal
+    refusal = annealed(*train, "--settings", '{"algorithm": {"export": "native"}}', status=3)
     assert "algorithm.export: Input should be 'onnx' or 'c' or 'weights'" in refusal

@@ -114,6 +114,11 @@ def train(
     if clashes := request.keys() & {"dataset_id", "data", "progress", "read_as"}:
         raise typer.BadParameter(f"{min(clashes)} does not apply here.", param_hint="--settings")
     with connected() as client:
+        if export is not None:  # The server would refuse a wrong one too, but after the upload.
+            exports = [name for name, each in client.models.formats().items() if each["is_export"]]
+            if export not in exports:
+                fault = f"{export!r} is not one of {', '.join(exports)}."
+                raise typer.BadParameter(fault, param_hint="--export")
         model = client.train(file, read_as=json_object(read_as, "--read-as"), **request)
         warn([*model.dataset.warnings, *model.job.warnings])
         if as_json:
