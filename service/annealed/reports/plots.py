@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from annealed.models.schemas import Json
@@ -39,7 +39,7 @@ class Plot:
     title: str
     x: Axis
     y: Axis
-    lines: list[Line] = field(default_factory=list)
+    lines: list[Line]
     width: int = 340
     height: int = 215
 
@@ -116,7 +116,8 @@ def effect(column: Json, reach: float) -> Plot:
     y = Axis("", -reach, reach, [(-reach, f"−{reach:g}"), (0, "0"), (reach, f"+{reach:g}")])
     effects = [point["effect"] for point in points]
     line = Line("first", range(len(points)), effects, has_dots=True)
-    return Plot("Effect", Axis("", -0.05 * last, 1.1 * last, ticks), y, [line], height=130)
+    x = Axis("", -0.05 * last, 1.1 * last, ticks)  # With room for the first and last ticks' texts.
+    return Plot("Effect", x, y, [line], height=130)
 
 
 def _tick_text(value: float | str) -> str:
