@@ -111,6 +111,17 @@ def test_a_repeating_identifier_brings_a_split_by_group_and_a_warning():
     assert "optimistic_validation" in codes(outcome)
 
 
+def test_a_target_named_in_another_letter_case_is_not_taken_for_the_identifier():
+    who = np.arange(600) % 60
+    cells = {
+        "customer_id": [f"c{each}" for each in who],
+        "x": np.random.default_rng(0).normal(size=600),
+        "product_id": [f"p{each}" for each in who % 6],
+    }
+    metrics = trained(cells, target="Product_ID").metrics
+    assert metrics["validation_by_group"]["split"]["group_by"] == "customer_id"
+
+
 def test_a_date_brings_a_split_by_time():
     days = np.datetime64("2026-01-01") + np.arange(300)
     metrics = trained(blobs() | {"day": list(map(str, days))}).metrics

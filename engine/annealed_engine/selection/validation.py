@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import listing, quote
 from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import InvalidSettings, Notice
@@ -146,11 +147,11 @@ def stricter_validations(
     if asked.implied_method in ("none", "dataset") or asked.group_by or asked.order_by:
         return {}
     source = labelled.source
+    reserved = [find_column(source, x).name for x in (settings.target, settings.weight_column) if x]
     columns = [
         column
         for column in source.columns
-        if column.name not in (settings.target, settings.weight_column)
-        and column.missing <= source.row_count / 2
+        if column.name not in reserved and column.missing <= source.row_count / 2
     ]
     found = {}
     # Of several dates, the one of the shortest span is likelier an event than a birthday.
