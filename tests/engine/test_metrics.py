@@ -6,11 +6,8 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from annealed_engine.columns.labels import UNKNOWN_CLASS, UNLABELLED
-from annealed_engine.metrics.summary import (
-    macro_f1,
-    measure,
-    ranking_metric,
-)
+from annealed_engine.metrics.summary import measure
+from annealed_engine.selection.comparison import Evaluator
 
 
 def forecasts(class_count, rows=600, seed=0):
@@ -48,9 +45,10 @@ def test_metrics_agree_with_scikit_learn(class_count, weighted):
         "average_precision": reference.average_precision_score(labels, scores, **how),
     }
     assert {key: found[key] for key in expected} == pytest.approx(expected, abs=1e-6)
-    assert macro_f1(labels, decisions, weights) == found["macro_f1"]
-    alone = ranking_metric("average_precision", labels, probabilities, weights, positive)
-    assert alone == found["average_precision"]
+    for name in ("macro_f1", "average_precision"):
+        mass, costs = np.ones(600) if weights is None else weights, 1 - np.eye(class_count)
+        searched = Evaluator(name, labels, mass, np.arange(600) % 2, costs, positive)
+        assert searched(decisions, probabilities).criterion.value == 1 - found[name]
     np.testing.assert_allclose(
         found["confusion_matrix"]["counts"], reference.confusion_matrix(labels, decisions, **how)
     )

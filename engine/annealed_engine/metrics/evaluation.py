@@ -36,9 +36,8 @@ def evaluate(
     def answer(table: Table) -> Answers:
         check_cancelled()
         values = classifier.schema.parse(table)
-        decisions, probabilities, notices = classifier.predict(values, decision)
-        found = classifier.findings(values) if notices else []
-        return decisions, probabilities, Counter({each: len(rows) for each, rows in found})
+        found = Counter({each: len(rows) for each, rows in classifier.findings(values)})
+        return *classifier.answer(values, decision), found
 
     answers = (answer(table) for table in classifier.schema.batches(source))
     return evaluate_answers(classifier, source, answers, decision, skipped, weights, segment_by)

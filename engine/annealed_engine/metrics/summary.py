@@ -47,7 +47,7 @@ def measure(
     metrics of the same rows under other decisions, which lend those of the probabilities.
     """
     spec = spec or HeadlineSpec("error" if costs is None else "mean_cost", costs)
-    mass = _mass(labels, weights)
+    mass = np.ones(len(labels)) if weights is None else weights.astype(np.float64)
     rows = _Rows(labels, decisions, probabilities, mass, classes, costs, positive, spec, before)
     return {
         **rows.figures(),
@@ -185,25 +185,3 @@ class _Rows:
     @cached_property
     def _scored(self) -> ProbabilityMetrics:
         return ProbabilityMetrics.of(self.labels, self.probabilities, self.mass, self.positive)
-
-
-def macro_f1(labels: Indices, decisions: Indices, weights: Floats | None = None) -> float | None:
-    """Macro F1 alone, for a search that asks often. Every row is labelled and answered."""
-    class_count = int(max(labels.max(), decisions.max())) + 1
-    return Confusion.of(labels, decisions, _mass(labels, weights), class_count).macro_f1
-
-
-def ranking_metric(
-    metric: str,
-    labels: Indices,
-    probabilities: Floats,
-    weights: Floats | None = None,
-    positive: int | None = None,
-) -> float | None:
-    """The `auc` or `average_precision` alone: of the class `positive`, or the classes' mean."""
-    scored = ProbabilityMetrics.of(labels, probabilities, _mass(labels, weights), positive)
-    return scored.over_classes(metric)
-
-
-def _mass(labels: Indices, weights: Floats | None) -> Doubles:
-    return np.ones(len(labels)) if weights is None else weights.astype(np.float64)

@@ -10,14 +10,15 @@ can be averaged over some of the parts alone.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from annealed_engine.classifier.calibration import Calibration, fit_calibration
-from annealed_engine.metrics.summary import macro_f1, ranking_metric
+from annealed_engine.metrics.confusion import Confusion
+from annealed_engine.metrics.probabilities import ProbabilityMetrics
 from annealed_engine.numerics.arrays import Doubles, Flags, Floats, Indices
 from annealed_engine.settings import CriterionName
 
@@ -73,13 +74,7 @@ class Evaluator:
             "log_loss": self._mean(-np.log(np.maximum(of_truth, _LEAST_PROBABILITY))),
         }
         brier = self._mean(np.einsum("rc,rc->r", probabilities, probabilities) - 2 * of_truth + 1)
-        if self.criterion == "macro_f1":
-            criterion = self._shortfall(macro_f1, decisions)
-        elif self.criterion in ("auc", "average_precision"):
-            ranking = partial(ranking_metric, self.criterion, positive=self.positive)
-            criterion = self._shortfall(ranking, probabilities)
-        else:
-            criterion = means[self.criterion]
+        criterion = means.get(self.criterion) or self._shortfall(decisions, probabilities)
         return Losses(criterion, brier, means["error"].value, means["log_loss"].value)
 
     @property
@@ -119,12 +114,17 @@ class Evaluator:
 
         return self._jackknife(loss)
 
-    def _shortfall(self, metric: Callable[..., float | None], answers: NDArray[Any]) -> Estimate:
-        """How far below 1 a metric is that is no sum over rows."""
+    def _shortfall(self, decisions: Indices, probabilities: Floats) -> Estimate:
+        """How far below 1 a criterion is that is no sum over rows."""
 
         def loss(parts: Flags) -> float:
             rows = parts[self.parts]
-            return 1 - (metric(self.labels[rows], answers[rows], self.weights[rows]) or 0)
+            labels, mass = self.labels[rows], self.weights[rows].astype(np.float64)
+            if self.criterion == "macro_f1":
+                confusion = Confusion.of(labels, decisions[rows], mass, len(self.costs))
+                return 1 - (confusion.macro_f1 or 0)
+            scored = ProbabilityMetrics.of(labels, probabilities[rows], mass, self.positive)
+            return 1 - (scored.over_classes(self.criterion) or 0)
 
         return self._jackknife(loss)
 
