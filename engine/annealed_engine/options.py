@@ -40,12 +40,8 @@ class KindOptions(Options):
     """Whether the search picks among `asked_kinds`."""
 
     def asked_kinds(self) -> tuple[str, ...]:
-        """The kinds that may compete. If it names no learner, every learner may."""
+        """The kinds that the model may be of. A committee alone is formed from every learner."""
         return (self.kind,)
-
-    def forms_committee(self) -> bool | None:
-        """Whether the model is to be a committee; `None` leaves that to the search."""
-        return self.is_committee
 
     def models(self) -> tuple["KindOptions", ...]:
         """The options of each single model that is named; none if the search is to name them."""
@@ -59,9 +55,17 @@ class KindOptions(Options):
         """The option `distil`: whether to learn from a teacher; `None` leaves it to the search."""
         return False
 
+    def without_teacher(self) -> Self:
+        """These options with `distil` left open, if it was asked for."""
+        return self.model_copy(update={"distil": None}) if self.distils() else self
+
     def asked_scaling(self) -> Scaling | None:
         """The option `scaling`, in a kind that has it."""
         return None
+
+    def without_scaling(self) -> Self:
+        """These options with `scaling` left open, if it was set."""
+        return self.model_copy(update={"scaling": None}) if self.asked_scaling() else self
 
     def limits_rules(self) -> bool:
         """Whether the model is a list of rules of limited length."""

@@ -82,12 +82,6 @@ class AutoOptions(KindOptions):
     def asked_kinds(self) -> tuple[str, ...]:
         return self.kinds
 
-    def forms_committee(self) -> bool | None:
-        are_single = [kind in LEARNERS for kind in self.kinds]
-        if all(are_single):
-            return False
-        return None if any(are_single) else True
-
     def models(self) -> tuple[LearnerOptions, ...]:
         return ()
 

@@ -40,7 +40,7 @@ def assemble(
         schema = replace(schema, columns=tuple(c for c in schema.columns if c.name in used))
     if (scaling := options.asked_scaling()) and not scales_anything(scaling, schema):
         # The settled options must be fit to ask for again.
-        options = options.model_copy(update={"scaling": None})
+        options = options.without_scaling()
     return Classifier(
         schema=schema,
         members=tuple(Member(fit.encoding, fit.structure, weight) for fit, weight in members),

@@ -27,13 +27,14 @@ class Portfolio:
             distil is None and learner_for(algorithm).gains_by_teacher(algorithm)
         )
         asked = algorithm.asked_kinds()
-        self._kinds = [kind for kind in LEARNERS if kind in asked] or list(LEARNERS)
+        single = [kind for kind in LEARNERS if kind in asked]
+        self._kinds = single or list(LEARNERS)
         self._monotone = monotone
         if monotone:
             self._kinds = _keeping_monotone(self._kinds, algorithm.models())
-        self.requires_committee = bool(committee := algorithm.forms_committee())
+        self.requires_committee = not single
         self.names_members = algorithm.is_committee and bool(algorithm.models())
-        self.allows_committee = committee is not False
+        self.allows_committee = any(kind not in single for kind in asked)
         self.spans_kinds = self.allows_committee or algorithm.chooses_kind
         """Whether its lanes race for a budget, and do not each run to their end."""
         _, max_bytes = algorithm.limits()
@@ -110,7 +111,7 @@ class Portfolio:
         """The models that were named, or else each kind's own lanes, the likeliest first."""
         if named := self._algorithm.models():
             # A student's options are searched for without its teacher.
-            return [x.model_copy(update={"distil": None}) if x.distils() else x for x in named]
+            return [each.without_teacher() for each in named]
         learners = [LEARNERS[kind] for kind in self._kinds]
         by_kind = [each.small_lanes() if is_small else each.auto_lanes() for each in learners]
         likeliest = _in_turn([each for each in lanes if _stops_early(each)] for lanes in by_kind)
