@@ -1,6 +1,6 @@
 """Candidates, each fitted on every fold and judged on held-out rows, and the choice among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -80,9 +80,6 @@ class Candidate:
     def by_fold(self, study: Study) -> dict[int | None, Classifier]:
         return {fold: self.assemble(study, place) for place, fold in enumerate(study.folds)}
 
-    def harmless_bits(self, study: Study) -> Bits | None:
-        return harmless_bits(study, list(self.by_fold(study).values()))
-
     def held_out_scores(self, study: Study) -> Floats:
         """(held-out rows of every fold, classes)."""
         pairs = zip(self.fits, study.folds, strict=True)
@@ -130,7 +127,7 @@ def assess(study: Study, trial: Trial, results: Sequence[TrialResult]) -> Candid
         size = len(native.dump(classifier)) + study.encoders.bytes_of(classifier.encoding)
         return replace(candidate, bytes=size)
     # Rounding that loses something may still lose less than a smaller model would.
-    harmless = candidate.harmless_bits(study)
+    harmless = harmless_bits(study, candidate.by_fold(study).values())
     for bits in (harmless, *(each for each in WIDTHS[::-1] if not harmless or each < harmless)):
         if (rounded := _rounded(study, candidate, bits)).bytes <= trial.compression.max_bytes:
             break
@@ -179,7 +176,7 @@ def choose(
             * (_ADDED_UP if is_favouring and each.is_favoured else 1)
             for each in tied
         }
-        tied = _ties(tied, by_part.__getitem__)
+        tied = _ties(by_part)
     if is_favouring:
         tied = [each for each in tied if each.is_favoured] or tied
     small_enough = _SAME_SIZE * min(each.bytes for each in tied) if by_size else np.inf
@@ -187,14 +184,11 @@ def choose(
     return min(smallest, key=lambda each: each.losses.brier.by_part[parts].mean())
 
 
-def _ties(candidates: Sequence[Candidate], loss: Callable[[Candidate], Doubles]) -> list[Candidate]:
+def _ties(losses: dict[Candidate, Doubles]) -> list[Candidate]:
     """The candidates within one paired standard error of the best."""
-    best = min(map(loss, candidates), key=np.mean)
-    return [
-        each
-        for each in candidates
-        if (gap := loss(each) - best).mean() <= standard_error_of(gap) + 1e-12
-    ]
+    best = min(losses.values(), key=np.mean)
+    gaps = {each: by_part - best for each, by_part in losses.items()}
+    return [each for each, gap in gaps.items() if gap.mean() <= standard_error_of(gap) + 1e-12]
 
 
 def predict_nested(study: Study, candidates: Sequence[Candidate]) -> tuple[Indices, Floats]:

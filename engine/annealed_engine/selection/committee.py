@@ -44,11 +44,8 @@ class Committee(Candidate):
 
 def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -> Committee:
     """The best committee of these candidates, which may have only one member."""
-    entrants = _best_of_lanes(candidates)
-    evaluator, scores = (
-        study.evaluator,
-        np.array([each.held_out_scores(study) for each in entrants]),
-    )
+    evaluator, entrants = study.evaluator, _best_of_lanes(candidates)
+    scores = np.array([each.held_out_scores(study) for each in entrants])
     # A class that a fold's training side lacked is scored by no model.
     is_absent = (scores == -np.inf).any(axis=0)
     scores = np.where(is_absent, 0, scores)
@@ -69,9 +66,8 @@ def form_committee(study: Study, candidates: Sequence[Candidate], number: int) -
 
     summed = np.zeros_like(scores[0])
     for inside, outside in evaluator.inner_folds():
-        summed[inside[evaluator.parts]] = np.tensordot(
-            weigh(outside[evaluator.parts]), scores[:, inside[evaluator.parts]], 1
-        )
+        rows = inside[evaluator.parts]
+        summed[rows] = np.tensordot(weigh(outside[evaluator.parts]), scores[:, rows], 1)
     summed[is_absent] = -np.inf
     weights = weigh(np.ones(len(summed), bool))
     kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]

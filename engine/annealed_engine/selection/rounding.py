@@ -1,6 +1,6 @@
 """How few bits a candidate's weights can do with, as judged on its held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ _CHANGED_LABELS, _ADDED_LOG_LOSS, _MOVED_PROBABILITY = 0.005, 0.005, 0.05
 """What counts as no loss: a share of the rows, a share of the log loss, and the furthest move."""
 
 
-def harmless_bits(study: Study, by_fold: Sequence[Classifier]) -> Bits | None:
+def harmless_bits(study: Study, by_fold: Iterable[Classifier]) -> Bits | None:
     """The fewest bits that lose nothing, given a model for each of the study's folds."""
     judged: list[tuple[Classifier, list[Matrix]]] = []
     labels: list[int] = []

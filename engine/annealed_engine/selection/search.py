@@ -165,7 +165,7 @@ class Search:
             for place, fold in enumerate(self.study.folds):
                 trial = Trial(number, lane, fold, proposal.options, compression, deadline)
                 start = before.fits[place] if before else None
-                trials.append(replace(trial, start=start, is_watched=not place, forecast=forecast))
+                trials.append(replace(trial, start=start, forecast=forecast))
         return trials
 
     def _run_fold_by_fold(self, trials: list[Trial], span: Span, ends: float) -> list[Candidate]:

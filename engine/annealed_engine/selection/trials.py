@@ -27,8 +27,6 @@ class Trial:
     start: Fit | None = None
     """A warm start."""
     span: Span = (0.0, 0.0)
-    is_watched: bool = False
-    """Whether its steps are reported whole. One fold's stand for all; the rest give progress."""
     forecast: float = 0.0
     """About how many seconds it will take, so that the long ones can be started first."""
 
@@ -51,8 +49,9 @@ def run_trial(study: Study, trial: Trial, context: Context) -> TrialResult | Non
         return None
 
     def report(step: Step) -> None:
+        # The first fold's steps stand for all, and the rest give only progress.
         bare = {"phase": "fold", "progress": step["progress"]}
-        context.report(step | {"candidate": trial.candidate} if trial.is_watched else bare)
+        context.report(step | {"candidate": trial.candidate} if trial.fold == 0 else bare)
 
     # Fits that will be added up gain by differing.
     seed = study.settings.seed + trial.fold * study.portfolio.is_bagged(trial.options)

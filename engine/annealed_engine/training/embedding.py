@@ -7,7 +7,6 @@ from annealed_engine.columns.names import listing
 from annealed_engine.errors import InvalidSettings, Notice, OutOfTime
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.study import Study
-from annealed_engine.training.typical import find_typical
 
 _TRIED_ENDS, _REQUIRED_ENDS = 0.4, 0.65
 """Shares of the time limit. Encoders that are only tried leave the search half of its time."""
@@ -51,13 +50,6 @@ def embed_texts(study: Study, context: Context) -> list[Notice]:
         # Nothing can show whether they pay, and on so few labels they do as a rule.
         study.portfolio.embedding = "required"
     return []
-
-
-def with_typical_examples(study: Study, classifier: Classifier) -> Classifier:
-    """A limit on size leaves no room for them."""
-    if study.max_bytes is not None or not classifier.encoding.cards:
-        return classifier
-    return replace(classifier, typical=find_typical(classifier, study.examples))
 
 
 def warn_of_unused(study: Study, classifier: Classifier) -> list[Notice]:

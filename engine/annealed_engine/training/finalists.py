@@ -17,7 +17,7 @@ from annealed_engine.selection.assembly import WeightedFit, assemble
 from annealed_engine.selection.candidates import Candidate, predict_nested
 from annealed_engine.selection.comparison import PARTS, Evaluator, class_shares
 from annealed_engine.selection.criterion import Postprocessing
-from annealed_engine.selection.rounding import round_fit
+from annealed_engine.selection.rounding import harmless_bits, round_fit
 from annealed_engine.selection.study import UNCOMPRESSED, Compression, Study
 from annealed_engine.settings import ModelOptions
 from annealed_engine.training import report
@@ -76,7 +76,7 @@ def validate_winner(study: Study, winner: Candidate, rivals: Sequence[Candidate]
         validation=report.on_held_out(study, study.folds, *predictions),
         notices=() if has_learned else (_NOTHING_LEARNED,),
         has_every_row=study.second is not None,
-        weight_bits=winner.harmless_bits(study) if may_round else None,
+        weight_bits=harmless_bits(study, winner.by_fold(study).values()) if may_round else None,
     )
 
 

@@ -27,17 +27,13 @@ from annealed_engine.selection.validation import check_splits
 from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import report
 from annealed_engine.training.deciding import check_goal_can_be_sought, with_decision
-from annealed_engine.training.embedding import (
-    embed_texts,
-    plan_embedding,
-    warn_of_unused,
-    with_typical_examples,
-)
+from annealed_engine.training.embedding import embed_texts, plan_embedding, warn_of_unused
 from annealed_engine.training.familiarity import check_familiarity_can_be_found, find_familiarity
 from annealed_engine.training.finalists import Finalist
 from annealed_engine.training.refitting import validate_on_spare_folds
 from annealed_engine.training.strategy import finalists, smallest
 from annealed_engine.training.trainer import Trainer
+from annealed_engine.training.typical import find_typical
 
 _NOT_REFITTED = Notice(
     "not_refitted",
@@ -116,7 +112,9 @@ def train(
     trainer = Trainer(study, context, checkpoint, map_trials, save_checkpoint, count_threads)
     unembedded = embed_texts(study, replace(context, threads=trainer.until(1).threads))
     model, classifier, missed = _first_within(trainer)
-    classifier = with_typical_examples(study, classifier)
+    # A limit on size leaves no room for typical examples.
+    if study.max_bytes is None:
+        classifier = replace(classifier, typical=find_typical(classifier, study.examples))
     lead, winner, candidates = model.members[0][0], model.candidate, trainer.candidates
     study.release()
 
@@ -126,9 +124,7 @@ def train(
     splits = report.with_segments(study, classifier, splits)
     if winner is not None and not winner.was_cut_short:
         context = trainer.until(FITTING_ENDS)
-        splits |= report.predict_stricter_splits(
-            study, winner, model.options, model.postprocessing, context
-        )
+        splits |= report.predict_stricter_splits(study, winner, model.postprocessing, context)
     familiarity, splits = find_familiarity(study, classifier, splits)
     metrics: dict[str, report.Metrics | None] = {"train": None, "validation": None}
     metrics |= {name: report.measure_split(classifier, each) for name, each in splits.items()}

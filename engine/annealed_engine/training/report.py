@@ -22,7 +22,6 @@ from annealed_engine.selection.criterion import Postprocessing
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.validation import plan_splits, stricter_validations
-from annealed_engine.settings import ModelOptions
 
 Metrics = dict[str, Any]
 WARNINGS = ("class_never_predicted", GUESSING, "optimistic_validation")
@@ -93,14 +92,10 @@ def measure_split(
 
 
 def predict_stricter_splits(
-    study: Study,
-    winner: Candidate,
-    options: ModelOptions,
-    postprocessing: Postprocessing | None,
-    context: Context,
+    study: Study, winner: Candidate, postprocessing: Postprocessing | None, context: Context
 ) -> dict[str, SplitPredictions]:
     """The winner's options, fitted afresh on earlier rows and on other groups."""
-    found = {}
+    found, options = {}, winner.with_length()
     stricter = stricter_validations(study.labelled, study.settings, study.schema)
     for name, validation in stricter.items():
         plan = plan_splits(study.labelled, study.identities, validation, study.settings.seed)
