@@ -104,8 +104,6 @@ def _make_up(
         own[moved] = source[order[(start + (end - start) * rng.random(len(moved))).astype(int)]]
     for column in schema.words:
         if column.type == "categorical":
-            moved = swapped()
-            rows.strings[column.name].codes[moved] = real.strings[column.name].codes[
-                partners[moved]
-            ]
+            name, moved = column.name, swapped()
+            rows.strings[name].codes[moved] = real.strings[name].codes[partners[moved]]
     return rows

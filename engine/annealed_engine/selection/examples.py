@@ -116,10 +116,7 @@ def choose_schema(
     }
     reserved = [find_column(source, name, role).name for role, name in roles.items() if name]
     features = settings.features
-    if like is not None and (settings.target, features) == (
-        like.settings.target,
-        like.settings.features,
-    ):
+    if like and like.settings.target == settings.target and like.settings.features == features:
         features = _features_of(like, source, settings)
     return choose_features(source, settings.target, features, reserved)
 

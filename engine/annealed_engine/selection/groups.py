@@ -64,9 +64,8 @@ def _with_grouped_rows(labelled: LabelledRows, columns: list[Profile]) -> list[P
     found = []
     for column in columns:
         name = column.name
-        keys = (values.column(name) if column.is_quantity else values.strings[name].codes)[
-            labelled.rows
-        ]
+        cells = values.column(name) if column.is_quantity else values.strings[name].codes
+        keys = cells[labelled.rows]
         present = ~np.isnan(keys) if column.is_quantity else keys >= 0
         groups = np.unique(keys[present], return_inverse=True)[1]
         # The narrowest type, which NumPy sorts by radix.

@@ -47,9 +47,8 @@ class Sizing:
                 f"No model can be trained, since {reason}. Leave out algorithm.export, or read a "
                 "column of few values as categorical with features.types.",
             )
-        return replace(schema, columns=kept), [
-            Notice("text_left_out", f"Left out because {reason}.")
-        ]
+        notice = Notice("text_left_out", f"Left out because {reason}.")
+        return replace(schema, columns=kept), [notice]
 
     def measure(self, classifier: Classifier) -> int:
         """The bytes that count. Raises `CannotExport` if the model lacks the export asked for."""

@@ -27,19 +27,24 @@ def default_fraction(row_count: int) -> float:
     return min(DEFAULT_FRACTION, _MOST_HELD_OUT / row_count)
 
 
-def stratified_holdout(
-    labels: Indices, groups: Indices, fraction: float, rng: np.random.Generator
-) -> list[Flags]:
-    turns = _deal(labels, groups, rng)
-    held_out = np.floor((turns + 1) * fraction + 0.5) > np.floor(turns * fraction + 0.5)
-    return [held_out]
+def deal(labels: Indices, groups: Indices, rng: np.random.Generator) -> Indices:
+    """Each row's turn when groups are shuffled, sorted by their rarest class, and dealt.
+
+    Turns at even steps therefore make a stratified sample.
+    """
+    rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
+    group_count = int(groups.max()) + 1
+    strata = np.full(group_count, len(rarity))
+    np.minimum.at(strata, groups, rarity[labels])
+    # Within a class, groups of like size follow each other, which evens out the sides.
+    sizes = np.log2(np.maximum(np.bincount(groups), 1)).astype(np.intp)
+    turns = np.argsort(np.lexsort((rng.permutation(group_count), sizes, strata)))
+    return turns[groups]
 
 
-def stratified_folds(
-    labels: Indices, groups: Indices, folds: int, rng: np.random.Generator
-) -> list[Flags]:
-    turns = _deal(labels, groups, rng)
-    return [turns % folds == fold for fold in range(folds)]
+def at_even_steps(turns: Indices, fraction: float) -> Flags:
+    """Which turns to take, for this fraction of them."""
+    return np.floor((turns + 1) * fraction + 0.5) > np.floor(turns * fraction + 0.5)
 
 
 def latest_rows(order: Doubles, groups: Indices, starts: list[float]) -> list[Split]:
@@ -86,15 +91,3 @@ def thinned(split: Split, labels: Indices, most_rows: int, rng: np.random.Genera
     shuffled = rng.permutation(split.training)
     first_of_class = shuffled[np.unique(labels[shuffled], return_index=True)[1]]
     return Split(np.union1d(shuffled[:most_rows], first_of_class), split.held_out)
-
-
-def _deal(labels: Indices, groups: Indices, rng: np.random.Generator) -> Indices:
-    """Each row's turn when groups are shuffled, sorted by their rarest class, and dealt."""
-    rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
-    group_count = int(groups.max()) + 1
-    strata = np.full(group_count, len(rarity))
-    np.minimum.at(strata, groups, rarity[labels])
-    # Within a class, groups of like size follow each other, which evens out the sides.
-    sizes = np.log2(np.maximum(np.bincount(groups), 1)).astype(np.intp)
-    turns = np.argsort(np.lexsort((rng.permutation(group_count), sizes, strata)))
-    return turns[groups]

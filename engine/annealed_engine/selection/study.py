@@ -77,7 +77,7 @@ class Study(Folds):
         if key not in self._problems:
             if sum(map(_value_count, self._problems.values())) > _CACHED_VALUES:
                 self._problems.clear()
-            rows = self._rows(*self._training_side(fold))
+            rows = self._rows_of(fold)
             encoding = (
                 self.shared_encoding(options).for_fold(rows)
                 if is_shared
@@ -119,9 +119,7 @@ class Study(Folds):
         """The encoding of every row. Bagged fits take its columns, so they can be added up."""
         style = self._style(options, None)
         if style not in self._shared_encodings:
-            self._shared_encodings[style] = fit_encoding(
-                self._rows(*self._training_side(None)), style
-            )
+            self._shared_encodings[style] = fit_encoding(self._rows_of(None), style)
         return self._shared_encodings[style]
 
     def embeds(self, options: LearnerOptions) -> bool:
@@ -160,11 +158,12 @@ class Study(Folds):
             style = replace(style, max_terms=share_terms(self.schema, self.examples.values, total))
         return style
 
-    def _training_side(self, fold: int | None) -> tuple[Examples, Indices | slice]:
+    def _rows_of(self, fold: int | None) -> TrainingRows:
         if fold is None or self.second is not None:
-            return self.examples, slice(None)
+            return self._rows(self.examples, slice(None))
         chosen = self.plan.splits[fold].training
-        return self._first_side if fold == 0 else self.examples.take(chosen, self.allocate), chosen
+        side = self._first_side if fold == 0 else self.examples.take(chosen, self.allocate)
+        return self._rows(side, chosen)
 
     @cached_property
     def _first_side(self) -> Examples:

@@ -83,13 +83,14 @@ def plan_splits(
         made = splits.latest_rows(labelled.order(validation.order_by), groups, list(starts))
         made = [split for split in made if len(np.unique(labels[split.training])) > 1]
     else:
+        turns = splits.deal(labels, groups, rng)
         if method == "folds":
-            choices = splits.stratified_folds(labels, groups, folds, rng)
+            choices = [turns % folds == fold for fold in range(folds)]
             if searched:
                 # The middle fold is the holdout that a larger table is searched on.
                 choices.insert(0, choices.pop(folds // 2))
         else:
-            choices = splits.stratified_holdout(labels, groups, fraction, rng)
+            choices = [splits.at_even_steps(turns, fraction)]
         made = splits.keeping_classes(choices, labels, groups, identities)
     if not made or identities.max() + 1 < FEWEST_ROWS:
         return SplitPlan([], groups, {"method": "none"}, [_TOO_SMALL])
@@ -154,15 +155,9 @@ def stricter_validations(
         if column.name not in reserved and column.missing <= source.row_count / 2
     ]
     found = {}
-    # Of several dates, the one of the shortest span is likelier an event than a birthday.
-    if dates := [
-        column
-        for column in columns
-        if column.type == "datetime" and column.distinct >= _FEWEST_MOMENTS
-    ]:
-        when = min(
-            dates, key=lambda each: (each.missing, (each.maximum or 0) - (each.minimum or 0))
-        )
+    if dates := [x for x in columns if x.type == "datetime" and x.distinct >= _FEWEST_MOMENTS]:
+        # Of several dates, the one of the shortest span is likelier an event than a birthday.
+        when = min(dates, key=lambda x: (x.missing, (x.maximum or 0) - (x.minimum or 0)))
         found["validation_by_time"] = Validation(method="holdout", order_by=when.name)
     # A lone feature cannot be judged on values that it never saw.
     others = [each for each in columns if schema.sparse_width or schema.names != (each.name,)]
