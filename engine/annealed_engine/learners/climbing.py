@@ -21,6 +21,7 @@ def gain_beyond_luck(before: Feedback[Any], after: Feedback[Any]) -> float:
     The log loss has a say, since an error rate on few rows is noisy. Slack is added to both losses,
     so that a change between two that are near zero does not count as a large one.
     """
+    # The numbers are heuristic. They only steer which options are tried next.
     slack = before.standard_error + 1e-4
     by_loss = math.log((before.loss + slack) / (after.loss + slack))
     by_log_loss = math.log((before.log_loss + 2e-3) / (after.log_loss + 2e-3))

@@ -55,5 +55,6 @@ def skewed(mean: float, variance: float) -> Interval:
     """The interval of a mean of positive values with a long tail: symmetric in its logarithm."""
     if mean <= 0 or variance <= 0:
         return None
+    # The cap only keeps the factor from overflowing.
     factor = math.exp(min(Z_95 * math.sqrt(variance) / mean, 50))
     return [mean / factor, mean * factor]

@@ -51,6 +51,7 @@ class Race:
             return self._admit_starters(lanes, bagged)
         if any(lane.candidates and not lane.is_oversized for lane in bagged):
             best = min(each.losses.log_loss for lane in lanes for each in lane.candidates)
+            # Cubed, so that a loss of three times the clean one already gets the least share.
             share = min((_CLEAN_LOSS * self._baseline / max(best, 1e-9)) ** 3, 1)
             least = min(_LEAST_BUDGET, self._whole_budget)
             self._budget = max(max(share, _NOISY_SHARE) * self._whole_budget, least)
@@ -132,6 +133,7 @@ def budget_of(study: Study) -> float:
 def _merit(candidate: Candidate) -> float:
     """The mean of the logs of the criterion and of the steadier Brier score; lower is better."""
     estimates = candidate.losses.criterion, candidate.losses.brier
+    # The last term keeps the logarithm of a flawless candidate finite.
     return sum(math.log(each.value + each.standard_error + 1e-4) for each in estimates) / 2
 
 

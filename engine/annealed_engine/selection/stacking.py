@@ -48,6 +48,7 @@ class ModelScores:
             centred = (scores - expected[:, None]) * np.sqrt(shares * self.weights)
             centred = centred.reshape(len(models), -1)
             step = np.linalg.solve(centred @ centred.T + _PENALTY * np.eye(len(models)), gradient)
+            # This is twice the nats that the step would save, and far below `_LUCK`.
             if step @ gradient < 1e-2:
                 break
             # A step of more than a whole weight has left the region where the model holds.
@@ -89,5 +90,6 @@ def choose_weights(
         del models[least]
         weights, loss = model_scores.fit(models)
     chosen = np.zeros(len(lanes))
+    # A last model that is no help may weigh nothing or less, and must still be a member.
     chosen[models] = np.maximum(weights, 1e-3)
     return chosen
