@@ -14,7 +14,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import structlog
@@ -42,6 +42,11 @@ Counting them all would slow binary tensors by a third, and no share would be mu
 _CALL_BYTES = 1024
 """The arrays that hold a call's values and answer, however few its rows."""
 
+_PREDICTIONS = Counter(
+    "annealed_predictions", "Rows answered online.", ["model", "version"], registry=None
+)
+_predictions_of = lru_cache(maxsize=4096)(_PREDICTIONS.labels)
+"""Finding a model's counter takes longer than adding to it."""
 _DROPPED = Counter(
     "annealed_dropped_rows",
     "Rows that were answered, and lost to drift or the log.",
@@ -185,30 +190,40 @@ class Recorder:
             runtime.every(WRITE_INTERVAL_S, partial(asyncio.to_thread, backlog.write))
         runtime.in_background(self._write_at_shutdown)
 
-    def record(self, model: LoadedModel, served: Sequence[Served]) -> None:
-        """Buffer a call's rows. Call this on the event loop, once the call has its answer."""
-        for each in served:
-            rows = len(each.values.numbers)
-            if self._bytes >= MAX_BYTES:
-                self.add(model.entry, dict.fromkeys(self.digesters(model.entry)), rows)
-                continue
-            is_sampled = rows >= _LARGE_CALL_ROWS and self._may_sample(model, each)
-            kept = each.sample(_SAMPLE_STEP) if is_sampled else each
-            if (buffer := self._buffers.get((model, is_sampled))) is None:
-                if not self.digesters(model.entry):
-                    return
-                buffer = self._buffers[model, is_sampled] = ServedBuffer(kept)
-            buffer.add(kept, rows)
-            self._bytes += _CALL_BYTES + kept.body_bytes + kept.values.numbers.nbytes
+    def record(self, model: LoadedModel, served: Served) -> None:
+        """Count and buffer a call's rows. Call this on the event loop, once it has its answer."""
+        entry, rows = model.entry, len(served.values.numbers)
+        _predictions_of(entry.name, entry.version).inc(rows)
+        if not rows:
+            return
+        if self._bytes >= MAX_BYTES:
+            self._add(entry, dict.fromkeys(self.digesters(entry)), rows)
+        else:
+            self._buffer(model, served, rows)
         if self._bytes >= _PROMPT_BYTES:
             self._start_digesting()
+
+    def record_digested(self, entry: Entry, digests: Digests, rows: int) -> None:
+        """As `record`, for a call that a process of the pool has answered and digested."""
+        _predictions_of(entry.name, entry.version).inc(rows)
+        self._add(entry, digests, rows)
 
     def digesters(self, entry: Entry) -> Digesters:
         """What `digest_all` needs, here or in a process of the pool."""
         offered = {name: each.consumer.digester(entry) for name, each in self._backlogs.items()}
         return {name: digester for name, digester in offered.items() if digester is not None}
 
-    def add(self, entry: Entry, digests: Digests, rows: int) -> None:
+    def _buffer(self, model: LoadedModel, served: Served, rows: int) -> None:
+        is_sampled = rows >= _LARGE_CALL_ROWS and self._may_sample(model, served)
+        kept = served.sample(_SAMPLE_STEP) if is_sampled else served
+        if (buffer := self._buffers.get((model, is_sampled))) is None:
+            if not self.digesters(model.entry):
+                return
+            buffer = self._buffers[model, is_sampled] = ServedBuffer(kept)
+        buffer.add(kept, rows)
+        self._bytes += _CALL_BYTES + kept.body_bytes + kept.values.numbers.nbytes
+
+    def _add(self, entry: Entry, digests: Digests, rows: int) -> None:
         for name, digest in digests.items():
             self._backlogs[name].add(entry, digest, rows)
 
@@ -236,7 +251,7 @@ class Recorder:
         for (model, _), buffer in buffers.items():
             rows = buffer.gather()
             digests = digest_all(self.digesters(model.entry), model, rows)
-            self.add(model.entry, digests, rows.served_rows)
+            self._add(model.entry, digests, rows.served_rows)
 
     async def _write_at_shutdown(self) -> None:
         try:

@@ -10,7 +10,6 @@ from annealed.models.cache import LoadedModel
 from annealed.monitoring.recorder import Recorder
 from annealed.predictions import rows
 from annealed.predictions.calls import Answer, Call
-from annealed.web.metrics import count_predictions
 
 MAX_BATCHED_BYTES = 4096
 """A larger call has rows enough to spread its own overhead."""
@@ -36,12 +35,9 @@ class MicroBatcher:
         calls, futures = zip(*self._waiting.pop(model), strict=True)
         answers = None
         try:
-            answers = rows.predict_together(model, calls) if len(calls) > 1 else None
-            if answers:
-                self._recorder.record(model, calls[0].served)
-                count_predictions(
-                    model.entry.name, model.entry.version, sum([answer.rows for answer in answers])
-                )
+            if len(calls) > 1 and (together := rows.predict_together(model, calls)):
+                answers, served = together
+                self._recorder.record(model, served)
         finally:
             for position, future in enumerate(futures):
                 if not future.cancelled():

@@ -1,20 +1,21 @@
-"""What the online interfaces share: a call, its answer, its limits, and where it may run."""
+"""What the online interfaces share: a call, its limits, where it may run, and its scoring."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
-from annealed.errors import TooLarge
+from annealed.errors import Invalid, TooLarge
 from annealed.models.cache import LoadedModel
 from annealed.monitoring.recorder import Digesters, Digests, digest_all
 from annealed.monitoring.served import Served, gather
 from annealed.predictions.options import DEFAULTS
 from annealed.predictions.schemas import PredictionOptions
 from annealed_engine.classifier.fitted import Classifier
+from annealed_engine.columns.values import Values
 from annealed_engine.explanations.reasons import has_reasons_prepared
-
-Headers: TypeAlias = list[tuple[bytes, bytes]]
+from annealed_engine.settings import Decision
 
 MAX_VALUES = 10_000_000
 """In one call: its rows times the model's features and classes."""
@@ -42,20 +43,16 @@ class Call(NamedTuple):
     query: bytes
     max_rows: int
     is_on_loop: bool
-    served: list[Served]
-    """What `score` has scored. It is recorded only if the call then gets its answer."""
     may_see_rows: bool = False
 
 
 class Answer(NamedTuple):
-    """A response, and how many rows it answers."""
-
     body: bytes
-    headers: Headers
-    rows: int
+    headers: list[tuple[bytes, bytes]]
 
 
-Handler: TypeAlias = Callable[[LoadedModel, Call], Answer]
+Handler: TypeAlias = Callable[[LoadedModel, Call], tuple[Answer, Served]]
+"""It answers a call, in an HTTP process or in its pool, and returns the rows for the recorder."""
 
 
 class TooSlowForLoop(Exception):
@@ -66,15 +63,25 @@ class ReasonsUnprepared(Exception):
     """The call is to be made again, once a thread has prepared the model's reasons."""
 
 
+def score(
+    model: LoadedModel, call: Call, values: Values, decision: Decision | None, ids: list[str] | None
+) -> Served:
+    if ids is not None and len(ids) != len(values):
+        detail = f"ids: there are {len(ids):,} for {len(values):,} rows. Send one for each."
+        raise Invalid("invalid_request", detail)
+    prediction = model.classifier.predict(values, decision)
+    return Served(values, [prediction], time.time(), len(call.body), ids)
+
+
 def answer_in_pool(
     model: LoadedModel, handler: Handler, call: Call, spool: Path | None, digesters: Digesters
-) -> tuple[Answer, Digests]:
-    """A call's answer and digests. `spool` holds a body that was too large to go with it."""
+) -> tuple[Answer, Digests, int]:
+    """A call's answer, digests and count of rows. `spool` holds a body too large to go with it."""
     body = call.body if spool is None else spool.read_bytes()
-    answer = handler(model, call._replace(body=body, is_on_loop=False))
-    if not (call.served and digesters):
-        return answer, {}
-    return answer, digest_all(digesters, model, gather(call.served))
+    answer, served = handler(model, call._replace(body=body, is_on_loop=False))
+    rows = len(served.values)
+    digests = digest_all(digesters, model, gather([served])) if rows and digesters else {}
+    return answer, digests, rows
 
 
 class _CostEstimate(NamedTuple):

@@ -16,8 +16,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from annealed.datasets.uploads import receive_body
-from annealed.errors import NotFound, ServiceError, UnsupportedMediaType
-from annealed.models.cache import LoadedModel, with_model
+from annealed.errors import NotFound, UnsupportedMediaType
+from annealed.models.cache import with_model
 from annealed.models.catalogue import Catalogue
 from annealed.monitoring.recorder import Recorder
 from annealed.predictions import rows
@@ -30,11 +30,10 @@ from annealed.predictions.calls import (
     TooSlowForLoop,
     answer_in_pool,
 )
-from annealed.web.metrics import count_predictions
 from annealed.web.problems import problem_response
 from annealed.web.roles import may_see_rows
 from annealed.web.runtime import Runtime
-from annealed_engine.errors import EngineError
+from annealed_engine.errors import Refusal
 from annealed_engine.explanations.reasons import prepare_reasons
 
 DescriptionT = TypeVar("DescriptionT", bound=Callable[..., Any])
@@ -83,11 +82,8 @@ class PredictFastPath:
         scope["route"], handler, ref = match
         try:
             answer = await self._answer(handler, ref, scope, receive)
-        except Exception as error:
-            await problem_response(error, scope["path"])(scope, receive, send)
-            if isinstance(error, ServiceError | EngineError | ClientDisconnect):
-                return None
-            raise
+        except (Refusal, ClientDisconnect) as error:  # `RequestLog` answers any other.
+            return await problem_response(error, scope["path"])(scope, receive, send)
         headers = [*answer.headers, (b"content-length", b"%d" % len(answer.body))]
         scope["cork"]()
         await send({"type": "http.response.start", "status": 200, "headers": headers})
@@ -99,9 +95,7 @@ class PredictFastPath:
         if headers.get(b"content-encoding", b"identity") != b"identity":
             raise UnsupportedMediaType("compressed_body", "Send the body without Content-Encoding.")
         body, has_more = await _receive_some(receive)
-        call = Call(
-            body, headers, scope["query_string"], self._max_rows, True, [], may_see_rows(scope)
-        )
+        call = Call(body, headers, scope["query_string"], self._max_rows, True, may_see_rows(scope))
         if has_more:
             # As a file, the body spares the loop from copying it whole.
             async with receive_body(Request(scope, receive), self._runtime, body) as spool:
@@ -112,36 +106,29 @@ class PredictFastPath:
             return answer
         if len(body) <= MAX_LOOP_BYTES:
             with suppress(TooSlowForLoop):
-                answer = await _on_loop(handler, model, call)
-                self._recorder.record(model, call.served)
-                count_predictions(model.entry.name, model.entry.version, answer.rows)
+                try:
+                    answer, served = handler(model, call)
+                except ReasonsUnprepared:
+                    await asyncio.to_thread(prepare_reasons, model.classifier)
+                    answer, served = handler(model, call)
+                self._recorder.record(model, served)
                 return answer
         return await self._in_pool(handler, ref, call, None)
 
     async def _in_pool(self, handler: Handler, ref: str, call: Call, spool: Path | None) -> Answer:
-        pool, call = self._runtime.prediction_pool, call._replace(served=[])
         while True:
             entry = await self._catalogue.resolve(ref)
             digesters = self._recorder.digesters(entry)
             try:
-                answer, digests = await pool.run(
+                answer, digests, row_count = await self._runtime.prediction_pool.run(
                     with_model, entry, answer_in_pool, handler, call, spool, digesters
                 )
             except NotFound:
                 if not await self._catalogue.has_moved(ref, entry):
                     raise
             else:
-                self._recorder.add(entry, digests, answer.rows)
-                count_predictions(entry.name, entry.version, answer.rows)
+                self._recorder.record_digested(entry, digests, row_count)
                 return answer
-
-
-async def _on_loop(handler: Handler, model: LoadedModel, call: Call) -> Answer:
-    try:
-        return handler(model, call)
-    except ReasonsUnprepared:
-        await asyncio.to_thread(prepare_reasons, model.classifier)
-    return handler(model, call)
 
 
 async def _receive_some(receive: Receive) -> tuple[bytes, bool]:

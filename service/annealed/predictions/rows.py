@@ -1,5 +1,6 @@
 """`/predict` and `/explain`: a body of rows in, an answer out."""
 
+import time
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -7,7 +8,8 @@ from annealed.datasets.bodies import read_csv_body, read_texts
 from annealed.datasets.cases import ID_RULE, is_row_id
 from annealed.errors import Invalid, ServiceError
 from annealed.models.cache import LoadedModel
-from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit, row_limit
+from annealed.monitoring.served import Served
+from annealed.predictions.calls import Answer, Call, TooSlowForLoop, admit, row_limit, score
 from annealed.predictions.long_bodies import CHUNK_BYTES, LongBody
 from annealed.predictions.options import DEFAULTS, rank_classes, read_options, split_query
 from annealed.predictions.protocol import tensors
@@ -15,7 +17,6 @@ from annealed.predictions.protocol.framing import JSON_LENGTH, frame, split_body
 from annealed.predictions.protocol.inputs import read_inputs
 from annealed.predictions.protocol.schemas import Inputs
 from annealed.predictions.schemas import PredictionOptions
-from annealed.predictions.scoring import score
 from annealed.store.backend import current_backend
 from annealed.web.json_bodies import read_object
 from annealed.web.validation import validated
@@ -34,13 +35,15 @@ MAX_EXPLAINED_ROWS = 1000
 """An explanation takes kilobytes, where a prediction takes a few bytes."""
 
 
-def predict(model: LoadedModel, call: Call) -> Answer:
+def predict(model: LoadedModel, call: Call) -> tuple[Answer, Served]:
     values, options, ids = _read(model.classifier, call)
-    (prediction,) = score(model, call, values, options.decision, ids=ids)
-    return _render(_present(model, prediction, options, values), options)
+    served = score(model, call, values, options.decision, ids)
+    return _render(_present(model, served.predictions[0], options, values), options), served
 
 
-def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] | None:
+def predict_together(
+    model: LoadedModel, calls: Sequence[Call]
+) -> tuple[list[Answer], Served] | None:
     """What `predict` gives for each, unless one has an error, or options but `ids`."""
     classifier, rows, ends = model.classifier, [], [0]
     ids: list[str | None] = []
@@ -63,21 +66,22 @@ def predict_together(model: LoadedModel, calls: Sequence[Call]) -> list[Answer] 
         values = classifier.schema.parse_rows(rows, strict=True)
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
-    predictions = score(model, whole, values, parts=list(map(slice, ends, ends[1:])), ids=ids)
-    return [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions]
+    predictions = classifier.predict_apart(values, list(map(slice, ends, ends[1:])))
+    answers = [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions]
+    return answers, Served(values, predictions, time.time(), len(whole.body), ids)
 
 
-def explain(model: LoadedModel, call: Call) -> Answer:
+def explain(model: LoadedModel, call: Call) -> tuple[Answer, Served]:
     if call.is_on_loop:
         raise TooSlowForLoop
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
     values, options, ids = _read(model.classifier, limited)
-    (prediction,) = score(model, call, values, options.decision, ids=ids)
-    answer = _present(model, prediction, options, values)
+    served = score(model, call, values, options.decision, ids)
+    answer = _present(model, served.predictions[0], options, values)
     answer["explanations"] = explanations.explain(
         model.classifier, values, options.decision, redact=not call.may_see_rows
     )
-    return _render(answer, options)
+    return _render(answer, options), served
 
 
 def _are_ids(ids: object, rows: int) -> bool:
@@ -211,4 +215,4 @@ def _render(answer: dict[str, Any], options: PredictionOptions) -> Answer:
     payloads = []
     if options.binary_data_output and "probabilities" in answer:
         payloads.append(tensors.pack_floats(answer.pop("probabilities")))
-    return frame(answer, payloads, len(answer["labels"]))
+    return frame(answer, payloads)

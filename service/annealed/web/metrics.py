@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -41,9 +41,6 @@ _SUM = len(_BOUNDS)
 # A `Histogram` takes one request at a time, at a tenth of the cost of a prediction. So a counter
 # holds the requests of each bucket, and lastly their seconds, and the report makes the histogram.
 _TALLIES = Counter(_TALLIED, "", ["method", "route", "status", "slot"], registry=None)
-_PREDICTIONS = Counter(
-    "annealed_predictions", "Rows answered online.", ["model", "version"], registry=None
-)
 
 _Labels: TypeAlias = tuple[str, str, int]
 """A request's method, route and status."""
@@ -54,15 +51,6 @@ router = APIRouter(tags=["health"])
 @cache
 def _tally(labels: _Labels, slot: int) -> Counter:
     return _TALLIES.labels(*labels, slot)
-
-
-@lru_cache(maxsize=4096)
-def _predictions(name: str, version: int) -> Counter:
-    return _PREDICTIONS.labels(name, version)
-
-
-def count_predictions(name: str, version: int, rows: int) -> None:
-    _predictions(name, version).inc(rows)
 
 
 class RequestMetrics:

@@ -156,7 +156,8 @@ def test_a_flood_of_rows_is_sampled_and_written_at_shutdown(backend, native_file
         recorder = Recorder(runtime, [Counting(runtime)])
         async with runtime.running():
             await asyncio.sleep(0)  # The background work starts.
-            recorder.record(model, [served] * 200)
+            for _ in range(200):
+                recorder.record(model, served)
 
     asyncio.run(serve())
     tally = periods.add_up(written)

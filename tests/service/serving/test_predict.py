@@ -231,9 +231,10 @@ def test_calls_answered_together_get_what_each_would_alone(client, mixed_model):
     model = LoadedModel(Entry("id", "name", 1, "key"), classifier, 0)
     odd = [ROWS[0] | {"colour": "teal"}, ROWS[1] | {"width": None}, ROWS[2] | {"weight": 1e9}]
     parts = [ROWS[:1], odd[:1], [], ROWS[1:4], [ROWS[4], *odd], odd[1:2], ROWS[5:6]]
-    calls = [Call(json.dumps({"rows": part}).encode(), {}, b"", 100, True, []) for part in parts]
+    calls = [Call(json.dumps({"rows": part}).encode(), {}, b"", 100, True) for part in parts]
 
-    together = predict_together(model, calls)
+    together, served = predict_together(model, calls)
 
-    assert together == [predict_alone(model, call) for call in calls]
+    assert together == [predict_alone(model, call)[0] for call in calls]
+    assert len(served.values) == sum(map(len, parts))
     assert [len(json.loads(each.body)["warnings"]) for each in together] == [0, 1, 0, 0, 3, 1, 0]

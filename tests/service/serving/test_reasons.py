@@ -48,7 +48,7 @@ def test_reasons_quote_the_rows_own_values_on_every_route(client, path, rows, re
 
 def test_the_event_loop_builds_no_tables_for_reasons(client, path):
     classifier = native.load(client.get(f"{path}/export").content)
-    call, options = Call(b"", {}, b"", 10, True, []), PredictionOptions(reasons=1)
+    call, options = Call(b"", {}, b"", 10, True), PredictionOptions(reasons=1)
     admit(classifier, call, 1)
     with pytest.raises(ReasonsUnprepared):
         admit(classifier, call, 1, options=options)

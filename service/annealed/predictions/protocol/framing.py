@@ -49,9 +49,9 @@ def _json_length(call: Call) -> int:
     return int(given)
 
 
-def frame(fields: dict[str, Any], payloads: Sequence[bytes | memoryview], rows: int) -> Answer:
+def frame(fields: dict[str, Any], payloads: Sequence[bytes | memoryview]) -> Answer:
     head = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
     if not payloads:
-        return Answer(head, _JSON, rows)
+        return Answer(head, _JSON)
     headers = [(b"content-type", b"application/octet-stream"), (JSON_LENGTH, b"%d" % len(head))]
-    return Answer(b"".join([head, *payloads]), headers, rows)
+    return Answer(b"".join([head, *payloads]), headers)

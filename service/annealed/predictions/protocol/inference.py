@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from annealed.errors import Invalid
 from annealed.models.cache import LoadedModel
-from annealed.predictions.calls import Answer, Call
+from annealed.monitoring.served import Served
+from annealed.predictions.calls import Answer, Call, score
 from annealed.predictions.options import (
     DECISION_FIELDS,
     merged,
@@ -28,7 +29,6 @@ from annealed.predictions.protocol.schemas import (
     TensorMetadata,
 )
 from annealed.predictions.schemas import PredictionOptions
-from annealed.predictions.scoring import score
 from annealed.web.validation import validated
 from annealed_engine.classifier.fitted import Prediction
 from annealed_engine.explanations import find_reasons
@@ -71,14 +71,15 @@ def describe(model: LoadedModel, versions: Sequence[int]) -> ModelMetadata:
     )
 
 
-def infer(model: LoadedModel, call: Call) -> Answer:
+def infer(model: LoadedModel, call: Call) -> tuple[Answer, Served]:
     fields, binary = split_body(call)
     request = validated(InferenceRequest, fields)
     options = _read_options(request, fields, call.query)
     wanted = _choose_outputs(request, options)
     classifier = model.classifier
     values = read_inputs(classifier, call, request.inputs, binary, options)
-    (prediction,) = score(model, call, values, options.decision, ids=options.ids)
+    served = score(model, call, values, options.decision, options.ids)
+    (prediction,) = served.predictions
     arrays = {
         "label": _Tensor(prediction.decisions, classifier.classes),
         "probabilities": _Tensor(prediction.probabilities),
@@ -91,7 +92,8 @@ def infer(model: LoadedModel, call: Call) -> Answer:
         texts, codes = found.values_as_texts()
         columns, effects = _Tensor(found.columns, found.names), _Tensor(found.effects)
         arrays |= zip(_REASONS, (columns, _Tensor(codes, texts), effects), strict=True)
-    return _respond(model, request, [(each, arrays[each.name]) for each in wanted], prediction)
+    outputs = [(each, arrays[each.name]) for each in wanted]
+    return _respond(model, request, outputs, prediction), served
 
 
 def _read_options(
@@ -141,7 +143,7 @@ def _respond(
     response |= {"parameters": {"model_id": entry.id}, "outputs": outputs}
     if prediction.notices:
         response["parameters"]["warnings"] = " ".join(each.detail for each in prediction.notices)
-    return frame(response, payloads, len(prediction.decisions))
+    return frame(response, payloads)
 
 
 def _output(
