@@ -131,7 +131,8 @@ class Backlog(Generic[DigestT]):
                 self.consumer.add(digests, digest)
                 self._bytes += _bytes_of(digests[last:])
             else:
-                self._drop(entry, rows)
+                self._unwritten[entry].dropped_rows += rows
+                _DROPPED.labels(entry.name, entry.version, self.consumer.name).inc(rows)
 
     def write(self) -> None:
         with self._writing:
@@ -146,9 +147,13 @@ class Backlog(Generic[DigestT]):
                 raise
             except Exception:
                 # Offering these again would fail again, and hold up all that follow.
-                self._release(taken, is_lost=True)
+                for entry, each in taken.items():
+                    for digest in each.digests:
+                        self.add(entry, None, digest.rows)
                 raise
-            self._release(taken, is_lost=False)
+            finally:
+                with self._lock:
+                    self._bytes = sum(_bytes_of(each.digests) for each in self._unwritten.values())
 
     def _put_back(self, taken: dict[Entry, Unwritten[DigestT]]) -> None:
         with self._lock:
@@ -157,18 +162,6 @@ class Backlog(Generic[DigestT]):
                     self.consumer.add(taken[entry].digests, digest)
                 taken[entry].dropped_rows += newer.dropped_rows
             self._unwritten = taken
-            self._bytes = sum(_bytes_of(each.digests) for each in taken.values())
-
-    def _release(self, taken: Mapping[Entry, Unwritten[DigestT]], *, is_lost: bool) -> None:
-        with self._lock:
-            for entry, each in taken.items():
-                self._bytes -= _bytes_of(each.digests)
-                if is_lost and each.digests:
-                    self._drop(entry, sum(digest.rows for digest in each.digests))
-
-    def _drop(self, entry: Entry, rows: int) -> None:
-        self._unwritten[entry].dropped_rows += rows
-        _DROPPED.labels(entry.name, entry.version, self.consumer.name).inc(rows)
 
 
 def _bytes_of(digests: Sequence[Digest]) -> int:

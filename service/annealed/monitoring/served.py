@@ -1,7 +1,6 @@
 """Served rows: as a call notes them, and as the recorder's consumers are given them."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +56,7 @@ class ServedBuffer:
         self._probabilities: list[Floats] = []
         self._times: list[float] = []
         self._lengths: list[int] = []
-        self._ids: list[Sequence[str | None] | None] = []
+        self._ids: list[str | None] = []
         self._served_rows = 0
 
     def add(self, served: Served, served_rows: int) -> None:
@@ -68,16 +67,15 @@ class ServedBuffer:
             self._probabilities.append(prediction.probabilities)
         self._times.append(served.at)
         self._lengths.append(len(served.values.numbers))
-        self._ids.append(served.ids)
+        self._ids += served.ids or [None] * self._lengths[-1]
 
     def gather(self) -> ServedRows:
-        ids = [own or [None] * rows for own, rows in zip(self._ids, self._lengths, strict=True)]
         return ServedRows(
             self._values.gather(),
             np.concatenate(self._decisions),
             np.concatenate(self._probabilities),
             np.repeat(self._times, self._lengths),
-            list(chain.from_iterable(ids)),
+            self._ids,
             self._served_rows,
         )
 

@@ -231,6 +231,27 @@ def test_rolling_up_bounds_the_periods_and_keeps_the_sums(backend):
     assert (kept, total.rows) == (1, 150)
 
 
+def test_digests_that_cannot_be_written_count_as_dropped_and_free_their_room():
+    class Broken(Consumer):
+        name, offered = "broken", None
+
+        def digester(self, entry):
+            return None
+
+        def write(self, unwritten):
+            self.offered = unwritten[entry]
+            raise ZeroDivisionError
+
+    entry, consumer = Entry("id", "name", 1, "key"), Broken()
+    tally = Tally(0, 0, 10, np.zeros(100))
+    backlog = Backlog(consumer, max_bytes=tally.nbytes)
+    for dropped_rows in (0, 10):
+        backlog.add(entry, tally, tally.rows)
+        with pytest.raises(ZeroDivisionError):
+            backlog.write()
+        assert (len(consumer.offered.digests), consumer.offered.dropped_rows) == (1, dropped_rows)
+
+
 def test_a_backlog_outlasts_an_outage_and_counts_what_it_drops():
     class Flaky(Consumer):
         name, is_away, written = "flaky", True, None
