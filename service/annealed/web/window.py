@@ -13,16 +13,12 @@ Moment: TypeAlias = Annotated[
 """A date, a time or seconds since 1970. Without an offset it is in UTC."""
 
 
-def check_window(since: datetime | None, until: datetime | None) -> None:
-    if since and until and since > until:
-        raise Invalid("invalid_request", "since: it must not be later than until.")
-
-
 class Window(BaseModel, extra="forbid"):
     since: Moment | None = Field(None, description="From this time on.")
     until: Moment | None = Field(None, description="Before this time.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        check_window(self.since, self.until)
+        if self.since and self.until and self.since > self.until:
+            raise Invalid("invalid_request", "since: it must not be later than until.")
         return self

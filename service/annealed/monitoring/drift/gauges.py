@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from sqlalchemy import select
@@ -33,16 +32,12 @@ _CACHED_S = 3
 _LABELS = ["model", "version", "window"]
 
 
-class _Window(NamedTuple):
-    labels: list[str]
-    drift: Drift
-
-
 class DriftGauges:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._lock = threading.Lock()
-        self._windows: list[_Window] = []
+        self._windows: list[tuple[list[str], Drift]] = []
+        """The values of `_LABELS`, and the drift that they label."""
         self._stale_at = 0.0
 
     def alarms(self) -> Iterator[Metric]:
@@ -74,7 +69,7 @@ class DriftGauges:
                 errors.add_metric(labels, drift.expected_error)
         yield from (moved, columns, predictions, errors)
 
-    def _read(self) -> list[_Window]:
+    def _read(self) -> list[tuple[list[str], Drift]]:
         # A scrape that meets another, perhaps held up by an outage, takes the last figures.
         if time.monotonic() >= self._stale_at and self._lock.acquire(blocking=False):
             try:
@@ -84,7 +79,7 @@ class DriftGauges:
                 self._lock.release()
         return self._windows
 
-    def _measure(self, now: float) -> Iterator[_Window]:
+    def _measure(self, now: float) -> Iterator[tuple[list[str], Drift]]:
         database, since = self._runtime.database, now - max(WINDOWS.values())
         is_recent = CountsRow.seconds <= HOUR, CountsRow.start >= int(since) - HOUR
         query = (
@@ -107,4 +102,4 @@ class DriftGauges:
                 if tally.rows >= FEWEST_ROWS:
                     with suppress(NotFound):  # The model was deleted meanwhile.
                         drift = service.measure(self._runtime, profile_key, tally)
-                        yield _Window([name, str(version), window], drift)
+                        yield [name, str(version), window], drift

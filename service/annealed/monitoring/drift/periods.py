@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import groupby
 
 import numpy as np
@@ -50,7 +49,7 @@ class Tally:
 
 
 def add_up(tallies: Iterable[Tally]) -> Tally:
-    return reduce(Tally.__add__, tallies, Tally(np.inf, -np.inf))
+    return sum(tallies, Tally(np.inf, -np.inf))
 
 
 def add(session: Session, model_id: str, tally: Tally, seconds: int = 1) -> None:

@@ -1,5 +1,3 @@
-import math
-import time
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -7,11 +5,10 @@ from fastapi import APIRouter, Query, Response
 from annealed.errors import Busy, Conflict
 from annealed.models.routes import Ref
 from annealed.monitoring.drift import service
-from annealed.monitoring.drift.periods import DAY
 from annealed.store.backend import with_backend
 from annealed.web.dependencies import RuntimeDep
 from annealed.web.problems import responses
-from annealed.web.window import Moment, check_window
+from annealed.web.window import Moment, Window
 
 router = APIRouter(prefix="/v1/models", tags=["monitoring"])
 
@@ -24,8 +21,5 @@ async def get_drift(
     until: Annotated[Moment | None, Query(description="By default now.")] = None,
 ) -> Response:
     """How the rows that this version served differ from those that it was trained on."""
-    check_window(since, until)
-    # Another replica's clock may be ahead of this one's.
-    end = until.timestamp() if until else math.inf
-    start = since.timestamp() if since else (end if until else time.time()) - 7 * DAY
-    return await runtime.quick_pool.respond(with_backend, service.show, ref, start, end)
+    window = Window(since=since, until=until)
+    return await runtime.quick_pool.respond(with_backend, service.show, ref, window)

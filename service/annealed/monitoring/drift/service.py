@@ -1,5 +1,7 @@
 """A model's drift over a window of time."""
 
+import math
+import time
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -10,8 +12,9 @@ from annealed.errors import Conflict
 from annealed.models import service as models
 from annealed.models import side_files
 from annealed.monitoring.drift import periods
-from annealed.monitoring.drift.periods import Tally
+from annealed.monitoring.drift.periods import DAY, Tally
 from annealed.store.backend import Backend
+from annealed.web.window import Window
 from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.export import native
 from annealed_engine.metrics.drift import NO_PROFILE, Drift, measure_drift
@@ -26,7 +29,11 @@ class ServedDrift(Drift):
     dropped_rows: int = Field(description="Served, but not counted, as in a long outage.")
 
 
-def show(backend: Backend, ref: str, since: float, until: float) -> ServedDrift:
+def show(backend: Backend, ref: str, window: Window) -> ServedDrift:
+    # Another replica's clock may be ahead of this one's.
+    until = window.until.timestamp() if window.until else math.inf
+    end = until if window.until else time.time()
+    since = window.since.timestamp() if window.since else end - 7 * DAY
     with backend.database.read() as session:
         model = models.find(session, ref)
         profile_key = side_files.keys_of(session, model.id).get(side_files.PROFILE)

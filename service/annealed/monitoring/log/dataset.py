@@ -46,7 +46,7 @@ def open_table(backend: Backend, source: LogSource) -> Iterator[RawTable]:
         headers = _read_headers(backend, source.model, files)
         if not headers:
             raise _no_rows(source, "no rows")
-        main, labels = next(iter(headers.values())), LatestLabels.read(files)
+        main, labels = next(iter(headers.values())), LatestLabels(files)
         served = [file for file in files if file.version in headers]
         rows: Iterable[tuple[LogFile, pa.Table]]
         if source.labelled:

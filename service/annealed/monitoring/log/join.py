@@ -6,7 +6,6 @@ each label, and nothing for the rows that have none.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,19 +21,10 @@ from annealed_engine.numerics.arrays import Indices
 NO_FEEDBACK = -1
 
 
-@dataclass(frozen=True, eq=False)
 class LatestLabels:
-    """The latest label of each case."""
+    """The latest label of each case, by the feedback among some files."""
 
-    cases: Cases
-    """In ascending order."""
-    codes: Indices
-    """Positions in `spellings`."""
-    spellings: list[str]
-
-    @classmethod
-    def read(cls, files: Sequence[LogFile]) -> "LatestLabels":
-        """Read the feedback among the files."""
+    def __init__(self, files: Sequence[LogFile]) -> None:
         positions: dict[str, int] = {}
         cases, times, codes = [np.zeros(0, np.uint64)], [np.zeros(0, int)], [np.zeros(0, np.int32)]
         for table in (t for file in files if file.version is None for t in file.read()):
@@ -45,7 +35,9 @@ class LatestLabels:
             times.append(table["at"].to_numpy())
         every = np.concatenate(cases)
         latest = _find_latest(every, np.concatenate(times))
-        return cls(every[latest], np.concatenate(codes)[latest], list(positions))
+        self.spellings = list(positions)
+        # The cases in ascending order, and the position of each one's label in `spellings`.
+        self._cases, self._codes = every[latest], np.concatenate(codes)[latest]
 
     def classes_by(self, header: Header) -> Indices:
         """Each spelling's class as a version reads it, and last that of `NO_FEEDBACK`."""
@@ -56,10 +48,10 @@ class LatestLabels:
     def look_up(self, rows: pa.Table) -> Indices:
         """Each row's position in `spellings`, or `NO_FEEDBACK`."""
         wanted = rows["case"].to_numpy()
-        if not len(self.cases):
+        if not len(self._cases):
             return np.full(len(wanted), NO_FEEDBACK)
-        indices = np.searchsorted(self.cases, wanted).clip(max=len(self.cases) - 1)
-        return np.where(self.cases[indices] == wanted, self.codes[indices], NO_FEEDBACK)
+        indices = np.searchsorted(self._cases, wanted).clip(max=len(self._cases) - 1)
+        return np.where(self._cases[indices] == wanted, self._codes[indices], NO_FEEDBACK)
 
 
 class JoinedRows:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +21,6 @@ from annealed.monitoring.log.tables import LogFileRow, LogRow
 from annealed.settings import MEBIBYTE
 from annealed.store import storage
 from annealed.store.backend import Backend
-from annealed.store.storage import Draft
 from annealed.web.window import Window
 from annealed_engine.columns.names import quote
 from annealed_engine.errors import Notice
@@ -74,7 +72,7 @@ def between(table: pa.Table, since: datetime, until: datetime | None = None) -> 
 def writing(
     backend: Backend, log_id: str, version: int | None, tables: Iterable[pa.Table]
 ) -> Iterator[Callable[[Session], bool]]:
-    """Write tables that hold at least one row between them, and yield the file's `_adopt`."""
+    """Write tables that hold at least one row between them, and yield what adopts their file."""
     groups = _in_groups(tables)
     first, rows, times = next(groups), 0, []
     words = [field.name for field in first.schema if field.type == pa.string()]
@@ -102,16 +100,16 @@ def writing(
             first_at=from_microseconds(min(times)),
             last_at=from_microseconds(max(times)),
         )
-        yield partial(_adopt, draft, row)
 
+        def adopt(session: Session) -> bool:
+            """Add the file to its log, or return false if the log has been erased meanwhile."""
+            if session.get(LogRow, log_id) is None:
+                return False
+            draft.adopt(session)
+            session.add(row)
+            return True
 
-def _adopt(draft: Draft, row: LogFileRow, session: Session) -> bool:
-    """Add a durable file to its log, or return false if the log has been erased meanwhile."""
-    if session.get(LogRow, row.log_id) is None:
-        return False
-    draft.adopt(session)
-    session.add(row)
-    return True
+        yield adopt
 
 
 def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -27,7 +27,7 @@ from annealed_engine.metrics.summary import measure
 
 def report(backend: Backend, name: str, window: Window, interval: Interval) -> Performance:
     with log_files.reading(backend, name, window) as contents:
-        labels = LatestLabels.read(contents.files)
+        labels = LatestLabels(contents.files)
         versions = {file.version for file in contents.files if file.version is not None}
         items = [
             _of_version(backend, name, version, contents, labels, interval)
