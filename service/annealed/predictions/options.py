@@ -40,6 +40,5 @@ def merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
 
 def rank_classes(probabilities: Floats, count: int) -> tuple[Indices, Floats]:
     """Each row's `count` likeliest classes, and their probabilities."""
-    order = np.argsort(-probabilities, axis=1, kind="stable")
-    order = order[:, : min(count, order.shape[1])]
+    order = np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
     return order, np.take_along_axis(probabilities, order, axis=1)

@@ -38,7 +38,7 @@ MAX_EXPLAINED_ROWS = 1000
 def predict(model: LoadedModel, call: Call) -> tuple[Answer, Served]:
     values, options, ids = _read(model.classifier, call)
     served = score(model, call, values, options.decision, ids)
-    return _render(_present(model, served.predictions[0], options, values), options), served
+    return _respond(model, served.predictions[0], options, values), served
 
 
 def predict_together(
@@ -67,7 +67,7 @@ def predict_together(
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
     predictions = classifier.predict_apart(values, list(map(slice, ends, ends[1:])))
-    answers = [_render(_present(model, each, DEFAULTS), DEFAULTS) for each in predictions]
+    answers = [_respond(model, each) for each in predictions]
     return answers, Served(values, predictions, time.time(), len(whole.body), ids)
 
 
@@ -77,11 +77,10 @@ def explain(model: LoadedModel, call: Call) -> tuple[Answer, Served]:
     limited = call._replace(max_rows=min(call.max_rows, MAX_EXPLAINED_ROWS))
     values, options, ids = _read(model.classifier, limited)
     served = score(model, call, values, options.decision, ids)
-    answer = _present(model, served.predictions[0], options, values)
-    answer["explanations"] = explanations.explain(
+    explained = explanations.explain(
         model.classifier, values, options.decision, redact=not call.may_see_rows
     )
-    return _render(answer, options), served
+    return _respond(model, served.predictions[0], options, values, explanations=explained), served
 
 
 def _are_ids(ids: object, rows: int) -> bool:
@@ -174,12 +173,13 @@ def _read_ids(table: Table, name: str) -> list[str]:
     return ids
 
 
-def _present(
+def _respond(
     model: LoadedModel,
     prediction: Prediction,
-    options: PredictionOptions,
+    options: PredictionOptions = DEFAULTS,
     values: Values | None = None,
-) -> dict[str, Any]:
+    **more: object,
+) -> Answer:
     entry, classes = model.entry, model.classifier.classes
     decisions, probabilities, notices = prediction
     answer = {
@@ -189,16 +189,19 @@ def _present(
         "classes": classes,
         "labels": model.classifier.labels(decisions),
     }
-    if options.top_k is None:
-        answer["probabilities"] = probabilities
-    else:
+    payloads = []
+    if options.top_k is not None:
         answer["top"] = _top(probabilities, classes, options.top_k)
+    elif options.binary_data_output:
+        payloads.append(tensors.pack_floats(probabilities))
+    else:
+        answer["probabilities"] = probabilities
     if options.reasons and values is not None:
         answer["reasons"] = explanations.find_reasons(
             model.classifier, values, options.reasons, prediction, options.decision
         ).as_lists()
     answer["warnings"] = notices
-    return answer
+    return frame(answer | more, payloads)
 
 
 def _top(probabilities: Floats, classes: tuple[str, ...], count: int) -> list[Any]:
@@ -209,10 +212,3 @@ def _top(probabilities: Floats, classes: tuple[str, ...], count: int) -> list[An
         [{"label": classes[index], "probability": next(chosen)} for index in row]
         for row in order.tolist()
     ]
-
-
-def _render(answer: dict[str, Any], options: PredictionOptions) -> Answer:
-    payloads = []
-    if options.binary_data_output and "probabilities" in answer:
-        payloads.append(tensors.pack_floats(answer.pop("probabilities")))
-    return frame(answer, payloads)

@@ -44,12 +44,9 @@ def problem_response(error: Exception, path: str) -> Response:
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
         return _render(error.status_code, code, error.detail, error.headers, path)
-    known: ServiceError | None
     if isinstance(error, ClientDisconnect):
-        known = BadRequest("incomplete_body", "The connection closed before the body was complete.")
-    else:
-        known = translate(error)
-    known = known or internal_error()
+        error = BadRequest("incomplete_body", "The connection closed before the body was complete.")
+    known = translate(error) or internal_error()
     return _render(known.status, known.code, known.detail, known.headers, path)
 
 

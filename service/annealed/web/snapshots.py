@@ -46,16 +46,13 @@ class Snapshots:
         self._snapshots.append(snapshot)
         return snapshot
 
-    async def refresh(self) -> None:
-        """See every change that was committed before this call, unless the database is away."""
-        await self._refresh(spacing=0)
-
     async def refresh_on_miss(self) -> None:
         """As `refresh`, for an unknown key or name: a flood of them shares a few queries."""
         if self.is_current:
-            await self._refresh(spacing=MISS_INTERVAL_S)
+            await self.refresh(spacing=MISS_INTERVAL_S)
 
-    async def _refresh(self, spacing: float) -> None:
+    async def refresh(self, spacing: float = 0) -> None:
+        """See every change that was committed before this call, unless the database is away."""
         asked_at = time.monotonic()
         if (pause := self._checked_at + spacing - asked_at) > 0:
             await asyncio.sleep(pause)

@@ -3,7 +3,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Response
 
-from annealed.models.cache import with_model
 from annealed.models.catalogue import CatalogueDep
 from annealed.predictions.fast_path import answered_by
 from annealed.predictions.protocol import inference
@@ -54,19 +53,16 @@ async def check_server_ready(runtime: RuntimeDep) -> Readiness:
 
 
 @router.get("/models/{name}", response_model=ModelMetadata)
-async def describe_model(name: str, runtime: RuntimeDep, catalogue: CatalogueDep) -> Response:
+async def describe_model(name: str, catalogue: CatalogueDep) -> Response:
     """`name` is any reference to a model."""
     entry = await catalogue.resolve(name)
-    versions = catalogue.versions(entry.name)
-    return await runtime.prediction_pool.respond(with_model, entry, inference.describe, versions)
+    return await catalogue.respond(entry.id, inference.describe, catalogue.versions(entry.name))
 
 
 @router.get("/models/{name}/versions/{version}", response_model=ModelMetadata)
-async def describe_version(
-    name: str, version: str, runtime: RuntimeDep, catalogue: CatalogueDep
-) -> Response:
+async def describe_version(name: str, version: str, catalogue: CatalogueDep) -> Response:
     """`version` is a number, an alias or `latest`."""
-    return await describe_model(f"{name}@{version}", runtime, catalogue)
+    return await describe_model(f"{name}@{version}", catalogue)
 
 
 @router.get("/models/{name}/ready")
