@@ -30,7 +30,7 @@ are rough, since they only choose between the event loop and the pool."""
 _PREDICTIONS_PER_EXPLANATION = 5
 """What finding a row's reasons costs, as roughly."""
 _FAMILIARITY_US = 25
-"""For each column."""
+"""For each column. What does not grow with the columns counts as four more."""
 _PAIR_OF_CLASSES_US = 0.01
 """To fill one entry of a matrix of costs, or to apply it to a hundred rows."""
 

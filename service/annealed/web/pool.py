@@ -214,7 +214,7 @@ def _as_json(work: Callable[[], object]) -> bytes:
 
 def answer_calls(settings: Settings, channel: socket.socket) -> None:
     """The life of a pool's process."""
-    os.nice(settings.worker_niceness // 2)
+    os.nice(settings.worker_niceness // 2)  # It yields to the event loop, and training to it.
     # At the usual 700 objects, collecting garbage takes a tenth of a wide table's upload.
     gc.set_threshold(20_000)
     signal.signal(INTERRUPT, lambda *_: sys.exit())

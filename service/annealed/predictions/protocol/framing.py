@@ -43,6 +43,7 @@ def _json_length(call: Call) -> int:
     given = call.headers.get(JSON_LENGTH)
     if given is None:
         return len(call.body)
+    # No body has a length of more digits, and `int` raises an error on thousands of them.
     if not given.isdigit() or len(given) > 18 or not 0 < int(given) <= len(call.body):
         detail = "Inference-Header-Content-Length must be the length of the JSON within the body."
         raise BadRequest("invalid_header", detail)

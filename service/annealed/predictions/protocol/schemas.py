@@ -1,6 +1,6 @@
 """The protocol's messages. Their `parameters` are open, so those of other servers are let by."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import orjson
 from pydantic import (
@@ -105,7 +105,7 @@ class Inputs(BaseModel):
 class InferenceRequest(Inputs):
     id: str | None = None
     parameters: RequestParameters | None = None
-    outputs: list[RequestOutput] | None = Field(None, max_length=7)
+    outputs: list[RequestOutput] | None = Field(None, max_length=len(get_args(OutputName)))
 
 
 class TensorMetadata(BaseModel):
