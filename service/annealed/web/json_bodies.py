@@ -24,6 +24,8 @@ def read_object(body: bytes) -> dict[str, Any]:
 def _with_infinities(body: bytes) -> Any:
     """Decode a body with 1e999, which orjson refuses, so that its row and column can be named."""
     try:
-        return json.loads(body, parse_constant=int)  # which refuses a bare NaN
+        document = json.loads(body, parse_constant=int)  # which refuses a bare NaN
+        json.dumps(document, ensure_ascii=False).encode()  # which refuses half a surrogate pair
     except (ValueError, RecursionError):
         return None
+    return document

@@ -94,6 +94,12 @@ def test_a_body_that_is_not_json_gets_its_position(client, path, body):
     assert "at character" in response.json()["detail"]
 
 
+def test_a_number_too_large_to_read_lets_no_broken_text_in(client, path):
+    row = {"unused": "?!"} | ROWS[0] | {"colour": "\ud800"}
+    body = json.dumps({"rows": [row], "reasons": 5}).replace('"?!"', "1e999")
+    assert refusal(client.post(path, content=body)) == (400, "invalid_json")
+
+
 @pytest.mark.parametrize(
     ("body", "named"),
     [
