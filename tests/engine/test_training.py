@@ -238,6 +238,13 @@ def test_like_keeps_the_columns_and_their_types():
     assert second.schema == first.schema
 
 
+def test_like_heeds_a_targets_type_that_is_given_in_another_letter_case():
+    cells = blobs() | {"label": (np.arange(300) % 60 / 4).tolist()}
+    asked = {"features": {"types": {"Label": "categorical"}}, "validation": {"method": "none"}}
+    first = trained(cells, **asked).classifier
+    assert study_of(cells, like=first, **asked).classes == first.classes
+
+
 @pytest.mark.parametrize("change", [{"y": None}, {"y": ["red", "blue", "green"] * 100}])
 def test_like_refuses_a_dataset_that_cannot_meet_the_contract(change):
     cells = {name: column for name, column in (blobs() | change).items() if column is not None}

@@ -138,6 +138,8 @@ def _features_of(
             "incompatible_dataset",
             f"The model named in `like` uses {listing(lacking)}, which this dataset lacks.",
         )
+    asked = settings.features.types
+    declared = {own: asked[name] for name, own in match_names(asked, offered).items()}
     for column in like.schema.quantities:
         found = offered[bound[column.name]]
         # The same numbers can be dates in one dataset and not in the other.
@@ -146,7 +148,7 @@ def _features_of(
             found.type != column.type
             and not (found.doubt or may_be_either)
             and found.distinct
-            and column.name not in settings.features.types
+            and found.name not in declared
         ):
             raise InvalidData(
                 "incompatible_dataset",
@@ -160,9 +162,9 @@ def _features_of(
         )
     target = find_column(source, settings.target).name
     types = {bound[column.name]: column.type for column in like.schema.columns}
-    declared = {name: each for name, each in settings.features.types.items() if name == target}
+    of_target = {target: declared[target]} if target in declared else {}
     exclude = () if types else tuple(offered)
-    return FeatureOptions(include=tuple(types), exclude=exclude, types=types | declared)
+    return FeatureOptions(include=tuple(types), exclude=exclude, types=types | of_target)
 
 
 def _read_quantity(source: TableSource, name: str, setting: str) -> Doubles:
