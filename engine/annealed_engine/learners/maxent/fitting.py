@@ -26,7 +26,6 @@ from annealed_engine.learners.maxent.likelihood import Prior, every_class
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
 from annealed_engine.learners.maxent.path import LARGE_MODEL, ROUGH
 from annealed_engine.learners.maxent.sample import Sample
-from annealed_engine.learners.maxent.signs import Signs
 from annealed_engine.learners.maxent.solver import Effort, solve
 from annealed_engine.numerics.arrays import Floats, Indices, Matrix
 from annealed_engine.numerics.blocks import MapBlocks
@@ -59,12 +58,13 @@ class Fitting:
         self._class_count = len(problem.classes)
         self._given, features = read_indicators(options.indicators, problem.schema, problem.classes)
         self._prior = Prior(options.l2 or 0.0, options.l1 or 0.0, options.intercept)
+        if problem.monotone:
+            signs = problem.encoding.signs(problem.monotone)
+            monotone = replace(self._prior, signs=signs, directions=problem.monotone)
+            self._prior = monotone.widened(self._given)
         if self._given and (self._class_count == 2 or not features.all()):
             columns = every_class(problem.encoding.width, self._class_count)
             self._prior = replace(self._prior, features=np.vstack([columns, features]))
-        if problem.monotone:
-            signs = Signs(problem.monotone, problem.encoding.signs(problem.monotone))
-            self._prior = replace(self._prior, signs=signs.widened(self._given))
         self._effort = Effort(keep_going=context.has_time, map_blocks=map_blocks, seed=context.seed)
         self._trace = list(start.trace) if start else []
         self._state = dict(start.state) if start else {}
@@ -86,7 +86,7 @@ class Fitting:
                 self._state["induced_for"] = None if is_cut_short else purpose
 
         sample = self._sample(fixed.matrix, rows_held(induced, problem.values))
-        prior = self._prior.widened(induced, self._class_count)
+        prior = self._prior.widened(induced)
         effort = replace(
             self._effort,
             tolerance=settled(options.tolerance),

@@ -10,8 +10,8 @@ from annealed_engine.learners.base import Context, Fit, Learner, Problem, Propos
 from annealed_engine.learners.maxent import path
 from annealed_engine.learners.maxent.fitting import Fitting
 from annealed_engine.learners.maxent.indicators import read_indicators
+from annealed_engine.learners.maxent.likelihood import rule_sign
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
-from annealed_engine.learners.maxent.signs import rule_sign
 from annealed_engine.numerics.blocks import block_threads
 
 _FEW_RULES = 256

@@ -12,8 +12,8 @@ may share one column, the second's, and the first class then scores zero.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import iadd
 
@@ -21,13 +21,13 @@ import numpy as np
 
 from annealed_engine.features.conditions import Rule
 from annealed_engine.learners.maxent.sample import Sample
-from annealed_engine.learners.maxent.signs import Signs, rule_sign
 from annealed_engine.numerics.arrays import Flags, Floats
 from annealed_engine.numerics.blocks import MapBlocks
 from annealed_engine.numerics.lbfgs import Vector
 
 _CRUSHING_PENALTY = 1e18
 """No weight survives this, and its square still fits float32."""
+_TRENDS = {">": 1, ">=": 1, "<": -1, "<=": -1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,31 +39,34 @@ class Prior:
     intercept: bool = True
     features: Flags | None = None
     """(width, weighed classes): the pairs of column and class that have a weight, if not all."""
-    signs: Signs | None = None
+    signs: Floats | None = None
+    """(width,): the sign that keeps a model monotone, for each weight of the second class."""
+    directions: Mapping[str, int] = field(default_factory=dict)
+    """As `Problem.monotone`. The sign of each further rule follows from them."""
 
     def scaled(self, factor: float) -> "Prior":
         l2, l1 = (min(penalty * factor, _CRUSHING_PENALTY) for penalty in (self.l2, self.l1))
         return replace(self, l2=l2, l1=l1)
 
     def weighed_classes(self, class_count: int) -> int:
-        if self.features is not None:
-            return int(self.features.shape[1])
-        return 1 if class_count == 2 else class_count
+        return 1 if class_count == 2 and self.features is None else class_count
 
-    def widened(self, rules: Sequence[Rule], class_count: int) -> "Prior":
+    def widened(self, rules: Sequence[Rule]) -> "Prior":
         """With a column for each of these rules, which is weighed for every class."""
-        features = self.features
+        features, signs = self.features, self.signs
         if features is not None:
-            features = np.vstack([features, every_class(len(rules), class_count)])
-        return replace(self, features=features, signs=self.signs and self.signs.widened(rules))
-
-    def admits(self, rule: Rule, step: float) -> bool:
-        """Whether the rule may have a weight of the sign of `step`, for the second class."""
-        sign = 0 if self.signs is None else rule_sign(rule, self.signs.directions)
-        return sign is not None and sign * step >= 0
+            features = np.vstack([features, every_class(len(rules), features.shape[1])])
+        if signs is not None:
+            added = [rule_sign(rule, self.directions) for rule in rules]
+            assert None not in added
+            signs = np.append(signs, np.array(added, np.float32))
+        return replace(self, features=features, signs=signs)
 
     def sign_table(self, table: Floats) -> Floats | None:
-        return None if self.signs is None else self.signs.table(table.shape[1])
+        """The signs in the shape of `table`. Any weight of the first class has the other sign."""
+        if self.signs is None:
+            return None
+        return np.outer(np.append(self.signs, 0), [-1, 1][-table.shape[1] :]).astype(np.float32)
 
     def stuck_at_zero(self, table: Floats) -> Flags:
         """The weights that sit where the objective has a corner, of L1 or of a sign."""
@@ -87,6 +90,20 @@ def every_class(columns: int, class_count: int) -> Flags:
     features = np.ones((columns, class_count), bool)
     features[:, 0] = class_count > 2
     return features
+
+
+def rule_sign(rule: Rule, directions: Mapping[str, int]) -> int | None:
+    """The sign that the second class's weight must have: 0 if any will do, `None` if none will.
+
+    A rule only ever starts to hold as x rises if its conditions on x are `>` or `>=`, and only ever
+    stops if they are `<` or `<=`. Either way its weight has one sign that is safe.
+    """
+    signs = {
+        directions[each.column] * _TRENDS.get(each.op, 0)
+        for each in rule
+        if each.column in directions and each.op != "missing"
+    }
+    return None if 0 in signs or len(signs) > 1 else sum(signs)
 
 
 class Likelihood:

@@ -19,7 +19,7 @@ from annealed_engine.learners.maxent.induction.candidates import Candidates
 from annealed_engine.learners.maxent.induction.crosses import best_crosses
 from annealed_engine.learners.maxent.induction.gains import PRICE_OF_CONDITION, Gain
 from annealed_engine.learners.maxent.induction.overlaps import choose_additions, choose_removals
-from annealed_engine.learners.maxent.likelihood import Prior
+from annealed_engine.learners.maxent.likelihood import Prior, rule_sign
 from annealed_engine.learners.maxent.sample import Sample
 from annealed_engine.learners.maxent.solver import Effort, solve
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
@@ -117,8 +117,7 @@ class Inducer:
 
     def _refit(self, start: Floats | None) -> None:
         sample = replace(self._fixed, matrix=with_rules(self._fixed.matrix, self._rows))
-        prior = self._prior.widened(self.rules, sample.class_count)
-        self.table = solve(sample, prior, self._effort, start).table
+        self.table = solve(sample, self._prior.widened(self.rules), self._effort, start).table
         chances = sample.probabilities(self.table)
         own = sample.at_labels(np.log(chances))
         self.log_loss = -float(sample.weigh(own).mean(dtype=np.float64))
@@ -265,7 +264,8 @@ class Inducer:
         if self._prior.signs is None:
             return True
         (rows,) = self._candidates.rows([rule])
-        return self._prior.admits(rule, -float(self._statistics[rows, 0].sum()))
+        sign = rule_sign(rule, self._prior.directions)
+        return sign is not None and sign * float(self._statistics[rows, 0].sum()) <= 0
 
     def _parents(self) -> Iterator[Rule]:
         yield ()
