@@ -9,7 +9,6 @@ from annealed_engine.export import native
 from annealed_engine.features.conditions import Condition, describe
 from annealed_engine.learners.base import Context
 from annealed_engine.learners.kinds import LEARNERS
-from annealed_engine.learners.maxent.induction.candidates import NARROW_GROUPS, Candidates
 from annealed_engine.learners.maxent.induction.rounds import Inducer
 from annealed_engine.learners.maxent.likelihood import Prior
 from annealed_engine.learners.maxent.sample import Sample
@@ -44,10 +43,9 @@ def test_a_revision_moves_a_threshold_and_drops_an_idle_condition():
     targets = np.array([0.7 - 0.4 * rows.labels, 0.3 + 0.4 * rows.labels], np.float32)
     fixed = Sample(np.empty((2_000, 0), np.float32), rows.labels, 2, targets=targets)
     poor = Condition("x", "numeric", ">=", (7.0,)), Condition("y", "numeric", "<", (9.0,))
-    candidates = Candidates(study.schema, rows.values, NARROW_GROUPS)
-    inducer = Inducer(candidates, fixed, Prior(l2=1), Effort(), [poor], None)
+    inducer = Inducer(study.schema, rows.values, fixed, Prior(l2=1), Effort(), 2, [poor], None)
     for _ in range(2):
-        inducer._revise(max_conditions=2)
+        inducer._revise()
     assert list(map(describe, inducer.rules)) in (["x >= 5"], ["x < 5"])
 
 

@@ -16,18 +16,13 @@ from annealed_engine.learners.base import Context, Fit, Problem, Step, StopReaso
 from annealed_engine.learners.maxent.audit import audit
 from annealed_engine.learners.maxent.design import rows_held, with_rules
 from annealed_engine.learners.maxent.indicators import read_indicators
-from annealed_engine.learners.maxent.induction.candidates import (
-    NARROW_GROUPS,
-    WIDE_GROUPS,
-    Candidates,
-)
-from annealed_engine.learners.maxent.induction.rounds import Inducer, Round
+from annealed_engine.learners.maxent.induction.rounds import Inducer
 from annealed_engine.learners.maxent.likelihood import Prior, every_class
 from annealed_engine.learners.maxent.options import Induction, MaxEntOptions
 from annealed_engine.learners.maxent.path import LARGE_MODEL, ROUGH
 from annealed_engine.learners.maxent.sample import Sample
 from annealed_engine.learners.maxent.solver import Effort, solve
-from annealed_engine.numerics.arrays import Floats, Indices, Matrix
+from annealed_engine.numerics.arrays import Floats, Indices
 from annealed_engine.numerics.blocks import MapBlocks
 from annealed_engine.numerics.precision import byte_precision
 from annealed_engine.options import settled
@@ -35,8 +30,6 @@ from annealed_engine.structures.linear import Linear
 
 _MAX_INDUCTION_ROWS, _MAX_INDUCTION_VALUES = 200_000, 20_000_000
 """Rules are sought on a sample within both limits. That bounds time, but may miss the rarest."""
-_TAUGHT_REVISIONS = 4
-"""Each costs about half of the first growth, and gains less than the one before."""
 _TRACED_ITERATIONS = 16
 """So many are all traced, and later ones ever more seldom, so that a long fit's trace is short."""
 _TRACED_RULES = 64
@@ -74,7 +67,9 @@ class Fitting:
         induced = self._inherited_rules()
         table = self._inherited_table(induced)
         given_rows = rows_held(self._given, problem.values)
-        fixed = self._sample(problem.matrix, given_rows)
+        matrix = with_rules(problem.matrix, given_rows, problem.allocate)
+        targets = None if problem.targets is None else np.ascontiguousarray(problem.targets.T)
+        fixed = Sample(matrix, problem.labels, self._class_count, problem.weights, targets)
         is_cut_short = False
         if options.induce is not None:
             # Rules that were chosen for this size, on these very rows, need no second look.
@@ -85,8 +80,8 @@ class Fitting:
                 is_cut_short = not self._context.has_time()
                 self._state["induced_for"] = None if is_cut_short else purpose
 
-        sample = self._sample(fixed.matrix, rows_held(induced, problem.values))
-        prior = self._prior.widened(induced)
+        matrix = with_rules(matrix, rows_held(induced, problem.values), problem.allocate)
+        sample, prior = replace(fixed, matrix=matrix), self._prior.widened(induced)
         effort = replace(
             self._effort,
             tolerance=settled(options.tolerance),
@@ -98,11 +93,11 @@ class Fitting:
             # Rounding to bytes moves the objective far less than such a tolerance lets it lie.
             solution.table[:-1] = byte_precision(solution.table[:-1])
         if (real := problem.real) is not problem:
-            rows = sample.matrix[: len(real.labels)]
-            sample = Sample(rows, real.labels, self._class_count, real.weights)
+            sample = Sample(
+                matrix[: len(real.labels)], real.labels, self._class_count, real.weights
+            )
         ledger, summary = audit(sample, prior, solution.table, problem.max_bytes)
         reason = "time_limit" if is_cut_short else solution.stop_reason
-        fit = self._fit(induced, solution.table, reason)
         linear = replace(_linear(solution.table, self._class_count), ledger=ledger)
         summary |= {
             "intercepts": dict(zip(problem.classes, linear.bias.tolist(), strict=True)),
@@ -111,17 +106,8 @@ class Fitting:
             "stop_reason": reason,
         }
         notices = _notices(reason, solution.iterations, self._given, given_rows)
-        return replace(fit, structure=linear, summary=summary, notices=notices)
-
-    def _sample(self, columns: Matrix, rules: Sequence[Indices]) -> Sample:
-        problem = self._problem
-        return Sample(
-            with_rules(columns, rules, problem.allocate),
-            problem.labels,
-            self._class_count,
-            problem.weights,
-            None if problem.targets is None else np.ascontiguousarray(problem.targets.T),
-        )
+        encoding, trace = self._encoding(induced), tuple(self._trace)
+        return Fit(encoding, linear, reason, trace, self._state, summary, notices)
 
     def _inherited_rules(self) -> list[Rule]:
         if self._start is None or self._options.induce is None:
@@ -154,36 +140,29 @@ class Fitting:
             # They were chosen together against the rest of the model, and are so chosen afresh.
             rules = rules[:-crosses]
             table = None if table is None else np.delete(table, np.s_[-1 - crosses : -1], axis=0)
-        # Labels are noisy, so a harder search among them finds mostly noise. Not so a teacher.
-        is_taught = fixed.targets is not None
-        candidates = Candidates(schema, values, WIDE_GROUPS if is_taught else NARROW_GROUPS)
-        inducer = Inducer(candidates, fixed, prior, self._effort, rules, table)
         size, max_conditions = settled(induce.max_features), settled(induce.max_conditions)
-        for done in inducer.run(size, max_conditions, _TAUGHT_REVISIONS * is_taught):
-            self._record_round(done, len(inducer.rules))
-            self._context.save(lambda: self._fit(inducer.rules, inducer.table, "paused"))
+        inducer = Inducer(schema, values, fixed, prior, self._effort, max_conditions, rules, table)
+        for added, removed in inducer.run(size):
+            self._record_round(inducer, added, removed)
+            self._context.save(lambda: self._paused(inducer.rules, inducer.table))
 
         # Rules alone are meant to be read, so only a model with columns takes rules in bulk.
-        takes_crosses = self._options.has_columns and self._context.has_time()
-        room = size - len(inducer.rules) if takes_crosses else 0
-        added = inducer.cross(schema, values, room, max_conditions) if room else []
-        if added:
+        room = size - len(inducer.rules) if self._options.has_columns else 0
+        if room and self._context.has_time() and (added := inducer.cross(room)):
             self._state["crosses"] = len(added)
-            self._record_round(
-                Round(tuple(added), (), inducer.log_loss), len(inducer.rules) + len(added)
-            )
-        return inducer.rules + added, np.insert(inducer.table, [-1] * len(added), 0, axis=0)
+            self._record_round(inducer, added, ())
+        return inducer.rules, inducer.table
 
-    def _record_round(self, done: Round, rule_count: int) -> None:
+    def _record_round(self, after: Inducer, added: Sequence[Rule], removed: Sequence[Rule]) -> None:
         self._state["rounds"] = self._state.get("rounds", 0) + 1
         self._record(
             {
                 "phase": "induce",
                 "round": self._state["rounds"],
-                "rules": rule_count,
-                "log_loss": done.log_loss,
-                "added": list(map(describe, done.added[:_TRACED_RULES])),
-                "removed": list(map(describe, done.removed[:_TRACED_RULES])),
+                "rules": len(after.rules),
+                "log_loss": after.log_loss,
+                "added": list(map(describe, added[:_TRACED_RULES])),
+                "removed": list(map(describe, removed[:_TRACED_RULES])),
             }
         )
 
@@ -194,7 +173,7 @@ class Fitting:
             self._record(
                 {"phase": "fit", "iteration": iteration, "objective": value, "l2": self._prior.l2}
             )
-        self._context.save(lambda: self._fit(induced, table(), "paused"))
+        self._context.save(lambda: self._paused(induced, table()))
 
     def _record(self, step: Step) -> None:
         self._trace.append(step)
@@ -211,9 +190,9 @@ class Fitting:
             Rules(rules, seen, rare=find_rare_rules(rules, problem.values))
         )
 
-    def _fit(self, induced: Sequence[Rule], table: Floats, reason: StopReason) -> Fit:
+    def _paused(self, induced: Sequence[Rule], table: Floats) -> Fit:
         linear = _linear(table, self._class_count)
-        return Fit(self._encoding(induced), linear, reason, tuple(self._trace), dict(self._state))
+        return Fit(self._encoding(induced), linear, "paused", tuple(self._trace), dict(self._state))
 
 
 def _linear(table: Floats, class_count: int) -> Linear:

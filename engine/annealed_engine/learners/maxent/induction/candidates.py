@@ -7,7 +7,6 @@ and curvatures by bin gives every condition's sums, and so its gain.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,18 +26,10 @@ _MAX_ATOMS = 100_000
 """Of one column's categories or words, the commonest that a condition may name."""
 _FEWEST_GROUPED_LEVELS = 3
 """With fewer categories, a set says no more than a single one does."""
-
-
-class Grouping(NamedTuple):
-    """Which sets of categories a condition may name."""
-
-    most_levels: int
-    """A column with more categories has no sets."""
-    most_members: int
-
-
-NARROW_GROUPS, WIDE_GROUPS = Grouping(64, 8), Grouping(_MAX_ATOMS, 16)
-"""For labels, among which a wider search finds mostly noise, and for a teacher's probabilities."""
+_MOST_GROUPED_LEVELS, _MOST_MEMBERS = 64, 8
+"""Of a column that has sets, and of one set. Among labels a wider search finds mostly noise."""
+_MOST_TAUGHT_MEMBERS = 16
+"""A teacher's probabilities bear larger sets, in any column."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +45,10 @@ class _Atoms:
 class Candidates:
     """The conditions that a table offers, and the rows that meet them."""
 
-    def __init__(self, schema: Schema, values: Values, grouping: Grouping) -> None:
-        self._values, self._grouping = values, grouping
+    def __init__(self, schema: Schema, values: Values, is_taught: bool) -> None:
+        self._values = values
+        self._most_levels = _MAX_ATOMS if is_taught else _MOST_GROUPED_LEVELS
+        self._most_members = _MOST_TAUGHT_MEMBERS if is_taught else _MOST_MEMBERS
         self._numbers = NumberBins(schema.quantities, values)
         self._atoms = [
             (_words if each.type == "text" else _categories)(each, values.strings[each.name])
@@ -91,7 +84,7 @@ class Candidates:
     @cached_property
     def _group_bins(self) -> tuple[list[_Atoms], Indices]:
         """Columns whose categories may be grouped, and their bins, padded with -1."""
-        grouped = range(_FEWEST_GROUPED_LEVELS, self._grouping.most_levels + 1)
+        grouped = range(_FEWEST_GROUPED_LEVELS, self._most_levels + 1)
         places = [place for place, each in enumerate(self._atoms) if len(each.levels) in grouped]
         sizes = np.array([len(self._atoms[place].levels) for place in places], int)[:, None]
         steps = np.arange(sizes.max(initial=0))
@@ -109,7 +102,7 @@ class Candidates:
         lines = np.arange(len(columns))
         steps = steps[lines, :, (steps * residuals).sum(axis=1).argmax(axis=1)]
         ranks = np.where(by_level[:, :, -1] > 0, np.stack([steps, -steps]), np.inf)
-        orders = ranks.argsort(axis=2)[:, :, : self._grouping.most_members]
+        orders = ranks.argsort(axis=2)[:, :, : self._most_members]
         # Each category must pay for its place, or every group would fill up with noise.
         gains = gain(by_level[lines[:, None], orders].cumsum(axis=2))
         gains -= PRICE_OF_CONDITION * np.arange(orders.shape[2], dtype=np.float32)

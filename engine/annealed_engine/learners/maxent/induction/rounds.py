@@ -7,7 +7,8 @@ back, so that an early rule which later ones have made idle gives up its place.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from annealed_engine.learners.maxent.likelihood import Prior, rule_sign
 from annealed_engine.learners.maxent.sample import Sample
 from annealed_engine.learners.maxent.solver import Effort, solve
 from annealed_engine.numerics.arrays import Doubles, Floats, Indices, Matrix
+
+Round: TypeAlias = tuple[Sequence[Rule], Sequence[Rule]]
+"""One change to the list of rules: those added, and those removed."""
 
 _GROWTH = 0.2
 """A round adds this share of the list, so that the refits are few."""
@@ -44,16 +48,9 @@ _ROUND_TOLERANCE = 1e-3
 """Loose, since the fits between rounds only guide the choice of rules."""
 _LEAST_RIDGE = 0.1
 """In judging rules. With none, a few rows of almost no curvature would promise a vast gain."""
+_TAUGHT_REVISIONS = 4
+"""Each costs about half of the first growth, and gains less than the one before."""
 _OPPOSITE: dict[str, Operator] = {"<": ">=", ">=": "<", ">": "<=", "<=": ">"}
-
-
-@dataclass(frozen=True)
-class Round:
-    """One change to the list of rules, and the training log loss after it."""
-
-    added: tuple[Rule, ...]
-    removed: tuple[Rule, ...]
-    log_loss: float
 
 
 class Inducer:
@@ -61,59 +58,69 @@ class Inducer:
 
     def __init__(
         self,
-        candidates: Candidates,
+        schema: Schema,
+        values: Values,
         fixed: Sample,
         prior: Prior,
         effort: Effort,
+        max_conditions: int,
         rules: Sequence[Rule],
         table: Floats | None,
     ) -> None:
-        self._candidates, self._fixed = candidates, fixed.normalised()
+        self._schema, self._values, self._max_conditions = schema, values, max_conditions
+        self._fixed, self._is_taught = fixed.normalised(), fixed.targets is not None
+        self._candidates = Candidates(schema, values, self._is_taught)
         self._prior = prior.scaled(1 / fixed.mean_weight)
         self._ridge = max(self._prior.l2, _LEAST_RIDGE)
         self._effort = replace(effort, tolerance=_ROUND_TOLERANCE)
         self._child_gains: dict[frozenset[Condition], float] = {}
         """What each parent's best child gained when it was last looked at."""
         self.rules = list(rules)
-        self._rows = candidates.rows(rules)
+        self._rows = self._candidates.rows(rules)
         self._refit(table)
 
-    def run(self, size: int, max_conditions: int, revisions: int = 0) -> Iterator[Round]:
-        """Grow and cut back; and then, up to `revisions` times, revise every rule and repeat."""
-        yield from self._resize(size, max_conditions)
-        for again in range(revisions):
+    def run(self, size: int) -> Iterator[Round]:
+        """Grow and cut back; and then, with a teacher, revise every rule and repeat."""
+        yield from self._resize(size)
+        # Labels are noisy, so a harder search among them finds mostly noise. Not so a teacher.
+        for again in range(_TAUGHT_REVISIONS if self._is_taught else 0):
             before = set(self.rules)
             if again:
-                yield from self._resize(size, max_conditions)
-            if (revised := self._revise(max_conditions)).added:
-                yield revised
+                yield from self._resize(size)
+            added, removed = self._revise()
+            if added:
+                yield added, removed
             if before == set(self.rules):
                 break
 
-    def _resize(self, size: int, max_conditions: int) -> Iterator[Round]:
+    def _resize(self, size: int) -> Iterator[Round]:
         """Come to `size` rules, or fewer if no more are worth their price."""
-        peak = size + max(int(_OVERSHOOT * size), max_conditions)
+        peak = size + max(int(_OVERSHOOT * size), self._max_conditions)
         has_failed = False
         while len(self.rules) < peak and self._effort.keep_going():
             count = min(
                 max(int(_GROWTH * len(self.rules)), 2), _MAX_ADDITIONS, peak - len(self.rules)
             )
-            if added := self._grow(count, max_conditions):
-                yield Round(added, (), self.log_loss)
+            if added := self._grow(count):
+                yield added, ()
             elif has_failed:
                 break
             has_failed = not added
         if len(self.rules) > size:
-            yield Round((), self._prune(len(self.rules) - size), self.log_loss)
+            yield (), self._prune(len(self.rules) - size)
 
-    def cross(self, schema: Schema, values: Values, count: int, max_conditions: int) -> list[Rule]:
-        """The best conjunctions of categories that the model lacks."""
+    def cross(self, count: int) -> list[Rule]:
+        """Add, last of all and unweighed, the best conjunctions of categories that are lacking."""
         gain = Gain(self._statistics.sum(axis=0), self._ridge)
         present = set(map(frozenset, self.rules))
+        most = count + len(present)
         found = best_crosses(
-            schema, values, self._statistics, gain, count + len(present), max_conditions
+            self._schema, self._values, self._statistics, gain, most, self._max_conditions
         )
-        return [rule for rule in found if frozenset(rule) not in present][:count]
+        added = [rule for rule in found if frozenset(rule) not in present][:count]
+        self.rules += added
+        self.table = np.insert(self.table, [-1] * len(added), 0, axis=0)
+        return added
 
     def _refit(self, start: Floats | None) -> None:
         sample = replace(self._fixed, matrix=with_rules(self._fixed.matrix, self._rows))
@@ -127,8 +134,8 @@ class Inducer:
         self._statistics = np.concatenate(parts).T.copy()
         self._row_curvatures = parts[1].sum(axis=0)
 
-    def _grow(self, count: int, max_conditions: int) -> tuple[Rule, ...]:
-        shortlist = self._shortlist(count, max_conditions)
+    def _grow(self, count: int) -> tuple[Rule, ...]:
+        shortlist = self._shortlist(count)
         if not shortlist:
             return ()
         rows = self._candidates.rows(shortlist)
@@ -148,7 +155,7 @@ class Inducer:
             self._refit(np.insert(self.table, [-1] * len(chosen), 0, axis=0))
         return added
 
-    def _revise(self, max_conditions: int) -> Round:
+    def _revise(self) -> Round:
         """Put each rule's best variant in its place, in turn and with the other weights held."""
         before, table = list(self.rules), self.table.copy()
         residuals, curvatures = np.split(self._statistics, 2, axis=1)
@@ -162,7 +169,7 @@ class Inducer:
             gain = Gain(_total(self._statistics), self._ridge)
             others = set(map(frozenset, self.rules))
             best = float(gain(_total(self._statistics[rows]))) - _price(rule) + _LEAST_GAIN / 2
-            for gained, variant in self._variants(rule, gain, max_conditions):
+            for gained, variant in self._variants(rule, gain):
                 is_better = gained - _price(variant) > best and frozenset(variant) not in others
                 if is_better and self._is_admitted(variant):
                     best, self.rules[place] = gained - _price(variant), variant
@@ -176,14 +183,12 @@ class Inducer:
                 weighed[-1] -= shift
         self._refit(table)
         added = tuple(rule for rule in self.rules if rule not in before)
-        return Round(added, tuple(rule for rule in before if rule not in self.rules), self.log_loss)
+        return added, tuple(rule for rule in before if rule not in self.rules)
 
-    def _variants(
-        self, rule: Rule, gain: Gain, max_conditions: int
-    ) -> Iterator[tuple[float, Rule]]:
+    def _variants(self, rule: Rule, gain: Gain) -> Iterator[tuple[float, Rule]]:
         """The rule with a condition dropped, replaced or added, each after its gain."""
         parents = [rule[:place] + rule[place + 1 :] for place in range(len(rule))]
-        parents += [rule] * (len(rule) < max_conditions)
+        parents += [rule] * (len(rule) < self._max_conditions)
         for parent, rows in zip(parents, self._candidates.rows(parents), strict=True):
             if len(rows) < _FEWEST_PARENT_ROWS:
                 continue
@@ -225,9 +230,9 @@ class Inducer:
         sums = matrix[:, -len(rules) :].T @ self._statistics
         return gram(matrix, self._row_curvatures), sums.astype(np.float64)
 
-    def _shortlist(self, count: int, max_conditions: int) -> list[Rule]:
+    def _shortlist(self, count: int) -> list[Rule]:
         present = {frozenset(rule) for rule in self.rules}
-        parents = {frozenset(each): each for each in self._parents() if len(each) < max_conditions}
+        parents = {frozenset(p): p for p in self._parents() if len(p) < self._max_conditions}
         # Parents not yet looked at come first; those left waiting slowly rise.
         order = sorted(
             parents, key=lambda key: -self._child_gains.get(key, np.inf) if key else -np.inf
@@ -242,9 +247,8 @@ class Inducer:
         length = _SHORTLISTED + 2 * count
         totals = self._statistics.sum(axis=0)
         found: dict[frozenset[Condition], tuple[float, Rule]] = {}
-        for key, rows in zip(
-            scanned, self._candidates.rows(map(parents.__getitem__, scanned)), strict=True
-        ):
+        held = self._candidates.rows(parents[key] for key in scanned)
+        for key, rows in zip(scanned, held, strict=True):
             self._child_gains[key] = 0.0
             if len(rows) < _FEWEST_PARENT_ROWS or not self._effort.keep_going():
                 continue
