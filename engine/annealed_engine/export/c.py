@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
+from string import Template
 
 import numpy as np
 
@@ -140,6 +141,7 @@ class _Header:
         stack_bytes = body.array_bytes + _FRAME_BYTES
         code_bytes = body.code_bytes + sum(each.code_bytes for each in self._functions)
         spellings = declare_text("spellings", [piece for each in self._lists for piece in each])
+        functions = Template("\n\n".join(each.source for each in self._functions))
         facts = {
             "p": self._prefix,
             "P": self._prefix.upper(),
@@ -166,7 +168,7 @@ class _Header:
             constant_bytes=self.constant_bytes,
             stack_bytes=stack_bytes,
             by_precision=_BY_PRECISION[precision].format(**facts),
-            functions="\n\n".join(each.source.substitute(facts) for each in self._functions),
+            functions=functions.substitute(facts),
             body=body.text,
         )
 

@@ -1,6 +1,5 @@
 """The functions that a header holds beside its model. `$p` is its prefix, and `$real` its float."""
 
-from string import Template
 from typing import NamedTuple
 
 from annealed_engine.export.c_inputs import Role
@@ -9,25 +8,21 @@ from annealed_engine.export.c_inputs import Role
 class Function(NamedTuple):
     """A piece of C, and the bytes that it compiles to for a Cortex-M4F at -Os, rounded up."""
 
-    source: Template
     code_bytes: int
-
-
-def _function(code_bytes: int, source: str) -> Function:
-    return Function(Template(source.lstrip("\n")), code_bytes)
+    source: str
 
 
 # Those of a C library take kilobytes, and some compute in double precision.
 MATHEMATICS = {
-    "fmin": _function(
+    "fmin": Function(
         0, "static inline float ${p}_fminf(float a, float b) { return a < b ? a : b; }"
     ),
-    "fmax": _function(
+    "fmax": Function(
         0, "static inline float ${p}_fmaxf(float a, float b) { return a > b ? a : b; }"
     ),
-    "exp": _function(
+    "exp": Function(
         120,
-        """
+        """\
 /* For x from -40 to 0: a short series, times a power of one half. */
 static inline float ${p}_expf(float x)
 {
@@ -41,18 +36,18 @@ static inline float ${p}_expf(float x)
     return sum;
 }""",
     ),
-    "tanh": _function(
+    "tanh": Function(
         80,
-        """
+        """\
 static inline float ${p}_tanhf(float x)
 {
     const float size = x < 0 ? -x : x, e = ${p}_expf(size < 20 ? -2 * size : -40);
     return (x < 0 ? e - 1 : 1 - e) / (1 + e);
 }""",
     ),
-    "sin": _function(
+    "sin": Function(
         100,
-        """
+        """\
 /* For x from 0 to 3 pi. */
 static inline float ${p}_sinf(float x)
 {
@@ -64,9 +59,9 @@ static inline float ${p}_sinf(float x)
     ),
 }
 
-NAMES = _function(
+NAMES = Function(
     120,
-    """
+    """\
 static inline const char *${p}_nth_name(const uint8_t *names, int index)
 {
     for (; index > 0; names++) index -= *names == 0;
@@ -90,9 +85,9 @@ $class_names
 
 # A list of spellings is a byte that says whether letter case counts, then a role and a string for
 # each entry, and then a zero.
-CATEGORY = _function(
+CATEGORY = Function(
     760,
-    f"""
+    f"""\
 /* The length of the white space, of any in Unicode, that the text starts with; or else 0. */
 static inline int ${{p}}_space(const char *text)
 {{
