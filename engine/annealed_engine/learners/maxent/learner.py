@@ -39,8 +39,8 @@ class MaxEntLearner(Learner[MaxEntOptions]):
 
     def gains_by_teacher(self, options: MaxEntOptions) -> bool:
         # Whoever gives a penalty or indicators expects their constraints to hold exactly.
-        is_open = options.l2 is None and options.l1 is None and not options.indicators
-        return is_open and not options.has_columns and 0 < _rule_count(options) <= _FEW_RULES
+        is_open = options.is_penalty_open and not options.indicators
+        return is_open and not options.has_columns and 0 < options.max_rules <= _FEW_RULES
 
     def as_student(
         self, asked: MaxEntOptions, best: MaxEntOptions, problem: Problem
@@ -48,8 +48,7 @@ class MaxEntLearner(Learner[MaxEntOptions]):
         student = best
         if asked.induce and best.induce:
             # A teacher's probabilities bear more rules, longer ones and less penalty than labels.
-            size = _rule_count(best)
-            size = min(_rule_count(asked) or size, max(size, _FEW_RULES))
+            size = min(asked.max_rules or best.max_rules, max(best.max_rules, _FEW_RULES))
             conditions = asked.induce.max_conditions or _TAUGHT_CONDITIONS
             induce = Induction(max_features=size, max_conditions=conditions)
             student = self.settle(asked.model_copy(update={"induce": induce}), problem)
@@ -67,10 +66,10 @@ class MaxEntLearner(Learner[MaxEntOptions]):
         outputs = len(problem.classes) if len(problem.classes) > 2 else 1
         columns = encoding.width * 2e-6 + rows * problem.row_multiplications * 2e-9
         seconds = 0.01 + outputs * (options.has_columns * columns + rows * 1e-7)
-        inherited = _rule_count(proposal.after.options) if proposal.after else 0
+        inherited = proposal.after.options.max_rules if proposal.after else 0
         candidates = min(encoding.width, 100) * 2e-5
         per_rule = 0.004 + rows * encoding.fill * 3e-8 + outputs * (rows * 6e-8 + candidates)
-        return seconds + max(_rule_count(options) - inherited, 0) * per_rule
+        return seconds + max(options.max_rules - inherited, 0) * per_rule
 
     def check(self, options: MaxEntOptions, schema: Schema, classes: tuple[str, ...]) -> None:
         check_max_terms(options.max_terms, schema)
@@ -97,7 +96,3 @@ class MaxEntLearner(Learner[MaxEntOptions]):
     ) -> Fit:
         with block_threads(context.threads) as map_blocks:
             return Fitting(problem, options, context, map_blocks, start).run()
-
-
-def _rule_count(options: MaxEntOptions) -> int:
-    return (options.induce and options.induce.max_features) or 0

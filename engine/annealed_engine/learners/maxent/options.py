@@ -84,7 +84,16 @@ class MaxEntOptions(KindOptions):
         return self.scaling
 
     def limits_rules(self) -> bool:
-        return bool(self.induce and self.induce.max_features)
+        return self.max_rules > 0
+
+    @property
+    def max_rules(self) -> int:
+        """The most rules to induce; 0 if that is left open, or there is no induction."""
+        return (self.induce and self.induce.max_features) or 0
+
+    @property
+    def is_penalty_open(self) -> bool:
+        return self.l2 is None and self.l1 is None
 
     @property
     def has_columns(self) -> bool:

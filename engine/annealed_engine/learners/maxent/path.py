@@ -54,14 +54,13 @@ _MAX_ITERATIONS = 2_000
 
 
 def settle(options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
-    is_penalty_open = options.l2 is None and options.l1 is None
-    tolerance = _sufficient_tolerance(problem) if is_penalty_open else _EXACT
+    tolerance = _sufficient_tolerance(problem) if options.is_penalty_open else _EXACT
     induce = options.induce and Induction(
         max_features=options.induce.max_features or _first_size(problem, _MAX_OPEN_RULES) * 2,
         max_conditions=options.induce.max_conditions or _DEFAULT_MAX_CONDITIONS,
     )
     changes: Change = {
-        "l2": _default_l2(problem) if is_penalty_open else options.l2 or 0.0,
+        "l2": _default_l2(problem) if options.is_penalty_open else options.l2 or 0.0,
         "l1": options.l1 or 0.0,
         "use_columns": options.has_columns,
         "induce": induce,
@@ -75,7 +74,6 @@ def settle(options: MaxEntOptions, problem: Problem) -> MaxEntOptions:
 
 
 def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions]:
-    is_penalty_open = options.l2 is None and options.l1 is None
     first = settle(options, problem)
     if options.induce is None:
         climber = Climber(options, (yield Proposal(first)))
@@ -85,7 +83,7 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
         most = options.induce.max_features or _MAX_OPEN_RULES
         size = _first_size(problem, most)
         best = yield Proposal(first.model_copy(update=_sized(first, size)))
-        if is_penalty_open and options.has_columns:
+        if options.is_penalty_open and options.has_columns:
             best = yield from _walk_penalty(best, problem)
         larger = _doublings(most if _is_exhausted(best) else size, most)
         smaller = _halvings(min(size, best.summary["induced_rules"]))
@@ -97,7 +95,7 @@ def propose(options: MaxEntOptions, problem: Problem) -> Proposals[MaxEntOptions
             between = sorted({math.ceil(size * step) for step in _FINER_SIZES} - {size})
             finer = [_sized(first, each) for each in between if each <= most]
             best = yield from _walk(best, finer, resizes=True)
-    if is_penalty_open:
+    if options.is_penalty_open:
         best = yield from _walk_penalty(best, problem)
         if options.scaling is None and _numbers(problem) and options.induce is None:
             yield Proposal(best.options.model_copy(update={"scaling": "rank"}))
@@ -137,8 +135,7 @@ def _saving(before: Tried, after: Tried) -> float:
 
 def _is_exhausted(trial: Tried) -> bool:
     """Whether induction ran out of rules worth adding before it filled the room that it had."""
-    induce = trial.options.induce
-    return induce is not None and trial.summary["induced_rules"] < (induce.max_features or 0)
+    return bool(trial.summary["induced_rules"] < trial.options.max_rules)
 
 
 def _sufficient_tolerance(problem: Problem) -> float:
