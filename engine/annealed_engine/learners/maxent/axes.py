@@ -30,6 +30,7 @@ class Axes:
         rows = rows if is_exact else rows[:: len(rows) // _LEADING_ROWS + 1]
         rows = rows - rows.mean(axis=0) if is_centred else rows
         # The penalty joins in, so that the axis of a column too small to matter stays its own.
+        # It counts four times, as a row's curvature is at most a quarter of its square.
         penalty = 4 * l2 + 1e-20
         spread = np.sqrt(np.einsum("ij,ij->j", rows, rows, dtype=np.float64) + penalty)[:, None]
         if is_exact:

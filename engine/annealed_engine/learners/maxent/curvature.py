@@ -84,6 +84,7 @@ class Curvature:
                 max(_ROWS_PER_PARAMETER * parameters, nearly_free, _FEWEST_ROWS), len(sample)
             )
 
+        # Each entry is summed over the rows, factorised, and otherwise handled at a fixed cost.
         whole_cost = size * size * (rows_for(size) / 2 + size + 500) / pass_cost
         is_smooth = not prior.l1 and prior.features is None and prior.signs is None
         is_exact_needed = not is_smooth or prior.l2 == 0

@@ -93,9 +93,8 @@ class Fitting:
             # Rounding to bytes moves the objective far less than such a tolerance lets it lie.
             solution.table[:-1] = byte_precision(solution.table[:-1])
         if (real := problem.real) is not problem:
-            sample = Sample(
-                matrix[: len(real.labels)], real.labels, self._class_count, real.weights
-            )
+            rows = matrix[: len(real.labels)]
+            sample = Sample(rows, real.labels, self._class_count, real.weights)
         ledger, summary = audit(sample, prior, solution.table, problem.max_bytes)
         reason = "time_limit" if is_cut_short else solution.stop_reason
         linear = replace(_linear(solution.table, self._class_count), ledger=ledger)

@@ -197,6 +197,7 @@ class Booster:
         )
 
     def _describe(self) -> Step:
+        """A step of the trace, for which a few thousand of the rows are enough."""
         rows = slice(0, self._rows, self._rows // 5_000 + 1)
         shares = softmax(self._class_scores(rows), axis=0)
         places = self._classes.searchsorted(self._problem.labels[rows]).clip(max=len(shares) - 1)

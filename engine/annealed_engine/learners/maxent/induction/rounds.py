@@ -79,6 +79,18 @@ class Inducer:
         self._rows = self._candidates.rows(rules)
         self._refit(table)
 
+    def _refit(self, start: Floats | None) -> None:
+        sample = replace(self._fixed, matrix=with_rules(self._fixed.matrix, self._rows))
+        self.table = solve(sample, self._prior.widened(self.rules), self._effort, start).table
+        chances = sample.probabilities(self.table)
+        own = sample.at_labels(np.log(chances))
+        self.log_loss = -float(sample.weigh(own).mean(dtype=np.float64))
+        curvatures = sample.weigh(np.maximum(chances * (1 - chances), 1e-9))
+        classes = slice(1 if sample.class_count == 2 else 0, None)
+        parts = sample.weigh(sample.residuals(chances))[classes], curvatures[classes]
+        self._statistics = np.concatenate(parts).T.copy()
+        self._row_curvatures = parts[1].sum(axis=0)
+
     def run(self, size: int) -> Iterator[Round]:
         """Grow and cut back; and then, with a teacher, revise every rule and repeat."""
         yield from self._resize(size)
@@ -122,18 +134,6 @@ class Inducer:
         self.table = np.insert(self.table, [-1] * len(added), 0, axis=0)
         return added
 
-    def _refit(self, start: Floats | None) -> None:
-        sample = replace(self._fixed, matrix=with_rules(self._fixed.matrix, self._rows))
-        self.table = solve(sample, self._prior.widened(self.rules), self._effort, start).table
-        chances = sample.probabilities(self.table)
-        own = sample.at_labels(np.log(chances))
-        self.log_loss = -float(sample.weigh(own).mean(dtype=np.float64))
-        curvatures = sample.weigh(np.maximum(chances * (1 - chances), 1e-9))
-        classes = slice(1 if sample.class_count == 2 else 0, None)
-        parts = sample.weigh(sample.residuals(chances))[classes], curvatures[classes]
-        self._statistics = np.concatenate(parts).T.copy()
-        self._row_curvatures = parts[1].sum(axis=0)
-
     def _grow(self, count: int) -> tuple[Rule, ...]:
         shortlist = self._shortlist(count)
         if not shortlist:
@@ -168,6 +168,7 @@ class Inducer:
             residuals[rows] -= curvatures[rows] * weights
             gain = Gain(_total(self._statistics), self._ridge)
             others = set(map(frozenset, self.rules))
+            # A variant must win by a margin, since the best of many gains a little by chance.
             best = float(gain(_total(self._statistics[rows]))) - _price(rule) + _LEAST_GAIN / 2
             for gained, variant in self._variants(rule, gain):
                 is_better = gained - _price(variant) > best and frozenset(variant) not in others
@@ -232,7 +233,8 @@ class Inducer:
 
     def _shortlist(self, count: int) -> list[Rule]:
         present = {frozenset(rule) for rule in self.rules}
-        parents = {frozenset(p): p for p in self._parents() if len(p) < self._max_conditions}
+        extensible = (each for each in self._parents() if len(each) < self._max_conditions)
+        parents = {frozenset(each): each for each in extensible}
         # Parents not yet looked at come first; those left waiting slowly rise.
         order = sorted(
             parents, key=lambda key: -self._child_gains.get(key, np.inf) if key else -np.inf
@@ -258,6 +260,7 @@ class Inducer:
             for gained, condition in self._candidates.best(rows, statistics, gain, 4 + count):
                 child = narrow(parents[key], condition)
                 if frozenset(child) not in present and self._is_admitted(child):
+                    # The shortlist is lenient: the whole price is asked when rules are chosen.
                     gained -= _price(child) / 2
                     found.setdefault(frozenset(child), (gained, child))
                     self._child_gains[key] = max(self._child_gains[key], gained)
