@@ -10,6 +10,8 @@ from scipy import sparse
 
 from annealed_engine import AutoClassifier, MaxEntClassifier, Model, load
 from annealed_engine.classifier.decision import ABSTAINED
+from annealed_engine.classifier.familiarity.bins import NumberBinning
+from annealed_engine.columns.values import Values
 from annealed_engine.errors import CannotExport, InvalidModelFile, InvalidSettings
 from annealed_engine.export import native
 from annealed_engine.settings import Decision, StoredDecision
@@ -171,6 +173,14 @@ def test_another_models_summary_is_refused(outcome):
     profile = replace(other.profile, familiarity=outcome.classifier.profile.familiarity)
     with pytest.raises(InvalidModelFile):
         native.load(native.dump(replace(other, profile=profile)), is_foreign=True)
+
+
+def test_a_number_may_have_only_as_many_bins_as_training_makes():
+    column = np.r_[np.arange(1, 15, 2).repeat(13), np.arange(0, 16, 2)]
+    fitted = NumberBinning.fit("x", Values(column[:, None].astype(float), {"x": 0}))
+    assert len(fitted.edges) == 14
+    with pytest.raises(ValueError, match="too many bins"):
+        replace(fitted, edges=np.arange(1000, dtype=np.float32))
 
 
 def test_it_takes_nothing_of_max_bytes(tmp_path):

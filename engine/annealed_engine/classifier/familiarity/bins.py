@@ -57,6 +57,10 @@ class NumberBinning(Binning):
     """(stretches, 2): where the values lie, from the least to the greatest."""
     kind: Literal["numbers"] = "numbers"
 
+    def __post_init__(self) -> None:
+        if len(self.edges) > 3 * _NUMBER_BINS:  # one for each bin, and two for each heavy value
+            raise ValueError("a number has too many bins")
+
     @classmethod
     def fit(cls, source: str | int, values: Values) -> "NumberBinning":
         column = read_number(values, source)
@@ -64,11 +68,11 @@ class NumberBinning(Binning):
         if not len(distinct):
             return cls(source, np.zeros(0, np.float32), np.zeros((1, 2), np.float32))
         is_heavy = rows * _NUMBER_BINS >= rows.sum()
-        steps = np.diff((rows.cumsum() - rows / 2) * _NUMBER_BINS // rows.sum()) > 0
+        steps = np.diff((2 * rows.cumsum() - rows) * _NUMBER_BINS // (2 * rows.sum())) > 0
         is_edge = steps | is_heavy[:-1] | is_heavy[1:] | (len(distinct) <= _NUMBER_BINS)
         widths = np.diff(distinct)
-        widest = np.sort(np.argsort(-widths)[:_MOST_HOLLOWS])
-        hollows = widest[widths[widest] > _HOLLOW_SHARE * widths.sum()]
+        wide = np.flatnonzero(widths > _HOLLOW_SHARE * widths.sum())
+        hollows = np.sort(wide[np.argsort(-widths[wide])[:_MOST_HOLLOWS]])
         stretches = distinct[np.column_stack([[0, *(hollows + 1)], [*hollows, -1]])]
         return cls(source, (distinct[:-1] + widths / 2)[is_edge], stretches)
 
@@ -78,7 +82,9 @@ class NumberBinning(Binning):
 
     def bins(self, values: Values) -> Indices:
         column = read_number(values, self.source)
-        return np.where(np.isnan(column), self.size - 1, self.edges.searchsorted(column))
+        # With so few edges, comparing with each is quicker than a search.
+        passed = (column > self.edges[:, None]).sum(axis=0, dtype=np.int16)
+        return np.where(np.isnan(column), np.intp(self.size - 1), passed)
 
     def outside(self, values: Values) -> Doubles:
         column = read_number(values, self.source).astype(np.float64)
