@@ -17,21 +17,6 @@ Action: TypeAlias = Literal[
     "rolled_back",
 ]
 EVALUATION = "evaluation"
-LISTED_METRICS = (
-    "headline",
-    "rows",
-    "error",
-    "baseline_error",
-    "balanced_accuracy",
-    "macro_f1",
-    "mean_cost",
-    "log_loss",
-    "brier_score",
-    "calibration_error",
-    "auc",
-    "average_precision",
-)
-"""Those that have a column of their own, and that lists show."""
 
 
 class NameRow(Base):
@@ -68,19 +53,9 @@ class ChangeRow(Base):
     reason: Mapped[str | None]
 
 
-class MetricsRow(Base):
-    """How a model did on one split of its training data, or in one evaluation."""
+class ListedMetrics:
+    """The metrics that have a column of their own, and that lists show."""
 
-    __tablename__ = "metrics"
-
-    id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
-    model_id: Mapped[str] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"), index=True)
-    split: Mapped[str]
-    dataset_id: Mapped[str | None]
-    dataset_name: Mapped[str | None]
-    """Of an evaluation, which outlives its dataset."""
-    job_id: Mapped[str | None]
-    created_at: Mapped[datetime] = mapped_column(default=now)
     headline: Mapped[dict[str, Any] | None]
     rows: Mapped[int | None]
     error: Mapped[float | None]
@@ -93,6 +68,24 @@ class MetricsRow(Base):
     calibration_error: Mapped[float | None]
     auc: Mapped[float | None]
     average_precision: Mapped[float | None]
+
+
+LISTED_METRICS = tuple(ListedMetrics.__annotations__)
+
+
+class MetricsRow(ListedMetrics, Base):
+    """How a model did on one split of its training data, or in one evaluation."""
+
+    __tablename__ = "metrics"
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
+    model_id: Mapped[str] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"), index=True)
+    split: Mapped[str]
+    dataset_id: Mapped[str | None]
+    dataset_name: Mapped[str | None]
+    """Of an evaluation, which outlives its dataset."""
+    job_id: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
     decision: Mapped[dict[str, Any] | None]
     details: Mapped[dict[str, Any]]
     """The other metrics: counts, curves and tables."""
