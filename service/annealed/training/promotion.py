@@ -1,12 +1,12 @@
 """Moves an alias to a new version that does no worse, on rows that neither version saw."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import Session
 
 from annealed.datasets import service as datasets
-from annealed.datasets.cases import Cases
+from annealed.datasets.cases import Cases, distinct_in
 from annealed.datasets.tables import DatasetRow
 from annealed.errors import Invalid, NotFound
 from annealed.models import aliases, service
@@ -15,11 +15,10 @@ from annealed.models.schemas import Json, Promote
 from annealed.models.tables import ModelRow
 from annealed.store.backend import Backend
 from annealed.training.comparison import Comparison, Verdict
-from annealed.training.seen import cases_of, find_logged, origins_of, refuse_if_seen
+from annealed.training.seen import find_logged, origins_of, refuse_if_seen
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.columns.labels import find_column
 from annealed_engine.columns.names import match_names, quote
-from annealed_engine.columns.schema import Schema
 from annealed_engine.errors import EngineError
 from annealed_engine.numerics.arrays import Flags
 from annealed_engine.selection.repeats import find_leaked
@@ -71,25 +70,20 @@ def _describe_version(row: ModelRow, value: float | None) -> Json:
 
 
 def check(
-    backend: Backend,
-    name: str,
-    promote: Promote,
-    seen: Collection[str],
-    target: str,
-    schema: Schema,
+    backend: Backend, name: str, promote: Promote, seen: Sequence[DatasetRow], study: Study
 ) -> None:
     """Refuse at submission a comparison that cannot be fair. `seen` are the job's datasets."""
     with backend.database.read() as session:
         dataset = datasets.find(session, promote.dataset_id)
         aliases.refuse_lookalike(session, name, promote.alias)
-        refuse_if_seen(dataset, origins_of(session, seen), "the new version would be")
+        refuse_if_seen(dataset, origins_of(seen), "the new version would be")
         holder = aliases.find_holder(session, name, promote.alias)
-    find_logged(backend, dataset, cases_of(backend, seen), holder)
+    find_logged(backend, dataset, distinct_in(backend, seen), holder)
     source = datasets.open_source(backend, dataset)
-    find_column(source, target, "promote: target")
-    schemas = [schema]
+    find_column(source, study.settings.target, "promote: target")
+    schemas = [study.schema]
     if holder is not None:
-        _check_holder(holder, dataset, target)
+        _check_holder(holder, dataset, study.settings.target)
         schemas.append(service.load_classifier(backend, holder).schema)
     for each in schemas:
         each.check_fits(source, "promote: the dataset")

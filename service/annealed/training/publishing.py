@@ -6,6 +6,7 @@ from functools import partial
 import orjson
 from sqlalchemy.orm import Session
 
+from annealed.datasets.cases import distinct_in
 from annealed.jobs.attempt import Attempt, wait_out_outages
 from annealed.jobs.tables import JobRow
 from annealed.models import held_out, service, side_files
@@ -14,7 +15,7 @@ from annealed.models.schemas import Json
 from annealed.training import promotion
 from annealed.training.left_out import warn_of_left_out
 from annealed.training.schemas import StoredTraining
-from annealed.training.seen import as_side_files, cases_of, list_seen, origins_of
+from annealed.training.seen import as_side_files, find_seen, origins_of
 from annealed_engine.errors import Notice
 from annealed_engine.selection.study import Study
 from annealed_engine.training import Outcome
@@ -24,7 +25,9 @@ def publish(attempt: Attempt, request: StoredTraining, study: Study, outcome: Ou
     """Register the model and end the job."""
     assert request.model_name is not None, "settled at submission"
     name, promote, classifier = request.model_name, request.promote, outcome.classifier
-    backend, seen = attempt.backend, list_seen(request.dataset_id, study.settings)
+    backend, check_cancelled = attempt.backend, attempt.check_cancelled
+    find = partial(find_seen, backend, request.dataset_id, study.settings)
+    seen = wait_out_outages(find, check_cancelled)
     notices = warn_of_left_out(request.left_out) + outcome.notices
 
     def commit(session: Session, compared: promotion.Promotion | None = None) -> Json:
@@ -36,7 +39,7 @@ def publish(attempt: Attempt, request: StoredTraining, study: Study, outcome: Ou
             cause,
             metrics=outcome.metrics,
             notices=notices,
-            origins=origins_of(session, seen),
+            origins=origins_of(seen),
             dataset_id=request.dataset_id,
             job_id=attempt.job_id,
         )
@@ -45,8 +48,7 @@ def publish(attempt: Attempt, request: StoredTraining, study: Study, outcome: Ou
             result["promotion"] = compared.apply(session, row, cause.key_id)
         return result
 
-    check_cancelled = attempt.check_cancelled
-    trained = wait_out_outages(partial(cases_of, backend, seen), check_cancelled)
+    trained = wait_out_outages(partial(distinct_in, backend, seen), check_cancelled)
     beside = held_out.as_side_files(outcome.predictions) | as_side_files(trained)
     beside[side_files.EFFECTS] = orjson.dumps(outcome.effects)
     if outcome.medians:

@@ -7,7 +7,6 @@ Uploaded rows are known by their upload, its `origin`. Logged rows are known one
 from collections.abc import Iterable
 
 import numpy as np
-from sqlalchemy.orm import Session
 
 from annealed.datasets import cases
 from annealed.datasets import service as datasets
@@ -23,20 +22,15 @@ from annealed_engine.settings import TrainingSettings
 _SIDE_FILE = "cases"
 
 
-def list_seen(dataset_id: str, settings: TrainingSettings) -> list[str]:
+def find_seen(backend: Backend, dataset_id: str, settings: TrainingSettings) -> list[DatasetRow]:
     """The dataset to train on, then any to validate on."""
-    second = settings.validation.dataset_id
-    return [dataset_id] if second is None else [dataset_id, second]
-
-
-def origins_of(session: Session, dataset_ids: Iterable[str]) -> set[str]:
-    return {origin for each in dataset_ids for origin in datasets.find(session, each).origins}
-
-
-def cases_of(backend: Backend, dataset_ids: Iterable[str]) -> Cases:
+    ids = dataset_id, settings.validation.dataset_id
     with backend.database.read() as session:
-        rows = [datasets.find(session, each) for each in dataset_ids]
-    return cases.distinct_in(backend, rows)
+        return [datasets.find(session, each) for each in ids if each is not None]
+
+
+def origins_of(seen: Iterable[DatasetRow]) -> set[str]:
+    return {origin for dataset in seen for origin in dataset.origins}
 
 
 def as_side_files(trained: Cases) -> dict[str, bytes]:

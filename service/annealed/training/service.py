@@ -20,7 +20,7 @@ from annealed.store.backend import Backend, current_backend
 from annealed.training import promotion
 from annealed.training.left_out import drop_unlogged
 from annealed.training.schemas import StoredTraining, TrainingRequest
-from annealed.training.seen import list_seen
+from annealed.training.seen import find_seen
 from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.numerics.arrays import Allocate
 from annealed_engine.selection.encoders import AvailableEncoders
@@ -38,27 +38,26 @@ def plan_job(request: TrainingRequest) -> NewJob:
     like = None if like_row is None else models.load_classifier(backend, like_row)
     settings, left_out = _choose_settings(request, like, dataset)
     default_name = like_row.name if like_row else name_from(dataset.name)
-    seen = list_seen(dataset.id, settings)
-    with backend.database.read() as session:
-        if like_row is not None and "validation" not in request.changes:
+    if like_row is not None and "validation" not in request.changes:
+        with backend.database.read() as session:
             _require_inherited_dataset(session, like_row, settings.validation.dataset_id)
-        seen_rows = [datasets.find(session, each) for each in seen]
+    seen = find_seen(backend, dataset.id, settings)
 
-    source, *second = (datasets.open_source(backend, row) for row in seen_rows)
+    source, *second = (datasets.open_source(backend, row) for row in seen)
     datasets.check_class_count(source, settings.target, backend.settings)
     available = AvailableEncoders(encoders.open_all(backend, added))
     study = check(
         source, settings, validation_source=next(iter(second), None), like=like, encoders=available
     )
     encoder_ids = [row.id for row in added if row.name in study.encoders.names]
-    pins: list[Pin] = [(DatasetRow, dataset_id) for dataset_id in seen]
+    pins: list[Pin] = [(DatasetRow, row.id) for row in seen]
     pins += [(EncoderRow, encoder_id) for encoder_id in encoder_ids]
     if like_row is not None:
         pins.append((ModelRow, like_row.id))
     if request.promote is not None:
         with backend.database.read() as session:
             name = request.model_name or choose_name(session, settings.target, None, default_name)
-        promotion.check(backend, name, request.promote, seen, settings.target, study.schema)
+        promotion.check(backend, name, request.promote, seen, study)
         pins.append((DatasetRow, request.promote.dataset_id))
 
     stored = {
@@ -78,8 +77,8 @@ def open_study(backend: Backend, request: StoredTraining, allocate: Allocate) ->
     settings = TrainingSettings.model_validate(request.changes)
     with backend.database.read() as session:
         like_row = None if request.like is None else models.find(session, request.like)
-        seen = [datasets.find(session, each) for each in list_seen(request.dataset_id, settings)]
         offered = [encoders.find(session, each) for each in request.encoder_ids]
+    seen = find_seen(backend, request.dataset_id, settings)
     source, *second = (datasets.open_source(backend, row) for row in seen)
     return Study(
         source,
