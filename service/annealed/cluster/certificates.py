@@ -48,7 +48,7 @@ def write_certificates(folder: Path) -> None:
             .issuer_name(authority)
             .public_key(holder.public_key())
             .serial_number(x509.random_serial_number())
-            .not_valid_before(issued_at - timedelta(days=1))
+            .not_valid_before(issued_at - timedelta(days=1))  # another machine's clock may lag
             .not_valid_after(issued_at + LIFETIME)
             .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
             .add_extension(usage, critical=True)

@@ -34,6 +34,7 @@ def configure(settings: Settings) -> None:
             # Crashes are counted in the database: Dask would blame a dying worker's other tasks.
             "distributed.scheduler.allowed-failures": 1_000_000,
             "distributed.scheduler.worker-ttl": settings.lease_s,
+            # No worker is sent a second task, which would wait while another worker came free.
             "distributed.scheduler.worker-saturation": 1.0,
             "distributed.scheduler.active-memory-manager.start": False,
             "distributed.worker.profile.enabled": False,

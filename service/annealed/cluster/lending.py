@@ -151,7 +151,7 @@ class Round(Generic[SubtaskT, T]):
             if self._may_start():
                 for _ in range(min(_count_free_workers(), len(self._waiting))):
                     threading.Thread(target=self._lend, name="lender", daemon=True).start()
-            pause = min(1.5 * pause, RECRUIT_INTERVAL_S)
+            pause = min(1.5 * pause, RECRUIT_INTERVAL_S)  # short rounds need early looks
 
     def _lend(self) -> None:
         """Keep one subtask with the cluster, until none may start or one comes back undone."""
