@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
@@ -12,12 +12,8 @@ from annealed_engine.learners.base import Context
 from annealed_engine.numerics.arrays import Allocate
 
 RequestT = TypeVar("RequestT", bound=BaseModel)
-
-
-class SubtaskRunner(Protocol):
-    """Runs the subtasks that a job lends to free workers: trials of a search, or blocks of rows."""
-
-    def __call__(self, subtask: Any, context: Context, /) -> object: ...
+SubtaskRunner: TypeAlias = Callable[[Any, Context], object]
+"""Runs the subtasks that a job lends to free workers: trials of a search, or blocks of rows."""
 
 
 @dataclass(frozen=True)
