@@ -9,7 +9,7 @@ from annealed.models.history import Cause
 from annealed.models.names import PRODUCTION
 from annealed.models.schemas import Model
 from annealed.models.service import find, present
-from annealed.models.tables import Action, AliasRow, ChangeRow, ModelRow
+from annealed.models.tables import Action, AliasRow, ModelRow
 from annealed.store.backend import Backend
 from annealed.store.idempotency import Idempotency
 from annealed_engine.columns.names import quote
@@ -36,9 +36,8 @@ def point(session: Session, alias: str, row: ModelRow, action: Action, cause: Ca
     if holder is row:
         return
     session.merge(AliasRow(name=row.name, alias=alias, model_id=row.id))
-    change = ChangeRow(name=row.name, action=action, alias=alias, version=row.version)
-    change.previous_version = None if holder is None else holder.version
-    history.record(session, cause, change)
+    versions = {"version": row.version, "previous_version": holder and holder.version}
+    history.record(session, cause, row.name, action, alias=alias, **versions)
 
 
 def set_alias(backend: Backend, name: str, alias: str, version: int, cause: Cause) -> Model:
@@ -55,9 +54,8 @@ def remove(backend: Backend, name: str, alias: str, cause: Cause) -> None:
         if holder is None:
             raise _unknown_alias(name, alias)
         session.delete(session.get_one(AliasRow, (name, alias)))
-        change = ChangeRow(name=name, action="alias_removed", alias=alias)
-        change.previous_version = holder.version
-        history.record(session, cause, change)
+        left = holder.version
+        history.record(session, cause, name, "alias_removed", alias=alias, previous_version=left)
 
 
 def roll_back(backend: Backend, name: str, alias: str, cause: Cause, call: Idempotency) -> Model:

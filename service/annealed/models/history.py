@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from annealed.errors import NotFound
 from annealed.keys.tables import KeyRow
 from annealed.models.schemas import Change
-from annealed.models.tables import ChangeRow, NameRow
+from annealed.models.tables import Action, ChangeRow, NameRow
 from annealed.store.backend import Backend
 from annealed.store.database import mark_changed
 from annealed.store.pagination import Page, Paging
@@ -22,11 +22,13 @@ class Cause(NamedTuple):
     reason: str | None = None
 
 
-def record(session: Session, cause: Cause, change: ChangeRow) -> None:
-    """Add a change to its name's history, and have every process refresh its snapshot."""
-    last = session.scalar(select(func.max(ChangeRow.number)).filter_by(name=change.name))
-    change.number, change.key_id, change.reason = (last or 0) + 1, cause.key_id, cause.reason
-    session.add(change)
+def record(session: Session, cause: Cause, name: str, action: Action, **what: object) -> None:
+    """Add a change to its name's history, and have every process refresh its snapshot.
+
+    `what` is the change's `alias`, `version` and `previous_version`, as far as they apply.
+    """
+    last = session.scalar(select(func.max(ChangeRow.number)).filter_by(name=name)) or 0
+    session.add(ChangeRow(name=name, number=last + 1, action=action, **what, **cause._asdict()))
     mark_changed(session)
 
 

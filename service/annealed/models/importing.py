@@ -71,8 +71,8 @@ def _find_new_encoders(
     return list(new.values())
 
 
-def try_out(classifier: Classifier) -> Classifier:
-    """A file's model, once it has been put to each use that its routes will make of it."""
+def try_out(classifier: Classifier) -> None:
+    """Put a file's model to each use that its routes will make of it."""
     with native.blaming_the_file():
         for member in classifier.members:
             # A row with every column meets the weights that a blank one leaves out.
@@ -85,4 +85,3 @@ def try_out(classifier: Classifier) -> Classifier:
                 find_reasons(classifier, values, 1, classifier.predict(values))
         with suppress(InvalidSettings):  # only some kinds have weights
             list_weights(classifier, 0, MAX_LIMIT)
-    return classifier

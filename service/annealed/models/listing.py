@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, Select, func, select, tuple_
+from sqlalchemy import ColumnElement, func, select, tuple_
 from sqlalchemy.orm import Bundle, Session
 
-from annealed.models.headlines import headline_split
+from annealed.models.headlines import headline_split, model_headline
 from annealed.models.redaction import redact
 from annealed.models.schemas import Json, ListedModel, Score, Sort
 from annealed.models.service import fields_of
@@ -38,31 +38,19 @@ def list_page(
     with backend.database.read() as session:
         # Ids alone are sorted, so that only the page's rows are read whole.
         if sort == "created":
-            ids, cursor = _newest(session, paging, filters)
+            query = select(Bundle[Any]("model", ModelRow.id)).where(*filters)
+            page = paginate(session, query, ModelRow.id, paging, attrgetter("id"))
+            ids, cursor = page.items, page.next
         else:
             ids, cursor = _best(session, paging, filters, sort)
         items = _read(session, ids)
     return {"items": list(map(redact, items)) if is_redacted else items, "next": cursor}
 
 
-def _newest(
-    session: Session, paging: Paging, filters: Sequence[ColumnElement[bool]]
-) -> tuple[list[str], str | None]:
-    query = select(Bundle[Any]("model", ModelRow.id)).where(*filters)
-    page = paginate(session, query, ModelRow.id, paging, attrgetter("id"))
-    return page.items, page.next
-
-
 def _best(
     session: Session, paging: Paging, filters: Sequence[ColumnElement[bool]], sort: Sort
 ) -> tuple[list[str], str | None]:
-    ranked = session.execute(_rank(sort, paging).where(*filters)).all()
-    cursor = "{}_{}".format(*ranked[-2]).replace("+", "") if ranked[paging.limit :] else None
-    return [model_id for _, model_id in ranked[: paging.limit]], cursor
-
-
-def _rank(sort: Sort, paging: Paging) -> Select[Any, str]:
-    """(key, id) of the page's models and one more, best first."""
+    """The ids of a page, best first, and a cursor of its last model's sort key and id."""
     key: ColumnElement[Any]
     if sort == "bytes":
         key = ModelRow.bytes.expression
@@ -78,7 +66,10 @@ def _rank(sort: Sort, paging: Paging) -> Select[Any, str]:
             query = query.where(tuple_(key, ModelRow.id) > tuple_(float(value), model_id))
         except ValueError:
             raise invalid_cursor() from None
-    return query.order_by(key, ModelRow.id).limit(paging.limit + 1)
+    query = query.where(*filters).order_by(key, ModelRow.id).limit(paging.limit + 1)
+    ranked = session.execute(query).all()
+    cursor = "{}_{}".format(*ranked[-2]).replace("+", "") if ranked[paging.limit :] else None
+    return [model_id for _, model_id in ranked[: paging.limit]], cursor
 
 
 def _read(session: Session, ids: Sequence[str]) -> list[Json]:
@@ -110,10 +101,11 @@ def _read(session: Session, ids: Sequence[str]) -> list[Json]:
 
     rows = {row.id: row for row in execute(select(ModelRow).where(ModelRow.id.in_(ids)))}
     listed = tuple(ListedModel.model_fields)
-    # A version may have been deleted since its id was read.
-    found = (
-        fields_of(rows[each], aliases[each], metrics[each], whole.get(each))
-        for each in ids
-        if each in rows
-    )
-    return [{name: fields[name] for name in listed} for fields in found]
+    items = []
+    for model_id in ids:
+        if row := rows.get(model_id):  # it may have been deleted since its id was read
+            own = metrics[model_id]
+            fields = fields_of(row, aliases[model_id], own)
+            fields["headline"] = model_headline(row.description, whole.get(model_id, own))
+            items.append({name: fields[name] for name in listed})
+    return items

@@ -14,7 +14,6 @@ from annealed_engine.columns.names import quote
 
 LATEST = "latest"
 PRODUCTION = "production"
-_REFERENCE = re.compile("[A-Za-z0-9._@-]+")
 _FILE_SUFFIXES = re.compile(r"(\.(annealed|csv|tsv|gz|json|parquet|xlsx))+$", re.IGNORECASE)
 
 
@@ -65,10 +64,6 @@ class Entry(NamedTuple):
     @property
     def ref(self) -> str:
         return f"{self.name}@{self.version}"
-
-
-def is_reference(text: str) -> bool:
-    return _REFERENCE.fullmatch(text) is not None
 
 
 def unknown_model(ref: str) -> NotFound:

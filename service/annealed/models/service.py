@@ -17,18 +17,10 @@ from annealed.jobs.service import refuse_if_pinned
 from annealed.models import history, side_files
 from annealed.models.headlines import earlier_criterion, headline_split, model_headline
 from annealed.models.history import Cause
-from annealed.models.names import Entry, is_reference, unknown_model
+from annealed.models.names import Entry, unknown_model
 from annealed.models.references import references_to
 from annealed.models.schemas import Json, Model
-from annealed.models.tables import (
-    EVALUATION,
-    Action,
-    ChangeRow,
-    MetricsRow,
-    ModelRow,
-    NameRow,
-    SideFileRow,
-)
+from annealed.models.tables import EVALUATION, Action, MetricsRow, ModelRow, NameRow, SideFileRow
 from annealed.store import idempotency, storage
 from annealed.store.backend import Backend
 from annealed.store.storage import Draft
@@ -43,7 +35,7 @@ from annealed_engine.settings import KINDS
 
 
 def find(session: Session, ref: str) -> ModelRow:
-    if is_reference(ref):
+    if ref.isprintable():  # the database would refuse a NUL or half of a surrogate pair
         if row := session.get(ModelRow, ref):
             return row
         if entry := references_to(session, ref.partition("@")[0]).get(ref):
@@ -69,10 +61,11 @@ def show(backend: Backend, ref: str) -> Model:
 
 
 def present(row: ModelRow) -> Model:
-    aliases = [alias.alias for alias in row.aliases]
-    fields = fields_of(row, aliases, {split.split: split.whole() for split in row.splits})
+    metrics = {split.split: split.whole() for split in row.splits}
+    fields = fields_of(row, [alias.alias for alias in row.aliases], metrics)
     positive = None if row.positive is None else fields["classes"][row.positive]
-    return Model(**{"positive_class": positive} | fields)
+    fields.setdefault("positive_class", positive)
+    return Model(**fields, headline=model_headline(row.description, metrics))
 
 
 def open_for_measuring(backend: Backend, model_id: str) -> Classifier:
@@ -89,13 +82,8 @@ def open_for_measuring(backend: Backend, model_id: str) -> Classifier:
     return classifier
 
 
-def fields_of(
-    row: ModelRow | Row[Any],
-    aliases: list[str],
-    metrics: Mapping[str, Json],
-    whole: Mapping[str, Json] | None = None,
-) -> Json:
-    """A model's fields. `whole` has its metrics with their tables, if `metrics` lack a headline."""
+def fields_of(row: ModelRow | Row[Any], aliases: list[str], metrics: Mapping[str, Json]) -> Json:
+    """A model's fields but for its headline, which may need more metrics than are shown."""
     shared = "id", "name", "version", "kind", "dataset_id", "job_id", "warnings", "created_at"
     size = {"units": row.units, "parameters": row.parameters, "bytes": row.bytes}
     unit = KINDS.get(row.kind, KindOptions).unit_name
@@ -108,7 +96,6 @@ def fields_of(
         **row.description,
         "aliases": aliases,
         "size": size,
-        "headline": model_headline(row.description, whole or metrics),
         "metrics": {"train": None, "validation": None, **metrics},
     }
 
@@ -167,7 +154,7 @@ class Saved:
                 session.add(MetricsRow.of(measured, model_id=row.id, split=split, job_id=job_id))
         cards = row.description["encoders"].values()
         encoders.record_uses(session, row.id, map(Card.model_validate, cards))
-        history.record(session, cause, ChangeRow(name=name, action=action, version=row.version))
+        history.record(session, cause, name, action, version=row.version)
         return row
 
 
@@ -269,6 +256,5 @@ def remove(backend: Backend, ref: str, cause: Cause) -> None:
         storage.discard(session, row.file_key)
         side_files.release(session, row)
         idempotency.forget(session, row.id)
-        change = ChangeRow(name=row.name, action="deleted", version=row.version)
-        history.record(session, cause, change)
+        history.record(session, cause, row.name, "deleted", version=row.version)
         session.execute(delete(ModelRow).where(ModelRow.id == row.id))

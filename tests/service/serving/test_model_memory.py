@@ -32,7 +32,9 @@ WRONG = [None, -1, 2**63, 1e308, "size", [], {}]
 
 
 def read_file(data):
-    return try_out(native.load(data, is_foreign=True))
+    classifier = native.load(data, is_foreign=True)
+    try_out(classifier)
+    return classifier
 
 
 def list_places(value, place=()):
