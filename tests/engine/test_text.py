@@ -98,7 +98,7 @@ def test_counting_stops_admitting_terms_at_its_capacity():
     counter = terms.TermCounter(capacity=100)
     counts = counter.count(f"same word{number}" for number in range(500))
     assert len(counter.numbers) < 150
-    assert np.count_nonzero(counts.terms == counter.numbers["same"]) == 500
+    assert np.count_nonzero(counts.indices == counter.numbers["same"]) == 500
 
 
 def test_a_text_with_no_known_word_is_reported_and_adds_nothing():
@@ -185,7 +185,7 @@ def test_a_pair_does_not_reach_from_one_text_into_the_next_nor_over_an_unknown_w
     counts = terms.TermCounter(["lost card"]).count(
         ["lost", "card", "lost my card", "a lost  card."]
     )
-    assert counts.as_matrix(1).toarray().ravel().tolist() == [0, 0, 0, 1]
+    assert counts.toarray().ravel().tolist() == [0, 0, 0, 1]
 
 
 def test_rare_classes_of_long_texts_are_found_better_than_by_a_linear_svm():

@@ -16,10 +16,10 @@ from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import vstack
 
 from annealed_engine.columns.values import Strings, fold
-from annealed_engine.numerics.arrays import Flags, Floats, Indices, Sparse
+from annealed_engine.numerics.arrays import Flags, Indices, Sparse
 
 FRAGMENT = "\t"
 """Starts a term that is part of a word; in such a term, a space is the word's edge."""
@@ -93,19 +93,6 @@ def _fragments(word: str, is_long: bool) -> list[str]:
     ]
 
 
-@dataclass(frozen=True, eq=False)
-class Counts:
-    """How often each term occurs in each text, as the three arrays of a sparse matrix."""
-
-    counts: Floats
-    terms: Indices
-    starts: Indices
-
-    def as_matrix(self, width: int) -> Sparse:
-        shape = (len(self.starts) - 1, width)
-        return csr_array((self.counts, self.terms, self.starts), shape=shape)
-
-
 class _Block(NamedTuple):
     """Some texts, each as the bytes of 32-bit numbers."""
 
@@ -152,19 +139,13 @@ class TermCounter:
         self._terms_in, self._words_in = _Memo(self._cut, most), _Memo(self._list_words, most)
         self._terms_of_word = _Memo(self._cut_word, most)
 
-    def count(self, texts: Iterable[str]) -> Counts:
+    def count(self, texts: Iterable[str]) -> Sparse:
+        """(texts, terms): how often each term occurs in each text."""
         blocks: Iterable[_Block] = self._blocks(texts)
         if self._capacity:
             self._number_pairs(blocks := list(blocks))
         tallies = [self._tally(block) for block in blocks]
-        if len(tallies) == 1:
-            return tallies[0]
-        starts = np.concatenate([[0], *(np.diff(each.starts) for each in tallies)]).cumsum()
-        return Counts(
-            np.concatenate([each.counts for each in tallies]),
-            np.concatenate([each.terms for each in tallies]),
-            starts.astype(np.int32) if starts[-1] < 2**31 else starts,
-        )
+        return tallies[0] if len(tallies) == 1 else vstack(tallies, format="csr")
 
     def _blocks(self, texts: Iterable[str]) -> Iterator[_Block]:
         block, size = _Block([], []), 0
@@ -211,7 +192,7 @@ class TermCounter:
         self._pair_keys = np.append(keys[order], np.iinfo(np.int64).max)
         self._pair_numbers = np.fromiter(map(self.numbers.__getitem__, pairs), np.int32)[order]
 
-    def _tally(self, block: _Block) -> Counts:
+    def _tally(self, block: _Block) -> Sparse:
         """The block's counts, by one sort of all (text, term) keys, which groups the repeats."""
         width, texts = max(len(self.numbers), 1), len(block.terms)
         key_type = np.int32 if (texts + 1) * width < 2**31 else np.int64
@@ -229,11 +210,12 @@ class TermCounter:
         np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
         firsts = is_first.nonzero()[0]
         distinct = keys[firsts[:-1]]
-        return Counts(
+        entries = (
             (firsts[1:] - firsts[:-1]).astype(np.float32),
             (distinct % width).astype(np.int32, copy=False),
             distinct.searchsorted(offsets).astype(np.int32),
         )
+        return Sparse(entries, shape=(texts, len(self.numbers)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,13 +245,8 @@ class Corpus:
             is_long = bool(np.median([*map(len, column.levels)] or 0) >= _LONG_TEXT)
             counter = TermCounter(capacity=_MAX_CANDIDATES, is_long=is_long)
             counts = counter.count(texts(order.tolist()))
-            column.derived[Corpus] = Corpus(
-                list(counter.numbers),
-                is_long,
-                counter.numbers,
-                counts.as_matrix(len(counter.numbers)),
-                np.append(order.argsort(), len(order)),
-            )
+            numbers, row_of_code = counter.numbers, np.append(order.argsort(), len(order))
+            column.derived[Corpus] = Corpus(list(numbers), is_long, numbers, counts, row_of_code)
         corpus: Corpus = column.derived[Corpus]
         return corpus
 

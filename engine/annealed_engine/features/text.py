@@ -25,7 +25,6 @@ from annealed_engine.features.terms import (
     COUNTER_CACHE_BYTES,
     FRAGMENT,
     Corpus,
-    Counts,
     TermCounter,
     is_pair,
 )
@@ -67,6 +66,7 @@ class TextTerms(Part):
     """The highest `idf` of a common term, if that was recorded."""
     is_long: bool = False
     row_microseconds = 8
+    cache_bytes = COUNTER_CACHE_BYTES
     has_unit_length = True
 
     def __post_init__(self) -> None:
@@ -100,12 +100,8 @@ class TextTerms(Part):
         return TermCounter(self.terms, is_long=self.is_long)
 
     def encode(self, values: Values) -> Matrix:
-        found, _ = self._weigh(values.strings[self.name])
-        return found.as_matrix(self.width)
-
-    @property
-    def cache_bytes(self) -> int:
-        return COUNTER_CACHE_BYTES
+        block, _ = self._weigh(values.strings[self.name])
+        return block
 
     def unknown(self, values: Values) -> Iterator[tuple[str, Indices]]:
         column = values.strings[self.name]
@@ -142,7 +138,7 @@ class TextTerms(Part):
         # Each step down in inverse frequency is at least one more row.
         return np.isin(self.idf, np.unique(self.idf)[: 1 - MIN_COMMON_ROWS])
 
-    def _weigh(self, column: Strings) -> tuple[Counts, Flags]:
+    def _weigh(self, column: Strings) -> tuple[Sparse, Flags]:
         """The rows' TF-IDF values, and which rows hold anything known."""
         if Corpus in column.derived:
             return self._scale(self._look_up(column))
@@ -152,15 +148,16 @@ class TextTerms(Part):
             texts = ("" if code < 0 else column.levels[code] for code in column.codes.tolist())
             result = self._scale(self._counter.count(texts))
             column.derived[self] = column.codes, result
-        weighed: tuple[Counts, Flags] = result
+        weighed: tuple[Sparse, Flags] = result
         return weighed
 
-    def _look_up(self, column: Strings) -> Counts:
+    def _look_up(self, column: Strings) -> Sparse:
         corpus = Corpus.of(column)
         numbers = corpus.numbers_of(self.terms)
         own = np.flatnonzero(numbers >= 0).astype(np.int32)
         counts = corpus.counts(column.codes)[:, numbers[own]]
-        return Counts(counts.data, own[counts.indices], counts.indptr)
+        entries = counts.data, own[counts.indices], counts.indptr
+        return Sparse(entries, shape=(len(column.codes), self.width))
 
     @cached_property
     def _roles(self) -> Indices:
@@ -174,11 +171,11 @@ class TextTerms(Part):
         pairs = np.fromiter(map(is_pair, self.terms), bool, self.width)
         return np.where(pairs, self.idf * _LONG_PAIR_WEIGHT, self.idf)
 
-    def _scale(self, found: Counts) -> tuple[Counts, Flags]:
-        is_known = np.empty(len(found.starts) - 1, bool)
+    def _scale(self, found: Sparse) -> tuple[Sparse, Flags]:
+        is_known = np.empty(found.shape[0], bool)
         for first in range(0, len(is_known), _BLOCK_ROWS):
-            starts = found.starts[first : first + _BLOCK_ROWS + 1]
-            data, terms = found.counts[starts[0] : starts[-1]], found.terms[starts[0] : starts[-1]]
+            starts = found.indptr[first : first + _BLOCK_ROWS + 1]
+            data, terms = found.data[starts[0] : starts[-1]], found.indices[starts[0] : starts[-1]]
             np.log(data, out=data)
             data += 1
             data *= self._weights.take(terms)
