@@ -128,7 +128,8 @@ def test_types_overrule():
 )
 def test_a_column_that_gives_the_label_away_is_pointed_out(cells, leaks):
     source, schema, _ = choose(cells)
-    notices = find_leaks(schema, read_values(source, schema), read_labels(source, "label").codes)
+    codes = read_labels(source, "label").codes
+    notices = find_leaks(schema, read_values(source, schema), codes, np.arange(len(codes)))
     assert ["'x'" in notice.detail for notice in notices] == [True] * leaks
 
 

@@ -12,7 +12,8 @@ from annealed_engine.features.ranks import Ranks
 def fitted(types, cells, **style):
     schema = Schema(tuple(Column(name, each) for name, each in types.items()))
     values = schema.parse(Table(cells))
-    return schema, values, fit_encoding(TrainingRows(schema, values), EncodingStyle(**style))
+    rows = TrainingRows(schema, values, np.arange(len(values)) % 2)
+    return schema, values, fit_encoding(rows, EncodingStyle(**style))
 
 
 def texts(encoding):

@@ -29,13 +29,10 @@ _MOST_FRACTIONAL_CODES = 10
 """A column of fractions with more distinct values holds measurements, not codes."""
 
 
-def find_leaks(
-    schema: Schema, values: Values, codes: Indices, identities: Indices | None = None
-) -> list[Notice]:
+def find_leaks(schema: Schema, values: Values, codes: Indices, identities: Indices) -> list[Notice]:
     """Rows with one of `identities` are copies, which share a label whatever the columns say."""
     labelled = np.flatnonzero(codes >= 0)
-    if identities is not None:
-        labelled = labelled[np.unique(identities[labelled], return_index=True)[1]]
+    labelled = labelled[np.unique(identities[labelled], return_index=True)[1]]
     size = min(len(labelled), _MOST_ROWS, max(_MOST_CELLS // max(len(schema.columns), 1), 200))
     rows = np.random.default_rng(0).choice(labelled, size, replace=False)
     labels, sample = codes[rows], values.take(rows)

@@ -41,7 +41,7 @@ class TrainingRows:
 
     schema: Schema
     values: Values
-    labels: Indices | None = None
+    labels: Indices
     class_count: int = 2
     weights: Floats | None = None
     seed: int = 0
@@ -50,12 +50,6 @@ class TrainingRows:
     split_groups: Indices | None = None
     """A number per row. Copies share one, as a group does, and must not vouch for each other."""
     allocate: Allocate = np.zeros
-
-    @property
-    def known_labels(self) -> Indices:
-        if self.labels is None:
-            raise TypeError("this encoder needs labels")
-        return self.labels
 
 
 class Part(Tagged, ABC):

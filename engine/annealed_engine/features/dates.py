@@ -236,7 +236,7 @@ class Dates(Part):
         }
 
 
-def fit_dates(names: Sequence[str], values: Values, monotone: Collection[str] = ()) -> Dates:
+def fit_dates(names: Sequence[str], values: Values, monotone: Collection[str]) -> Dates:
     """Each date's trend and, unless it is `monotone`, its cycles and its intervals to others."""
     trends = [_fit_trend(name, values) for name in names]
     cycles = [

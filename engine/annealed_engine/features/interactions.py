@@ -67,7 +67,7 @@ def fit_joint_statistics(
 ) -> JointStatistics | None:
     """Statistics of the groupings that pay, if any does."""
     sample = _sample(rows)
-    values, labels = rows.values.take(sample), rows.known_labels[sample]
+    values, labels = rows.values.take(sample), rows.labels[sample]
     residuals = (labels == summarised_classes(rows)[:, None]).astype(np.float64)
     residuals -= residuals.mean(axis=1, keepdims=True)
 

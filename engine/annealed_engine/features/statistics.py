@@ -315,7 +315,7 @@ def summarised_classes(rows: TrainingRows) -> Indices:
     """The classes that get a statistic: of two the second, and of more the commonest."""
     if rows.class_count == 2:
         return np.array([1])
-    counts = np.bincount(rows.known_labels, minlength=rows.class_count)
+    counts = np.bincount(rows.labels, minlength=rows.class_count)
     return np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
 
 
@@ -328,7 +328,7 @@ def blank_table(rows: TrainingRows) -> tuple[Indices, Indices, Floats]:
 def _weights_by_class(rows: TrainingRows, classes: Indices) -> tuple[Floats, Doubles]:
     """Each row's weight in each class and in all, (classes + 1, rows); and the classes' priors."""
     weights = np.ones((len(classes) + 1, len(rows.values)), np.float32)
-    weights[:-1] = rows.known_labels == classes[:, None]
+    weights[:-1] = rows.labels == classes[:, None]
     if rows.weights is not None:
         weights *= rows.weights / rows.weights.mean()
     totals = weights.sum(axis=1, dtype=np.float64)

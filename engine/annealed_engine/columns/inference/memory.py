@@ -47,14 +47,12 @@ class _InMemory:
 
 
 def as_source(
-    cells: Mapping[str, Cells] | Any,
+    cells: Mapping[str, Cells],
     sparse: Any = None,
     *,
     types: Mapping[str, ColumnType] | None = None,
 ) -> TableSource:
-    """Profile columns held in memory: a mapping from name to cells, or an Arrow table."""
-    if not isinstance(cells, Mapping):
-        cells = dict(zip(cells.column_names, cells.columns, strict=True))
+    """Profile columns held in memory, and any sparse block beside them."""
     block = None if sparse is None else csr_array(sparse)
     lengths = {len(column) for column in cells.values()}
     if len(lengths | (set() if block is None else {block.shape[0]})) > 1:

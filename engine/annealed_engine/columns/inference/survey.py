@@ -40,8 +40,8 @@ _FEW_VALUES = 10
 class Survey:
     """Profiles a table. `delimiter` is that of the text file that it came from, if any."""
 
-    def __init__(self, options: ReadingOptions | None = None, delimiter: str | None = None) -> None:
-        self._options = options or ReadingOptions()
+    def __init__(self, options: ReadingOptions, delimiter: str | None = None) -> None:
+        self._options = options
         self._delimiter = delimiter
         self._evidence: dict[str, Evidence] = {}
         self.row_count = 0
