@@ -6,8 +6,7 @@ is a category of its own where training saw it.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import or_
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -36,9 +35,6 @@ class Vocabulary:
     @property
     def level_count(self) -> int:
         return len(self.levels)
-
-    def categories(self, *, only_common: bool) -> dict[str, list[str]]:
-        return {self.name: [*filter(None, self.levels[: self.common if only_common else None])]}
 
     def locate(self, column: Strings) -> tuple[Indices, bool]:
         """Each level's position, then that of a missing value; and whether any is unknown."""
@@ -144,8 +140,10 @@ class Categories(Part):
         return zip(self.vocabularies, (share.argmax(axis=1) for share in shares), strict=True)
 
     def categories(self, *, only_common: bool) -> dict[str, list[str]]:
-        found = (each.categories(only_common=only_common) for each in self.vocabularies)
-        return reduce(or_, found, {})
+        return {
+            each.name: [*filter(None, each.levels[: each.common if only_common else None])]
+            for each in self.vocabularies
+        }
 
     def is_common(self, place: int) -> bool:
         column = int(self.offsets.searchsorted(place, "right")) - 1

@@ -41,13 +41,9 @@ class NumberCodes:
         """`positions_of` for an export."""
         return inputs.numbers([self.name]).cast(np.float32).find(self.numbers)
 
-    def categories(self, *, only_common: bool) -> dict[str, list[str]]:
-        """None, since a request gives such a column as a number or a date."""
-        return {}
-
 
 Key: TypeAlias = Vocabulary | NumberCodes
-"""Each has `level_count`, `positions_of`, `graph` and `categories`."""
+"""Each has `level_count`, `positions_of` and `graph`."""
 
 
 def _single(values: Values, name: str) -> Floats:

@@ -10,9 +10,8 @@ so its training block takes each row's statistics from the other inner folds alo
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
-from operator import or_
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -71,13 +70,13 @@ class _Statistics(Part):
 
     def estimated(self, rows: TrainingRows, group_count: int) -> Self:
         """The part with its table filled from these rows."""
-        groups = self.training_groups(rows)
+        groups = self._training_groups(rows)
         sizes = _sizes(groups, group_count)
         return replace(self, sizes=sizes, log_odds=self._estimate(rows, groups, group_count))
 
     def for_fold(self, rows: TrainingRows) -> Self:
         # Sizes hold no label, so they stay those of all rows, less the row that is looked up.
-        log_odds = self._estimate(rows, self.training_groups(rows), len(self.sizes))
+        log_odds = self._estimate(rows, self._training_groups(rows), len(self.sizes))
         return replace(self, sizes=np.maximum(self.sizes - 1, 0), log_odds=log_odds)
 
     def _estimate(self, rows: TrainingRows, groups: Indices, count: int) -> Floats:
@@ -96,15 +95,16 @@ class _Statistics(Part):
         for figures in (table[:, :-1], table[:, -1:]):
             yield (position - UNKNOWN).pick(figures.reshape(1, -1), figures.shape[1])
 
-    def training_groups(self, rows: TrainingRows) -> Indices:
+    def _training_groups(self, rows: TrainingRows) -> Indices:
         """`groups`, found a block at a time to bound memory."""
         groups = rows.allocate((len(self.groupings), len(rows.values)), np.intp)
         for some in rows.values.slices(BLOCK_ROWS):
             groups[:, some] = self.groups(rows.values.take(some))
         return groups
 
-    def _cross_fit(self, rows: TrainingRows, groups: Indices) -> Floats:
+    def training_block(self, rows: TrainingRows) -> Floats:
         """The training rows' statistics, each from the inner folds that the row is not in."""
+        groups = self._training_groups(rows)
         weights, prior = _weights_by_class(rows, self.classes)
         split_groups = (
             np.arange(groups.shape[1]) if rows.split_groups is None else rows.split_groups
@@ -200,7 +200,7 @@ class CategoryStatistics(_Statistics):
         return self._join(positions, self._look_up(self._groups(positions)))
 
     def training_block(self, rows: TrainingRows) -> Floats:
-        statistics = self._cross_fit(rows, self.training_groups(rows))
+        statistics = super().training_block(rows)
         block = rows.allocate((len(statistics), self.width), np.float32)
         for some in rows.values.slices(BLOCK_ROWS):
             positions = positions_in(self.vocabularies, rows.values.take(some))
@@ -269,7 +269,8 @@ class JointStatistics(_Statistics):
         return tuple(self._statistic_columns())
 
     def categories(self, *, only_common: bool) -> dict[str, list[str]]:
-        return reduce(or_, (key.categories(only_common=only_common) for key in self.keys), {})
+        vocabularies = tuple(key for key in self.keys if isinstance(key, Vocabulary))
+        return Categories(vocabularies).categories(only_common=only_common)
 
     def combine(self, values: Values) -> Indices:
         """(groupings, rows): a number for each combination of levels, or `UNKNOWN`."""
@@ -282,9 +283,6 @@ class JointStatistics(_Statistics):
 
     def encode(self, values: Values) -> Floats:
         return self._look_up(self.groups(values))
-
-    def training_block(self, rows: TrainingRows) -> Floats:
-        return self._cross_fit(rows, self.training_groups(rows))
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
         levels = [key.graph(inputs) for key in self.keys]
