@@ -1,22 +1,24 @@
 """Rules as a part of an encoding: a column for each, which is 1 where the rule holds."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from scipy import sparse
 
+from annealed_engine.columns.names import quote
 from annealed_engine.columns.values import MISSING, Strings, Values, checksum
+from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import EncodedColumn, Part, is_dense
-from annealed_engine.features.conditions import Rule, condition_table, describe
+from annealed_engine.features.conditions import SEARCHES, Condition, Rule, condition_table, describe
 from annealed_engine.features.inputs import Inputs
 from annealed_engine.features.matching import FLAGS_AT_ONCE, Matcher
-from annealed_engine.features.rule_graph import rules_graph
 from annealed_engine.numerics.arrays import Flags, Indices, Matrix, Sparse
-from annealed_engine.numerics.graph import Node
+from annealed_engine.numerics.graph import Comparison, Node, join
 
 _MOST_MET = 32
 """The most rules that a row is expected to meet, in estimates of cost. It limits no row."""
@@ -92,7 +94,13 @@ class Rules(Part):
         return 0.01 * sum(map(len, self.rules))
 
     def graph(self, inputs: Inputs) -> Iterator[Node]:
-        yield rules_graph(self.rules, inputs)
+        groups: dict[object, list[Condition]] = defaultdict(list)
+        for each in dict.fromkeys(chain(*self.rules)):
+            stands_alone = each.source == "categorical" or each.op == "in"
+            groups[each if stands_alone else (each.source, each.op)].append(each)
+        met = join([_test_graph(group, inputs).cast(np.float32) for group in groups.values()])
+        places = {each: place for place, each in enumerate(chain(*groups.values()))}
+        yield met.take(condition_table(self.rules, places).ravel()).reduce("min", self.width)
 
     def encode_sparse(self, values: Values) -> Sparse:
         block_rows = FLAGS_AT_ONCE // max(self.width, 1) + 64
@@ -127,3 +135,40 @@ class Rules(Part):
     def _places(self) -> Indices:
         """(most conditions, rules): where each rule's stand in the matcher."""
         return condition_table(self.rules, self._matcher.places).T
+
+
+def _test_graph(conditions: Sequence[Condition], inputs: Inputs) -> Node:
+    """Whether each condition is met. They share a source and an operator."""
+    first = conditions[0]
+    if first.source == "text" or first.op == "has_word":
+        raise CannotExport(
+            f"The condition {quote(str(first))} reads free text or its words, which an export "
+            "cannot. Use the native file, or train with algorithm.export."
+        )
+    if first.source == "categorical":
+        return _category_test_graph(first, inputs)
+    if first.source == "sparse":
+        cells = inputs.sparse(each.position for each in conditions)
+    else:
+        cells = inputs.numbers([each.column for each in conditions])
+    bounds = [number for each in conditions for number in each.numbers]
+    match first.op:
+        case "missing":
+            return cells.is_nan()
+        case "in":
+            return cells.compare("==", bounds).cast(np.float32).reduce("max")
+        case "!=":
+            below, above = cells.compare("<", bounds), cells.compare(">", bounds)
+            return below.cast(np.float32) + above.cast(np.float32)
+    return cells.compare(cast(Comparison, first.op), bounds)
+
+
+def _category_test_graph(condition: Condition, inputs: Inputs) -> Node:
+    name, op, missing = condition.column, condition.op, inputs.is_missing(condition.column)
+    if op == "missing":
+        return missing
+    if op in SEARCHES:
+        search = inputs.contains if op == "contains" else inputs.starts_with
+        return search(name, condition.strings[0]).cast(np.float32).unless(missing, 0)
+    is_among = inputs.is_among(name, condition.strings).cast(np.float32)
+    return (is_among * -1 + 1 if op == "!=" else is_among).unless(missing, 0)
