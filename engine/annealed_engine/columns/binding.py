@@ -20,6 +20,8 @@ Absent: TypeAlias = Literal["error", "missing"]
 
 @dataclass(frozen=True)
 class ColumnSet:
+    """A `Schema` without its parsing, for the parsers that a schema is built on."""
+
     columns: tuple[Column, ...]
     sparse_width: int = 0
     sparse_start: int = 1
@@ -55,21 +57,20 @@ class ColumnSet:
             return None
         return number - self.sparse_start
 
-    def _lack_in(self, offered: Collection[str], where: str, advice: str = "") -> InvalidData:
-        bound = match_names(self.names, offered)
-        lacking = [name for name in self.names if name not in bound]
-        return InvalidData(
-            "missing_feature",
-            f"{where} lacks {listing(lacking)}, which the model needs. "
-            f"{suggestion(lacking[0], offered)}{advice}",
-        )
-
     def bind(
-        self, offered: Collection[str], absent: Absent = "error", where: str = "The table"
+        self,
+        offered: Collection[str],
+        absent: Absent = "error",
+        where: str = "The table",
+        advice: str = ' In a request, send null for a missing value, or say "absent": "missing".',
     ) -> dict[str, str]:
         """The offered name under which each of the columns is found."""
         bound = match_names(self.names, offered)
         if len(bound) < len(self.names) and absent == "error":
-            advice = ' In a request, send null for a missing value, or say "absent": "missing".'
-            raise self._lack_in(offered, where, advice)
+            lacking = [name for name in self.names if name not in bound]
+            raise InvalidData(
+                "missing_feature",
+                f"{where} lacks {listing(lacking)}, which the model needs. "
+                f"{suggestion(lacking[0], offered)}{advice}",
+            )
         return bound

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from annealed_engine.columns.binding import Absent, ColumnSet
 from annealed_engine.columns.cells import Levels
 from annealed_engine.columns.conventions import as_found_in, reread
-from annealed_engine.columns.names import match_names
 from annealed_engine.columns.parsing import (
     BadRows,
     CellErrors,
@@ -33,8 +32,7 @@ class Schema(ColumnSet):
     def check_fits(self, source: TableSource, where: str) -> None:
         """Refuse a table that lacks a column, where there is no way to take that as missing."""
         offered = [column.name for column in source.columns]
-        if len(match_names(self.names, offered)) < len(self.names):
-            raise self._lack_in(offered, where)
+        self.bind(offered, where=where, advice="")
         if self.sparse_width and not source.sparse_width:
             check_names(self, offered, "error")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annealed_engine.columns.values import MISSING, Strings, Values, fold
+from annealed_engine.columns.values import Strings, Values, fold
 from annealed_engine.features.base import MIN_COMMON_ROWS
 from annealed_engine.features.conditions import ORDERINGS, SEARCHES, Condition, Rule
 from annealed_engine.features.matching import FLAGS_AT_ONCE, Matcher
@@ -52,7 +52,7 @@ def _rare_strings(conditions: list[Condition], column: Strings) -> Iterator[Cond
         return
     key = str if column.keeps_case else fold
     rows: Counter[str] = Counter()
-    codes, counts = np.unique(column.codes[column.codes != MISSING], return_counts=True)
+    codes, counts = column.tally()
     for code, count in zip(codes.tolist(), counts.tolist(), strict=True):
         rows[key(column.levels[code])] += count
     for each in conditions:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from annealed_engine.columns.names import quote
-from annealed_engine.columns.values import MISSING, Strings, Values, checksum
+from annealed_engine.columns.values import Strings, Values, checksum
 from annealed_engine.errors import CannotExport
 from annealed_engine.features.base import EncodedColumn, Part, is_dense
 from annealed_engine.features.conditions import SEARCHES, Condition, Rule, condition_table, describe
@@ -33,7 +33,7 @@ class SeenCategories:
 
     @staticmethod
     def among(name: str, column: Strings) -> "SeenCategories":
-        codes = np.unique(column.codes[column.codes != MISSING]).tolist()
+        codes = column.tally()[0].tolist()
         checksums = sorted({checksum(column.levels[code], column.keeps_case) for code in codes})
         return SeenCategories(name, np.array(checksums, np.int32))
 

@@ -216,15 +216,12 @@ def _predicts(source: TableSource, column: Profile, labels: Callable[[], Indices
 
 def left_out_as(column: Profile, row_count: int) -> str | None:
     """Why training leaves a column out by default, as far as its profile alone can tell."""
-    reason = _uselessness(column, row_count)
-    return reason if reason == "constant_columns" or not column.doubt else None
-
-
-def _uselessness(column: Profile, row_count: int) -> str | None:
     present = row_count - column.missing
     # One value and blanks, such as a ticked box, still tell rows apart.
     if column.distinct == 0 or (column.distinct == 1 and not column.missing):
         return "constant_columns"
+    if column.doubt:
+        return None
     # A few rows may differ or count upward by chance, so each sign needs rows, and fewer if named.
     nearly_unique = column.distinct >= 0.95 * present
     named = _IDENTIFIER_NAME.search(column.name) is not None
