@@ -12,7 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annealed_engine.columns.cells import Cells, cell_text, is_numbers, read_quantity
+from annealed_engine.columns.cells import (
+    EXACT_INTEGERS,
+    Cells,
+    cell_text,
+    is_numbers,
+    read_quantity,
+)
 from annealed_engine.columns.dates import count_to_seconds, layout_of
 from annealed_engine.columns.numbers import missing_numbers, read_number
 from annealed_engine.columns.reading import Column, Reading
@@ -84,7 +90,7 @@ def as_text(cells: pa.Array) -> pa.StringArray:
         return pc.binary_join_element_wise(naive, "Z", "")
     if pa.types.is_floating(cells.type):
         # Arrow would write a whole number of eleven digits with an exponent.
-        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))
+        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), EXACT_INTEGERS))
         integers = pc.if_else(whole, cells, None).cast(pa.int64(), safe=False).cast(pa.string())
         return pc.coalesce(integers, pc.if_else(pc.is_nan(cells), None, cells).cast(pa.string()))
     return cells.cast(pa.string())

@@ -139,6 +139,7 @@ def _range_edges(ascending: Doubles) -> list[float]:
         if rest[0] == rest[-1]:
             break
         size = len(rest) / ranges
+        # An edge may move by a fifth of a range, to find a round number.
         below, above = rest[int(0.8 * size)], rest[int(1.2 * size)]
         if below == rest[-1]:
             below = rest[np.searchsorted(rest, below) - 1]

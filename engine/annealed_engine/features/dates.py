@@ -95,6 +95,7 @@ class Cycle:
         # Rounded, or a tree could tell noon from midnight by the last bit of a sine.
         derived = [np.sin(angle).round(12), np.cos(angle).round(12)]
         if self.period == "week":
+            # 1 from Saturday on. The nudge keeps a rounded midnight in its own day.
             derived.append(np.sign(np.maximum(np.floor(phase * 7 + 1e-9) - 4, 0)))
         return derived
 

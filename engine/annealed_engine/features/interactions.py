@@ -143,6 +143,7 @@ def _covariances(groups: Indices, residuals: Doubles) -> _Within:
 
 
 def _agreement(groups: Indices, residuals: Doubles, expected: Doubles | None = None) -> _Agreement:
+    # Renumbering takes a sort, which pays only if most numbers are unused.
     if groups.max() > 4 * len(groups):
         groups = np.unique(groups, return_inverse=True)[1]
     sizes = np.bincount(groups)

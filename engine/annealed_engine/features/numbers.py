@@ -245,6 +245,7 @@ def _moments(
         high = np.fmax(high, extreme(np.fmax, block))
     # Summing within the range neither overflows at 1e300 nor loses the digits of 1.7e9.
     middle, radius = np.nan_to_num(low / 2 + high / 2), np.nan_to_num(high / 2 - low / 2)
+    # A range this near the smallest float counts as none, lest its inverse overflow.
     radius[radius < np.finfo(np.float64).tiny ** 0.9] = 0
     count, total, squares = np.zeros((3, len(names)))
     for block in blocks():

@@ -41,6 +41,7 @@ _TELLING_AGREEMENT = 0.3
 _NOVEL_SHARE = 0.05
 """If more texts than this share no word with another, the column holds names or codes."""
 _SHOWN_WORDS = 8
+"""The words that stand for a prototype's text: about as many as one would read."""
 _BLOCK_ROWS = 1024
 """Texts that are scaled together, so that the working arrays stay small."""
 _WORD, _PUNCTUATION, _FRAGMENT = range(3)

@@ -94,7 +94,7 @@ class Survey:
             names = [summary.column.name for summary in summaries]
             numbers = {s.column.name for s in summaries if s.column.reads_plainly}
             for cells in _joined(batches(names, sparse=False, numbers=numbers), names):
-                list(each(_summarise, summaries, cells))
+                list(each(_add_pieces, summaries, cells))
             yield from zip(summaries, each(methodcaller("profile"), summaries), strict=True)
 
     def _revise(self, summary: QuantitySummary, profile: Profile) -> Profile | None:
@@ -193,7 +193,7 @@ def _joined(tables: Iterable[Table], names: Sequence[str]) -> Iterator[list[list
         yield list(map(list, zip(*held, strict=True)))
 
 
-def _summarise(summary: QuantitySummary | WordSummary, pieces: Sequence[Cells]) -> None:
+def _add_pieces(summary: QuantitySummary | WordSummary, pieces: Sequence[Cells]) -> None:
     for are_numbers, group in groupby(pieces, is_numbers):
         alike = list(group)
         if are_numbers:
