@@ -11,15 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from annealed.datasets.readers.base import (
-    WITH_FRACTIONS,
-    Batch,
-    RawTable,
-    check_width,
-    column_names,
-    half_a_surrogate,
-    no_rows,
-)
+from annealed.datasets.readers.base import WITH_FRACTIONS, Batch, RawTable, column_names
+from annealed.datasets.readers.refusals import check_width, half_a_surrogate, no_rows
 from annealed.datasets.stored import StoredSource, StoredWriter, field_name
 from annealed.datasets.tables import DatasetRow, dump_profiles
 from annealed.datasets.threads import THREADS, read_ahead

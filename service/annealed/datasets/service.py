@@ -11,7 +11,7 @@ from sqlalchemy import Select, func, select, true
 from sqlalchemy.orm import Bundle, Session
 
 from annealed.datasets.embeddings import discard_embeddings
-from annealed.datasets.readers.base import limit_text
+from annealed.datasets.readers.refusals import limit_text
 from annealed.datasets.schemas import Dataset, DatasetColumn, FrequentValue, SparseColumns
 from annealed.datasets.stored import StoredSource
 from annealed.datasets.tables import DatasetRow

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from annealed.datasets.readers.base import cell_too_long
+from annealed.datasets.readers.refusals import cell_too_long
 from annealed.settings import Settings
 from annealed_engine.columns.bulk import as_text, holds_numbers
 from annealed_engine.columns.cells import Cells

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from annealed.datasets.readers.base import RawTable, Row, check_width, in_batches, malformed
+from annealed.datasets.readers.base import RawTable, Row, in_batches
+from annealed.datasets.readers.refusals import check_width, malformed
 from annealed.settings import Settings
 from annealed_engine.columns.names import quote
 from annealed_engine.columns.reading import ColumnType

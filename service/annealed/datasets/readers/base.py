@@ -1,4 +1,4 @@
-"""What every reader gives, and the refusals that they share."""
+"""What every reader gives: a table's cells, in batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annealed.errors import Invalid
-from annealed.settings import MEBIBYTE, Settings
+from annealed.settings import MEBIBYTE
 from annealed_engine.columns.bulk import as_arrow, as_text, holds_fractions, holds_numbers
 from annealed_engine.columns.cells import Cells
 from annealed_engine.columns.names import quote, tidy_name
@@ -172,34 +172,3 @@ def column_names(header: Row) -> list[str]:
             name = f"{stem}_{copies[stem]}"
         names[name] = None
     return list(names)
-
-
-def malformed(line: int, fault: str) -> Invalid:
-    return Invalid("malformed_file", f"The file cannot be read at line {line}: {fault}")
-
-
-def half_a_surrogate() -> Invalid:
-    return Invalid("invalid_value", "The table holds half of a surrogate pair.")
-
-
-def no_rows() -> Invalid:
-    return Invalid("empty_table", "The table is empty: it has no rows of data.")
-
-
-def limit_text(settings: Settings, setting: str) -> str:
-    return f"The limit is {getattr(settings, setting):,} (ANNEALED_{setting.upper()})."
-
-
-def check_width(width: int, settings: Settings) -> None:
-    if width > settings.max_columns:
-        raise Invalid(
-            "too_many_columns",
-            f"The table has {width:,} columns or more. {limit_text(settings, 'max_columns')}",
-        )
-
-
-def cell_too_long(where: str, settings: Settings) -> Invalid:
-    return Invalid(
-        "cell_too_long",
-        f"A cell in {where} has too many characters. {limit_text(settings, 'max_cell_length')}",
-    )

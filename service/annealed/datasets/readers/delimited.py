@@ -17,21 +17,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from annealed.datasets.readers.base import (
-    Batch,
-    RawTable,
-    Row,
-    cell_too_long,
-    check_width,
-    grouped,
-    in_batches,
-    malformed,
-    widening,
-)
+from annealed.datasets.readers.base import Batch, RawTable, Row, grouped, in_batches, widening
 from annealed.datasets.readers.dialects import Dialect, find_dialect, leaves_out_row_names
 from annealed.datasets.readers.foot import MOST_FOOT_ROWS
 from annealed.datasets.readers.header import is_surely_header
 from annealed.datasets.readers.layout import HEAD_ROWS, find_layout
+from annealed.datasets.readers.refusals import cell_too_long, check_width, malformed
 from annealed.datasets.readers.text import lines_of, longest_line
 from annealed.datasets.schemas import DatasetOptions
 from annealed.settings import MEBIBYTE, Settings

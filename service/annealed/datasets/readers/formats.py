@@ -1,6 +1,8 @@
 """Telling a file's format by its content, whatever it is called."""
 
+import gzip
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +13,9 @@ from annealed.datasets.readers.base import RawTable
 from annealed.datasets.readers.delimited import read_delimited
 from annealed.datasets.readers.libsvm import is_libsvm, read_libsvm
 from annealed.datasets.readers.lvq import is_lvq, read_lvq
-from annealed.datasets.readers.packing import unpack
 from annealed.datasets.readers.parquet import read_parquet
 from annealed.datasets.readers.records import read_json
+from annealed.datasets.readers.refusals import check_unpacked
 from annealed.datasets.readers.text import describe_guess, lines_of, open_text
 from annealed.datasets.readers.workbook import read_workbook
 from annealed.datasets.schemas import DatasetOptions, Format
@@ -47,7 +49,7 @@ def open_table(
 ) -> Iterator[RawTable]:
     """Read the file at `path`, keeping what must be unpacked or set aside in `folder`."""
     if _start(path).startswith(_GZIP):
-        unpack(path, path := folder / "unpacked", settings)
+        _unpack(path, path := folder / "unpacked", settings)
     signed = (name for mark, name in _SIGNATURES.items() if _start(path).startswith(mark))
     format = options.format or next(signed, None)
     if format in ("workbook", "parquet"):
@@ -77,6 +79,16 @@ def open_table(
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(8)
+
+
+def _unpack(packed: Path, target: Path, settings: Settings) -> None:
+    try:
+        with gzip.open(packed) as source, target.open("wb") as unpacked:
+            while block := source.read(MEBIBYTE):
+                unpacked.write(block)
+                check_unpacked(unpacked.tell(), settings)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise Invalid("malformed_file", f"The gzip file is damaged or cut short: {error}") from None
 
 
 def _text_format(file: IO[str]) -> Format:

@@ -6,18 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from annealed.datasets.readers.base import limit_text, malformed
-from annealed.errors import Invalid, TooLarge
+from annealed.datasets.readers.refusals import limit_text, malformed, too_deep
+from annealed.errors import TooLarge
 from annealed.settings import MEBIBYTE, Settings
 from annealed_engine.columns.names import quote
 
 _LIST_PER_LINE = re.compile(r"\s*\[[^\n]*\] *\n\s*\[")
 _SPACE = re.compile(r"\s*")
-
-
-def too_deep(where: str, settings: Settings) -> Invalid:
-    detail = f"{where} has too many levels of nesting. {limit_text(settings, 'max_json_depth')}"
-    return Invalid("json_too_deep", detail)
 
 
 def _without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:

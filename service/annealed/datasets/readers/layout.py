@@ -11,15 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from annealed.datasets.readers.base import (
-    Batch,
-    RawTable,
-    Row,
-    filled,
-    no_rows,
-    rows_equal_to,
-    shown,
-)
+from annealed.datasets.readers.base import Batch, RawTable, Row, filled, rows_equal_to, shown
 from annealed.datasets.readers.foot import Foot
 from annealed.datasets.readers.header import (
     Verdict,
@@ -30,6 +22,7 @@ from annealed.datasets.readers.header import (
     rows_below_header,
     words_over_quantities,
 )
+from annealed.datasets.readers.refusals import no_rows
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
 from annealed_engine.columns.names import listing, quote

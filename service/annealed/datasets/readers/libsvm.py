@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annealed.datasets.readers.base import Batch, RawTable, grouped, limit_text, malformed
+from annealed.datasets.readers.base import Batch, RawTable, grouped
+from annealed.datasets.readers.refusals import limit_text, malformed
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
 

@@ -7,16 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annealed.datasets.readers.base import (
-    Batch,
-    RawTable,
-    check_width,
-    grouped,
-    is_full_batch,
-    malformed,
-    no_rows,
-)
+from annealed.datasets.readers.base import Batch, RawTable, grouped, is_full_batch
 from annealed.datasets.readers.header import is_quantity
+from annealed.datasets.readers.refusals import check_width, malformed, no_rows
 from annealed.settings import Settings
 from annealed_engine.columns.shapes import null_unless
 

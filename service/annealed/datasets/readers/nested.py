@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annealed.datasets.readers.base import as_cells, check_width
-from annealed.datasets.readers.json_values import too_deep
+from annealed.datasets.readers.base import as_cells
+from annealed.datasets.readers.refusals import check_width, too_deep
 from annealed.settings import Settings
 from annealed_engine.columns.bulk import as_text
 from annealed_engine.columns.names import quote

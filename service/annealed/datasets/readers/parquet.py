@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from annealed.datasets.readers.base import Batch, RawTable, as_cells, check_width, widening
+from annealed.datasets.readers.base import Batch, RawTable, as_cells, widening
 from annealed.datasets.readers.nested import flat_columns
-from annealed.datasets.readers.packing import check_unpacked
 from annealed.datasets.readers.records import record_batch, spooled
+from annealed.datasets.readers.refusals import check_unpacked, check_width
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
 from annealed_engine.columns.bulk import holds_numbers

@@ -14,17 +14,15 @@ from annealed.datasets.readers.base import (
     Row,
     as_cells,
     batch_rows,
-    check_width,
     count_characters,
     grouped,
-    half_a_surrogate,
     in_batches,
     is_full_batch,
-    no_rows,
 )
 from annealed.datasets.readers.flat_json import NotFlat, flat_batches
-from annealed.datasets.readers.json_values import Scanner, too_deep
+from annealed.datasets.readers.json_values import Scanner
 from annealed.datasets.readers.layout import HEAD_ROWS, find_layout
+from annealed.datasets.readers.refusals import check_width, half_a_surrogate, no_rows, too_deep
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid
 from annealed.settings import Settings

@@ -11,7 +11,7 @@ from typing import IO
 
 import chardet
 
-from annealed.datasets.readers.base import malformed
+from annealed.datasets.readers.refusals import malformed
 from annealed.errors import Invalid
 from annealed.settings import MEBIBYTE, Settings
 from annealed_engine.columns.names import listing

@@ -27,17 +27,15 @@ from annealed.datasets.readers.base import (
     RawTable,
     Row,
     as_cells,
-    check_width,
     column_names,
     filled,
     in_batches,
-    no_rows,
     rows_equal_to,
 )
 from annealed.datasets.readers.header import is_quantity
 from annealed.datasets.readers.layout import HEAD_ROWS, find_layout
 from annealed.datasets.readers.markup import UNSAVED, Markup, Override, ods_markup, xlsx_markup
-from annealed.datasets.readers.packing import check_unpacked
+from annealed.datasets.readers.refusals import check_unpacked, check_width, no_rows
 from annealed.datasets.schemas import DatasetOptions
 from annealed.errors import Invalid, TooLarge
 from annealed.settings import Settings
