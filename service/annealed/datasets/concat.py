@@ -35,44 +35,52 @@ def concatenate(
     for source in sources:
         known = set(match_names(names, source.fields).values())
         names += [name for name in source.fields if name not in known]
-    matches = [match_names(names, source.fields) for source in sources]
-    for part, match in zip(parts, matches, strict=True):
-        if absent == "error" and (lacking := [name for name in names if name not in match]):
+    profiles = [_by_joined_name(source.columns, names) for source in sources]
+    types = {}
+    for part, columns in zip(parts, profiles, strict=True):
+        if absent == "error" and (lacking := [name for name in names if name not in columns]):
             raise Invalid(
                 "columns_differ",
                 f"The dataset {quote(part.name)} ({part.id}) lacks {listing(lacking)}. "
                 'To leave those cells empty, say "absent": "missing".',
             )
+        declared = part.read_as.get("types", {})
+        for index, name in enumerate(names):
+            if name in columns and (kind := declared.get(columns[name].name)):
+                types[index] = kind
 
-    profiles = [{column.name: column for column in source.columns} for source in sources]
     conventions: dict[str, Any] = {option: {} for option in CONVENTION_OPTIONS}
-    respelled, readings = set(), {}
+    respelled, readings, missing = set(), {}, {}
     for index, name in enumerate(names):
-        own = [
-            (p, match[name]) for p, match in zip(profiles, matches, strict=True) if name in match
-        ]
-        epochs = {columns[key].reading.epoch for columns, key in own}
+        having = [columns for columns in profiles if name in columns]
+        own = [columns[name] for columns in having]
+        # The words for a missing value that all parts declare, the whole declares too.
+        if words := set.intersection(*(set(column.reading.missing) for column in own)):
+            missing[name] = tuple(sorted(words))
+        epochs = {column.reading.epoch for column in own}
         if len(epochs) == 1 and None not in epochs:
             # The dates are written out below, but callers will go on sending counts.
             readings[index] = {"epoch": epochs.pop()}
         for option, kind in CONVENTION_OPTIONS.items():
             given = getattr(options, option)
-            settled = _settled([columns[key] for columns, key in own], kind, given, name)
-            for (columns, key), column in zip(own, settled, strict=True):
-                columns[key] = column
-            found = {c.convention for c in settled if c.type == kind and _needs_convention(c)}
-            if len(found) > 1 or any(column.reading.epoch for column in settled):
+            own = _settled(own, kind, given, name)
+            found = {c.convention for c in own if c.type == kind and _needs_convention(c)}
+            if len(found) > 1 or any(column.reading.epoch for column in own):
                 respelled.add(name)
                 found = {"." if kind == "numeric" else None}
             if convention := found.pop() if found else for_column(given, name):
                 conventions[option][name] = convention
+        for columns, column in zip(having, own, strict=True):
+            columns[name] = column
+    if options.missing is None:
+        conventions["missing"] = missing
 
     def batches() -> Iterator[Batch]:
-        for source, match, columns in zip(sources, matches, profiles, strict=True):
-            for table in source.batches(list(match.values())):
+        for source, columns in zip(sources, profiles, strict=True):
+            for table in source.batches([column.name for column in columns.values()]):
                 cells = [
-                    _as_joined(table.cells[match[name]], columns[match[name]], name in respelled)
-                    if name in match
+                    _as_joined(table.cells[column.name], column, name in respelled)
+                    if (column := columns.get(name))
                     else pa.nulls(len(table), pa.string())
                     for name in names
                 ]
@@ -81,17 +89,17 @@ def concatenate(
                     cells, None if block is None else sparse_lists(block, table.sparse_start)
                 )
 
-    types = {
-        index: declared
-        for part, match in zip(parts, matches, strict=True)
-        for index, name in enumerate(names)
-        if (declared := part.read_as.get("types", {}).get(match.get(name)))
-    }
     raw = RawTable(names, batches(), types=types, conventions=conventions, readings=readings)
     raw.notices += _overruled(options, [c for columns in profiles for c in columns.values()])
     if any(part.cases_key for part in parts):
         raw.cases = [cases.of_dataset(backend, part) for part in parts]
     return raw
+
+
+def _by_joined_name(columns: Sequence[Profile], names: Sequence[str]) -> dict[str, Profile]:
+    """A part's columns under the `names` of the whole, which may be spelt otherwise."""
+    joined = {own: name for name, own in match_names(names, (c.name for c in columns)).items()}
+    return {joined[column.name]: column for column in columns if column.name in joined}
 
 
 def _needs_convention(column: Profile) -> bool:
@@ -136,16 +144,6 @@ def _overruled(options: ReadingOptions, columns: Sequence[Profile]) -> Iterator[
             if all(each.convention != given for each in bound):
                 raise Invalid("option_does_not_apply", detail)
             yield Notice("convention_kept", detail)
-
-
-def merged_missing(parts: Sequence[DatasetRow], names: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """The words for a missing value that all parts declare, which the whole then declares too."""
-    shared: dict[str, set[str]] = {}
-    for part in parts:
-        words = {column["name"]: set(column["reading"]["missing"]) for column in part.columns}
-        for name, own in match_names(names, words).items():
-            shared[name] = shared.get(name, words[own]) & words[own]
-    return {name: tuple(sorted(words)) for name, words in shared.items() if words}
 
 
 def _as_joined(texts: pa.StringArray, column: Column, respell: bool) -> pa.StringArray:

@@ -52,10 +52,8 @@ def ingest(
     fields = {name: field_name(position) for position, name in enumerate(names)}
     types = {names[index]: kind for index, kind in raw.types.items()} | (options.types or {})
     options.check_names(names)
-    given = {option: getattr(options, option) for option in ReadingOptions.model_fields}
-    survey = Survey(
-        ReadingOptions(**given | raw.conventions | {"types": types}), raw.read_as.get("delimiter")
-    )
+    settled = options.model_copy(update=raw.conventions | {"types": types})
+    survey = Survey(settled, raw.read_as.get("delimiter"))
     with ThreadPoolExecutor(THREADS) as threads, ThreadPoolExecutor(1) as disk:
         with closing(StoredWriter(target)) as writer:
             tidied = _tidied(raw.batches, names, threads, settings)
@@ -78,7 +76,7 @@ def ingest(
     kept, notices = _without_filler(profiles, raw.header, survey.row_count)
     if not kept:
         raise no_rows()
-    read_as = raw.read_as | _readings(kept) | {"missing": options.missing, "types": types}
+    read_as = raw.read_as | _readings(kept) | {"missing": settled.missing, "types": types}
     start = min(numbers.start, 1) if numbers else 1
     return DatasetRow(
         row_count=survey.row_count,

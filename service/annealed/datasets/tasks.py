@@ -13,7 +13,7 @@ import orjson
 import pyarrow as pa
 
 from annealed.datasets import cases, service
-from annealed.datasets.concat import concatenate, merged_missing
+from annealed.datasets.concat import concatenate
 from annealed.datasets.ingest import ingest
 from annealed.datasets.readers.base import RawTable
 from annealed.datasets.readers.formats import open_table
@@ -86,8 +86,6 @@ def create_from_json(path: Path, key: str | None, open_log: OpenLog) -> Dataset:
         with backend.database.read() as session:
             parts = [service.find(session, part) for part in request.concat or ()]
         raw = concatenate(backend, parts, request.absent or "error", options)
-        if options.missing is None:
-            options = options.model_copy(update={"missing": merged_missing(parts, raw.header)})
         origins = sorted({origin for part in parts for origin in part.origins})
         return _create(backend, raw, options, name or parts[0].name, origins, call)
     try:

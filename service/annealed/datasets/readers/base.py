@@ -55,7 +55,7 @@ class RawTable:
     types: dict[int, ColumnType] = field(default_factory=dict)
     """The types that the file itself declares, by position."""
     conventions: dict[str, Any] = field(default_factory=dict)
-    """The options `decimal` and `date_order`, where the source knows better than the user's."""
+    """The options `decimal`, `date_order` and `missing`, where the source knows better."""
     readings: dict[int, dict[str, Any]] = field(default_factory=dict)
     """By position, fields of a `Reading` that the cells no longer show, and a model should have."""
     cases: list[NDArray[np.uint64]] = field(default_factory=list)
