@@ -1,12 +1,11 @@
 """From cells of text to a stored, profiled table, a batch at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ from annealed.datasets.threads import THREADS, read_ahead
 from annealed.datasets.tidying import FEW_ROWS, Strip, tidy
 from annealed.errors import Invalid
 from annealed.settings import Settings
+from annealed.store.storage import Draft
 from annealed_engine.columns.bulk import holds_fractions
 from annealed_engine.columns.inference.survey import Survey
 from annealed_engine.columns.names import quote
@@ -31,16 +31,10 @@ _LONGEST_NAME = 1000
 """In characters. A longer name of a column is probably data that was taken for a header."""
 
 
-def ingest(
-    raw: RawTable,
-    options: ReadingOptions,
-    target: Path,
-    settings: Settings,
-    seal: Callable[[], None] = lambda: None,
-) -> DatasetRow:
-    """Write the table to `target` as Parquet, and profile it while `seal` makes that durable.
+def ingest(raw: RawTable, options: ReadingOptions, draft: Draft, settings: Settings) -> DatasetRow:
+    """Write the table to the draft as Parquet, and profile it while the draft is sealed.
 
-    The row that is returned lacks its name and its keys.
+    The row that is returned lacks its name, its origins and its cases.
     """
     check_width(len(raw.header), settings)
     names = column_names(raw.header)
@@ -55,12 +49,12 @@ def ingest(
     settled = options.model_copy(update=raw.conventions | {"types": types})
     survey = Survey(settled, raw.read_as.get("delimiter"))
     with ThreadPoolExecutor(THREADS) as threads, ThreadPoolExecutor(1) as disk:
-        with closing(StoredWriter(target)) as writer:
+        with closing(StoredWriter(draft.path)) as writer:
             tidied = _tidied(raw.batches, names, threads, settings)
-            numbers = _store(tidied, names, survey, writer, disk, settings)
+            numbers = _store(tidied, names, survey, writer, disk)
             writer.blank_rows = raw.blank_rows
-        sealing = disk.submit(seal)
-        stored = StoredSource(lambda: target.open("rb"), fields, survey.row_count)
+        sealing = disk.submit(draft.seal)
+        stored = StoredSource(lambda: draft.path.open("rb"), fields, survey.row_count)
         with stored.open_file() as file:
             parquet = stored.parquet(file)
             profiles = survey.profiles(
@@ -77,12 +71,12 @@ def ingest(
     if not kept:
         raise no_rows()
     read_as = raw.read_as | _readings(kept) | {"missing": settled.missing, "types": types}
-    start = min(numbers.start, 1) if numbers else 1
     return DatasetRow(
+        file_key=draft.key,
         row_count=survey.row_count,
         columns=dump_profiles(kept, fields),
-        sparse_width=numbers.stop - start if numbers else 0,
-        sparse_start=start,
+        sparse_width=len(numbers),
+        sparse_start=numbers.start,
         read_as={option: value for option, value in read_as.items() if value not in (None, {}, ())},
         warnings=list(map(asdict, raw.notices + notices + survey.notices)),
     )
@@ -107,10 +101,9 @@ def _store(
     survey: Survey,
     writer: StoredWriter,
     disk: Executor,
-    settings: Settings,
 ) -> range:
-    """Write and survey every batch. Return the span of the sparse column numbers."""
-    lowest, highest = settings.max_sparse_columns, -1
+    """Write and survey every batch. Return the sparse column numbers, which start at 1 or 0."""
+    lowest, highest = 1, -1
     try:
         for (raw, sparse), pending in read_ahead(tidied):
             strips = list(pending)

@@ -118,10 +118,10 @@ def _create(
 ) -> Dataset:
     with backend.storage.draft("datasets", ".parquet") as draft, ExitStack() as stack:
         try:
-            row = ingest(raw, options, draft.path, limits or backend.settings, draft.seal)
+            row = ingest(raw, options, draft, limits or backend.settings)
         finally:
             pa.default_memory_pool().release_unused()
-        row.name, row.origins, row.file_key, drafts = name, origins, draft.key, [draft]
+        row.name, row.origins, drafts = name, origins, [draft]
         if raw.cases:
             content = {("datasets", ".cases"): cases.dump(np.concatenate(raw.cases))}
             drafts += stack.enter_context(backend.storage.sealed_drafts(content))

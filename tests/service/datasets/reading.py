@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,7 +46,8 @@ def ingested(content, limits=None, **options):
         upload, target = folder / "upload", folder / "stored"
         upload.write_bytes(content.encode() if isinstance(content, str) else content)
         with open_table(upload, folder, options, settings) as raw:
-            yield ingest(raw, options, target, settings), target
+            draft = SimpleNamespace(key="stored", path=target, seal=lambda: None)
+            yield ingest(raw, options, draft, settings), target
 
 
 def read(content, limits=None, **options):
