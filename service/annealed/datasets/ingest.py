@@ -137,6 +137,7 @@ def _without_filler(
     kept, notices = [], []
     is_named = 2 * sum(1 for name in header if name.strip()) >= len(header)
     for index, (profile, name) in enumerate(zip(profiles, header, strict=True)):
+        # Not all, since the count of distinct values is an estimate in a long table.
         is_index = (
             profile.type == "numeric" and profile.whole and profile.distinct >= 0.99 * row_count
         )

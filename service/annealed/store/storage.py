@@ -142,6 +142,7 @@ class Storage:
             with self._database.write() as session:
                 session.execute(update(StoredFile).where(is_abandoned).values(state="discarded"))
         with self._database.read() as session:
+            # The keys become one statement's parameters. The next sweep takes any others.
             discarded = select(StoredFile.key).where(StoredFile.state == "discarded").limit(500)
             keys = session.scalars(discarded).all()
         if keys:

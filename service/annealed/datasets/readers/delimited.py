@@ -6,7 +6,6 @@ faster but lets bad quoting pass, so it gets only those blocks whose quotes are 
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -141,7 +140,7 @@ class Delimited:
             return None
         return table.combine_chunks().to_batches()[0].columns if len(table) else None
 
-    def _checked(self, reader: Any, passed: int, until: float = math.inf) -> Iterator[Row]:
+    def _checked(self, reader: Any, passed: int, until: int) -> Iterator[Row]:
         header = self.layout.header
         width = len(header)
         named = max((index for index, name in enumerate(header, 1) if name), default=width)

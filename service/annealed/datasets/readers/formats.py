@@ -54,25 +54,22 @@ def open_table(
     format = options.format or next(signed, None)
     if format in ("workbook", "parquet"):
         _check_options(format, options)
-        is_parquet = format == "parquet"
-        table = (
-            read_parquet(path, folder, settings)
-            if is_parquet
-            else read_workbook(path, options, settings)
-        )
+        if format == "parquet":
+            table = read_parquet(path, folder, settings)
+        else:
+            table = read_workbook(path, options, settings)
         table.read_as["format"] = format
         yield table
         return
     with path.open("rb") as source, open_text(source, options.encoding) as file:
-        encoding = file.encoding
         format = format or _text_format(file)
         _check_options(format, options)
         file.seek(0)
         table = _read_text(format, file, folder, options, settings)
-        table.read_as |= {"format": format, "encoding": encoding}
-        if options.encoding is None and not encoding.startswith("utf"):
+        table.read_as |= {"format": format, "encoding": file.encoding}
+        if options.encoding is None and not file.encoding.startswith("utf"):
             with path.open("rb") as again:  # the table is still reading `source`
-                table.notices.append(describe_guess(again, encoding))
+                table.notices.append(describe_guess(again, file.encoding))
         yield table
 
 

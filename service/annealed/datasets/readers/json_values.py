@@ -67,6 +67,7 @@ class Scanner:
                 value, self._position = self._decoder.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 line = self._line(error.pos)
+                # A cut in a word or an escape is reported where that began, just before the end.
                 is_cut_off = error.pos > len(self._text) - 16 or "Unterminated" in error.msg
                 if not (is_cut_off and self._read_more()):
                     raise malformed(line, f"it is not JSON ({error.msg}).") from None
@@ -87,6 +88,7 @@ class Scanner:
                 + limit_text(self._settings, "max_document_bytes"),
             )
         room = self._settings.max_document_bytes + 1 - held
+        # A long value is parsed anew after each read, so reads grow to keep the total linear.
         if more := self._file.read(min(max(3 * held, MEBIBYTE), room)):
             self._lines_passed = self._line(self._position) - 1
             self._text, self._position = self._text[self._position :] + more, 0

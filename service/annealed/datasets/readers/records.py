@@ -105,7 +105,7 @@ def read_records(records: Iterable[Any], folder: Path, settings: Settings) -> Ra
 def spooled(batches: Iterable[pa.RecordBatch], folder: Path, settings: Settings) -> RawTable:
     """A table of batches whose columns differ, which wait in `folder` until the last is read."""
     names: dict[str, None] = {}
-    spool, counts = str(folder / "records"), []
+    spool = str(folder / "records")
     with pa.OSFile(spool, "wb") as file:
         for batch in batches:
             for name, count in Counter(batch.schema.names).items():
@@ -115,17 +115,16 @@ def spooled(batches: Iterable[pa.RecordBatch], folder: Path, settings: Settings)
             check_width(len(names), settings)
             with pa.ipc.new_stream(file, batch.schema) as stream:
                 stream.write_batch(batch)
-            counts.append(len(batch))
 
     def widened() -> Iterator[Batch]:
         with pa.OSFile(spool) as file:
-            for count in counts:
+            while file.tell() < file.size():
                 (batch,) = pa.ipc.open_stream(file)
                 found = dict(zip(batch.schema.names, batch.columns, strict=True))
-                absent = pa.nulls(count, pa.string())
+                absent = pa.nulls(len(batch), pa.string())
                 # The batch was sized for its own columns, which may be far fewer.
-                step = count if len(names) <= 2 * len(found) else batch_rows(len(names))
-                for start in range(0, count, step):
+                step = len(batch) if len(names) <= 2 * len(found) else batch_rows(len(names))
+                for start in range(0, len(batch), step):
                     yield Batch([found.get(name, absent).slice(start, step) for name in names])
 
     return RawTable(list(names), widened())

@@ -127,6 +127,7 @@ def _line_at(file: IO[bytes], position: int) -> int:
 
 
 def longest_line(settings: Settings) -> int:
+    """Room for a few of the longest cells, and a short one in every column."""
     return 4 * settings.max_cell_length + 64 * settings.max_columns
 
 
