@@ -88,6 +88,18 @@ def test_concat_fills_a_lacking_column_only_on_request(server, client):
     assert rows_of(client, joined)[-1] == {"x": 7, "day": None, "label": "b"}
 
 
+def test_concat_declares_the_missing_words_that_all_parts_do(client):
+    def part(name, missing):
+        body = {"rows": [{name: "red"}, {name: "lost"}], "options": {"missing": missing}}
+        return client.post("/v1/datasets", json=body).json()["id"]
+
+    body = {"concat": [part("colour", ["lost", "gone"]), part("Colour", ["lost"])]}
+    joined = client.post("/v1/datasets", json=body).json()
+    assert joined["read_as"]["missing"] == {"colour": ["lost"]}
+    joined = client.post("/v1/datasets", json=body | {"options": {"missing": ["red"]}}).json()
+    assert joined["read_as"]["missing"] == ["red"]
+
+
 def test_concat_keeps_a_number_missing_only_in_the_part_that_declared_it(server, client):
     content = "x,label\n-999.0,a\n2.5,b\n"
     files, options = {"file": content.encode()}, {"options": '{"missing": ["-999"]}'}
