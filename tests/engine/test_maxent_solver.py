@@ -20,7 +20,7 @@ SHAPES = {
     "dense": (300, 8, None),
     "broad": (150, 120, None),
     "sparse": (400, 30, 0.2),
-    "wide": (200, 600, 0.02),
+    "wide": (200, 1_000, 0.02),  # solved in the dual, but for two classes
 }
 
 
@@ -236,9 +236,11 @@ def test_threads_do_not_change_a_bit():
     np.testing.assert_array_equal(threaded, solve(sample, Prior(l2=1), Effort()).table)
 
 
-@pytest.mark.parametrize("prior", [Prior(l2=1), Prior(l1=1)])
-def test_memory_follows_the_entries_of_a_sparse_matrix(prior):
-    sample = generated(20_000, 100_000, 1e-4, 2)
+@pytest.mark.parametrize(
+    ("classes", "prior"), [(2, Prior(l2=1)), (3, Prior(l2=1)), (2, Prior(l1=1))]
+)
+def test_memory_follows_the_entries_of_a_sparse_matrix(classes, prior):
+    sample = generated(20_000, 100_000, 1e-4, classes)
     tracemalloc.start()
     solve(sample, prior, Effort(1e-2))
     peak = tracemalloc.get_traced_memory()[1]

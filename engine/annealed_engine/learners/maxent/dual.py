@@ -56,13 +56,12 @@ class _Batch:
 
 
 class DualAscent:
-    """The rows' distributions α, and the sums from which the weights follow."""
+    """The rows' distributions α over three or more classes, and the sums that give the weights."""
 
     def __init__(
         self, sample: Sample, prior: Prior, start: Floats, rng: np.random.Generator
     ) -> None:
         self._l2, self._rng = prior.l2, rng
-        self._weighed = start.shape[1]
         matrix: Sparse = sample.matrix
         size = _batch_size(sample)
         self._mean = matrix.T @ np.full(len(sample), prior.intercept / len(sample), np.float32)
@@ -75,13 +74,13 @@ class DualAscent:
         )
         self._batches = self._split(sample, size)
         self._sums = np.zeros_like(start[:-1])
-        self._shared_sums = np.zeros((2, self._weighed), np.float32)
+        self._shared_sums = np.zeros((2, sample.class_count), np.float32)
         self._multipliers = start[-1] + self._mean @ start[:-1]
         if start[:-1].any():
             self._approach(start)
 
     def table(self) -> Floats:
-        table = np.empty((len(self._sums) + 1, self._weighed), np.float32)
+        table = np.empty((len(self._sums) + 1, self._sums.shape[1]), np.float32)
         np.multiply(self._mean[:, None], -self._shared_sums[1], out=table[:-1])
         table[:-1] += self._sums
         table[-1] = self._multipliers + self._coupling[1] @ self._shared_sums
@@ -91,8 +90,7 @@ class DualAscent:
         shared = np.stack([sample.matrix @ self._mean, np.ones(len(sample), np.float32)])
         lengths = sample.squared().matrix @ np.ones(sample.width, np.float32)
         lengths += np.sum(shared * (self._coupling @ shared), axis=0)
-        # With one weight for two classes, two probabilities move but only one score.
-        stiffness = sample.weigh(np.abs(lengths) / self._l2 / (1 + (self._weighed == 1)))
+        stiffness = sample.weigh(np.abs(lengths) / self._l2)
         order = self._rng.permutation(len(sample))
         places = np.empty(sample.width, np.int32)
         batches = []
@@ -126,8 +124,7 @@ class DualAscent:
 
     def _effect(self, batch: _Batch, move: Floats) -> tuple[Floats, Floats]:
         """What moving the batch's distributions adds to the sums."""
-        residuals = np.empty((len(batch.rows), self._weighed), np.float32)
-        np.multiply(move[-self._weighed :], -1 / self._l2, out=residuals.T)
+        residuals = np.multiply(move.T, -1 / self._l2, dtype=np.float32, order="C")
         batch.rows.weigh(residuals.T)
         return batch.rows.transposed @ residuals, batch.shared @ residuals
 
@@ -153,9 +150,8 @@ class DualAscent:
         sums = self._sums.take(batch.columns, axis=0)
         shared_weights = self._coupling @ self._shared_sums
         shared_weights[1] += self._multipliers
-        scores = np.zeros_like(alphas)
-        np.matmul(shared_weights.T, batch.shared, out=scores[-self._weighed :])
-        scores[-self._weighed :] += (rows.matrix @ sums).T
+        scores = shared_weights.T @ batch.shared
+        scores += (rows.matrix @ sums).T
         loss = rows.losses(scores).sum()
 
         # Each row takes a Newton step from α towards p, with the entropy's curvature at midway.

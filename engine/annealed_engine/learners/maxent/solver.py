@@ -15,6 +15,9 @@ from annealed_engine.numerics.lbfgs import Ending, Vector, minimize
 
 _DUAL_WIDTH = 500
 """A wider sparse matrix may be solved in the dual: the same minimum, without any curvature."""
+_DUAL_WEIGHTS = 40
+"""The dual is the quicker past this many weights a row, times the classes. With fewer, rows share
+their columns and hinder each other; with more classes, L-BFGS needs more steps."""
 _WEAKEST_DUAL_L2 = 1e-6
 """Below this, what rows contribute is lost in the rounding of their probabilities."""
 _DUAL_PATIENCE = 5
@@ -96,7 +99,9 @@ def _class_frequencies(sample: Sample, prior: Prior) -> Floats:
 def _suits_dual(sample: Sample, prior: Prior) -> bool:
     is_wide = not isinstance(sample.matrix, np.ndarray) and sample.width > _DUAL_WIDTH
     is_ridge = prior.l2 >= _WEAKEST_DUAL_L2 and prior.l1 == 0 and prior.features is None
-    return is_wide and is_ridge and prior.signs is None and sample.targets is None
+    classes = sample.class_count
+    is_quicker = classes > 2 and sample.width * classes**2 > _DUAL_WEIGHTS * len(sample)
+    return is_wide and is_ridge and is_quicker and prior.signs is None and sample.targets is None
 
 
 def _pilot_fit(sample: Sample, prior: Prior, effort: Effort) -> Floats | None:
