@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from annealed_engine.numerics.arrays import Floats
 from annealed_engine.numerics.subspace import leading_axes
@@ -35,7 +36,8 @@ class Axes:
         spread = np.sqrt(np.einsum("ij,ij->j", rows, rows, dtype=np.float64) + penalty)[:, None]
         if is_exact:
             covariance = rows.T @ rows + penalty * np.eye(len(spread))
-            axes = np.linalg.eigh(covariance / spread / spread.T)[1]
+            # The products above are single precision, so doubles would only take longer.
+            axes = eigh((covariance / spread / spread.T).astype(np.float32), driver="evd")[1]
             return cls((axes / spread).astype(np.float32), None)
         standard = rows / spread.T.astype(np.float32)
         axes = leading_axes(standard, LEADING, np.random.default_rng(0))
