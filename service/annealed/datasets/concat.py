@@ -32,10 +32,11 @@ def concatenate(
     if len({source.sparse_width > 0 for source in sources}) > 1:
         raise Invalid("columns_differ", "A sparse dataset can be joined only to other sparse ones.")
     names: list[str] = []
+    profiles: list[dict[str, Profile]] = []  # each part's, by their names in the whole
     for source in sources:
-        known = set(match_names(names, source.fields).values())
-        names += [name for name in source.fields if name not in known]
-    profiles = [_by_joined_name(source.columns, names) for source in sources]
+        joined = {own: name for name, own in match_names(names, source.fields).items()}
+        names += [name for name in source.fields if name not in joined]
+        profiles.append({joined.get(each.name, each.name): each for each in source.columns})
     types = {}
     for part, columns in zip(parts, profiles, strict=True):
         if absent == "error" and (lacking := [name for name in names if name not in columns]):
@@ -94,12 +95,6 @@ def concatenate(
     if any(part.cases_key for part in parts):
         raw.cases = [cases.of_dataset(backend, part) for part in parts]
     return raw
-
-
-def _by_joined_name(columns: Sequence[Profile], names: Sequence[str]) -> dict[str, Profile]:
-    """A part's columns under the `names` of the whole, which may be spelt otherwise."""
-    joined = {own: name for name, own in match_names(names, (c.name for c in columns)).items()}
-    return {joined[column.name]: column for column in columns if column.name in joined}
 
 
 def _needs_convention(column: Profile) -> bool:

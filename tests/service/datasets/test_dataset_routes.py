@@ -2,6 +2,7 @@ import gzip
 import json
 import resource
 import socket
+from itertools import permutations
 
 import psutil
 import pytest
@@ -86,6 +87,14 @@ def test_concat_fills_a_lacking_column_only_on_request(server, client):
     assert "'day'" in client.post("/v1/datasets", json={"concat": parts}).json()["detail"]
     joined = client.post("/v1/datasets", json={"concat": parts, "absent": "missing"}).json()
     assert rows_of(client, joined)[-1] == {"x": 7, "day": None, "label": "b"}
+
+
+@pytest.mark.parametrize("order", list(permutations(["Age", "age", "Age,AGE"])))
+def test_concat_drops_no_column_that_is_named_like_two_others(server, client, order):
+    tables = (f"{names},label\n{'7,' * len(names.split(','))}a\n" for names in order)
+    body = {"concat": [server.upload(each)["id"] for each in tables], "absent": "missing"}
+    rows = rows_of(client, client.post("/v1/datasets", json=body).json())
+    assert [[*row.values()].count(7) for row in rows] == [len(x.split(",")) for x in order]
 
 
 def test_concat_declares_the_missing_words_that_all_parts_do(client):
