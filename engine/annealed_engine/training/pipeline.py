@@ -10,7 +10,6 @@ from annealed_engine.classifier.fitted import Classifier
 from annealed_engine.classifier.predictions import LabelledPredictions
 from annealed_engine.classifier.profile import TrainingProfile
 from annealed_engine.columns.leaks import find_leaks
-from annealed_engine.columns.table import TableSource
 from annealed_engine.errors import CannotExport, InvalidSettings, Notice
 from annealed_engine.explanations import column_effects
 from annealed_engine.explanations.medians import median_rows
@@ -18,13 +17,11 @@ from annealed_engine.export.program import check_exportable
 from annealed_engine.learners.base import Context
 from annealed_engine.selection.assembly import with_importance
 from annealed_engine.selection.candidates import size_frontier
-from annealed_engine.selection.encoders import AvailableEncoders
 from annealed_engine.selection.examples import Examples
 from annealed_engine.selection.search import MapTrials, SaveCheckpoint
 from annealed_engine.selection.study import Study
 from annealed_engine.selection.time_limit import FITTING_ENDS
 from annealed_engine.selection.validation import check_splits
-from annealed_engine.settings import TrainingSettings
 from annealed_engine.training import report
 from annealed_engine.training.deciding import check_goal_can_be_sought, with_decision
 from annealed_engine.training.embedding import embed_texts, plan_embedding, warn_of_unused
@@ -73,22 +70,6 @@ class Outcome:
         return median_rows(self.classifier, self.examples.values, self.examples.labels)
 
 
-def check(
-    source: TableSource,
-    settings: TrainingSettings,
-    *,
-    validation_source: TableSource | None = None,
-    like: Classifier | None = None,
-    encoders: AvailableEncoders | None = None,
-) -> Study:
-    """Raise whatever can be seen to be wrong without reading the features."""
-    study = Study(
-        source, settings, validation_source=validation_source, like=like, encoders=encoders
-    )
-    _check(study)
-    return study
-
-
 def train(
     study: Study,
     context: Context | None = None,
@@ -103,7 +84,7 @@ def train(
     `save_checkpoint` is often offered a maker of a checkpoint, and calls it when it likes.
     `count_threads` is asked before each stage, for a caller whose share of the cores changes.
     """
-    _check(study)
+    check(study)
     if study.settings.decision and study.settings.decision.goal:
         check_goal_can_be_sought(study.evaluator.labels if study.folds else None)
     if study.settings.decision and study.settings.decision.min_familiarity:
@@ -167,7 +148,8 @@ def train(
     return Outcome(classifier, metrics, trace, notices, predictions, study.examples)
 
 
-def _check(study: Study) -> None:
+def check(study: Study) -> None:
+    """Raise whatever can be seen to be wrong without reading the features."""
     plan_embedding(study)
     study.portfolio.lanes()
     if study.settings.decision is not None:

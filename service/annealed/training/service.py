@@ -46,9 +46,10 @@ def plan_job(request: TrainingRequest) -> NewJob:
     source, *second = (datasets.open_source(backend, row) for row in seen)
     datasets.check_class_count(source, settings.target, backend.settings)
     available = AvailableEncoders(encoders.open_all(backend, added))
-    study = check(
+    study = Study(
         source, settings, validation_source=next(iter(second), None), like=like, encoders=available
     )
+    check(study)
     encoder_ids = [row.id for row in added if row.name in study.encoders.names]
     pins: list[Pin] = [(DatasetRow, row.id) for row in seen]
     pins += [(EncoderRow, encoder_id) for encoder_id in encoder_ids]
