@@ -136,10 +136,12 @@ def test_a_failure_has_its_status_and_names_its_cause(annealed, arguments, statu
     assert result.stdout == ""
 
 
-def test_an_unknown_export_is_wrong_usage_and_nothing_is_uploaded(annealed, monkeypatch):
+def test_an_unknown_kind_or_export_is_wrong_usage_and_nothing_is_uploaded(annealed, monkeypatch):
     monkeypatch.setattr(Datasets, "upload", lambda *_, **__: pytest.fail("It was uploaded."))
     refused = annealed("train", BANANAS, "--target", "label", "--export", "onxx", status=2)
     assert "--export: 'onxx' is not one of onnx, c." in refused.stderr
+    refused = annealed("train", BANANAS, "--target", "label", "--kind", "tree", status=2)
+    assert "--kind: 'tree' is not one of auto, " in refused.stderr
 
 
 def test_an_ambiguous_file_names_the_flag_that_settles_it(annealed, tmp_path):

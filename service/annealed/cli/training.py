@@ -114,11 +114,8 @@ def train(
     if clashes := request.keys() & {"dataset_id", "data", "progress", "read_as"}:
         raise typer.BadParameter(f"{min(clashes)} does not apply here.", param_hint="--settings")
     with connected() as client:
-        if export is not None:  # The server would refuse a wrong one too, but after the upload.
-            exports = [name for name, each in client.models.formats().items() if each["is_export"]]
-            if export not in exports:
-                fault = f"{export!r} is not one of {', '.join(exports)}."
-                raise typer.BadParameter(fault, param_hint="--export")
+        if kind is not None or export is not None:
+            _check_offered(client.models.capabilities(), kind, export)
         model = client.train(file, read_as=json_object(read_as, "--read-as"), **request)
         warn([*model.dataset.warnings, *model.job.warnings])
         if as_json:
@@ -127,6 +124,16 @@ def train(
             print_model(model)
             note(f"Predict with `annealed predict {model.ref} FILE`.")
             note(f"See more at {client.url}/#/models/{model.ref}")
+
+
+def _check_offered(capabilities: dict[str, Any], kind: str | None, export: str | None) -> None:
+    """Refuse a typo now. The server would too, but only after the upload."""
+    kinds = ["auto", *capabilities["kinds"]]
+    exports = [name for name, each in capabilities["formats"].items() if each["is_export"]]
+    for flag, given, offered in (("--kind", kind, kinds), ("--export", export, exports)):
+        if given not in (None, *offered):
+            fault = f"{given!r} is not one of {', '.join(offered)}."
+            raise typer.BadParameter(fault, param_hint=flag)
 
 
 def _by_column(pairs: list[str]) -> dict[str, str | None]:

@@ -113,14 +113,14 @@ class Models(Resource):
         source = route("models", model, "export")
         return self._save(source, path, format=format, precision=precision, profile=profile or None)
 
-    def formats(self) -> dict[str, Json]:
-        """The server's formats of file, by name, as in `GET /v1/capabilities`."""
-        formats: dict[str, Json] = self._transport.get(route("capabilities"))["formats"]
-        return formats
+    def capabilities(self) -> Json:
+        """The server's `kinds` of model and `formats` of file, each by name."""
+        offered: Json = self._transport.get(route("capabilities"))
+        return offered
 
     def _format_with(self, suffix: str) -> str | None:
         """The name of the server's format that has this suffix, if any has."""
-        formats = self.formats() if suffix else {}
+        formats = self.capabilities()["formats"] if suffix else {}
         return next((name for name, each in formats.items() if suffix in each["suffixes"]), None)
 
     def report(self, model: Model | str, path: FilePath) -> Path:
