@@ -51,6 +51,7 @@ class JobExecutor:
         self._helper = Helper(backend, slot, kinds)
         self._memory_limit = backend.settings.choose_worker_memory()
         self._inherited_bytes = measure_anonymous_memory()
+        # Not in a thread: loading a library can deadlock with a job that lists those loaded.
         for kind in kinds.values():
             # A full disk cannot cache compiled code. That is for a job to report, if it lasts.
             with suppress(OSError):
