@@ -32,11 +32,16 @@ def concatenate(
     if len({source.sparse_width > 0 for source in sources}) > 1:
         raise Invalid("columns_differ", "A sparse dataset can be joined only to other sparse ones.")
     names: list[str] = []
-    profiles: list[dict[str, Profile]] = []  # each part's, by their names in the whole
+    matches: list[dict[str, str]] = []
     for source in sources:
-        joined = {own: name for name, own in match_names(names, source.fields).items()}
-        names += [name for name in source.fields if name not in joined]
-        profiles.append({joined.get(each.name, each.name): each for each in source.columns})
+        matches.append({own: name for name, own in match_names(names, source.fields).items()})
+        names += [name for name in source.fields if name not in matches[-1]]
+    # A later part may have added a column's exact name, which beats its loose match.
+    exact = set(names)
+    profiles = [
+        {each.name if each.name in exact else match[each.name]: each for each in source.columns}
+        for source, match in zip(sources, matches, strict=True)
+    ]
     types = {}
     for part, columns in zip(parts, profiles, strict=True):
         if absent == "error" and (lacking := [name for name in names if name not in columns]):

@@ -97,6 +97,13 @@ def test_concat_drops_no_column_that_is_named_like_two_others(server, client, or
     assert [[*row.values()].count(7) for row in rows] == [len(x.split(",")) for x in order]
 
 
+def test_concat_prefers_an_exact_name_that_a_later_part_adds(server, client):
+    tables = "Age,label\n1,a\n", "age,label\n2,a\n", "Age,age,label\n3,4,a\n"
+    body = {"concat": [server.upload(each)["id"] for each in tables], "absent": "missing"}
+    rows = rows_of(client, client.post("/v1/datasets", json=body).json())
+    assert [(row["Age"], row["age"]) for row in rows] == [(1, None), (None, 2), (3, 4)]
+
+
 def test_concat_declares_the_missing_words_that_all_parts_do(client):
     def part(name, missing):
         body = {"rows": [{name: "red"}, {name: "lost"}], "options": {"missing": missing}}
