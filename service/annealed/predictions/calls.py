@@ -1,7 +1,7 @@
 """What the online interfaces share: a call, its limits, where it may run, and its scoring."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -64,13 +64,26 @@ class ReasonsUnprepared(Exception):
 
 
 def score(
-    model: LoadedModel, call: Call, values: Values, decision: Decision | None, ids: list[str] | None
+    model: LoadedModel,
+    call: Call,
+    values: Values,
+    decision: Decision | None,
+    ids: Sequence[str | None] | None,
+    parts: Sequence[slice] | None = None,
 ) -> Served:
+    """The rows with their predictions. Every online route scores through this.
+
+    `parts` marks out the rows of several calls that were parsed together, which take no
+    `decision` and get a prediction each.
+    """
     if ids is not None and len(ids) != len(values):
         detail = f"ids: there are {len(ids):,} for {len(values):,} rows. Send one for each."
         raise Invalid("invalid_request", detail)
-    prediction = model.classifier.predict(values, decision)
-    return Served(values, [prediction], time.time(), len(call.body), ids)
+    if parts is None:
+        predictions = [model.classifier.predict(values, decision)]
+    else:
+        predictions = model.classifier.predict_apart(values, parts)
+    return Served(values, predictions, time.time(), len(call.body), ids)
 
 
 def answer_in_pool(

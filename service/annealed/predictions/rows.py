@@ -1,6 +1,5 @@
 """`/predict` and `/explain`: a body of rows in, an answer out."""
 
-import time
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -66,9 +65,8 @@ def predict_together(
         values = classifier.schema.parse_rows(rows, strict=True)
     except (ServiceError, EngineError, TooSlowForLoop):
         return None
-    predictions = classifier.predict_apart(values, list(map(slice, ends, ends[1:])))
-    answers = [_respond(model, each) for each in predictions]
-    return answers, Served(values, predictions, time.time(), len(whole.body), ids)
+    served = score(model, whole, values, None, ids, parts=list(map(slice, ends, ends[1:])))
+    return [_respond(model, each) for each in served.predictions], served
 
 
 def explain(model: LoadedModel, call: Call) -> tuple[Answer, Served]:
