@@ -94,8 +94,8 @@ def train(
     unembedded = embed_texts(study, replace(context, threads=trainer.until(1).threads))
     model, classifier, missed = _first_within(trainer)
     # A limit on size leaves no room for typical examples.
-    if study.max_bytes is None:
-        classifier = replace(classifier, typical=find_typical(classifier, study.examples))
+    if study.max_bytes is None and (typical := find_typical(classifier, study.examples)):
+        classifier = replace(classifier, typical=typical)
     lead, winner, candidates = model.members[0][0], model.candidate, trainer.candidates
     study.release()
 
